@@ -1,0 +1,57 @@
+# Tests and lint.
+
+.PHONY: test test-unit test-scenario test-programs lint lint-format lint-tidy lint-scripts format
+
+# Each tests/unit/test_NAME.c is one cmocka program. The other files there are shared by all.
+UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(UNIT_SOURCES))
+UNIT_SUPPORT := $(BUILD)/tests/libsupport.a
+
+$(UNIT_SUPPORT): $(call objects,$(filter-out $(UNIT_SOURCES),$(call sources,tests/unit)))
+	@mkdir -p $(@D)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.o $(UNIT_SUPPORT) $(CORE)
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -o $@ $^ $(LIBS) -lcmocka -lipt
+
+# What the scenario tests run. Other folders add their tools to it.
+test-programs: all
+
+test: test-unit test-scenario
+
+test-unit: $(UNIT_TESTS)
+	$(Q)for test in $^; do $$test || exit; done
+
+PYTEST = ITRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini
+PYTEST_FLAGS ?= -n auto
+
+test-scenario: test-programs
+	$(Q)$(PYTEST) $(PYTEST_FLAGS) tests/scenario
+
+C_FILES := $(sort $(shell find $(wildcard arch cmd include tests util Documentation) \
+	-name '*.[ch]' -o -name '*.cc'))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(C_FILES)))
+
+lint: lint-format lint-tidy lint-scripts
+
+lint-format:
+	$(Q)clang-format --dry-run --Werror $(C_FILES)
+
+lint-tidy: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/%.c: %.c .clang-tidy
+	$(call say,TIDY,$<)
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) >$@.log 2>&1 || \
+		{ cat $@.log; false; }
+	@$(CC) $(ALL_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $< && touch $@
+
+-include $(TIDY_STAMPS:=.d)
+
+lint-scripts:
+	$(Q)$(PYTHON) -m flake8 tests
+	$(Q)shellcheck .ci/run $(shell find tests -name '*.sh')
+
+format:
+	$(Q)clang-format -i $(C_FILES)
