@@ -1,0 +1,114 @@
+#include "tests/unit/unit.h"
+#include "util/base/cursor.h"
+#include "util/base/escape.h"
+#include "util/base/table.h"
+#include "util/base/units.h"
+
+TEST(cursor_reads_both_byte_orders_and_keeps_an_overrun)
+{
+	struct cursor cursor = cursor_over("\1\2\3\4ab", 6);
+
+	assert_int_equal(cursor_u16(&cursor), 0x0201);
+	cursor.big_endian = true;
+	assert_int_equal(cursor_u16(&cursor), 0x0304);
+	assert_false(cursor.overrun);
+	assert_string_equal(cursor_string(&cursor), "");
+	assert_true(cursor.overrun);
+	assert_int_equal(cursor_u8(&cursor), 0);
+}
+
+TEST(table_keeps_entries_in_order_through_growth)
+{
+	struct pair {
+		uint64_t key, value;
+	};
+	struct table table;
+	uint64_t expected = 0;
+
+	table_init(&table, sizeof(uint64_t), sizeof(struct pair));
+	for (uint64_t i = 0; i < 3000; i++)
+		((struct pair *)table_insert(&table, &(uint64_t){ i % 1000 * 4096 }))->value++;
+	table_for_each(struct pair, pair, &table) {
+		assert_int_equal(pair->key, expected++ * 4096);
+		assert_int_equal(pair->value, 3);
+	}
+	assert_int_equal(expected, 1000);
+	assert_null(table_find(&table, &(uint64_t){ 1 }));
+	table_deinit(&table);
+}
+
+TEST(sizes_and_durations_parse_as_typed)
+{
+	static const struct {
+		const char *text;
+		uint64_t bytes;
+	} sizes[] = { { "010", 10 }, { "0x1b", 27 }, { "64k", 65536 }, { " 1.5 MiB ", 1572864 } };
+	uint64_t value;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		assert_success(parse_size("-m", sizes[i].text, &value));
+		assert_int_equal(value, sizes[i].bytes);
+	}
+	assert_failure(parse_size("-m", "-1", &value), "-m: '-1' is not a size");
+	assert_failure(parse_size("-m", "1,5M", &value), "not a size");
+	assert_failure(parse_size("-m", "1.2.3M", &value), "not a size");
+	assert_failure(parse_size("-m", "99999999999999G", &value), "not a size");
+	assert_success(parse_duration("-t", "1.000000001s", &value));
+	assert_int_equal(value, 1000000001);
+	assert_failure(parse_duration("-t", "5", &value), "not a duration");
+}
+
+TEST(id_lists_are_sorted_sets)
+{
+	struct id_list list = { 0 };
+
+	assert_success(parse_id_list("-C", "7, 2-4,3\n", &list));
+	assert_int_equal(list.ids.count, 4);
+	assert_memory_equal(list.ids.items, ((int[]){ 2, 3, 4, 7 }), 4 * sizeof(int));
+	assert_failure(parse_id_list("-C", "4-2", &list), "not a list");
+	assert_failure(parse_id_list("-C", "", &list), "not a list");
+	id_list_deinit(&list);
+}
+
+TEST(numbers_print_for_people)
+{
+	assert_string_equal(format_count(1234567).text, "1,234,567");
+	assert_string_equal(format_size(4 * MIB).text, "4 MiB");
+	assert_string_equal(format_size(1536).text, "1.5 KiB");
+	assert_string_equal(format_duration(1250000).text, "1.25 ms");
+}
+
+static void assert_escaped(void (*escape)(struct output *, const char *), const char *name,
+			   const char *expected)
+{
+	struct output output;
+
+	output_open(&output, -1, "nowhere");
+	escape(&output, name);
+	output_char(&output, '\0');
+	assert_string_equal(output.buffer, expected);
+	assert_failure(output_close(&output), "cannot write nowhere");
+}
+
+TEST(hostile_names_stay_text)
+{
+	assert_escaped(escape_json, "\"\033\xff</é", "\"\\\"\\u001b\\\\xff\\u003c/é\"");
+	assert_escaped(escape_csv, "=a,\"\n", "\"'=a,\"\"\\x0a\"");
+	assert_escaped(escape_html, "<a b='&'>", "&lt;a b=&#39;&amp;&#39;&gt;");
+	assert_escaped(escape_dot, "\"\\\xc2\x9b", "\\\"\\\\\\\\xc2\\\\x9b");
+	assert_int_equal(escape_text_width("é\033"), 5);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(cursor_reads_both_byte_orders_and_keeps_an_overrun),
+		cmocka_unit_test(table_keeps_entries_in_order_through_growth),
+		cmocka_unit_test(sizes_and_durations_parse_as_typed),
+		cmocka_unit_test(id_lists_are_sorted_sets),
+		cmocka_unit_test(numbers_print_for_people),
+		cmocka_unit_test(hostile_names_stay_text),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

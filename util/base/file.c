@@ -1,0 +1,107 @@
+#include "util/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "util/base/memory.h"
+
+#define READ_STEP (64 * KIB)
+
+struct error *file_open_regular(const char *path, int *fd, uint64_t *size)
+{
+	struct stat status;
+
+	*fd = -1;
+	if (stat(path, &status))
+		return error_errno(errno, "cannot open %s", path);
+	if (S_ISREG(status.st_mode)) {
+		/* The name may have come to mean another file, so do not block, and look again. */
+		*fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		if (*fd < 0)
+			return error_errno(errno, "cannot open %s", path);
+		if (!fstat(*fd, &status) && S_ISREG(status.st_mode)) {
+			*size = status.st_size;
+			return NULL;
+		}
+		file_close(fd);
+	}
+	return error_create("cannot open %s: not a regular file", path);
+}
+
+struct error *file_read_all(const char *path, size_t limit, struct buffer *content)
+{
+	AUTO_CLOSE int fd = -1;
+	uint64_t size;
+
+	TRY(file_open_regular(path, &fd, &size));
+	for (size_t start = content->size; content->size - start <= limit;) {
+		ssize_t got = read(fd, buffer_extend(content, READ_STEP), READ_STEP);
+
+		content->size -= READ_STEP - (got < 0 ? 0 : got);
+		if (!got)
+			return NULL;
+		if (got < 0 && errno != EINTR)
+			return error_errno(errno, "cannot read %s", path);
+	}
+	return error_create("cannot read %s: it is over the limit of %zu bytes", path, limit);
+}
+
+struct error *file_read_at(int fd, const char *path, void *bytes, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t got = pread(fd, (char *)bytes + done, size - done, offset + done);
+
+		if (got > 0)
+			done += got;
+		else if (!got)
+			return error_at(path, offset + done, "the file ends early");
+		else if (errno != EINTR)
+			return error_errno(errno, "cannot read %s", path);
+	}
+	return NULL;
+}
+
+struct error *file_write_all(int fd, const char *path, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)bytes + done, size - done);
+
+		if (written >= 0)
+			done += written;
+		else if (errno != EINTR)
+			return error_errno(errno, "cannot write %s", path);
+	}
+	return NULL;
+}
+
+struct error *file_create_temporary(int *fd)
+{
+	const char *directory = getenv("TMPDIR");
+
+	if (!directory || !*directory)
+		directory = "/tmp";
+
+	AUTO_FREE char *path = xasprintf("%s/itrace-XXXXXX", directory);
+
+	*fd = mkostemp(path, O_CLOEXEC);
+	if (*fd < 0)
+		return error_hint(error_errno(errno, "cannot create a file in %s", directory),
+				  "set TMPDIR to a writable directory");
+	unlink(path);
+	return NULL;
+}
+
+struct error *file_make_directories(const char *path, mode_t mode)
+{
+	for (const char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+
+		AUTO_FREE char *parent = xstrndup(path, end - path);
+
+		if (mkdir(parent, mode) && errno != EEXIST)
+			return error_errno(errno, "cannot create %s", parent);
+	}
+	return NULL;
+}

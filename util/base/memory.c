@@ -1,0 +1,100 @@
+#include "util/base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define HUGE_PAGE_SIZE (2 * MIB)
+
+void memory_exhausted(void)
+{
+	fputs("itrace: out of memory\n", stderr);
+	_exit(EXIT_FAILURE);
+}
+
+static void *checked(void *memory)
+{
+	if (!memory)
+		memory_exhausted();
+	return memory;
+}
+
+void *xmalloc(size_t size)
+{
+	return checked(malloc(size ? size : 1));
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xreallocarray(void *memory, size_t count, size_t size)
+{
+	return checked(reallocarray(memory, count ? count : 1, size ? size : 1));
+}
+
+void *xmemdup(const void *memory, size_t size)
+{
+	void *copy = xmalloc(size);
+
+	return size ? memcpy(copy, memory, size) : copy;
+}
+
+char *xstrdup(const char *string)
+{
+	return checked(strdup(string));
+}
+
+char *xstrndup(const char *string, size_t length)
+{
+	return checked(strndup(string, length));
+}
+
+char *xasprintf(const char *format, ...)
+{
+	va_list arguments;
+	char *string;
+
+	va_start(arguments, format);
+	int length = vasprintf(&string, format, arguments);
+	va_end(arguments);
+	return checked(length < 0 ? NULL : string);
+}
+
+static uint8_t *map_zeroed(size_t size)
+{
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return checked(pages == MAP_FAILED ? NULL : pages);
+}
+
+/* Clearing a huge page costs about as much as faulting in an eighth of it in small ones. */
+static bool wants_huge_pages(size_t size)
+{
+	return size >= HUGE_PAGE_SIZE / 8;
+}
+
+void *pages_alloc(size_t size)
+{
+	if (!wants_huge_pages(size))
+		return map_zeroed(size);
+
+	size = align_up(size, HUGE_PAGE_SIZE);
+	uint8_t *area = map_zeroed(size + HUGE_PAGE_SIZE);
+	size_t lead = align_up((uintptr_t)area, HUGE_PAGE_SIZE) - (uintptr_t)area;
+
+	if (lead)
+		munmap(area, lead);
+	munmap(area + lead + size, HUGE_PAGE_SIZE - lead);
+	madvise(area + lead, size, MADV_HUGEPAGE);
+	return area + lead;
+}
+
+void pages_free(void *pages, size_t size)
+{
+	if (pages)
+		munmap(pages, wants_huge_pages(size) ? align_up(size, HUGE_PAGE_SIZE) : size);
+}

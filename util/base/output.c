@@ -1,0 +1,110 @@
+#include "util/base/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "util/base/file.h"
+#include "util/base/memory.h"
+
+#define MAX_DIGITS 20
+
+void output_open(struct output *output, int fd, const char *name)
+{
+	*output = (struct output){ .buffer = xmalloc(OUTPUT_BUFFER_SIZE), .fd = fd, .name = name };
+}
+
+struct error *output_close(struct output *output)
+{
+	output_flush(output);
+	free(output->buffer);
+	output->buffer = NULL;
+	return output->errnum ? error_errno(output->errnum, "cannot write %s", output->name) : NULL;
+}
+
+static void output_write(struct output *output, const void *bytes, size_t size)
+{
+	if (output->errnum)
+		return;
+
+	struct error *error = file_write_all(output->fd, output->name, bytes, size);
+
+	output->errnum = error ? error->errnum : 0;
+	error_destroy(error);
+}
+
+void output_flush(struct output *output)
+{
+	output_write(output, output->buffer, output->used);
+	output->used = 0;
+}
+
+void output_bytes_slowly(struct output *output, const void *bytes, size_t size)
+{
+	output_flush(output);
+	if (size > OUTPUT_BUFFER_SIZE) {
+		output_write(output, bytes, size);
+		return;
+	}
+	memcpy(output->buffer, bytes, size);
+	output->used = size;
+}
+
+void output_printf(struct output *output, const char *format, ...)
+{
+	size_t room = OUTPUT_BUFFER_SIZE - output->used;
+	va_list arguments;
+
+	va_start(arguments, format);
+	size_t length = vsnprintf(output->buffer + output->used, room, format, arguments);
+	va_end(arguments);
+	if (length < room) {
+		output->used += length;
+		return;
+	}
+
+	AUTO_FREE char *text = xmalloc(length + 1);
+
+	va_start(arguments, format);
+	vsnprintf(text, length + 1, format, arguments);
+	va_end(arguments);
+	output_bytes(output, text, length);
+}
+
+void output_repeat(struct output *output, char character, size_t count)
+{
+	while (count) {
+		if (output->used == OUTPUT_BUFFER_SIZE)
+			output_flush(output);
+
+		size_t part = min_u64(count, OUTPUT_BUFFER_SIZE - output->used);
+
+		memset(output->buffer + output->used, character, part);
+		output->used += part;
+		count -= part;
+	}
+}
+
+static inline void output_number(struct output *output, uint64_t value, unsigned int base,
+				 unsigned int width)
+{
+	char digits[MAX_DIGITS];
+	unsigned int count = 0;
+
+	do {
+		digits[MAX_DIGITS - ++count] = "0123456789abcdef"[value % base];
+		value /= base;
+	} while (value);
+	if (width > count)
+		output_repeat(output, ' ', width - count);
+	output_bytes(output, digits + MAX_DIGITS - count, count);
+}
+
+void output_decimal(struct output *output, uint64_t value, unsigned int width)
+{
+	output_number(output, value, 10, width);
+}
+
+void output_hex(struct output *output, uint64_t value, unsigned int width)
+{
+	output_number(output, value, 16, width);
+}

@@ -1,0 +1,89 @@
+#include "util/base/table.h"
+
+#include <string.h>
+
+#include "util/base/cursor.h"
+#include "util/base/memory.h"
+
+#define MINIMUM_SLOTS 16
+#define GOLDEN_RATIO_64 UINT64_C(0x9e3779b97f4a7c15)
+
+static uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * GOLDEN_RATIO_64;
+	return hash ^ hash >> 32;
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size)
+{
+	const uint8_t *next = bytes;
+	uint64_t hash = size;
+
+	for (; size >= 8; size -= 8, next += 8)
+		hash = hash_mix(hash, load_le64(next));
+	return hash_mix(hash, load_le(next, size));
+}
+
+void table_init(struct table *table, size_t key_size, size_t entry_size)
+{
+	*table = (struct table){ .key_size = key_size, .entry_size = entry_size };
+}
+
+void table_deinit(struct table *table)
+{
+	free(table->entries);
+	free(table->slots);
+	table_init(table, table->key_size, table->entry_size);
+}
+
+/* The slot that holds @key, or the free one where it belongs. */
+static uint32_t *table_slot(const struct table *table, const void *key)
+{
+	for (size_t i = hash_bytes(key, table->key_size);; i++) {
+		uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
+
+		if (!*slot || !memcmp(table_entry(table, *slot - 1), key, table->key_size))
+			return slot;
+	}
+}
+
+void *table_find(const struct table *table, const void *key)
+{
+	uint32_t slot = table->count ? *table_slot(table, key) : 0;
+
+	return slot ? table_entry(table, slot - 1) : NULL;
+}
+
+static void table_grow(struct table *table)
+{
+	if (table->slot_count > UINT32_MAX)
+		memory_exhausted();
+	table->slot_count = max_u64(MINIMUM_SLOTS, table->slot_count * 2);
+	table->entries = xreallocarray(table->entries, table->slot_count / 2, table->entry_size);
+	free(table->slots);
+	table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
+	for (size_t i = 0; i < table->count; i++)
+		*table_slot(table, table_entry(table, i)) = i + 1;
+}
+
+void *table_insert(struct table *table, const void *key)
+{
+	if (table->count == table->slot_count / 2) {
+		void *entry = table_find(table, key);
+
+		if (entry)
+			return entry;
+		table_grow(table);
+	}
+
+	uint32_t *slot = table_slot(table, key);
+
+	if (!*slot) {
+		void *entry = table_entry(table, table->count);
+
+		memset(entry, 0, table->entry_size);
+		memcpy(entry, key, table->key_size);
+		*slot = ++table->count;
+	}
+	return table_entry(table, *slot - 1);
+}

@@ -1,0 +1,45 @@
+/*
+ * A hash table of fixed-size entries whose first bytes are their key.
+ *
+ * Keys are compared as bytes, so a key must have no padding. Entries lie in one array in the
+ * order of their insertion, which makes iteration deterministic. An insertion may move them.
+ */
+#pragma once
+
+#include "util/base/common.h"
+
+struct table {
+	uint8_t *entries;
+	size_t count;
+	uint32_t *slots; /* an entry's index plus one; 0 is free */
+	size_t slot_count;
+	size_t key_size;
+	size_t entry_size;
+};
+
+void table_init(struct table *table, size_t key_size, size_t entry_size);
+/* Leaves the table empty and ready for use. */
+void table_deinit(struct table *table);
+
+/* The entry with @key, or NULL. */
+void *table_find(const struct table *table, const void *key);
+/* The entry with @key. A new one is zero but for its key. */
+void *table_insert(struct table *table, const void *key);
+
+static inline void *table_entry(const struct table *table, size_t index)
+{
+	return table->entries + index * table->entry_size;
+}
+
+static inline size_t table_index(const struct table *table, const void *entry)
+{
+	return ((const uint8_t *)entry - table->entries) / table->entry_size;
+}
+
+/* Declares @entry as a pointer to each entry, of @type, in turn. */
+#define table_for_each(type, entry, table)                     \
+	for (typeof(type) *(entry) = (void *)(table)->entries; \
+	     (entry) && (void *)(entry) < table_entry(table, (table)->count); (entry)++)
+
+/* A fast hash that is the same on every host. It is not cryptographic. */
+uint64_t hash_bytes(const void *bytes, size_t size);
