@@ -1,0 +1,55 @@
+"""Runs itrace and other programs for the scenario tests."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("ITRACE_BUILD", ROOT / "build"))
+ITRACE = BUILD / "itrace"
+WORKLOADS = ROOT / "tests" / "workloads"
+
+# Only ends a hung test; no test depends on how long something takes.
+TIMEOUT = 600
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end and checks its exit status, unless that is None."""
+    if options.setdefault("text", True):
+        options.setdefault("errors", "backslashreplace")
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("stdout", subprocess.PIPE)
+    result = subprocess.run([str(word) for word in command], stderr=subprocess.PIPE,
+                            timeout=TIMEOUT, **options)
+    assert status in (None, result.returncode), f"status {result.returncode}: {result.stderr}"
+    return result
+
+
+def itrace(*arguments, **options):
+    return run(ITRACE, *arguments, **options)
+
+
+def record(*command, flags=(), output="perf.data", **options):
+    """Records a command on the emulated unit."""
+    return itrace("record", "-e", "emulated//", *flags, "-o", output, "--", *command, **options)
+
+
+def report(*arguments, **options):
+    return json.loads(itrace("report", "--format", "json", *arguments, **options).stdout)
+
+
+def require(program):
+    """The path of a program; skips the test without it."""
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def corpus(name=""):
+    """The path of a public capture; skips the test without the corpus."""
+    if not os.environ.get("ITRACE_CORPUS"):
+        pytest.skip("ITRACE_CORPUS does not name a folder of public captures")
+    return Path(os.environ["ITRACE_CORPUS"]) / name

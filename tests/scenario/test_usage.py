@@ -1,0 +1,34 @@
+"""Help, the version and wrong usage."""
+
+import pytest
+
+from harness import ROOT, itrace
+
+COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_with_examples(command):
+    assert f"\n  {command} " in itrace("--help").stdout
+    text = itrace(command, "--help").stdout
+    assert text.startswith(f"usage: itrace {command}")
+    assert "Examples:\n" in text
+    assert itrace("help", command).stdout == text
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_unknown_option_is_one_line(command):
+    result = itrace(command, "--no-such-option", status=2)
+    assert result.stderr == \
+        f"itrace: unknown option '--no-such-option'; see 'itrace {command} --help'\n"
+
+
+def test_unknown_command_is_one_line():
+    assert itrace("recrod", status=2).stderr == \
+        "itrace: 'recrod' is not a command; see 'itrace --help'\n"
+
+
+def test_version_lists_the_optional_features():
+    text = itrace("--version").stdout
+    assert text.startswith("itrace 0.")
+    assert "opencsd" in text
