@@ -1,0 +1,76 @@
+/*
+ * What a recording says about itself: its events, and its features.
+ *
+ * A file has all of it once it is open. A pipe tells it in records, so there it grows as they are
+ * read. What is unknown, as the features of an unfinished file are, is NULL, 0 or empty.
+ */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/base/buffer.h"
+#include "util/base/table.h"
+#include "util/perfdata/format.h"
+
+/* It stays at one address for as long as the reader is open. */
+struct perfdata_event {
+	struct perf_event_attr attr; /* in the host's byte order, cut or zero-filled to our size */
+	size_t index;		     /* in ->events */
+	char *name;		     /* made from the attr if the recording has none */
+	ARRAY(uint64_t) ids;
+};
+
+struct perfdata_build_id {
+	char *path;
+	uint8_t bytes[PERFDATA_BUILD_ID_SIZE];
+	uint8_t size;
+	uint8_t cpumode; /* PERF_RECORD_MISC_KERNEL, _USER, ... */
+	int32_t pid;	 /* -1 for the host */
+};
+
+struct perfdata_group {
+	char *name;
+	uint32_t leader; /* an event's index; the other members follow it */
+	uint32_t size;
+};
+
+struct perfdata_pmu {
+	char *name;
+	uint32_t type;
+};
+
+struct perfdata_metadata {
+	ARRAY(struct perfdata_event *) events;
+	struct table events_by_id;
+
+	uint64_t features[PERFDATA_FEATURE_BITS / 64];
+	char *hostname;
+	char *os_release;
+	char *version; /* of the tool that wrote it */
+	char *arch;
+	char *cpu_description;
+	char *cpuid;
+	uint32_t cpus_available;
+	uint32_t cpus_online;
+	uint64_t first_sample_time;
+	uint64_t last_sample_time;
+	ARRAY(char *) command_line;
+	ARRAY(struct perfdata_build_id) build_ids; /* with those of the BUILD_ID records so far */
+	ARRAY(struct perfdata_group) groups;
+	ARRAY(struct perfdata_pmu) pmus;
+	struct buffer tracing_data; /* the formats of tracepoints */
+};
+
+void perfdata_metadata_init(struct perfdata_metadata *metadata);
+void perfdata_metadata_deinit(struct perfdata_metadata *metadata);
+
+/* The event that has the sample id @id, or NULL. */
+const struct perfdata_event *perfdata_event_by_id(const struct perfdata_metadata *metadata,
+						  uint64_t id);
+/* The first event of the PMU @type, or NULL. */
+const struct perfdata_event *perfdata_event_by_type(const struct perfdata_metadata *metadata,
+						    uint32_t type);
+
+static inline bool perfdata_has_feature(const struct perfdata_metadata *metadata, unsigned int bit)
+{
+	return metadata->features[bit / 64] >> (bit % 64) & 1;
+}
