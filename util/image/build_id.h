@@ -1,0 +1,30 @@
+/* A build id is the hash that the linker leaves in an ELF note. It names one build of a file. */
+#pragma once
+
+#include "util/base/error.h"
+
+/* All that perf.data has room for. A longer id is cut. */
+#define BUILD_ID_MAX_SIZE 20
+
+struct build_id {
+	uint8_t bytes[BUILD_ID_MAX_SIZE]; /* zero after ->size */
+	uint8_t size;			  /* 0 if there is no id */
+};
+
+struct build_id_text {
+	char text[2 * BUILD_ID_MAX_SIZE + 1];
+};
+
+struct build_id build_id_make(const void *bytes, size_t size);
+/* Zeros at the end do not matter: older versions of perf pad every id to 20 bytes. */
+bool build_id_equal(const struct build_id *a, const struct build_id *b);
+struct build_id_text build_id_format(const struct build_id *id);
+bool build_id_parse(const char *text, struct build_id *id);
+
+/* Each of these gives an id of size 0 for what is not ELF, or has no id. */
+struct build_id build_id_of_bytes(const void *bytes, size_t size);
+struct build_id build_id_of_fd(int fd);
+MUST_CHECK struct error *build_id_of_file(const char *path, struct build_id *id);
+/* From a run of ELF notes in the host's byte order. */
+struct build_id build_id_of_notes(const void *notes, size_t size);
+struct build_id build_id_of_running_kernel(void);

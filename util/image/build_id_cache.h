@@ -1,0 +1,30 @@
+/*
+ * perf's build-id cache, which keeps a copy of each traced file so that a recording still decodes
+ * after the file was rebuilt or deleted:
+ *
+ *	CACHE/usr/bin/gzip/ID/elf	the copy; "vdso" for [vdso], "kallsyms" for
+ *[kernel.kallsyms] CACHE/.build-id/I/D		a link to that directory, split after two digits of
+ *the id
+ */
+#pragma once
+
+#include "util/image/build_id.h"
+
+#define VDSO_NAME "[vdso]"
+#define KERNEL_NAME "[kernel.kallsyms]"
+
+/* $PERF_BUILDID_DIR, else ~/.debug, else NULL. The caller frees it. */
+char *build_id_cache_default(void);
+
+/*
+ * These copy a file into the cache, unless it is there. An entry appears whole or not at all.
+ * @name is the path as recorded; whatever it holds, nothing is written outside @cache.
+ */
+MUST_CHECK struct error *build_id_cache_add_fd(const char *cache, const char *name,
+					       const struct build_id *id, int fd);
+MUST_CHECK struct error *build_id_cache_add_bytes(const char *cache, const char *name,
+						  const struct build_id *id, const void *bytes,
+						  size_t size);
+
+/* "CACHE/.build-id/I/D" and @suffix, which the caller frees. Debug files are laid out alike. */
+char *build_id_path(const char *cache, const struct build_id *id, const char *suffix);

@@ -1,0 +1,11 @@
+/* Where code, symbols and debug information are looked for. */
+#pragma once
+
+/* Any member may be NULL. */
+struct image_search {
+	const char *symfs;	     /* --symfs: the root of the recorded paths */
+	const char *build_id_dir;    /* --buildid-dir: instead of ~/.debug */
+	const char *vmlinux;	     /* -k */
+	const char *kallsyms;	     /* --kallsyms */
+	const char *kcore_directory; /* holds the copies of kcore and kallsyms that --kcore made */
+};
