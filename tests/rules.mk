@@ -31,7 +31,8 @@ test-scenario: test-programs
 
 C_FILES := $(sort $(shell find $(wildcard arch cmd include tests util Documentation) \
 	-name '*.[ch]' -o -name '*.cc'))
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%,$(filter %.c,$(C_FILES)))
+# The guest's module needs the kernel's headers, so test-kernel checks it.
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%,$(filter-out tests/kernel/module/%,$(filter %.c,$(C_FILES))))
 
 lint: lint-format lint-tidy lint-scripts
 
