@@ -1,0 +1,129 @@
+/*
+ * Notes: itrace's own facts inside perf.data, in records that perf skips.
+ *
+ * A note is a record of the long-retired type HEADER_EVENT_TYPE. After the record's header, and
+ * little-endian in any file, come a magic, a version, a kind, a list of numbers and a list of
+ * strings. A later release may add kinds, and items at the end of either list: a reader ignores
+ * what it does not know, and takes what is missing as zero or empty. The version changes only if
+ * that is not enough. Documentation/file-format.md has the layout.
+ *
+ * Times are nanoseconds on the clock of the file's other records, or 0 where that was not known.
+ */
+#pragma once
+
+#include "util/base/buffer.h"
+
+#define NOTE_RECORD_TYPE 65
+
+/* The values of all these enums are stored. */
+enum note_kind {
+	NOTE_UNKNOWN = 0, /* not a note, or one of a later release */
+	NOTE_RECORDING = 1,
+	NOTE_SNAPSHOT = 2,
+	NOTE_COUNTER = 3,
+	NOTE_CODE = 4,
+	NOTE_LOSS = 5,
+	NOTE_END = 6,
+};
+
+enum note_mode {
+	NOTE_MODE_SAMPLES = 0, /* no instruction trace */
+	NOTE_MODE_FULL = 1,
+	NOTE_MODE_SNAPSHOT = 2,
+	NOTE_MODE_AUX_SAMPLES = 3,
+	NOTE_MODE_PERIODIC = 4, /* --aux-sample as snapshots on a timer */
+};
+
+/* Once, before any trace. */
+struct note_recording {
+	uint64_t emulated;
+	uint64_t mode;		/* enum note_mode */
+	uint64_t snapshot_size; /* the most bytes per ring */
+	uint64_t period_ns;	/* between periodic snapshots */
+	const char *version;	/* of itrace */
+	const char *command;	/* quoted as for a shell; "" if there was none */
+};
+
+enum note_cause {
+	NOTE_CAUSE_SIGNAL = 0,
+	NOTE_CAUSE_CONTROL = 1,
+	NOTE_CAUSE_EXIT = 2,
+	NOTE_CAUSE_TIMER = 3,
+	NOTE_CAUSE_CRASH = 4,
+	NOTE_CAUSE_TRIGGER = 5,
+};
+
+/* The AUXTRACE records from here to the next such note are this snapshot's. There may be none. */
+struct note_snapshot {
+	uint64_t number; /* from 1, and on through the files of --switch-output */
+	uint64_t time;
+	uint64_t cause;	    /* enum note_cause */
+	uint64_t tid;	    /* that crashed or hit the trigger, or 0 */
+	const char *reason; /* for people: "SIGUSR2", "crash (SIGSEGV)", "serve>1ms (took 3 ms)" */
+};
+
+/* What one counter gained on one CPU since its last note. The sum of these is its total. */
+struct note_counter {
+	uint64_t time;
+	uint64_t snapshot; /* the number of the snapshot that it was read for, or 0 */
+	int64_t cpu;	   /* or -1 */
+	uint64_t value;	   /* an estimate if it differs from ->counted */
+	uint64_t counted;  /* before scaling for multiplexing */
+	uint64_t enabled_ns;
+	uint64_t running_ns;
+	const char *event;
+};
+
+/*
+ * Code that is in no file. It holds for its process from ->time on, until other code is saved or
+ * mapped there. Long code is stored as several notes in a row, each with one piece of it.
+ */
+struct note_code {
+	int64_t pid; /* -1 for every process that maps ->name, wherever: ->address is 0 then */
+	uint64_t time;
+	uint64_t address; /* of the whole */
+	uint64_t total_size;
+	uint64_t offset;  /* of this piece in the whole */
+	const char *name; /* "[vdso]", or "" for anonymous memory */
+	const uint8_t *bytes;
+	size_t size;
+};
+
+/* Something that the recorder could not save, and that no LOST or AUX record tells of. */
+struct note_loss {
+	uint64_t time;
+	int64_t cpu;	/* or -1 */
+	int64_t tid;	/* or -1 */
+	uint64_t bytes; /* 0 if not known */
+	const char *reason;
+};
+
+/* The last note of a finished file. It is how a whole stream is told from a cut one. */
+struct note_end {
+	uint64_t time;
+	uint64_t signal; /* that the command died of, or 0 */
+};
+
+struct note {
+	enum note_kind kind;
+	union {
+		struct note_recording recording;
+		struct note_snapshot snapshot;
+		struct note_counter counter;
+		struct note_code code;
+		struct note_loss loss;
+		struct note_end end;
+	};
+};
+
+/*
+ * Appends a note's whole record to @records. A NULL string is stored as "", and a very long one is
+ * cut. Code is given whole, in ->bytes and ->size, and becomes as many records as it needs.
+ */
+void note_build(struct buffer *records, const struct note *note);
+
+/*
+ * Reads what follows the header of a record of NOTE_RECORD_TYPE. Strings and bytes point into
+ * @body, and are never NULL. Returns false for a damaged note.
+ */
+MUST_CHECK bool note_parse(const void *body, size_t size, struct note *note);

@@ -1,0 +1,61 @@
+#include "util/record/plan.h"
+
+static void record_event_destroy(struct record_event *event)
+{
+	free(event->name);
+	free(event->pmu);
+	free(event->filter);
+	array_deinit(&event->ids);
+	free(event);
+}
+
+static void record_options_deinit(struct record_options *options)
+{
+	array_deinit(&options->events);
+	id_list_deinit(&options->target.pids);
+	id_list_deinit(&options->target.tids);
+	id_list_deinit(&options->target.cpus);
+	array_for_each(trigger, &options->triggers)
+		trigger_deinit(trigger);
+	array_deinit(&options->triggers);
+}
+
+void record_plan_deinit(struct record_plan *plan)
+{
+	record_options_deinit(&plan->options);
+	array_for_each(event, &plan->events)
+		record_event_destroy(*event);
+	array_deinit(&plan->events);
+	buffer_deinit(&plan->tracing_data);
+}
+
+struct record_event *record_plan_add_event(struct record_plan *plan, enum event_role role,
+					   const char *name)
+{
+	struct record_event *event = xcalloc(1, sizeof(*event));
+
+	event->attr.size = sizeof(event->attr);
+	event->role = role;
+	event->name = xstrdup(name);
+	array_push(&plan->events, event);
+	return event;
+}
+
+struct record_event *record_plan_find_event(const struct record_plan *plan, enum event_role role)
+{
+	for (size_t i = 0; i < plan->events.count; i++) {
+		if (plan->events.items[i]->role == role)
+			return plan->events.items[i];
+	}
+	return NULL;
+}
+
+struct error *record_plan_parse_snapshot(struct record_plan *plan, const char *text)
+{
+	plan->snapshot_at_exit = *text == 'e';
+	text += plan->snapshot_at_exit;
+	if (!*text)
+		return NULL;
+	TRY(parse_size("-S", text, &plan->snapshot_size));
+	return plan->snapshot_size ? NULL : error_usage("-S: a snapshot cannot be of 0 bytes");
+}

@@ -1,0 +1,60 @@
+#include "util/record/trigger.h"
+
+#include "util/base/units.h"
+
+/* One colon, with a name on either side. C++ names have theirs in pairs. */
+static bool names_tracepoint(const char *text)
+{
+	const char *colon = strchr(text, ':');
+
+	return colon && colon != text && colon[1] && !strchr(colon + 1, ':') &&
+	       !strpbrk(text, "@>");
+}
+
+/* The > before a duration. Those of templates and operators have no number after them. */
+static const char *find_duration(const char *text)
+{
+	const char *mark = strrchr(text, '>');
+
+	if (!mark)
+		return NULL;
+	if (strchr(text, '<') || strstr(text, "operator"))
+		return mark[1] && strchr("0123456789.", mark[1]) ? mark : NULL;
+	return mark;
+}
+
+static struct error *parse_function(struct trigger *trigger, const char *text)
+{
+	const char *duration = find_duration(text);
+	size_t length = duration ? (size_t)(duration - text) : strlen(text);
+	const char *at = memchr(text, '@', length);
+	size_t name_length = at ? (size_t)(at - text) : length;
+
+	if (!name_length || (at && name_length + 1 == length))
+		return error_hint(error_usage("--snapshot-on: '%s' is not a trigger", text),
+				  "use crash, SYMBOL[@FILE], SYMBOL>DURATION or SYSTEM:TRACEPOINT");
+	if (duration)
+		TRY(parse_duration("--snapshot-on", duration + 1, &trigger->duration_ns));
+	trigger->kind = duration ? TRIGGER_DURATION : TRIGGER_FUNCTION;
+	trigger->name = xstrndup(text, name_length);
+	trigger->file = at ? xstrndup(at + 1, length - name_length - 1) : NULL;
+	return NULL;
+}
+
+struct error *trigger_parse(struct trigger *trigger, const char *text)
+{
+	*trigger = (struct trigger){ .kind = TRIGGER_CRASH, .text = text };
+	if (!strcmp(text, "crash"))
+		return NULL;
+	if (!names_tracepoint(text))
+		return parse_function(trigger, text);
+	trigger->kind = TRIGGER_TRACEPOINT;
+	trigger->name = xstrdup(text);
+	return NULL;
+}
+
+void trigger_deinit(struct trigger *trigger)
+{
+	free(trigger->name);
+	free(trigger->file);
+}
