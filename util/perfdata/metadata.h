@@ -8,6 +8,8 @@
 
 #include "util/base/array.h"
 #include "util/base/buffer.h"
+#include "util/base/cursor.h"
+#include "util/base/error.h"
 #include "util/base/table.h"
 #include "util/perfdata/format.h"
 
@@ -15,7 +17,7 @@
 struct perfdata_event {
 	struct perf_event_attr attr; /* in the host's byte order, cut or zero-filled to our size */
 	size_t index;		     /* in ->events */
-	char *name;		     /* made from the attr if the recording has none */
+	char *name;		     /* made from the attr until the recording gives one */
 	ARRAY(uint64_t) ids;
 };
 
@@ -41,6 +43,7 @@ struct perfdata_pmu {
 struct perfdata_metadata {
 	ARRAY(struct perfdata_event *) events;
 	struct table events_by_id;
+	ARRAY(char *) event_names; /* by index; a pipe may give them before the events */
 
 	uint64_t features[PERFDATA_FEATURE_BITS / 64];
 	char *hostname;
@@ -62,6 +65,11 @@ struct perfdata_metadata {
 
 void perfdata_metadata_init(struct perfdata_metadata *metadata);
 void perfdata_metadata_deinit(struct perfdata_metadata *metadata);
+
+/* These two are for the reader. @attr is a whole attr as it is stored, and @ids are u64s. */
+MUST_CHECK struct error *perfdata_add_event(struct perfdata_metadata *metadata, struct cursor attr,
+					    struct cursor ids);
+void perfdata_rename_event(struct perfdata_metadata *metadata, size_t index, const char *name);
 
 /* The event that has the sample id @id, or NULL. */
 const struct perfdata_event *perfdata_event_by_id(const struct perfdata_metadata *metadata,

@@ -4,6 +4,8 @@
 #include "util/base/buffer.h"
 #include "util/base/error.h"
 
+#define TRACING_DATA_MAGIC "\027\010\104tracing"
+
 /*
  * Appends the content of the TRACING_DATA feature for @count tracepoints, each named
  * "SYSTEM:NAME". @tracefs is where tracefs is mounted.

@@ -1,0 +1,13 @@
+/* Fills the metadata from the features of a file, and from the records that stand for them. */
+#pragma once
+
+#include "util/base/error.h"
+#include "util/perfdata/frame.h"
+
+/* Whether there is any use in reading its content. */
+bool perfdata_feature_is_known(uint64_t feature);
+MUST_CHECK struct error *perfdata_take_feature(struct perfdata_metadata *metadata, uint64_t feature,
+					       struct cursor content);
+/* Takes what an ATTR, FEATURE, EVENT_UPDATE, BUILD_ID or TRACING_DATA record says. */
+MUST_CHECK struct error *perfdata_take_description(struct perfdata_metadata *metadata,
+						   const struct frame *frame);

@@ -1,0 +1,337 @@
+#include "util/perfdata/reader.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/base/units.h"
+#include "util/perfdata/feature.h"
+#include "util/perfdata/header.h"
+#include "util/perfdata/limits.h"
+#include "util/perfdata/parse.h"
+#include "util/perfdata/time_queue.h"
+
+/* One file of a recording. Only a directory has several. */
+struct part {
+	struct framer framer;
+	uint64_t time;	    /* of the last record that had one */
+	uint64_t frames;    /* read in this pass */
+	uint64_t described; /* frames whose metadata has been taken, in any pass */
+};
+
+struct perfdata_reader {
+	ARRAY(struct part) parts;
+	char *kcore_directory;
+	struct perfdata_metadata metadata;
+	bool features_cut;
+	struct notifier notifier;
+	bool has_told_of_cut;
+
+	/* The state of a pass. */
+	enum perfdata_order order;
+	struct part *part; /* the one that is being read */
+	struct time_queue queue;
+	struct frame frame;    /* the last one read */
+	bool frame_is_due;     /* once the queue has given what it has released */
+	bool ended;	       /* but for what is in the queue */
+	struct error *failure; /* the same */
+	struct perfdata_progress progress;
+	struct parsed_record parsed;
+};
+
+static struct framer *add_part(struct perfdata_reader *reader)
+{
+	array_push(&reader->parts, (struct part){ 0 });
+	return &array_last(&reader->parts)->framer;
+}
+
+static bool is_directory(const char *path)
+{
+	struct stat status;
+
+	return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+/* Adds the files that 'perf record --threads' writes, which hold nothing but records. */
+static struct error *open_thread_files(struct perfdata_reader *reader, const char *directory)
+{
+	bool big_endian = reader->parts.items[0].framer.source.big_endian;
+
+	for (unsigned int number = 0;; number++) {
+		AUTO_FREE char *path = xasprintf("%s/data.%u", directory, number);
+
+		if (access(path, F_OK))
+			return NULL;
+		if (number == PERFDATA_MAX_DIRECTORY_FILES)
+			return error_create("%s has more than %u files of records", directory,
+					    number);
+
+		struct framer *framer = add_part(reader);
+
+		TRY(source_open_regular(&framer->source, path));
+		framer->source.big_endian = big_endian;
+		framer->data.size = UINT64_MAX;
+	}
+}
+
+static struct error *open_directory(struct perfdata_reader *reader, const char *directory)
+{
+	AUTO_FREE char *path = xasprintf("%s/data", directory);
+	AUTO_FREE char *kcore = xasprintf("%s/kcore_dir", directory);
+
+	if (access(path, F_OK))
+		return error_create("%s is a directory without a recording named data", directory);
+	if (is_directory(kcore))
+		reader->kcore_directory = xstrdup(kcore);
+
+	struct framer *framer = add_part(reader);
+
+	TRY(source_open_regular(&framer->source, path));
+	TRY(perfdata_read_header(framer, &reader->metadata, &reader->features_cut));
+	return open_thread_files(reader, directory);
+}
+
+static struct error *open_file(struct perfdata_reader *reader, const char *path)
+{
+	struct framer *framer = add_part(reader);
+
+	TRY(source_open(&framer->source, path));
+	return perfdata_read_header(framer, &reader->metadata, &reader->features_cut);
+}
+
+static void start_pass(struct perfdata_reader *reader, enum perfdata_order order)
+{
+	const struct framer *first = &reader->parts.items[0].framer;
+
+	reader->order = order;
+	reader->part = &reader->parts.items[0];
+	reader->frame_is_due = reader->ended = false;
+	reader->progress = (struct perfdata_progress){
+		.incomplete = first->unfinished || first->cut || reader->features_cut,
+	};
+}
+
+static void end_pass(struct perfdata_reader *reader)
+{
+	time_queue_deinit(&reader->queue);
+	if (reader->failure)
+		error_destroy(reader->failure);
+	reader->failure = NULL;
+}
+
+struct error *perfdata_open(const char *path, enum perfdata_order order,
+			    const struct notifier *notifier, struct perfdata_reader **reader)
+{
+	struct perfdata_reader *created = xcalloc(1, sizeof(*created));
+
+	perfdata_metadata_init(&created->metadata);
+	if (notifier)
+		created->notifier = *notifier;
+
+	bool directory = strcmp(path, "-") != 0 && is_directory(path);
+	struct error *error = directory ? open_directory(created, path) : open_file(created, path);
+
+	if (error) {
+		perfdata_close(created);
+		return error;
+	}
+	start_pass(created, order);
+	*reader = created;
+	return NULL;
+}
+
+void perfdata_close(struct perfdata_reader *reader)
+{
+	if (!reader)
+		return;
+	end_pass(reader);
+	array_for_each(part, &reader->parts)
+		framer_deinit(&part->framer);
+	array_deinit(&reader->parts);
+	perfdata_metadata_deinit(&reader->metadata);
+	free(reader->kcore_directory);
+	free(reader);
+}
+
+struct error *perfdata_rewind(struct perfdata_reader *reader, enum perfdata_order order)
+{
+	if (!perfdata_is_seekable(reader))
+		return error_create("%s is a pipe, which cannot be read twice",
+				    perfdata_name(reader));
+	end_pass(reader);
+	array_for_each(part, &reader->parts) {
+		framer_rewind(&part->framer);
+		part->time = part->frames = 0;
+	}
+	start_pass(reader, order);
+	return NULL;
+}
+
+/* In time order, the files of a directory are read side by side: the one that lags goes next. */
+static struct part *choose_part(struct perfdata_reader *reader)
+{
+	struct part *chosen = reader->part->framer.ended ? NULL : reader->part;
+
+	if (chosen && reader->order == PERFDATA_FILE_ORDER)
+		return chosen;
+	array_for_each(part, &reader->parts) {
+		if (part->framer.ended)
+			continue;
+		if (!chosen || (reader->order == PERFDATA_TIME_ORDER && part->time < chosen->time))
+			chosen = part;
+	}
+	return chosen;
+}
+
+static void tell_of_cut(struct perfdata_reader *reader)
+{
+	const struct perfdata_progress *progress = &reader->progress;
+	bool unfinished = reader->parts.items[0].framer.unfinished;
+
+	notify(&reader->notifier, "%s %s: kept %s record%s (%s), dropped %s", perfdata_name(reader),
+	       unfinished ? "was not finished" : "is cut short",
+	       format_count(progress->records).text, plural(progress->records),
+	       format_size(progress->kept_bytes).text, format_size(progress->dropped_bytes).text);
+	reader->has_told_of_cut = true;
+}
+
+static void reach_end(struct perfdata_reader *reader)
+{
+	struct perfdata_progress *progress = &reader->progress;
+
+	array_for_each(part, &reader->parts) {
+		progress->dropped_bytes += part->framer.dropped_bytes;
+		progress->incomplete |= part->framer.cut || part->framer.dropped_bytes;
+	}
+	if (progress->incomplete && !reader->has_told_of_cut)
+		tell_of_cut(reader);
+	if (reader->queue.disordered)
+		notify(&reader->notifier,
+		       "%s: some records lie more than %s from their place in time, and stay out of order",
+		       perfdata_name(reader), format_size(PERFDATA_MAX_QUEUE_SIZE).text);
+	reader->ended = true;
+}
+
+/* Reads ->frame, or reaches the end. */
+static struct error *read_frame(struct perfdata_reader *reader)
+{
+	struct part *part;
+	uint64_t start;
+
+	do {
+		part = choose_part(reader);
+		if (!part) {
+			reach_end(reader);
+			return NULL;
+		}
+		reader->part = part;
+		start = part->framer.source.position;
+		TRY(framer_next(&part->framer, &reader->frame));
+	} while (part->framer.ended);
+
+	reader->progress.records++;
+	reader->progress.kept_bytes += part->framer.source.position - start;
+	if (++part->frames <= part->described)
+		return NULL;
+	part->described = part->frames;
+
+	struct error *error = perfdata_take_description(&reader->metadata, &reader->frame);
+
+	return error ? error_wrap(error, "%s", part->framer.source.name) : NULL;
+}
+
+static struct error *parse(struct perfdata_reader *reader, const struct frame *frame)
+{
+	return perfdata_parse_record(&reader->metadata, reader->part->framer.source.name, frame,
+				     &reader->parsed);
+}
+
+/* Reads a frame, and either queues it or makes it due. */
+static struct error *sort_frame(struct perfdata_reader *reader)
+{
+	TRY(read_frame(reader));
+	if (reader->ended)
+		return NULL;
+	TRY(parse(reader, &reader->frame));
+
+	const struct perfdata_record *record = &reader->parsed.record;
+
+	if (record->time && record->time != UINT64_MAX) {
+		reader->part->time = record->time;
+		time_queue_add(&reader->queue, record->time, &reader->frame);
+		return NULL;
+	}
+	/* A round says nothing about the other files of a directory. */
+	if (record->type == PERFDATA_RECORD_FINISHED_ROUND && reader->parts.count == 1)
+		time_queue_finish_round(&reader->queue);
+	reader->frame_is_due = true;
+	return NULL;
+}
+
+/* A failure waits until the records before it have left the queue. */
+static const struct frame *next_in_time(struct perfdata_reader *reader)
+{
+	for (;;) {
+		const struct frame *frame = time_queue_take(&reader->queue);
+
+		if (frame || reader->ended)
+			return frame;
+		if (reader->frame_is_due) {
+			reader->frame_is_due = false;
+			return &reader->frame;
+		}
+		reader->failure = sort_frame(reader);
+		reader->ended |= reader->failure != NULL;
+		if (reader->ended)
+			time_queue_release_all(&reader->queue);
+	}
+}
+
+static const struct frame *next_in_file(struct perfdata_reader *reader)
+{
+	if (!reader->ended)
+		reader->failure = read_frame(reader);
+	reader->ended |= reader->failure != NULL;
+	return reader->ended ? NULL : &reader->frame;
+}
+
+struct error *perfdata_next(struct perfdata_reader *reader, const struct perfdata_record **record)
+{
+	const struct frame *frame =
+		reader->order == PERFDATA_TIME_ORDER ? next_in_time(reader) : next_in_file(reader);
+
+	*record = NULL;
+	if (!frame) {
+		struct error *failure = reader->failure;
+
+		reader->failure = NULL;
+		return failure;
+	}
+	TRY(parse(reader, frame));
+	*record = &reader->parsed.record;
+	return NULL;
+}
+
+bool perfdata_is_seekable(const struct perfdata_reader *reader)
+{
+	return reader->parts.items[0].framer.source.seekable;
+}
+
+const struct perfdata_metadata *perfdata_metadata(const struct perfdata_reader *reader)
+{
+	return &reader->metadata;
+}
+
+const struct perfdata_progress *perfdata_progress(const struct perfdata_reader *reader)
+{
+	return &reader->progress;
+}
+
+const char *perfdata_name(const struct perfdata_reader *reader)
+{
+	return reader->parts.items[0].framer.source.name;
+}
+
+const char *perfdata_kcore_directory(const struct perfdata_reader *reader)
+{
+	return reader->kcore_directory;
+}
