@@ -1,0 +1,127 @@
+/*
+ * Flow events: what a thread did, in order. They are the same for every trace format.
+ *
+ * Every instruction that ran is in exactly one FLOW_RUN. A run ends at a branch, or earlier where
+ * something cut it: an interrupt, a sync point, the end of a mapping.
+ */
+#pragma once
+
+#include "util/image/region.h"
+#include "util/image/thread.h"
+#include "util/isa/isa.h"
+
+/* Stands where the trace does not give an address. */
+#define FLOW_NO_ADDRESS UINT64_MAX
+
+/* How much a walker reports. */
+enum flow_detail {
+	FLOW_COUNTS, /* no events; it counts into a tally */
+	/*
+	 * A run for each call, return, indirect or far branch, and each way out of a symbol. Its
+	 * ->instructions include those of the runs left out before it, which are in the same
+	 * symbol.
+	 */
+	FLOW_CALLS,
+	FLOW_BRANCHES, /* every run */
+};
+
+enum flow_event_type {
+	FLOW_RUN,	/* instructions from ->start to ->from; the next one is at ->to */
+	FLOW_BEGIN,	/* the trace begins or resumes at ->to */
+	FLOW_INTERRUPT, /* control left, before the instruction at ->from, for ->to */
+	FLOW_CUT,	/* the trace stops at ->from without saying why, as a snapshot does */
+	FLOW_GAP,	/* ->gap, met at ->from */
+	FLOW_NOTICE,	/* ->notice, at ->from */
+};
+
+enum flow_flag {
+	FLOW_TAKEN = 1 << 0,	      /* the run's last instruction branched */
+	FLOW_ENDS_TRACE = 1 << 1,     /* tracing is off after this run or interrupt */
+	FLOW_IN_TRANSACTION = 1 << 2, /* TSX */
+	FLOW_ABORT = 1 << 3,	      /* the interrupt is a transaction's abort */
+	FLOW_IMPLIED = 1 << 4, /* no packet reports the run's end: a direct jump in PT, say */
+};
+
+enum gap_kind {
+	GAP_OVERFLOW,
+	GAP_LOST,
+	GAP_NO_CODE,
+	GAP_BAD_PACKET,
+	GAP_KINDS,
+};
+
+/* Why there is a gap, in more detail than its kind. */
+enum gap_cause {
+	CAUSE_OVERFLOW,
+	CAUSE_LOST,
+	CAUSE_NO_CODE,
+	CAUSE_UNKNOWN_CALLER, /* a compressed return whose call was in missing code */
+	CAUSE_BAD_PACKET,
+	CAUSE_MISMATCH, /* the trace contradicts the code */
+	CAUSE_ENDLESS_LOOP,
+};
+
+/* The comments give ->payload; for PT's packets it is the packet's own. */
+enum flow_notice {
+	NOTICE_SYNC, /* the PSB's position in its queue */
+	NOTICE_PTWRITE,
+	NOTICE_TRANSACTION_BEGIN,
+	NOTICE_TRANSACTION_COMMIT,
+	NOTICE_CORE_BUS_RATIO, /* only when it changes */
+	NOTICE_MWAIT,
+	NOTICE_POWER_ENTRY,
+	NOTICE_EXECUTION_STOP,
+	NOTICE_POWER_EXIT,
+	NOTICE_CONTROL_FLOW_EVENT,
+};
+
+struct flow_event {
+	uint8_t type;  /* enum flow_event_type */
+	uint8_t flags; /* enum flow_flag */
+	uint8_t mode;  /* enum isa_mode */
+	/* Of a run's last instruction. */
+	uint8_t kind;  /* enum branch_kind */
+	uint8_t trait; /* enum instruction_trait */
+	uint8_t size;
+	uint8_t gap;	/* enum gap_cause */
+	uint8_t notice; /* enum flow_notice */
+
+	uint64_t time;		     /* in nanoseconds on the recording's clock; 0 if unknown */
+	const struct thread *thread; /* NULL if unknown */
+	uint64_t from, to;
+	const struct region *region, *to_region; /* of ->from and ->to, or NULL */
+	union {
+		struct {
+			uint64_t start;
+			uint64_t instructions;
+			/* The size of each, under FLOW_BRANCHES. It lasts as long as the cache. */
+			const uint8_t *sizes;
+		};
+		struct {
+			uint64_t payload;
+			bool has_own_address; /* a FUP came with the notice's packet */
+		};
+	};
+};
+
+static inline enum gap_kind gap_kind_of(enum gap_cause cause)
+{
+	switch (cause) {
+	case CAUSE_OVERFLOW:
+		return GAP_OVERFLOW;
+	case CAUSE_LOST:
+		return GAP_LOST;
+	case CAUSE_NO_CODE:
+	case CAUSE_UNKNOWN_CALLER:
+		return GAP_NO_CODE;
+	default:
+		return GAP_BAD_PACKET;
+	}
+}
+
+static inline const char *gap_kind_name(enum gap_kind kind)
+{
+	static const char *const names[] = { "overflow", "lost", "no_code", "bad_packet" };
+
+	return names[kind];
+}

@@ -1,0 +1,133 @@
+/*
+ * The walker follows a program through its code, as a decoder tells it what the trace says.
+ *
+ * A format's decoder is written once, against this. The walker's cache decides whether that
+ * yields counts in a tally or ordered events.
+ *
+ * Outcomes and targets are queued. Every other call first follows what is queued. The walker is
+ * lazy: it stands just after the last branch that the trace reported, and an instruction has run
+ * only when later trace proves it.
+ *
+ * Missing code, and trace that contradicts the code, become gaps without the decoder's help. After
+ * a bad_packet gap the walker ignores everything until walker_sync().
+ */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/flow/context.h"
+#include "util/flow/event.h"
+#include "util/flow/queue.h"
+#include "util/flow/return_stack.h"
+
+struct flow_cache;
+
+enum walker_state {
+	WALKER_OFF,	   /* tracing is off */
+	WALKER_ACTIVE,	   /* it stands at ->node */
+	WALKER_LOST,	   /* it resumes at the next address */
+	WALKER_OUT_OF_SYNC /* it resumes after the next sync point */
+};
+
+struct walker {
+	struct flow_cache *cache;
+	const struct flow_scope *scope;
+	enum walker_state state;
+	uint32_t node;
+	enum isa_mode mode; /* of the addresses that the decoder gives from now on */
+	uint64_t time;
+	int32_t tid;
+	bool in_transaction;
+
+	struct flow_context context;
+	bool context_is_stale;
+
+	/* Calls were missed in the code of ->missed_region, so the return stack is too short. */
+	bool missed_calls;
+	const struct region *missed_region;
+
+	/* Finds a cycle among the nodes that take nothing from the trace, by Brent's method. */
+	uint32_t cycle_mark;
+	uint64_t idle_steps;
+
+	uint64_t unreported;		 /* instructions, under FLOW_CALLS */
+	ARRAY(struct flow_event) events; /* for the owner to take and clear */
+
+	struct return_stack returns;
+	struct flow_queue queue;
+};
+
+/* Instructions that another decoder has already followed. */
+struct flow_range {
+	uint64_t start, end; /* ->end is not included */
+	uint64_t to;	     /* where a taken branch went, or FLOW_NO_ADDRESS */
+	enum isa_mode mode;
+	enum branch_kind kind; /* of the last instruction */
+	bool taken;
+};
+
+/* A walker does not move between these two calls. */
+void walker_init(struct walker *walker, struct flow_cache *cache, const struct flow_scope *scope);
+void walker_deinit(struct walker *walker);
+
+/* Follows what is queued, as far as that goes. */
+void walker_drain(struct walker *walker);
+
+/* Up to QUEUE_MAX_APPEND outcomes, as for flow_queue_add_outcomes(). */
+static inline void walker_add_outcomes(struct walker *walker, uint64_t outcomes, unsigned int count)
+{
+	flow_queue_add_outcomes(&walker->queue, &walker->queue.tail, outcomes, count);
+	if (flow_tail_is_full(&walker->queue.tail))
+		walker_drain(walker);
+}
+
+static inline void walker_add_target(struct walker *walker, uint64_t address)
+{
+	flow_queue_add_target(&walker->queue, &walker->queue.tail, address);
+	if (flow_tail_is_full(&walker->queue.tail))
+		walker_drain(walker);
+}
+
+/* What holds for the trace from here on. */
+void walker_set_time(struct walker *walker, uint64_t time);
+void walker_set_mode(struct walker *walker, enum isa_mode mode);
+void walker_set_thread(struct walker *walker, int32_t tid);
+void walker_set_transaction(struct walker *walker, bool active);
+/* The scope would now answer differently. */
+void walker_refresh_context(struct walker *walker);
+
+/* Where it stands once all that is queued is followed, or FLOW_NO_ADDRESS. */
+uint64_t walker_address(struct walker *walker);
+/* Whether it can get to @address with no more trace. */
+bool walker_can_reach(struct walker *walker, uint64_t address);
+/* The trait of the instruction at which it stands, if that is a branch. */
+enum instruction_trait walker_next_trait(struct walker *walker);
+
+/* A sync point: it empties the return stack, and ends being out of sync. */
+void walker_sync(struct walker *walker);
+/* Tracing is on, and the next instruction is at @address. */
+void walker_begin(struct walker *walker, uint64_t address);
+/* Runs up to, not including, @address. Returns whether it now stands there. */
+bool walker_run_to(struct walker *walker, uint64_t address);
+/* Runs through the next instruction with @trait; returns its address, or FLOW_NO_ADDRESS. */
+uint64_t walker_run_through(struct walker *walker, enum instruction_trait trait);
+/* Queues "not taken" for every branch before the one at @address, and "taken" for that. */
+void walker_take_branch_at(struct walker *walker, uint64_t address);
+/*
+ * Control leaves, from where the walker stands, for @to. With FLOW_ENDS_TRACE in @flags tracing is
+ * then off. Otherwise, if @to is FLOW_NO_ADDRESS, the next target says where it goes on.
+ */
+void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags);
+/* Runs through the branch that turns tracing off by going to @to, which may be FLOW_NO_ADDRESS. */
+void walker_leave(struct walker *walker, uint64_t to);
+/* The trace stops here, and what comes next has nothing to do with it. */
+void walker_cut(struct walker *walker);
+/* As walker_cut(), but another walker goes on from exactly here, so nothing is reported. */
+void walker_hand_over(struct walker *walker);
+/* Trace is missing or bad. */
+void walker_gap(struct walker *walker, enum gap_cause cause);
+/* @address is where it happened; FLOW_NO_ADDRESS means where the walker stands. */
+void walker_notice(struct walker *walker, enum flow_notice notice, uint64_t address,
+		   uint64_t payload, bool has_own_address);
+
+/* Runs all of @range, without looking at the branches in it, and then stands at its successor. */
+void walker_run_range(struct walker *walker, const struct flow_range *range);

@@ -1,0 +1,63 @@
+/* What a recording says about how it was made, and what went missing from it. */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/base/error.h"
+#include "util/perfdata/record.h"
+#include "util/session/selection.h"
+
+enum recording_mode {
+	RECORDING_FULL,
+	RECORDING_SNAPSHOT,
+	RECORDING_SAMPLE,
+};
+
+struct snapshot_facts {
+	uint32_t number;
+	uint64_t time; /* or 0 */
+	int32_t tid;   /* that set it off, or 0 */
+	char *reason;  /* or NULL */
+	uint64_t bytes;
+};
+
+struct counter_total {
+	char *event;
+	int32_t cpu; /* or -1 */
+	uint64_t value;
+	bool scaled; /* for multiplexing, so an estimate */
+};
+
+struct recording {
+	enum recording_mode mode;
+	bool emulated;
+	char *command; /* or NULL */
+	struct time_span span;
+	struct perfdata_time_conv time_conv;
+	ARRAY(struct snapshot_facts) snapshots; /* without AUX samples */
+	ARRAY(struct counter_total) counters;
+
+	uint64_t samples;
+	uint64_t aux_samples;
+	uint64_t trace_bytes;
+	uint64_t lost_records;
+	uint64_t lost_samples;
+	bool incomplete; /* unfinished or cut */
+
+	/* Trace sources add to these two. */
+	uint64_t duplicate_bytes; /* that two snapshots share, and that are decoded once */
+	uint64_t lost_gaps;	  /* those that have no place in a queue */
+
+	bool has_snapshot_notes;
+	int64_t last_ring; /* of the current snapshot, in a file without such notes */
+};
+
+void recording_init(struct recording *recording);
+void recording_deinit(struct recording *recording);
+
+/* Records come in time order. */
+void recording_take(struct recording *recording, const struct perfdata_record *record);
+/* Accounts for an AUXTRACE record's trace. Returns its snapshot, or NULL in a full trace. */
+const struct snapshot_facts *recording_take_trace(struct recording *recording,
+						  const struct perfdata_auxtrace *trace);
+
+const char *recording_mode_name(enum recording_mode mode);

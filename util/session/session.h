@@ -1,0 +1,72 @@
+/*
+ * A session is one opened input: its threads and their code over time, its queues of trace, and
+ * what is known about the recording. Nothing is decoded until it is counted (count.h) or read in
+ * order (cursor.h, stream.h).
+ *
+ * It is filled by feeding it the input's records. session_load() feeds all of them. A pipe can
+ * also be fed step by step, and what has reached the queues decoded in between.
+ */
+#pragma once
+
+#include "util/base/units.h"
+#include "util/image/machine.h"
+#include "util/perfdata/reader.h"
+#include "util/session/queue.h"
+#include "util/session/recording.h"
+#include "util/session/schedule.h"
+#include "util/session/selection.h"
+#include "util/session/source.h"
+
+struct raw_image {
+	char *path;
+	uint64_t address;
+};
+
+struct session_options {
+	const char *path; /* a perf.data file or directory, "-", or an Arm snapshot directory */
+	bool raw_pt;	  /* ->path is nothing but PT */
+	ARRAY(struct raw_image) images;
+	struct image_search search;
+	struct selection selection;
+	const struct notifier *notifier;
+};
+
+struct session {
+	const struct session_options *options; /* the caller's; they outlive the session */
+	struct perfdata_reader *reader;	       /* NULL if the input is not perf.data */
+	struct machine *machine;
+	struct schedule schedule;
+	struct recording recording;
+	struct trace_source *source; /* NULL if there is no instruction trace */
+	ARRAY(struct trace_queue *) queues;
+	bool loaded; /* the input has ended */
+
+	/* The rest is the session's own. */
+	struct sideband *sideband;
+	struct chunk_store *chunks;
+	int raw_fd;
+};
+
+/* Reads no more than a header. */
+MUST_CHECK struct error *session_open(const struct session_options *options,
+				      struct session **session);
+void session_close(struct session *session);
+
+/*
+ * Takes in the next record in time order, and shows it in *@record until the next call. At the end
+ * that is NULL. From a pipe, trace reaches the queues as soon as its side-band has been taken in;
+ * from a file, at the end.
+ */
+MUST_CHECK struct error *session_feed(struct session *session,
+				      const struct perfdata_record **record);
+/* Feeds it the rest of the input. */
+MUST_CHECK struct error *session_load(struct session *session);
+
+/* For trace sources. @config must outlive the queue. */
+struct trace_queue *session_add_queue(struct session *session, int32_t cpu,
+				      const struct decoder_config *config);
+/* Copies @bytes to a temporary file that lasts as long as the session. */
+MUST_CHECK struct error *session_keep(struct session *session, const void *bytes, size_t size,
+				      struct perfdata_payload *kept);
+/* Gives back the space of trace from a pipe, which will not be read again. */
+void session_release(struct session *session, const struct perfdata_payload *kept);
