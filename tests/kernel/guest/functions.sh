@@ -1,0 +1,29 @@
+#!/bin/sh
+# What every script in the guest can call.
+
+# trace_units [PARAMETER...]: loads the test module afresh, or with no parameter unloads it.
+trace_units() {
+	read -r loaded </loaded
+	[ "$loaded" != "$*" ] || return 0
+	[ -z "$loaded" ] || rmmod trace_units
+	[ $# -eq 0 ] || insmod /modules/trace_units.ko "$@"
+	echo "$*" >/loaded
+}
+
+paranoid() {
+	echo "$1" >/proc/sys/kernel/perf_event_paranoid
+}
+
+# as_user COMMAND...: runs it without privileges. It may still take a CPU for itself.
+as_user() (
+	# shellcheck disable=SC3045 # BusyBox has it
+	ulimit -r 1
+	# shellcheck disable=SC2016 # for the inner shell
+	exec su user -c 'PATH=/bin HOME=/tmp/user; exec "$0" "$@"' -- "$@"
+)
+
+# control WORD: sends a command to the recorder behind the FIFOs ctl and ack, and waits for it.
+control() {
+	echo "$*" >ctl
+	dd if=ack bs=5 count=1 status=none >>acks
+}

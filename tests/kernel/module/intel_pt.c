@@ -1,0 +1,237 @@
+/* Intel PT with a Skylake's capabilities. It writes straight into the ring. */
+#include <linux/bitfield.h>
+#include <linux/module.h>
+
+#include "output.h"
+#include "unit.h"
+
+#define TERM_PT BIT_ULL(0)
+#define TERM_CYC BIT_ULL(1)
+#define TERM_MTC BIT_ULL(9)
+#define TERM_TSC BIT_ULL(10)
+#define TERM_NORETCOMP BIT_ULL(11)
+#define TERM_BRANCH BIT_ULL(13)
+#define TERM_MTC_PERIOD GENMASK_ULL(17, 14)
+#define TERM_CYC_THRESH GENMASK_ULL(22, 19)
+#define TERM_PSB_PERIOD GENMASK_ULL(27, 24)
+#define SUPPORTED_TERMS                                                            \
+	(TERM_PT | TERM_CYC | TERM_MTC | TERM_TSC | TERM_NORETCOMP | TERM_BRANCH | \
+	 TERM_MTC_PERIOD | TERM_CYC_THRESH | TERM_PSB_PERIOD)
+
+#define MTC_PERIODS 0x249
+#define CYCLE_THRESHOLDS 0x3fff
+#define PSB_PERIODS 0x3f
+#define ADDRESS_RANGES 2
+#define SHORTEST_PSB_PERIOD 2048
+
+#define PACKET_HALF_PSB 0x8202820282028202
+#define PACKET_PSBEND 0x2302
+#define PACKET_CBR 0x00190302
+#define PACKET_MODE_64_BIT 0x0199
+#define PACKET_TSC 0x19
+#define PACKET_TIP_PGE_48_BIT 0x71
+#define PACKET_TIP_PGD 0x01
+#define BRANCHES_PER_TNT 6
+
+static const struct attribute_group *folders[] = {
+	FOLDER(NULL, TEXT_FILE("max_nonturbo_ratio", "25"), TEXT_FILE("tsc_art_ratio", "0:0")),
+	FOLDER("format", TEXT_FILE("pt", "config:0"), TEXT_FILE("cyc", "config:1"),
+	       TEXT_FILE("pwr_evt", "config:4"), TEXT_FILE("fup_on_ptw", "config:5"),
+	       TEXT_FILE("mtc", "config:9"), TEXT_FILE("tsc", "config:10"),
+	       TEXT_FILE("noretcomp", "config:11"), TEXT_FILE("ptw", "config:12"),
+	       TEXT_FILE("branch", "config:13"), TEXT_FILE("mtc_period", "config:14-17"),
+	       TEXT_FILE("cyc_thresh", "config:19-22"), TEXT_FILE("psb_period", "config:24-27"),
+	       TEXT_FILE("event", "config:31"), TEXT_FILE("notnt", "config:55")),
+	FOLDER("caps", TEXT_FILE("max_subleaf", "1"), TEXT_FILE("cr3_filtering", "1"),
+	       TEXT_FILE("psb_cyc", "1"), TEXT_FILE("ip_filtering", "1"), TEXT_FILE("mtc", "1"),
+	       TEXT_FILE("ptwrite", "0"), TEXT_FILE("power_event_trace", "0"),
+	       TEXT_FILE("event_trace", "0"), TEXT_FILE("tnt_disable", "0"),
+	       TEXT_FILE("topa_output", "1"), TEXT_FILE("topa_multiple_entries", "1"),
+	       TEXT_FILE("single_range_output", "1"), TEXT_FILE("output_subsys", "0"),
+	       TEXT_FILE("payloads_lip", "0"), TEXT_FILE("num_address_ranges", "2"),
+	       TEXT_FILE("mtc_periods", "249"), TEXT_FILE("cycle_thresholds", "3fff"),
+	       TEXT_FILE("psb_periods", "3f")),
+	NULL,
+};
+
+static DEFINE_PER_CPU(struct output, outputs);
+static typeof(perf_output_copy_aux) *copy_aux;
+
+static void put_time(struct packets *packets, u64 config)
+{
+	if (config & TERM_TSC)
+		packets_put(packets, PACKET_TSC | rdtsc_ordered() << 8, 8);
+}
+
+static void put_sync(struct packets *packets, u64 config)
+{
+	packets_put(packets, PACKET_HALF_PSB, 8);
+	packets_put(packets, PACKET_HALF_PSB, 8);
+	put_time(packets, config);
+	packets_put(packets, PACKET_CBR, 4);
+	packets_put(packets, PACKET_PSBEND, 2);
+}
+
+static void put_call(struct packets *packets, u64 config, const struct spell_request *request)
+{
+	put_time(packets, config);
+	packets_put(packets, PACKET_MODE_64_BIT, 2);
+	packets_put(packets, PACKET_TIP_PGE_48_BIT | request->x86_routine << 8, 7);
+	for (unsigned int branch = 0; branch < SPELL_BRANCHES;) {
+		u8 tnt = 1;
+
+		for (unsigned int i = 0; i < BRANCHES_PER_TNT; i++)
+			tnt = tnt << 1 | spell_branch_is_taken(request->number, branch++);
+		packets_put(packets, tnt << 1, 1);
+	}
+	packets_put(packets, PACKET_TIP_PGD, 1);
+}
+
+/* In overwrite mode the head is an offset in the ring, and each run claims to fill the ring. */
+static void close_run(struct output *output)
+{
+	if (output->ring->overwrite) {
+		output->handle.head = output_position(output) % output->ring->size;
+		output->written = output->ring->size;
+	}
+	output_close(output, 0);
+}
+
+/* As the interrupt handler does: publishes the head, and learns how far the reader has come. */
+static bool publish(struct output *output)
+{
+	struct perf_event *event = output->handle.event;
+
+	close_run(output);
+	return output_open(output, event);
+}
+
+static int trace(const struct spell_request *request)
+{
+	struct output *output = this_cpu_ptr(&outputs);
+	u64 config = output->handle.event->attr.config;
+	struct packets packets = {};
+
+	if ((config & (TERM_PT | TERM_BRANCH)) == TERM_PT ||
+	    !unit_event_sees(output->handle.event, request->x86_routine))
+		return 0;
+	bool syncs = output->until_sync <= 0;
+	if (syncs)
+		put_sync(&packets, config);
+	put_call(&packets, config, request);
+
+	if (request->patient && output_is_crowded(output, packets.size))
+		return publish(output) ? -EAGAIN : 0;
+	if (output_room(output) < packets.size) {
+		output_close(output, PERF_AUX_FLAG_TRUNCATED);
+		return 0;
+	}
+	output_write(output, &packets);
+	if (syncs)
+		output->until_sync = SHORTEST_PSB_PERIOD << FIELD_GET(TERM_PSB_PERIOD, config);
+	output->until_sync -= packets.size;
+	if (!output->ring->overwrite && output_position(output) >= output->handle.wakeup)
+		publish(output);
+	return 1;
+}
+
+static bool is_tracing(void)
+{
+	return this_cpu_read(outputs.ring);
+}
+
+static void event_start(struct perf_event *event, int flags)
+{
+	struct output *output = this_cpu_ptr(&outputs);
+
+	if (!output_open(output, event))
+		return;
+	event->attach_state |= PERF_ATTACH_ITRACE;
+	output->until_sync = 0;
+	if (output_room(output) < sizeof(struct packets))
+		output_close(output, PERF_AUX_FLAG_TRUNCATED);
+}
+
+static void event_stop(struct perf_event *event, int flags)
+{
+	if (is_tracing())
+		close_run(this_cpu_ptr(&outputs));
+}
+
+static int event_add(struct perf_event *event, int flags)
+{
+	if (is_tracing())
+		return -EBUSY;
+	event_start(event, flags);
+	return is_tracing() ? 0 : -EINVAL;
+}
+
+static long event_sample(struct perf_event *event, struct perf_output_handle *sample,
+			 unsigned long size)
+{
+	struct output *output = this_cpu_ptr(&outputs);
+
+	if (WARN_ON_ONCE(!output->ring || !output->ring->overwrite))
+		return 0;
+	unsigned long head = output_position(output);
+	atomic_inc(&unit_reads);
+	return copy_aux(&output->handle, sample, head - size, head);
+}
+
+static bool config_is_valid(u64 config)
+{
+	return !(config & ~SUPPORTED_TERMS) && (config & (TERM_PT | TERM_BRANCH)) != TERM_BRANCH &&
+	       MTC_PERIODS & BIT(FIELD_GET(TERM_MTC_PERIOD, config)) &&
+	       CYCLE_THRESHOLDS & BIT(FIELD_GET(TERM_CYC_THRESH, config)) &&
+	       PSB_PERIODS & BIT(FIELD_GET(TERM_PSB_PERIOD, config));
+}
+
+static int event_init(struct perf_event *event)
+{
+	if (event->attr.type != event->pmu->type)
+		return -ENOENT;
+	return config_is_valid(event->attr.config) ? 0 : -EINVAL;
+}
+
+static int validate_filters(struct list_head *filters)
+{
+	struct perf_addr_filter *filter;
+	unsigned int count = 0;
+
+	list_for_each_entry(filter, filters,
+			    entry) if (!filter->size ||
+				       filter->action == PERF_ADDR_FILTER_ACTION_START ||
+				       ++count > ADDRESS_RANGES) return -EOPNOTSUPP;
+	return 0;
+}
+
+static struct pmu pmu = {
+	.module = THIS_MODULE,
+	.capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE,
+	.attr_groups = folders,
+	.task_ctx_nr = perf_sw_context,
+	.event_init = event_init,
+	.add = event_add,
+	.del = unit_event_delete,
+	.start = event_start,
+	.stop = event_stop,
+	.read = unit_event_read,
+	.snapshot_aux = event_sample,
+	.setup_aux = ring_create,
+	.free_aux = ring_destroy,
+	.nr_addr_filters = ADDRESS_RANGES,
+	.addr_filters_validate = validate_filters,
+};
+
+static int create(const char *model)
+{
+	copy_aux = unit_find_function("perf_output_copy_aux");
+	return copy_aux ? perf_pmu_register(&pmu, "intel_pt", -1) : -ENOSYS;
+}
+
+static void destroy(void)
+{
+	perf_pmu_unregister(&pmu);
+}
+
+const struct unit intel_pt_unit = { create, destroy, trace, is_tracing };

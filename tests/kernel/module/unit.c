@@ -1,0 +1,63 @@
+#include <linux/kprobes.h>
+
+#include "unit.h"
+
+atomic_t unit_reads;
+
+bool spell_branch_is_taken(u32 number, unsigned int branch)
+{
+	bool closes_loop = branch % 2;
+
+	return closes_loop ? branch != SPELL_BRANCHES - 1 : !(number & BIT(branch / 2));
+}
+
+bool unit_event_sees(struct perf_event *event, u64 routine)
+{
+	if (routine < TASK_SIZE_MAX ? event->attr.exclude_user : event->attr.exclude_kernel)
+		return false;
+
+	struct perf_addr_filters_head *filters = perf_event_addr_filters(event);
+	const struct perf_addr_filter_range *range = event->addr_filter_ranges;
+	struct perf_addr_filter *filter;
+	bool limited = false, inside = false;
+
+	raw_spin_lock(&filters->lock);
+	list_for_each_entry(filter, &filters->list, entry)
+	{
+		if (filter->action == PERF_ADDR_FILTER_ACTION_FILTER) {
+			limited = true;
+			inside |= routine - range->start < range->size;
+		}
+		range++;
+	}
+	raw_spin_unlock(&filters->lock);
+	return inside || !limited;
+}
+
+void unit_event_delete(struct perf_event *event, int flags)
+{
+	event->pmu->stop(event, PERF_EF_UPDATE);
+	if (in_hardirq())
+		atomic_inc(&unit_reads);
+}
+
+void unit_event_read(struct perf_event *event)
+{
+}
+
+void *unit_find_function(const char *name)
+{
+	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
+
+	if (register_kprobe(&probe))
+		return NULL;
+	unregister_kprobe(&probe);
+	return probe.addr;
+}
+
+ssize_t unit_show_text(struct device *device, struct device_attribute *attribute, char *buffer)
+{
+	const char *text = container_of(attribute, struct dev_ext_attribute, attr)->var;
+
+	return sysfs_emit(buffer, "%s\n", text);
+}

@@ -1,0 +1,39 @@
+# The recorder against a real kernel in a guest, and against real trace hardware.
+
+.PHONY: test-kernel test-hardware guest-programs
+
+GUEST := $(abspath $(BUILD))/guest
+GUEST_CPPFLAGS := -DA64_ROUTINES='"$(GUEST)/routines-a64"'
+
+$(GUEST)/kernel/vmlinuz: tests/kernel/fetch-kernel.sh
+	$(call say,FETCH,"Debian's cloud kernel")
+	$(Q)$< $(@D)
+
+# Kbuild writes beside the sources, so it gets links to them, and none of our variables.
+$(GUEST)/module/trace_units.ko: $(wildcard tests/kernel/module/*) $(GUEST)/kernel/vmlinuz
+	$(call say,KBUILD,$@)
+	$(Q)mkdir -p $(@D) && ln -sf $(abspath $(filter tests/%,$^)) $(@D)
+	$(Q)env -i PATH="$$PATH" make -s -j2 -C $(GUEST)/kernel/headers M=$(@D) W=1 \
+		CONFIG_DEBUG_INFO_BTF_MODULES= modules
+
+$(GUEST)/speller: tests/kernel/guest/speller.c tests/kernel/guest/routines_x86.S \
+		tests/kernel/module/spell.h
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) -I. -D_GNU_SOURCE $(GUEST_CPPFLAGS) $(WARNINGS) -O1 -g -pthread -o $@ \
+		$(filter-out %.h,$^)
+
+$(BUILD)/tidy/tests/kernel/guest/speller.c: ALL_CPPFLAGS += $(GUEST_CPPFLAGS)
+
+$(GUEST)/routines-a64: tests/kernel/guest/routines_a64.S tests/kernel/module/spell.h
+	$(call say,AS,$<)
+	@mkdir -p $(@D)
+	$(Q)aarch64-linux-gnu-gcc -I. -g -nostdlib -shared -Wl,-e,spell_even -o $@ $<
+
+guest-programs: all $(addprefix $(GUEST)/,module/trace_units.ko speller routines-a64)
+
+test-kernel: guest-programs
+	$(Q)$(PYTEST) tests/kernel --ignore tests/kernel/test_hardware.py
+
+test-hardware: all
+	$(Q)$(PYTEST) tests/kernel/test_hardware.py
