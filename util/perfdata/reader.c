@@ -311,6 +311,11 @@ struct error *perfdata_next(struct perfdata_reader *reader, const struct perfdat
 	return NULL;
 }
 
+void perfdata_tie(struct perfdata_reader *reader, struct output *output)
+{
+	reader->parts.items[0].framer.source.output = output;
+}
+
 bool perfdata_is_seekable(const struct perfdata_reader *reader)
 {
 	return reader->parts.items[0].framer.source.seekable;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "util/base/error.h"
+#include "util/base/output.h"
 #include "util/perfdata/record.h"
 
 enum perfdata_order {
@@ -40,6 +41,9 @@ void perfdata_close(struct perfdata_reader *reader);
  */
 MUST_CHECK struct error *perfdata_next(struct perfdata_reader *reader,
 				       const struct perfdata_record **record);
+
+/* Has @output flushed before each wait for a pipe, so that results never wait for more input. */
+void perfdata_tie(struct perfdata_reader *reader, struct output *output);
 
 bool perfdata_is_seekable(const struct perfdata_reader *reader);
 /* Starts another pass over a seekable input. The metadata and payload descriptors stay valid. */

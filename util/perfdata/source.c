@@ -65,6 +65,8 @@ static struct error *read_more(struct source *source, size_t *count)
 	void *space = buffer_extend(buffer, wanted);
 
 	buffer->size -= wanted;
+	if (source->output && !source->seekable)
+		output_flush(source->output);
 	for (;;) {
 		ssize_t result = source->seekable ? pread(source->fd, space, wanted, offset) :
 						    read(source->fd, space, wanted);

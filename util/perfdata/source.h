@@ -4,15 +4,17 @@
 #include "util/base/buffer.h"
 #include "util/base/cursor.h"
 #include "util/base/error.h"
+#include "util/base/output.h"
 
 struct source {
 	char *name;
 	int fd;
 	bool seekable;
 	bool big_endian;
-	uint64_t size;	   /* of a seekable file */
-	uint64_t position; /* of the next byte */
-	uint64_t end;	   /* where reading stops; UINT64_MAX in a pipe */
+	uint64_t size;	       /* of a seekable file */
+	uint64_t position;     /* of the next byte */
+	uint64_t end;	       /* where reading stops; UINT64_MAX in a pipe */
+	struct output *output; /* to flush before waiting for a pipe, or NULL */
 	struct buffer buffer;
 	size_t used; /* the part of ->buffer that lies before ->position */
 };

@@ -1,5 +1,6 @@
 #include "util/perfdata/time_queue.h"
 
+#include "util/base/heap.h"
 #include "util/perfdata/limits.h"
 
 void time_queue_deinit(struct time_queue *queue)
@@ -11,36 +12,9 @@ void time_queue_deinit(struct time_queue *queue)
 	*queue = (struct time_queue){ 0 };
 }
 
-static bool is_before(const struct time_queue_entry *a, const struct time_queue_entry *b)
+static bool is_before(struct time_queue_entry a, struct time_queue_entry b)
 {
-	return a->time != b->time ? a->time < b->time : a->sequence < b->sequence;
-}
-
-static void heap_insert(struct time_queue *queue, struct time_queue_entry entry)
-{
-	array_push(&queue->heap, entry);
-
-	struct time_queue_entry *items = queue->heap.items;
-	size_t hole = queue->heap.count - 1;
-
-	for (; hole && is_before(&entry, &items[(hole - 1) / 2]); hole = (hole - 1) / 2)
-		items[hole] = items[(hole - 1) / 2];
-	items[hole] = entry;
-}
-
-static void heap_remove_first(struct time_queue *queue)
-{
-	struct time_queue_entry *items = queue->heap.items;
-	size_t count = --queue->heap.count;
-	size_t hole = 0;
-
-	for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
-		child += child + 1 < count && is_before(&items[child + 1], &items[child]);
-		if (!is_before(&items[child], &items[count]))
-			break;
-		items[hole] = items[child];
-	}
-	items[hole] = items[count];
+	return a.time != b.time ? a.time < b.time : a.sequence < b.sequence;
 }
 
 static size_t memory_of(const struct frame *frame)
@@ -56,7 +30,10 @@ void time_queue_add(struct time_queue *queue, uint64_t time, const struct frame 
 	queued->frame = *frame;
 	queued->frame.body.next = memcpy(queued->body, frame->body.next, size);
 	queued->frame.body.end = queued->body + size;
-	heap_insert(queue, (struct time_queue_entry){ time, queue->sequence++, queued });
+
+	struct time_queue_entry entry = { time, queue->sequence++, queued };
+
+	heap_push(&queue->heap, entry, is_before);
 	queue->size += memory_of(frame);
 	queue->newest = max_u64(queue->newest, time);
 	queue->disordered |= time < queue->forced;
@@ -86,8 +63,7 @@ const struct frame *time_queue_take(struct time_queue *queue)
 		queue->forced = first->time;
 	}
 	free(queue->taken);
-	queue->taken = first->queued;
+	queue->taken = heap_pop(&queue->heap, is_before).queued;
 	queue->size -= memory_of(&queue->taken->frame);
-	heap_remove_first(queue);
 	return &queue->taken->frame;
 }

@@ -1,0 +1,143 @@
+#include "util/perfdata/tracepoints.h"
+
+#include <traceevent/event-parse.h>
+
+#include "util/perfdata/tracing_data.h"
+
+/* A field of variable size holds a 16-bit offset and, above it, a 16-bit size. */
+#define DYNAMIC_FIELD_BITS 16
+
+/* libtraceevent trusts a sample, so it gets a copy with zeros as far as such a field can reach. */
+#define PADDED_SIZE (4 << DYNAMIC_FIELD_BITS)
+
+struct tracepoints {
+	const struct perfdata_metadata *metadata;
+	struct tep_handle *library; /* once the formats are loaded */
+	struct trace_seq text;
+	uint8_t *padded;
+};
+
+struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata)
+{
+	struct tracepoints *tracepoints = xcalloc(1, sizeof(*tracepoints));
+
+	tracepoints->metadata = metadata;
+	return tracepoints;
+}
+
+void tracepoints_destroy(struct tracepoints *tracepoints)
+{
+	if (tracepoints && tracepoints->library) {
+		trace_seq_destroy(&tracepoints->text);
+		tep_free(tracepoints->library);
+		free(tracepoints->padded);
+	}
+	free(tracepoints);
+}
+
+static void load_machine(struct tep_handle *library, struct cursor *data)
+{
+	cursor_bytes(data, strlen(TRACING_DATA_MAGIC));
+	cursor_string(data); /* the version */
+	data->big_endian = cursor_u8(data);
+	tep_set_file_bigendian(library, data->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+	tep_set_long_size(library, cursor_u8(data) == 4 ? 4 : 8);
+	cursor_u32(data); /* the page size */
+
+	/* header_page and header_event describe ftrace's ring, which perf does not use. */
+	for (int i = 0; i < 2; i++) {
+		cursor_string(data);
+		cursor_bytes(data, cursor_u64(data));
+	}
+}
+
+static void load_system(struct tep_handle *library, struct cursor *data, const char *system)
+{
+	for (uint32_t count = cursor_u32(data); count && !data->overrun; count--) {
+		struct cursor format = cursor_take(data, cursor_u64(data));
+
+		if (cursor_left(&format))
+			tep_parse_event(library, (const char *)format.next, cursor_left(&format),
+					system);
+	}
+}
+
+/* The kernel's constant strings, which some samples hold only the address of. */
+static void load_strings(struct tep_handle *library, struct cursor *data)
+{
+	cursor_bytes(data, cursor_u32(data)); /* kallsyms */
+
+	struct cursor strings = cursor_take(data, cursor_u32(data));
+
+	if (cursor_left(&strings)) {
+		AUTO_FREE char *text = xstrndup((const char *)strings.next, cursor_left(&strings));
+
+		tep_parse_printk_formats(library, text);
+	}
+}
+
+static void load(struct tracepoints *tracepoints)
+{
+	const struct buffer *tracing_data = &tracepoints->metadata->tracing_data;
+	struct cursor data = cursor_over(tracing_data->bytes, tracing_data->size);
+	struct tep_handle *library = tep_alloc();
+
+	if (!library)
+		memory_exhausted();
+	tracepoints->library = library;
+	tracepoints->padded = xcalloc(1, PADDED_SIZE);
+	trace_seq_init(&tracepoints->text);
+	tep_set_loglevel(TEP_LOG_NONE);
+
+	load_machine(library, &data);
+	load_system(library, &data, "ftrace");
+	for (uint32_t count = cursor_u32(&data); count && !data.overrun; count--)
+		load_system(library, &data, cursor_string(&data));
+	load_strings(library, &data);
+}
+
+static bool fields_fit(const struct tep_format_field *field, int size)
+{
+	for (; field; field = field->next) {
+		if (field->offset < 0 || field->size < 0 || field->size > size - field->offset)
+			return false;
+	}
+	return true;
+}
+
+/* The library picks the format by the sample's first field, whatever the attr says. */
+static bool fits_format(struct tep_handle *library, struct tep_record *raw, uint64_t config)
+{
+	const struct tep_event *first = tep_get_first_event(library);
+	const struct tep_event *event = tep_find_event(library, config);
+
+	return event && fields_fit(first->format.common_fields, raw->size) &&
+	       fields_fit(event->format.common_fields, raw->size) &&
+	       fields_fit(event->format.fields, raw->size) &&
+	       tep_data_type(library, raw) == event->id;
+}
+
+const char *tracepoints_describe(struct tracepoints *tracepoints,
+				 const struct perfdata_record *sample)
+{
+	const struct perf_event_attr *attr = &sample->event->attr;
+	struct tep_record raw = { .size = cursor_left(&sample->sample.raw), .cpu = sample->cpu };
+
+	if (attr->type != PERF_TYPE_TRACEPOINT || !raw.size ||
+	    !tracepoints->metadata->tracing_data.size)
+		return NULL;
+	if (!tracepoints->library)
+		load(tracepoints);
+	raw.data = memcpy(tracepoints->padded, sample->sample.raw.next, raw.size);
+
+	bool fits = fits_format(tracepoints->library, &raw, attr->config);
+
+	if (fits) {
+		trace_seq_reset(&tracepoints->text);
+		tep_print_event(tracepoints->library, &tracepoints->text, &raw, "%s",
+				TEP_PRINT_INFO);
+		trace_seq_terminate(&tracepoints->text);
+	}
+	memset(raw.data, 0, raw.size);
+	return fits ? tracepoints->text.buffer : NULL;
+}
