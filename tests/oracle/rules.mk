@@ -2,10 +2,11 @@
 # product's code they use only util/base and the perf.data reader.
 
 ORACLE := $(BUILD)/oracle
-ORACLE_TOOLS := $(addprefix $(ORACLE)/,libipt stepper)
+ORACLE_TOOLS := $(addprefix $(ORACLE)/,generator libipt stepper)
 
 test-programs: $(ORACLE_TOOLS) $(ORACLE)/perf_counts.so
 
+$(ORACLE)/generator: $(call objects,$(call sources,tests/oracle/generator tests/oracle/hardware))
 $(ORACLE)/libipt: $(call objects,$(call sources,tests/oracle/libipt))
 $(ORACLE)/stepper: $(call objects,tests/oracle/stepper.c)
 

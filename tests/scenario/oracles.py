@@ -31,17 +31,10 @@ def counts_of(profile):
     return {place: instruction.count for place, instruction in profile.items()}
 
 
-def profile_of(flow, code, arrivals=()):
-    """The profile of a list of places, where code[place] is (size, is_branch).
-
-    The indices in arrivals were reached by an interrupt, by the return from one, or unseen.
-    """
-    profile = {place: Instruction(*code[place], count=count)
-               for place, count in Counter(flow).items()}
-    for index in set(range(1, len(flow))).difference(arrivals):
-        if profile[flow[index - 1]].is_branch:
-            profile[flow[index]].is_target = True
-    return profile
+def profile_of(flow, code, targets):
+    """The profile of a list of places, where code[place] is (size, is_branch)."""
+    return {place: Instruction(*code[place], place in targets, count)
+            for place, count in Counter(flow).items()}
 
 
 class Places:
@@ -123,8 +116,9 @@ def ptrace_profile(program, *arguments):
     flow = [(str(program), address) for previous, address in zip([None] + steps, steps)
             if address != previous or not listing[address][1].startswith("rep")]
     branch = re.compile(r"(\w+ )?(j\w+|call|ret|loop\w*|syscall|int)\b")
-    return profile_of(flow, {(str(program), address): (size, bool(branch.match(text)))
-                             for address, (size, text) in listing.items()})
+    code = {(str(program), address): (size, bool(branch.match(text)))
+            for address, (size, text) in listing.items()}
+    return profile_of(flow, code, {to for source, to in zip(flow, flow[1:]) if code[source][1]})
 
 
 def describe(place):

@@ -4,12 +4,11 @@
 #include "tests/oracle/libipt/decode.h"
 #include "tests/oracle/libipt/profile.h"
 
-static const char usage[] =
-	"usage: libipt ACTION PERF_DATA\n"
-	"       libipt ACTION RAW_TRACE CODE@ADDRESS...\n"
-	"  instructions  count each instruction, with the instruction decoder\n"
-	"  blocks        the same, with the block decoder\n"
-	"  flow          print the address of each instruction in turn\n";
+static const char usage[] = "usage: libipt ACTION PERF_DATA\n"
+			    "       libipt ACTION RAW_TRACE CODE@ADDRESS...\n"
+			    "  instructions  count each instruction, with the instruction decoder\n"
+			    "  blocks        the same, with the block decoder\n"
+			    "  flow          print the address of each instruction in turn\n";
 
 static void print_address(void *context UNUSED, const struct pt_insn *instruction)
 {

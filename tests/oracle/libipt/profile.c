@@ -25,7 +25,8 @@ struct tally {
 
 struct instruction_counter {
 	struct table instructions;
-	struct pt_insn previous;
+	struct table unreached; /* addresses that a branch went to just before an interrupt */
+	bool after_branch;
 };
 
 /* A direct-mapped cache in front of the table keeps the counting out of libipt's time. */
@@ -48,15 +49,16 @@ static struct tally *tally_instruction(struct table *instructions, int section_i
 }
 
 static void print_instructions(const struct recording *recording, const struct table *instructions,
-			       bool knows_targets)
+			       const struct table *unreached)
 {
 	table_for_each(struct tally, tally, instructions) {
 		const struct section *section = recording_section(recording, tally->run.section_id);
+		bool is_known = unreached && !table_find(unreached, &tally->run.address);
 
 		printf("%" PRIu64 " %" PRIu64 " %d %d %c %s\n", tally->count,
 		       tally->run.address - section->address + section->offset, tally->size,
-		       tally->is_branch, knows_targets ? '0' + tally->is_target : '?',
-		       section->path);
+		       tally->is_branch,
+		       tally->is_target || is_known ? '0' + tally->is_target : '?', section->path);
 	}
 }
 
@@ -69,8 +71,8 @@ static void count_instruction(void *context, const struct pt_insn *instruction)
 	tally->count++;
 	tally->size = instruction->size;
 	tally->is_branch = is_branch(instruction->iclass);
-	tally->is_target |= is_branch(counter->previous.iclass);
-	counter->previous = *instruction;
+	tally->is_target |= counter->after_branch;
+	counter->after_branch = tally->is_branch;
 }
 
 /* Where trace comes back on, or a signal handler starts, no branch of the trace went. */
@@ -78,9 +80,13 @@ static void forget_branch(void *context, const struct pt_event *event)
 {
 	struct instruction_counter *counter = context;
 
+	if (counter->after_branch && event->type == ptev_async_disabled)
+		table_insert(&counter->unreached, &event->variant.async_disabled.at);
+	if (counter->after_branch && event->type == ptev_async_branch)
+		table_insert(&counter->unreached, &event->variant.async_branch.from);
 	if (event->type == ptev_enabled || event->type == ptev_async_branch ||
 	    event->type == ptev_overflow)
-		counter->previous.iclass = ptic_other;
+		counter->after_branch = false;
 }
 
 void profile_by_instructions(const struct recording *recording)
@@ -88,9 +94,11 @@ void profile_by_instructions(const struct recording *recording)
 	struct instruction_counter counter = { 0 };
 
 	table_init(&counter.instructions, sizeof(struct run), sizeof(struct tally));
+	table_init(&counter.unreached, sizeof(uint64_t), sizeof(uint64_t));
 	table_for_each(struct stream, stream, &recording->streams)
 		decode_instructions(recording, stream, count_instruction, forget_branch, &counter);
-	print_instructions(recording, &counter.instructions, true);
+	print_instructions(recording, &counter.instructions, &counter.unreached);
+	table_deinit(&counter.unreached);
 	table_deinit(&counter.instructions);
 }
 
@@ -147,7 +155,7 @@ void profile_by_blocks(const struct recording *recording)
 	table_init(&instructions, sizeof(struct run), sizeof(struct tally));
 	table_for_each(struct tally, block, &counter->blocks)
 		expand_block(recording, block, &instructions);
-	print_instructions(recording, &instructions, false);
+	print_instructions(recording, &instructions, NULL);
 	table_deinit(&instructions);
 	table_deinit(&counter->blocks);
 }

@@ -193,8 +193,8 @@ static bool replaces_code(const struct address_space *space, const struct mappin
 	     other++) {
 		const struct section *old = recording_section(space->recording, other->section_id);
 
-		if (old->address < new->address + new->size &&
-		    new->address < old->address + old->size)
+		if (old->address < new->address + new->size &&new->address <
+		    old->address + old->size)
 			return true;
 	}
 	return false;
@@ -232,7 +232,7 @@ void address_space_update(struct address_space *space, const struct pt_event *ev
 	const struct perfdata_time_conv *clock = &space->recording->clock;
 
 	if (event->has_tsc)
-		map_until(space, clock->zero + (uint64_t)((__uint128_t)event->tsc *
-								  clock->multiplier >>
-							  clock->shift));
+		map_until(space,
+			  clock->zero + (uint64_t)((__uint128_t)event->tsc * clock->multiplier >>
+						   clock->shift));
 }
