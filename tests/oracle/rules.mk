@@ -7,7 +7,7 @@ ORACLE_TOOLS := $(addprefix $(ORACLE)/,generator libipt stepper)
 test-programs: $(ORACLE_TOOLS) $(ORACLE)/perf_counts.so
 
 $(ORACLE)/generator: $(call objects,$(call sources,tests/oracle/generator tests/oracle/hardware))
-$(ORACLE)/libipt: $(call objects,$(call sources,tests/oracle/libipt))
+$(ORACLE)/libipt: $(call objects,$(call sources,tests/oracle/libipt tests/oracle/hardware))
 $(ORACLE)/stepper: $(call objects,tests/oracle/stepper.c)
 
 $(ORACLE_TOOLS): $(CORE)

@@ -104,6 +104,12 @@ def disassemble(program):
             for address, code, text in re.findall(r"^ *(\w+):\t(.*?)\t(.*)", listing, re.M)}
 
 
+def function_ranges(program, names):
+    symbols = re.findall(r"(\w+) (\w+) [tT] (\w+)", run(require("nm"), "-S", program).stdout)
+    return [range(int(start, 16), int(start, 16) + int(size, 16))
+            for start, size, name in symbols if name in names]
+
+
 def ptrace_profile(program, *arguments):
     """By single-stepping a static program, which is not position-independent, on the real CPU."""
     result = run(TOOLS / "stepper", "steps", program, *arguments, status=None)

@@ -6,18 +6,15 @@
  *
  *   segment ADDRESS NAME
  *   op ADDRESS SIZE IS_BRANCH
- *   in CPU THREAD TSC      a time slice begins; cpu.h has the lines that follow
- *   out TSC OFFSET         it ends, and the CPU's trace has come to this byte
+ *
+ * Then come the time slices of hardware/slice.h, and within each the lines of cpu.h.
  */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "tests/oracle/generator/cpu.h"
+#include "tests/oracle/hardware/slice.h"
 #include "tests/oracle/tool.h"
-
-#define FIRST_TSC UINT64_C(0x123456789ab)
-/* Between a switch and the thread's own code. Any clock of the trace ticks in that time. */
-#define SWITCH_TICKS 5000
 
 struct machine {
 	struct settings settings;
@@ -28,15 +25,6 @@ struct machine {
 	uint64_t tsc;
 };
 
-static void save(const struct buffer *content, char *path)
-{
-	FILE *file = fopen(path, "w");
-
-	if (!file || fwrite(content->bytes, content->size, 1, file) != 1 || fclose(file))
-		err(1, "%s", path);
-	free(path);
-}
-
 static void publish_program(const struct program *program)
 {
 	for (size_t i = 0; i < SEGMENT_COUNT; i++) {
@@ -44,43 +32,32 @@ static void publish_program(const struct program *program)
 
 		if (!segment->code.size)
 			continue;
-		save(&segment->code, xasprintf("%s.code", segment->name));
+
+		AUTO_FREE char *path = xasprintf("%s.code", segment->name);
+
+		must_save(path, &segment->code);
 		printf("segment %" PRIx64 " %s\n", segment->address, segment->name);
 	}
 	array_for_each(op, &program->ops)
 		printf("op %" PRIx64 " %x %d\n", op->address, op->size, op_is_branch(op));
 }
 
-static void run_slice(struct machine *machine, size_t cpu_index, size_t thread_index)
-{
-	struct cpu *cpu = &machine->cpus[cpu_index];
-	struct port *port = &cpu->unit.port;
-	uint64_t start = machine->tsc + SWITCH_TICKS;
-
-	printf("in %zx %zx %" PRIx64 "\n", cpu_index, thread_index, machine->tsc);
-	if (machine->settings.always_on && port->trace.size) {
-		port_advance(port, start - port->tsc);
-	} else {
-		port_skip_to(port, start);
-		if (port->trace.size)
-			port_timestamp(port);
-	}
-	cpu_run(cpu, &machine->threads[thread_index],
-		random_between(&machine->random, 1, 2 * machine->settings.steps));
-	printf("out %" PRIx64 " %zx\n", port->tsc + SWITCH_TICKS, port->trace.size);
-}
-
 /* The CPUs run side by side, and threads move from one to another between rounds. */
 static void run_round(struct machine *machine)
 {
-	size_t first = random_below(&machine->random, machine->settings.threads);
-	uint64_t end = 0;
+	const struct settings *settings = &machine->settings;
+	size_t first = random_below(&machine->random, settings->threads);
+	uint64_t start = machine->tsc;
 
-	for (size_t i = 0; i < machine->settings.cpus; i++) {
-		run_slice(machine, i, (first + i) % machine->settings.threads);
-		end = max_u64(end, machine->cpus[i].unit.port.tsc);
+	for (size_t i = 0; i < settings->cpus; i++) {
+		struct cpu *cpu = &machine->cpus[i];
+		size_t thread = (first + i) % settings->threads;
+
+		slice_begin(&cpu->unit, i, thread, start, settings->always_on);
+		cpu_run(cpu, &machine->threads[thread],
+			random_between(&machine->random, 1, 2 * settings->steps));
+		machine->tsc = max_u64(machine->tsc, slice_end(&cpu->unit));
 	}
-	machine->tsc = end + 2 * SWITCH_TICKS;
 }
 
 static void machine_init(struct machine *machine, char **words)
@@ -123,7 +100,7 @@ int main(int argc UNUSED, char **argv)
 	for (size_t i = 0; i < machine.settings.rounds; i++)
 		run_round(&machine);
 	for (size_t i = 0; i < machine.settings.cpus; i++)
-		save(&machine.cpus[i].unit.port.trace, xasprintf("cpu%zu.pt", i));
+		slice_save_trace(&machine.cpus[i].unit, i);
 	machine_deinit(&machine);
 	return fflush(stdout) != 0;
 }

@@ -3,12 +3,15 @@
 
 #include "tests/oracle/libipt/decode.h"
 #include "tests/oracle/libipt/profile.h"
+#include "tests/oracle/libipt/reencode.h"
 
-static const char usage[] = "usage: libipt ACTION PERF_DATA\n"
-			    "       libipt ACTION RAW_TRACE CODE@ADDRESS...\n"
-			    "  instructions  count each instruction, with the instruction decoder\n"
-			    "  blocks        the same, with the block decoder\n"
-			    "  flow          print the address of each instruction in turn\n";
+static const char usage[] =
+	"usage: libipt ACTION PERF_DATA\n"
+	"       libipt ACTION RAW_TRACE CODE@ADDRESS...\n"
+	"  instructions  count each instruction, with the instruction decoder\n"
+	"  blocks        the same, with the block decoder\n"
+	"  flow          print the address of each instruction in turn\n"
+	"  reencode      encode the same execution with hardware's mix of packets\n";
 
 static void print_address(void *context UNUSED, const struct pt_insn *instruction)
 {
@@ -32,6 +35,7 @@ static const struct action {
 	{ "instructions", profile_by_instructions },
 	{ "blocks", profile_by_blocks },
 	{ "flow", print_flow },
+	{ "reencode", reencode },
 };
 
 static const struct action *find_action(const char *name)

@@ -1,0 +1,158 @@
+#include "tests/oracle/libipt/reencode.h"
+
+#include "tests/oracle/hardware/slice.h"
+#include "tests/oracle/libipt/code.h"
+#include "tests/oracle/libipt/decode.h"
+
+#define CPUS 2
+#define INSTRUCTIONS_PER_TICK 3
+#define KERNEL_TICKS 2000
+#define INTERRUPT_ODDS 20000 /* one in so many blocks */
+#define MIGRATION_ODDS 20    /* one in so many interrupts */
+
+struct known_code {
+	uint64_t address;
+	struct code code;
+};
+
+struct reencoder {
+	const struct recording *recording;
+	struct table code;
+	struct random random;
+	struct unit units[CPUS];
+	struct unit *unit;
+	size_t thread;
+	struct known_code last; /* the last instruction; its outcome shows only with the next */
+};
+
+static const struct unit_options hardware = {
+	.port = { .tsc = true, .mtc = true, .cyc = true },
+	.compress_returns = true,
+	.sync_least = 2 * KIB,
+	.sync_most = 16 * KIB,
+};
+
+static void begin_slice(struct reencoder *reencoder, uint64_t tsc)
+{
+	size_t cpu = random_below(&reencoder->random, CPUS);
+
+	reencoder->unit = &reencoder->units[cpu];
+	slice_begin(reencoder->unit, cpu, reencoder->thread, tsc, false);
+}
+
+static void arrive(struct reencoder *reencoder, uint64_t ip)
+{
+	struct unit *unit = reencoder->unit;
+	const struct code *code = &reencoder->last.code;
+	uint64_t next = reencoder->last.address + code->size;
+
+	if (code->class == ptic_call && code->target != next)
+		unit_call(unit, next);
+	if (code->class == ptic_cond_jump)
+		port_outcome(&unit->port, ip != next);
+	else if (code->class == ptic_return)
+		unit_return(unit, ip);
+	else if (code->class != ptic_other && !code->target)
+		port_deferrable_tip(&unit->port, ip);
+	reencoder->last.code.class = ptic_other;
+}
+
+static void enable(struct reencoder *reencoder, uint64_t ip)
+{
+	if (unit_sync_is_due(reencoder->unit))
+		unit_sync(reencoder->unit, ip);
+	unit_enable(reencoder->unit, ip, ptem_64bit);
+}
+
+static void disable(struct reencoder *reencoder)
+{
+	unit_disable(reencoder->unit, 0);
+	port_advance(&reencoder->unit->port, KERNEL_TICKS);
+	reencoder->last.code.class = ptic_other;
+}
+
+static void take_interrupt(struct reencoder *reencoder, uint64_t ip)
+{
+	unit_interrupt(reencoder->unit, ip);
+	disable(reencoder);
+	if (random_one_in(&reencoder->random, MIGRATION_ODDS))
+		begin_slice(reencoder, slice_end(reencoder->unit));
+	enable(reencoder, ip);
+}
+
+static void encode_block(void *context, const struct pt_block *block)
+{
+	struct reencoder *reencoder = context;
+
+	arrive(reencoder, block->ip);
+	port_advance(&reencoder->unit->port, 1 + block->ninsn / INSTRUCTIONS_PER_TICK);
+	if (unit_sync_is_due(reencoder->unit))
+		unit_sync(reencoder->unit, block->end_ip);
+	if (random_one_in(&reencoder->random, INTERRUPT_ODDS))
+		take_interrupt(reencoder, block->end_ip);
+
+	struct known_code *known = table_insert(&reencoder->code, &block->end_ip);
+
+	if (!known->code.size)
+		known->code = code_at(reencoder->recording, block->isid, block->end_ip);
+	reencoder->last = *known;
+}
+
+static void interrupt_at(struct reencoder *reencoder, uint64_t ip)
+{
+	arrive(reencoder, ip);
+	unit_interrupt(reencoder->unit, ip);
+	disable(reencoder);
+}
+
+static void encode_event(void *context, const struct pt_event *event)
+{
+	struct reencoder *reencoder = context;
+
+	if (event->type == ptev_enabled) {
+		enable(reencoder, event->variant.enabled.ip);
+	} else if (event->type == ptev_disabled) {
+		disable(reencoder);
+	} else if (event->type == ptev_async_disabled) {
+		interrupt_at(reencoder, event->variant.async_disabled.at);
+	} else if (event->type == ptev_async_branch) {
+		interrupt_at(reencoder, event->variant.async_branch.from);
+		enable(reencoder, event->variant.async_branch.to);
+	}
+}
+
+static void print_sections(const struct recording *recording)
+{
+	if (recording->processes.count != 1)
+		errx(1, "the recording must be of one process");
+	table_for_each(struct section, section, &recording->sections)
+		printf("section %" PRIx64 " %" PRIx64 " %" PRIx64 " %s\n", section->address,
+		       section->size, section->offset, section->path);
+}
+
+void reencode(const struct recording *recording)
+{
+	struct recording by_branch = *recording;
+	struct reencoder reencoder = { .recording = recording, .last.code.class = ptic_other };
+	uint64_t tsc = FIRST_TSC;
+
+	by_branch.config.flags.variant.block.end_on_call = true;
+	by_branch.config.flags.variant.block.end_on_jump = true;
+	table_init(&reencoder.code, sizeof(uint64_t), sizeof(struct known_code));
+	for (size_t cpu = 0; cpu < CPUS; cpu++)
+		unit_init(&reencoder.units[cpu], &hardware, &reencoder.random);
+
+	print_sections(recording);
+	table_for_each(struct stream, stream, &recording->streams) {
+		begin_slice(&reencoder, tsc);
+		decode_blocks(&by_branch, stream, encode_block, encode_event, &reencoder);
+		tsc = slice_end(reencoder.unit);
+		reencoder.thread++;
+	}
+
+	for (size_t cpu = 0; cpu < CPUS; cpu++) {
+		slice_save_trace(&reencoder.units[cpu], cpu);
+		unit_deinit(&reencoder.units[cpu]);
+	}
+	table_deinit(&reencoder.code);
+}
