@@ -85,6 +85,17 @@ static void add_trace(struct recording *recording, const struct perfdata_record 
 				  payload->offset));
 }
 
+/* @cpuid is as "GenuineIntel,6,85,4". */
+static void set_errata(struct pt_config *config, const char *cpuid)
+{
+	struct pt_cpu *cpu = &config->cpu;
+
+	if (cpuid && sscanf(cpuid, "GenuineIntel,%hu,%hhu,%hhu", &cpu->family, &cpu->model, &cpu->stepping) == 3) {
+		cpu->vendor = pcv_intel;
+		pt_cpu_errata(&config->errata, cpu);
+	}
+}
+
 static void add_info(struct recording *recording, const struct perfdata_metadata *metadata,
 		     struct cursor cursor)
 {
@@ -98,6 +109,7 @@ static void add_info(struct recording *recording, const struct perfdata_metadata
 
 	if (!event || words[PT_INFO_SNAPSHOT_MODE])
 		errx(1, "this is not a full Intel PT recording");
+	set_errata(&recording->config, metadata->cpuid);
 	recording->clock = (struct perfdata_time_conv){ .shift = words[PT_INFO_TIME_SHIFT],
 							.multiplier = words[PT_INFO_TIME_MULT],
 							.zero = words[PT_INFO_TIME_ZERO] };
