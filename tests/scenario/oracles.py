@@ -154,7 +154,9 @@ class BlockChecker:
 
     def may_start_block(self, place):
         # Two instructions fall into one after a jump over a prefix, and blocks cannot overlap.
-        return self.profile[place].is_target is not False or len(self.falls_from[place]) != 1
+        sources = self.falls_from[place]
+        return (self.profile[place].is_target is not False or len(sources) != 1
+                or not self.profile[sources[0]].count)
 
     def walk(self, place, length):
         """The instructions of a row. One that was left half way may have a tail that never ran."""
@@ -177,6 +179,7 @@ class BlockChecker:
         instructions = self.walk(place, row["length"])
         assert len(instructions) == row["length"] or not instructions[-1].is_branch, row
         counts = [instruction.count for instruction in instructions]
+        assert any(counts), f"this never ran: {row}"
         assert (row["count"], row["instructions"]) == (counts[0], sum(counts)), f"{row}: {counts}"
 
 

@@ -124,7 +124,7 @@ static void add_special(struct builder *builder)
 		add(builder, OP_SYSTEM_CALL);
 	else if (dice == 2 && settings->unit.virtualized)
 		add(builder, OP_WRITE_CR3);
-	else if (dice == 3 && !in_kernel)
+	else if (dice == 3 && !in_kernel && (settings->far || settings->modes))
 		add_guarded(builder, OP_FAR);
 	else if (dice == 4 && settings->transactions)
 		add_transaction(builder);

@@ -22,6 +22,7 @@ static const struct setting {
 	SWITCH(, kernel),
 	SWITCH(, modes),
 	SWITCH(, filter),
+	SWITCH(, far),
 	SWITCH(, transactions),
 	SWITCH(, ptwrite),
 	SWITCH(, interrupts),

@@ -15,6 +15,7 @@ struct settings {
 	bool kernel; /* it is traced too */
 	bool modes;  /* 16-bit and 32-bit code */
 	bool filter; /* one segment is outside the address filter; excludes transactions */
+	bool far;    /* far jumps, calls and returns; perf 6.1 takes the last two for near ones */
 	bool transactions;
 	bool ptwrite;
 

@@ -62,8 +62,9 @@ static bool is_cyc_eligible(enum pt_packet_type type)
 static void encode_timed(struct port *port, const struct pt_packet *packet)
 {
 	uint64_t cycles = cycles_at(port, port->tsc) - cycles_at(port, port->cycles_counted_at);
+	bool is_clock = packet->type == ppt_tsc || packet->type == ppt_mtc;
 
-	if (port->options.cyc && cycles && is_cyc_eligible(packet->type)) {
+	if (port->options.cyc && (cycles || is_clock) && is_cyc_eligible(packet->type)) {
 		encode(port, PACKET(ppt_cyc, .cyc.value = cycles));
 		port->cycles_counted_at = port->tsc;
 	}

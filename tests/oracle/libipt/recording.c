@@ -63,7 +63,7 @@ static void add_mapping(struct recording *recording, int32_t pid, uint64_t time,
 static void add_fork(struct recording *recording, int32_t pid, int32_t parent_pid)
 {
 	struct process *child = table_insert(&recording->processes, &pid);
-	const struct process *parent = table_find(&recording->processes, &parent_pid);
+	struct process *parent = table_find(&recording->processes, &parent_pid);
 
 	if (!parent || parent == child)
 		return;
@@ -90,7 +90,8 @@ static void set_errata(struct pt_config *config, const char *cpuid)
 {
 	struct pt_cpu *cpu = &config->cpu;
 
-	if (cpuid && sscanf(cpuid, "GenuineIntel,%hu,%hhu,%hhu", &cpu->family, &cpu->model, &cpu->stepping) == 3) {
+	if (cpuid && sscanf(cpuid, "GenuineIntel,%hu,%hhu,%hhu", &cpu->family, &cpu->model,
+			    &cpu->stepping) == 3) {
 		cpu->vendor = pcv_intel;
 		pt_cpu_errata(&config->errata, cpu);
 	}
