@@ -1,5 +1,6 @@
 #include "util/perfdata/attr.h"
 
+#include "util/base/buffer.h"
 #include "util/base/memory.h"
 
 #define FLAGS_OFFSET (offsetof(struct perf_event_attr, read_format) + sizeof(uint64_t))
@@ -91,18 +92,27 @@ static const char *generic_name(const struct perf_event_attr *attr)
 	return NULL;
 }
 
-static const char *modifier(const struct perf_event_attr *attr)
+static void append_modifiers(struct buffer *text, const struct perf_event_attr *attr)
 {
-	if (attr->exclude_kernel == attr->exclude_user)
-		return "";
-	return attr->exclude_kernel ? ":u" : ":k";
+	bool limits_levels = attr->exclude_kernel || attr->exclude_user || attr->exclude_hv;
+
+	if (limits_levels)
+		buffer_printf(text, "%s%s%s", attr->exclude_kernel ? "" : "k",
+			      attr->exclude_user ? "" : "u", attr->exclude_hv ? "" : "h");
+	buffer_append(text, "ppp", attr->precise_ip);
+	if (attr->exclude_host || attr->exclude_guest == (limits_levels || attr->precise_ip))
+		buffer_printf(text, "%s%s", attr->exclude_host ? "" : "H",
+			      attr->exclude_guest ? "" : "G");
 }
 
 char *perfdata_name_attr(const struct perf_event_attr *attr)
 {
+	CLEANUP(buffer_deinit) struct buffer modifiers = { 0 };
 	const char *name = generic_name(attr);
 
-	if (name)
-		return xasprintf("%s%s", name, modifier(attr));
-	return xasprintf("pmu%u/config=%#llx/", attr->type, (unsigned long long)attr->config);
+	if (!name)
+		return xasprintf("pmu%u/config=%#llx/", attr->type,
+				 (unsigned long long)attr->config);
+	append_modifiers(&modifiers, attr);
+	return xasprintf("%s%s%s", name, modifiers.size ? ":" : "", buffer_string(&modifiers));
 }

@@ -6,5 +6,5 @@
 
 /* @bytes are the whole attr, which may be shorter or longer than ours. */
 void perfdata_parse_attr(struct cursor bytes, struct perf_event_attr *attr);
-/* The caller frees it. */
+/* As perf would name it, with modifiers: "cycles:u". The caller frees it. */
 char *perfdata_name_attr(const struct perf_event_attr *attr);

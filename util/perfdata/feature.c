@@ -48,8 +48,14 @@ static struct error *check_count(const char *what, uint64_t count, uint64_t limi
 
 static struct error *parse_tracing_data(struct perfdata_metadata *metadata, struct cursor *content)
 {
-	if (!metadata->tracing_data.size && cursor_left(content))
-		buffer_append(&metadata->tracing_data, content->next, cursor_left(content));
+	buffer_append(&metadata->tracing_data, content->next, cursor_left(content));
+	return NULL;
+}
+
+static struct error *parse_bpf_programs(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	if (content->big_endian == (BYTE_ORDER == BIG_ENDIAN))
+		buffer_append(&metadata->bpf_programs, content->next, cursor_left(content));
 	return NULL;
 }
 
@@ -192,6 +198,7 @@ static feature_parser *const parsers[PERFDATA_FEATURE_BITS] = {
 	[PERFDATA_FEATURE_PMU_MAPPINGS] = parse_pmus,
 	[PERFDATA_FEATURE_GROUP_DESC] = parse_groups,
 	[PERFDATA_FEATURE_SAMPLE_TIME] = parse_sample_time,
+	[PERFDATA_FEATURE_BPF_PROG_INFO] = parse_bpf_programs,
 	[SIMPLEPERF_FEATURE_META_INFO] = parse_simpleperf_info,
 };
 

@@ -72,8 +72,9 @@ enum perfdata_feature {
 	PERFDATA_FEATURE_STAT = 19,
 	PERFDATA_FEATURE_SAMPLE_TIME = 21, /* u64 first, u64 last */
 	PERFDATA_FEATURE_DIR_FORMAT = 24,  /* u64 version, which is 1 */
-	PERFDATA_FEATURE_COMPRESSED = 27,  /* perfdata_compression */
-	PERFDATA_FEATURE_LAST = 32,	   /* of perf 6.1; in a pipe it ends the features */
+	PERFDATA_FEATURE_BPF_PROG_INFO = 25,
+	PERFDATA_FEATURE_COMPRESSED = 27, /* perfdata_compression */
+	PERFDATA_FEATURE_LAST = 32,	  /* of perf 6.1; in a pipe it ends the features */
 };
 
 /* The trace format, in AUXTRACE_INFO. */

@@ -56,6 +56,7 @@ void perfdata_metadata_deinit(struct perfdata_metadata *metadata)
 	free(metadata->cpu_description);
 	free(metadata->cpuid);
 	buffer_deinit(&metadata->tracing_data);
+	buffer_deinit(&metadata->bpf_programs);
 }
 
 static struct error *add_ids(struct perfdata_metadata *metadata, struct perfdata_event *event,

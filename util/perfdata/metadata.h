@@ -61,6 +61,7 @@ struct perfdata_metadata {
 	ARRAY(struct perfdata_group) groups;
 	ARRAY(struct perfdata_pmu) pmus;
 	struct buffer tracing_data; /* the formats of tracepoints */
+	struct buffer bpf_programs; /* BPF_PROG_INFO as it is, if it has our byte order */
 };
 
 void perfdata_metadata_init(struct perfdata_metadata *metadata);
