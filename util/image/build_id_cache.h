@@ -28,3 +28,5 @@ MUST_CHECK struct error *build_id_cache_add_bytes(const char *cache, const char 
 
 /* "CACHE/.build-id/I/D" and @suffix, which the caller frees. Debug files are laid out alike. */
 char *build_id_path(const char *cache, const struct build_id *id, const char *suffix);
+/* The suffix of the copy of the file that was recorded as @name: "/elf", "/vdso" or "/kallsyms". */
+const char *build_id_cache_leaf(const char *name);

@@ -11,6 +11,8 @@ struct image_set;
 struct image_set *image_set_create(const struct image_search *search);
 void image_set_destroy(struct image_set *set);
 
+/* With the defaults filled in: ->symfs is "" if there is none. */
+const struct image_search *image_set_search(const struct image_set *set);
 size_t image_set_count(const struct image_set *set);
 struct image *image_set_at(const struct image_set *set, size_t index);
 

@@ -44,6 +44,8 @@ struct written_code {
 	uint64_t address;
 	const void *bytes;
 	size_t size;
+	const char *name;   /* of the function that it is, or NULL */
+	const char *origin; /* with a name: the path to show for it */
 };
 
 /* Copies @search, which may be NULL. */
@@ -89,9 +91,14 @@ void machine_exec(struct machine *machine, int32_t pid, uint64_t time);
 
 /* The build id for later mappings of @path that have none of their own. */
 void machine_expect_build_id(struct machine *machine, const char *path, const struct build_id *id);
-/* An executable mapping, named as perf names it. That of a jit-PID.dump file brings in its code. */
+/* The same for a guess: it does not replace what is known. */
+void machine_assume_build_id(struct machine *machine, const char *path, const struct build_id *id);
+/* The content of what later mappings call @path, as "[vdso]". */
+void machine_provide_file(struct machine *machine, const char *path, const void *bytes,
+			  size_t size);
+/* An executable mapping, named as perf names it. */
 void machine_map(struct machine *machine, const struct mapping *mapping, uint64_t time);
-/* Code that the recorder saved from memory. */
+/* Code that the recorder saved from memory, or that a JIT compiler logged. */
 void machine_write_code(struct machine *machine, const struct written_code *code, uint64_t time);
 /* The kernel changed its own text from @old_bytes, which are @old_size long, to @code. */
 void machine_poke_text(struct machine *machine, const struct written_code *code,
@@ -99,5 +106,3 @@ void machine_poke_text(struct machine *machine, const struct written_code *code,
 /* A BPF program or a trampoline. Its bytes, if recorded, come by a poke or machine_write_code(). */
 void machine_add_kernel_symbol(struct machine *machine, const char *name, uint64_t address,
 			       uint64_t size, uint64_t time);
-/* Applies what the jitdump files hold up to @time. Call it with UINT64_MAX after the last event. */
-void machine_advance(struct machine *machine, uint64_t time);

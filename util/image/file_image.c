@@ -1,0 +1,207 @@
+/* Images that are files. */
+#include "util/base/table.h"
+#include "util/image/build_id_cache.h"
+#include "util/image/kernel.h"
+#include "util/image/kinds.h"
+#include "util/image/locate.h"
+#include "util/image/plt.h"
+
+#define MOST_OTHER_PATHS 16
+
+static struct error *explain_missing(struct error *error, const char *path)
+{
+	if (*path == '[') {
+		error_destroy(error);
+		return error_hint(error_create("the recording has no copy of %s", path),
+				  "copy ~/.debug from the machine that recorded it, and name the "
+				  "copy with --buildid-dir DIR");
+	}
+	return error_hint(
+		error, "supply the file that was recorded with --symfs DIR, --buildid-dir DIR or "
+		       "DEBUGINFOD_URLS, or run 'itrace archive' where it was recorded");
+}
+
+static struct error *find_file(struct image_state *state)
+{
+	const char *path = state->image.path;
+	struct error *error = locate_by_path(state->search, path, &state->build_id, &state->binary);
+
+	array_for_each(other, &state->other_paths) {
+		if (!state->binary)
+			error_destroy(locate_by_path(state->search, *other, &state->build_id,
+						     &state->binary));
+	}
+	if (!state->binary)
+		state->binary = locate_by_build_id(state->search, path, &state->build_id);
+	if (!state->binary)
+		return explain_missing(error, path);
+	error_destroy(error);
+	return NULL;
+}
+
+static void add_segments(struct image_state *state, unsigned int executable)
+{
+	GElf_Phdr segment;
+
+	for (size_t i = 0; binary_next_segment(state->binary, &i, &segment);) {
+		if ((segment.p_flags & PF_X) == executable)
+			array_push(&state->layout.extents,
+				   (struct extent){ segment.p_offset, segment.p_filesz,
+						    segment.p_vaddr,
+						    state->binary->bytes + segment.p_offset });
+	}
+}
+
+static struct error *open_dump(struct image_state *state)
+{
+	array_push(&state->layout.extents,
+		   (struct extent){ .size = state->binary->size, .bytes = state->binary->bytes });
+	return NULL;
+}
+
+static struct error *open_file(struct image_state *state)
+{
+	if (!state->binary)
+		TRY(find_file(state));
+	if (!state->binary->elf)
+		return open_dump(state);
+	if (binary_lacks_code(state->binary))
+		return error_hint(error_create("%s holds debug information, but no code",
+					       state->binary->path),
+				  "supply the program or library itself");
+	add_segments(state, PF_X);
+	add_segments(state, 0);
+	if (!state->layout.extents.count)
+		return explain_missing(error_create("%s has no code to load", state->binary->path),
+				       state->binary->path);
+	return NULL;
+}
+
+static void collect_file_symbols(struct image_state *state)
+{
+	image_state_collect_elf_symbols(state);
+	if (state->binary && state->binary->elf)
+		plt_collect(state->binary, &state->symbols);
+}
+
+static const struct image_kind file_kind = { open_file, collect_file_symbols };
+static const struct image_kind dump_kind = { open_dump, NULL };
+
+static void add_path(struct image_state *state, const char *path)
+{
+	if (!strcmp(state->image.path, path) || state->other_paths.count == MOST_OTHER_PATHS)
+		return;
+	array_for_each(other, &state->other_paths) {
+		if (!strcmp(*other, path))
+			return;
+	}
+	array_push(&state->other_paths, xstrdup(path));
+}
+
+static struct image *adopt(struct image_set *set, const struct image_kind *kind, const char *path,
+			   const struct identity *identity, struct binary *binary)
+{
+	bool added;
+	struct image_state *state = image_set_intern(set, kind, path, identity, &added);
+
+	if (state->kind == kind && state->stage == STAGE_NOTHING && !state->binary)
+		state->binary = binary;
+	else
+		binary_close(binary);
+	return &state->image;
+}
+
+static struct identity identity_of_binary(const struct binary *binary)
+{
+	if (binary->build_id.size)
+		return identity_of_file(binary->path, &binary->build_id);
+	return identity_of_hash(hash_bytes(binary->bytes, binary->size));
+}
+
+struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary)
+{
+	struct identity identity = identity_of_binary(binary);
+
+	return adopt(set, &file_kind, path, &identity, binary);
+}
+
+struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary)
+{
+	struct identity identity = identity_of_hash(hash_bytes(binary->bytes, binary->size));
+
+	return adopt(set, &dump_kind, path, &identity, binary);
+}
+
+struct image *image_of_nothing(struct image_set *set, const char *path,
+			       const struct identity *identity, struct error *problem)
+{
+	static const struct image_kind nothing_kind = { NULL, NULL };
+	bool added;
+	struct image_state *state = image_set_intern(set, &nothing_kind, path, identity, &added);
+
+	if (added) {
+		state->problem = problem;
+		state->stage = STAGE_CODE;
+	} else {
+		error_destroy(problem);
+	}
+	return &state->image;
+}
+
+/* Without a build id, the file must be opened now to learn which image it is. */
+struct image *image_set_file(struct image_set *set, const char *path, const struct build_id *id)
+{
+	struct identity identity = identity_of_file(path, id);
+	struct binary *binary;
+	bool added;
+
+	if (identity.form == IDENTITY_BUILD_ID) {
+		struct image_state *state =
+			image_set_intern(set, &file_kind, path, &identity, &added);
+
+		add_path(state, path);
+		return &state->image;
+	}
+
+	struct error *error =
+		locate_by_path(image_set_search(set), path, &(struct build_id){ 0 }, &binary);
+
+	if (error)
+		return image_of_nothing(set, path, &identity, explain_missing(error, path));
+	return image_of_binary(set, path, binary);
+}
+
+static struct image *find_by_hash(struct image_set *set, const char *path,
+				  const struct identity *identity)
+{
+	struct binary *binary;
+	struct error *error =
+		locate_by_path(image_set_search(set), path, &(struct build_id){ 0 }, &binary);
+
+	if (!error) {
+		struct identity found = identity_of_binary(binary);
+
+		if (!memcmp(&found, identity, sizeof(found)))
+			return adopt(set, &file_kind, path, identity, binary);
+		error = error_create("%s is not the file that was recorded: its content differs",
+				     binary->path);
+		binary_close(binary);
+	}
+	return image_of_nothing(set, path, identity, explain_missing(error, path));
+}
+
+struct image *image_set_find(struct image_set *set, const char *path, const char *identity)
+{
+	struct identity wanted = identity_parse(identity, path);
+
+	if (wanted.form == IDENTITY_HASH)
+		return find_by_hash(set, path, &wanted);
+	if (wanted.form == IDENTITY_NAME)
+		return image_of_nothing(set, path, &wanted,
+					error_create("it is not known which file %s was", path));
+	if (!strcmp(path, KERNEL_NAME))
+		return image_of_kernel(set, &wanted.bytes, KERNEL_ANCHOR, 0, 0);
+	if (strstr(basename(path), ".ko"))
+		return image_of_module(set, path, &wanted.bytes, 0, 0);
+	return image_set_file(set, path, &wanted.bytes);
+}

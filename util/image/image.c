@@ -1,0 +1,250 @@
+#include "util/image/image.h"
+
+#include <stdatomic.h>
+
+#include "util/image/elf_symbols.h"
+#include "util/image/image_state.h"
+#include "util/image/lines.h"
+#include "util/image/locate.h"
+
+struct image_state *image_state_create(const struct image_kind *kind, const char *path,
+				       const char *identity)
+{
+	struct image_state *state = xcalloc(1, sizeof(*state));
+
+	state->image = (struct image){ .path = xstrdup(path),
+				       .identity = xstrdup(identity),
+				       .base = &state->image };
+	state->kind = kind;
+	pthread_mutex_init(&state->lock, NULL);
+	return state;
+}
+
+void image_state_destroy(struct image_state *state)
+{
+	lines_destroy(state->lines);
+	symbol_table_deinit(&state->symbols);
+	binary_close(state->debug);
+	binary_close(state->binary);
+	array_deinit(&state->layout.extents);
+	error_destroy(state->problem);
+	pthread_mutex_destroy(&state->lock);
+	free(state->detail);
+	free(state->memory);
+	array_for_each(path, &state->other_paths)
+		free(*path);
+	array_deinit(&state->other_paths);
+	free((char *)state->image.identity);
+	free((char *)state->image.path);
+	free(state);
+}
+
+static bool has_elf(const struct image_state *state)
+{
+	return state->binary && state->binary->elf;
+}
+
+void image_state_collect_elf_symbols(struct image_state *state)
+{
+	if (!has_elf(state))
+		return;
+
+	bool separate = state->debug && binary_has_symbol_table(state->debug);
+
+	elf_symbols_collect(state->binary, SHT_DYNSYM, &state->layout, &state->symbols);
+	elf_symbols_collect(separate ? state->debug : state->binary, SHT_SYMTAB, &state->layout,
+			    &state->symbols);
+}
+
+static void load_symbols(struct image_state *state)
+{
+	if (has_elf(state) &&
+	    !(binary_has_symbol_table(state->binary) && binary_has_lines(state->binary)))
+		state->debug = locate_debug_file(state->search, state->image.path, state->binary);
+	if (state->kind->collect_symbols)
+		state->kind->collect_symbols(state);
+	symbol_table_settle(&state->symbols);
+}
+
+static struct image_state *load(struct image *image, enum image_stage stage)
+{
+	struct image_state *state = image_state(image);
+
+	if (likely(atomic_load_explicit(&state->stage, memory_order_acquire) >= stage))
+		return state;
+	pthread_mutex_lock(&state->lock);
+	if (state->stage < STAGE_CODE) {
+		state->problem = state->kind->open ? state->kind->open(state) : NULL;
+		state->stage = STAGE_CODE;
+	}
+	if (state->stage < stage) {
+		load_symbols(state);
+		state->stage = STAGE_SYMBOLS;
+	}
+	pthread_mutex_unlock(&state->lock);
+	return state;
+}
+
+int image_compare(const struct image *a, const struct image *b)
+{
+	return a == b ? 0 : strcmp(a->identity, b->identity);
+}
+
+size_t image_code(struct image *image, uint64_t offset, const uint8_t **bytes)
+{
+	const struct extent *extent = layout_extent(&load(image, STAGE_CODE)->layout, offset);
+
+	*bytes = NULL;
+	if (!extent || !extent->bytes)
+		return 0;
+	*bytes = extent->bytes + (offset - extent->offset);
+	return extent->size - (offset - extent->offset);
+}
+
+void image_overwrite(struct image *image, uint64_t offset, const void *bytes, size_t size)
+{
+	const uint8_t *code;
+
+	if (size && image_code(image, offset, &code) >= size)
+		memcpy((uint8_t *)code, bytes, size);
+}
+
+const struct error *image_problem(struct image *image)
+{
+	return load(image, STAGE_CODE)->problem;
+}
+
+const char *image_file(struct image *image)
+{
+	const struct image_state *state = load(image->base, STAGE_CODE);
+
+	return state->binary ? state->binary->path : NULL;
+}
+
+const char *image_debug_file(struct image *image)
+{
+	const struct image_state *state = load(image->base, STAGE_SYMBOLS);
+
+	return state->debug ? state->debug->path : NULL;
+}
+
+unsigned int image_elf_machine(struct image *image)
+{
+	const struct image_state *state = load(image->base, STAGE_CODE);
+
+	return has_elf(state) ? state->binary->header.e_machine : EM_NONE;
+}
+
+unsigned int image_elf_class(struct image *image)
+{
+	const struct image_state *state = load(image->base, STAGE_CODE);
+
+	return has_elf(state) ? state->binary->header.e_ident[EI_CLASS] : ELFCLASSNONE;
+}
+
+uint64_t image_address(struct image *image, uint64_t offset)
+{
+	const struct extent *extent = layout_extent(&load(image->base, STAGE_CODE)->layout, offset);
+
+	return extent ? offset - extent->offset + extent->address : offset;
+}
+
+bool image_offset(struct image *image, uint64_t address, uint64_t *offset)
+{
+	const struct layout *layout = &load(image->base, STAGE_CODE)->layout;
+
+	*offset = address;
+	return !layout->extents.count || layout_offset(layout, address, offset);
+}
+
+static const struct symbol_table *symbols_of(struct image *image)
+{
+	struct image *owner = image_state(image)->kind->collect_symbols ? image : image->base;
+
+	return &load(owner, STAGE_SYMBOLS)->symbols;
+}
+
+const struct symbol *image_symbol_at(struct image *image, uint64_t offset)
+{
+	return symbol_table_find(symbols_of(image), offset);
+}
+
+size_t image_symbols(struct image *image, const struct symbol **symbols)
+{
+	const struct symbol_table *table = symbols_of(image);
+
+	*symbols = table->symbols.items;
+	return table->symbols.count;
+}
+
+const struct symbol *image_symbol_named(struct image *image, const char *name,
+					const struct symbol *previous)
+{
+	return symbol_table_find_name(symbols_of(image), name, previous);
+}
+
+/* Returns with the lock held, or NULL if there is no line table. */
+static struct image_state *lock_lines(struct image *image)
+{
+	struct image_state *state = load(image->base, STAGE_SYMBOLS);
+
+	/* The addresses in a kernel module's file are not yet relocated. */
+	if (!has_elf(state) || state->binary->header.e_type == ET_REL)
+		return NULL;
+	pthread_mutex_lock(&state->lock);
+	if (!state->lines)
+		state->lines = lines_create(state->debug ?: state->binary);
+	return state;
+}
+
+bool image_line(struct image *image, uint64_t offset, struct source_line *source)
+{
+	struct image_state *state = lock_lines(image);
+
+	*source = (struct source_line){ 0 };
+	if (!state)
+		return false;
+
+	bool found = lines_find(state->lines, image_address(image, offset), source);
+
+	pthread_mutex_unlock(&state->lock);
+	return found;
+}
+
+size_t image_frames(struct image *image, uint64_t offset, struct source_frame *frames,
+		    size_t capacity)
+{
+	struct image_state *state = capacity ? lock_lines(image) : NULL;
+
+	if (!state)
+		return 0;
+
+	size_t count =
+		lines_find_frames(state->lines, image_address(image, offset), frames, capacity);
+
+	pthread_mutex_unlock(&state->lock);
+	return count;
+}
+
+void image_for_each_line(struct image *image,
+			 void (*visit)(void *context, const struct line_range *range),
+			 void *context)
+{
+	struct image_state *state = lock_lines(image);
+	struct line_ranges all = { 0 };
+
+	if (!state)
+		return;
+	lines_collect(state->lines, &all);
+	pthread_mutex_unlock(&state->lock);
+
+	array_for_each(range, &all.ranges) {
+		uint64_t size = range->end - range->start;
+
+		if (layout_offset(&state->layout, range->start, &range->start)) {
+			range->end = range->start + size;
+			visit(context, range);
+		}
+	}
+	array_deinit(&all.ranges);
+}

@@ -1,0 +1,208 @@
+#include "util/image/kernel.h"
+
+#include <gelf.h>
+#include <glob.h>
+#include <pthread.h>
+
+#include "util/base/file.h"
+#include "util/image/build_id_cache.h"
+
+#define RUNNING_DIRECTORY "/proc"
+#define LARGEST_READ (1 * GIB)
+
+struct core_segment {
+	uint64_t address, size;
+	uint64_t offset;
+};
+
+struct kernel {
+	const struct image_search *search;
+	struct kernel_facts facts;
+
+	pthread_mutex_t lock;
+	bool loaded;
+	struct kallsyms symbols;
+	bool same_boot;
+	int core; /* it is read, since /proc/kcore cannot be mapped */
+	ARRAY(struct core_segment) segments;
+};
+
+struct kernel *kernel_create(const struct image_search *search)
+{
+	struct kernel *kernel = xcalloc(1, sizeof(*kernel));
+
+	kernel->search = search;
+	kernel->core = -1;
+	pthread_mutex_init(&kernel->lock, NULL);
+	return kernel;
+}
+
+void kernel_destroy(struct kernel *kernel)
+{
+	array_deinit(&kernel->segments);
+	file_close(&kernel->core);
+	kallsyms_deinit(&kernel->symbols);
+	pthread_mutex_destroy(&kernel->lock);
+	free((char *)kernel->facts.anchor);
+	free(kernel);
+}
+
+void kernel_identify(struct kernel *kernel, const struct kernel_facts *facts)
+{
+	if (kernel->facts.anchor)
+		return;
+	kernel->facts = *facts;
+	kernel->facts.anchor = xstrdup(facts->anchor);
+}
+
+static void open_core(struct kernel *kernel, const char *directory)
+{
+	AUTO_FREE char *path = xasprintf("%s/kcore", directory);
+	GElf_Phdr segment;
+	uint64_t size;
+
+	error_destroy(file_open_regular(path, &kernel->core, &size));
+	if (kernel->core < 0)
+		return;
+	elf_version(EV_CURRENT);
+
+	Elf *elf = elf_begin(kernel->core, ELF_C_READ, NULL);
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && segment.p_offset < size)
+			array_push(&kernel->segments,
+				   (struct core_segment){
+					   segment.p_vaddr,
+					   min_u64(segment.p_filesz, size - segment.p_offset),
+					   segment.p_offset });
+	}
+	elf_end(elf);
+}
+
+/* Takes the symbols in @path if they are better. Returns whether they are of the recorded boot. */
+static bool try_symbols(struct kernel *kernel, const char *path)
+{
+	const struct kernel_facts *facts = &kernel->facts;
+	struct kallsyms symbols = { 0 };
+
+	error_destroy(kallsyms_read(path, &symbols));
+
+	bool same_boot =
+		facts->address && kallsyms_address(&symbols, facts->anchor) == facts->address;
+
+	if (!kernel->symbols.entries.count ||
+	    (same_boot && !kernel->same_boot && !kernel->search->kallsyms)) {
+		kallsyms_deinit(&kernel->symbols);
+		kernel->symbols = symbols;
+		kernel->same_boot = same_boot;
+	} else {
+		kallsyms_deinit(&symbols);
+	}
+	return same_boot;
+}
+
+/* The kernel moves and patches itself as it boots: only the recorded boot's memory will do. */
+static void try_directory(struct kernel *kernel, const char *directory)
+{
+	AUTO_FREE char *path = xasprintf("%s/kallsyms", directory);
+
+	if (kernel->core < 0 && try_symbols(kernel, path))
+		open_core(kernel, directory);
+}
+
+static void try_cache(struct kernel *kernel, const char *cache)
+{
+	const struct build_id *id = &kernel->facts.build_id;
+	AUTO_FREE char *pattern =
+		xasprintf("%s/\\[kernel.kcore\\]/%s/*", cache, build_id_format(id).text);
+	AUTO_FREE char *symbols = build_id_path(cache, id, build_id_cache_leaf(KERNEL_NAME));
+	glob_t found = { 0 };
+
+	if (!glob(pattern, 0, NULL, &found)) {
+		for (size_t i = found.gl_pathc; i--;)
+			try_directory(kernel, found.gl_pathv[i]);
+	}
+	globfree(&found);
+	if (!kernel->same_boot)
+		try_symbols(kernel, symbols);
+}
+
+static void find_sources(struct kernel *kernel)
+{
+	const struct image_search *search = kernel->search;
+	const struct build_id *id = &kernel->facts.build_id;
+
+	if (search->kallsyms)
+		try_symbols(kernel, search->kallsyms);
+	if (search->kcore_directory) {
+		AUTO_FREE char *path = xasprintf("%s/kallsyms", search->kcore_directory);
+
+		try_symbols(kernel, path);
+		open_core(kernel, search->kcore_directory);
+	}
+	if (!id->size)
+		return;
+	if (search->build_id_dir)
+		try_cache(kernel, search->build_id_dir);
+
+	struct build_id running = build_id_of_running_kernel();
+
+	if (!*search->symfs && build_id_equal(id, &running))
+		try_directory(kernel, RUNNING_DIRECTORY);
+}
+
+static void load(struct kernel *kernel)
+{
+	pthread_mutex_lock(&kernel->lock);
+	if (!kernel->loaded)
+		find_sources(kernel);
+	kernel->loaded = true;
+	pthread_mutex_unlock(&kernel->lock);
+}
+
+const struct kallsyms *kernel_symbols(struct kernel *kernel, bool *same_boot)
+{
+	load(kernel);
+	/* Without a recorded address there is nothing to compare: what the user gave is trusted. */
+	*same_boot = kernel->same_boot ||
+		     (!kernel->facts.address &&
+		      (kernel->search->kallsyms || kernel->search->kcore_directory));
+	return &kernel->symbols;
+}
+
+static uint8_t *read_core(int core, uint64_t offset, uint64_t size)
+{
+	uint8_t *bytes = xmalloc(size);
+	struct error *error = file_read_at(core, "kcore", bytes, size, offset);
+
+	if (!error)
+		return bytes;
+	error_destroy(error);
+	free(bytes);
+	return NULL;
+}
+
+uint8_t *kernel_read_memory(struct kernel *kernel, uint64_t address, uint64_t *size)
+{
+	load(kernel);
+	array_for_each(segment, &kernel->segments) {
+		uint64_t skipped = address - segment->address;
+
+		if (skipped >= segment->size || !*size)
+			continue;
+		*size = min_u64(min_u64(*size, segment->size - skipped), LARGEST_READ);
+		return read_core(kernel->core, segment->offset + skipped, *size);
+	}
+	return NULL;
+}
+
+void kernel_for_each_saved_range(struct kernel *kernel,
+				 void (*visit)(void *context, uint64_t start, uint64_t size),
+				 void *context)
+{
+	if (!kernel->search->kcore_directory)
+		return;
+	load(kernel);
+	array_for_each(segment, &kernel->segments)
+		visit(context, segment->address, segment->size);
+}

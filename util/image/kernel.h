@@ -1,0 +1,37 @@
+/*
+ * What the images of the traced kernel and of its modules share: kallsyms, and kcore, which is the
+ * kernel's memory as an ELF file. Each is looked for once, at its first use, by any thread.
+ */
+#pragma once
+
+#include "util/image/build_id.h"
+#include "util/image/kallsyms.h"
+#include "util/image/search.h"
+
+/* The symbol that perf says the address of, unless it names another. */
+#define KERNEL_ANCHOR "_text"
+
+struct kernel;
+
+struct kernel_facts {
+	struct build_id build_id;
+	const char *anchor;
+	uint64_t address; /* of the anchor, or 0 if that is not known */
+};
+
+struct kernel *kernel_create(const struct image_search *search);
+void kernel_destroy(struct kernel *kernel);
+/* Says which kernel was traced. Only the first call counts. */
+void kernel_identify(struct kernel *kernel, const struct kernel_facts *facts);
+
+/*
+ * The traced kernel's symbols, or an empty list. They may be from another boot: *@same_boot says
+ * whether their addresses are the recorded ones.
+ */
+const struct kallsyms *kernel_symbols(struct kernel *kernel, bool *same_boot);
+/* A copy of up to *@size bytes of memory, which the caller frees, and their number. Or NULL. */
+uint8_t *kernel_read_memory(struct kernel *kernel, uint64_t address, uint64_t *size);
+/* Visits the ranges of addresses in a copy of kcore that came with the recording. */
+void kernel_for_each_saved_range(struct kernel *kernel,
+				 void (*visit)(void *context, uint64_t start, uint64_t size),
+				 void *context);

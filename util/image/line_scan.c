@@ -1,0 +1,109 @@
+#include "util/image/line_scan.h"
+
+#include <dwarf.h>
+
+#define SELF_CONTAINED_VERSION 5
+#define HIGHEST_OPCODE 255
+#define LEB128_MORE 0x80
+#define LEB128_BITS 7
+
+struct program {
+	uint64_t offset;
+	uint8_t instruction_size;
+	uint8_t line_range;
+	uint8_t opcode_base;
+	const uint8_t *operand_counts;
+	uint64_t sequence_start;
+	uint64_t address;
+};
+
+static uint64_t read_leb128(struct cursor *code)
+{
+	uint64_t value = 0;
+
+	for (unsigned int shift = 0;; shift += LEB128_BITS) {
+		uint8_t byte = cursor_u8(code);
+
+		if (shift < 64)
+			value |= (byte & low_bits(LEB128_BITS)) << shift;
+		if (!(byte & LEB128_MORE))
+			return value;
+	}
+}
+
+/* Leaves @unit at the first opcode. */
+static bool read_header(struct cursor *unit, struct program *program)
+{
+	uint16_t version = cursor_u16(unit);
+
+	cursor_u16(unit); /* the sizes of an address and of a segment selector */
+
+	struct cursor header = cursor_take(unit, cursor_u32(unit));
+
+	program->instruction_size = cursor_u8(&header);
+	cursor_bytes(&header, 3); /* operations per instruction, is_stmt, line base */
+	program->line_range = cursor_u8(&header);
+	program->opcode_base = cursor_u8(&header);
+	program->operand_counts = cursor_bytes(&header, program->opcode_base - UINT64_C(1));
+	return version == SELF_CONTAINED_VERSION && !header.overrun && program->line_range;
+}
+
+static void run_extended(struct program *program, struct cursor *code, struct spans *programs)
+{
+	struct cursor operation = cursor_take(code, read_leb128(code));
+	uint8_t opcode = cursor_u8(&operation);
+	size_t size = cursor_left(&operation);
+
+	if (opcode == DW_LNE_end_sequence) {
+		spans_add(programs, program->sequence_start, program->address, program->offset);
+		program->sequence_start = UINT64_MAX;
+	} else if (opcode == DW_LNE_set_address && size && size <= sizeof(uint64_t)) {
+		program->address = cursor_number(&operation, size);
+		program->sequence_start = min_u64(program->sequence_start, program->address);
+	}
+}
+
+static void run_special(struct program *program, unsigned int opcode)
+{
+	program->address +=
+		(opcode - program->opcode_base) / program->line_range * program->instruction_size;
+}
+
+/* Follows the address register alone. */
+static void run_program(struct program *program, struct cursor *code, struct spans *programs)
+{
+	while (cursor_left(code)) {
+		uint8_t opcode = cursor_u8(code);
+
+		if (opcode >= program->opcode_base) {
+			run_special(program, opcode);
+		} else if (!opcode) {
+			run_extended(program, code, programs);
+		} else if (opcode == DW_LNS_const_add_pc) {
+			run_special(program, HIGHEST_OPCODE);
+		} else if (opcode == DW_LNS_advance_pc) {
+			program->address += read_leb128(code) * program->instruction_size;
+		} else if (opcode == DW_LNS_fixed_advance_pc) {
+			program->address += cursor_u16(code);
+		} else {
+			for (unsigned int i = program->operand_counts[opcode - 1]; i; i--)
+				read_leb128(code);
+		}
+	}
+}
+
+bool line_scan(struct cursor section, struct spans *programs)
+{
+	const uint8_t *first = section.next;
+
+	while (cursor_left(&section)) {
+		struct program program = { .offset = section.next - first,
+					   .sequence_start = UINT64_MAX };
+		struct cursor unit = cursor_take(&section, cursor_u32(&section));
+
+		if (!read_header(&unit, &program))
+			return false;
+		run_program(&program, &unit, programs);
+	}
+	return true;
+}

@@ -1,0 +1,198 @@
+#include "util/image/locate.h"
+
+#include <elfutils/libdwelf.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "util/base/memory.h"
+#include "util/image/build_id_cache.h"
+#include "util/image/debuginfod.h"
+#include "util/image/vdso.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+#define DELETED_SUFFIX " (deleted)"
+
+static char *copy_option(const char *text)
+{
+	return text ? xstrdup(text) : NULL;
+}
+
+static char *cache_directory(const struct image_search *search)
+{
+	if (search->build_id_dir)
+		return xstrdup(search->build_id_dir);
+	return search->symfs ? xasprintf("%s/.debug", search->symfs) : build_id_cache_default();
+}
+
+void image_search_init(struct image_search *search, const struct image_search *from)
+{
+	const struct image_search given = from ? *from : (struct image_search){ 0 };
+
+	*search = (struct image_search){
+		.symfs = xstrdup(given.symfs ?: ""),
+		.build_id_dir = cache_directory(&given),
+		.vmlinux = copy_option(given.vmlinux),
+		.kallsyms = copy_option(given.kallsyms),
+		.kcore_directory = copy_option(given.kcore_directory),
+	};
+}
+
+void image_search_deinit(struct image_search *search)
+{
+	free((char *)search->symfs);
+	free((char *)search->build_id_dir);
+	free((char *)search->vmlinux);
+	free((char *)search->kallsyms);
+	free((char *)search->kcore_directory);
+}
+
+/* Only a build id can show that a new file at the path of a deleted one is the same. */
+static char *local_path(const struct image_search *search, const char *path,
+			const struct build_id *id)
+{
+	const char *deleted = id->size ? strstr(path, DELETED_SUFFIX) : NULL;
+	size_t length = deleted ? (size_t)(deleted - path) : strlen(path);
+
+	return xasprintf("%s%s%.*s", search->symfs, *search->symfs && *path != '/' ? "/" : "",
+			 (int)length, path);
+}
+
+struct error *locate_by_path(const struct image_search *search, const char *path,
+			     const struct build_id *id, struct binary **binary)
+{
+	AUTO_FREE char *local = local_path(search, path, id);
+
+	TRY(binary_open(local, binary));
+
+	struct build_id found = (*binary)->build_id;
+
+	if (!id->size || build_id_equal(id, &found))
+		return NULL;
+	binary_close(*binary);
+	*binary = NULL;
+	return error_create("%s is not the file that was recorded: its build id is %s, not %s",
+			    local, found.size ? build_id_format(&found).text : "missing",
+			    build_id_format(id).text);
+}
+
+/* Frees @path. */
+static struct binary *try_build(char *path, const struct build_id *id)
+{
+	struct binary *binary = binary_open_build(path, id);
+
+	free(path);
+	return binary;
+}
+
+static struct binary *try_cache(const struct image_search *search, const struct build_id *id,
+				const char *suffix)
+{
+	if (!search->build_id_dir)
+		return NULL;
+	return try_build(build_id_path(search->build_id_dir, id, suffix), id);
+}
+
+static struct binary *try_own_vdso(const struct build_id *id)
+{
+	const void *bytes;
+	size_t size = vdso_of_running_kernel(&bytes);
+	struct build_id own = build_id_of_bytes(bytes, size);
+
+	return build_id_equal(id, &own) ? binary_from_bytes(VDSO_NAME, bytes, size) : NULL;
+}
+
+struct binary *locate_by_build_id(const struct image_search *search, const char *path,
+				  const struct build_id *id)
+{
+	if (!id->size)
+		return NULL;
+
+	/* Old versions of perf linked to the file, not to a directory. */
+	struct binary *binary =
+		try_cache(search, id, build_id_cache_leaf(path)) ?: try_cache(search, id, "");
+
+	if (!binary && *search->symfs)
+		binary = try_build(xasprintf("%s/%s", search->symfs, basename(path)), id);
+	if (!binary && !strcmp(path, VDSO_NAME))
+		binary = try_own_vdso(id);
+	return binary ?: debuginfod_open_executable(id);
+}
+
+struct debug_search {
+	const struct binary *binary;
+	uint32_t checksum;   /* from .gnu_debuglink: it stands in for a missing build id */
+	struct binary *best; /* so far */
+};
+
+static bool debug_search_is_over(const struct debug_search *search)
+{
+	return search->best && binary_has_lines(search->best);
+}
+
+/* Takes over @found, which may be NULL. One with symbols alone is kept until there is better. */
+static void debug_search_offer(struct debug_search *search, struct binary *found)
+{
+	if (found &&
+	    (binary_has_lines(found) ||
+	     (!search->best && !binary_has_symbol_table(search->binary) &&
+	      binary_has_symbol_table(found))) &&
+	    (search->binary->build_id.size ||
+	     crc32_z(0, found->bytes, found->size) == search->checksum)) {
+		binary_close(search->best);
+		search->best = found;
+	} else {
+		binary_close(found);
+	}
+}
+
+/* Frees @path. */
+static void debug_search_try(struct debug_search *search, char *path)
+{
+	if (!debug_search_is_over(search))
+		debug_search_offer(search, binary_open_build(path, &search->binary->build_id));
+	free(path);
+}
+
+static void try_debug_by_build_id(struct debug_search *debug, const struct image_search *search)
+{
+	const struct build_id *id = &debug->binary->build_id;
+	AUTO_FREE char *root = xasprintf("%s" DEBUG_ROOT, search->symfs);
+
+	debug_search_try(debug, build_id_path(root, id, ".debug"));
+	if (search->build_id_dir) {
+		debug_search_try(debug, build_id_path(search->build_id_dir, id, "/debug"));
+		debug_search_try(debug, build_id_path(search->build_id_dir, id, "/elf"));
+	}
+	if (*search->symfs)
+		debug_search_try(debug, build_id_path(DEBUG_ROOT, id, ".debug"));
+}
+
+static void try_debug_by_name(struct debug_search *debug, const char *symfs, const char *path,
+			      const char *name)
+{
+	AUTO_FREE char *directory = xstrndup(path, basename(path) - path);
+
+	debug_search_try(debug, xasprintf("%s%s%s", symfs, directory, name));
+	debug_search_try(debug, xasprintf("%s%s.debug/%s", symfs, directory, name));
+	debug_search_try(debug, xasprintf("%s" DEBUG_ROOT "%s%s", symfs, directory, name));
+}
+
+struct binary *locate_debug_file(const struct image_search *search, const char *path,
+				 const struct binary *binary)
+{
+	struct debug_search debug = { .binary = binary };
+	const char *link = dwelf_elf_gnu_debuglink(binary->elf, &debug.checksum);
+
+	if (binary->build_id.size)
+		try_debug_by_build_id(&debug, search);
+	if (link)
+		try_debug_by_name(&debug, search->symfs, path, link);
+	if (binary->build_id.size) {
+		debug_search_try(&debug,
+				 xasprintf("%s" DEBUG_ROOT "%s.debug", search->symfs, path));
+		debug_search_try(&debug, xasprintf("%s" DEBUG_ROOT "%s", search->symfs, path));
+	}
+	if (!debug_search_is_over(&debug))
+		debug_search_offer(&debug, debuginfod_open_debug_file(&binary->build_id));
+	return debug.best;
+}

@@ -1,0 +1,19 @@
+/* Finds the files of an image. Documentation/images.md lists the places, in order. */
+#pragma once
+
+#include "util/image/binary.h"
+#include "util/image/search.h"
+
+/* Copies @from, which may be NULL, and fills in the defaults: ->symfs is then never NULL. */
+void image_search_init(struct image_search *search, const struct image_search *from);
+void image_search_deinit(struct image_search *search);
+
+/* The file that was recorded as @path, if it has build id @id, or if @id is empty. */
+MUST_CHECK struct error *locate_by_path(const struct image_search *search, const char *path,
+					const struct build_id *id, struct binary **binary);
+/* Any copy of that build, or NULL. */
+struct binary *locate_by_build_id(const struct image_search *search, const char *path,
+				  const struct build_id *id);
+/* A file with the symbols and lines of @binary, which was recorded as @path, or NULL. */
+struct binary *locate_debug_file(const struct image_search *search, const char *path,
+				 const struct binary *binary);

@@ -1,0 +1,209 @@
+#include "util/image/symbol_table.h"
+
+#include <stdatomic.h>
+
+#include "util/image/demangle.h"
+
+#define RADIX_BITS 11
+#define RADIX (1 << RADIX_BITS)
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+	array_for_each(symbol, &table->symbols) {
+		if (symbol->display != symbol->raw_name)
+			free((char *)symbol->display);
+	}
+	array_deinit(&table->entries);
+	array_deinit(&table->symbols);
+	free(table->enclosing);
+	arena_deinit(&table->names);
+}
+
+const char *symbol_name(const struct symbol *symbol)
+{
+	const char *known = atomic_load(&symbol->display);
+
+	if (known)
+		return known;
+
+	char *demangled = demangle(symbol->raw_name);
+	const char *name = demangled ?: symbol->raw_name;
+
+	if (atomic_compare_exchange_strong(&((struct symbol *)symbol)->display, &known, name))
+		return name;
+	free(demangled);
+	return known;
+}
+
+static void sort_by_digit(const struct symbol_entry *from, struct symbol_entry *to, size_t count,
+			  unsigned int shift)
+{
+	uint32_t places[RADIX + 1] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		places[(from[i].start >> shift) % RADIX + 1]++;
+	for (size_t digit = 1; digit < RADIX; digit++)
+		places[digit] += places[digit - 1];
+	for (size_t i = 0; i < count; i++)
+		to[places[(from[i].start >> shift) % RADIX]++] = from[i];
+}
+
+/* A radix sort: several times as fast as qsort(), and aliases keep their order. */
+static void sort_entries(struct symbol_table *table)
+{
+	size_t count = table->entries.count;
+	AUTO_FREE struct symbol_entry *spare = xreallocarray(NULL, count, sizeof(*spare));
+	uint64_t varying = 0;
+
+	array_for_each(entry, &table->entries)
+		varying |= entry->start ^ table->entries.items->start;
+	for (unsigned int shift = 0; shift < 64 && varying >> shift; shift += RADIX_BITS) {
+		struct symbol_entry *sorted = spare;
+
+		sort_by_digit(table->entries.items, sorted, count, shift);
+		spare = table->entries.items;
+		table->entries.items = sorted;
+		table->entries.capacity = count;
+	}
+}
+
+/* As the variants of a constructor do, whose demangled names are the same. */
+static bool differ_in_one_place_at_most(const char *a, const char *b)
+{
+	while (*a && *a == *b)
+		a++, b++;
+	return *a && *b ? !strcmp(a + 1, b + 1) : *a == *b;
+}
+
+/* Positive if @a is better: it has fewer leading underscores, else it is longer. */
+static int compare_names(const char *a, const char *b)
+{
+	if (!strncmp(a, "_Z", 2) && differ_in_one_place_at_most(a, b))
+		return 0;
+
+	AUTO_FREE char *plain_a = demangle(a);
+	AUTO_FREE char *plain_b = demangle(b);
+
+	a = plain_a ?: a;
+	b = plain_b ?: b;
+	return compare_u64(strspn(b, "_"), strspn(a, "_")) ?: compare_u64(strlen(a), strlen(b));
+}
+
+/* perf's preferences. Of the aliases without a size, it gives one to the @last alone. */
+static bool is_better_alias(const struct symbol_entry *entry, const struct symbol_entry *best,
+			    bool last)
+{
+	bool sized = !entry->open_ended || last;
+
+	if (sized == best->open_ended)
+		return sized;
+	if (entry->is_label != best->is_label)
+		return best->is_label;
+	if (entry->binding != best->binding)
+		return entry->binding > best->binding;
+	return compare_names(entry->name, best->name) > 0;
+}
+
+/* Makes one symbol of the aliases from @first up to @next, which starts the next symbol. */
+static struct symbol choose_alias(const struct symbol_entry *first, const struct symbol_entry *next,
+				  uint64_t next_start)
+{
+	const struct symbol_entry *best = first;
+
+	for (const struct symbol_entry *entry = first + 1; entry < next; entry++) {
+		if (is_better_alias(entry, best, entry + 1 == next))
+			best = entry;
+	}
+
+	uint64_t end = best->open_ended ? next_start : UINT64_MAX;
+
+	return (struct symbol){ .start = best->start,
+				.size = min_u64(best->size, end - best->start),
+				.raw_name = best->name };
+}
+
+/* The symbol with index @number - 1 if it holds @offset, else the nearest around it that does. */
+static uint32_t innermost_holder(const struct symbol_table *table, uint32_t number, uint64_t offset)
+{
+	for (; number; number = table->enclosing[number - 1]) {
+		const struct symbol *symbol = &table->symbols.items[number - 1];
+
+		if (offset - symbol->start < symbol->size)
+			break;
+	}
+	return number;
+}
+
+void symbol_table_settle(struct symbol_table *table)
+{
+	if (!table->entries.count)
+		return;
+	sort_entries(table);
+	table->enclosing = xcalloc(table->entries.count, sizeof(*table->enclosing));
+	array_reserve(&table->symbols, table->entries.count);
+
+	const struct symbol_entry *end = table->entries.items + table->entries.count;
+
+	for (const struct symbol_entry *first = table->entries.items, *next = first; first < end;
+	     first = next) {
+		size_t index = table->symbols.count;
+
+		while (next < end && next->start == first->start)
+			next++;
+		table->enclosing[index] = innermost_holder(table, index, first->start);
+		array_push(&table->symbols,
+			   choose_alias(first, next, next < end ? next->start : UINT64_MAX));
+	}
+}
+
+static size_t count_symbols_up_to(const struct symbol_table *table, uint64_t offset)
+{
+	size_t low = 0;
+
+	for (size_t high = table->symbols.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (table->symbols.items[middle].start <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)
+{
+	uint32_t number = innermost_holder(table, count_symbols_up_to(table, offset), offset);
+
+	return number ? &table->symbols.items[number - 1] : NULL;
+}
+
+static bool name_matches(const char *name, const char *wanted)
+{
+	size_t length = strlen(wanted);
+
+	return !strncmp(name, wanted, length) &&
+	       (!name[length] || (name[length] == '@' && strcmp(name + length, "@plt") != 0));
+}
+
+static bool entry_matches(const struct symbol_entry *entry, const char *wanted)
+{
+	if (name_matches(entry->name, wanted))
+		return true;
+
+	AUTO_FREE char *plain = demangle(entry->name);
+
+	return plain && name_matches(plain, wanted);
+}
+
+const struct symbol *symbol_table_find_name(const struct symbol_table *table, const char *name,
+					    const struct symbol *previous)
+{
+	for (size_t i = 0; i < table->entries.count; i++) {
+		const struct symbol_entry *entry = &table->entries.items[i];
+
+		if ((!previous || entry->start > previous->start) && entry_matches(entry, name))
+			return &table->symbols.items[count_symbols_up_to(table, entry->start) - 1];
+	}
+	return NULL;
+}

@@ -1,0 +1,335 @@
+#include "util/session/sideband.h"
+
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "util/image/build_id_cache.h"
+#include "util/image/code_queue.h"
+#include "util/image/jitdump.h"
+#include "util/image/vdso.h"
+#include "util/perfdata/bpf.h"
+#include "util/perfdata/note.h"
+#include "util/perfdata/time_conv.h"
+
+#define LARGEST_SAVED_CODE (1 * GIB)
+
+struct jit {
+	int32_t pid;
+	char *path;
+	struct jitdump *dump; /* NULL if it could not be opened */
+	bool counts_cycles;
+	uint64_t clock_offset; /* to add to its times */
+	uint64_t mapped_at;
+};
+
+struct sideband {
+	struct machine *machine;
+	const struct perfdata_metadata *metadata;
+	const struct notifier *notifier;
+	bool knows_host;
+	size_t build_ids_taken;
+	struct perfdata_time_conv time_conv;
+	struct buffer pieces; /* of the code that is being saved */
+	struct code_queue waiting;
+	ARRAY(struct jit) jits;
+};
+
+struct sideband *sideband_create(struct machine *machine, const struct perfdata_metadata *metadata,
+				 const struct notifier *notifier)
+{
+	struct sideband *sideband = xmalloc(sizeof(*sideband));
+
+	*sideband =
+		(struct sideband){ .machine = machine, .metadata = metadata, .notifier = notifier };
+	return sideband;
+}
+
+void sideband_destroy(struct sideband *sideband)
+{
+	if (!sideband)
+		return;
+	code_queue_deinit(&sideband->waiting);
+	array_for_each(jit, &sideband->jits) {
+		jitdump_close(jit->dump);
+		free(jit->path);
+	}
+	array_deinit(&sideband->jits);
+	buffer_deinit(&sideband->pieces);
+	free(sideband);
+}
+
+static bool is_guest(unsigned int misc)
+{
+	unsigned int mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+}
+
+/* perf leaves build ids out of a pipe or a compressed file. On the same host, ours are the ones. */
+static void assume_host(struct sideband *sideband)
+{
+	const struct perfdata_metadata *metadata = sideband->metadata;
+	struct utsname host;
+	const void *bytes;
+
+	if (uname(&host) || strcmp(host.nodename, metadata->hostname) != 0 ||
+	    strcmp(host.release, metadata->os_release) != 0)
+		return;
+
+	size_t size = vdso_of_running_kernel(&bytes);
+	struct build_id vdso = build_id_of_bytes(bytes, size);
+	struct build_id kernel = build_id_of_running_kernel();
+
+	machine_assume_build_id(sideband->machine, VDSO_NAME, &vdso);
+	machine_assume_build_id(sideband->machine, KERNEL_NAME, &kernel);
+}
+
+/* In a pipe, the metadata grows as it is read. */
+static void take_metadata(struct sideband *sideband)
+{
+	const struct perfdata_metadata *metadata = sideband->metadata;
+
+	while (sideband->build_ids_taken < metadata->build_ids.count) {
+		const struct perfdata_build_id *listed =
+			&metadata->build_ids.items[sideband->build_ids_taken++];
+		struct build_id id = build_id_make(listed->bytes, listed->size);
+
+		if (!is_guest(listed->cpumode))
+			machine_expect_build_id(sideband->machine, listed->path, &id);
+	}
+	if (!sideband->knows_host && metadata->hostname && metadata->os_release) {
+		sideband->knows_host = true;
+		assume_host(sideband);
+	}
+}
+
+static void read_jit(struct sideband *sideband, const struct jit *jit)
+{
+	struct jitdump_code made;
+
+	while (jit->dump && jitdump_next(jit->dump, &made)) {
+		uint64_t time = jit->counts_cycles ?
+					perfdata_time_of_cycles(&sideband->time_conv, made.time) :
+					made.time + jit->clock_offset;
+
+		code_queue_push(&sideband->waiting,
+				&(struct written_code){ jit->pid, made.address, made.bytes,
+							made.size, made.name, jit->path },
+				max_u64(time, jit->mapped_at));
+	}
+}
+
+static bool uses_monotonic_clock(const struct perfdata_record *record)
+{
+	return record->event && record->event->attr.use_clockid &&
+	       record->event->attr.clockid == CLOCK_MONOTONIC;
+}
+
+/* A compiler makes its file and maps it in one go, which relates two clocks if nothing else does.
+ */
+static void set_jit_clock(const struct sideband *sideband, struct jit *jit,
+			  const struct jitdump_clock *clock, const struct perfdata_record *record)
+{
+	jit->counts_cycles = clock->is_counter && sideband->time_conv.has_zero;
+	if (record->time && !clock->is_counter && !uses_monotonic_clock(record))
+		jit->clock_offset = record->time - clock->created;
+}
+
+static void open_jit(struct sideband *sideband, const struct perfdata_record *record)
+{
+	array_for_each(known, &sideband->jits) {
+		if (known->pid == record->pid && !strcmp(known->path, record->mmap.path))
+			return;
+	}
+
+	struct jit jit = { .pid = record->pid,
+			   .path = xstrdup(record->mmap.path),
+			   .mapped_at = record->time };
+	struct jitdump_clock clock;
+	struct error *error = jitdump_open(image_set_search(machine_images(sideband->machine)),
+					   jit.path, &jit.dump, &clock);
+
+	if (error)
+		notify(sideband->notifier, "the JIT code of process %d is missing: %s", jit.pid,
+		       error->message);
+	else
+		set_jit_clock(sideband, &jit, &clock, record);
+	error_destroy(error);
+	array_push(&sideband->jits, jit);
+	read_jit(sideband, &jit);
+}
+
+static void take_mmap(struct sideband *sideband, const struct perfdata_record *record)
+{
+	const struct perfdata_mmap *mmap = &record->mmap;
+	bool in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+
+	if (!in_kernel && !(mmap->protection & PROT_EXEC))
+		return;
+	if (!in_kernel && jitdump_is_named(mmap->path)) {
+		open_jit(sideband, record);
+		return;
+	}
+	machine_map(sideband->machine,
+		    &(struct mapping){
+			    .pid = in_kernel ? KERNEL_PID : record->pid,
+			    .start = mmap->start,
+			    .size = mmap->size,
+			    .offset = mmap->file_offset,
+			    .path = mmap->path,
+			    .build_id = build_id_make(mmap->build_id, mmap->build_id_size),
+		    },
+		    record->time);
+}
+
+static void take_comm(struct sideband *sideband, const struct perfdata_record *record)
+{
+	machine_set_comm(sideband->machine, record->pid, record->tid, record->comm, record->time);
+	if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+		machine_exec(sideband->machine, record->pid, record->time);
+}
+
+/* A recorder makes one up for each thread that is there already. Its mappings are then listed. */
+static void take_fork(struct sideband *sideband, const struct perfdata_record *record)
+{
+	if (record->misc & PERF_RECORD_MISC_FORK_EXEC)
+		machine_add_thread(sideband->machine, record->pid, record->tid, record->time);
+	else
+		machine_fork(sideband->machine, record->pid, record->tid, record->task.parent_pid,
+			     record->task.parent_tid, record->time);
+}
+
+/* What is unregistered stays until something replaces it, since the time in a trace lags. */
+static void take_ksymbol(struct sideband *sideband, const struct perfdata_record *record)
+{
+	const struct perfdata_ksymbol *symbol = &record->ksymbol;
+
+	if (!(symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER))
+		machine_add_kernel_symbol(sideband->machine, symbol->name, symbol->address,
+					  symbol->size, record->time);
+}
+
+static void take_text_poke(struct sideband *sideband, const struct perfdata_record *record)
+{
+	const struct perfdata_text_poke *poke = &record->text_poke;
+	const struct written_code code = { .pid = KERNEL_PID,
+					   .address = poke->address,
+					   .bytes = poke->new_bytes,
+					   .size = poke->new_size };
+
+	machine_poke_text(sideband->machine, &code, poke->old_bytes, poke->old_size, record->time);
+}
+
+static void take_bpf_event(struct sideband *sideband, const struct perfdata_record *record)
+{
+	struct perfdata_bpf_program program;
+	struct written_code code = { .pid = KERNEL_PID };
+
+	if (record->bpf_event.type != PERF_BPF_EVENT_PROG_LOAD ||
+	    !perfdata_find_bpf_program(sideband->metadata, record->bpf_event.id, &program))
+		return;
+	while ((code.bytes = perfdata_next_bpf_function(&program, &code.address, &code.size)))
+		machine_write_code(sideband->machine, &code, record->time);
+}
+
+static void take_saved_code(struct sideband *sideband, const struct note_code *saved)
+{
+	struct buffer *whole = &sideband->pieces;
+
+	if (!saved->offset)
+		whole->size = 0;
+	if (saved->offset != whole->size || saved->total_size > LARGEST_SAVED_CODE || !saved->size)
+		return;
+	buffer_append(whole, saved->bytes, saved->size);
+	if (whole->size != saved->total_size)
+		return;
+	if (*saved->name)
+		machine_provide_file(sideband->machine, saved->name, whole->bytes, whole->size);
+	if (saved->address)
+		code_queue_push(&sideband->waiting,
+				&(struct written_code){ .pid = saved->pid,
+							.address = saved->address,
+							.bytes = whole->bytes,
+							.size = whole->size },
+				saved->time);
+}
+
+static void take_note(struct sideband *sideband, const struct perfdata_record *record)
+{
+	struct note note;
+
+	if (note_parse(record->body.next, cursor_left(&record->body), &note) &&
+	    note.kind == NOTE_CODE)
+		take_saved_code(sideband, &note.code);
+}
+
+static void take_thread(struct sideband *sideband, const struct perfdata_record *record)
+{
+	if (record->tid != -1)
+		machine_add_thread(sideband->machine, record->pid, record->tid, record->time);
+}
+
+static void take_switch(struct sideband *sideband, const struct perfdata_record *record)
+{
+	const struct perfdata_switch *change = &record->context_switch;
+
+	take_thread(sideband, record);
+	if (change->other_tid != -1)
+		machine_add_thread(sideband->machine, change->other_pid, change->other_tid,
+				   record->time);
+}
+
+void sideband_take(struct sideband *sideband, const struct perfdata_record *record)
+{
+	take_metadata(sideband);
+	if (record->time)
+		code_queue_release(&sideband->waiting, sideband->machine, record->time - 1);
+
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		if (!is_guest(record->misc))
+			take_mmap(sideband, record);
+		break;
+	case PERF_RECORD_COMM:
+		take_comm(sideband, record);
+		break;
+	case PERF_RECORD_FORK:
+		take_fork(sideband, record);
+		break;
+	case PERF_RECORD_SAMPLE:
+	case PERF_RECORD_ITRACE_START:
+	case PERF_RECORD_EXIT:
+		take_thread(sideband, record);
+		break;
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		take_switch(sideband, record);
+		break;
+	case PERF_RECORD_KSYMBOL:
+		take_ksymbol(sideband, record);
+		break;
+	case PERF_RECORD_TEXT_POKE:
+		take_text_poke(sideband, record);
+		break;
+	case PERF_RECORD_BPF_EVENT:
+		take_bpf_event(sideband, record);
+		break;
+	case PERFDATA_RECORD_TIME_CONV:
+		sideband->time_conv = record->time_conv;
+		break;
+	case NOTE_RECORD_TYPE:
+		take_note(sideband, record);
+		break;
+	default:
+		break;
+	}
+}
+
+void sideband_advance(struct sideband *sideband, uint64_t time)
+{
+	array_for_each(jit, &sideband->jits)
+		read_jit(sideband, jit);
+	code_queue_release(&sideband->waiting, sideband->machine, time);
+}
