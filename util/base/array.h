@@ -26,8 +26,8 @@ ALLOCATOR void *array_grow(void *items, size_t *capacity, size_t needed, size_t 
 #define array_last(array) (&(array)->items[(array)->count - 1])
 
 /* Declares @item as a pointer to each item in turn. */
-#define array_for_each(item, array)                              \
-	for (typeof (&(array)->items[0])(item) = (array)->items; \
+#define array_for_each(item, array)                            \
+	for (typeof(*(array)->items) *(item) = (array)->items; \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)
 
 #define array_sort(array, compare)                                                         \
