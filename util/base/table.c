@@ -6,7 +6,6 @@
 #include "util/base/memory.h"
 
 #define MINIMUM_SLOTS 16
-#define GOLDEN_RATIO_64 UINT64_C(0x9e3779b97f4a7c15)
 
 static uint64_t hash_mix(uint64_t hash, uint64_t word)
 {

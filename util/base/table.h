@@ -8,6 +8,8 @@
 
 #include "util/base/common.h"
 
+#define GOLDEN_RATIO_64 UINT64_C(0x9e3779b97f4a7c15)
+
 struct table {
 	uint8_t *entries;
 	size_t count;
@@ -43,3 +45,9 @@ static inline size_t table_index(const struct table *table, const void *entry)
 
 /* A fast hash that is the same on every host. It is not cryptographic. */
 uint64_t hash_bytes(const void *bytes, size_t size);
+
+/* For tables of their own: one multiplication, of which any low bits may be used. */
+static inline uint32_t hash_word(uint64_t word)
+{
+	return word * GOLDEN_RATIO_64 >> 32;
+}

@@ -13,6 +13,7 @@ struct stay {
 struct flow_context {
 	const struct thread *thread; /* or NULL */
 	struct stay stay;
+	uint32_t snapshot; /* or 0 */
 	struct code_view view;
 	bool selected;	/* else its trace is followed but neither counted nor reported */
 	uint64_t until; /* the first time at which this must be asked for again */

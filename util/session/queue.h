@@ -18,6 +18,10 @@ enum piece_link {
 struct trace_piece {
 	/* In a descriptor, or in memory; either lasts as long as the session. */
 	struct perfdata_payload data;
+	/* If not NULL, ->data.size bytes come out of what lies there only by this call. */
+	struct error *(*unpack)(const struct trace_piece *piece, uint64_t offset, void *bytes,
+				size_t size);
+	uint64_t packing; /* for ->unpack */
 	enum piece_link link;
 	uint32_t snapshot;  /* from 1; 0 in a full trace */
 	int32_t tid;	    /* whose it is if nothing better is known, or FLOW_NO_TID */
@@ -38,7 +42,9 @@ void trace_queue_append(struct trace_queue *queue, struct trace_piece piece);
 /* The index of the first piece that ends after @position, or starts at it. */
 size_t trace_queue_find(const struct trace_queue *queue, uint64_t position);
 
-/* Copies @size bytes from @offset in @data. */
+/* These copy @size bytes from @offset on. */
+MUST_CHECK struct error *trace_piece_read(const struct trace_piece *piece, uint64_t offset,
+					  void *bytes, size_t size);
 MUST_CHECK struct error *payload_read(const struct perfdata_payload *data, uint64_t offset,
 				      void *bytes, size_t size);
 /* The @size bytes from @offset in @data. */

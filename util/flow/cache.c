@@ -1,0 +1,60 @@
+#include "util/flow/cache.h"
+
+struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_detail detail,
+				     struct tally *tally)
+{
+	struct flow_cache *cache = xcalloc(1, sizeof(*cache));
+
+	cache->detail = detail;
+	graph_init(&cache->graph, rules, detail == FLOW_CALLS);
+	path_set_init(&cache->paths);
+	jump_table_init(&cache->jumps);
+	cache->counter = (struct counter){
+		.graph = &cache->graph,
+		.paths = &cache->paths,
+		.jumps = &cache->jumps,
+		.tally = tally,
+	};
+	return cache;
+}
+
+void flow_cache_destroy(struct flow_cache *cache)
+{
+	if (!cache)
+		return;
+	graph_deinit(&cache->graph);
+	path_set_deinit(&cache->paths);
+	jump_table_deinit(&cache->jumps);
+	counter_deinit(&cache->counter);
+	array_deinit(&cache->walkers);
+	free(cache);
+}
+
+bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rules *rules)
+{
+	return !memcmp(&cache->graph.rules, rules, sizeof(*rules));
+}
+
+static void flow_cache_clear_paths(struct flow_cache *cache)
+{
+	if (cache->detail == FLOW_COUNTS)
+		counter_settle(&cache->counter);
+	path_set_deinit(&cache->paths);
+	path_set_init(&cache->paths);
+}
+
+void flow_cache_add_path(struct flow_cache *cache, uint32_t node)
+{
+	if (path_set_is_full(&cache->paths))
+		flow_cache_clear_paths(cache);
+	path_build(&cache->paths, &cache->graph, node, cache->detail);
+}
+
+void flow_cache_clear(struct flow_cache *cache)
+{
+	flow_cache_clear_paths(cache);
+	jump_table_deinit(&cache->jumps);
+	jump_table_init(&cache->jumps);
+	/* Events that have not been read yet point to the sizes. */
+	graph_clear(&cache->graph, cache->detail == FLOW_BRANCHES);
+}

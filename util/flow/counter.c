@@ -1,0 +1,188 @@
+#include "util/flow/counter.h"
+
+#include <stdio.h>
+
+/* A node runs at most once for each thing that is taken from the queue. */
+#define MAX_TICKS (1U << 19)
+_Static_assert((uint64_t)MAX_TICKS *(QUEUE_OUTCOMES + 3 * QUEUE_MAX_APPEND + QUEUE_TARGETS) <
+		       UINT32_MAX,
+	       "counts must fit in 32 bits");
+
+void counter_deinit(struct counter *counter)
+{
+	array_deinit(&counter->times);
+	array_deinit(&counter->counted);
+}
+
+static void counter_add_visits(void *context, uint32_t id, const struct node_visits *visits)
+{
+	struct counter *counter = context;
+	struct node_visits *sum = &counter->graph->nodes[id].visits;
+
+	if (!(sum->counts[0] | sum->counts[1])) {
+		*sum = *visits;
+		array_push(&counter->counted, id);
+		return;
+	}
+	sum->counts[0] += visits->counts[0];
+	sum->counts[1] += visits->counts[1];
+	sum->first = min_u64(sum->first, visits->first);
+	sum->last = max_u64(sum->last, visits->last);
+}
+
+static struct tally_run *counter_find_run(struct counter *counter, struct node *node)
+{
+	if (node->run)
+		return tally_run_at(counter->tally, node->run - 1);
+
+	struct run_key key = {
+		.offset = region_offset(node->region, node->address),
+		.image = node->region->image->index,
+		.size = node->size,
+		.length = node->length,
+		.mode = node->mode,
+	};
+	struct tally_run *run = tally_run(counter->tally, &key, graph_sizes(counter->graph, node));
+
+	if (node->kind != BRANCH_NONE) {
+		run->kind = node->kind;
+		run->trait = node->trait;
+	}
+	node->run = run - tally_run_at(counter->tally, 0) + 1;
+	return run;
+}
+
+static struct visit counter_settle_node(struct counter *counter, struct node *node)
+{
+	struct tally_run *run = counter_find_run(counter, node);
+	const struct node_visits *visits = &node->visits;
+	uint64_t count = (uint64_t)visits->counts[0] + visits->counts[1];
+
+	run->count += count;
+	run->taken += visits->counts[1];
+	if (node->next[1] && branch_is_direct(node->kind)) {
+		run->direct_taken += visits->counts[1];
+		run->displacement = node->displacement;
+	}
+	return (struct visit){
+		.run = node->run - 1,
+		.count = count,
+		.first = counter->times.items[visits->first],
+		.last = counter->times.items[visits->last],
+	};
+}
+
+static void counter_settle_thread(struct counter *counter, const struct visit *total)
+{
+	const struct thread *thread = counter->owner.thread;
+	struct tally_thread sum = {
+		.key = { thread ? thread->pid : -1, thread ? thread->tid : -1,
+			 counter->owner.snapshot },
+		.instructions = total->count,
+		.first_time = total->first,
+		.last_time = total->last,
+	};
+
+	if (thread)
+		snprintf(sum.name, sizeof(sum.name), "%s",
+			 thread_comm(thread, total->last ? total->last : UINT64_MAX));
+	tally_add_thread(counter->tally, &sum);
+}
+
+static void counter_settle_nodes(struct counter *counter)
+{
+	const struct thread *thread = counter->owner.thread;
+	uint64_t time = counter->times.items[0];
+	struct stretch *stretch = time ? fringe_stretch(counter->fringe, counter->tally,
+							thread ? thread->tid : FLOW_NO_TID,
+							counter->owner.stay, time) :
+					 NULL;
+	struct visit total = { 0 };
+
+	if (stretch)
+		array_reserve(&stretch->visits, counter->counted.count);
+	array_for_each(id, &counter->counted) {
+		struct node *node = &counter->graph->nodes[*id];
+		struct visit visit = counter_settle_node(counter, node);
+
+		if (stretch)
+			array_push(&stretch->visits, visit);
+		visit.count *= node->length;
+		visit_add(&total, &visit);
+	}
+	if (stretch)
+		stretch_compact(stretch);
+	counter_settle_thread(counter, &total);
+}
+
+static void counter_settle_jump(struct counter *counter, const struct jump *jump)
+{
+	const struct node *from = &counter->graph->nodes[jump->source];
+	const struct node *to = &counter->graph->nodes[jump->node];
+	struct tally_edge edge = {
+		.key = {
+			.from_offset = region_offset(from->region, node_last(from)),
+			.to_offset = to->region ? region_offset(to->region, to->address) : to->address,
+			.from_image = from->region->image->index,
+			.to_image = to->region ? to->region->image->index : TALLY_NO_IMAGE,
+			.from_mode = from->mode,
+			.to_mode = to->mode,
+		},
+		.count = jump->count,
+		.kind = from->kind,
+		.trait = from->trait,
+	};
+
+	tally_add_edge(counter->tally, &edge);
+}
+
+void counter_settle(struct counter *counter)
+{
+	path_set_spread(counter->paths, counter->graph, counter_add_visits, counter);
+	if (counter->counted.count && counter->owner.selected)
+		counter_settle_nodes(counter);
+	array_for_each(id, &counter->counted)
+		counter->graph->nodes[*id].visits = (struct node_visits){ 0 };
+	counter->counted.count = 0;
+
+	array_for_each(index, &counter->jumps->counted) {
+		struct jump *jump = &counter->jumps->entries[*index];
+
+		if (counter->owner.selected)
+			counter_settle_jump(counter, jump);
+		jump->count = 0;
+	}
+	counter->jumps->counted.count = 0;
+
+	/* The current tick goes on, as the first. */
+	if (counter->times.count) {
+		counter->times.items[0] = *array_last(&counter->times);
+		counter->times.count = 1;
+	}
+}
+
+void counter_tick(struct counter *counter, uint64_t time)
+{
+	if (counter->times.count == MAX_TICKS ||
+	    (counter->times.count && !counter->times.items[0] != !time))
+		counter_settle(counter);
+	if (!counter->counted.count && !counter->paths->counted.count)
+		counter->times.count = 0;
+	array_push(&counter->times, time);
+}
+
+void counter_break(struct counter *counter)
+{
+	counter_settle(counter);
+	fringe_break(counter->fringe, counter->tally);
+}
+
+void counter_set_owner(struct counter *counter, const struct flow_context *owner)
+{
+	const struct flow_context *old = &counter->owner;
+
+	if (old->thread != owner->thread || old->stay.from != owner->stay.from ||
+	    old->snapshot != owner->snapshot || old->selected != owner->selected)
+		counter_settle(counter);
+	counter->owner = *owner;
+}

@@ -1,0 +1,48 @@
+/*
+ * The counter moves counts from the cache, where they are cheap to make, into a tally.
+ *
+ * In the cache counts have 32 bits, times are ticks, and all belongs to one thread. So the counter
+ * settles when the thread changes, and before either number can overflow.
+ */
+#pragma once
+
+#include "util/flow/paths.h"
+#include "util/flow/stretch.h"
+
+struct counter {
+	struct graph *graph;
+	struct path_set *paths;
+	struct jump_table *jumps;
+	struct tally *tally;
+	struct fringe *fringe; /* of the part of a queue that is being counted */
+
+	struct flow_context owner;
+	ARRAY(uint64_t) times;	 /* by tick; all 0 or none */
+	ARRAY(uint32_t) counted; /* the nodes that have visits */
+};
+
+void counter_deinit(struct counter *counter);
+
+/* Starts a tick, in which at most one queue's worth of trace is counted. */
+void counter_tick(struct counter *counter, uint64_t time);
+void counter_set_owner(struct counter *counter, const struct flow_context *owner);
+void counter_settle(struct counter *counter);
+/* The trace is not contiguous here. */
+void counter_break(struct counter *counter);
+
+static inline uint32_t counter_now(const struct counter *counter)
+{
+	return counter->times.count - 1;
+}
+
+static inline void counter_add(struct counter *counter, uint32_t id, bool taken)
+{
+	struct node_visits *visits = &counter->graph->nodes[id].visits;
+
+	if (!(visits->counts[0] | visits->counts[1])) {
+		visits->first = counter_now(counter);
+		array_push(&counter->counted, id);
+	}
+	visits->counts[taken]++;
+	visits->last = counter_now(counter);
+}

@@ -1,0 +1,288 @@
+/* What a decoder can say besides outcomes and targets. */
+#include "util/flow/walker_parts.h"
+
+/* No code has this many direct branches in a row, but for an endless loop. */
+#define MAX_LOOK_AHEAD 4096
+
+static void walker_turn_off(struct walker *walker)
+{
+	walker_report_unreported(walker);
+	walker->node = 0;
+	if (walker->state != WALKER_OUT_OF_SYNC)
+		walker->state = WALKER_OFF;
+}
+
+/* The node, decoded, if it is plain code. Looking does not make a gap. */
+static struct node *walker_peek(struct walker *walker, uint32_t id)
+{
+	struct node *node = &walker->cache->graph.nodes[id];
+
+	if (node->step == STEP_UNDECODED)
+		graph_decode(&walker->cache->graph, node);
+	return node_has_code(node) ? node : NULL;
+}
+
+uint64_t walker_address(struct walker *walker)
+{
+	return walker_catch_up(walker, false) ? walker_node(walker)->address : FLOW_NO_ADDRESS;
+}
+
+/* The node that follows one that takes nothing from the trace; else 0. */
+static uint32_t walker_peek_past(struct walker *walker, const struct node *node)
+{
+	if (!node_takes_nothing(node))
+		return 0;
+	return walker_find(walker, node_successor(node, node->step == STEP_DIRECT), node->mode);
+}
+
+bool walker_can_reach(struct walker *walker, uint64_t address)
+{
+	uint32_t id = walker_catch_up(walker, false) ? walker->node : 0;
+
+	for (unsigned int steps = 0; id && steps < MAX_LOOK_AHEAD; steps++) {
+		const struct node *node = walker_peek(walker, id);
+
+		if (walker->cache->graph.nodes[id].address == address ||
+		    (node && graph_index_of(&walker->cache->graph, node, address) >= 0))
+			return true;
+		id = node ? walker_peek_past(walker, node) : 0;
+	}
+	return false;
+}
+
+enum instruction_trait walker_next_trait(struct walker *walker)
+{
+	const struct node *node =
+		walker_catch_up(walker, false) ? walker_peek(walker, walker->node) : NULL;
+
+	return node && node->length == 1 ? node->trait : TRAIT_NONE;
+}
+
+void walker_sync(struct walker *walker)
+{
+	walker_drain(walker);
+	if (walker->state == WALKER_OUT_OF_SYNC)
+		walker->state = WALKER_LOST;
+	walker->returns.depth = 0;
+	walker->missed_calls = false;
+}
+
+void walker_begin(struct walker *walker, uint64_t address)
+{
+	walker_catch_up(walker, true);
+	if (walker->state != WALKER_OUT_OF_SYNC)
+		walker_resume_at(walker, walker_find(walker, address, walker->mode));
+}
+
+/* Runs the first @length instructions of the node at which it stands. */
+static void walker_pass_prefix(struct walker *walker, unsigned int length)
+{
+	walker->node = graph_find_prefix(&walker->cache->graph, walker_node(walker), length);
+	if (walker_enter(walker))
+		walker_pass(walker, false, 0);
+}
+
+bool walker_run_to(struct walker *walker, uint64_t address)
+{
+	walker_catch_up(walker, false);
+	while (walker->state == WALKER_ACTIVE && walker_node(walker)->address != address) {
+		const struct node *node = walker_enter(walker);
+		int index = node ? graph_index_of(&walker->cache->graph, node, address) : -1;
+
+		if (index > 0)
+			walker_pass_prefix(walker, index);
+		else if (node && node_takes_nothing(node))
+			walker_pass_freely(walker);
+		else if (node)
+			walker_fail(walker, CAUSE_MISMATCH);
+	}
+	return walker->state == WALKER_ACTIVE;
+}
+
+uint64_t walker_run_through(struct walker *walker, enum instruction_trait trait)
+{
+	walker_drain(walker);
+	if (!flow_queue_is_empty(&walker->queue))
+		return FLOW_NO_ADDRESS;
+	walker_catch_up(walker, false);
+	while (walker->state == WALKER_ACTIVE) {
+		const struct node *node = walker_enter(walker);
+
+		if (!node || !node_takes_nothing(node))
+			break;
+		walker_pass_freely(walker);
+		if (node->trait == trait)
+			return node_last(node);
+	}
+	return FLOW_NO_ADDRESS;
+}
+
+void walker_take_branch_at(struct walker *walker, uint64_t address)
+{
+	walker_catch_up(walker, false);
+	while (walker->state == WALKER_ACTIVE) {
+		const struct node *node = walker_enter(walker);
+
+		if (!node)
+			return;
+		if (node_last(node) == address && node->kind != BRANCH_NONE) {
+			walker_add_outcomes(walker, 1, 1);
+			return;
+		}
+		if (node_end(node) > address)
+			walker_fail(walker, CAUSE_MISMATCH);
+		else
+			walker_pass(walker, false, 0);
+	}
+}
+
+void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags)
+{
+	bool was_active = walker_catch_up(walker, false);
+	uint32_t next = to == FLOW_NO_ADDRESS ? 0 : walker_find(walker, to, walker->mode);
+	struct flow_event *event = was_active ? walker_report(walker, FLOW_INTERRUPT) : NULL;
+
+	if (event) {
+		event->flags |= flags;
+		event->to = to;
+		event->to_region = walker->cache->graph.nodes[next].region;
+	}
+	if ((flags & FLOW_ENDS_TRACE) || !next)
+		walker_turn_off(walker);
+	else if (was_active)
+		walker->node = next;
+	else if (walker->state != WALKER_OUT_OF_SYNC)
+		walker_resume_at(walker, next);
+	if (!(flags & FLOW_ENDS_TRACE) && walker->state == WALKER_OFF)
+		walker->state = WALKER_LOST;
+}
+
+/* Whether a node that takes nothing from the trace is the one that turns tracing off. */
+static bool walker_leaves_at(const struct walker *walker, const struct node *node, uint64_t to)
+{
+	const struct flow_scope *scope = walker->scope;
+	uint64_t next = node_successor(node, node->step == STEP_DIRECT);
+
+	if (to != FLOW_NO_ADDRESS)
+		return next == to;
+	if (node->trait == TRAIT_WRITE_CR3)
+		return true;
+	/* Erratum SKL014: a direct branch that leaves the address filters may not say where to. */
+	return node->step == STEP_DIRECT && scope->is_filtered &&
+	       scope->is_filtered(scope, code_view_find(&walker->context.view, next), next);
+}
+
+/* Runs the node, and returns whether that was the last. */
+static bool walker_leave_node(struct walker *walker, const struct node *node, uint64_t to)
+{
+	int index = graph_index_of(&walker->cache->graph, node, to);
+
+	if (index > 0 && node->kind != BRANCH_FAR) {
+		walker_pass_prefix(walker, index);
+		walker_interrupt(walker, to, FLOW_ENDS_TRACE);
+	} else if (node_takes_nothing(node)) {
+		if (!walker_leaves_at(walker, node, to)) {
+			walker_pass_freely(walker);
+			return false;
+		}
+		walker_pass(walker, node->step == STEP_DIRECT, FLOW_ENDS_TRACE);
+	} else if (node->step != STEP_OUTCOME) {
+		walker_jump(walker, to, FLOW_ENDS_TRACE);
+	} else if (to == FLOW_NO_ADDRESS || to == node_successor(node, true) ||
+		   to == node_end(node)) {
+		walker_pass(walker, to != node_end(node), FLOW_ENDS_TRACE);
+	} else {
+		walker_fail(walker, CAUSE_MISMATCH);
+	}
+	return true;
+}
+
+void walker_leave(struct walker *walker, uint64_t to)
+{
+	walker_catch_up(walker, false);
+	while (walker->state == WALKER_ACTIVE) {
+		const struct node *node = walker_enter(walker);
+
+		if (node && walker_leave_node(walker, node, to))
+			break;
+	}
+	walker_turn_off(walker);
+}
+
+void walker_hand_over(struct walker *walker)
+{
+	walker_catch_up(walker, true);
+	walker->state = WALKER_OFF;
+	walker_turn_off(walker);
+	if (walker_counts(walker))
+		counter_settle(&walker->cache->counter);
+}
+
+void walker_cut(struct walker *walker)
+{
+	walker_catch_up(walker, true);
+	walker_report(walker, FLOW_CUT);
+	walker_hand_over(walker);
+	walker_sync(walker);
+	walker->tid = FLOW_NO_TID;
+	walker->in_transaction = false;
+	walker->context_is_stale = true;
+	if (walker_counts(walker))
+		counter_break(&walker->cache->counter);
+}
+
+void walker_gap(struct walker *walker, enum gap_cause cause)
+{
+	walker_catch_up(walker, true);
+	if (walker->state != WALKER_OUT_OF_SYNC || cause == CAUSE_LOST)
+		walker_fail(walker, cause);
+}
+
+void walker_notice(struct walker *walker, enum flow_notice notice, uint64_t address,
+		   uint64_t payload, bool has_own_address)
+{
+	walker_drain(walker);
+	if (walker_counts(walker) || walker->state == WALKER_OUT_OF_SYNC)
+		return;
+	walker_prepare(walker);
+
+	struct flow_event *event = walker_report(walker, FLOW_NOTICE);
+
+	if (!event)
+		return;
+	event->notice = notice;
+	event->payload = payload;
+	event->has_own_address = has_own_address;
+	if (address != FLOW_NO_ADDRESS) {
+		event->from = address;
+		event->region = code_view_find(&walker->context.view, address);
+	}
+}
+
+void walker_run_range(struct walker *walker, const struct flow_range *range)
+{
+	bool is_active = walker_catch_up(walker, true);
+
+	walker->mode = range->mode;
+	if (!is_active || walker_node(walker)->address != range->start)
+		walker_resume_at(walker, walker_find(walker, range->start, range->mode));
+	else if (walker_node(walker)->mode != range->mode)
+		walker->node = walker_find(walker, range->start, range->mode);
+
+	/* A range that is longer than a node, or goes on in another region, takes several. */
+	for (uint64_t address = range->start; address < range->end;) {
+		walker->node = graph_find_range(&walker->cache->graph, walker_node(walker),
+						range->end - address, range->kind);
+
+		const struct node *node = walker_enter(walker);
+
+		if (!node)
+			return;
+		address = node_end(node);
+		if (address == range->end && range->taken && range->kind != BRANCH_WAYPOINT &&
+		    range->kind != BRANCH_NONE)
+			walker_jump(walker, range->to, 0);
+		else
+			walker_pass(walker, false, 0);
+	}
+}

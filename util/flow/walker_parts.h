@@ -1,0 +1,49 @@
+/* What the walker's files share. */
+#pragma once
+
+#include "util/flow/cache.h"
+#include "util/flow/walker.h"
+
+static inline struct node *walker_node(const struct walker *walker)
+{
+	return &walker->cache->graph.nodes[walker->node];
+}
+
+static inline bool walker_counts(const struct walker *walker)
+{
+	return walker->cache->detail == FLOW_COUNTS;
+}
+
+/* walker_context.c: threads, views, and the nodes that addresses mean in them. */
+
+/* Comes before anything is counted or reported. It may renumber the nodes. */
+void walker_prepare(struct walker *walker);
+uint32_t walker_find(const struct walker *walker, uint64_t address, enum isa_mode mode);
+
+/* walker_report.c: events and gaps. */
+
+/* A new event for the caller to complete, from where the walker stands; NULL if none is wanted. */
+struct flow_event *walker_report(struct walker *walker, enum flow_event_type type);
+/* The node at which the walker stands has run, and @next, which may be 0, comes after it. */
+void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags);
+void walker_report_unreported(struct walker *walker);
+/* Goes on at @node, as where the trace begins. */
+void walker_resume_at(struct walker *walker, uint32_t node);
+/* Reports a gap where the walker stands. It is then lost or out of sync. */
+void walker_fail(struct walker *walker, enum gap_cause cause);
+
+/* walker_step.c: getting past one node. */
+
+/* Decodes the node at which it stands. If that has no code, reports the gap and returns NULL. */
+struct node *walker_enter(struct walker *walker);
+/* Runs the node, to the successor that its code names. */
+void walker_pass(struct walker *walker, bool taken, unsigned int flags);
+/* Runs the node, whose branch goes to @address, which may be FLOW_NO_ADDRESS. */
+void walker_jump(struct walker *walker, uint64_t address, unsigned int flags);
+/* Runs a node that takes nothing from the trace, unless it is part of an endless loop. */
+void walker_pass_freely(struct walker *walker);
+/*
+ * Follows all of the queue, because what comes next is neither an outcome nor a target. With
+ * @breaks_off the rest of the trace is missing. Returns whether the walker is active.
+ */
+bool walker_catch_up(struct walker *walker, bool breaks_off);

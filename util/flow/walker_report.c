@@ -1,0 +1,127 @@
+#include "util/flow/walker_parts.h"
+
+static inline struct flow_event *walker_new_event(struct walker *walker)
+{
+	array_reserve(&walker->events, 1);
+	return &walker->events.items[walker->events.count++];
+}
+
+static struct flow_event walker_event_here(const struct walker *walker, enum flow_event_type type)
+{
+	const struct node *node = walker->node ? walker_node(walker) : NULL;
+
+	return (struct flow_event){
+		.type = type,
+		.flags = walker->in_transaction ? FLOW_IN_TRANSACTION : 0,
+		.mode = node ? node->mode : walker->mode,
+		.time = walker->time,
+		.thread = walker->context.thread,
+		.from = node ? node->address : FLOW_NO_ADDRESS,
+		.to = FLOW_NO_ADDRESS,
+		.region = node ? node->region : NULL,
+	};
+}
+
+void walker_report_unreported(struct walker *walker)
+{
+	if (walker->unreported && walker->context.selected) {
+		struct flow_event event = walker_event_here(walker, FLOW_RUN);
+
+		event.start = event.to = event.from;
+		event.to_region = event.region;
+		event.instructions = walker->unreported;
+		*walker_new_event(walker) = event;
+	}
+	walker->unreported = 0;
+}
+
+struct flow_event *walker_report(struct walker *walker, enum flow_event_type type)
+{
+	walker_report_unreported(walker);
+	if (walker_counts(walker) || !walker->context.selected)
+		return NULL;
+
+	struct flow_event *event = walker_new_event(walker);
+
+	*event = walker_event_here(walker, type);
+	return event;
+}
+
+void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags)
+{
+	const struct graph *graph = &walker->cache->graph;
+	const struct node *node = walker_node(walker);
+	uint64_t instructions = walker->unreported + node->length;
+
+	if (walker->cache->detail == FLOW_CALLS && next && !(flags & FLOW_ENDS_TRACE) &&
+	    !node_is_call_event(node, taken) && !(taken && node->is_range)) {
+		walker->unreported = instructions;
+		return;
+	}
+	walker->unreported = 0;
+	if (!walker->context.selected)
+		return;
+	*walker_new_event(walker) = (struct flow_event){
+		.type = FLOW_RUN,
+		.flags = flags | (taken && node->kind != BRANCH_WAYPOINT ? FLOW_TAKEN : 0) |
+			 (walker->in_transaction ? FLOW_IN_TRANSACTION : 0),
+		.mode = node->mode,
+		.kind = node->kind,
+		.trait = node->trait,
+		.size = node->last_size,
+		.time = walker->time,
+		.thread = walker->context.thread,
+		.from = node_last(node),
+		.to = next ? graph->nodes[next].address : FLOW_NO_ADDRESS,
+		.region = node->region,
+		.to_region = graph->nodes[next].region,
+		.start = node->address,
+		.instructions = instructions,
+		.sizes = walker->cache->detail == FLOW_BRANCHES ? graph_sizes(graph, node) : NULL,
+	};
+}
+
+void walker_resume_at(struct walker *walker, uint32_t node)
+{
+	walker_report_unreported(walker);
+	walker->node = 0;
+
+	struct flow_event *event = walker_report(walker, FLOW_BEGIN);
+
+	walker->node = node;
+	walker->state = WALKER_ACTIVE;
+	walker->idle_steps = 0;
+	if (event) {
+		event->to = walker_node(walker)->address;
+		event->to_region = walker_node(walker)->region;
+	}
+}
+
+static void walker_count_gap(struct walker *walker, enum gap_kind kind)
+{
+	struct counter *counter = &walker->cache->counter;
+	const struct region *blamed = walker->missed_region;
+
+	/* Nothing says whose trace is lost, so a selection does not hide that. */
+	if (walker->context.selected || kind == GAP_LOST)
+		tally_add_gaps(counter->tally, kind, blamed ? blamed->image->index : TALLY_NO_IMAGE,
+			       1);
+	counter_break(counter);
+}
+
+void walker_fail(struct walker *walker, enum gap_cause cause)
+{
+	enum gap_kind kind = gap_kind_of(cause);
+	struct flow_event *event = walker_report(walker, FLOW_GAP);
+
+	if (event)
+		event->gap = cause;
+	if (cause == CAUSE_NO_CODE)
+		walker->missed_region = walker->node ? walker_node(walker)->region : NULL;
+	if (walker_counts(walker))
+		walker_count_gap(walker, kind);
+	walker->missed_calls = kind == GAP_NO_CODE;
+	walker->returns.depth = 0;
+	walker->node = 0;
+	walker->state = kind == GAP_BAD_PACKET ? WALKER_OUT_OF_SYNC : WALKER_LOST;
+}

@@ -1,0 +1,336 @@
+/* Following the queue: node by node, and by paths where there are some. */
+#include "util/flow/walker_parts.h"
+
+/* A node gets a path when it has been passed one by one this often. */
+#define HOT_STEPS 24
+
+static void walker_join_straddler(struct walker *walker)
+{
+	const struct node *node = walker_node(walker);
+	uint8_t code[ISA_MAX_LENGTH];
+	size_t size = 0;
+
+	while (size < sizeof(code)) {
+		uint64_t address = node->address + size;
+		const struct region *region = code_view_find(&walker->context.view, address);
+		const uint8_t *bytes;
+		size_t more = region ? region_code(region, address, &bytes) : 0;
+
+		if (!more)
+			break;
+		more = min_u64(more, sizeof(code) - size);
+		memcpy(code + size, bytes, more);
+		size += more;
+	}
+	walker->node = graph_find_straddler(&walker->cache->graph, node, code, size);
+}
+
+static __attribute__((noinline)) struct node *walker_enter_slowly(struct walker *walker)
+{
+	/* From a pipe, the mapping may have come since this node was made. */
+	if (!walker_node(walker)->region && walker_node(walker)->address)
+		walker->node = walker_find(walker, walker_node(walker)->address,
+					   walker_node(walker)->mode);
+	if (walker_node(walker)->step == STEP_UNDECODED)
+		graph_decode(&walker->cache->graph, walker_node(walker));
+	if (walker_node(walker)->step == STEP_STRADDLES)
+		walker_join_straddler(walker);
+
+	struct node *node = walker_node(walker);
+
+	if (node_has_code(node))
+		return node;
+	walker_fail(walker, node->step == STEP_INVALID ? CAUSE_MISMATCH : CAUSE_NO_CODE);
+	return NULL;
+}
+
+inline struct node *walker_enter(struct walker *walker)
+{
+	struct node *node = walker_node(walker);
+
+	return likely(node_has_code(node)) ? node : walker_enter_slowly(walker);
+}
+
+static inline uint32_t walker_fall_through(struct walker *walker, struct node *node)
+{
+	uint32_t next = graph_successor(&walker->cache->graph, node, false);
+
+	return likely(next) ? next : walker_find(walker, node_successor(node, false), node->mode);
+}
+
+/* Every node that runs outside a path comes through here. */
+static inline void walker_complete(struct walker *walker, struct node *node, bool taken,
+				   uint32_t next, unsigned int flags)
+{
+	if (walker_counts(walker))
+		counter_add(&walker->cache->counter, walker->node, taken);
+	else
+		walker_report_run(walker, taken, next, flags);
+	if (taken && node->pushes)
+		return_stack_push(&walker->returns, walker_fall_through(walker, node));
+	if (unlikely(++node->seen[taken] == UINT8_MAX)) {
+		node->seen[0] /= 2;
+		node->seen[1] /= 2;
+	}
+	walker->node = next;
+}
+
+static uint32_t walker_take_edge(struct walker *walker, uint64_t address, enum isa_mode mode)
+{
+	struct jump_table *jumps = &walker->cache->jumps;
+	struct jump *jump = jump_table_insert(jumps, walker->node, address,
+					      jump_tag(walker->context.view.id, mode));
+
+	if (!jump->node)
+		jump->node = walker_find(walker, address, mode);
+	if (walker_counts(walker))
+		jump_table_count(jumps, jump);
+	return jump->node;
+}
+
+inline void walker_pass(struct walker *walker, bool taken, unsigned int flags)
+{
+	struct node *node = walker_node(walker);
+	uint32_t next = graph_successor(&walker->cache->graph, node, taken);
+
+	if (unlikely(!next))
+		next = taken && node->kind != BRANCH_WAYPOINT ?
+			       walker_take_edge(walker, node_successor(node, true), node->mode) :
+			       walker_fall_through(walker, node);
+	walker_complete(walker, node, taken, next, flags);
+}
+
+void walker_jump(struct walker *walker, uint64_t address, unsigned int flags)
+{
+	struct node *node = walker_node(walker);
+	uint32_t next =
+		address == FLOW_NO_ADDRESS ? 0 : walker_take_edge(walker, address, walker->mode);
+
+	if (node->step == STEP_RETURN)
+		return_stack_pop(&walker->returns);
+	walker_complete(walker, node, true, next, flags);
+	if (!next)
+		walker->state = WALKER_LOST;
+}
+
+inline void walker_pass_freely(struct walker *walker)
+{
+	if (unlikely(walker->idle_steps && walker->node == walker->cycle_mark)) {
+		walker_fail(walker, CAUSE_ENDLESS_LOOP);
+		return;
+	}
+	if (is_power_of_two(++walker->idle_steps))
+		walker->cycle_mark = walker->node;
+	walker_pass(walker, walker_node(walker)->step == STEP_DIRECT, FLOW_IMPLIED);
+}
+
+/* The branch goes to the top of the return stack. */
+static void walker_return(struct walker *walker, struct node *node)
+{
+	uint32_t next = return_stack_pop(&walker->returns);
+
+	if (next && node->kind != BRANCH_RETURN) {
+		const struct node *site = &walker->cache->graph.nodes[next];
+
+		walker_take_edge(walker, site->address, site->mode);
+	}
+	walker_complete(walker, node, true, next, 0);
+	if (!next)
+		walker_fail(walker, walker->missed_calls ? CAUSE_UNKNOWN_CALLER : CAUSE_MISMATCH);
+}
+
+static inline bool queue_take_outcome(struct flow_queue *queue)
+{
+	return flow_queue_peek(queue, queue->next_outcome++) >> 63;
+}
+
+static inline uint64_t queue_take_target(struct flow_queue *queue)
+{
+	return queue->targets[queue->next_target++].address;
+}
+
+/* These three return false if they must wait for more trace. */
+
+static bool walker_step_to_target(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+
+	if (flow_queue_outcomes_left(queue) > walker->cache->graph.rules.max_deferred_outcomes)
+		walker_fail(walker, CAUSE_MISMATCH);
+	else if (flow_queue_has_target(queue))
+		walker_jump(walker, queue_take_target(queue), 0);
+	else
+		return false;
+	return true;
+}
+
+static bool walker_step_outcome_target(struct walker *walker, struct node *node)
+{
+	struct flow_queue *queue = &walker->queue;
+	bool taken = flow_queue_peek(queue, queue->next_outcome) >> 63;
+	bool is_last = flow_queue_outcomes_left(queue) == 1;
+
+	if (taken && is_last && !flow_queue_has_target(queue))
+		return false;
+	queue->next_outcome++;
+	if (!taken)
+		walker_pass(walker, false, 0);
+	else if (is_last)
+		walker_jump(walker, queue_take_target(queue), 0);
+	else
+		walker_return(walker, node);
+	return true;
+}
+
+static inline bool walker_step(struct walker *walker, struct node *node)
+{
+	struct flow_queue *queue = &walker->queue;
+	bool has_outcome = flow_queue_outcomes_left(queue);
+
+	if (node_takes_nothing(node)) {
+		walker_pass_freely(walker);
+		return true;
+	}
+	walker->idle_steps = 0;
+	if (node->step == STEP_OUTCOME && has_outcome)
+		walker_pass(walker, queue_take_outcome(queue), 0);
+	else if (node->step == STEP_OUTCOME_TARGET)
+		return walker_step_outcome_target(walker, node);
+	else if (node->step == STEP_TARGET || (node->step == STEP_RETURN && !has_outcome))
+		return walker_step_to_target(walker);
+	else if (has_outcome && queue_take_outcome(queue))
+		walker_return(walker, node);
+	else
+		walker_fail(walker, CAUSE_MISMATCH);
+	return true;
+}
+
+/* A target that no branch asks for. Mostly it is where the walker stands. */
+static void walker_move_to(struct walker *walker, uint64_t address)
+{
+	const struct node *node = walker_node(walker);
+
+	if (node->address != address || node->mode != walker->mode)
+		walker_resume_at(walker, walker_find(walker, address, walker->mode));
+}
+
+/* Skips what the walker cannot follow, because it does not know where it stands. */
+static void walker_skip(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+
+	if (walker->state == WALKER_OFF && !walker->cache->graph.rules.every_branch_has_outcome)
+		walker_fail(walker, CAUSE_BAD_PACKET);
+	if (walker->state == WALKER_OUT_OF_SYNC)
+		queue->next_target = queue->tail.targets;
+	queue->next_outcome = queue->targets[queue->next_target].position;
+	if (flow_queue_has_target(queue))
+		walker_resume_at(walker,
+				 walker_find(walker, queue_take_target(queue), walker->mode));
+}
+
+static inline void walker_run_paths(struct walker *walker, const struct path_run *run)
+{
+	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
+
+	if (walker_counts(walker))
+		walker->node = paths_run_counting(run, walker->node);
+	else
+		walker->node = paths_run_adding(run, walker->node, &walker->unreported);
+	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
+		walker->idle_steps = 0;
+	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
+		return_stack_trim(&walker->returns);
+}
+
+static inline bool node_wants_path(const struct flow_cache *cache, uint32_t id)
+{
+	const struct node *node = &cache->graph.nodes[id];
+
+	return node->seen[0] + node->seen[1] >= HOT_STEPS && !node->starts_no_path &&
+	       cache->detail != FLOW_BRANCHES && !cache->paths.of_node[id];
+}
+
+/* Returns false if it must wait for more trace. */
+static inline bool walker_follow_one(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+
+	if (walker->cache->graph.rules.every_branch_has_outcome &&
+	    !flow_queue_outcomes_left(queue)) {
+		walker_move_to(walker, queue_take_target(queue));
+		return true;
+	}
+
+	struct node *node = walker_enter(walker);
+
+	if (node && unlikely(node_wants_path(walker->cache, walker->node)))
+		flow_cache_add_path(walker->cache, walker->node);
+	return !node || walker_step(walker, node);
+}
+
+static void walker_follow(struct walker *walker)
+{
+	struct flow_cache *cache = walker->cache;
+	struct path_run run = {
+		.paths = &cache->paths,
+		.jumps = &cache->jumps,
+		.queue = &walker->queue,
+		.returns = &walker->returns,
+		.rules = &cache->graph.rules,
+		.jump_tag = jump_tag(walker->context.view.id, walker->mode),
+	};
+
+	while (!flow_queue_is_empty(&walker->queue)) {
+		if (unlikely(walker->state != WALKER_ACTIVE)) {
+			walker_skip(walker);
+			continue;
+		}
+		if (cache->paths.of_node[walker->node]) {
+			run.tick = counter_now(&cache->counter);
+			walker_run_paths(walker, &run);
+			if (flow_queue_is_empty(&walker->queue))
+				return;
+		}
+		if (!walker_follow_one(walker))
+			return;
+	}
+}
+
+void walker_drain(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+
+	if (flow_queue_is_empty(queue))
+		return;
+	walker_prepare(walker);
+	queue->targets[queue->tail.targets].position = queue->tail.outcomes;
+	walker_follow(walker);
+
+	/* All that can be left is a few outcomes that wait for a target. */
+	unsigned int left = queue->tail.outcomes - queue->next_outcome;
+	uint64_t outcomes = flow_queue_peek(queue, queue->next_outcome);
+
+	flow_queue_clear(queue);
+	if (left)
+		flow_queue_add_outcomes(queue, &queue->tail, outcomes >> (64 - left), left);
+}
+
+bool walker_catch_up(struct walker *walker, bool breaks_off)
+{
+	const struct flow_rules *rules = &walker->cache->graph.rules;
+
+	walker_drain(walker);
+	walker_prepare(walker);
+	walker->idle_steps = 0;
+	if (!flow_queue_is_empty(&walker->queue)) {
+		flow_queue_clear(&walker->queue);
+		if (!rules->every_branch_has_outcome && !breaks_off)
+			walker_fail(walker, CAUSE_MISMATCH);
+		else if (rules->every_branch_has_outcome && rules->return_stack && !breaks_off)
+			walker_return(walker, walker_node(walker));
+		else if (rules->every_branch_has_outcome)
+			walker_jump(walker, FLOW_NO_ADDRESS, 0);
+	}
+	return walker->state == WALKER_ACTIVE;
+}
