@@ -1,5 +1,10 @@
 #include "util/record/plan.h"
 
+#define DEFAULT_PERIODIC_SIZE (16 * KIB)
+#define DEFAULT_PERIODIC_FREQUENCY 100
+/* CoreSight trace can only be decoded from the start of a frame. */
+#define SNAPSHOT_ALIGNMENT 16
+
 static void record_event_destroy(struct record_event *event)
 {
 	free(event->name);
@@ -58,4 +63,25 @@ struct error *record_plan_parse_snapshot(struct record_plan *plan, const char *t
 		return NULL;
 	TRY(parse_size("-S", text, &plan->snapshot_size));
 	return plan->snapshot_size ? NULL : error_usage("-S: a snapshot cannot be of 0 bytes");
+}
+
+uint64_t record_plan_snapshot_size(const struct record_plan *plan)
+{
+	uint64_t size = plan->snapshot_size;
+
+	if (plan->mode != RECORD_SNAPSHOT && plan->mode != RECORD_PERIODIC)
+		return 0;
+	if (!size && plan->mode == RECORD_PERIODIC)
+		size = plan->options.aux_sample_size ?: DEFAULT_PERIODIC_SIZE;
+	if (!size || size > plan->aux_size)
+		size = plan->aux_size;
+	return max_u64(size - size % SNAPSHOT_ALIGNMENT, SNAPSHOT_ALIGNMENT);
+}
+
+uint64_t record_plan_snapshot_period(const struct record_plan *plan)
+{
+	if (plan->mode != RECORD_PERIODIC)
+		return 0;
+	return max_u64(NS_PER_SECOND / (plan->options.frequency ?: DEFAULT_PERIODIC_FREQUENCY),
+		       NS_PER_MS);
 }

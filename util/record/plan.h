@@ -63,7 +63,6 @@ enum event_role {
 	EVENT_ORDINARY, /* sampled, or a tracepoint */
 	EVENT_TRACE,	/* fills the AUX rings */
 	EVENT_SIDE_BAND,
-	EVENT_TRIGGER, /* fires a snapshot */
 };
 
 /* One opened instance of an event. */
@@ -76,12 +75,14 @@ struct event_id {
 
 struct record_event {
 	struct perf_event_attr attr; /* the file keeps its first 128 bytes */
+	uint64_t config3;	     /* apart, because the attr in the file ends before it */
 	enum event_role role;
 	char *name;		     /* as shown to the user: "intel_pt//u" */
 	char *pmu;		     /* "intel_pt", or NULL if the event names none */
 	char *filter;		     /* or NULL */
 	struct record_event *leader; /* NULL unless it follows a leader, earlier in the list */
 	bool system_wide;	     /* on every CPU for all tasks, whatever the target */
+	bool levels_given;	     /* by the modifiers u, k or h */
 	uint64_t user_config;	     /* the bits of attr.config that the user's terms cover */
 	ARRAY(struct event_id) ids;  /* perf needs at least one */
 };
@@ -89,6 +90,7 @@ struct record_event {
 struct record_plan {
 	struct record_options options;
 	const struct notifier *notifier;
+	const char *root;	   /* goes before paths in /sys and /proc: "" but in tests */
 	struct workload *workload; /* NULL without a command */
 
 	ARRAY(struct record_event *) events;
@@ -115,6 +117,11 @@ struct record_event *record_plan_find_event(const struct record_plan *plan, enum
 
 /* Reads "[e][SIZE]" into the plan: what most formats do in parse_snapshot_options(). */
 MUST_CHECK struct error *record_plan_parse_snapshot(struct record_plan *plan, const char *text);
+
+/* The most bytes that a snapshot takes from a ring, once the rings are mapped; 0 in other modes. */
+uint64_t record_plan_snapshot_size(const struct record_plan *plan);
+/* The nanoseconds between periodic snapshots; 0 in other modes. */
+uint64_t record_plan_snapshot_period(const struct record_plan *plan);
 
 /* Whether the AUX rings are overwritten by their producer instead of drained. */
 static inline bool record_plan_overwrites(const struct record_plan *plan)
