@@ -51,43 +51,42 @@ static bool is_directory(const char *path)
 	return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
-/* Adds the files that 'perf record --threads' writes, which hold nothing but records. */
-static struct error *open_thread_files(struct perfdata_reader *reader, const char *directory)
+/* After the first come the files that 'perf record --threads' writes, with nothing but records. */
+static struct error *open_part(struct perfdata_reader *reader, const char *path, const char *name)
 {
-	bool big_endian = reader->parts.items[0].framer.source.big_endian;
-
-	for (unsigned int number = 0;; number++) {
-		AUTO_FREE char *path = xasprintf("%s/data.%u", directory, number);
-
-		if (access(path, F_OK))
-			return NULL;
-		if (number == PERFDATA_MAX_DIRECTORY_FILES)
-			return error_create("%s has more than %u files of records", directory,
-					    number);
-
-		struct framer *framer = add_part(reader);
-
-		TRY(source_open_regular(&framer->source, path));
-		framer->source.big_endian = big_endian;
-		framer->data.size = UINT64_MAX;
-	}
-}
-
-static struct error *open_directory(struct perfdata_reader *reader, const char *directory)
-{
-	AUTO_FREE char *path = xasprintf("%s/data", directory);
-	AUTO_FREE char *kcore = xasprintf("%s/kcore_dir", directory);
-
-	if (access(path, F_OK))
-		return error_create("%s is a directory without a recording named data", directory);
-	if (is_directory(kcore))
-		reader->kcore_directory = xstrdup(kcore);
+	if (reader->parts.count > PERFDATA_MAX_DIRECTORY_FILES)
+		return error_create("the recording has more than %u files of records",
+				    PERFDATA_MAX_DIRECTORY_FILES);
 
 	struct framer *framer = add_part(reader);
 
 	TRY(source_open_regular(&framer->source, path));
-	TRY(perfdata_read_header(framer, &reader->metadata, &reader->features_cut));
-	return open_thread_files(reader, directory);
+	free(framer->source.name);
+	framer->source.name = xstrdup(name);
+	if (reader->parts.count == 1)
+		return perfdata_read_header(framer, &reader->metadata, &reader->features_cut);
+	framer->source.big_endian = reader->parts.items[0].framer.source.big_endian;
+	framer->data.size = UINT64_MAX;
+	return NULL;
+}
+
+static struct error *open_directory(struct perfdata_reader *reader, const char *directory)
+{
+	AUTO_FREE char *first = xasprintf("%s/data", directory);
+	AUTO_FREE char *kcore = xasprintf("%s/kcore_dir", directory);
+
+	if (access(first, F_OK))
+		return error_create("%s is a directory without a recording named data", directory);
+	if (is_directory(kcore))
+		reader->kcore_directory = xstrdup(kcore);
+	TRY(open_part(reader, first, first));
+	for (unsigned int number = 0;; number++) {
+		AUTO_FREE char *path = xasprintf("%s.%u", first, number);
+
+		if (access(path, F_OK))
+			return NULL;
+		TRY(open_part(reader, path, path));
+	}
 }
 
 static struct error *open_file(struct perfdata_reader *reader, const char *path)
@@ -113,23 +112,23 @@ static void start_pass(struct perfdata_reader *reader, enum perfdata_order order
 static void end_pass(struct perfdata_reader *reader)
 {
 	time_queue_deinit(&reader->queue);
-	if (reader->failure)
-		error_destroy(reader->failure);
+	error_destroy(reader->failure);
 	reader->failure = NULL;
 }
 
-struct error *perfdata_open(const char *path, enum perfdata_order order,
-			    const struct notifier *notifier, struct perfdata_reader **reader)
+static struct perfdata_reader *reader_create(const struct notifier *notifier)
 {
-	struct perfdata_reader *created = xcalloc(1, sizeof(*created));
+	struct perfdata_reader *reader = xcalloc(1, sizeof(*reader));
 
-	perfdata_metadata_init(&created->metadata);
+	perfdata_metadata_init(&reader->metadata);
 	if (notifier)
-		created->notifier = *notifier;
+		reader->notifier = *notifier;
+	return reader;
+}
 
-	bool directory = strcmp(path, "-") != 0 && is_directory(path);
-	struct error *error = directory ? open_directory(created, path) : open_file(created, path);
-
+static struct error *finish_opening(struct perfdata_reader *created, struct error *error,
+				    enum perfdata_order order, struct perfdata_reader **reader)
+{
 	if (error) {
 		perfdata_close(created);
 		return error;
@@ -137,6 +136,28 @@ struct error *perfdata_open(const char *path, enum perfdata_order order,
 	start_pass(created, order);
 	*reader = created;
 	return NULL;
+}
+
+struct error *perfdata_open(const char *path, enum perfdata_order order,
+			    const struct notifier *notifier, struct perfdata_reader **reader)
+{
+	struct perfdata_reader *created = reader_create(notifier);
+	bool directory = strcmp(path, "-") != 0 && is_directory(path);
+	struct error *error = directory ? open_directory(created, path) : open_file(created, path);
+
+	return finish_opening(created, error, order, reader);
+}
+
+struct error *perfdata_open_files(const char *name, const char *const *paths, size_t count,
+				  enum perfdata_order order, const struct notifier *notifier,
+				  struct perfdata_reader **reader)
+{
+	struct perfdata_reader *created = reader_create(notifier);
+	struct error *error = open_part(created, paths[0], name);
+
+	for (size_t i = 1; i < count && !error; i++)
+		error = open_part(created, paths[i], name);
+	return finish_opening(created, error, order, reader);
 }
 
 void perfdata_close(struct perfdata_reader *reader)
@@ -233,10 +254,8 @@ static struct error *read_frame(struct perfdata_reader *reader)
 	if (++part->frames <= part->described)
 		return NULL;
 	part->described = part->frames;
-
-	struct error *error = perfdata_take_description(&reader->metadata, &reader->frame);
-
-	return error ? error_wrap(error, "%s", part->framer.source.name) : NULL;
+	return error_wrap(perfdata_take_description(&reader->metadata, &reader->frame), "%s",
+			  part->framer.source.name);
 }
 
 static struct error *parse(struct perfdata_reader *reader, const struct frame *frame)

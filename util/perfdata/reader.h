@@ -35,6 +35,11 @@ struct perfdata_reader;
 MUST_CHECK struct error *perfdata_open(const char *path, enum perfdata_order order,
 				       const struct notifier *notifier,
 				       struct perfdata_reader **reader);
+/* The files of a directory, wherever they are: "data" first, then data.0 and on. */
+MUST_CHECK struct error *perfdata_open_files(const char *name, const char *const *paths,
+					     size_t count, enum perfdata_order order,
+					     const struct notifier *notifier,
+					     struct perfdata_reader **reader);
 void perfdata_close(struct perfdata_reader *reader);
 
 /* Sets *@record to the next one, or to NULL at the end. On a pipe it waits for no more than that.
