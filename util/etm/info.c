@@ -144,6 +144,9 @@ static void read_parameters(struct etm_unit *unit, const uint64_t *words, size_t
 		unit->trcdevarch = words[TRCDEVARCH];
 	if (count > protocols[unit->protocol].registers)
 		unit->timestamp_source = (int)words[protocols[unit->protocol].registers];
+	/* simpleperf gives some ETMv4 units the magic of ETE. */
+	if (!etm_devarch_is_ete(unit->trcdevarch))
+		unit->protocol = ETM_PROTOCOL_ETMV4;
 }
 
 static struct error *find_protocol(uint64_t magic, enum etm_protocol *protocol)

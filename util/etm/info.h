@@ -37,12 +37,16 @@ enum etm_protocol {
 	ETM_PROTOCOL_ETE,
 };
 
+/* Of the core. Linux runs on the first. */
+enum etm_profile { ETM_PROFILE_A, ETM_PROFILE_R, ETM_PROFILE_M };
+
 /* One trace unit. A register that its protocol lacks is 0. */
 struct etm_unit {
 	enum etm_protocol protocol;
 	int cpu;
 	uint8_t trace_id;
 	int timestamp_source; /* ETM_TIMESTAMP_ */
+	enum etm_profile profile;
 	/* ETMv4 and ETE */
 	uint32_t trcconfigr, trcidr0, trcidr1, trcidr2, trcidr8, trcauthstatus, trcdevarch;
 	/* ETMv3 and PTM */
@@ -86,6 +90,14 @@ static inline bool etm_idr_is_ptm(uint32_t etmidr)
 #define ETM_CONFIG_TIMESTAMPS (1u << 11)
 #define ETM_CONFIG_RETURN_STACK (1u << 12)
 #define ETM_CONFIG_VMID_IS_CONTEXT_ID (1u << 15) /* the VMID is CONTEXTIDR_EL2 */
+#define ETM_CONFIG_Q_ELEMENTS (3u << 13)
+#define ETM_CONFIG_DATA_TRACE 0x30706u /* loads, stores, conditions, data addresses and values */
+
+#define ETM_IDR0_NO_COMMIT_IN_CYCLE_COUNTS (1u << 29)
+#define ETM_IDR2_SIZE_MASK 0x1f /* each size is in bytes; that of addresses is lowest */
+#define ETM_IDR2_CONTEXT_ID_SIZE_SHIFT 5
+#define ETM_IDR2_VMID_SIZE_SHIFT 10
+#define ETM_IDR2_WAITS_TAKE_ATOMS (1u << 31)
 
 /* Bits of perf_event_attr.config. A reader of the file has no format directory to ask. */
 #define ETM_ATTR_BRANCH_BROADCAST (UINT64_C(1) << 8)

@@ -1,0 +1,130 @@
+/*
+ * ETMv4 and ETE packets.
+ *
+ * Addresses and timestamps are compressed against earlier ones, so a parser has state. It gives
+ * them whole. The steps for atoms and the common addresses are inline, for the decoder's loop.
+ */
+#pragma once
+
+#include "util/base/cursor.h"
+#include "util/etm/info.h"
+#include "util/etm/protocol.h"
+
+enum etm_packet_type {
+	ETM_PACKET_BAD,
+	ETM_PACKET_ASYNC,
+	ETM_PACKET_TRACE_INFO,
+	ETM_PACKET_TRACE_ON,
+	ETM_PACKET_OVERFLOW,
+	ETM_PACKET_DISCARD,
+	ETM_PACKET_ATOMS,
+	ETM_PACKET_ADDRESS, /* with or without a context */
+	ETM_PACKET_CONTEXT,
+	ETM_PACKET_SOURCE_ADDRESS, /* of the next branch that was taken */
+	ETM_PACKET_EXCEPTION,
+	ETM_PACKET_RESET, /* ETE's two exceptions that have no address */
+	ETM_PACKET_TRANSACTION_FAILURE,
+	ETM_PACKET_TRANSACTION_START,
+	ETM_PACKET_TRANSACTION_COMMIT,
+	ETM_PACKET_TIMESTAMP,
+	ETM_PACKET_CYCLE_COUNT,
+	ETM_PACKET_Q,		/* some instructions ran, along a path that is not told */
+	ETM_PACKET_SPECULATION, /* commit, cancel or mispredict */
+	ETM_PACKET_REMARK,	/* says nothing about the flow: an event, a marker, padding */
+};
+
+struct etm_context {
+	uint8_t level; /* the exception level */
+	bool aarch64;
+	bool non_secure;
+	bool has_vmid, has_id;
+	uint32_t vmid, id;
+};
+
+struct etm_packet {
+	enum etm_packet_type type;
+	const char *name; /* as perf and OpenCSD name it */
+	size_t size;
+	uint32_t atoms; /* as in etm_atoms[], or 0 */
+	bool has_address, has_context, has_value, has_cycles;
+	bool thumb;		/* the address is of T32 code */
+	bool address_is_target; /* of an exception: ETM_EXCEPTION_ADDRESS_IS_TARGET */
+	uint64_t address;
+	struct etm_context context;
+	/* A timestamp, an exception's number, a Trace Info's flags, a count or a payload. */
+	uint64_t value;
+	uint32_t cycles;
+};
+
+/* The newest is first. Bit 0 marks T32, as it does in a function pointer. */
+struct etm_history {
+	uint64_t addresses[ETM_ADDRESS_HISTORY];
+};
+
+struct etm_parser {
+	struct etm_history history;
+	uint64_t timestamp;
+	uint32_t cycle_threshold;
+	/* The unit's choices. */
+	uint8_t vmid_size, context_id_size;
+	bool cycle_counts_commit;
+	bool is_ete;
+};
+
+/* No valid packet is longer. */
+#define ETM_PACKET_MAX_SIZE 32
+
+void etm_parser_init(struct etm_parser *parser, const struct etm_unit *unit);
+/*
+ * Reads the packet that starts @bytes. Returns false, and leaves @parser as it was, if that needs
+ * more than @size bytes. After a bad one, packets are known again from the next A-sync.
+ */
+bool etm_parse(struct etm_parser *parser, const uint8_t *bytes, size_t size,
+	       struct etm_packet *packet);
+
+/* Whether the unit writes only what etm_parse() reads: ETMv4 or ETE, without data trace. */
+bool etm_parser_supports(const struct etm_unit *unit);
+
+/* The offset of the first A-sync. Without one, that of the zeros at the end that may begin one. */
+size_t etm_find_async(const uint8_t *bytes, size_t size);
+
+/* By header: a 1 and below it the atoms, oldest first and 1 for E. 0 for other packets. */
+extern const uint32_t etm_atoms[256];
+
+static inline unsigned int etm_atom_count(uint32_t atoms)
+{
+	return 31 - __builtin_clz(atoms);
+}
+
+/* Makes @address the newest, and returns it. */
+static inline uint64_t etm_history_push(struct etm_history *history, uint64_t address)
+{
+	history->addresses[2] = history->addresses[1];
+	history->addresses[1] = history->addresses[0];
+	history->addresses[0] = address;
+	return address;
+}
+
+/* The newest address with its lowest @count bits taken from @bits. */
+static inline uint64_t etm_history_expand(const struct etm_history *history, uint64_t bits,
+					  unsigned int count)
+{
+	return (history->addresses[0] & ~low_bits(count)) | (bits & low_bits(count));
+}
+
+/* These put the bits of an IS0 address in their places. */
+static inline uint64_t etm_short_address_bits(uint64_t payload)
+{
+	return (payload & 0x7f) << 2 | (payload & 0xff00) << 1;
+}
+
+static inline uint64_t etm_long_address_bits(uint64_t payload)
+{
+	return (payload & 0x7f) << 2 | (payload & 0x7f00) << 1 | (payload & ~UINT64_C(0xffff));
+}
+
+/* How many low bits a short IS0 address gives. */
+static inline unsigned int etm_short_address_width(uint64_t payload)
+{
+	return payload & ETM_CONTINUED ? 17 : 9;
+}
