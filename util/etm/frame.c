@@ -200,7 +200,8 @@ enum etm_framing etm_detect_framing(const uint8_t *bytes, size_t size)
 	const uint32_t sync = htole32(ETM_FRAME_FULL_SYNC);
 	const uint8_t *found;
 
-	for (size_t at = 0; at < size && (found = memmem(bytes + at, size - at, &sync, sizeof(sync)));
+	for (size_t at = 0;
+	     at < size && (found = memmem(bytes + at, size - at, &sync, sizeof(sync)));
 	     at += ETM_FRAME_SIZE) {
 		at = found - bytes;
 		if (at % ETM_FRAME_SIZE || size - at < ETM_FRAME_SIZE || !is_barrier(found))

@@ -38,7 +38,11 @@ enum etm_protocol {
 };
 
 /* Of the core. Linux runs on the first. */
-enum etm_profile { ETM_PROFILE_A, ETM_PROFILE_R, ETM_PROFILE_M };
+enum etm_profile {
+	ETM_PROFILE_A,
+	ETM_PROFILE_R,
+	ETM_PROFILE_M
+};
 
 /* One trace unit. A register that its protocol lacks is 0. */
 struct etm_unit {
@@ -94,6 +98,8 @@ static inline bool etm_idr_is_ptm(uint32_t etmidr)
 #define ETM_CONFIG_DATA_TRACE 0x30706u /* loads, stores, conditions, data addresses and values */
 
 #define ETM_IDR0_NO_COMMIT_IN_CYCLE_COUNTS (1u << 29)
+#define ETM_IDR1_VERSION_MASK 0xff0
+#define ETM_IDR1_VERSION_4_2 0x420
 #define ETM_IDR2_SIZE_MASK 0x1f /* each size is in bytes; that of addresses is lowest */
 #define ETM_IDR2_CONTEXT_ID_SIZE_SHIFT 5
 #define ETM_IDR2_VMID_SIZE_SHIFT 10

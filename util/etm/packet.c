@@ -2,7 +2,7 @@
 
 /* Format 6: a run of E, and one more atom. */
 #define RUN(n, last) ((UINT32_C(4) << ((n) + ETM_ATOM_6_LEAST_RUN)) - 2 + (last))
-#define SEVEN_RUNS(n, last)                                                              \
+#define SEVEN_RUNS(n, last)                                                       \
 	RUN(n, last), RUN((n) + 1, last), RUN((n) + 2, last), RUN((n) + 3, last), \
 		RUN((n) + 4, last), RUN((n) + 5, last), RUN((n) + 6, last)
 #define ALL_RUNS(last) SEVEN_RUNS(0, last), SEVEN_RUNS(7, last), SEVEN_RUNS(14, last)
@@ -33,7 +33,13 @@ const uint32_t etm_atoms[256] = {
 #define INFO_SECTIONS 5
 #define EXCEPTION_NUMBER_BITS 5
 
-enum address_form { NO_ADDRESS, MATCH, SHORT, LONG_32, LONG_64 };
+enum address_form {
+	NO_ADDRESS,
+	MATCH,
+	SHORT,
+	LONG_32,
+	LONG_64
+};
 
 /* A packet being read, and the parser as it will be after it. */
 struct reading {
@@ -117,10 +123,9 @@ static uint64_t read_long_address(struct reading *reading, bool thumb, unsigned 
 {
 	uint64_t payload = cursor_number(&reading->cursor, size);
 
-	return etm_history_expand(&reading->parser.history,
-				  thumb ? thumb_address_bits(payload) :
-					  etm_long_address_bits(payload),
-				  8 * size);
+	return etm_history_expand(
+		&reading->parser.history,
+		thumb ? thumb_address_bits(payload) : etm_long_address_bits(payload), 8 * size);
 }
 
 static void read_address(struct reading *reading, const struct form *form)
@@ -225,8 +230,9 @@ static void read_exception(struct reading *reading)
 {
 	uint8_t info = cursor_u8(&reading->cursor);
 	uint64_t number = info >> 1 & low_bits(EXCEPTION_NUMBER_BITS);
-	bool has_no_address = reading->parser.is_ete && (number == ETM_EXCEPTION_RESET ||
-							 number == ETM_EXCEPTION_TRANSACTION_FAILURE);
+	bool has_no_address =
+		reading->parser.is_ete &&
+		(number == ETM_EXCEPTION_RESET || number == ETM_EXCEPTION_TRANSACTION_FAILURE);
 
 	if (has_no_address) {
 		cursor_u8(&reading->cursor); /* stands for the address, which counts as 0 */
@@ -363,8 +369,8 @@ void etm_parser_init(struct etm_parser *parser, const struct etm_unit *unit)
 
 bool etm_parser_supports(const struct etm_unit *unit)
 {
-	return unit->protocol == ETM_PROTOCOL_ETE ||
-	       (unit->protocol == ETM_PROTOCOL_ETMV4 && !(unit->trcconfigr & ETM_CONFIG_DATA_TRACE));
+	return unit->protocol == ETM_PROTOCOL_ETE || (unit->protocol == ETM_PROTOCOL_ETMV4 &&
+						      !(unit->trcconfigr & ETM_CONFIG_DATA_TRACE));
 }
 
 bool etm_parse(struct etm_parser *parser, const uint8_t *bytes, size_t size,

@@ -117,11 +117,13 @@ static struct error *add_dumps(const struct loader *loader, const struct ini *de
 	for (size_t first = 0, end = 0; first < device->entries.count; first = end) {
 		struct ini_entry *entries = device->entries.items;
 
-		while (end < device->entries.count && entries[end].section == entries[first].section)
+		while (end < device->entries.count &&
+		       entries[end].section == entries[first].section)
 			end++;
 
 		struct ini section = { .path = device->path,
-				       .entries = { .items = entries + first, .count = end - first } };
+				       .entries = { .items = entries + first,
+						    .count = end - first } };
 
 		if (has_prefix(entries[first].section, "dump"))
 			TRY(add_dump(loader, &section, core));

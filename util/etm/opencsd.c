@@ -1,0 +1,286 @@
+#include "util/etm/opencsd.h"
+
+#if HAVE_OPENCSD
+
+#include <opencsd/c_api/opencsd_c_api.h>
+#include <pthread.h>
+
+#define PACKET_TEXT_SIZE 512
+#define MOST_AT_ONCE MIB
+/* A single-source tree needs a valid id, and takes its bytes whatever that is. */
+#define ANY_TRACE_ID 0x10
+
+struct opencsd {
+	dcd_tree_handle_t tree;
+	ocsd_trace_protocol_t protocol;
+	struct opencsd_listener listener;
+};
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static const struct {
+	const char *name;
+	ocsd_trace_protocol_t protocol;
+} decoders[] = {
+	[ETM_PROTOCOL_ETMV3] = { OCSD_BUILTIN_DCD_ETMV3, OCSD_PROTOCOL_ETMV3 },
+	[ETM_PROTOCOL_PTM] = { OCSD_BUILTIN_DCD_PTM, OCSD_PROTOCOL_PTM },
+	[ETM_PROTOCOL_ETMV4] = { OCSD_BUILTIN_DCD_ETMV4I, OCSD_PROTOCOL_ETMV4I },
+	[ETM_PROTOCOL_ETE] = { OCSD_BUILTIN_DCD_ETE, OCSD_PROTOCOL_ETMV4I },
+};
+
+static const ocsd_core_profile_t profiles[] = {
+	[ETM_PROFILE_A] = profile_CortexA,
+	[ETM_PROFILE_R] = profile_CortexR,
+	[ETM_PROFILE_M] = profile_CortexM,
+};
+
+/* The newest architecture that the unit may trace: an older core does not run newer branches. */
+static ocsd_arch_version_t architecture(const struct etm_unit *unit)
+{
+	if (unit->protocol < ETM_PROTOCOL_ETMV4)
+		return ARCH_V7;
+	if (unit->profile != ETM_PROFILE_M)
+		return ARCH_AA64;
+	return (unit->trcidr1 & ETM_IDR1_VERSION_MASK) >= ETM_IDR1_VERSION_4_2 ? ARCH_V8 : ARCH_V7;
+}
+
+#define COMMON_CONFIG(unit) .arch_ver = architecture(unit), .core_prof = profiles[(unit)->profile]
+#define ETMV3_CONFIG(unit)                                                         \
+	COMMON_CONFIG(unit), .reg_idr = (unit)->etmidr, .reg_ctrl = (unit)->etmcr, \
+			     .reg_ccer = (unit)->etmccer, .reg_trc_id = ANY_TRACE_ID
+#define ETMV4_CONFIG(unit)                                                             \
+	COMMON_CONFIG(unit), .reg_idr0 = (unit)->trcidr0, .reg_idr1 = (unit)->trcidr1, \
+			     .reg_idr2 = (unit)->trcidr2, .reg_idr8 = (unit)->trcidr8, \
+			     .reg_configr = (unit)->trcconfigr, .reg_traceidr = ANY_TRACE_ID
+
+static ocsd_err_t add_unit(dcd_tree_handle_t tree, const struct etm_unit *unit, int flags)
+{
+	const void *configs[] = {
+		[ETM_PROTOCOL_ETMV3] = &(ocsd_etmv3_cfg){ ETMV3_CONFIG(unit) },
+		[ETM_PROTOCOL_PTM] = &(ocsd_ptm_cfg){ ETMV3_CONFIG(unit) },
+		[ETM_PROTOCOL_ETMV4] = &(ocsd_etmv4_cfg){ ETMV4_CONFIG(unit) },
+		[ETM_PROTOCOL_ETE] =
+			&(ocsd_ete_cfg){ ETMV4_CONFIG(unit), .reg_devarch = unit->trcdevarch },
+	};
+	unsigned char id;
+
+	return ocsd_dt_create_decoder(tree, decoders[unit->protocol].name, flags,
+				      configs[unit->protocol], &id);
+}
+
+static void on_packet(const void *context, ocsd_datapath_op_t operation,
+		      UNUSED ocsd_trc_index_t index, const void *packet, uint32_t size,
+		      const uint8_t *bytes)
+{
+	const struct opencsd *opencsd = context;
+	char text[PACKET_TEXT_SIZE];
+
+	if (operation == OCSD_OP_DATA &&
+	    ocsd_pkt_str(opencsd->protocol, packet, text, sizeof(text)) == OCSD_OK)
+		opencsd->listener.packet(opencsd->listener.context, bytes, size, text);
+}
+
+static enum branch_kind last_branch(const ocsd_generic_trace_elem *range)
+{
+	bool links = range->last_i_subtype == OCSD_S_INSTR_BR_LINK;
+
+	if (range->last_i_type == OCSD_INSTR_OTHER)
+		return BRANCH_NONE;
+	if (range->last_i_type == OCSD_INSTR_BR && links)
+		return BRANCH_CALL;
+	if (range->last_i_type == OCSD_INSTR_BR)
+		return range->last_instr_cond ? BRANCH_CONDITIONAL : BRANCH_JUMP;
+	if (range->last_i_type != OCSD_INSTR_BR_INDIRECT)
+		return BRANCH_WAYPOINT;
+	if (range->last_i_subtype == OCSD_S_INSTR_V8_ERET)
+		return BRANCH_FAR;
+	if (range->last_i_subtype == OCSD_S_INSTR_NONE)
+		return BRANCH_INDIRECT_JUMP;
+	return links ? BRANCH_INDIRECT_CALL : BRANCH_RETURN;
+}
+
+static struct opencsd_element translate_range(const ocsd_generic_trace_elem *range)
+{
+	enum isa_mode mode = range->isa == ocsd_isa_arm ? ISA_A32 : ISA_T32;
+
+	return (struct opencsd_element){ .type = OPENCSD_RANGE,
+					 .start = range->st_addr,
+					 .end = range->en_addr,
+					 .mode = range->isa == ocsd_isa_aarch64 ? ISA_A64 : mode,
+					 .last = last_branch(range),
+					 .taken = range->last_instr_exec,
+					 .value = range->num_instr_range };
+}
+
+static struct opencsd_element translate_context(const ocsd_pe_context *context)
+{
+	return (struct opencsd_element){
+		.type = OPENCSD_CONTEXT,
+		.context = { .level = context->el_valid ? context->exception_level : 0,
+			     .aarch64 = context->bits64,
+			     .non_secure = context->security_level == ocsd_sec_nonsecure,
+			     .has_vmid = context->vmid_valid,
+			     .has_id = context->ctxt_id_valid,
+			     .vmid = context->vmid,
+			     .id = context->context_id },
+	};
+}
+
+static void deliver(const struct opencsd *opencsd, struct opencsd_element element)
+{
+	if (opencsd->listener.element)
+		opencsd->listener.element(opencsd->listener.context, &element);
+}
+
+static void tell(const struct opencsd *opencsd, enum opencsd_element_type type, uint64_t start,
+		 uint64_t value)
+{
+	deliver(opencsd, (struct opencsd_element){ .type = type, .start = start, .value = value });
+}
+
+static void tell_lost_sync(const struct opencsd *opencsd, unsync_info_t reason)
+{
+	if (reason == UNSYNC_OVERFLOW)
+		tell(opencsd, OPENCSD_OVERFLOW, 0, 0);
+	else if (reason == UNSYNC_BAD_PACKET)
+		tell(opencsd, OPENCSD_BAD_PACKET, 0, 0);
+}
+
+/* ETMv3 and PTM tell of an overflow only when trace comes on again. */
+static void tell_trace_on(const struct opencsd *opencsd, trace_on_reason_t reason)
+{
+	if (reason == TRACE_ON_OVERFLOW && opencsd->protocol != OCSD_PROTOCOL_ETMV4I)
+		tell(opencsd, OPENCSD_OVERFLOW, 0, 0);
+	tell(opencsd, OPENCSD_TRACE_ON, 0, 0);
+}
+
+static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_index_t index,
+				       UNUSED uint8_t id, const ocsd_generic_trace_elem *element)
+{
+	switch (element->elem_type) {
+	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
+		deliver(opencsd, translate_range(element));
+		break;
+	case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
+		deliver(opencsd, translate_context(&element->context));
+		break;
+	case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
+	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
+		tell(opencsd, OPENCSD_PATHLESS, element->st_addr, 0);
+		break;
+	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
+		tell(opencsd, OPENCSD_UNREADABLE, element->st_addr, 0);
+		break;
+	case OCSD_GEN_TRC_ELEM_EXCEPTION:
+		tell(opencsd, OPENCSD_EXCEPTION, 0, element->exception_number);
+		break;
+	case OCSD_GEN_TRC_ELEM_TIMESTAMP:
+		tell(opencsd, OPENCSD_TIMESTAMP, 0, element->timestamp);
+		break;
+	case OCSD_GEN_TRC_ELEM_TRACE_ON:
+		tell_trace_on(opencsd, element->trace_on_reason);
+		break;
+	case OCSD_GEN_TRC_ELEM_NO_SYNC:
+		tell_lost_sync(opencsd, element->unsync_eot_info);
+		break;
+	default:
+		break;
+	}
+	if (element->has_cc)
+		tell(opencsd, OPENCSD_CYCLES, 0, element->cycle_count);
+	return OCSD_RESP_CONT;
+}
+
+static uint32_t on_code_request(const void *context, ocsd_vaddr_t address,
+				UNUSED ocsd_mem_space_acc_t space, uint32_t size, uint8_t *bytes)
+{
+	const struct opencsd *opencsd = context;
+
+	return opencsd->listener.read_code(opencsd->listener.context, address, bytes, size);
+}
+
+static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
+{
+	dcd_tree_handle_t tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+
+	opencsd->tree = tree;
+	if (!tree)
+		return false;
+	if (opencsd->listener.packet)
+		return !add_unit(tree, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
+		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
+						       on_packet, opencsd);
+	return !add_unit(tree, unit, OCSD_CREATE_FLG_FULL_DECODER) &&
+	       !ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
+	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
+					     on_code_request, opencsd);
+}
+
+struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listener listener,
+			     struct opencsd **opencsd)
+{
+	*opencsd = xmalloc(sizeof(**opencsd));
+	**opencsd = (struct opencsd){ .protocol = decoders[unit->protocol].protocol,
+				      .listener = listener };
+	pthread_mutex_lock(&library_lock);
+	if (!build_tree(*opencsd, unit)) {
+		ocsd_destroy_dcd_tree((*opencsd)->tree);
+		free(*opencsd);
+		*opencsd = NULL;
+	}
+	pthread_mutex_unlock(&library_lock);
+	return *opencsd ? NULL :
+			  error_create("OpenCSD does not support how this %s unit was configured",
+				       etm_protocol_name(unit->protocol));
+}
+
+void opencsd_destroy(struct opencsd *opencsd)
+{
+	if (!opencsd)
+		return;
+	pthread_mutex_lock(&library_lock);
+	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
+	ocsd_destroy_dcd_tree(opencsd->tree);
+	pthread_mutex_unlock(&library_lock);
+	free(opencsd);
+}
+
+void opencsd_push(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
+{
+	pthread_mutex_lock(&library_lock);
+	for (size_t at = 0; at < size;) {
+		uint32_t taken = 0;
+		ocsd_datapath_resp_t response =
+			ocsd_dt_process_data(opencsd->tree, OCSD_OP_DATA, 0,
+					     min_u64(size - at, MOST_AT_ONCE), bytes + at, &taken);
+
+		if (OCSD_DATA_RESP_IS_FATAL(response) || !taken) {
+			ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+			tell(opencsd, OPENCSD_BAD_PACKET, 0, 0);
+		}
+		at += max_u64(taken, 1);
+	}
+	pthread_mutex_unlock(&library_lock);
+}
+
+#else
+
+struct error *opencsd_create(const struct etm_unit *unit, UNUSED struct opencsd_listener listener,
+			     struct opencsd **opencsd)
+{
+	*opencsd = NULL;
+	return error_hint(
+		error_create("this %s trace needs OpenCSD, which was left out of this build",
+			     etm_protocol_name(unit->protocol)),
+		"install libopencsd-dev and build itrace again");
+}
+
+void opencsd_destroy(UNUSED struct opencsd *opencsd)
+{
+}
+
+void opencsd_push(UNUSED struct opencsd *opencsd, UNUSED const uint8_t *bytes, UNUSED size_t size)
+{
+}
+
+#endif
