@@ -77,9 +77,11 @@ void etm_deformatter_deinit(struct etm_deformatter *deformatter)
 		buffer_deinit(&deformatter->streams[id]);
 }
 
-void etm_deformatter_restart(struct etm_deformatter *deformatter)
+void etm_deformatter_restart(struct etm_deformatter *deformatter, enum etm_framing framing,
+			     uint8_t id)
 {
-	deformatter->id = ETM_FRAME_NULL_ID;
+	deformatter->framing = framing;
+	deformatter->id = id;
 	deformatter->filled = 0;
 	deformatter->port_aligned = false;
 	deformatter->port_recent = 0;

@@ -33,8 +33,9 @@ struct etm_deformatter {
 
 void etm_deformatter_init(struct etm_deformatter *deformatter, enum etm_framing framing);
 void etm_deformatter_deinit(struct etm_deformatter *deformatter);
-/* For frames that do not go on from the last ones. */
-void etm_deformatter_restart(struct etm_deformatter *deformatter);
+/* For frames that do not go on from the last ones; @id is in force before them. */
+void etm_deformatter_restart(struct etm_deformatter *deformatter, enum etm_framing framing,
+			     uint8_t id);
 
 /* Adds the data in @bytes to the streams. Returns how many it took: all, or up to a barrier. */
 size_t etm_deformat(struct etm_deformatter *deformatter, const uint8_t *bytes, size_t size);

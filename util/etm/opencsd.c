@@ -108,8 +108,7 @@ static struct opencsd_element translate_range(const ocsd_generic_trace_elem *ran
 					 .end = range->en_addr,
 					 .mode = range->isa == ocsd_isa_aarch64 ? ISA_A64 : mode,
 					 .last = last_branch(range),
-					 .taken = range->last_instr_exec,
-					 .value = range->num_instr_range };
+					 .taken = range->last_instr_exec };
 }
 
 static struct opencsd_element translate_context(const ocsd_pe_context *context)
@@ -132,26 +131,30 @@ static void deliver(const struct opencsd *opencsd, struct opencsd_element elemen
 		opencsd->listener.element(opencsd->listener.context, &element);
 }
 
-static void tell(const struct opencsd *opencsd, enum opencsd_element_type type, uint64_t start,
-		 uint64_t value)
+static void tell(const struct opencsd *opencsd, enum opencsd_element_type type)
 {
-	deliver(opencsd, (struct opencsd_element){ .type = type, .start = start, .value = value });
+	deliver(opencsd, (struct opencsd_element){ .type = type });
+}
+
+static void tell_at(const struct opencsd *opencsd, enum opencsd_element_type type, uint64_t start)
+{
+	deliver(opencsd, (struct opencsd_element){ .type = type, .start = start });
 }
 
 static void tell_lost_sync(const struct opencsd *opencsd, unsync_info_t reason)
 {
 	if (reason == UNSYNC_OVERFLOW)
-		tell(opencsd, OPENCSD_OVERFLOW, 0, 0);
+		tell(opencsd, OPENCSD_OVERFLOW);
 	else if (reason == UNSYNC_BAD_PACKET)
-		tell(opencsd, OPENCSD_BAD_PACKET, 0, 0);
+		tell(opencsd, OPENCSD_BAD_PACKET);
 }
 
 /* ETMv3 and PTM tell of an overflow only when trace comes on again. */
 static void tell_trace_on(const struct opencsd *opencsd, trace_on_reason_t reason)
 {
 	if (reason == TRACE_ON_OVERFLOW && opencsd->protocol != OCSD_PROTOCOL_ETMV4I)
-		tell(opencsd, OPENCSD_OVERFLOW, 0, 0);
-	tell(opencsd, OPENCSD_TRACE_ON, 0, 0);
+		tell(opencsd, OPENCSD_OVERFLOW);
+	tell(opencsd, OPENCSD_TRACE_ON);
 }
 
 static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_index_t index,
@@ -166,16 +169,18 @@ static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_inde
 		break;
 	case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
 	case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
-		tell(opencsd, OPENCSD_PATHLESS, element->st_addr, 0);
+		tell(opencsd, OPENCSD_PATHLESS);
 		break;
 	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
-		tell(opencsd, OPENCSD_UNREADABLE, element->st_addr, 0);
+		tell_at(opencsd, OPENCSD_UNREADABLE, element->st_addr);
 		break;
 	case OCSD_GEN_TRC_ELEM_EXCEPTION:
-		tell(opencsd, OPENCSD_EXCEPTION, 0, element->exception_number);
+		tell_at(opencsd, OPENCSD_EXCEPTION,
+			element->excep_ret_addr ? element->en_addr : UINT64_MAX);
 		break;
 	case OCSD_GEN_TRC_ELEM_TIMESTAMP:
-		tell(opencsd, OPENCSD_TIMESTAMP, 0, element->timestamp);
+		deliver(opencsd, (struct opencsd_element){ .type = OPENCSD_TIMESTAMP,
+							   .timestamp = element->timestamp });
 		break;
 	case OCSD_GEN_TRC_ELEM_TRACE_ON:
 		tell_trace_on(opencsd, element->trace_on_reason);
@@ -186,8 +191,6 @@ static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_inde
 	default:
 		break;
 	}
-	if (element->has_cc)
-		tell(opencsd, OPENCSD_CYCLES, 0, element->cycle_count);
 	return OCSD_RESP_CONT;
 }
 
@@ -256,7 +259,7 @@ void opencsd_push(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 
 		if (OCSD_DATA_RESP_IS_FATAL(response) || !taken) {
 			ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
-			tell(opencsd, OPENCSD_BAD_PACKET, 0, 0);
+			tell(opencsd, OPENCSD_BAD_PACKET);
 		}
 		at += max_u64(taken, 1);
 	}

@@ -11,15 +11,14 @@
 
 enum opencsd_element_type {
 	OPENCSD_RANGE,
-	OPENCSD_PATHLESS,   /* instructions ran from ->start on, but which ones is not told */
+	OPENCSD_PATHLESS,   /* instructions ran, but which ones is not told */
 	OPENCSD_UNREADABLE, /* there is no code at ->start */
-	OPENCSD_EXCEPTION,
+	OPENCSD_EXCEPTION,  /* it returns to ->start, if that is not UINT64_MAX */
 	OPENCSD_TRACE_ON,
 	OPENCSD_OVERFLOW,
 	OPENCSD_BAD_PACKET,
 	OPENCSD_CONTEXT,
 	OPENCSD_TIMESTAMP,
-	OPENCSD_CYCLES,
 };
 
 struct opencsd_element {
@@ -29,7 +28,7 @@ struct opencsd_element {
 	enum branch_kind last; /* what ends a range */
 	bool taken;
 	struct etm_context context;
-	uint64_t value; /* a number of instructions or cycles, an exception's type, a timestamp */
+	uint64_t timestamp;
 };
 
 /* It wants either packets, or elements and then it supplies code. */

@@ -249,7 +249,8 @@ static struct error *add_source(const struct loader *loader, const struct ini *d
 		return note_other_id(device, buffer);
 	TRY(read_registers(device, &unit));
 	attach_core(loader, name, &unit);
-	array_push(&buffer->sources, (struct etm_source){ .name = xstrdup(name), .unit = unit });
+	array_push(&buffer->sources,
+		   (struct etm_snapshot_source){ .name = xstrdup(name), .unit = unit });
 	return NULL;
 }
 

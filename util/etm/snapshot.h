@@ -22,7 +22,7 @@ struct etm_core {
 	ARRAY(struct etm_dump) dumps;
 };
 
-struct etm_source {
+struct etm_snapshot_source {
 	char *name;
 	struct etm_unit unit; /* its CPU is an index into the cores, or -1 */
 };
@@ -32,7 +32,7 @@ struct etm_trace_buffer {
 	char *path;
 	enum etm_framing framing; /* never PORT unless the metadata says so */
 	bool dstream;		  /* in a probe's blocks, each of which has a trailer */
-	ARRAY(struct etm_source) sources;
+	ARRAY(struct etm_snapshot_source) sources;
 	bool other_ids[ETM_TRACE_ID_COUNT]; /* of its sources that trace no instructions */
 };
 

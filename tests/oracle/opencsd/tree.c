@@ -34,11 +34,14 @@ static ocsd_datapath_resp_t take_element(const void *context, UNUSED ocsd_trc_in
 
 struct tree tree_create(bool framed, struct tally *tally)
 {
-	struct tree tree = { ocsd_create_dcd_tree(
-		framed ? OCSD_TRC_SRC_FRAME_FORMATTED : OCSD_TRC_SRC_SINGLE,
-		framed ? OCSD_DFRMTR_FRAME_MEM_ALIGN | OCSD_DFRMTR_RESET_ON_4X_FSYNC : 0) };
+	struct tree tree = {
+		ocsd_create_dcd_tree(
+			framed ? OCSD_TRC_SRC_FRAME_FORMATTED : OCSD_TRC_SRC_SINGLE,
+			framed ? OCSD_DFRMTR_FRAME_MEM_ALIGN | OCSD_DFRMTR_RESET_ON_4X_FSYNC : 0),
+		tally
+	};
 
-	if (!tree.handle || ocsd_dt_set_gen_elem_outfn(tree.handle, take_element, tally))
+	if (!tree.handle)
 		errx(1, "cannot create a decode tree");
 	return tree;
 }
@@ -52,7 +55,8 @@ static void add_decoder(struct tree tree, const char *name, const void *config)
 {
 	unsigned char id;
 
-	if (ocsd_dt_create_decoder(tree.handle, name, OCSD_CREATE_FLG_FULL_DECODER, config, &id))
+	if (ocsd_dt_create_decoder(tree.handle, name, OCSD_CREATE_FLG_FULL_DECODER, config, &id) ||
+	    ocsd_dt_set_gen_elem_outfn(tree.handle, take_element, tree.tally))
 		errx(1, "cannot create a decoder for %s", name);
 }
 

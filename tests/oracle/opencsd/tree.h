@@ -16,6 +16,7 @@ struct code {
 
 struct tree {
 	void *handle;
+	struct tally *tally;
 };
 
 struct tree tree_create(bool framed, struct tally *tally);

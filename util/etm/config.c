@@ -1,0 +1,57 @@
+#include "util/etm/config.h"
+
+#define ETMCR_CONTEXT_ID_SIZE (3u << 14)
+
+enum etm_thread_field etm_thread_field(const struct etm_unit *unit)
+{
+	if (unit->trcconfigr & ETM_CONFIG_VMID && unit->trcconfigr & ETM_CONFIG_VMID_IS_CONTEXT_ID)
+		return ETM_THREAD_IN_VMID;
+	if (unit->trcconfigr & ETM_CONFIG_CONTEXT_ID || unit->etmcr & ETMCR_CONTEXT_ID_SIZE)
+		return ETM_THREAD_IN_CONTEXT_ID;
+	return ETM_THREAD_NOWHERE;
+}
+
+bool etm_is_native(const struct etm_unit *unit)
+{
+	bool speculates = unit->trcidr8;
+
+	return etm_parser_supports(unit) && !speculates &&
+	       !(unit->trcconfigr & ETM_CONFIG_Q_ELEMENTS) &&
+	       (unit->trcidr2 & ETM_IDR2_SIZE_MASK) == sizeof(uint64_t);
+}
+
+bool etm_context_is_whole(const struct etm_config *config, const struct etm_context *context)
+{
+	return config->thread_field == ETM_THREAD_NOWHERE ||
+	       (config->thread_field == ETM_THREAD_IN_VMID ? context->has_vmid : context->has_id);
+}
+
+void etm_tell_context(const struct etm_config *config, struct walker *walker,
+		      const struct etm_context *context)
+{
+	uint32_t id = config->thread_field == ETM_THREAD_IN_VMID ? context->vmid : context->id;
+
+	/* A kernel that does not keep the register up to date leaves it 0. */
+	if (config->thread_field != ETM_THREAD_NOWHERE && etm_context_is_whole(config, context))
+		walker_set_thread(walker, id && id <= INT32_MAX ? (int32_t)id : FLOW_NO_TID);
+}
+
+void etm_tell_timestamp(const struct etm_config *config, struct walker *walker, uint64_t ticks)
+{
+	const struct etm_clock *clock = &config->clock;
+
+	if (!clock->multiplier || !ticks)
+		return;
+	if (clock->mask)
+		ticks = clock->base + ((ticks - clock->base) & clock->mask);
+	walker_set_time(walker,
+			clock->zero + (uint64_t)((unsigned __int128)ticks * clock->multiplier >>
+						 clock->shift));
+}
+
+void etm_tell_trace_off(struct walker *walker)
+{
+	walker_drain(walker);
+	if (walker->state == WALKER_ACTIVE)
+		walker_interrupt(walker, FLOW_NO_ADDRESS, FLOW_ENDS_TRACE);
+}

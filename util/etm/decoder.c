@@ -1,0 +1,192 @@
+#include "util/etm/decoder.h"
+
+#include "util/base/buffer.h"
+#include "util/etm/foreign.h"
+#include "util/etm/native.h"
+#include "util/etm/sync.h"
+
+/* Hardware has at most 1 MiB between sync points, if it was told to have any. */
+#define REPLAY_LIMIT (8 * MIB)
+
+struct etm_decoder {
+	struct decoder decoder;
+	const struct etm_config *config;
+	struct etm_native native;
+	struct etm_foreign foreign;
+	bool is_foreign;
+	struct buffer replay; /* from the last A-sync on, unless that is too much */
+};
+
+static struct etm_decoder *etm_decoder_of(struct decoder *decoder)
+{
+	return container_of(decoder, struct etm_decoder, decoder);
+}
+
+static const struct etm_config *etm_config_of(const struct decoder_config *config)
+{
+	return container_of(config, const struct etm_config, decoder);
+}
+
+static struct decoder *create(const struct decoder_config *config, struct walker *walker)
+{
+	struct etm_decoder *etm = xcalloc(1, sizeof(*etm));
+
+	etm->decoder.walker = walker;
+	etm->config = etm_config_of(config);
+	etm_native_init(&etm->native, etm->config, walker);
+	return &etm->decoder;
+}
+
+static void destroy(struct decoder *decoder)
+{
+	struct etm_decoder *etm = etm_decoder_of(decoder);
+
+	etm_foreign_abandon(&etm->foreign);
+	buffer_deinit(&etm->replay);
+	free(etm);
+}
+
+static void start_foreign(struct etm_decoder *etm)
+{
+	etm_foreign_start(&etm->foreign, etm->config, etm->decoder.walker);
+	etm->is_foreign = true;
+}
+
+static void finish_foreign(struct etm_decoder *etm)
+{
+	etm_foreign_finish(&etm->foreign);
+	etm->is_foreign = false;
+}
+
+static void keep_for_replay(struct etm_decoder *etm, const uint8_t *bytes, size_t size)
+{
+	const uint8_t *async = etm->native.last_async;
+
+	if (async) {
+		etm->replay.size = 0;
+		buffer_append(&etm->replay, async, bytes + size - async);
+	} else if (etm->replay.size && etm->replay.size + size <= REPLAY_LIMIT) {
+		buffer_append(&etm->replay, bytes, size);
+	} else {
+		etm->replay.size = 0;
+	}
+}
+
+static size_t decode_native(struct etm_decoder *etm, const uint8_t *bytes, size_t size)
+{
+	size_t taken = etm_native_decode(&etm->native, bytes, size);
+
+	etm->decoder.skipped_bytes = etm->native.skipped_bytes;
+	keep_for_replay(etm, bytes, taken);
+	if (etm->native.gave_up) {
+		etm_native_finish(&etm->native);
+		if (!etm->replay.size)
+			walker_gap(etm->decoder.walker, CAUSE_LOST);
+		start_foreign(etm);
+		etm_foreign_replay(&etm->foreign, etm->replay.bytes, etm->replay.size);
+	}
+	return taken;
+}
+
+static size_t decode_foreign(struct etm_decoder *etm, const uint8_t *bytes, size_t size)
+{
+	struct etm_sync sync = etm_find_whole_sync(etm->config, bytes, size);
+
+	etm_foreign_decode(&etm->foreign, bytes, sync.offset);
+	if (sync.size)
+		finish_foreign(etm);
+	return sync.offset;
+}
+
+static size_t decode_by_turns(struct etm_decoder *etm, const uint8_t *bytes, size_t size)
+{
+	size_t taken = 0;
+	bool was_foreign;
+
+	do {
+		was_foreign = etm->is_foreign;
+		taken += (was_foreign ? decode_foreign : decode_native)(etm, bytes + taken,
+									size - taken);
+	} while (etm->is_foreign != was_foreign);
+	return taken;
+}
+
+static size_t decode(struct decoder *decoder, const uint8_t *bytes, size_t size)
+{
+	struct etm_decoder *etm = etm_decoder_of(decoder);
+
+	if (!decoder->stop_at_sync)
+		return decode_by_turns(etm, bytes, size);
+
+	/* The sync point's address may be the target of this unit's last branch. */
+	size_t taken =
+		decode_by_turns(etm, bytes, etm_find_whole_sync(etm->config, bytes, size).size);
+
+	if (taken) {
+		etm_native_finish(&etm->native);
+		decoder->stopped = true;
+	}
+	return taken;
+}
+
+static size_t decode_all_foreign(struct decoder *decoder, const uint8_t *bytes, size_t size)
+{
+	struct etm_decoder *etm = etm_decoder_of(decoder);
+
+	if (!etm->is_foreign)
+		start_foreign(etm);
+	etm_foreign_decode(&etm->foreign, bytes, size);
+	return size;
+}
+
+static void reset(struct decoder *decoder)
+{
+	struct etm_decoder *etm = etm_decoder_of(decoder);
+
+	finish_foreign(etm);
+	etm_native_finish(&etm->native);
+	etm_native_init(&etm->native, etm->config, decoder->walker);
+	etm->replay.size = 0;
+	decoder->skipped_bytes = 0;
+}
+
+static size_t find_sync(const struct decoder_config *config, const uint8_t *bytes, size_t size)
+{
+	struct etm_sync sync = etm_find_whole_sync(etm_config_of(config), bytes, size);
+
+	return sync.size ? sync.offset : size;
+}
+
+static const struct decoder_ops native_ops = {
+	.create = create,
+	.destroy = destroy,
+	.decode = decode,
+	.reset = reset,
+	.find_sync = find_sync,
+};
+
+static const struct decoder_ops foreign_ops = {
+	.create = create,
+	.destroy = destroy,
+	.decode = decode_all_foreign,
+	.reset = reset,
+};
+
+struct error *etm_config_init(struct etm_config *config, const struct etm_unit *unit,
+			      struct etm_clock clock, enum etm_thread_field thread_field)
+{
+	bool is_native = etm_is_native(unit);
+	bool has_timestamps = !is_native || unit->trcconfigr & ETM_CONFIG_TIMESTAMPS;
+
+	*config = (struct etm_config){
+		.decoder.ops = is_native ? &native_ops : &foreign_ops,
+		.decoder.rules = { .every_branch_has_outcome = true,
+				   .return_stack = unit->trcconfigr & ETM_CONFIG_RETURN_STACK,
+				   .waits_have_outcome =
+					   unit->trcidr2 & ETM_IDR2_WAITS_TAKE_ATOMS },
+		.unit = *unit,
+		.clock = has_timestamps ? clock : (struct etm_clock){},
+		.thread_field = thread_field,
+	};
+	return is_native ? NULL : etm_foreign_check(unit);
+}

@@ -1,0 +1,279 @@
+#include "util/etm/native.h"
+
+/* The loop for common packets loads a header and eight bytes without asking where they end. */
+#define COMMON_PACKET_REACH (1 + sizeof(uint64_t))
+
+void etm_native_init(struct etm_native *native, const struct etm_config *config,
+		     struct walker *walker)
+{
+	*native = (struct etm_native){ .config = config, .walker = walker };
+	etm_parser_init(&native->parser, &config->unit);
+}
+
+/* Reads a plain A64 address packet into the history. Returns its size, or 0 for other packets. */
+static inline size_t read_common_address(struct etm_history *history, const uint8_t *packet)
+{
+	uint64_t payload = load_le64(packet + 1);
+	unsigned int index = *packet - ETM_HEADER_ADDRESS_MATCH;
+	uint64_t address;
+	size_t size;
+
+	if (*packet == ETM_HEADER_ADDRESS_SHORT_IS0) {
+		address = etm_history_expand(history, etm_short_address_bits(payload),
+					     etm_short_address_width(payload));
+		size = payload & ETM_CONTINUED ? 3 : 2;
+	} else if (index < ETM_ADDRESS_HISTORY) {
+		address = history->addresses[index];
+		size = 1;
+	} else if (*packet == ETM_HEADER_ADDRESS_32_IS0) {
+		address = etm_history_expand(history, etm_long_address_bits(payload), 32);
+		size = 1 + sizeof(uint32_t);
+	} else if (*packet == ETM_HEADER_ADDRESS_64_IS0) {
+		address = etm_long_address_bits(payload);
+		size = 1 + sizeof(uint64_t);
+	} else {
+		return 0;
+	}
+	etm_history_push(history, address);
+	return size;
+}
+
+/* Nearly all trace is atoms and addresses. Queues them, and returns where something else is. */
+static const uint8_t *queue_common_packets(struct etm_native *native, const uint8_t *next,
+					   const uint8_t *last)
+{
+	struct flow_queue *queue = &native->walker->queue;
+	struct flow_tail tail = queue->tail;
+	struct etm_history history = native->parser.history;
+
+	while (next <= last && !flow_tail_is_full(&tail)) {
+		uint32_t atoms = etm_atoms[*next];
+
+		if (atoms) {
+			flow_queue_add_outcomes(queue, &tail, atoms, etm_atom_count(atoms));
+			next++;
+			continue;
+		}
+
+		size_t size = read_common_address(&history, next);
+
+		if (!size)
+			break;
+		flow_queue_add_target(queue, &tail, history.addresses[0]);
+		next += size;
+	}
+	queue->tail = tail;
+	native->parser.history = history;
+	if (flow_tail_is_full(&tail))
+		walker_drain(native->walker);
+	return next;
+}
+
+/* Reports an exception that is held back, now that it is known whether tracing goes on. */
+static void leave_for_handler(struct etm_native *native, bool is_traced)
+{
+	if (native->state != ETM_INTERRUPTED)
+		return;
+	is_traced &= native->address != FLOW_NO_ADDRESS;
+	walker_interrupt(native->walker, native->address, is_traced ? 0 : FLOW_ENDS_TRACE);
+	native->state = is_traced ? ETM_FOLLOWING : ETM_AWAITING_ADDRESS;
+}
+
+static void stop_following(struct etm_native *native)
+{
+	leave_for_handler(native, false);
+	etm_tell_trace_off(native->walker);
+	native->address = FLOW_NO_ADDRESS;
+	if (native->state > ETM_AWAITING_ADDRESS)
+		native->state = ETM_AWAITING_ADDRESS;
+}
+
+static void report_gap(struct etm_native *native, enum gap_cause cause, enum etm_native_state state)
+{
+	leave_for_handler(native, true);
+	walker_gap(native->walker, cause);
+	native->address = FLOW_NO_ADDRESS;
+	native->state = state;
+}
+
+static void take_trace_info(struct etm_native *native, uint64_t flags)
+{
+	native->history_is_fresh = true;
+	walker_sync(native->walker);
+	walker_set_transaction(native->walker, flags & ETM_INFO_FLAG_IN_TRANSACTION);
+	if (native->state == ETM_AWAITING_INFO) {
+		native->state = ETM_AWAITING_CONTEXT;
+		native->address = FLOW_NO_ADDRESS;
+	}
+}
+
+static void enter_exception(struct etm_native *native)
+{
+	native->state = ETM_INTERRUPTED;
+	native->address = FLOW_NO_ADDRESS;
+}
+
+static void take_address(struct etm_native *native, uint64_t address)
+{
+	native->history_is_fresh = false;
+	native->address = address;
+	if (native->state == ETM_FOLLOWING) {
+		walker_add_target(native->walker, address);
+	} else if (native->state == ETM_AWAITING_ADDRESS) {
+		walker_begin(native->walker, address);
+		native->state = ETM_FOLLOWING;
+	} else if (native->state == ETM_AWAITING_RETURN_ADDRESS) {
+		if (native->address_is_target)
+			walker_add_target(native->walker, address);
+		walker_run_to(native->walker, address);
+		enter_exception(native);
+	}
+}
+
+static void take_context(struct etm_native *native, const struct etm_context *context)
+{
+	etm_tell_context(native->config, native->walker, context);
+	if (native->state != ETM_AWAITING_CONTEXT)
+		return;
+	walker_set_mode(native->walker, ISA_A64);
+	native->state = ETM_AWAITING_ADDRESS;
+	if (native->address != FLOW_NO_ADDRESS)
+		take_address(native, native->address);
+}
+
+/* Something ran. Returns whether the walker can follow it. */
+static bool prepare_to_run(struct etm_native *native)
+{
+	leave_for_handler(native, true);
+	native->address = FLOW_NO_ADDRESS;
+	if (native->state == ETM_AWAITING_RETURN_ADDRESS)
+		report_gap(native, CAUSE_BAD_PACKET, ETM_SEEKING_ASYNC);
+	return native->state == ETM_FOLLOWING;
+}
+
+static void take_exception(struct etm_native *native, const struct etm_packet *packet)
+{
+	bool following = prepare_to_run(native);
+
+	/* With no position, the exception's address must still not pass for the next one. */
+	if (following || native->state == ETM_AWAITING_ADDRESS) {
+		native->state = ETM_AWAITING_RETURN_ADDRESS;
+		native->address_is_target = packet->address_is_target;
+	}
+}
+
+static void take_transaction(struct etm_native *native, enum etm_packet_type type)
+{
+	if (type == ETM_PACKET_TRANSACTION_FAILURE && prepare_to_run(native))
+		walker_interrupt(native->walker, FLOW_NO_ADDRESS, FLOW_ABORT);
+	walker_set_transaction(native->walker, type == ETM_PACKET_TRANSACTION_START);
+}
+
+static void take_flow_packet(struct etm_native *native, const struct etm_packet *packet)
+{
+	switch (packet->type) {
+	case ETM_PACKET_ATOMS:
+		if (prepare_to_run(native))
+			walker_add_outcomes(native->walker, packet->atoms,
+					    etm_atom_count(packet->atoms));
+		break;
+	case ETM_PACKET_SOURCE_ADDRESS:
+		if (prepare_to_run(native))
+			walker_take_branch_at(native->walker, packet->address);
+		break;
+	case ETM_PACKET_ADDRESS:
+	case ETM_PACKET_CONTEXT:
+		if (packet->has_context)
+			take_context(native, &packet->context);
+		if (packet->has_address)
+			take_address(native, packet->address);
+		break;
+	case ETM_PACKET_EXCEPTION:
+		take_exception(native, packet);
+		break;
+	case ETM_PACKET_TRACE_ON:
+		stop_following(native);
+		walker_sync(native->walker);
+		break;
+	case ETM_PACKET_DISCARD:
+	case ETM_PACKET_RESET:
+		stop_following(native);
+		break;
+	case ETM_PACKET_TRANSACTION_START:
+	case ETM_PACKET_TRANSACTION_COMMIT:
+	case ETM_PACKET_TRANSACTION_FAILURE:
+		take_transaction(native, packet->type);
+		break;
+	case ETM_PACKET_TIMESTAMP:
+		etm_tell_timestamp(native->config, native->walker, packet->value);
+		break;
+	default:
+		break;
+	}
+}
+
+static void take_packet(struct etm_native *native, const struct etm_packet *packet)
+{
+	/* The packets that an overflow drops change the history, so only a Trace Info mends it. */
+	if (packet->type == ETM_PACKET_OVERFLOW)
+		report_gap(native, CAUSE_OVERFLOW,
+			   native->history_is_fresh ? ETM_AWAITING_CONTEXT : ETM_AWAITING_INFO);
+	else if (packet->type == ETM_PACKET_BAD)
+		report_gap(native, CAUSE_BAD_PACKET, ETM_SEEKING_ASYNC);
+	else if (packet->type == ETM_PACKET_TRACE_INFO)
+		take_trace_info(native, packet->value);
+	else if (native->state != ETM_AWAITING_INFO)
+		take_flow_packet(native, packet);
+}
+
+static bool is_foreign(const struct etm_packet *packet)
+{
+	return packet->thumb || (packet->has_context && !packet->context.aarch64) ||
+	       packet->type == ETM_PACKET_Q || packet->type == ETM_PACKET_SPECULATION;
+}
+
+static const uint8_t *seek_async(struct etm_native *native, const uint8_t *next, const uint8_t *end)
+{
+	size_t skipped = etm_find_async(next, end - next);
+
+	if (!native->ever_synced)
+		native->skipped_bytes += skipped;
+	if (end - next >= (ptrdiff_t)(skipped + ETM_ASYNC_SIZE)) {
+		native->state = ETM_AWAITING_INFO;
+		native->history_is_fresh = false;
+		native->ever_synced = true;
+	}
+	return next + skipped;
+}
+
+size_t etm_native_decode(struct etm_native *native, const uint8_t *bytes, size_t size)
+{
+	const uint8_t *next = bytes, *end = bytes + size;
+	struct etm_packet packet;
+
+	native->last_async = NULL;
+	for (;; next += packet.size) {
+		if (native->state == ETM_SEEKING_ASYNC)
+			next = seek_async(native, next, end);
+		else if (native->state == ETM_FOLLOWING && !native->history_is_fresh &&
+			 (size_t)(end - next) >= COMMON_PACKET_REACH)
+			next = queue_common_packets(native, next, end - COMMON_PACKET_REACH);
+		if (native->state == ETM_SEEKING_ASYNC ||
+		    !etm_parse(&native->parser, next, end - next, &packet))
+			break;
+		native->gave_up = native->state != ETM_AWAITING_INFO && is_foreign(&packet);
+		if (native->gave_up)
+			break;
+		if (packet.type == ETM_PACKET_ASYNC)
+			native->last_async = next;
+		take_packet(native, &packet);
+	}
+	return next - bytes;
+}
+
+void etm_native_finish(struct etm_native *native)
+{
+	leave_for_handler(native, true);
+	native->state = ETM_SEEKING_ASYNC;
+	native->gave_up = false;
+}

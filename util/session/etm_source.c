@@ -1,0 +1,268 @@
+#include "util/session/etm_source.h"
+
+#include "util/base/file.h"
+#include "util/etm/decoder.h"
+#include "util/session/etm_capture.h"
+#include "util/session/etm_dumps.h"
+
+#define FREQUENCY_SHIFT 32
+
+struct unit_state {
+	struct etm_config config;
+	bool is_decodable;
+};
+
+struct etm_source {
+	struct trace_source source;
+	struct session *session;
+	struct etm_capture capture;
+	bool is_from_linux; /* so context ids are threads */
+	struct etm_clock clock;
+	ARRAY(struct unit_state *) units;   /* NULL until a unit has trace */
+	ARRAY(struct trace_queue *) queues; /* by stream; NULL for a unit that is not decodable */
+	ARRAY(int) files;
+};
+
+/* What a piece that is still in its frames keeps in its ->packing. */
+union packing {
+	uint64_t word;
+	struct {
+		uint32_t frames_size;
+		uint8_t first_id, id;
+	};
+};
+
+static struct etm_source *etm_source_of(struct trace_source *source)
+{
+	return container_of(source, struct etm_source, source);
+}
+
+static struct error *unpack_piece(const struct trace_piece *piece, uint64_t offset, void *bytes,
+				  size_t size)
+{
+	union packing packing = { piece->packing };
+	struct perfdata_payload data = piece->data;
+	AUTO_FREE uint8_t *frames = xmalloc(packing.frames_size);
+	CLEANUP(etm_deformatter_deinit) struct etm_deformatter deformatter;
+	struct buffer *stream = &deformatter.streams[packing.id];
+
+	etm_deformatter_init(&deformatter, ETM_FRAMING_MEMORY);
+	etm_deformatter_restart(&deformatter, ETM_FRAMING_MEMORY, packing.first_id);
+	data.size = packing.frames_size;
+	TRY(payload_read(&data, 0, frames, data.size));
+	etm_deformat(&deformatter, frames, data.size);
+	if (stream->size != piece->data.size)
+		return error_create("the trace changed while it was being read");
+	memcpy(bytes, stream->bytes + offset, size);
+	return NULL;
+}
+
+/*
+ * Bytes that fill most of their frames are taken from them again when they are decoded, which
+ * needs no space and is done in parallel. Only the others are copied.
+ */
+static struct error *locate_bytes(struct etm_source *etm, const struct etm_fragment *fragment,
+				  struct trace_piece *piece)
+{
+	if (fragment->stretch->framing == ETM_FRAMING_NONE) {
+		piece->data = fragment->data;
+		return NULL;
+	}
+	if (!fragment->frames.size || fragment->data.size <= fragment->frames.size / 2)
+		return session_keep(etm->session, fragment->data.bytes, fragment->data.size,
+				    &piece->data);
+
+	union packing packing = {};
+
+	packing.frames_size = fragment->frames.size;
+	packing.first_id = fragment->first_id;
+	packing.id = fragment->id;
+	piece->data = payload_slice(&fragment->frames, 0, fragment->data.size);
+	piece->unpack = unpack_piece;
+	piece->packing = packing.word;
+	return NULL;
+}
+
+/* Timestamps are on perf's clock only if they come from the counter that TIME_CONV describes. */
+static struct etm_clock perf_clock(const struct etm_source *etm, const struct etm_unit *unit)
+{
+	const struct perfdata_time_conv *conversion = &etm->session->recording.time_conv;
+
+	if (unit->timestamp_source != ETM_TIMESTAMP_VIRTUAL || !conversion->has_zero ||
+	    conversion->shift >= 64)
+		return (struct etm_clock){};
+	return (struct etm_clock){ .multiplier = conversion->multiplier,
+				   .shift = conversion->shift,
+				   .zero = conversion->zero,
+				   .base = conversion->cycles,
+				   .mask = conversion->is_short ? conversion->mask : 0 };
+}
+
+static struct unit_state *prepare_unit(struct etm_source *etm, const struct etm_unit *unit)
+{
+	struct unit_state *state = xmalloc(sizeof(*state));
+	struct error *error =
+		etm->is_from_linux ?
+			etm_config_init(&state->config, unit, perf_clock(etm, unit),
+					etm_thread_field(unit)) :
+			etm_config_init(&state->config, unit, etm->clock, ETM_THREAD_NOWHERE);
+
+	state->is_decodable = !error;
+	if (error) {
+		notify(etm->capture.notifier, "the trace with the id %#x is not decoded: %s",
+		       unit->trace_id, error->message);
+		etm->capture.lost_gaps++;
+		error_destroy(error);
+	}
+	return state;
+}
+
+static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fragment *fragment)
+{
+	const struct etm_unit *unit = &etm->capture.info.units.items[fragment->unit];
+
+	while (etm->units.count <= fragment->unit)
+		array_push(&etm->units, NULL);
+
+	struct unit_state **state = &etm->units.items[fragment->unit];
+
+	if (!*state)
+		*state = prepare_unit(etm, unit);
+	if (!(*state)->is_decodable)
+		return NULL;
+	return session_add_queue(etm->session, fragment->stretch->per_thread ? -1 : unit->cpu,
+				 &(*state)->config.decoder);
+}
+
+static struct error *take_fragment(struct etm_capture *capture, const struct etm_fragment *fragment)
+{
+	struct etm_source *etm = container_of(capture, struct etm_source, capture);
+	const struct etm_stretch *stretch = fragment->stretch;
+
+	if (fragment->stream == etm->queues.count) {
+		struct trace_queue *added = add_queue(etm, fragment);
+
+		array_push(&etm->queues, added);
+	}
+
+	struct trace_queue *queue = etm->queues.items[fragment->stream];
+
+	if (!queue)
+		return NULL;
+
+	/* A shared sink's run is reported by one CPU, but holds the trace of others too. */
+	struct trace_piece piece = {
+		.link = fragment->link,
+		.snapshot = stretch->snapshot,
+		.tid = stretch->per_thread || queue->cpu == stretch->cpu ? stretch->tid :
+									   FLOW_NO_TID,
+		.time = stretch->time,
+	};
+
+	TRY(locate_bytes(etm, fragment, &piece));
+	trace_queue_append(queue, piece);
+	return NULL;
+}
+
+static struct error *take_record(struct trace_source *source, const struct perfdata_record *record)
+{
+	return etm_capture_take_record(&etm_source_of(source)->capture, record);
+}
+
+static struct error *take_chunk(struct trace_source *source, const struct trace_chunk *chunk)
+{
+	return etm_capture_take_chunk(&etm_source_of(source)->capture, chunk);
+}
+
+static struct error *finish(struct trace_source *source)
+{
+	struct etm_source *etm = etm_source_of(source);
+
+	etm_capture_finish(&etm->capture);
+	etm->session->recording.lost_gaps += etm->capture.lost_gaps;
+	etm->session->recording.duplicate_bytes += etm->capture.runs.duplicate_bytes;
+	return NULL;
+}
+
+static void destroy(struct trace_source *source)
+{
+	struct etm_source *etm = etm_source_of(source);
+
+	array_for_each(fd, &etm->files)
+		file_close(fd);
+	array_deinit(&etm->files);
+	array_for_each(unit, &etm->units)
+		free(*unit);
+	array_deinit(&etm->units);
+	array_deinit(&etm->queues);
+	etm_capture_deinit(&etm->capture);
+	free(etm);
+}
+
+static const struct trace_source_ops etm_source_ops = {
+	.take_record = take_record,
+	.take_chunk = take_chunk,
+	.finish = finish,
+	.destroy = destroy,
+};
+
+static struct etm_source *create(struct session *session)
+{
+	struct etm_source *etm = xcalloc(1, sizeof(*etm));
+
+	etm->source = (struct trace_source){ .ops = &etm_source_ops, .name = "cs_etm" };
+	etm->session = session;
+	etm_capture_init(&etm->capture);
+	etm->capture.take = take_fragment;
+	etm->capture.notifier = session->options->notifier;
+	return etm;
+}
+
+struct error *etm_source_create(struct session *session, const struct perfdata_record *info,
+				struct trace_source **source)
+{
+	struct etm_source *etm = create(session);
+	struct error *error = etm_capture_take_info(&etm->capture, info);
+
+	if (error) {
+		destroy(&etm->source);
+		return error_wrap(error, "%s", perfdata_name(session->reader));
+	}
+	etm->is_from_linux = true;
+	etm->source.snapshot_mode = etm->capture.info.snapshot;
+	etm->source.event = perfdata_event_by_type(perfdata_metadata(session->reader),
+						   etm->capture.info.pmu_type);
+	*source = &etm->source;
+	return NULL;
+}
+
+static struct error *load_buffer(struct etm_source *etm, const struct etm_trace_buffer *buffer)
+{
+	struct perfdata_payload data = {};
+
+	TRY(file_open_regular(buffer->path, &data.fd, &data.size));
+	array_push(&etm->files, data.fd);
+	etm->session->recording.trace_bytes += data.size;
+	return etm_capture_take_buffer(&etm->capture, buffer, &data);
+}
+
+struct error *etm_source_load_snapshot(struct session *session, const char *path)
+{
+	CLEANUP(etm_snapshot_deinit) struct etm_snapshot snapshot;
+
+	TRY(etm_snapshot_read(&snapshot, path));
+
+	struct etm_source *etm = create(session);
+
+	session->source = &etm->source;
+	session->recording.mode = RECORDING_SNAPSHOT;
+	etm->source.snapshot_mode = true;
+	if (snapshot.timestamp_frequency)
+		etm->clock = (struct etm_clock){ .multiplier = (NS_PER_SECOND << FREQUENCY_SHIFT) /
+							       snapshot.timestamp_frequency,
+						 .shift = FREQUENCY_SHIFT };
+	etm_add_dumps(session->machine, &snapshot, session->options->notifier);
+	array_for_each(buffer, &snapshot.buffers)
+		TRY(load_buffer(etm, buffer));
+	return finish(&etm->source);
+}
