@@ -80,3 +80,8 @@ struct event_source_ops {
 	/* May come after any step. It leaves no producer waiting. */
 	void (*destroy)(struct event_source *source);
 };
+
+static inline uint64_t event_source_now(struct event_source *source)
+{
+	return source->ops->now ? source->ops->now(source) : 0;
+}

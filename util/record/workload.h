@@ -27,11 +27,12 @@ struct workload {
 
 	pid_t pid;   /* 0 before the fork */
 	int gate_fd; /* holds the child, and brings back the errno of a failed exec */
+	bool released;
 	bool exited;
 	int wait_status;
 };
 
-/* Finds the program. The error's errnum is ENOENT if there is none. */
+/* Finds the program. The workload needs its deinit even if this fails. */
 MUST_CHECK struct error *workload_init(struct workload *workload, char *const *argv,
 				       const sigset_t *signal_mask);
 /* Ends a child that was never released. One that runs is left to run. */
@@ -41,6 +42,9 @@ MUST_CHECK struct error *workload_fork(struct workload *workload);
 /* Returns once the exec has succeeded or failed. */
 MUST_CHECK struct error *workload_release(struct workload *workload);
 
-/* Sets ->exited if the command has ended, and returns it. Only the recorder calls these two. */
+/* Sets ->exited if the command has ended, and returns it. */
 bool workload_poll(struct workload *workload);
-void workload_signal(const struct workload *workload, int signal);
+/* Sends @signal to a running command, unless it has just had it from the same terminal. */
+void workload_pass_on(const struct workload *workload, int signal, bool from_terminal);
+/* The signal that the command died of, or 0. */
+int workload_fatal_signal(const struct workload *workload);
