@@ -1,0 +1,263 @@
+#include "util/perfdata/writer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+
+#include "util/base/file.h"
+#include "util/perfdata/writer_compress.h"
+
+#define MAX_PENDING_SIZE (256 * KIB)
+#define STALL_MS 1000
+
+struct perfdata_writer {
+	struct perfdata_destination destination;
+	struct perfdata_file_header header;
+	struct perfdata_features features;
+	struct compressor compressor;
+	struct buffer pending; /* what comes after the ->written bytes */
+	uint64_t written;
+	bool round_has_records;
+	struct perfdata_section trace_info; /* where AUXTRACE_INFO is */
+	bool failed;
+	struct error *failure; /* until it is reported */
+};
+
+static void writer_fail(struct perfdata_writer *writer, struct error *error)
+{
+	writer->failed |= !!error;
+	writer->failure = error_first(writer->failure, error);
+}
+
+static struct error *writer_report(struct perfdata_writer *writer)
+{
+	struct error *failure = writer->failure;
+
+	writer->failure = NULL;
+	if (writer->failed && !failure)
+		return error_create("cannot write %s after a failure", writer->destination.name);
+	return failure;
+}
+
+static struct error *wait_for_reader(const struct perfdata_destination *stream)
+{
+	struct pollfd room = { .fd = stream->fd, .events = POLLOUT };
+	struct pollfd cancel = { .fd = stream->cancel_fd, .events = POLLIN };
+
+	while (poll(&room, 1, STALL_MS) <= 0) {
+		if (poll(&cancel, 1, 0) > 0)
+			return error_create("cannot write %s: its reader has stalled",
+					    stream->name);
+	}
+	return NULL;
+}
+
+/* A pipe that has room takes PIPE_BUF bytes without blocking. */
+static struct error *write_stream(const struct perfdata_destination *stream, const uint8_t *bytes,
+				  size_t size)
+{
+	for (size_t done = 0; done < size; done += PIPE_BUF) {
+		TRY(wait_for_reader(stream));
+		TRY(file_write_all(stream->fd, stream->name, bytes + done,
+				   min_u64(size - done, PIPE_BUF)));
+	}
+	return NULL;
+}
+
+static void write_bytes(struct perfdata_writer *writer, const void *bytes, size_t size)
+{
+	const struct perfdata_destination *to = &writer->destination;
+
+	if (writer->failed)
+		return;
+	writer_fail(writer, to->is_stream ? write_stream(to, bytes, size) :
+					    file_write_all(to->fd, to->name, bytes, size));
+	writer->written += size;
+}
+
+static void write_pending(struct perfdata_writer *writer)
+{
+	write_bytes(writer, writer->pending.bytes, writer->pending.size);
+	writer->pending.size = 0;
+}
+
+static void rewrite(struct perfdata_writer *writer, uint64_t offset, const void *bytes, size_t size)
+{
+	const struct perfdata_destination *to = &writer->destination;
+
+	write_pending(writer);
+	if (!writer->failed && pwrite(to->fd, bytes, size, offset) != (ssize_t)size)
+		writer_fail(writer, error_errno(errno, "cannot write %s", to->name));
+}
+
+/* Makes way for a record that is not compressed, and returns its place in the file. */
+static uint64_t next_plain_record(struct perfdata_writer *writer)
+{
+	compressor_flush(&writer->compressor, &writer->pending);
+	writer->round_has_records = true;
+	return writer->written + writer->pending.size;
+}
+
+struct perfdata_writer *perfdata_writer_create(const struct perfdata_destination *destination,
+					       const struct perfdata_description *description)
+{
+	struct perfdata_writer *writer = xcalloc(1, sizeof(*writer));
+
+	writer->destination = *destination;
+	perfdata_features_init(&writer->features, description);
+	compressor_init(&writer->compressor, description->compression_level);
+	if (destination->is_stream)
+		writer_fail(writer, perfdata_build_pipe_start(&writer->pending, description,
+							      &writer->features));
+	else
+		perfdata_build_file_start(&writer->pending, description, &writer->header);
+	perfdata_build_id_index(&writer->pending, description);
+	return writer;
+}
+
+void perfdata_writer_destroy(struct perfdata_writer *writer)
+{
+	if (!writer)
+		return;
+	perfdata_features_deinit(&writer->features);
+	compressor_deinit(&writer->compressor);
+	buffer_deinit(&writer->pending);
+	error_destroy(writer->failure);
+	free(writer);
+}
+
+void perfdata_write_record(struct perfdata_writer *writer, const struct perf_event_header *record)
+{
+	if (!compressor_take(&writer->compressor, record, &writer->pending)) {
+		next_plain_record(writer);
+		buffer_append(&writer->pending, record, record->size);
+	}
+	writer->round_has_records = true;
+	if (writer->pending.size >= MAX_PENDING_SIZE)
+		write_pending(writer);
+}
+
+void perfdata_write_marker(struct perfdata_writer *writer, enum perfdata_record_type type)
+{
+	struct perf_event_header record = { .type = type, .size = sizeof(record) };
+
+	perfdata_write_record(writer, &record);
+}
+
+void perfdata_write_note(struct perfdata_writer *writer, const struct note *note)
+{
+	next_plain_record(writer);
+	note_build(&writer->pending, note);
+}
+
+/* The index is a count, and then each record's place. */
+static void index_trace(struct perfdata_writer *writer, struct perfdata_section place)
+{
+	struct buffer *index = &writer->features.sections[PERFDATA_FEATURE_AUXTRACE];
+	uint64_t count = index->size / sizeof(place) + 1;
+
+	if (writer->destination.is_stream || !index->size)
+		return;
+	buffer_append(index, &place, sizeof(place));
+	memcpy(index->bytes, &count, sizeof(count));
+}
+
+void perfdata_write_trace(struct perfdata_writer *writer, struct perfdata_auxtrace_record record,
+			  const struct iovec pieces[2])
+{
+	static const uint8_t zeros[PERFDATA_ALIGNMENT];
+	size_t size = pieces[0].iov_len + pieces[1].iov_len;
+
+	record.header = (struct perf_event_header){ .type = PERFDATA_RECORD_AUXTRACE,
+						    .size = sizeof(record) };
+	record.size = align_up(size, PERFDATA_ALIGNMENT);
+	index_trace(writer, (struct perfdata_section){ next_plain_record(writer), sizeof(record) });
+	buffer_append(&writer->pending, &record, sizeof(record));
+	write_pending(writer);
+	write_bytes(writer, pieces[0].iov_base, pieces[0].iov_len);
+	write_bytes(writer, pieces[1].iov_base, pieces[1].iov_len);
+	buffer_append(&writer->pending, zeros, record.size - size);
+}
+
+void perfdata_write_trace_info(struct perfdata_writer *writer, uint32_t type, const uint64_t *words,
+			       size_t size)
+{
+	CLEANUP(buffer_deinit) struct buffer record = { 0 };
+	struct perfdata_section *place = &writer->trace_info;
+
+	perfdata_begin_record(&record, PERFDATA_RECORD_AUXTRACE_INFO, 0);
+	buffer_append_u32(&record, type);
+	buffer_append_u32(&record, 0);
+	buffer_append(&record, words, size);
+	if (record.size > PERFDATA_MAX_RECORD_SIZE - PERFDATA_ALIGNMENT) {
+		writer_fail(writer, error_create("the trace's description outgrows a record"));
+		return;
+	}
+	perfdata_end_record(&record, 0);
+	if (!place->size) {
+		*place = (struct perfdata_section){ next_plain_record(writer), record.size };
+		buffer_append(&writer->pending, record.bytes, record.size);
+		buffer_append_u64(&writer->features.sections[PERFDATA_FEATURE_AUXTRACE], 0);
+	} else if (!writer->destination.is_stream && place->size == record.size) {
+		rewrite(writer, place->offset, record.bytes, record.size);
+	}
+}
+
+void perfdata_write_build_id(struct perfdata_writer *writer, const char *path, bool in_kernel,
+			     const uint8_t *id, size_t id_size)
+{
+	struct buffer *section = &writer->features.sections[PERFDATA_FEATURE_BUILD_ID];
+	size_t start = section->size;
+	struct perfdata_build_id_record record = {
+		.header.type = PERFDATA_RECORD_BUILD_ID,
+		.header.misc = PERFDATA_MISC_BUILD_ID_SIZE |
+			       (in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
+		.pid = -1,
+		.size = min_u64(id_size, PERFDATA_BUILD_ID_SIZE),
+	};
+
+	memcpy(record.id, id, record.size);
+	buffer_append(section, &record, sizeof(record));
+	buffer_printf(section, "%.*s%c", PATH_MAX - PERFDATA_STRING_ALIGNMENT, path, '\0');
+	perfdata_end_record(section, start);
+	perfdata_write_record(writer, (const void *)(section->bytes + start));
+}
+
+struct error *perfdata_writer_flush(struct perfdata_writer *writer)
+{
+	if (writer->round_has_records)
+		perfdata_write_marker(writer, PERFDATA_RECORD_FINISHED_ROUND);
+	writer->round_has_records = false;
+	write_pending(writer);
+	return writer_report(writer);
+}
+
+struct error *perfdata_writer_sync(struct perfdata_writer *writer)
+{
+	const struct perfdata_destination *to = &writer->destination;
+
+	TRY(perfdata_writer_flush(writer));
+	if (!to->is_stream && fdatasync(to->fd) && errno != EINVAL)
+		writer_fail(writer, error_errno(errno, "cannot write %s", to->name));
+	return writer_report(writer);
+}
+
+struct error *perfdata_writer_finish(struct perfdata_writer *writer)
+{
+	struct perfdata_file_header *header = &writer->header;
+
+	TRY(perfdata_writer_flush(writer));
+	if (writer->destination.is_stream)
+		return NULL;
+	/* The data's size goes first, so that features are never taken for records after a cut. */
+	header->data.size = writer->written - header->data.offset;
+	rewrite(writer, 0, header, sizeof(*header));
+	perfdata_build_file_end(&writer->pending, &writer->features, header);
+	rewrite(writer, 0, header, sizeof(*header));
+	return writer_report(writer);
+}
+
+uint64_t perfdata_writer_size(const struct perfdata_writer *writer)
+{
+	return writer->written;
+}
