@@ -1,0 +1,101 @@
+#include "util/record/history.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "util/base/cursor.h"
+#include "util/base/table.h"
+#include "util/perfdata/note.h"
+
+void history_deinit(struct history *history)
+{
+	array_for_each(entry, &history->entries)
+		free(entry->record);
+	array_deinit(&history->entries);
+}
+
+static bool find_code_owner(struct cursor body, struct history_entry *entry)
+{
+	struct note note;
+
+	if (!note_parse(body.next, cursor_left(&body), &note) || note.kind != NOTE_CODE)
+		return false;
+	entry->task = note.code.pid;
+	return true;
+}
+
+/* Returns false for a record that only matters to the file that it is in. */
+static bool find_owner(const struct perf_event_header *record, struct history_entry *entry)
+{
+	const struct cursor whole = cursor_over(record + 1, record->size - sizeof(*record));
+	struct cursor body = whole;
+	pid_t pid = cursor_u32(&body), second = cursor_u32(&body), third = cursor_u32(&body);
+
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		entry->task = pid;
+		return true;
+	case PERF_RECORD_COMM: /* pid, tid */
+		entry->task = second;
+		return true;
+	case PERF_RECORD_FORK: /* pid, parent's pid, tid */
+	case PERF_RECORD_EXIT:
+		entry->task = third;
+		entry->parent = record->type == PERF_RECORD_FORK ? second : 0;
+		return true;
+	case NOTE_RECORD_TYPE:
+		return find_code_owner(whole, entry);
+	default:
+		return record->type == PERF_RECORD_KSYMBOL ||
+		       record->type == PERF_RECORD_TEXT_POKE ||
+		       record->type == PERF_RECORD_AUX_OUTPUT_HW_ID;
+	}
+}
+
+void history_add(struct history *history, const struct perf_event_header *record)
+{
+	struct history_entry entry = { 0 };
+
+	if (!find_owner(record, &entry))
+		return;
+	entry.record = xmemdup(record, record->size);
+	array_push(&history->entries, entry);
+}
+
+static bool is_gone(pid_t task)
+{
+	return task > 0 && kill(task, 0) && errno == ESRCH;
+}
+
+/* Adds the parents of all that stay, and theirs. Rings are read in turn, so order is no help. */
+static void find_needed_parents(const struct history *history, struct table *parents)
+{
+	size_t known;
+
+	do {
+		known = parents->count;
+		array_for_each(entry, &history->entries) {
+			if (entry->parent && (!entry->expired || table_find(parents, &entry->task)))
+				table_insert(parents, &entry->parent);
+		}
+	} while (parents->count > known);
+}
+
+void history_prune(struct history *history)
+{
+	CLEANUP(table_deinit) struct table parents;
+	size_t kept = 0;
+
+	table_init(&parents, sizeof(pid_t), sizeof(pid_t));
+	find_needed_parents(history, &parents);
+	array_for_each(entry, &history->entries) {
+		if (entry->expired && !table_find(&parents, &entry->task)) {
+			free(entry->record);
+			continue;
+		}
+		entry->expired = is_gone(entry->task);
+		history->entries.items[kept++] = *entry;
+	}
+	history->entries.count = kept;
+}

@@ -1,0 +1,198 @@
+#include "util/record/images.h"
+
+#include <link.h>
+#include <sys/auxv.h>
+
+#include "util/base/file.h"
+#include "util/image/build_id_cache.h"
+#include "util/perfdata/note.h"
+#include "util/record/mapping.h"
+
+#define MAX_WAITING_COPIES 32
+#define MAX_KALLSYMS_SIZE (256 * MIB)
+
+struct image_key {
+	uint64_t path_hash;
+	uint64_t id_hash;
+};
+
+void images_init(struct images *images, const char *cache, const struct record_plan *plan)
+{
+	*images = (struct images){ .cache = cache, .plan = plan };
+	table_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
+	table_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
+}
+
+static void drop_waiting(struct images *images)
+{
+	array_for_each(copy, &images->waiting) {
+		free(copy->path);
+		file_close(&copy->fd);
+	}
+	array_deinit(&images->waiting);
+}
+
+void images_deinit(struct images *images)
+{
+	drop_waiting(images);
+	table_deinit(&images->listed);
+	table_deinit(&images->copied);
+	buffer_deinit(&images->stamped);
+	free(images->first_missed);
+}
+
+/* Adds an image to @set, and says whether it was new there. */
+static bool add_image(struct table *set, const char *path, const struct build_id *id)
+{
+	struct image_key key = { hash_bytes(path, strlen(path)), hash_bytes(id->bytes, id->size) };
+	size_t count = set->count;
+
+	table_insert(set, &key);
+	return set->count > count;
+}
+
+/* The recording goes on without the cache, and says so once. */
+static void check_cache(struct images *images, struct error *error)
+{
+	if (!error)
+		return;
+	notify(images->plan->notifier,
+	       "%s\nimages are not saved, so decoding needs them unchanged; "
+	       "see --buildid-dir and -N",
+	       error->message);
+	error_destroy(error);
+	images->cache = NULL;
+}
+
+void images_fill_cache(struct images *images)
+{
+	array_for_each(copy, &images->waiting) {
+		if (images->cache)
+			check_cache(images, build_id_cache_add_fd(images->cache, copy->path,
+								  &copy->id, copy->fd));
+	}
+	drop_waiting(images);
+}
+
+/* Takes over @fd. */
+static void copy_later(struct images *images, const char *path, const struct build_id *id, int fd)
+{
+	if (!images->cache || !id->size || !add_image(&images->copied, path, id)) {
+		close(fd);
+		return;
+	}
+	array_push(&images->waiting, (struct image_copy){ xstrdup(path), *id, fd });
+	if (images->waiting.count == MAX_WAITING_COPIES)
+		images_fill_cache(images);
+}
+
+/* The same for every process of this kernel and word size. Its section headers come last. */
+static struct note_code own_vdso(void)
+{
+	const ElfW(Ehdr) *elf = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = elf ? elf->e_shoff + elf->e_shnum * elf->e_shentsize : 0;
+
+	return (struct note_code){ .pid = -1,
+				   .name = VDSO_NAME,
+				   .bytes = (const uint8_t *)elf,
+				   .size = align_up(size, getpagesize()) };
+}
+
+static bool is_own_vdso(const struct images *images, const struct mapping *mapping)
+{
+	return !images->plan->emulated && !strcmp(mapping->path, VDSO_NAME) &&
+	       (mapping->start > UINT32_MAX) == (sizeof(void *) > sizeof(uint32_t));
+}
+
+static bool is_kernel(const struct mapping *mapping)
+{
+	return mapping->in_kernel && !strncmp(mapping->path, KERNEL_NAME, strlen(KERNEL_NAME));
+}
+
+static void cache_kallsyms(struct images *images, const struct build_id *id)
+{
+	AUTO_FREE char *cached = build_id_path(images->cache, id, "/kallsyms");
+	CLEANUP(buffer_deinit) struct buffer symbols = { 0 };
+
+	if (!access(cached, F_OK))
+		return;
+	error_destroy(file_read_all("/proc/kallsyms", MAX_KALLSYMS_SIZE, &symbols));
+	/* Without privilege every address reads as 0, and such a copy would hide a good one. */
+	if (strstr(buffer_string(&symbols), "\nffff"))
+		check_cache(images, build_id_cache_add_bytes(images->cache, KERNEL_NAME, id,
+							     symbols.bytes, symbols.size));
+}
+
+static void list_kernel(struct images *images, struct perfdata_writer *writer)
+{
+	struct build_id id = build_id_of_running_kernel();
+
+	if (!id.size || !add_image(&images->listed, KERNEL_NAME, &id))
+		return;
+	perfdata_write_build_id(writer, KERNEL_NAME, true, id.bytes, id.size);
+	if (images->cache)
+		cache_kallsyms(images, &id);
+}
+
+static void list_vdso(struct images *images, struct perfdata_writer *writer)
+{
+	struct note note = { .kind = NOTE_CODE, .code = own_vdso() };
+
+	if (!note.code.size || !add_image(&images->listed, VDSO_NAME, &(struct build_id){ 0 }))
+		return;
+
+	struct build_id id = build_id_of_bytes(note.code.bytes, note.code.size);
+
+	perfdata_write_note(writer, &note);
+	if (!id.size)
+		return;
+	perfdata_write_build_id(writer, VDSO_NAME, false, id.bytes, id.size);
+	if (images->cache)
+		check_cache(images, build_id_cache_add_bytes(images->cache, VDSO_NAME, &id,
+							     note.code.bytes, note.code.size));
+}
+
+const struct perf_event_header *images_identify(struct images *images,
+						const struct perf_event_header *record)
+{
+	struct mapping mapping;
+	struct build_id id;
+
+	if (!mapping_parse(record, &mapping) || !mapping_has_file(&mapping))
+		return record;
+
+	int fd = mapping_open(&mapping, &id);
+
+	if (fd < 0) {
+		if (!images->missed++)
+			images->first_missed = xstrdup(mapping.path);
+		return record;
+	}
+	copy_later(images, mapping.path, &id, fd);
+	if (!id.size || record->type != PERF_RECORD_MMAP2)
+		return record;
+	images->stamped.size = 0;
+	mapping_stamp(record, &id, &images->stamped);
+	return (const void *)images->stamped.bytes;
+}
+
+void images_list(struct images *images, const struct perf_event_header *record,
+		 struct perfdata_writer *writer)
+{
+	struct mapping mapping;
+
+	if (!mapping_parse(record, &mapping))
+		return;
+	if (is_kernel(&mapping))
+		list_kernel(images, writer);
+	else if (is_own_vdso(images, &mapping))
+		list_vdso(images, writer);
+	else if (mapping.id.size && add_image(&images->listed, mapping.path, &mapping.id))
+		perfdata_write_build_id(writer, mapping.path, mapping.in_kernel, mapping.id.bytes,
+					mapping.id.size);
+}
+
+void images_forget_listed(struct images *images)
+{
+	table_deinit(&images->listed);
+}

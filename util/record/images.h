@@ -1,0 +1,51 @@
+/*
+ * The images that a recording needs, caught as their mappings go by.
+ *
+ * Each is identified by its build id and copied into perf's build-id cache, so that the recording
+ * decodes after the file was rebuilt or its container is gone. A path may no longer lead to the
+ * file that was mapped, so a file is only believed if it has the mapping's inode or build id.
+ */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/base/buffer.h"
+#include "util/base/table.h"
+#include "util/image/build_id.h"
+#include "util/perfdata/writer.h"
+#include "util/record/plan.h"
+
+struct image_copy {
+	char *path;
+	struct build_id id;
+	int fd;
+};
+
+struct images {
+	const char *cache; /* NULL to copy nothing */
+	const struct record_plan *plan;
+
+	struct table listed; /* the images that the current file has a build id record for */
+	struct table copied;
+	ARRAY(struct image_copy) waiting;
+	struct buffer stamped;
+	uint64_t missed; /* mappings whose file was out of reach */
+	char *first_missed;
+};
+
+void images_init(struct images *images, const char *cache, const struct record_plan *plan);
+void images_deinit(struct images *images);
+
+/*
+ * Returns @record or, for a mapping, maybe a copy that carries the image's build id in place of
+ * its inode: that tells two builds at one path apart. The copy lasts until the next call.
+ */
+const struct perf_event_header *images_identify(struct images *images,
+						const struct perf_event_header *record);
+/* Writes the build id of an identified mapping, and the vDSO's bytes, unless the file has them. */
+void images_list(struct images *images, const struct perf_event_header *record,
+		 struct perfdata_writer *writer);
+/* A new file has none of them. */
+void images_forget_listed(struct images *images);
+
+/* Makes the copies. They wait for this call so that the rings need not. */
+void images_fill_cache(struct images *images);

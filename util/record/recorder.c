@@ -1,0 +1,407 @@
+#include "util/record/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "util/base/file.h"
+#include "util/record/recorder_state.h"
+
+/* Rings wake the recorder late, and an image is best caught while its process lives. */
+#define LONGEST_ROUND_NS (50 * NS_PER_MS)
+/* While a request waits for its first trace. */
+#define RETRY_NS (10 * NS_PER_MS)
+
+static struct recorder *recorder_of(struct source_sink *sink)
+{
+	return container_of(sink, struct recorder, sink);
+}
+
+static void sink_record(struct source_sink *sink, const struct perf_event_header *record)
+{
+	struct ring_consumer *consumer = &recorder_of(sink)->journal.consumer;
+
+	consumer->record(consumer, record);
+}
+
+static void sink_note(struct source_sink *sink, struct note note)
+{
+	struct ring_consumer *consumer = &recorder_of(sink)->journal.consumer;
+
+	consumer->note(consumer, &note);
+}
+
+static void sink_code(struct source_sink *sink, const struct note_code *code)
+{
+	sink_note(sink, (struct note){ NOTE_CODE, .code = *code });
+}
+
+static void sink_loss(struct source_sink *sink, const struct note_loss *loss)
+{
+	sink_note(sink, (struct note){ NOTE_LOSS, .loss = *loss });
+}
+
+static void sink_trigger(struct source_sink *sink, const struct trigger_hit *hit)
+{
+	recorder_take_hit(recorder_of(sink), hit);
+}
+
+static struct error *open_wake_fd(struct recorder *recorder)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	recorder->wake_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (recorder->wake_fd < 0 ||
+	    epoll_ctl(recorder->wake_fd, EPOLL_CTL_ADD, recorder->signals.fd, &readable))
+		return error_errno(errno, "cannot wait for signals");
+	/* This fails for a regular file, whose commands are then read one in each round. */
+	epoll_ctl(recorder->wake_fd, EPOLL_CTL_ADD, recorder->control.fd, &readable);
+	return NULL;
+}
+
+/* A descriptor that the user names is taken before the recorder has any of its own. */
+static struct error *open_channels(struct recorder *recorder)
+{
+	TRY(control_init(&recorder->control, recorder->settings->control));
+	TRY(signals_init(&recorder->signals));
+	TRY(journal_open(&recorder->journal, recorder->signals.stop_fd));
+	return open_wake_fd(recorder);
+}
+
+struct error *recorder_create(struct record_plan *plan, const struct recorder_settings *settings,
+			      struct recorder **recorder)
+{
+	struct recorder *created = xmalloc(sizeof(*created));
+
+	*created = (struct recorder){
+		.plan = plan,
+		.settings = settings,
+		.sink = { sink_record, sink_code, sink_loss, sink_trigger },
+		.signals = { -1, -1 },
+		.wake_fd = -1,
+		.enable_at = NEVER,
+		.switch_at = NEVER,
+		.stop_at = NEVER,
+	};
+	journal_init(&created->journal, plan, settings);
+
+	struct error *error = open_channels(created);
+
+	if (error)
+		recorder_destroy(created);
+	*recorder = error ? NULL : created;
+	return error;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	file_close(&recorder->wake_fd);
+	control_deinit(&recorder->control);
+	signals_deinit(&recorder->signals);
+	schedule_deinit(&recorder->schedule);
+	counter_log_deinit(&recorder->counters);
+	journal_deinit(&recorder->journal);
+	ring_reader_deinit(&recorder->reader);
+	free(recorder);
+}
+
+static struct error *settle_plan(struct record_plan *plan, struct itrace_record *format)
+{
+	if (plan->options.snapshot && format && format->parse_snapshot_options)
+		TRY(format->parse_snapshot_options(format, plan, plan->options.snapshot));
+	if (format && format->recording_options)
+		TRY(format->recording_options(format, plan));
+	return NULL;
+}
+
+static struct error *open_source(struct recorder *recorder)
+{
+	struct event_source *source = recorder->source;
+	struct workload *workload = recorder->plan->workload;
+
+	if (source->ops->prepare)
+		TRY(source->ops->prepare(source));
+	if (workload)
+		TRY(workload_fork(workload));
+	TRY(source->ops->open(source));
+	return source->ops->map(source);
+}
+
+struct error *recorder_prepare(struct recorder *recorder, struct event_source *source,
+			       struct itrace_record *format)
+{
+	recorder->source = source;
+	recorder->reader = (struct ring_reader){ .source = source,
+						 .format = format,
+						 .consumer = &recorder->journal.consumer };
+	source->sink = &recorder->sink;
+	TRY(settle_plan(recorder->plan, format));
+	TRY(open_source(recorder));
+	TRY(counter_log_open(&recorder->counters, recorder->plan));
+	return journal_begin(&recorder->journal, source, format);
+}
+
+/* @delay after @now; a delay of 0 is no timer. */
+static uint64_t deadline_after(uint64_t now, uint64_t delay)
+{
+	return delay ? now + min_u64(delay, NEVER - now) : NEVER;
+}
+
+static void start_timers(struct recorder *recorder)
+{
+	const struct recorder_settings *settings = recorder->settings;
+	uint64_t period = record_plan_snapshot_period(recorder->plan);
+	uint64_t now = monotonic_ns();
+
+	recorder->started_at = now;
+	recorder->enable_at = deadline_after(now, settings->delay_ns);
+	recorder->switch_at = deadline_after(now, settings->switch_ns);
+	recorder->schedule.max_snapshots = settings->max_snapshots;
+	recorder->schedule.trigger_interval_ns = settings->trigger_interval_ns;
+	recorder->schedule.period_ns = period;
+	recorder->schedule.next_tick = deadline_after(now, period);
+}
+
+static void announce(const struct recorder *recorder)
+{
+	const struct record_plan *plan = recorder->plan;
+	const struct notifier *progress = recorder->settings->progress;
+
+	if (plan->mode == RECORD_SNAPSHOT)
+		notify(progress, "keeping the last %s of trace; 'kill -USR2 %d' saves it",
+		       format_size(record_plan_snapshot_size(plan)).text, getpid());
+	if (plan->mode == RECORD_PERIODIC)
+		notify(progress,
+		       "%s has no AUX sampling: taking periodic snapshots, of %s every %s",
+		       plan->emulated ? "the emulated unit" : "this trace unit",
+		       format_size(record_plan_snapshot_size(plan)).text,
+		       format_duration(record_plan_snapshot_period(plan)).text);
+	if (plan->options.start_disabled)
+		notify(progress, "events disabled");
+}
+
+static struct error *start(struct recorder *recorder)
+{
+	struct event_source *source = recorder->source;
+	struct record_plan *plan = recorder->plan;
+
+	if (source->ops->start)
+		TRY(source->ops->start(source));
+	if (plan->options.kcore)
+		TRY(journal_save_kernel_code(&recorder->journal));
+	if (plan->workload)
+		TRY(workload_release(plan->workload));
+	TRY(output_file_publish(&recorder->journal.file));
+	start_timers(recorder);
+	announce(recorder);
+	return NULL;
+}
+
+static struct error *wait_for_work(struct recorder *recorder)
+{
+	struct event_source *source = recorder->source;
+	uint64_t now = monotonic_ns();
+	uint64_t until = now + (recorder->schedule.request.reason ? RETRY_NS : LONGEST_ROUND_NS);
+
+	until = min_u64(until, min_u64(recorder->enable_at, recorder->switch_at));
+	until = min_u64(until, min_u64(recorder->stop_at, schedule_deadline(&recorder->schedule)));
+
+	int timeout_ms = until > now ? (until - now + NS_PER_MS - 1) / NS_PER_MS : 0;
+
+	if (!source->ended)
+		return source->ops->wait(source, recorder->wake_fd, timeout_ms);
+	poll(&(struct pollfd){ .fd = recorder->wake_fd, .events = POLLIN }, 1, timeout_ms);
+	return NULL;
+}
+
+static struct error *obey_timers(struct recorder *recorder)
+{
+	uint64_t now = monotonic_ns();
+
+	schedule_tick(&recorder->schedule, now);
+	if (now >= recorder->switch_at) {
+		recorder->switch_at = deadline_after(now, recorder->settings->switch_ns);
+		recorder->switch_wanted = true;
+	}
+	return now >= recorder->enable_at ? recorder_enable(recorder, true, NULL) : NULL;
+}
+
+static struct error *read_rings(struct recorder *recorder)
+{
+	if (recorder->plan->mode == RECORD_FULL)
+		return ring_reader_read_all(&recorder->reader);
+	ring_reader_read_records(&recorder->reader);
+	return NULL;
+}
+
+static struct error *log_counters(struct recorder *recorder)
+{
+	return counter_log_write(&recorder->counters, event_source_now(recorder->source), 0,
+				 &recorder->journal.consumer);
+}
+
+static struct error *switch_file_if_due(struct recorder *recorder, bool after_snapshot)
+{
+	const struct recorder_settings *settings = recorder->settings;
+	const struct snapshot_request *request = &recorder->schedule.request;
+	struct journal *journal = &recorder->journal;
+	bool is_signal_waiting = request->reason && request->cause == NOTE_CAUSE_SIGNAL;
+
+	if (settings->switch_size && journal_file_growth(journal) >= settings->switch_size)
+		recorder->switch_wanted = true;
+	/* A snapshot that still waits belongs in this file. */
+	if (!recorder->switch_wanted || is_signal_waiting)
+		return NULL;
+	recorder->switch_wanted = false;
+	TRY(log_counters(recorder));
+	TRY(journal_switch(journal, after_snapshot || recorder->plan->mode != RECORD_SNAPSHOT));
+	notify(settings->progress, "wrote %s", journal_finished_name(journal));
+	return NULL;
+}
+
+static void check_size(struct recorder *recorder)
+{
+	uint64_t limit = recorder->settings->max_size;
+
+	if (!limit || journal_total_size(&recorder->journal) < limit)
+		return;
+	notify(recorder->plan->notifier, "stopping: the recording has reached --max-size (%s)",
+	       format_size(limit).text);
+	recorder->stop_at = 0;
+}
+
+static void acknowledge(struct recorder *recorder)
+{
+	if (recorder->owes_acknowledgement)
+		control_acknowledge(&recorder->control);
+	recorder->owes_acknowledgement = false;
+}
+
+static bool is_over(struct recorder *recorder)
+{
+	struct record_plan *plan = recorder->plan;
+
+	if (plan->workload && workload_poll(plan->workload))
+		return true;
+	if (recorder->source->ended && !record_target_is_workload(&plan->options.target))
+		recorder->stop_at = 0;
+	return monotonic_ns() >= recorder->stop_at;
+}
+
+static struct error *run_round(struct recorder *recorder)
+{
+	bool saved;
+
+	TRY(wait_for_work(recorder));
+	recorder_obey_signals(recorder);
+	TRY(recorder_obey_control(recorder));
+	TRY(obey_timers(recorder));
+	TRY(read_rings(recorder));
+	TRY(recorder_end_round(recorder, &saved));
+	check_size(recorder);
+	if (is_over(recorder))
+		return NULL;
+	TRY(switch_file_if_due(recorder, saved));
+	acknowledge(recorder);
+	return NULL;
+}
+
+static struct error *run_rounds(struct recorder *recorder)
+{
+	while (!is_over(recorder))
+		TRY(run_round(recorder));
+	return NULL;
+}
+
+static struct error *run_last_round(struct recorder *recorder, bool *saved)
+{
+	recorder_obey_signals(recorder);
+	recorder->stop_at = 0;
+	TRY(read_rings(recorder));
+	recorder_request_last_snapshot(recorder);
+	TRY(recorder_end_round(recorder, saved));
+	return log_counters(recorder);
+}
+
+static void report_shortfalls(const struct recorder *recorder)
+{
+	const struct notifier *notifier = recorder->plan->notifier;
+	const struct schedule *schedule = &recorder->schedule;
+
+	journal_report(&recorder->journal);
+	if (schedule->hits_too_soon)
+		notify(notifier, "ignored %s trigger hit%s within --snapshot-interval (%s)",
+		       format_count(schedule->hits_too_soon).text, plural(schedule->hits_too_soon),
+		       format_duration(schedule->trigger_interval_ns).text);
+	if (schedule->requests_over_limit)
+		notify(notifier, "ignored %s request%s over --max-snapshots",
+		       format_count(schedule->requests_over_limit).text,
+		       plural(schedule->requests_over_limit));
+	if (recorder->counters.multiplexed)
+		notify(notifier, "counters shared the PMU, so %s and its like are scaled estimates",
+		       recorder->counters.multiplexed);
+}
+
+static struct error *finish(struct recorder *recorder, struct error *error,
+			    struct recorder_result *result)
+{
+	struct event_source *source = recorder->source;
+	struct journal *journal = &recorder->journal;
+	bool saved = false;
+
+	if (source->ops->stop)
+		error = error_first(error, source->ops->stop(source));
+	if (!error)
+		error = run_last_round(recorder, &saved);
+	error = error_first(error, journal_finish(journal));
+	report_shortfalls(recorder);
+	acknowledge(recorder);
+	*result = (struct recorder_result){
+		.name = journal_finished_name(journal),
+		.is_stream = journal->file.destination.is_stream,
+		.size = journal_file_size(journal),
+		.trace_size = journal->trace_size,
+		.samples = journal->samples,
+		.snapshots = recorder->schedule.taken,
+		.caught_crash = recorder->caught_crash,
+		.holds_the_end = saved || recorder->plan->mode == RECORD_FULL,
+	};
+	return error;
+}
+
+struct error *recorder_run(struct recorder *recorder, struct recorder_result *result)
+{
+	TRY(start(recorder));
+
+	struct error *error = run_rounds(recorder);
+
+	recorder->was_stopped = recorder->stop_at != NEVER;
+	return finish(recorder, error, result);
+}
+
+int recorder_wait_for_workload(struct recorder *recorder)
+{
+	struct workload *workload = recorder->plan->workload;
+	struct pollfd signals = { .fd = recorder->signals.fd, .events = POLLIN };
+	bool was_told = recorder->was_stopped;
+
+	if (!workload || !workload->released)
+		return 0;
+	if (recorder->was_stopped && recorder->stop_signal != SIGTERM)
+		workload_pass_on(workload, SIGTERM, false);
+	while (!workload_poll(workload)) {
+		poll(&signals, 1, -1);
+
+		struct signal_news news = signals_read(&recorder->signals);
+
+		if (!news.stop)
+			continue;
+		workload_pass_on(workload, news.stop, news.from_terminal);
+		if (was_told)
+			return news.stop;
+		was_told = true;
+	}
+	return 0;
+}

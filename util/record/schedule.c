@@ -1,0 +1,85 @@
+#include "util/record/schedule.h"
+
+#include "util/base/units.h"
+
+static const int weights[] = {
+	[NOTE_CAUSE_TIMER] = 0,	  [NOTE_CAUSE_EXIT] = 1,    [NOTE_CAUSE_SIGNAL] = 2,
+	[NOTE_CAUSE_CONTROL] = 3, [NOTE_CAUSE_TRIGGER] = 4, [NOTE_CAUSE_CRASH] = 5,
+};
+
+void schedule_deinit(struct schedule *schedule)
+{
+	free(schedule->request.reason);
+}
+
+static bool is_at_limit(const struct schedule *schedule)
+{
+	return schedule->max_snapshots && schedule->taken >= schedule->max_snapshots;
+}
+
+void schedule_request(struct schedule *schedule, enum note_cause cause, pid_t tid,
+		      const char *reason)
+{
+	struct snapshot_request *request = &schedule->request;
+
+	if (is_at_limit(schedule) && cause != NOTE_CAUSE_CRASH && cause != NOTE_CAUSE_EXIT) {
+		schedule->requests_over_limit++;
+		return;
+	}
+	if (request->reason && weights[request->cause] >= weights[cause])
+		return;
+	free(request->reason);
+	*request = (struct snapshot_request){ cause, tid, xstrdup(reason) };
+}
+
+static char *describe_hit(const struct trigger_hit *hit)
+{
+	if (hit->trigger->kind != TRIGGER_DURATION)
+		return xstrdup(hit->trigger->text);
+	return xasprintf("%s (took %s)", hit->trigger->text,
+			 format_duration(hit->duration_ns).text);
+}
+
+void schedule_trigger(struct schedule *schedule, const struct trigger_hit *hit, uint64_t now)
+{
+	bool is_crash = hit->trigger->kind == TRIGGER_CRASH;
+
+	/* Other processes than the command can crash over and over, so the limit holds for them. */
+	if (is_at_limit(schedule)) {
+		schedule->requests_over_limit++;
+	} else if (now < schedule->quiet_until && !is_crash) {
+		schedule->hits_too_soon++;
+	} else {
+		AUTO_FREE char *reason = describe_hit(hit);
+
+		schedule_request(schedule, is_crash ? NOTE_CAUSE_CRASH : NOTE_CAUSE_TRIGGER,
+				 hit->tid, reason);
+	}
+}
+
+uint64_t schedule_deadline(const struct schedule *schedule)
+{
+	return schedule->period_ns && !is_at_limit(schedule) ? schedule->next_tick : NEVER;
+}
+
+void schedule_tick(struct schedule *schedule, uint64_t now)
+{
+	if (now < schedule_deadline(schedule))
+		return;
+	schedule->next_tick =
+		now + schedule->period_ns - (now - schedule->next_tick) % schedule->period_ns;
+	schedule_request(schedule, NOTE_CAUSE_TIMER, 0, "timer");
+}
+
+bool schedule_take(struct schedule *schedule, struct snapshot_request *request)
+{
+	*request = schedule->request;
+	schedule->request.reason = NULL;
+	return request->reason;
+}
+
+void schedule_count(struct schedule *schedule, uint64_t now)
+{
+	schedule->taken++;
+	schedule->quiet_until = now + min_u64(schedule->trigger_interval_ns, NEVER - now);
+}

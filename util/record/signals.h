@@ -1,0 +1,36 @@
+/*
+ * The recorder's signals.
+ *
+ * They are blocked from the start and read from a descriptor. So no handler runs, a signal that
+ * comes early or at a busy time simply waits, and no disposition changes that the command would
+ * inherit. SIGPIPE and SIGXFSZ are blocked too, which turns them into errors of write().
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "util/base/error.h"
+#include "util/base/units.h"
+
+struct signals {
+	int fd;	     /* readable while any signal is pending */
+	int stop_fd; /* readable while one that asks to stop is; never read */
+};
+
+/* What has come since the last look. */
+struct signal_news {
+	bool user;	    /* SIGUSR2 */
+	int stop;	    /* SIGINT, SIGTERM, SIGHUP or SIGQUIT, or 0 */
+	bool from_terminal; /* which sends it to the command as well */
+};
+
+/* Call it before anything else. */
+void signals_block(sigset_t *original_mask);
+
+MUST_CHECK struct error *signals_init(struct signals *signals);
+void signals_deinit(struct signals *signals);
+
+struct signal_news signals_read(const struct signals *signals);
+
+/* "SIGSEGV" */
+struct short_text signal_name(int signal);
