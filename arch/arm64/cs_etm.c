@@ -1,0 +1,217 @@
+/* CoreSight's aux_head is a running total in every mode, so snapshots need no finding. */
+#include "arch/arm64/cs_etm.h"
+
+#include <sys/stat.h>
+
+#include "arch/arm64/etm_units.h"
+#include "util/perfdata/format.h"
+#include "util/record/kernel/trace_unit.h"
+
+/* The inode of /proc/self/ns/pid outside every container. */
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+/* A shared sink is copied whole at each stop, so periodic snapshots want a small one. */
+#define DEFAULT_PERIODIC_RING_SIZE (64 * KIB)
+
+struct cs_etm {
+	struct trace_unit unit;
+	struct etm_info info;
+};
+
+static const struct {
+	const char *term;
+	uint64_t bit;
+} features[] = {
+	{ "branch_broadcast", ETM_ATTR_BRANCH_BROADCAST },
+	{ "cycacc", ETM_ATTR_CYCLE_COUNTS },
+	{ "retstack", ETM_ATTR_RETURN_STACK },
+	{ "timestamp", ETM_ATTR_TIMESTAMPS },
+	{ "contextid1", ETM_ATTR_CONTEXT_ID_EL1 },
+	{ "contextid2", ETM_ATTR_CONTEXT_ID_EL2 },
+};
+
+static struct cs_etm *to_cs_etm(struct itrace_record *format)
+{
+	return container_of(format, struct cs_etm, unit.format);
+}
+
+static struct error *find_units(struct cs_etm *etm, const struct target *target)
+{
+	const struct trace_unit *unit = &etm->unit;
+	CLEANUP(id_list_deinit) struct id_list online = { 0 };
+	const struct id_list *cpus = target->per_thread ? &online : &target->cpus;
+
+	TRY(sysfs_online_cpus(unit->plan->root, &online));
+	array_for_each(cpu, &cpus->ids)
+		etm_units_add(&etm->info, unit->pmu, *cpu);
+
+	size_t missing = cpus->ids.count - etm->info.units.count;
+
+	if (!etm->info.units.count)
+		return error_hint(error_create("cs_etm has no trace unit on the chosen CPUs"),
+				  "load its driver with 'modprobe coresight-etm4x'");
+	if (missing)
+		notify(unit->plan->notifier,
+		       "no trace unit on %zu CPU%s: what runs there is not traced", missing,
+		       plural(missing));
+	return NULL;
+}
+
+static struct error *check_sinks(const struct pmu *pmu)
+{
+	CLEANUP(name_list_deinit) struct name_list sinks = { 0 };
+
+	sysfs_list(pmu->directory, "sinks", &sinks);
+	if (sinks.names.count)
+		return NULL;
+	return error_hint(error_create("cs_etm has no sink to write trace to"),
+			  "load one with 'modprobe coresight-tmc' or 'modprobe coresight-trbe'");
+}
+
+static bool all_support(const struct cs_etm *etm, uint64_t attr_bit)
+{
+	array_for_each(unit, &etm->info.units) {
+		if (!etm_unit_supports(unit, attr_bit))
+			return false;
+	}
+	return true;
+}
+
+/* A ring of a CPU holds several threads: context ids tell them apart, timestamps put them in order.
+ */
+static void apply_per_cpu_defaults(struct cs_etm *etm)
+{
+	struct trace_unit *unit = &etm->unit;
+	const uint64_t context_ids = ETM_ATTR_CONTEXT_ID_EL1 | ETM_ATTR_CONTEXT_ID_EL2;
+	struct stat pids;
+
+	if (all_support(etm, ETM_ATTR_TIMESTAMPS))
+		term_set_default(unit->pmu, unit->event, "timestamp", 1);
+	if (all_support(etm, pmu_mask(unit->pmu, "contextid")) &&
+	    !(unit->event->user_config & context_ids))
+		term_set(unit->pmu, unit->event, "contextid", 1);
+	if (!(unit->event->attr.config & context_ids))
+		notify(unit->plan->notifier,
+		       "without context ids the trace of a CPU cannot be tied to threads: add --per-thread");
+	else if (!stat("/proc/self/ns/pid", &pids) && pids.st_ino != INITIAL_PID_NAMESPACE)
+		notify(unit->plan->notifier,
+		       "the driver gives no context ids inside a PID namespace: add --per-thread");
+}
+
+/* The driver looks at the terms only when the target runs, and then just gives no trace. */
+static struct error *configure_unit(struct etm_unit *unit, const struct record_event *event)
+{
+	if (etm_unit_is_v3(unit)) {
+		unit->etmcr = event->attr.config;
+		return NULL;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		if (event->attr.config & features[i].bit &&
+		    !etm_unit_supports(unit, features[i].bit))
+			return error_hint(
+				error_usage("%s: the trace unit of CPU %d does not support %s",
+					    event->name, unit->cpu, features[i].term),
+				"leave that term out, or choose other CPUs with -C");
+	}
+	unit->trcconfigr = etm_config_from_attr(event->attr.config);
+	return NULL;
+}
+
+static struct error *check_filters(const struct trace_unit *unit)
+{
+	array_for_each(filter, &unit->filters.filters) {
+		bool is_range = filter->action == FILTER_RANGE;
+
+		if (!is_range && filter->size)
+			return error_hint(
+				error_usage("--filter: CoreSight starts and stops at addresses, "
+					    "not at ranges"),
+				"use start and stop without a size, or filter");
+		if (is_range != (unit->filters.filters.items[0].action == FILTER_RANGE))
+			return error_usage(
+				"--filter: CoreSight cannot mix filter with start and stop");
+	}
+	return NULL;
+}
+
+static struct error *cs_etm_recording_options(struct itrace_record *format,
+					      struct record_plan *plan)
+{
+	struct cs_etm *etm = to_cs_etm(format);
+	struct trace_unit *unit = &etm->unit;
+	const struct target *target = kernel_source_target(unit->source);
+
+	if (plan->mode == RECORD_AUX_SAMPLES) {
+		plan->mode = RECORD_PERIODIC;
+		if (!plan->aux_size && plan->options.aux_sample_size <= DEFAULT_PERIODIC_RING_SIZE)
+			plan->aux_size =
+				max_u64(DEFAULT_PERIODIC_RING_SIZE, LEAST_AUX_PAGES * page_size());
+	}
+	TRY(find_units(etm, target));
+	TRY(check_sinks(unit->pmu));
+	if (!target->per_thread) {
+		apply_per_cpu_defaults(etm);
+		plan->options.switch_events = true;
+	}
+	/* Newer drivers have moved the term, but readers look at the old bit, which still works. */
+	if (trace_unit_term(unit, "timestamp"))
+		unit->event->attr.config |= ETM_ATTR_TIMESTAMPS;
+	array_for_each(each, &etm->info.units)
+		TRY(configure_unit(each, unit->event));
+	/* Only their sample id says which CPU an HW_ID record is about. */
+	unit->event->attr.sample_type |= PERF_SAMPLE_CPU;
+	TRY(trace_unit_configure(unit));
+	return check_filters(unit);
+}
+
+static size_t cs_etm_info_priv_size(struct itrace_record *format)
+{
+	return etm_info_word_count(&to_cs_etm(format)->info) * sizeof(uint64_t);
+}
+
+static struct error *cs_etm_info_fill(struct itrace_record *format, uint64_t *words)
+{
+	struct cs_etm *etm = to_cs_etm(format);
+	struct etm_info *info = &etm->info;
+	AUTO_FREE uint8_t *ids = xcalloc(info->units.count, sizeof(*ids));
+
+	for (size_t i = 0; i < info->units.count; i++) {
+		uint64_t word =
+			kernel_source_hardware_id(etm->unit.source, info->units.items[i].cpu);
+
+		ids[i] = etm_hw_id_unpack(word).trace_id;
+	}
+	etm_units_adopt_ids(info, ids);
+	info->pmu_type = etm->unit.pmu->type;
+	info->snapshot = record_plan_overwrites(etm->unit.plan);
+	etm_info_write(info, words);
+	return NULL;
+}
+
+static void cs_etm_free(struct itrace_record *format)
+{
+	struct cs_etm *etm = to_cs_etm(format);
+
+	trace_unit_deinit(&etm->unit);
+	etm_info_deinit(&etm->info);
+	free(etm);
+}
+
+struct error *cs_etm_record_create(struct record_plan *plan, struct event_source *source,
+				   struct itrace_record **format)
+{
+	struct cs_etm *etm = xcalloc(1, sizeof(*etm));
+	struct itrace_record *hooks = &etm->unit.format;
+	struct error *error = trace_unit_init(&etm->unit, plan, source);
+
+	if (error) {
+		cs_etm_free(hooks);
+		return error;
+	}
+	hooks->auxtrace_type = PERFDATA_AUXTRACE_CS_ETM;
+	hooks->recording_options = cs_etm_recording_options;
+	hooks->info_priv_size = cs_etm_info_priv_size;
+	hooks->info_fill = cs_etm_info_fill;
+	hooks->free = cs_etm_free;
+	*format = hooks;
+	return NULL;
+}

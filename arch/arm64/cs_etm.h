@@ -1,0 +1,9 @@
+/* Recording Arm CoreSight trace, through the kernel source. */
+#pragma once
+
+#include "util/record/itrace_record.h"
+#include "util/record/source.h"
+
+/* For a plan whose trace event is of the cs_etm PMU. */
+MUST_CHECK struct error *cs_etm_record_create(struct record_plan *plan, struct event_source *source,
+					      struct itrace_record **format);

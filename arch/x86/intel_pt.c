@@ -1,0 +1,268 @@
+#include "arch/x86/intel_pt.h"
+
+#include "arch/x86/pt_snapshot.h"
+#include "arch/x86/pt_terms.h"
+#include "util/pt/info.h"
+#include "util/record/kernel/clock.h"
+#include "util/record/kernel/configure.h"
+#include "util/record/kernel/open.h"
+#include "util/record/kernel/trace_unit.h"
+
+#define DEFAULT_SAMPLE_SIZE (4 * KIB)
+/* A record has at most 64 KiB, and a sample has more in it than trace. */
+#define MAX_SAMPLE_SIZE (60 * KIB)
+/* Sync points may come this much later than their period. */
+#define SYNC_SLACK 256
+#define KVM_HOST_GUEST_MODE 1
+
+/* The values of PT_INFO_HAVE_SCHED_SWITCH. */
+enum switch_records {
+	SWITCHES_NONE = 0,
+	SWITCHES_PER_TASK = 2,
+	SWITCHES_CPU_WIDE = 3,
+};
+
+/* Adds cycles or, in a machine without counters, cpu-clock, to the trace event's group. */
+static void add_sampling_sibling(struct trace_unit *unit)
+{
+	struct record_plan *plan = unit->plan;
+	struct perf_event_attr attr = { .type = PERF_TYPE_HARDWARE,
+					.config = PERF_COUNT_HW_CPU_CYCLES,
+					.freq = true,
+					.sample_freq = 1,
+					.disabled = true,
+					.exclude_user = unit->event->attr.exclude_user,
+					.exclude_kernel = unit->event->attr.exclude_kernel,
+					.exclude_hv = unit->event->attr.exclude_hv };
+	bool has_cycles = !event_try(&attr, PLACE_SELF);
+	AUTO_FREE char *name = xasprintf("%s%s", has_cycles ? "cycles" : "cpu-clock",
+					 attr.exclude_kernel ? ":u" :
+					 attr.exclude_user   ? ":k" :
+							       "");
+	struct record_event *sibling = record_plan_add_event(plan, EVENT_ORDINARY, name);
+
+	attr.freq = attr.sample_freq = 0;
+	attr.size = sibling->attr.size;
+	if (!has_cycles) {
+		attr.type = PERF_TYPE_SOFTWARE;
+		attr.config = PERF_COUNT_SW_CPU_CLOCK;
+	}
+	sibling->attr = attr;
+	sibling->leader = unit->event;
+	/* A group is a run of events. */
+	for (struct record_event **slot = array_last(&plan->events); slot[-1] != unit->event;
+	     slot--) {
+		slot[0] = slot[-1];
+		slot[-1] = sibling;
+	}
+}
+
+/* The largest size that a term of a sibling asks for, or 0. */
+static uint64_t largest_sample_size(const struct trace_unit *unit)
+{
+	uint64_t size = 0;
+
+	array_for_each(event, &unit->plan->events) {
+		if ((*event)->leader == unit->event)
+			size = max_u64(size, (*event)->attr.aux_sample_size);
+	}
+	return size;
+}
+
+static bool has_siblings(const struct trace_unit *unit)
+{
+	array_for_each(event, &unit->plan->events) {
+		if ((*event)->leader == unit->event)
+			return true;
+	}
+	return false;
+}
+
+static struct error *configure_samples(struct trace_unit *unit)
+{
+	struct record_plan *plan = unit->plan;
+	uint64_t usual = plan->options.aux_sample_size ?: DEFAULT_SAMPLE_SIZE;
+	bool by_terms = largest_sample_size(unit);
+
+	if (unit->event->leader)
+		return error_usage("--aux-sample: %s must be the first of its group",
+				   unit->event->name);
+	if (max_u64(usual, largest_sample_size(unit)) > MAX_SAMPLE_SIZE)
+		return error_hint(error_usage("a sample holds at most %s of trace",
+					      format_size(MAX_SAMPLE_SIZE).text),
+				  "for more, take snapshots with -S");
+	if (!has_siblings(unit))
+		add_sampling_sibling(unit);
+	array_for_each(event, &plan->events) {
+		struct perf_event_attr *attr = &(*event)->attr;
+
+		if ((*event)->leader == unit->event && !by_terms)
+			attr->aux_sample_size = usual;
+		if (attr->aux_sample_size)
+			attr->sample_type |= PERF_SAMPLE_AUX;
+	}
+	plan->options.aux_sample_size = largest_sample_size(unit);
+	if (plan->data_size && plan->data_size < 2 * plan->options.aux_sample_size)
+		return error_hint(
+			error_usage("-m: a data buffer of %s is too small for samples of %s",
+				    format_size(plan->data_size).text,
+				    format_size(plan->options.aux_sample_size).text),
+			"make it at least twice their size");
+	return NULL;
+}
+
+static void warn_of_poor_choices(const struct trace_unit *unit)
+{
+	const struct record_plan *plan = unit->plan;
+	uint64_t period = pt_terms_sync_period(unit->pmu, unit->event);
+	uint64_t piece = plan->snapshot_size ?: plan->options.aux_sample_size ?: plan->aux_size;
+
+	if (record_plan_overwrites(plan) && piece && piece <= period + SYNC_SLACK)
+		notify(plan->notifier,
+		       "%s of trace may hold no sync point, as they are %s apart: lower psb_period, "
+		       "or take more",
+		       format_size(piece).text, format_size(period).text);
+	if (!trace_unit_term(unit, "tsc") && !kernel_source_target(unit->source)->per_thread &&
+	    !unit->event->attr.exclude_user)
+		notify(plan->notifier,
+		       "with tsc=0 the trace of a CPU cannot be tied to threads: add --per-thread");
+}
+
+static struct error *check_filters(const struct trace_unit *unit)
+{
+	array_for_each(filter, &unit->filters.filters) {
+		if (filter->action == FILTER_START || !filter->size)
+			return error_hint(error_usage("--filter: Intel PT filters by ranges only"),
+					  "use filter or tracestop instead of start or stop");
+	}
+	return NULL;
+}
+
+static struct error *intel_pt_recording_options(struct itrace_record *format,
+						struct record_plan *plan)
+{
+	struct trace_unit *unit = to_trace_unit(format);
+	const struct target *target = kernel_source_target(unit->source);
+
+	if (plan->mode == RECORD_FULL && largest_sample_size(unit))
+		plan->mode = RECORD_AUX_SAMPLES;
+	TRY(pt_terms_settle(unit->pmu, unit->event, plan->mode == RECORD_AUX_SAMPLES));
+	if (plan->mode == RECORD_AUX_SAMPLES)
+		TRY(configure_samples(unit));
+	TRY(trace_unit_configure(unit));
+	TRY(check_filters(unit));
+	/* In this mode of KVM the guests own the trace unit while they run. */
+	unit->event->attr.exclude_guest |=
+		sysfs_number(plan->root, "sys/module/kvm_intel/parameters/pt_mode", 10, 0) ==
+		KVM_HOST_GUEST_MODE;
+	if (trace_unit_term(unit, "tsc") && !target->per_thread)
+		configure_switches(plan, target, kernel_source_limits(unit->source));
+	warn_of_poor_choices(unit);
+	return NULL;
+}
+
+static enum switch_records find_switch_records(const struct trace_unit *unit)
+{
+	const struct target *target = kernel_source_target(unit->source);
+
+	if (target->per_thread || !trace_unit_term(unit, "tsc"))
+		return SWITCHES_NONE;
+	array_for_each(event, &unit->plan->events) {
+		if ((*event)->attr.context_switch && ((*event)->system_wide || target->system_wide))
+			return SWITCHES_CPU_WIDE;
+	}
+	return SWITCHES_PER_TASK;
+}
+
+static size_t filter_words(const struct trace_unit *unit)
+{
+	const char *filter = unit->event->filter;
+
+	return filter ? strlen(filter) / sizeof(uint64_t) + 1 : 0;
+}
+
+static size_t intel_pt_info_priv_size(struct itrace_record *format)
+{
+	return (PT_INFO_FIXED_WORDS + filter_words(to_trace_unit(format)) + 1) * sizeof(uint64_t);
+}
+
+/* The driver has read the ratio from CPUID, and shows it as "NUMERATOR:DENOMINATOR". */
+static void fill_clocks(const struct trace_unit *unit, uint64_t *words)
+{
+	struct perfdata_time_conv_record time =
+		clock_conversion(unit->source->rings.items[0]->control);
+	AUTO_FREE char *ratio = sysfs_text(unit->pmu->directory, "tsc_art_ratio");
+	const char *colon = ratio ? strchr(ratio, ':') : NULL;
+
+	if (time.has_zero) {
+		words[PT_INFO_TIME_SHIFT] = time.shift;
+		words[PT_INFO_TIME_MULT] = time.multiplier;
+		words[PT_INFO_TIME_ZERO] = time.zero;
+		words[PT_INFO_CAP_USER_TIME_ZERO] = true;
+	}
+	if (colon) {
+		words[PT_INFO_TSC_CTC_NUMERATOR] = strtoull(ratio, NULL, 10);
+		words[PT_INFO_TSC_CTC_DENOMINATOR] = strtoull(colon + 1, NULL, 10);
+	}
+	words[PT_INFO_MAX_NONTURBO_RATIO] =
+		sysfs_number(unit->pmu->directory, "max_nonturbo_ratio", 10, 0);
+}
+
+static struct error *intel_pt_info_fill(struct itrace_record *format, uint64_t *words)
+{
+	const struct trace_unit *unit = to_trace_unit(format);
+	const struct pmu *pmu = unit->pmu;
+
+	words[PT_INFO_PMU_TYPE] = pmu->type;
+	words[PT_INFO_TSC_MASK] = pmu_mask(pmu, "tsc");
+	words[PT_INFO_NORETCOMP_MASK] = pmu_mask(pmu, "noretcomp");
+	words[PT_INFO_MTC_MASK] = pmu_mask(pmu, "mtc");
+	words[PT_INFO_MTC_PERIOD_MASK] = pmu_mask(pmu, "mtc_period");
+	words[PT_INFO_CYC_MASK] = pmu_mask(pmu, "cyc");
+	words[PT_INFO_HAVE_SCHED_SWITCH] = find_switch_records(unit);
+	words[PT_INFO_SNAPSHOT_MODE] = unit->plan->mode == RECORD_SNAPSHOT;
+	words[PT_INFO_PER_CPU_MMAPS] = !kernel_source_target(unit->source)->per_thread;
+	fill_clocks(unit, words);
+	if (unit->event->filter) {
+		words[PT_INFO_FILTER_LENGTH] = strlen(unit->event->filter);
+		memcpy(&words[PT_INFO_FIXED_WORDS], unit->event->filter,
+		       words[PT_INFO_FILTER_LENGTH]);
+	}
+	words[PT_INFO_FIXED_WORDS + filter_words(unit)] = pmu_capability(pmu, "event_trace");
+	return NULL;
+}
+
+static struct error *intel_pt_find_snapshot(struct itrace_record *format, struct ring *ring,
+					    uint64_t *head, uint64_t *old)
+{
+	const struct trace_unit *unit = to_trace_unit(format);
+
+	pt_find_snapshot(ring, pt_terms_sync_period(unit->pmu, unit->event), head, old);
+	return NULL;
+}
+
+static void intel_pt_free(struct itrace_record *format)
+{
+	trace_unit_deinit(to_trace_unit(format));
+	free(to_trace_unit(format));
+}
+
+struct error *intel_pt_record_create(struct record_plan *plan, struct event_source *source,
+				     struct itrace_record **format)
+{
+	struct trace_unit *unit = xmalloc(sizeof(*unit));
+	struct error *error = trace_unit_init(unit, plan, source);
+
+	if (error) {
+		intel_pt_free(&unit->format);
+		return error;
+	}
+	unit->format.auxtrace_type = PERFDATA_AUXTRACE_INTEL_PT;
+	unit->format.recording_options = intel_pt_recording_options;
+	unit->format.info_priv_size = intel_pt_info_priv_size;
+	unit->format.info_fill = intel_pt_info_fill;
+	unit->format.find_snapshot = intel_pt_find_snapshot;
+	unit->format.free = intel_pt_free;
+	*format = &unit->format;
+	return NULL;
+}

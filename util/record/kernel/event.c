@@ -1,0 +1,252 @@
+#include "util/record/kernel/event.h"
+
+#include <linux/hw_breakpoint.h>
+
+#include "util/record/kernel/generic.h"
+#include "util/record/kernel/terms.h"
+#include "util/record/kernel/tracefs.h"
+
+#define BREAKPOINT_PREFIX "mem:"
+#define MODIFIERS "ukhGHIpDe"
+#define MAX_PRECISE_IP 3
+
+/* One event, cut up as NAME[:TRACEPOINT][/TERMS/][:MODIFIERS]. */
+struct event_text {
+	const char *whole;
+	const char *name;
+	const char *tracepoint; /* or NULL */
+	const char *terms;	/* or NULL */
+	const char *modifiers;
+};
+
+static bool is_modifiers(const char *text)
+{
+	return !text[strspn(text, MODIFIERS)];
+}
+
+static struct error *apply_modifiers(struct record_event *event, const char *modifiers)
+{
+	struct perf_event_attr *attr = &event->attr;
+
+	if (!is_modifiers(modifiers))
+		return error_hint(error_usage("'%s' is not a list of modifiers", modifiers),
+				  "use the letters " MODIFIERS ": u is user code, k the kernel");
+	if (strpbrk(modifiers, "ukh")) {
+		if (!event->levels_given)
+			attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = true;
+		event->levels_given = true;
+		attr->exclude_user &= !strchr(modifiers, 'u');
+		attr->exclude_kernel &= !strchr(modifiers, 'k');
+		attr->exclude_hv &= !strchr(modifiers, 'h');
+	}
+	if (strpbrk(modifiers, "GH")) {
+		attr->exclude_guest = !strchr(modifiers, 'G');
+		attr->exclude_host = !strchr(modifiers, 'H');
+	}
+	attr->exclude_idle |= !!strchr(modifiers, 'I');
+	attr->pinned |= strchr(modifiers, 'D') && !event->leader;
+	attr->exclusive |= strchr(modifiers, 'e') && !event->leader;
+	for (const char *letter = modifiers; *letter; letter++)
+		attr->precise_ip += *letter == 'p' && attr->precise_ip < MAX_PRECISE_IP;
+	return NULL;
+}
+
+static struct error *event_finish(const struct pmu *pmu, struct record_event *event,
+				  const struct event_text *text)
+{
+	struct error *error = terms_apply(pmu, event, text->terms ? text->terms : "");
+
+	return error_wrap(error ? error : apply_modifiers(event, text->modifiers), "%s",
+			  text->whole);
+}
+
+static struct error *parse_access(const char *text, struct perf_event_attr *attr)
+{
+	attr->bp_type = (strchr(text, 'r') ? HW_BREAKPOINT_R : 0) |
+			(strchr(text, 'w') ? HW_BREAKPOINT_W : 0) |
+			(strchr(text, 'x') ? HW_BREAKPOINT_X : 0);
+	if (text[strspn(text, "rwx")])
+		return error_usage("mem: '%s' is not an access such as rw, w or x", text);
+	return NULL;
+}
+
+/* mem:ADDRESS[/LENGTH][:ACCESS][:MODIFIERS] */
+static struct error *add_breakpoint(struct record_plan *plan, const char *whole)
+{
+	AUTO_FREE char *copy = xstrdup(whole + strlen(BREAKPOINT_PREFIX));
+	struct record_event *event = record_plan_add_event(plan, EVENT_ORDINARY, whole);
+	struct perf_event_attr *attr = &event->attr;
+	char *rest = copy;
+	char *length_text = strsep(&rest, ":");
+	uint64_t address;
+
+	TRY(parse_number(whole, strsep(&length_text, "/"), 0, UINT64_MAX, &address));
+	TRY(parse_access(rest && strspn(rest, "rwx") ? strsep(&rest, ":") : "rw", attr));
+
+	uint64_t length = attr->bp_type == HW_BREAKPOINT_X ? sizeof(long) : HW_BREAKPOINT_LEN_4;
+
+	if (length_text)
+		TRY(parse_number(whole, length_text, 1, HW_BREAKPOINT_LEN_8, &length));
+	attr->type = PERF_TYPE_BREAKPOINT;
+	attr->bp_addr = address;
+	attr->bp_len = length;
+	return event_finish(NULL, event,
+			    &(struct event_text){ .whole = whole, .modifiers = rest ? rest : "" });
+}
+
+static struct error *add_tracepoints(struct record_plan *plan, const struct event_text *text)
+{
+	CLEANUP(tracepoint_list_deinit) struct tracepoint_list matches = { 0 };
+
+	TRY(tracefs_match(plan->root, text->name, text->tracepoint, &matches));
+	array_for_each(tracepoint, &matches.found) {
+		struct record_event *event =
+			record_plan_add_event(plan, EVENT_ORDINARY, tracepoint->name);
+
+		event->attr.type = PERF_TYPE_TRACEPOINT;
+		event->attr.config = tracepoint->id;
+		TRY(event_finish(NULL, event, text));
+		if (strcmp(event->name, tracepoint->name) != 0)
+			return error_usage("%s: a tracepoint cannot be renamed", text->whole);
+	}
+	return NULL;
+}
+
+/* The first PMU that defines an event called @name, or NULL. */
+static struct pmu *find_definer(const char *root, const char *name)
+{
+	CLEANUP(name_list_deinit) struct name_list pmus = { 0 };
+	AUTO_FREE char *path = xasprintf("events/%s", name);
+
+	pmu_list(root, &pmus);
+	array_for_each(candidate, &pmus.names) {
+		struct pmu *pmu = pmu_open(root, *candidate);
+
+		if (pmu && sysfs_exists(pmu->directory, path))
+			return pmu;
+		pmu_close(pmu);
+	}
+	return NULL;
+}
+
+static struct error *unknown_name(const char *root, const struct event_text *text)
+{
+	struct error *error = pmu_explain_absence(root, text->name);
+
+	if (text->terms || error->kind != ERROR_USAGE)
+		return error;
+	error_destroy(error);
+	return error_hint(error_usage("there is no event '%s'", text->name),
+			  "name one as cpu-clock, cycles, PMU/TERMS/ or SYSTEM:TRACEPOINT; "
+			  "'itrace doctor' shows what this machine has");
+}
+
+static struct error *add_named(struct record_plan *plan, const struct event_text *text)
+{
+	struct record_event *event = record_plan_add_event(plan, EVENT_ORDINARY, text->whole);
+
+	if (generic_event_find(text->name, &event->attr))
+		return event_finish(NULL, event, text);
+
+	AUTO_PMU struct pmu *pmu = pmu_open(plan->root, text->name);
+
+	if (!pmu) {
+		pmu = find_definer(plan->root, text->name);
+		if (!pmu)
+			return unknown_name(plan->root, text);
+		TRY(terms_apply(pmu, event, text->name));
+	}
+	event->pmu = xstrdup(pmu->name);
+	event->attr.type = pmu->type;
+	return event_finish(pmu, event, text);
+}
+
+/* Cuts up @copy, which holds the same as @text->whole. */
+static struct error *split_event(char *copy, struct event_text *text)
+{
+	struct perf_event_attr unused;
+	char *tail = copy;
+	char *head = strsep(&tail, "/");
+
+	text->name = strsep(&head, ":");
+	if (!*text->name)
+		return error_usage("an event has no name in '%s'", text->whole);
+	if (head && !is_modifiers(head) && !generic_event_find(text->name, &unused))
+		text->tracepoint = strsep(&head, ":");
+	text->modifiers = head ? head : "";
+	if (!tail)
+		return NULL;
+	text->terms = strsep(&tail, "/");
+	if (!tail || head)
+		return error_usage("%s: write it as NAME/TERMS/MODIFIERS, with both slashes",
+				   text->whole);
+	text->modifiers = tail + (*tail == ':');
+	return NULL;
+}
+
+static bool is_breakpoint(const char *text)
+{
+	return !strncmp(text, BREAKPOINT_PREFIX, strlen(BREAKPOINT_PREFIX));
+}
+
+/* An event ends at a comma or a brace, but not between the slashes around its terms. */
+static size_t event_length(const char *text)
+{
+	bool in_terms = false;
+	size_t length = 0;
+
+	for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
+		in_terms ^= text[length] == '/' && !is_breakpoint(text);
+	return length;
+}
+
+static struct error *parse_event(struct record_plan *plan, const char **next)
+{
+	*next += strspn(*next, " ");
+
+	AUTO_FREE char *whole = xstrndup(*next, event_length(*next));
+	AUTO_FREE char *copy = xstrdup(whole);
+	struct event_text text = { .whole = whole };
+
+	*next += strlen(whole);
+	if (!*whole)
+		return error_usage("an event is missing from the list");
+	if (is_breakpoint(whole))
+		return add_breakpoint(plan, whole);
+	TRY(split_event(copy, &text));
+	return text.tracepoint ? add_tracepoints(plan, &text) : add_named(plan, &text);
+}
+
+static struct error *parse_group(struct record_plan *plan, const char **next)
+{
+	size_t leader = plan->events.count;
+
+	do {
+		++*next;
+		TRY(parse_event(plan, next));
+	} while (**next == ',');
+	if (**next != '}')
+		return error_usage("a group of events must end with '}', and cannot hold another");
+	*next += 1 + ((*next)[1] == ':');
+
+	AUTO_FREE char *modifiers = xstrndup(*next, strcspn(*next, ","));
+
+	*next += strlen(modifiers);
+	for (size_t i = leader; i < plan->events.count; i++) {
+		plan->events.items[i]->leader = i > leader ? plan->events.items[leader] : NULL;
+		TRY(apply_modifiers(plan->events.items[i], modifiers));
+	}
+	return NULL;
+}
+
+struct error *events_parse(struct record_plan *plan, const char *text)
+{
+	for (const char *next = text;; next++) {
+		next += strspn(next, " ");
+		TRY(*next == '{' ? parse_group(plan, &next) : parse_event(plan, &next));
+		if (!*next)
+			return NULL;
+		if (*next != ',')
+			return error_usage("unexpected '%c' in the events '%s'", *next, text);
+	}
+}

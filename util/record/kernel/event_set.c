@@ -1,0 +1,189 @@
+#include "util/record/kernel/event_set.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "util/record/kernel/limits.h"
+#include "util/record/kernel/pmu.h"
+
+#define MAX_ATTACH_ATTEMPTS 4
+
+void event_aim(struct record_event *event, const struct target *target, bool start_at_exec)
+{
+	event->attr.inherit = target->inherit;
+	event->attr.disabled = !event->leader;
+	event->attr.enable_on_exec =
+		start_at_exec && target->at_exec && !event->leader && !event->system_wide;
+}
+
+static const struct id_list *event_cpus(const struct record_event *event,
+					const struct target *target)
+{
+	return event->role == EVENT_SIDE_BAND ? &target->side_band_cpus : &target->cpus;
+}
+
+static struct error *open_instance(struct open_event *opened, struct place place, int group_fd)
+{
+	struct instance instance = { .place = place, .ring = -1 };
+
+	TRY(event_open(opened->event, place, group_fd, &instance.fd));
+	if (instance.fd >= 0)
+		array_push(&opened->instances, instance);
+	return NULL;
+}
+
+static struct error *open_for_thread(struct open_event *opened, const struct target *target,
+				     const struct pmu *pmu, pid_t tid)
+{
+	array_for_each(cpu, &event_cpus(opened->event, target)->ids) {
+		if (!pmu || pmu_serves_cpu(pmu, *cpu))
+			TRY(open_instance(opened, (struct place){ tid, *cpu }, -1));
+	}
+	return NULL;
+}
+
+static struct error *open_alone(struct open_event *opened, const struct target *target)
+{
+	const struct record_event *event = opened->event;
+	AUTO_PMU struct pmu *pmu = event->pmu ? pmu_open(target->plan->root, event->pmu) : NULL;
+	bool served = !pmu;
+
+	array_for_each(cpu, &event_cpus(event, target)->ids)
+		served = served || pmu_serves_cpu(pmu, *cpu);
+	if (!served)
+		return error_hint(error_create("%s is on none of the chosen CPUs", event->name),
+				  "%s shows those that it is on", pmu->directory);
+	if (event->system_wide)
+		return open_for_thread(opened, target, pmu, -1);
+	array_for_each(thread, &target->threads)
+		TRY(open_for_thread(opened, target, pmu, thread->tid));
+	return NULL;
+}
+
+static struct error *open_in_group(struct open_event *opened, const struct event_set *set)
+{
+	array_for_each(leader, &set->events) {
+		if (leader->event != opened->event->leader)
+			continue;
+		array_for_each(instance, &leader->instances)
+			TRY(open_instance(opened, instance->place, instance->fd));
+	}
+	return NULL;
+}
+
+static size_t count_descriptors(const struct record_plan *plan, const struct target *target)
+{
+	size_t count = 0;
+
+	array_for_each(event, &plan->events) {
+		count += ((*event)->system_wide ? 1 : target->threads.count) *
+			 event_cpus(*event, target)->ids.count;
+	}
+	return count;
+}
+
+struct error *event_set_add(struct event_set *set, const struct record_plan *plan,
+			    const struct target *target)
+{
+	TRY(limits_reserve_descriptors(count_descriptors(plan, target)));
+	array_for_each(event, &plan->events) {
+		array_push(&set->events, (struct open_event){ .event = *event });
+
+		struct open_event *opened = array_last(&set->events);
+
+		TRY((*event)->leader ? open_in_group(opened, set) : open_alone(opened, target));
+		if (!opened->instances.count)
+			return error_hint(
+				error_errno(ESRCH, "the target has exited"),
+				"to record a short command, give the command itself after --");
+	}
+	return NULL;
+}
+
+/*
+ * A thread that is born while the events are being opened may or may not inherit them, and there
+ * is no telling which. So if one appears, start again.
+ */
+struct error *event_set_open(struct event_set *set, const struct record_plan *plan,
+			     struct target *target)
+{
+	bool grew;
+
+	TRY(target_find_threads(target, &grew));
+	for (int attempt = 0; attempt < MAX_ATTACH_ATTEMPTS; attempt++) {
+		event_set_close(set);
+		TRY(event_set_add(set, plan, target));
+		if (!target->inherit)
+			return NULL;
+		TRY(target_find_threads(target, &grew));
+		if (!grew)
+			return NULL;
+	}
+	notify(target->plan->notifier,
+	       "the target keeps starting threads: one that began just now may be missing");
+	return NULL;
+}
+
+void event_set_close(struct event_set *set)
+{
+	array_for_each(opened, &set->events) {
+		array_for_each(instance, &opened->instances)
+			close(instance->fd);
+		array_deinit(&opened->instances);
+	}
+	array_deinit(&set->events);
+}
+
+struct error *event_set_identify(const struct event_set *set)
+{
+	array_for_each(opened, &set->events) {
+		array_for_each(instance, &opened->instances) {
+			struct event_id id = { .ring = instance->ring,
+					       .cpu = instance->place.cpu,
+					       .tid = instance->place.tid };
+
+			if (ioctl(instance->fd, PERF_EVENT_IOC_ID, &id.id))
+				return error_errno(errno, "cannot identify %s",
+						   opened->event->name);
+			array_push(&opened->event->ids, id);
+		}
+	}
+	return NULL;
+}
+
+bool event_has_id(const struct record_event *event, uint64_t id)
+{
+	array_for_each(known, &event->ids) {
+		if (known->id == id)
+			return true;
+	}
+	return false;
+}
+
+struct error *instance_switch(const struct instance *instance, bool on)
+{
+	if (ioctl(instance->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0))
+		return error_errno(errno, "cannot %s an event", on ? "enable" : "disable");
+	return NULL;
+}
+
+struct error *open_event_switch(const struct open_event *opened, bool on)
+{
+	struct error *error = NULL;
+
+	array_for_each(instance, &opened->instances)
+		error = error_first(error, instance_switch(instance, on));
+	return error_wrap(error, "%s", opened->event->name);
+}
+
+struct error *event_set_start(struct event_set *set)
+{
+	array_for_each(opened, &set->events) {
+		const struct perf_event_attr *attr = &opened->event->attr;
+
+		if (attr->disabled && !attr->enable_on_exec)
+			TRY(open_event_switch(opened, true));
+	}
+	return NULL;
+}

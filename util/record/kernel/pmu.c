@@ -1,0 +1,149 @@
+#include "util/record/kernel/pmu.h"
+
+#include <ctype.h>
+
+#define PMU_DIRECTORY "sys/bus/event_source/devices"
+
+void pmu_list(const char *root, struct name_list *names)
+{
+	sysfs_list(root, PMU_DIRECTORY, names);
+}
+
+bool pmu_exists(const char *root, const char *name)
+{
+	AUTO_FREE char *path = xasprintf(PMU_DIRECTORY "/%s/type", name);
+
+	return sysfs_exists(root, path);
+}
+
+/* Parses "config1:0-7,32". */
+static bool field_parse(const char *text, struct pmu_field *field)
+{
+	static const char *const words[PMU_CONFIG_WORDS] = { "config:", "config1:", "config2:",
+							     "config3:" };
+	CLEANUP(id_list_deinit) struct id_list bits = { 0 };
+
+	while (strncmp(text, words[field->word], strlen(words[field->word]))) {
+		if (++field->word == PMU_CONFIG_WORDS)
+			return false;
+	}
+
+	struct error *error = parse_id_list("format", text + strlen(words[field->word]), &bits);
+
+	if (error || *array_last(&bits.ids) >= 64) {
+		error_destroy(error);
+		return false;
+	}
+	array_for_each(bit, &bits.ids)
+		field->mask |= UINT64_C(1) << *bit;
+	return true;
+}
+
+static void pmu_read_fields(struct pmu *pmu)
+{
+	AUTO_FREE char *directory = xasprintf("%s/format", pmu->directory);
+	CLEANUP(name_list_deinit) struct name_list files = { 0 };
+
+	sysfs_list(pmu->directory, "format", &files);
+	array_for_each(name, &files.names) {
+		AUTO_FREE char *text = sysfs_text(directory, *name);
+		struct pmu_field field = { 0 };
+
+		if (text && field_parse(text, &field)) {
+			field.name = xstrdup(*name);
+			array_push(&pmu->fields, field);
+		}
+	}
+}
+
+/* Core PMUs list their CPUs in "cpus", uncore ones in "cpumask"; CoreSight has a link to each. */
+static void pmu_read_cpus(struct pmu *pmu)
+{
+	CLEANUP(name_list_deinit) struct name_list entries = { 0 };
+
+	sysfs_list(pmu->directory, ".", &entries);
+	array_for_each(entry, &entries.names) {
+		AUTO_FREE char *cpus = NULL;
+
+		if (!strcmp(*entry, "cpus") || !strcmp(*entry, "cpumask"))
+			cpus = sysfs_text(pmu->directory, *entry);
+		else if (!strncmp(*entry, "cpu", 3) && isdigit((unsigned char)(*entry)[3]))
+			cpus = xstrdup(*entry + 3);
+		if (cpus)
+			error_destroy(parse_id_list(*entry, cpus, &pmu->cpus));
+	}
+}
+
+struct pmu *pmu_open(const char *root, const char *name)
+{
+	if (!pmu_exists(root, name))
+		return NULL;
+
+	struct pmu *pmu = xcalloc(1, sizeof(*pmu));
+
+	pmu->name = xstrdup(name);
+	pmu->directory = xasprintf("%s/" PMU_DIRECTORY "/%s", root, name);
+	pmu->type = sysfs_number(pmu->directory, "type", 10, UINT32_MAX);
+	pmu_read_fields(pmu);
+	pmu_read_cpus(pmu);
+	return pmu;
+}
+
+void pmu_close(struct pmu *pmu)
+{
+	if (!pmu)
+		return;
+	array_for_each(field, &pmu->fields)
+		free(field->name);
+	array_deinit(&pmu->fields);
+	free(pmu->name);
+	id_list_deinit(&pmu->cpus);
+	free(pmu->directory);
+	free(pmu);
+}
+
+const struct pmu_field *pmu_field(const struct pmu *pmu, const char *name)
+{
+	array_for_each(field, &pmu->fields) {
+		if (!strcmp(field->name, name))
+			return field;
+	}
+	return NULL;
+}
+
+uint64_t pmu_mask(const struct pmu *pmu, const char *name)
+{
+	const struct pmu_field *field = pmu_field(pmu, name);
+
+	return field ? field->mask : 0;
+}
+
+uint64_t pmu_capability(const struct pmu *pmu, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("caps/%s", name);
+
+	return sysfs_number(pmu->directory, path, 16, 0);
+}
+
+bool pmu_serves_cpu(const struct pmu *pmu, int cpu)
+{
+	return cpu < 0 || !pmu->cpus.ids.count || id_list_contains(&pmu->cpus, cpu);
+}
+
+uint64_t bits_deposit(uint64_t value, uint64_t mask)
+{
+	uint64_t word = 0;
+
+	for (; mask; mask &= mask - 1, value >>= 1)
+		word |= (value & 1) << __builtin_ctzll(mask);
+	return word;
+}
+
+uint64_t bits_extract(uint64_t word, uint64_t mask)
+{
+	uint64_t value = 0;
+
+	for (unsigned int bit = 0; mask; mask &= mask - 1, bit++)
+		value |= (word >> __builtin_ctzll(mask) & 1) << bit;
+	return value;
+}

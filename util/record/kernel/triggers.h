@@ -1,0 +1,23 @@
+/*
+ * The triggers that the kernel detects: tracepoints, and functions that are entered or take long.
+ *
+ * They have events and small rings of their own, and nothing of them goes into the recording. So
+ * they work beside any source. Beside the emulated unit only tracepoints are taken, since the
+ * kernel does not see the functions of an emulated program.
+ */
+#pragma once
+
+#include "util/record/source.h"
+
+struct kernel_triggers;
+
+/* Once the workload is forked. Gives NULL, and no error, if none of the triggers is for it. */
+MUST_CHECK struct error *kernel_triggers_open(const struct record_plan *plan,
+					      struct kernel_triggers **triggers);
+void kernel_triggers_close(struct kernel_triggers *triggers);
+
+/* Wakes poll() when there is something to read. That may not last: read after every wait. */
+int kernel_triggers_fd(const struct kernel_triggers *triggers);
+/* Gives @sink the hits since the last call, oldest first. */
+MUST_CHECK struct error *kernel_triggers_read(struct kernel_triggers *triggers,
+					      struct source_sink *sink);
