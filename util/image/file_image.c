@@ -6,7 +6,7 @@
 #include "util/image/locate.h"
 #include "util/image/plt.h"
 
-#define MOST_OTHER_PATHS 16
+#define MOST_OTHER_PATHS 1024
 
 static struct error *explain_missing(struct error *error, const char *path)
 {
@@ -104,6 +104,7 @@ static struct image *adopt(struct image_set *set, const struct image_kind *kind,
 	bool added;
 	struct image_state *state = image_set_intern(set, kind, path, identity, &added);
 
+	add_path(state, path);
 	if (state->kind == kind && state->stage == STAGE_NOTHING && !state->binary)
 		state->binary = binary;
 	else

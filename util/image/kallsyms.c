@@ -4,8 +4,6 @@
 
 #include "util/base/file.h"
 
-#define KALLSYMS_LIMIT (512 * MIB)
-
 /* "ADDRESS TYPE NAME", and a tab and "[MODULE]" for a symbol of a module. */
 static void add_line(struct kallsyms *kallsyms, char *line)
 {
@@ -50,9 +48,7 @@ void kallsyms_deinit(struct kallsyms *kallsyms)
 
 uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name)
 {
-	for (size_t i = 0; i < kallsyms->entries.count; i++) {
-		const struct symbol_entry *entry = &kallsyms->entries.items[i];
-
+	array_for_each(entry, &kallsyms->entries) {
 		if (!strcmp(entry->name, name))
 			return entry->start;
 	}
@@ -61,9 +57,7 @@ uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name)
 
 bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address)
 {
-	for (size_t i = 0; i < kallsyms->entries.count; i++) {
-		const struct symbol_entry *entry = &kallsyms->entries.items[i];
-
+	array_for_each(entry, &kallsyms->entries) {
 		if (entry->start == address && !strcmp(entry->name, name))
 			return true;
 	}
@@ -73,8 +67,7 @@ bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t ad
 void kallsyms_collect(const struct kallsyms *kallsyms, uint64_t start, uint64_t size,
 		      struct symbol_table *table)
 {
-	for (size_t i = 0; i < kallsyms->entries.count; i++) {
-		const struct symbol_entry *entry = &kallsyms->entries.items[i];
+	array_for_each(entry, &kallsyms->entries) {
 		struct symbol_entry moved = *entry;
 
 		moved.start -= start;

@@ -4,6 +4,8 @@
 #include "util/base/buffer.h"
 #include "util/image/symbol_table.h"
 
+#define KALLSYMS_LIMIT (512 * MIB)
+
 struct kallsyms {
 	struct buffer text;		    /* that the names point into */
 	ARRAY(struct symbol_entry) entries; /* none if the addresses are hidden */

@@ -6,6 +6,8 @@
 
 #include "util/base/file.h"
 #include "util/image/build_id_cache.h"
+#include "util/image/bundle.h"
+#include "util/image/locate.h"
 
 #define RUNNING_DIRECTORY "/proc"
 #define LARGEST_READ (1 * GIB)
@@ -22,6 +24,7 @@ struct kernel {
 	pthread_mutex_t lock;
 	bool loaded;
 	struct kallsyms symbols;
+	char *symbols_path;
 	bool same_boot;
 	int core; /* it is read, since /proc/kcore cannot be mapped */
 	ARRAY(struct core_segment) segments;
@@ -44,6 +47,7 @@ void kernel_destroy(struct kernel *kernel)
 	kallsyms_deinit(&kernel->symbols);
 	pthread_mutex_destroy(&kernel->lock);
 	free((char *)kernel->facts.anchor);
+	free(kernel->symbols_path);
 	free(kernel);
 }
 
@@ -55,9 +59,21 @@ void kernel_identify(struct kernel *kernel, const struct kernel_facts *facts)
 	kernel->facts.anchor = xstrdup(facts->anchor);
 }
 
+const struct kernel_facts *kernel_facts(const struct kernel *kernel)
+{
+	return &kernel->facts;
+}
+
+static char *path_in(const struct kernel *kernel, const char *directory, const char *file)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", directory, file);
+
+	return xstrdup(bundle_path(kernel->search->bundle, path) ?: path);
+}
+
 static void open_core(struct kernel *kernel, const char *directory)
 {
-	AUTO_FREE char *path = xasprintf("%s/kcore", directory);
+	AUTO_FREE char *path = path_in(kernel, directory, "kcore");
 	GElf_Phdr segment;
 	uint64_t size;
 
@@ -94,6 +110,8 @@ static bool try_symbols(struct kernel *kernel, const char *path)
 	    (same_boot && !kernel->same_boot && !kernel->search->kallsyms)) {
 		kallsyms_deinit(&kernel->symbols);
 		kernel->symbols = symbols;
+		free(kernel->symbols_path);
+		kernel->symbols_path = xstrdup(path);
 		kernel->same_boot = same_boot;
 	} else {
 		kallsyms_deinit(&symbols);
@@ -104,7 +122,7 @@ static bool try_symbols(struct kernel *kernel, const char *path)
 /* The kernel moves and patches itself as it boots: only the recorded boot's memory will do. */
 static void try_directory(struct kernel *kernel, const char *directory)
 {
-	AUTO_FREE char *path = xasprintf("%s/kallsyms", directory);
+	AUTO_FREE char *path = path_in(kernel, directory, "kallsyms");
 
 	if (kernel->core < 0 && try_symbols(kernel, path))
 		open_core(kernel, directory);
@@ -135,10 +153,16 @@ static void find_sources(struct kernel *kernel)
 	if (search->kallsyms)
 		try_symbols(kernel, search->kallsyms);
 	if (search->kcore_directory) {
-		AUTO_FREE char *path = xasprintf("%s/kallsyms", search->kcore_directory);
+		AUTO_FREE char *path = path_in(kernel, search->kcore_directory, "kallsyms");
 
 		try_symbols(kernel, path);
 		open_core(kernel, search->kcore_directory);
+	}
+	if (search->bundle || *search->symfs) {
+		AUTO_FREE char *packed =
+			xasprintf("%s" SYMFS_KCORE_DIRECTORY, search->bundle ? "" : search->symfs);
+
+		try_directory(kernel, packed);
 	}
 	if (!id->size)
 		return;
@@ -168,6 +192,12 @@ const struct kallsyms *kernel_symbols(struct kernel *kernel, bool *same_boot)
 		     (!kernel->facts.address &&
 		      (kernel->search->kallsyms || kernel->search->kcore_directory));
 	return &kernel->symbols;
+}
+
+const char *kernel_symbols_path(struct kernel *kernel)
+{
+	load(kernel);
+	return kernel->symbols.entries.count ? kernel->symbols_path : NULL;
 }
 
 static uint8_t *read_core(int core, uint64_t offset, uint64_t size)

@@ -23,12 +23,15 @@ struct kernel *kernel_create(const struct image_search *search);
 void kernel_destroy(struct kernel *kernel);
 /* Says which kernel was traced. Only the first call counts. */
 void kernel_identify(struct kernel *kernel, const struct kernel_facts *facts);
+const struct kernel_facts *kernel_facts(const struct kernel *kernel);
 
 /*
  * The traced kernel's symbols, or an empty list. They may be from another boot: *@same_boot says
  * whether their addresses are the recorded ones.
  */
 const struct kallsyms *kernel_symbols(struct kernel *kernel, bool *same_boot);
+/* The file that they are from, or NULL. */
+const char *kernel_symbols_path(struct kernel *kernel);
 /* A copy of up to *@size bytes of memory, which the caller frees, and their number. Or NULL. */
 uint8_t *kernel_read_memory(struct kernel *kernel, uint64_t address, uint64_t *size);
 /* Visits the ranges of addresses in a copy of kcore that came with the recording. */

@@ -4,6 +4,7 @@
 
 #include "util/base/table.h"
 #include "util/image/build_id_cache.h"
+#include "util/image/bundle.h"
 #include "util/image/debuginfod.h"
 #include "util/image/elf_symbols.h"
 #include "util/image/kernel.h"
@@ -68,9 +69,10 @@ static struct binary *search_vmlinux(const struct image_search *search, const st
 static struct error *find_vmlinux(struct image_state *state)
 {
 	const struct image_search *search = state->search;
+	const char *given = search->vmlinux ?: bundle_path(search->bundle, SYMFS_VMLINUX);
 
-	if (search->vmlinux)
-		return locate_by_path(&(struct image_search){ .symfs = "" }, search->vmlinux,
+	if (given)
+		return locate_by_path(&(struct image_search){ .symfs = "" }, given,
 				      &state->build_id, &state->binary);
 	if (state->build_id.size)
 		state->binary = search_vmlinux(search, &state->build_id);
@@ -182,6 +184,20 @@ static void collect_own_symbol(struct image_state *state)
 			 (struct symbol_entry){ .size = part->size, .name = part->symbol });
 }
 
+static const struct image_kind kernel_kind = { open_kernel, collect_kernel_symbols };
+static const struct image_kind module_kind = { open_module, collect_module_symbols };
+static const struct image_kind symbol_kind = { open_symbol, collect_own_symbol };
+
+uint64_t image_kernel_address(struct image *image)
+{
+	const struct image_state *state = image_state(image);
+
+	if (state->kind != &kernel_kind && state->kind != &module_kind &&
+	    state->kind != &symbol_kind)
+		return 0;
+	return ((const struct part *)state->detail)->start;
+}
+
 static struct image *intern_part(struct image_set *set, const struct image_kind *kind,
 				 const char *path, const struct identity *identity,
 				 const char *symbol, uint64_t start, uint64_t size)
@@ -210,28 +226,25 @@ static struct identity identity_of_place(const char *name, uint64_t start, uint6
 struct image *image_of_kernel(struct image_set *set, const struct build_id *id, const char *anchor,
 			      uint64_t start, uint64_t size)
 {
-	static const struct image_kind kind = { open_kernel, collect_kernel_symbols };
 	struct identity identity = identity_of_file(KERNEL_NAME, id);
 
 	kernel_identify(image_set_kernel(set), &(struct kernel_facts){ *id, anchor, start });
-	return intern_part(set, &kind, KERNEL_NAME, &identity, anchor, start, size);
+	return intern_part(set, &kernel_kind, KERNEL_NAME, &identity, anchor, start, size);
 }
 
 struct image *image_of_module(struct image_set *set, const char *path, const struct build_id *id,
 			      uint64_t start, uint64_t size)
 {
-	static const struct image_kind kind = { open_module, collect_module_symbols };
 	struct identity identity =
 		id->size ? identity_of_file(path, id) : identity_of_place(path, start, size);
 
-	return intern_part(set, &kind, path, &identity, "", start, size);
+	return intern_part(set, &module_kind, path, &identity, "", start, size);
 }
 
 struct image *image_of_kernel_symbol(struct image_set *set, const char *name, uint64_t start,
 				     uint64_t size)
 {
-	static const struct image_kind kind = { open_symbol, collect_own_symbol };
 	struct identity identity = identity_of_place(name, start, size);
 
-	return intern_part(set, &kind, name, &identity, name, start, size);
+	return intern_part(set, &symbol_kind, name, &identity, name, start, size);
 }

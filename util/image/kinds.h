@@ -61,3 +61,5 @@ struct image *image_of_module(struct image_set *set, const char *path, const str
 /* A BPF program or a trampoline. */
 struct image *image_of_kernel_symbol(struct image_set *set, const char *name, uint64_t start,
 				     uint64_t size);
+/* The @start of one of these; 0 for any other image. */
+uint64_t image_kernel_address(struct image *image);

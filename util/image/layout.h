@@ -15,9 +15,7 @@ struct layout {
 
 static inline const struct extent *layout_extent(const struct layout *layout, uint64_t offset)
 {
-	for (size_t i = 0; i < layout->extents.count; i++) {
-		const struct extent *extent = &layout->extents.items[i];
-
+	array_for_each(extent, &layout->extents) {
 		if (offset - extent->offset < extent->size)
 			return extent;
 	}
@@ -26,9 +24,7 @@ static inline const struct extent *layout_extent(const struct layout *layout, ui
 
 static inline bool layout_offset(const struct layout *layout, uint64_t address, uint64_t *offset)
 {
-	for (size_t i = 0; i < layout->extents.count; i++) {
-		const struct extent *extent = &layout->extents.items[i];
-
+	array_for_each(extent, &layout->extents) {
 		if (address - extent->address < extent->size) {
 			*offset = address - extent->address + extent->offset;
 			return true;

@@ -253,8 +253,8 @@ void lines_collect(struct lines *lines, struct line_ranges *all)
 {
 	const struct spans *spans = row_spans(lines);
 
-	for (size_t i = 0; i < spans->all.count; i++)
-		collect_span(lines, &spans->all.items[i], all);
+	array_for_each(span, &spans->all)
+		collect_span(lines, span, all);
 }
 
 static int index_function(Dwarf_Die *function, void *spans)

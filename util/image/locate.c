@@ -6,6 +6,7 @@
 
 #include "util/base/memory.h"
 #include "util/image/build_id_cache.h"
+#include "util/image/bundle.h"
 #include "util/image/debuginfod.h"
 #include "util/image/vdso.h"
 
@@ -21,7 +22,8 @@ static char *cache_directory(const struct image_search *search)
 {
 	if (search->build_id_dir)
 		return xstrdup(search->build_id_dir);
-	return search->symfs ? xasprintf("%s/.debug", search->symfs) : build_id_cache_default();
+	return search->symfs ? xasprintf("%s" SYMFS_CACHE, search->symfs) :
+			       build_id_cache_default();
 }
 
 void image_search_init(struct image_search *search, const struct image_search *from)
@@ -34,6 +36,7 @@ void image_search_init(struct image_search *search, const struct image_search *f
 		.vmlinux = copy_option(given.vmlinux),
 		.kallsyms = copy_option(given.kallsyms),
 		.kcore_directory = copy_option(given.kcore_directory),
+		.bundle = given.bundle,
 	};
 }
 
@@ -46,15 +49,23 @@ void image_search_deinit(struct image_search *search)
 	free((char *)search->kcore_directory);
 }
 
+char *locate_path(const struct image_search *search, const char *path)
+{
+	const char *bundled = bundle_path(search->bundle, path);
+
+	if (bundled)
+		return xstrdup(bundled);
+	return xasprintf("%s%s%s", search->symfs, *search->symfs && *path != '/' ? "/" : "", path);
+}
+
 /* Only a build id can show that a new file at the path of a deleted one is the same. */
 static char *local_path(const struct image_search *search, const char *path,
 			const struct build_id *id)
 {
 	const char *deleted = id->size ? strstr(path, DELETED_SUFFIX) : NULL;
-	size_t length = deleted ? (size_t)(deleted - path) : strlen(path);
+	AUTO_FREE char *living = xstrndup(path, deleted ? (size_t)(deleted - path) : strlen(path));
 
-	return xasprintf("%s%s%.*s", search->symfs, *search->symfs && *path != '/' ? "/" : "",
-			 (int)length, path);
+	return locate_path(search, living);
 }
 
 struct error *locate_by_path(const struct image_search *search, const char *path,
@@ -87,6 +98,11 @@ static struct binary *try_build(char *path, const struct build_id *id)
 static struct binary *try_cache(const struct image_search *search, const struct build_id *id,
 				const char *suffix)
 {
+	AUTO_FREE char *name = build_id_path(SYMFS_CACHE, id, suffix);
+	const char *bundled = bundle_path(search->bundle, name);
+
+	if (bundled)
+		return binary_open_build(bundled, id);
 	if (!search->build_id_dir)
 		return NULL;
 	return try_build(build_id_path(search->build_id_dir, id, suffix), id);
@@ -119,6 +135,7 @@ struct binary *locate_by_build_id(const struct image_search *search, const char 
 }
 
 struct debug_search {
+	const struct image_search *places;
 	const struct binary *binary;
 	uint32_t checksum;   /* from .gnu_debuglink: it stands in for a missing build id */
 	struct binary *best; /* so far */
@@ -145,53 +162,56 @@ static void debug_search_offer(struct debug_search *search, struct binary *found
 	}
 }
 
-/* Frees @path. */
+/* @path is as on the recording machine. Frees it. */
 static void debug_search_try(struct debug_search *search, char *path)
 {
 	if (!debug_search_is_over(search))
-		debug_search_offer(search, binary_open_build(path, &search->binary->build_id));
+		debug_search_offer(search, try_build(locate_path(search->places, path),
+						     &search->binary->build_id));
 	free(path);
 }
 
-static void try_debug_by_build_id(struct debug_search *debug, const struct image_search *search)
+static void try_debug_by_build_id(struct debug_search *search, const char *path)
 {
-	const struct build_id *id = &debug->binary->build_id;
-	AUTO_FREE char *root = xasprintf("%s" DEBUG_ROOT, search->symfs);
+	const struct build_id *id = &search->binary->build_id;
 
-	debug_search_try(debug, build_id_path(root, id, ".debug"));
-	if (search->build_id_dir) {
-		debug_search_try(debug, build_id_path(search->build_id_dir, id, "/debug"));
-		debug_search_try(debug, build_id_path(search->build_id_dir, id, "/elf"));
-	}
-	if (*search->symfs)
-		debug_search_try(debug, build_id_path(DEBUG_ROOT, id, ".debug"));
+	debug_search_offer(search, try_cache(search->places, id, "/debug"));
+	debug_search_try(search, build_id_path(DEBUG_ROOT, id, ".debug"));
+	debug_search_try(search, xasprintf(DEBUG_ROOT "%s.debug", path));
+	debug_search_try(search, xasprintf(DEBUG_ROOT "%s", path));
+	/* The copy that was cached may be from before the file was stripped. */
+	if (!debug_search_is_over(search))
+		debug_search_offer(search, try_cache(search->places, id, "/elf"));
+	if (!debug_search_is_over(search) && *search->places->symfs)
+		debug_search_offer(search, try_build(build_id_path(DEBUG_ROOT, id, ".debug"), id));
 }
 
-static void try_debug_by_name(struct debug_search *debug, const char *symfs, const char *path,
-			      const char *name)
+char *debug_link_path(const char *path, const struct binary *binary, const char *folder)
 {
-	AUTO_FREE char *directory = xstrndup(path, basename(path) - path);
+	const char *name = dwelf_elf_gnu_debuglink(binary->elf, &(uint32_t){ 0 });
 
-	debug_search_try(debug, xasprintf("%s%s%s", symfs, directory, name));
-	debug_search_try(debug, xasprintf("%s%s.debug/%s", symfs, directory, name));
-	debug_search_try(debug, xasprintf("%s" DEBUG_ROOT "%s%s", symfs, directory, name));
+	return name ? xasprintf("%.*s%s%s", (int)(basename(path) - path), path, folder, name) :
+		      NULL;
+}
+
+static void try_debug_by_link(struct debug_search *search, const char *path)
+{
+	AUTO_FREE char *beside = debug_link_path(path, search->binary, "");
+
+	debug_search_try(search, xstrdup(beside));
+	debug_search_try(search, debug_link_path(path, search->binary, ".debug/"));
+	debug_search_try(search, xasprintf(DEBUG_ROOT "%s", beside));
 }
 
 struct binary *locate_debug_file(const struct image_search *search, const char *path,
 				 const struct binary *binary)
 {
-	struct debug_search debug = { .binary = binary };
-	const char *link = dwelf_elf_gnu_debuglink(binary->elf, &debug.checksum);
+	struct debug_search debug = { .places = search, .binary = binary };
 
 	if (binary->build_id.size)
-		try_debug_by_build_id(&debug, search);
-	if (link)
-		try_debug_by_name(&debug, search->symfs, path, link);
-	if (binary->build_id.size) {
-		debug_search_try(&debug,
-				 xasprintf("%s" DEBUG_ROOT "%s.debug", search->symfs, path));
-		debug_search_try(&debug, xasprintf("%s" DEBUG_ROOT "%s", search->symfs, path));
-	}
+		try_debug_by_build_id(&debug, path);
+	if (dwelf_elf_gnu_debuglink(binary->elf, &debug.checksum))
+		try_debug_by_link(&debug, path);
 	if (!debug_search_is_over(&debug))
 		debug_search_offer(&debug, debuginfod_open_debug_file(&binary->build_id));
 	return debug.best;

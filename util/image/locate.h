@@ -4,10 +4,17 @@
 #include "util/image/binary.h"
 #include "util/image/search.h"
 
+/* Places in a symfs or a bundle. */
+#define SYMFS_CACHE "/.debug"
+#define SYMFS_VMLINUX "/vmlinux"
+#define SYMFS_KCORE_DIRECTORY "/kcore_dir"
+
 /* Copies @from, which may be NULL, and fills in the defaults: ->symfs is then never NULL. */
 void image_search_init(struct image_search *search, const struct image_search *from);
 void image_search_deinit(struct image_search *search);
 
+/* Where the recorded @path is here: in the bundle, else under the symfs. The caller frees it. */
+char *locate_path(const struct image_search *search, const char *path);
 /* The file that was recorded as @path, if it has build id @id, or if @id is empty. */
 MUST_CHECK struct error *locate_by_path(const struct image_search *search, const char *path,
 					const struct build_id *id, struct binary **binary);
@@ -17,3 +24,5 @@ struct binary *locate_by_build_id(const struct image_search *search, const char 
 /* A file with the symbols and lines of @binary, which was recorded as @path, or NULL. */
 struct binary *locate_debug_file(const struct image_search *search, const char *path,
 				 const struct binary *binary);
+/* The file that @binary's .gnu_debuglink names, in @folder beside @path. NULL without a link. */
+char *debug_link_path(const char *path, const struct binary *binary, const char *folder);

@@ -4,6 +4,7 @@
 #include "util/base/file.h"
 #include "util/base/table.h"
 #include "util/image/kinds.h"
+#include "util/image/locate.h"
 
 #define PERF_MAP_LIMIT (2 * GIB)
 
@@ -32,7 +33,7 @@ static void add_map_line(struct symbol_table *table, const char *line)
 
 static void collect_perf_map(struct image_state *state)
 {
-	AUTO_FREE char *path = xasprintf("%s%s", state->search->symfs, state->image.path);
+	AUTO_FREE char *path = locate_path(state->search, state->image.path);
 	CLEANUP(buffer_deinit) struct buffer text = { 0 };
 	char *rest;
 

@@ -8,4 +8,5 @@ struct image_search {
 	const char *vmlinux;	     /* -k */
 	const char *kallsyms;	     /* --kallsyms */
 	const char *kcore_directory; /* holds the copies of kcore and kallsyms that --kcore made */
+	const struct bundle *bundle; /* from an archive: a symfs that comes before all else */
 };

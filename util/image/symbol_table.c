@@ -2,10 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "util/base/sort.h"
 #include "util/image/demangle.h"
-
-#define RADIX_BITS 11
-#define RADIX (1 << RADIX_BITS)
 
 void symbol_table_deinit(struct symbol_table *table)
 {
@@ -35,50 +33,38 @@ const char *symbol_name(const struct symbol *symbol)
 	return known;
 }
 
-static void sort_by_digit(const struct symbol_entry *from, struct symbol_entry *to, size_t count,
-			  unsigned int shift)
-{
-	uint32_t places[RADIX + 1] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		places[(from[i].start >> shift) % RADIX + 1]++;
-	for (size_t digit = 1; digit < RADIX; digit++)
-		places[digit] += places[digit - 1];
-	for (size_t i = 0; i < count; i++)
-		to[places[(from[i].start >> shift) % RADIX]++] = from[i];
-}
-
-/* A radix sort: several times as fast as qsort(), and aliases keep their order. */
+/* Aliases keep their order. */
 static void sort_entries(struct symbol_table *table)
 {
 	size_t count = table->entries.count;
-	AUTO_FREE struct symbol_entry *spare = xreallocarray(NULL, count, sizeof(*spare));
-	uint64_t varying = 0;
+	AUTO_FREE struct symbol_entry *unsorted = table->entries.items;
+	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
 
-	array_for_each(entry, &table->entries)
-		varying |= entry->start ^ table->entries.items->start;
-	for (unsigned int shift = 0; shift < 64 && varying >> shift; shift += RADIX_BITS) {
-		struct symbol_entry *sorted = spare;
-
-		sort_by_digit(table->entries.items, sorted, count, shift);
-		spare = table->entries.items;
-		table->entries.items = sorted;
-		table->entries.capacity = count;
-	}
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ unsorted[i].start, i };
+	sort_items(order, count);
+	table->entries.items = xreallocarray(NULL, count, sizeof(*unsorted));
+	table->entries.capacity = count;
+	for (size_t i = 0; i < count; i++)
+		table->entries.items[i] = unsorted[order[i].index];
 }
 
-/* As the variants of a constructor do, whose demangled names are the same. */
-static bool differ_in_one_place_at_most(const char *a, const char *b)
+/* Of a constructor or a destructor. They are the usual aliases, and need no demangling. */
+static bool are_variants(const char *a, const char *b)
 {
-	while (*a && *a == *b)
-		a++, b++;
-	return *a && *b ? !strcmp(a + 1, b + 1) : *a == *b;
+	char kind = '\0';
+
+	for (; *a && *a == *b; a++, b++)
+		kind = *a;
+	if (!*a || !*b)
+		return *a == *b;
+	return (kind == 'C' || kind == 'D') && !strcmp(a + 1, b + 1);
 }
 
 /* Positive if @a is better: it has fewer leading underscores, else it is longer. */
 static int compare_names(const char *a, const char *b)
 {
-	if (!strncmp(a, "_Z", 2) && differ_in_one_place_at_most(a, b))
+	if (!strncmp(a, "_Z", 2) && are_variants(a, b))
 		return 0;
 
 	AUTO_FREE char *plain_a = demangle(a);
@@ -199,9 +185,7 @@ static bool entry_matches(const struct symbol_entry *entry, const char *wanted)
 const struct symbol *symbol_table_find_name(const struct symbol_table *table, const char *name,
 					    const struct symbol *previous)
 {
-	for (size_t i = 0; i < table->entries.count; i++) {
-		const struct symbol_entry *entry = &table->entries.items[i];
-
+	array_for_each(entry, &table->entries) {
 		if ((!previous || entry->start > previous->start) && entry_matches(entry, name))
 			return &table->symbols.items[count_symbols_up_to(table, entry->start) - 1];
 	}
