@@ -1,0 +1,389 @@
+#include "cmd/record/options.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "util/image/build_id_cache.h"
+
+#define DEFAULT_TRIGGER_INTERVAL_NS (100 * NS_PER_MS)
+#define MAX_COMPRESSION_LEVEL 22
+#define MAX_RING_SIZE (64 * GIB)
+
+enum {
+	OPTION_FILTER = 256,
+	OPTION_CALL_GRAPH,
+	OPTION_SWITCH_EVENTS,
+	OPTION_COUNTERS,
+	OPTION_SYSROOT,
+	OPTION_PER_THREAD,
+	OPTION_AUX_SAMPLE,
+	OPTION_SNAPSHOT_ON,
+	OPTION_MAX_SNAPSHOTS,
+	OPTION_SNAPSHOT_INTERVAL,
+	OPTION_CONTROL,
+	OPTION_SWITCH_OUTPUT,
+	OPTION_SWITCH_MAX_FILES,
+	OPTION_MAX_SIZE,
+	OPTION_KCORE,
+	OPTION_BUILDID_DIR,
+};
+
+static const struct notifier silent_notifier;
+
+static const struct option event_names[] = {
+	{ "event", required_argument, NULL, 'e' },
+	{ "filter", required_argument, NULL, OPTION_FILTER },
+	{ "freq", required_argument, NULL, 'F' },
+	{ "count", required_argument, NULL, 'c' },
+	{ "call-graph", required_argument, NULL, OPTION_CALL_GRAPH },
+	{ "switch-events", no_argument, NULL, OPTION_SWITCH_EVENTS },
+	{ "counters", required_argument, NULL, OPTION_COUNTERS },
+	{ "sysroot", required_argument, NULL, OPTION_SYSROOT },
+	{ 0 },
+};
+
+static struct error *take_filter(struct record_options *options, const char *filter)
+{
+	if (!options->events.count)
+		return error_usage("--filter must follow the -e that it is for");
+	if (array_last(&options->events)->filter)
+		return error_usage("--filter: an event takes one; join several with commas");
+	array_last(&options->events)->filter = filter;
+	return NULL;
+}
+
+static struct error *take_event_option(void *context, int option, const char *argument)
+{
+	struct record_options *options = context;
+
+	switch (option) {
+	case 'e':
+		array_push(&options->events, (struct event_request){ .text = argument });
+		break;
+	case OPTION_FILTER:
+		return take_filter(options, argument);
+	case 'F':
+		return parse_number("-F", argument, 1, NS_PER_SECOND, &options->frequency);
+	case 'c':
+		return parse_number("-c", argument, 1, INT64_MAX, &options->period);
+	case OPTION_CALL_GRAPH:
+		options->call_graph = true;
+		return command_choose("--call-graph", argument, (const char *[]){ "fp" }, 1,
+				      &(int){ 0 });
+	case 'g':
+		options->call_graph = true;
+		break;
+	case OPTION_SWITCH_EVENTS:
+		options->switch_events = true;
+		break;
+	case OPTION_COUNTERS:
+		options->counters = argument;
+		break;
+	case OPTION_SYSROOT:
+		options->sysroot = argument;
+		break;
+	}
+	return NULL;
+}
+
+static const struct option target_names[] = {
+	{ "pid", required_argument, NULL, 'p' },
+	{ "tid", required_argument, NULL, 't' },
+	{ "all-cpus", no_argument, NULL, 'a' },
+	{ "cpu", required_argument, NULL, 'C' },
+	{ "per-thread", no_argument, NULL, OPTION_PER_THREAD },
+	{ "no-inherit", no_argument, NULL, 'i' },
+	{ 0 },
+};
+
+static struct error *take_target_option(void *context, int option, const char *argument)
+{
+	struct record_target *target = context;
+
+	switch (option) {
+	case 'p':
+		return parse_id_list("-p", argument, &target->pids);
+	case 't':
+		return parse_id_list("-t", argument, &target->tids);
+	case 'C':
+		return parse_id_list("-C", argument, &target->cpus);
+	case 'a':
+		target->all_cpus = true;
+		break;
+	case OPTION_PER_THREAD:
+		target->per_thread = true;
+		break;
+	case 'i':
+		target->no_inherit = true;
+		break;
+	}
+	return NULL;
+}
+
+static const struct option mode_names[] = {
+	{ "snapshot", optional_argument, NULL, 'S' },
+	{ "aux-sample", optional_argument, NULL, OPTION_AUX_SAMPLE },
+	{ "mmap-pages", required_argument, NULL, 'm' },
+	{ "snapshot-on", required_argument, NULL, OPTION_SNAPSHOT_ON },
+	{ "max-snapshots", required_argument, NULL, OPTION_MAX_SNAPSHOTS },
+	{ "snapshot-interval", required_argument, NULL, OPTION_SNAPSHOT_INTERVAL },
+	{ "control", required_argument, NULL, OPTION_CONTROL },
+	{ "delay", required_argument, NULL, 'D' },
+	{ 0 },
+};
+
+static bool has_unit(const char *text)
+{
+	return *text && !strchr("0123456789", text[strlen(text) - 1]);
+}
+
+static struct error *parse_positive_size(const char *what, const char *text, uint64_t *bytes)
+{
+	TRY(parse_size(what, text, bytes));
+	return *bytes ? NULL : error_usage("%s: the size cannot be 0", what);
+}
+
+/* Pages, or bytes if it has a unit. As in perf, it is rounded up to a power of two of pages. */
+static struct error *parse_ring_size(const char *text, uint64_t *bytes)
+{
+	uint64_t page = getpagesize();
+	uint64_t unit = has_unit(text) ? 1 : page;
+
+	TRY(parse_positive_size("-m", text, bytes));
+	if (*bytes > MAX_RING_SIZE / unit)
+		return error_usage("-m: '%s' is over the limit of %s", text,
+				   format_size(MAX_RING_SIZE).text);
+	*bytes = round_up_to_power_of_two(max_u64(*bytes * unit, page));
+	return NULL;
+}
+
+static struct error *take_ring_sizes(struct record_options *options, const char *text)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+	char *aux = copy;
+	const char *data = strsep(&aux, ",");
+
+	if (*data || !aux)
+		TRY(parse_ring_size(data, &options->data_size));
+	return aux ? parse_ring_size(aux, &options->aux_size) : NULL;
+}
+
+static struct error *take_trigger(struct record_options *options, const char *text)
+{
+	struct trigger trigger;
+
+	TRY(trigger_parse(&trigger, text));
+	array_push(&options->triggers, trigger);
+	return NULL;
+}
+
+/* Milliseconds, as in perf, or a duration with its unit. */
+static struct error *take_delay(struct recorder_settings *settings, const char *text)
+{
+	uint64_t milliseconds;
+
+	if (has_unit(text))
+		return parse_duration("-D", text, &settings->delay_ns);
+	settings->delay_ns = DELAY_FOR_EVER;
+	if (!strcmp(text, "-1"))
+		return NULL;
+	TRY(parse_number("-D", text, 0, INT_MAX, &milliseconds));
+	settings->delay_ns = milliseconds * NS_PER_MS;
+	return NULL;
+}
+
+static struct error *take_mode_option(void *context, int option, const char *argument)
+{
+	struct record_arguments *arguments = context;
+	struct record_options *options = &arguments->plan.options;
+	struct recorder_settings *settings = &arguments->settings;
+
+	switch (option) {
+	case 'S':
+		options->snapshot = argument ?: "";
+		break;
+	case OPTION_AUX_SAMPLE:
+		options->aux_sample = true;
+		if (argument)
+			return parse_positive_size("--aux-sample", argument,
+						   &options->aux_sample_size);
+		break;
+	case 'm':
+		return take_ring_sizes(options, argument);
+	case OPTION_SNAPSHOT_ON:
+		return take_trigger(options, argument);
+	case OPTION_MAX_SNAPSHOTS:
+		return parse_number("--max-snapshots", argument, 1, INT64_MAX,
+				    &settings->max_snapshots);
+	case OPTION_SNAPSHOT_INTERVAL:
+		settings->trigger_interval_ns = 0;
+		if (strcmp(argument, "0") != 0)
+			return parse_duration("--snapshot-interval", argument,
+					      &settings->trigger_interval_ns);
+		break;
+	case OPTION_CONTROL:
+		settings->control = argument;
+		break;
+	case 'D':
+		return take_delay(settings, argument);
+	}
+	return NULL;
+}
+
+static const struct option output_names[] = {
+	{ "output", required_argument, NULL, 'o' },
+	{ "compression-level", optional_argument, NULL, 'z' },
+	{ "switch-output", optional_argument, NULL, OPTION_SWITCH_OUTPUT },
+	{ "switch-max-files", required_argument, NULL, OPTION_SWITCH_MAX_FILES },
+	{ "max-size", required_argument, NULL, OPTION_MAX_SIZE },
+	{ "kcore", no_argument, NULL, OPTION_KCORE },
+	{ "buildid-dir", required_argument, NULL, OPTION_BUILDID_DIR },
+	{ "no-buildid-cache", no_argument, NULL, 'N' },
+	{ "quiet", no_argument, NULL, 'q' },
+	{ 0 },
+};
+
+/* As in perf, the case of the unit decides: 10M is a size and 10m a time. */
+static struct error *take_switch_output(struct recorder_settings *settings, const char *text)
+{
+	const char *what = "--switch-output";
+
+	if (!text || !strcmp(text, "signal")) {
+		settings->switch_on_signal = true;
+		return NULL;
+	}
+	if (!has_unit(text) || !strchr("0123456789", *text))
+		return error_usage("%s: '%s' is not 'signal', a size as 10M or a time as 30s", what,
+				   text);
+	if (!strchr("smhd", text[strlen(text) - 1]))
+		return parse_positive_size(what, text, &settings->switch_size);
+	TRY(parse_duration(what, text, &settings->switch_ns));
+	return settings->switch_ns ? NULL : error_usage("%s: the time cannot be 0", what);
+}
+
+static struct error *take_output_option(void *context, int option, const char *argument)
+{
+	struct record_arguments *arguments = context;
+	struct recorder_settings *settings = &arguments->settings;
+	uint64_t level;
+
+	switch (option) {
+	case 'o':
+		settings->output = argument;
+		break;
+	case 'z':
+		TRY(parse_number("-z", argument ?: "1", 0, MAX_COMPRESSION_LEVEL, &level));
+		settings->compression_level = level;
+		break;
+	case OPTION_SWITCH_OUTPUT:
+		return take_switch_output(settings, argument);
+	case OPTION_SWITCH_MAX_FILES:
+		return parse_number("--switch-max-files", argument, 1, INT_MAX,
+				    &settings->switch_max_files);
+	case OPTION_MAX_SIZE:
+		return parse_size("--max-size", argument, &settings->max_size);
+	case OPTION_KCORE:
+		arguments->plan.options.kcore = true;
+		break;
+	case OPTION_BUILDID_DIR:
+		settings->build_id_cache = argument;
+		break;
+	case 'N':
+		arguments->no_cache = true;
+		break;
+	case 'q':
+		settings->progress = &silent_notifier;
+		break;
+	}
+	return NULL;
+}
+
+static struct error *check_target(const struct record_target *target, bool has_command)
+{
+	bool has_tasks = target->pids.ids.count || target->tids.ids.count;
+	bool has_cpus = target->all_cpus || target->cpus.ids.count;
+
+	if (!has_command && record_target_is_workload(target))
+		return error_usage(
+			"nothing to record: give a command after --, or -p, -t, -a or -C");
+	if (has_tasks && has_cpus)
+		return error_usage("-p and -t cannot go with -a or -C");
+	if (target->per_thread && has_cpus)
+		return error_usage("--per-thread cannot go with -a or -C");
+	return NULL;
+}
+
+static struct error *check_combinations(const struct record_options *options,
+					const struct recorder_settings *settings)
+{
+	if (options->snapshot && options->aux_sample)
+		return error_usage("-S and --aux-sample exclude each other");
+	if (options->frequency && options->period)
+		return error_usage("-F and -c exclude each other");
+	if (options->triggers.count && !options->snapshot)
+		return error_usage("--snapshot-on needs -S");
+	if (settings->max_snapshots && !options->snapshot && !options->aux_sample)
+		return error_usage("--max-snapshots needs -S");
+	if (settings->switch_max_files && !settings_switch_output(settings))
+		return error_usage("--switch-max-files needs --switch-output");
+	if (options->kcore && settings_switch_output(settings))
+		return error_usage("--kcore and --switch-output exclude each other");
+	return NULL;
+}
+
+static void complete(struct record_arguments *arguments)
+{
+	struct record_plan *plan = &arguments->plan;
+	struct recorder_settings *settings = &arguments->settings;
+
+	plan->data_size = plan->options.data_size;
+	plan->aux_size = plan->options.aux_size;
+	plan->options.start_disabled = settings->delay_ns;
+	if (arguments->no_cache)
+		settings->build_id_cache = NULL;
+	else if (!settings->build_id_cache)
+		settings->build_id_cache = arguments->default_cache = build_id_cache_default();
+}
+
+/* "itrace", and then the words from "record" on. */
+static char **copy_command_line(int argc, char **argv)
+{
+	char **words = xcalloc(argc + 2, sizeof(*words));
+
+	words[0] = "itrace";
+	memcpy(words + 1, argv, argc * sizeof(*words));
+	return words;
+}
+
+struct error *record_arguments_init(struct record_arguments *arguments,
+				    const struct command *command, int argc, char **argv)
+{
+	struct record_options *options = &arguments->plan.options;
+	const struct option_set sets[] = {
+		{ "+e:F:c:g", event_names, take_event_option, options },
+		{ "p:t:aC:i", target_names, take_target_option, &options->target },
+		{ "S::m:D:", mode_names, take_mode_option, arguments },
+		{ "o:z::Nq", output_names, take_output_option, arguments },
+	};
+
+	*arguments = (struct record_arguments){
+		.plan = { .notifier = &stderr_notifier, .root = "" },
+		.settings = { .command_line = copy_command_line(argc, argv),
+			      .output = "perf.data",
+			      .trigger_interval_ns = DEFAULT_TRIGGER_INTERVAL_NS,
+			      .progress = &stderr_notifier },
+	};
+	TRY(command_parse(command, argc, argv, sets, ARRAY_SIZE(sets)));
+	arguments->command = optind < argc ? argv + optind : NULL;
+	TRY(check_target(&options->target, arguments->command));
+	TRY(check_combinations(options, &arguments->settings));
+	complete(arguments);
+	return NULL;
+}
+
+void record_arguments_deinit(struct record_arguments *arguments)
+{
+	record_plan_deinit(&arguments->plan);
+	free((void *)arguments->settings.command_line);
+	free(arguments->default_cache);
+}
