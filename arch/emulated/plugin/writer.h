@@ -1,0 +1,65 @@
+/*
+ * The producer's end of one ring. It adds timestamps and sync points to the stream, publishes the
+ * head and, in full mode, waits for room.
+ *
+ * Packets are written straight ahead, without a look at the ring's end or at the tail. There is
+ * always room for what can come before the next timestamp, and each timestamp makes sure of that.
+ */
+#pragma once
+
+#include "arch/emulated/plugin/link.h"
+#include "arch/emulated/stream.h"
+
+struct writer {
+	struct shared_thread *shared;
+	/* Positions are running totals of bytes. */
+	uint64_t origin; /* a pointer into the ring, less its position */
+	uint64_t lap_end;
+	uint64_t next_time, next_sync, next_bell;
+	uint64_t last_time;
+	struct link *link;
+	struct stream stream;
+};
+
+void writer_init(struct writer *writer, struct link *link, struct shared_thread *shared);
+
+/* Trace goes on at the start of @block. */
+void writer_resume(struct writer *writer, uint64_t block);
+/* Publishes the stream, in which trace has just gone off. */
+void writer_pause(struct writer *writer);
+void writer_stamp(struct writer *writer);
+
+void writer_wrap(struct writer *writer);
+void writer_mark_and_commit(struct writer *writer, uint64_t block);
+
+static inline uint64_t writer_position(const struct writer *writer)
+{
+	return (uintptr_t)writer->stream.next - writer->origin;
+}
+
+static inline void writer_show_progress(struct writer *writer, uint64_t outcomes, uint64_t block)
+{
+	*(volatile thread_progress *)&writer->shared->progress = (thread_progress){ outcomes, block };
+}
+
+static inline void writer_publish(struct writer *writer, uint64_t block)
+{
+	struct shared_thread *shared = writer->shared;
+	uint64_t head = writer_position(writer);
+
+	if (unlikely(head >= writer->lap_end))
+		writer_wrap(writer);
+	writer_show_progress(writer, NO_OUTCOMES, BLOCK_CHANGING);
+	__atomic_store_n(&shared->head, head, __ATOMIC_RELEASE);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	writer_show_progress(writer, NO_OUTCOMES, block);
+}
+
+/* Publishes the stream, in which a branch has just led to the start of @block. */
+static inline void writer_commit(struct writer *writer, uint64_t block)
+{
+	if (unlikely(writer_position(writer) >= writer->next_time))
+		writer_mark_and_commit(writer, block);
+	else
+		writer_publish(writer, block);
+}

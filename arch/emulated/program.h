@@ -1,0 +1,40 @@
+/* What the kernel would make of an execve(): the ELF file at the end of any #! lines. */
+#pragma once
+
+#include "arch/emulated/protocol.h"
+#include "util/base/array.h"
+#include "util/base/error.h"
+
+/* Strings that it owns, and a NULL after them for execve(). A zeroed one is empty. */
+struct words {
+	ARRAY(char *) list;
+};
+
+/* Both take over @word. */
+void words_insert(struct words *words, size_t index, char *word);
+void words_append(struct words *words, char *word);
+/* Appends copies of a list that ends with NULL. */
+void words_append_all(struct words *words, char *const *list);
+char **words_terminated(struct words *words);
+void words_deinit(struct words *words);
+
+struct program {
+	char *path; /* of the ELF file, absolute */
+	struct words arguments;
+	char name[COMM_SIZE];
+	enum guest_isa isa;
+	char *loader; /* the dynamic linker that it asks for, or NULL */
+};
+
+/*
+ * Fails if the kernel would, with its errno, or if the program cannot be emulated, with an errnum
+ * of 0. @program needs program_deinit() after that too.
+ */
+MUST_CHECK struct error *program_init(struct program *program, const char *path, char *const *argv);
+void program_deinit(struct program *program);
+
+/* Whether the loader, if the program has one, is under @sysroot or in its usual place. */
+bool program_finds_loader(const struct program *program, const char *sysroot);
+
+/* As uname -m and QEMU have it. */
+const char *guest_isa_name(enum guest_isa isa);
