@@ -49,7 +49,7 @@ static char *plugin_option(const struct emulator *emulator, const struct program
 	struct buffer option = { 0 };
 
 	append_value(&option, "file", emulator->plugin);
-	buffer_printf(&option, ",control=%d", emulator->control_id);
+	buffer_printf(&option, ",settings=%d", emulator->settings_id);
 	append_value(&option, "name", program->name);
 	append_value(&option, "program", program->path);
 	return buffer_string(&option);
@@ -61,8 +61,8 @@ void launch_init(struct launch *launch, const struct emulator *emulator, struct 
 	AUTO_FREE char *plugin = plugin_option(emulator, program);
 	char **argv = words_terminated(&program->arguments);
 	const char *root = *emulator->sysroot ? emulator->sysroot : "/";
-	const char *qemu[] = { emulator->qemu, "-plugin", plugin,	 "-L", root, "-0",
-			       argv[0],	       "--",	  program->path, NULL };
+	const char *qemu[] = { emulator->qemu, "-plugin", plugin, "-L",		 root,
+			       "-0",	       argv[0],	  "--",	  program->path, NULL };
 
 	*launch = (struct launch){ 0 };
 	words_append_all(&launch->arguments, (char *const *)qemu);

@@ -164,6 +164,7 @@ struct error *program_init(struct program *program, const char *path, char *cons
 		TRY(open_executable(program->path, &fd));
 		if (read(fd, start.text, sizeof(start.text) - 1) < 0)
 			return error_errno(errno, "cannot read %s", program->path);
+		program->is_text = !depth && memcmp(start.text, ELFMAG, SELFMAG) != 0;
 		if (strncmp(start.text, "#!", 2) != 0)
 			return take_elf(program, fd, &start.elf);
 		TRY(take_script(program, start.text + 2));

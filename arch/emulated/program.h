@@ -24,6 +24,7 @@ struct program {
 	char name[COMM_SIZE];
 	enum guest_isa isa;
 	char *loader; /* the dynamic linker that it asks for, or NULL */
+	bool is_text; /* after ENOEXEC: a shell would take the file for a script */
 };
 
 /*

@@ -5,10 +5,12 @@
  * System V shared memory alone. The recorder creates each segment and marks it for removal at once:
  * it can still be attached by its id, and goes away with its last user, however that one ends.
  *
- * There is one control segment, and a segment for each thread with its mailbox and its trace ring.
- * The recorder always keeps one of those on offer. Whoever wants the recorder rings the bell.
+ * - The settings are copied by each new QEMU. Only the recorder stays attached to them, so they
+ *   also show whether it still lives.
+ * - The control segment has the unit's state, and a bell that wakes the recorder.
+ * - Each thread has a segment with its mailbox and its ring. A free one is always on offer.
  *
- * The program can write over all of this. The recorder copies what it reads, and checks it.
+ * The program can write over the last two. The recorder copies what it reads, and checks it.
  */
 #pragma once
 
@@ -37,7 +39,7 @@ enum guest_isa {
 /* What it takes to start a program under the emulator. */
 struct emulator {
 	uint32_t isa; /* enum guest_isa */
-	int32_t control_id;
+	int32_t settings_id;
 	char qemu[PATH_MAX];
 	char plugin[PATH_MAX];
 	char sysroot[PATH_MAX]; /* "" without one */
@@ -48,7 +50,8 @@ struct unit_settings {
 	struct emulator emulator;
 	uint64_t ring_size;
 	uint32_t sync_period; /* bytes between sync points */
-	int32_t lifeline_id;  /* a segment that only the recorder holds, so it ends with it */
+	int32_t control_id;
+	int32_t crash_trigger; /* its index in the plan, or -1 */
 	bool overwrite;
 	bool precise;
 	bool stamp_calls;
@@ -68,8 +71,9 @@ enum {
 	OFFER_FAILED = -2, /* no segment could be created */
 };
 
+#define NO_USER UINT32_MAX
+
 struct shared_control {
-	struct unit_settings settings;
 	uint32_t bell;	/* a futex that counts rings */
 	uint32_t state; /* a futex: enum unit_state */
 	uint32_t offer; /* a futex: a free segment's id, or an OFFER_ value */
@@ -86,7 +90,6 @@ enum message_type {
 	MESSAGE_CODE,	 /* ->text has code that is in no file */
 	MESSAGE_TRIGGER, /* answered after the snapshot */
 	MESSAGE_LOSS,	 /* ->text says what will not be traced */
-	MESSAGE_TYPES,
 };
 
 /* Both sides of a fork report it, because either may go on first. */
@@ -182,7 +185,10 @@ static inline bool block_contains(uint64_t block, uint64_t address)
  * in one instruction, so that the recorder can finish the trace after SIGKILL at any moment.
  */
 typedef uint64_t thread_progress __attribute__((vector_size(16)));
-enum { PROGRESS_OUTCOMES, PROGRESS_BLOCK };
+enum {
+	PROGRESS_OUTCOMES,
+	PROGRESS_BLOCK
+};
 
 enum thread_fate {
 	THREAD_RUNS,
@@ -212,6 +218,11 @@ struct shared_thread {
 	/* The ring, then RING_STEP_SIZE bytes that let packets be written across its end. */
 	uint8_t ring[] __attribute__((aligned(64)));
 };
+
+static inline size_t shared_thread_size(const struct unit_settings *settings)
+{
+	return sizeof(struct shared_thread) + settings->ring_size + RING_STEP_SIZE;
+}
 
 #define shared_load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
 #define shared_store(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)

@@ -13,7 +13,8 @@ void stream_resume(struct stream *stream, uint64_t time, uint64_t address, bool 
 	uint8_t *out = stream->next;
 
 	if (stream->isa == GUEST_X86_64) {
-		out = sync ? pt_encode_idle_sync(&stream->pt, out, time) : pt_encode_time(out, time);
+		out = sync ? pt_encode_idle_sync(&stream->pt, out, time) :
+			     pt_encode_time(out, time);
 		out = pt_encode_enable(&stream->pt, out, address);
 	} else {
 		out = etm_encode_time(&stream->etm, etm_encode_sync(&stream->etm, out), time);

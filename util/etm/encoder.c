@@ -20,17 +20,41 @@ struct atom_packet {
 };
 
 /* The first three atoms of a pattern, which go into the header in the opposite order. */
-#define THREE_OF(bits) { ETM_HEADER_ATOM_3 | (bits) >> 4 | ((bits) >> 2 & 2) | ((bits) & 4), 3 }
+#define THREE_OF(bits)                                                              \
+	{                                                                           \
+		ETM_HEADER_ATOM_3 | (bits) >> 4 | ((bits) >> 2 & 2) | ((bits)&4), 3 \
+	}
 
 /* The packet that takes the most of the next five atoms, where they do not start with EEE. */
 static const struct atom_packet patterns[] = {
-	{ ETM_HEADER_ATOM_5_NNNNN, 5 }, { ETM_HEADER_ATOM_4_NNNN, 4 }, THREE_OF(2), THREE_OF(3),
-	THREE_OF(4), THREE_OF(5), THREE_OF(6), THREE_OF(7), THREE_OF(8), THREE_OF(9),
-	{ ETM_HEADER_ATOM_5_NENEN, 5 }, { ETM_HEADER_ATOM_4_NENE, 4 }, THREE_OF(12), THREE_OF(13),
-	{ ETM_HEADER_ATOM_4_NEEE, 4 }, { ETM_HEADER_ATOM_5_NEEEE, 5 },
-	THREE_OF(16), THREE_OF(17), THREE_OF(18), THREE_OF(19),
-	{ ETM_HEADER_ATOM_4_ENEN, 4 }, { ETM_HEADER_ATOM_5_ENENE, 5 }, THREE_OF(22), THREE_OF(23),
-	THREE_OF(24), THREE_OF(25), THREE_OF(26), THREE_OF(27),
+	{ ETM_HEADER_ATOM_5_NNNNN, 5 },
+	{ ETM_HEADER_ATOM_4_NNNN, 4 },
+	THREE_OF(2),
+	THREE_OF(3),
+	THREE_OF(4),
+	THREE_OF(5),
+	THREE_OF(6),
+	THREE_OF(7),
+	THREE_OF(8),
+	THREE_OF(9),
+	{ ETM_HEADER_ATOM_5_NENEN, 5 },
+	{ ETM_HEADER_ATOM_4_NENE, 4 },
+	THREE_OF(12),
+	THREE_OF(13),
+	{ ETM_HEADER_ATOM_4_NEEE, 4 },
+	{ ETM_HEADER_ATOM_5_NEEEE, 5 },
+	THREE_OF(16),
+	THREE_OF(17),
+	THREE_OF(18),
+	THREE_OF(19),
+	{ ETM_HEADER_ATOM_4_ENEN, 4 },
+	{ ETM_HEADER_ATOM_5_ENENE, 5 },
+	THREE_OF(22),
+	THREE_OF(23),
+	THREE_OF(24),
+	THREE_OF(25),
+	THREE_OF(26),
+	THREE_OF(27),
 };
 
 /* The oldest of @count atoms is the top bit of @atoms, and zeros follow the newest. */
@@ -139,8 +163,9 @@ uint8_t *etm_encode_position(struct etm_encoder *encoder, uint8_t *out, uint64_t
 
 uint8_t *etm_encode_sync(struct etm_encoder *encoder, uint8_t *out)
 {
-	static const uint8_t sync[] = { [ETM_ASYNC_SIZE - 1] = ETM_ASYNC_END, ETM_HEADER_TRACE_INFO,
-					ETM_INFO_HAS_FLAGS, 0 };
+	static const uint8_t sync[] = {
+		[ETM_ASYNC_SIZE - 1] = ETM_ASYNC_END, ETM_HEADER_TRACE_INFO, ETM_INFO_HAS_FLAGS, 0
+	};
 
 	*encoder = (struct etm_encoder){ 0 };
 	return mempcpy(out, sync, sizeof(sync));

@@ -50,7 +50,8 @@ static int execute(struct launch *launch, const sigset_t *signal_mask)
 	for (int number = 1; number < NSIG; number++) {
 		reset[number] = !startup_qemu_needs_signal(number) &&
 				!sigaction(number, NULL, &saved[number]) &&
-				saved[number].sa_handler != SIG_IGN && signal(number, SIG_DFL) != SIG_ERR;
+				saved[number].sa_handler != SIG_IGN &&
+				signal(number, SIG_DFL) != SIG_ERR;
 	}
 	pthread_sigmask(SIG_SETMASK, signal_mask, NULL);
 	execve(argv[0], argv, words_terminated(&launch->environment));

@@ -44,9 +44,9 @@ static const uint64_t saved_registers_offset[] = { [GUEST_X86_64] = 48, [GUEST_A
 #define A64_SIGRETURN_CODE UINT64_C(0xd4000001d2801168) /* mov x8, #139; svc #0 */
 
 static const uint8_t x86_calls[] = {
-	[9] = CALL_MMAP,    [11] = CALL_MUNMAP, [13] = CALL_SIGACTION, [15] = CALL_SIGRETURN,
-	[25] = CALL_MREMAP, [56] = CALL_CLONE,	[57] = CALL_FORK,     [58] = CALL_FORK,
-	[59] = CALL_EXECVE, [60] = CALL_EXIT,	[157] = CALL_PRCTL,    [231] = CALL_EXIT,
+	[9] = CALL_MMAP,       [11] = CALL_MUNMAP, [13] = CALL_SIGACTION, [15] = CALL_SIGRETURN,
+	[25] = CALL_MREMAP,    [56] = CALL_CLONE,  [57] = CALL_FORK,	  [58] = CALL_FORK,
+	[59] = CALL_EXECVE,    [60] = CALL_EXIT,   [157] = CALL_PRCTL,	  [231] = CALL_EXIT,
 	[322] = CALL_EXECVEAT,
 };
 
@@ -143,7 +143,8 @@ const uint64_t *guest_find_registers(const struct guest *guest, uint64_t pc)
 
 	const uint64_t *registers = (const uint64_t *)address;
 
-	if (!registers || !read_own_memory(registers + in_qemu[guest->isa].pc, &found, sizeof(found)))
+	if (!registers ||
+	    !read_own_memory(registers + in_qemu[guest->isa].pc, &found, sizeof(found)))
 		return NULL;
 	return found == pc ? registers : NULL;
 }
@@ -191,7 +192,8 @@ bool guest_unwind_signal(const struct guest *guest, const struct guest_state *st
 	uint64_t saved[LAYOUT_WORDS];
 
 	if (!has_signal_frame(guest, state) ||
-	    !guest_read(guest, state->sp + saved_registers_offset[guest->isa], saved, sizeof(saved)))
+	    !guest_read(guest, state->sp + saved_registers_offset[guest->isa], saved,
+			sizeof(saved)))
 		return false;
 	*interrupted = pick_state(&in_signal_frame[guest->isa], saved);
 	return true;

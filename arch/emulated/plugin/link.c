@@ -10,24 +10,29 @@
 #define PATIENCE_NS (50 * NS_PER_MS)
 #define MAX_ATTEMPTS 100
 
-static void *attach(int id, size_t least_size)
+static void *attach(int id, size_t least_size, int flags)
 {
 	struct shmid_ds status;
 
 	if (shmctl(id, IPC_STAT, &status))
 		return NULL;
 
-	void *memory = status.shm_segsz >= least_size ? shmat(id, NULL, 0) : (void *)-1;
+	void *memory = status.shm_segsz >= least_size ? shmat(id, NULL, flags) : (void *)-1;
 
 	return memory == (void *)-1 ? NULL : memory;
 }
 
-void link_open(struct link *link, int control_id)
+void link_open(struct link *link, int settings_id)
 {
-	link->control = attach(control_id, sizeof(*link->control));
-	link->broken = !link->control || link->control->settings.magic != SHARED_MAGIC;
-	if (!link->broken)
-		link->settings = link->control->settings;
+	const struct unit_settings *settings = attach(settings_id, sizeof(*settings), SHM_RDONLY);
+
+	if (settings && settings->magic == SHARED_MAGIC) {
+		link->settings = *settings;
+		link->control = attach(settings->control_id, sizeof(*link->control), 0);
+	}
+	if (settings)
+		shmdt(settings);
+	link->broken = !link->control;
 }
 
 static bool is_closed(struct link *link)
@@ -35,11 +40,11 @@ static bool is_closed(struct link *link)
 	return shared_load(link->broken) || shared_load(link->control->state) == UNIT_CLOSED;
 }
 
-static void check_lifeline(struct link *link)
+static void check_recorder(struct link *link)
 {
 	struct shmid_ds status;
 
-	if (shmctl(link->settings.lifeline_id, IPC_STAT, &status) && errno != EACCES)
+	if (shmctl(link->settings.emulator.settings_id, IPC_STAT, &status))
 		shared_store(link->broken, true);
 }
 
@@ -48,7 +53,7 @@ static void await_change(struct link *link, uint32_t *word, uint32_t value)
 {
 	futex_wait(word, value, PATIENCE_NS);
 	if (shared_load(*word) == value)
-		check_lifeline(link);
+		check_recorder(link);
 }
 
 void link_ring_bell(struct link *link)
@@ -100,8 +105,8 @@ static bool gain_access(struct link *link, int id)
 
 bool link_can_be_inherited(struct link *link)
 {
-	check_lifeline(link);
-	return !is_closed(link) && gain_access(link, link->settings.emulator.control_id);
+	check_recorder(link);
+	return !is_closed(link) && gain_access(link, link->settings.control_id);
 }
 
 static int take_offer(struct link *link)
@@ -121,8 +126,8 @@ static int take_offer(struct link *link)
 
 static struct shared_thread *attach_segment(struct link *link, int id)
 {
-	size_t size = sizeof(struct shared_thread) + link->settings.ring_size + RING_STEP_SIZE;
-	struct shared_thread *shared = gain_access(link, id) ? attach(id, size) : NULL;
+	size_t size = shared_thread_size(&link->settings);
+	struct shared_thread *shared = gain_access(link, id) ? attach(id, size, 0) : NULL;
 
 	if (shared && (shared->magic != SHARED_MAGIC || shared->tid)) {
 		shmdt(shared);

@@ -10,12 +10,12 @@
 
 struct link {
 	struct shared_control *control;
-	struct unit_settings settings; /* a copy, out of the program's way */
+	struct unit_settings settings; /* a copy */
 	bool broken;
 };
 
-/* Without a recorder behind @control_id the link is broken, but safe to use. */
-void link_open(struct link *link, int control_id);
+/* Without a recorder behind @settings_id the link is broken, but safe to use. */
+void link_open(struct link *link, int settings_id);
 /* Whether the recording goes on, and a new QEMU could join it as this process's user. */
 bool link_can_be_inherited(struct link *link);
 

@@ -53,17 +53,17 @@ static const char *find_argument(int argc, char **argv, const char *key)
 int qemu_plugin_install(uint64_t id, const struct qemu_information *qemu, int argc, char **argv)
 {
 	struct process *process = &this_process;
-	const char *control = find_argument(argc, argv, "control");
+	const char *settings = find_argument(argc, argv, "settings");
 	const char *name = find_argument(argc, argv, "name");
 	const char *program = find_argument(argc, argv, "program");
 
 	if (find_argument(argc, argv, "probe"))
 		_exit(PLUGIN_PROBE_STATUS);
-	if (!control || !name || !program)
+	if (!settings || !name || !program)
 		return -1;
 
 	/* If the recording has just ended, the program still has to run, with its environment. */
-	link_open(&process->link, strtol(control, NULL, 10));
+	link_open(&process->link, strtol(settings, NULL, 10));
 	process->guest.isa = strcmp(qemu->target_name, guest_isa_name(GUEST_X86_64)) ?
 				     GUEST_AARCH64 :
 				     GUEST_X86_64;

@@ -13,7 +13,7 @@ enum block_exit {
 	EXIT_RETURN,	  /* one bit, if the return can be compressed */
 	EXIT_INDIRECT,
 	EXIT_FAR,
-	EXIT_LEFT, /* the branch has been followed, and waits to be committed */
+	EXIT_LEFT,	  /* the branch has been followed, and waits to be committed */
 	EXIT_OFF,	  /* trace is off */
 	EXIT_WATCHED = 8, /* a flag: a trigger or a timestamp waits for this exit */
 };
@@ -60,9 +60,9 @@ struct thread {
 struct process {
 	struct link link;
 	struct guest guest;
-	char *program; /* its path */
-	bool started;  /* its first thread has been announced */
-	bool running; /* and has reached its first block */
+	char *program;		    /* its path */
+	bool started;		    /* its first thread has been announced */
+	bool running;		    /* and has reached its first block */
 	uint64_t inherited_ignores; /* signals, from bit 0 for 1, that QEMU was started to ignore */
 	/* Counts changes of its code. Trace must go off and on again between two generations. */
 	uint64_t generation;

@@ -125,11 +125,14 @@ void signals_check_delivery(struct thread *thread, uint64_t start)
 
 static void die(uint64_t signal)
 {
-	struct thread *thread = this_thread;
+	struct thread *thread = thread_get();
+	int crash_trigger = thread->process->link.settings.crash_trigger;
 
 	if (thread_trace_is_on(thread))
 		take_signal(thread, signal,
 			    guest_read_state(&thread->process->guest, thread->registers).pc);
+	if (crash_trigger >= 0)
+		array_push(&thread->hits, (struct trigger_message){ .trigger = crash_trigger });
 	watch_send_hits(thread);
 }
 
@@ -146,7 +149,8 @@ static ssize_t write_qemu_message(UNUSED void *cookie, const char *text, size_t 
 /* That message, from the dying thread, is the only sign of a crash that QEMU 7 gives. */
 void signals_catch_death(void)
 {
-	FILE *filter = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_qemu_message });
+	FILE *filter =
+		fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_qemu_message });
 
 	if (filter) {
 		setvbuf(filter, NULL, _IOLBF, BUFSIZ);

@@ -39,7 +39,8 @@ static inline uint64_t writer_position(const struct writer *writer)
 
 static inline void writer_show_progress(struct writer *writer, uint64_t outcomes, uint64_t block)
 {
-	*(volatile thread_progress *)&writer->shared->progress = (thread_progress){ outcomes, block };
+	*(volatile thread_progress *)&writer->shared->progress =
+		(thread_progress){ outcomes, block };
 }
 
 static inline void writer_publish(struct writer *writer, uint64_t block)

@@ -1,0 +1,20 @@
+/* The recorder's hold on a System V segment, which goes away with the last process that has it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "util/base/error.h"
+
+struct segment {
+	void *memory; /* zeroed at first; NULL if there is no segment */
+	int id;
+};
+
+/* A forked child does not inherit it. */
+MUST_CHECK struct error *segment_init(struct segment *segment, size_t size, mode_t mode);
+void segment_deinit(struct segment *segment);
+
+/* Whether another process has it attached. */
+bool segment_is_shared(const struct segment *segment);
+/* Lets @user attach it too. */
+void segment_grant(const struct segment *segment, uid_t user);

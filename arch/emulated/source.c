@@ -1,0 +1,190 @@
+#include "arch/emulated/source.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#include "arch/emulated/messages.h"
+#include "util/perfdata/format.h"
+
+/* A thread that is killed cannot say so. */
+#define DEATH_CHECK_PERIOD_NS (40 * NS_PER_MS)
+#define EVENT_ID 1
+
+static struct unit *unit_of(struct event_source *source)
+{
+	return container_of(source, struct unit, source);
+}
+
+static struct error *create_segments(struct unit *unit)
+{
+	TRY(segment_init(&unit->control_segment, sizeof(*unit->control), 0600));
+	unit->control = unit->control_segment.memory;
+	unit->control->user = NO_USER;
+	unit_set_state(unit, unit->plan->options.start_disabled ? UNIT_DISABLED : UNIT_TRACING);
+
+	/* A process that has changed its user id reads these too. */
+	TRY(segment_init(&unit->settings_segment, sizeof(unit->settings), 0644));
+	unit->settings.magic = SHARED_MAGIC;
+	unit->settings.control_id = unit->control_segment.id;
+	unit->settings.emulator.settings_id = unit->settings_segment.id;
+	memcpy(unit->settings_segment.memory, &unit->settings, sizeof(unit->settings));
+	return unit_offer_channel(unit);
+}
+
+static struct error *source_prepare(struct event_source *source)
+{
+	struct unit *unit = unit_of(source);
+	struct workload *workload = unit->plan->workload;
+
+	unit->side_band.sink = source->sink;
+	TRY(create_segments(unit));
+	launch_init(&unit->launch, &unit->settings.emulator, &unit->program,
+		    workload->exec_environment);
+	workload->exec_path = unit->settings.emulator.qemu;
+	workload->exec_argv = words_terminated(&unit->launch.arguments);
+	workload->exec_environment = words_terminated(&unit->launch.environment);
+	return NULL;
+}
+
+static struct error *source_open(struct event_source *source)
+{
+	struct unit *unit = unit_of(source);
+	struct record_event *event = record_plan_find_event(unit->plan, EVENT_TRACE);
+
+	array_push(
+		&event->ids,
+		(struct event_id){ .id = EVENT_ID, .cpu = -1, .tid = unit->plan->workload->pid });
+	unit->side_band.event = event;
+	return doorbell_start(&unit->doorbell, &unit->control->bell);
+}
+
+/* Rings come and go with their threads. */
+static struct error *source_map(UNUSED struct event_source *source)
+{
+	return NULL;
+}
+
+/* The trace's clock counts nanoseconds. */
+static struct error *source_describe(struct event_source *source)
+{
+	struct perfdata_time_conv_record record = {
+		.header = { .type = PERFDATA_RECORD_TIME_CONV, .size = sizeof(record) },
+		.multiplier = 1,
+		.has_zero = true,
+	};
+
+	source->sink->record(source->sink, &record.header);
+	return NULL;
+}
+
+static struct error *source_enable(struct event_source *source,
+				   UNUSED const struct record_event *event)
+{
+	unit_set_state(unit_of(source), UNIT_TRACING);
+	return NULL;
+}
+
+static struct error *source_disable(struct event_source *source,
+				    UNUSED const struct record_event *event)
+{
+	unit_set_state(unit_of(source), UNIT_DISABLED);
+	messages_serve_until_quiet(unit_of(source));
+	return NULL;
+}
+
+static struct error *source_wait(struct event_source *source, int wake_fd, int timeout_ms)
+{
+	struct unit *unit = unit_of(source);
+	struct pollfd fds[] = { { .fd = wake_fd, .events = POLLIN },
+				{ .fd = unit->doorbell.fd, .events = POLLIN } };
+
+	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
+		return error_errno(errno, "cannot wait for the emulator");
+	doorbell_clear(&unit->doorbell);
+	messages_serve(unit);
+	if (monotonic_ns() >= unit->next_death_check) {
+		unit_check_deaths(unit, 0);
+		unit->next_death_check = monotonic_ns() + DEATH_CHECK_PERIOD_NS;
+	}
+	unit_publish_heads(unit);
+	unit_drop_channels(unit);
+	return NULL;
+}
+
+static void source_consumed(struct event_source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state == CHANNEL_LIVE)
+			channel_publish_tail(*channel);
+	}
+	messages_answer_triggers(unit);
+}
+
+static struct error *source_stop(struct event_source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	unit_set_state(unit, UNIT_CLOSED);
+	unit_serve_control(unit);
+	messages_serve_until_quiet(unit);
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state != CHANNEL_ENDED)
+			channel_end(*channel);
+	}
+	unit_drop_channels(unit);
+	watches_report_unmatched(&unit->watches);
+	return NULL;
+}
+
+static uint64_t source_now(struct event_source *source)
+{
+	return unit_take_time(unit_of(source));
+}
+
+static void source_destroy(struct event_source *source)
+{
+	struct unit *unit = unit_of(source);
+
+	if (unit->control)
+		unit_set_state(unit, UNIT_CLOSED);
+	doorbell_stop(&unit->doorbell);
+	array_for_each(channel, &unit->channels)
+		channel_destroy(*channel);
+	array_deinit(&unit->channels);
+	array_deinit(&source->rings);
+	channel_destroy(unit->offer);
+	segment_deinit(&unit->control_segment);
+	segment_deinit(&unit->settings_segment);
+	messages_deinit(unit);
+	watches_deinit(&unit->watches);
+	launch_deinit(&unit->launch);
+	program_deinit(&unit->program);
+	free(unit);
+}
+
+static const struct event_source_ops source_ops = {
+	.prepare = source_prepare,
+	.open = source_open,
+	.map = source_map,
+	.describe = source_describe,
+	.stop = source_stop,
+	.enable = source_enable,
+	.disable = source_disable,
+	.wait = source_wait,
+	.consumed = source_consumed,
+	.now = source_now,
+	.destroy = source_destroy,
+};
+
+struct unit *unit_create(struct record_plan *plan)
+{
+	struct unit *unit = xcalloc(1, sizeof(*unit));
+
+	unit->source.ops = &source_ops;
+	unit->plan = plan;
+	messages_init(unit);
+	watches_init(&unit->watches, plan);
+	return unit;
+}
