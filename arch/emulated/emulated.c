@@ -53,6 +53,17 @@ static struct error *parse_event(struct terms *terms, const struct event_request
 	return NULL;
 }
 
+static struct error *check_options(const struct record_options *options)
+{
+	const char *option = options->call_graph    ? "-g" :
+			     options->period	    ? "-c" :
+			     options->kcore	    ? "--kcore" :
+			     options->switch_events ? "--switch-events" :
+						      NULL;
+
+	return option ? error_usage("%s does not apply to the emulated unit", option) : NULL;
+}
+
 /* As a shell does, this takes a file of no known format for a shell script. */
 static struct error *find_program(struct program *program, const struct workload *workload)
 {
@@ -88,6 +99,15 @@ static struct error *find_emulator(struct emulator *emulator, struct program *pr
 	return qemu_find(emulator);
 }
 
+struct error *emulated_check(const char *machine, char **qemu)
+{
+	struct emulator emulator = { .isa = guest_isa_named(machine) };
+
+	TRY(qemu_find(&emulator));
+	*qemu = xstrdup(emulator.qemu);
+	return NULL;
+}
+
 struct error *emulated_probe(const struct record_plan *plan)
 {
 	CLEANUP(program_deinit) struct program program = { 0 };
@@ -111,6 +131,7 @@ static struct error *configure(struct unit *unit, const struct event_request *re
 	struct terms terms = { 0 };
 
 	TRY(parse_event(&terms, request));
+	TRY(check_options(&unit->plan->options));
 	TRY(find_emulator(&settings->emulator, &unit->program, unit->plan));
 	settings->crash_trigger = find_crash_trigger(unit->plan);
 	settings->precise = terms.precise || settings->crash_trigger >= 0;

@@ -9,6 +9,8 @@
 #include "util/record/itrace_record.h"
 #include "util/record/source.h"
 
+/* Gives the path of the QEMU for @machine, "x86_64" or "aarch64", if it works with the plugin. */
+MUST_CHECK struct error *emulated_check(const char *machine, char **qemu);
 /* Why the plan's workload cannot be emulated here, or NULL. */
 MUST_CHECK struct error *emulated_probe(const struct record_plan *plan);
 /* For a plan with a workload and one event string, "emulated/TERMS/". */

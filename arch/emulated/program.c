@@ -59,6 +59,11 @@ const char *guest_isa_name(enum guest_isa isa)
 	return isa == GUEST_X86_64 ? "x86_64" : "aarch64";
 }
 
+enum guest_isa guest_isa_named(const char *name)
+{
+	return strcmp(name, guest_isa_name(GUEST_X86_64)) == 0 ? GUEST_X86_64 : GUEST_AARCH64;
+}
+
 static struct error *open_executable(const char *path, int *fd)
 {
 	struct stat status;

@@ -39,3 +39,4 @@ bool program_finds_loader(const struct program *program, const char *sysroot);
 
 /* As uname -m and QEMU have it. */
 const char *guest_isa_name(enum guest_isa isa);
+enum guest_isa guest_isa_named(const char *name);

@@ -55,6 +55,7 @@ static struct error *source_open(struct event_source *source)
 		&event->ids,
 		(struct event_id){ .id = EVENT_ID, .cpu = -1, .tid = unit->plan->workload->pid });
 	unit->side_band.event = event;
+	TRY(kernel_triggers_open(unit->plan, &unit->tracepoints));
 	return doorbell_start(&unit->doorbell, &unit->control->bell);
 }
 
@@ -92,11 +93,20 @@ static struct error *source_disable(struct event_source *source,
 	return NULL;
 }
 
+static struct error *read_tracepoints(struct unit *unit)
+{
+	return unit->tracepoints ? kernel_triggers_read(unit->tracepoints, unit->source.sink) :
+				   NULL;
+}
+
 static struct error *source_wait(struct event_source *source, int wake_fd, int timeout_ms)
 {
 	struct unit *unit = unit_of(source);
 	struct pollfd fds[] = { { .fd = wake_fd, .events = POLLIN },
-				{ .fd = unit->doorbell.fd, .events = POLLIN } };
+				{ .fd = unit->doorbell.fd, .events = POLLIN },
+				{ .fd = unit->tracepoints ? kernel_triggers_fd(unit->tracepoints) :
+							    -1,
+				  .events = POLLIN } };
 
 	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
 		return error_errno(errno, "cannot wait for the emulator");
@@ -108,7 +118,7 @@ static struct error *source_wait(struct event_source *source, int wake_fd, int t
 	}
 	unit_publish_heads(unit);
 	unit_drop_channels(unit);
-	return NULL;
+	return read_tracepoints(unit);
 }
 
 static void source_consumed(struct event_source *source)
@@ -135,7 +145,7 @@ static struct error *source_stop(struct event_source *source)
 	}
 	unit_drop_channels(unit);
 	watches_report_unmatched(&unit->watches);
-	return NULL;
+	return read_tracepoints(unit);
 }
 
 static uint64_t source_now(struct event_source *source)
@@ -150,6 +160,8 @@ static void source_destroy(struct event_source *source)
 	if (unit->control)
 		unit_set_state(unit, UNIT_CLOSED);
 	doorbell_stop(&unit->doorbell);
+	if (unit->tracepoints)
+		kernel_triggers_close(unit->tracepoints);
 	array_for_each(channel, &unit->channels)
 		channel_destroy(*channel);
 	array_deinit(&unit->channels);

@@ -6,6 +6,7 @@
 #include "arch/emulated/launch.h"
 #include "arch/emulated/watches.h"
 #include "util/base/table.h"
+#include "util/record/kernel/triggers.h"
 #include "util/record/side_band.h"
 
 struct unit {
@@ -16,6 +17,7 @@ struct unit {
 	struct program program;
 	struct launch launch;
 	struct watches watches;
+	struct kernel_triggers *tracepoints; /* or NULL */
 
 	struct segment settings_segment, control_segment;
 	struct shared_control *control;

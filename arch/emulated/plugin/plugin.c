@@ -64,9 +64,7 @@ int qemu_plugin_install(uint64_t id, const struct qemu_information *qemu, int ar
 
 	/* If the recording has just ended, the program still has to run, with its environment. */
 	link_open(&process->link, strtol(settings, NULL, 10));
-	process->guest.isa = strcmp(qemu->target_name, guest_isa_name(GUEST_X86_64)) ?
-				     GUEST_AARCH64 :
-				     GUEST_X86_64;
+	process->guest.isa = guest_isa_named(qemu->target_name);
 	process->program = xstrdup(program);
 	process_init(process);
 	startup_process(process, name);
