@@ -1,15 +1,9 @@
 #include "arch/backend.h"
 
 #include "arch/arm64/cs_etm.h"
+#include "arch/emulated/emulated.h"
 #include "arch/x86/intel_pt.h"
 #include "util/record/kernel/source.h"
-
-#if __has_include("arch/emulated/emulated.h")
-#include "arch/emulated/emulated.h"
-#else
-#define emulated_probe(plan) error_create("this build has no emulated unit")
-#define emulated_create(plan, source, format) ((void)(source), emulated_probe(plan))
-#endif
 
 #define EMULATED_PMU "emulated"
 #define EMULATED_EVENT EMULATED_PMU "//"
