@@ -5,6 +5,7 @@
 
 #include "arch/arm64/etm_units.h"
 #include "util/perfdata/format.h"
+#include "util/record/kernel/survey.h"
 #include "util/record/kernel/trace_unit.h"
 
 /* The inode of /proc/self/ns/pid outside every container. */
@@ -213,5 +214,29 @@ struct error *cs_etm_record_create(struct record_plan *plan, struct event_source
 	hooks->info_fill = cs_etm_info_fill;
 	hooks->free = cs_etm_free;
 	*format = hooks;
+	return NULL;
+}
+
+struct error *cs_etm_survey(struct buffer *found)
+{
+	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "cs_etm");
+	CLEANUP(etm_info_deinit) struct etm_info info = { 0 };
+	CLEANUP(name_list_deinit) struct name_list sinks = { 0 };
+
+	if (!pmu)
+		return pmu_explain_absence(HOST_ROOT, "cs_etm");
+	TRY(check_sinks(pmu));
+	TRY(survey_trace_unit(pmu->name, found));
+	array_for_each(cpu, &pmu->cpus.ids)
+		etm_units_add(&info, pmu, *cpu);
+	if (info.units.count)
+		buffer_printf(found, "; %s on %zu CPU%s",
+			      etm_protocol_name(info.units.items[0].protocol), info.units.count,
+			      plural(info.units.count));
+	sysfs_list(pmu->directory, "sinks", &sinks);
+
+	AUTO_FREE char *names = name_list_join(&sinks);
+
+	buffer_printf(found, "; sinks %s", names);
 	return NULL;
 }

@@ -7,3 +7,6 @@
 /* For a plan whose trace event is of the cs_etm PMU. */
 MUST_CHECK struct error *cs_etm_record_create(struct record_plan *plan, struct event_source *source,
 					      struct itrace_record **format);
+
+/* For 'itrace doctor': describes the trace units, or says why they cannot be used. */
+MUST_CHECK struct error *cs_etm_survey(struct buffer *found);

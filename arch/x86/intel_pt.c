@@ -6,6 +6,7 @@
 #include "util/record/kernel/clock.h"
 #include "util/record/kernel/configure.h"
 #include "util/record/kernel/open.h"
+#include "util/record/kernel/survey.h"
 #include "util/record/kernel/trace_unit.h"
 
 #define DEFAULT_SAMPLE_SIZE (4 * KIB)
@@ -264,5 +265,14 @@ struct error *intel_pt_record_create(struct record_plan *plan, struct event_sour
 	unit->format.find_snapshot = intel_pt_find_snapshot;
 	unit->format.free = intel_pt_free;
 	*format = &unit->format;
+	return NULL;
+}
+
+struct error *intel_pt_survey(struct buffer *found)
+{
+	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "intel_pt");
+
+	TRY(survey_trace_unit("intel_pt", found));
+	pt_terms_describe(pmu, found);
 	return NULL;
 }

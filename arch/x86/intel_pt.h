@@ -8,3 +8,6 @@
 MUST_CHECK struct error *intel_pt_record_create(struct record_plan *plan,
 						struct event_source *source,
 						struct itrace_record **format);
+
+/* For 'itrace doctor': describes the trace unit, or says why it cannot be used. */
+MUST_CHECK struct error *intel_pt_survey(struct buffer *found);

@@ -35,7 +35,7 @@ static uint64_t allowed_values(const struct pmu *pmu, const char *name)
 	return ONLY_ZERO;
 }
 
-char *pt_terms_allowed(const struct pmu *pmu, const char *name)
+static char *list_allowed(const struct pmu *pmu, const char *name)
 {
 	struct buffer text = { 0 };
 
@@ -80,7 +80,7 @@ static struct error *check_term(const struct pmu *pmu, const struct record_event
 	if (needs_no_support || (value < 64 && values >> value & 1))
 		return NULL;
 
-	AUTO_FREE char *allowed = pt_terms_allowed(pmu, name);
+	AUTO_FREE char *allowed = list_allowed(pmu, name);
 
 	return error_hint(
 		error_usage("%s: this CPU does not support %s=%" PRIu64, event->name, name, value),
@@ -100,4 +100,15 @@ struct error *pt_terms_settle(const struct pmu *pmu, struct record_event *event,
 uint64_t pt_terms_sync_period(const struct pmu *pmu, const struct record_event *event)
 {
 	return SHORTEST_SYNC_PERIOD << term_get(pmu, event, "psb_period");
+}
+
+void pt_terms_describe(const struct pmu *pmu, struct buffer *text)
+{
+	for (const struct term_rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
+		AUTO_FREE char *allowed = list_allowed(pmu, rule->name);
+
+		if (pmu_capability(pmu, rule->capability))
+			buffer_printf(text, rule->values ? "; %s %s" : "; %s%.0s", rule->name,
+				      allowed);
+	}
 }

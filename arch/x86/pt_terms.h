@@ -10,5 +10,5 @@ MUST_CHECK struct error *pt_terms_settle(const struct pmu *pmu, struct record_ev
 /* About how many bytes of trace lie between two sync points. */
 uint64_t pt_terms_sync_period(const struct pmu *pmu, const struct record_event *event);
 
-/* The values of a term that this CPU takes, as "0, 3, 6, 9". The caller frees it. */
-char *pt_terms_allowed(const struct pmu *pmu, const char *name);
+/* Appends the optional terms that this CPU has, and their values, each after a semicolon. */
+void pt_terms_describe(const struct pmu *pmu, struct buffer *text);

@@ -47,8 +47,8 @@ static struct error *open_in_process(struct breakpoint *breakpoint,
 				     const struct breakpoints *breakpoints)
 {
 	struct target process = *breakpoints->target;
-	struct record_event *event =
-		probe_add_breakpoint(&breakpoint->plan, breakpoint->trigger, breakpoint->address);
+	struct record_event *event = probe_add_breakpoint(
+		&breakpoint->plan, breakpoint->trigger->text, breakpoint->address);
 
 	memset(&process.threads, 0, sizeof(process.threads));
 	array_for_each(thread, &breakpoints->target->threads) {

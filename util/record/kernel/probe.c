@@ -32,10 +32,10 @@ void probe_configure(struct record_event *event, const struct target *target, bo
 	event_aim(event, target, start_at_exec);
 }
 
-struct record_event *probe_add_breakpoint(struct record_plan *plan, const struct trigger *trigger,
+struct record_event *probe_add_breakpoint(struct record_plan *plan, const char *name,
 					  uint64_t address)
 {
-	struct record_event *event = record_plan_add_event(plan, EVENT_ORDINARY, trigger->text);
+	struct record_event *event = record_plan_add_event(plan, EVENT_ORDINARY, name);
 
 	event->attr.type = PERF_TYPE_BREAKPOINT;
 	event->attr.bp_type = HW_BREAKPOINT_X;
@@ -106,10 +106,10 @@ static struct error *find_file(const struct trigger *trigger, const struct targe
 	return NULL;
 }
 
-static bool has_breakpoints(const struct trigger *trigger)
+bool probe_has_breakpoints(void)
 {
 	CLEANUP(record_plan_deinit) struct record_plan trial = { 0 };
-	struct record_event *event = probe_add_breakpoint(&trial, trigger, page_size());
+	struct record_event *event = probe_add_breakpoint(&trial, "trial", page_size());
 
 	event->attr.disabled = true;
 	return !event_try(&event->attr, PLACE_SELF);
@@ -126,7 +126,7 @@ static struct error *choose_means(struct probe_set *set, const struct trigger *t
 		error = uprobes_init(&set->uprobes, set->plan.root);
 	}
 	*by_breakpoint = error && trigger->kind == TRIGGER_FUNCTION && !target->system_wide &&
-			 has_breakpoints(trigger);
+			 probe_has_breakpoints();
 	if (!*by_breakpoint)
 		return error_wrap(error, "it needs uprobes");
 	notify(set->plan.notifier,

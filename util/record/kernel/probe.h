@@ -41,8 +41,9 @@ void probe_set_deinit(struct probe_set *set);
 void probe_configure(struct record_event *event, const struct target *target, bool start_at_exec);
 
 /* Appends an execution breakpoint to @plan. */
-struct record_event *probe_add_breakpoint(struct record_plan *plan, const struct trigger *trigger,
+struct record_event *probe_add_breakpoint(struct record_plan *plan, const char *name,
 					  uint64_t address);
+bool probe_has_breakpoints(void);
 
 /* The same at a call's entry and at its return, given the sampled ABI and stack pointer. */
 uint64_t probe_frame(enum probe_meaning meaning, uint64_t abi, uint64_t stack_pointer);

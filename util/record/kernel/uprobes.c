@@ -55,9 +55,7 @@ struct error *uprobes_init(struct uprobes *uprobes, const char *root)
 {
 	*uprobes = (struct uprobes){ 0 };
 	TRY(tracefs_find(root, &uprobes->tracefs));
-	TRY(send_command(uprobes, ""));
-	remove_orphans(uprobes);
-	return NULL;
+	return send_command(uprobes, "");
 }
 
 void uprobes_deinit(struct uprobes *uprobes)
@@ -74,6 +72,8 @@ struct error *uprobes_define(struct uprobes *uprobes, const char *file, uint64_t
 	AUTO_CLOSE int fd = -1;
 	uint64_t size;
 
+	if (!uprobes->defined.names.count)
+		remove_orphans(uprobes);
 	/* By descriptor, since a definition cannot hold a path with a space. */
 	TRY(file_open_regular(file, &fd, &size));
 

@@ -14,11 +14,14 @@ struct uprobes {
 	struct name_list defined;
 };
 
-/* Fails, with the cure, if this user cannot define any. Removes those that dead recorders left. */
+/* Fails, with the cure, if this user cannot define any. */
 MUST_CHECK struct error *uprobes_init(struct uprobes *uprobes, const char *root);
 /* Removes the definitions, whose events must have been closed. */
 void uprobes_deinit(struct uprobes *uprobes);
 
-/* A probe of the function at @offset in @file, on entry or on return. Gives its tracepoint's id. */
+/*
+ * A probe of the function at @offset in @file, on entry or on return. Gives its tracepoint's id.
+ * The first also removes the definitions that killed recorders have left.
+ */
 MUST_CHECK struct error *uprobes_define(struct uprobes *uprobes, const char *file, uint64_t offset,
 					bool on_return, uint64_t *id);

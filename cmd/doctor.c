@@ -1,0 +1,125 @@
+/* itrace doctor: what this machine can record, and what to change for the rest. */
+#include <unistd.h>
+
+#include "arch/arm64/cs_etm.h"
+#include "arch/x86/intel_pt.h"
+#include "cmd/common/command.h"
+#include "util/base/escape.h"
+#include "util/base/memory.h"
+#include "util/record/kernel/survey.h"
+
+#define TITLE_WIDTH 20
+#define VERDICT_WIDTH 5
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+};
+
+static const struct check {
+	const char *key;
+	const char *title;
+	struct error *(*run)(struct buffer *found);
+} checks[] = {
+	{ "intel_pt", "Intel PT", intel_pt_survey },
+	{ "cs_etm", "CoreSight", cs_etm_survey },
+	{ "sampling", "sampling", survey_sampling },
+	{ "hardware_counters", "hardware counters", survey_hardware_counters },
+	{ "kernel_code", "kernel code", survey_kernel_code },
+	{ "whole_cpus", "whole CPUs", survey_whole_cpus },
+	{ "tracepoints", "tracepoints", survey_tracepoints },
+	{ "function_triggers", "function triggers", survey_function_triggers },
+	{ "duration_triggers", "duration triggers", survey_duration_triggers },
+	{ "kcore", "--kcore", survey_kcore },
+	{ "buffers", "buffers", survey_locked_memory },
+	{ "pmus", "PMUs", survey_pmus },
+};
+
+static void print_text(struct output *output, const struct check *check, const char *detail,
+		       const struct error *error)
+{
+	output_printf(output, "%-*s%-*s", TITLE_WIDTH, check->title, VERDICT_WIDTH,
+		      error ? "no" : "yes");
+	escape_text(output, detail);
+	if (error && error->hint) {
+		output_printf(output, "\n%*s-> ", TITLE_WIDTH + VERDICT_WIDTH, "");
+		escape_text(output, error->hint);
+	}
+	output_char(output, '\n');
+}
+
+static void print_json(struct output *output, const struct check *check, const char *detail,
+		       const struct error *error)
+{
+	output_printf(output,
+		      "%s\n  \"%s\": {\"available\": %s, \"detail\": ", check == checks ? "" : ",",
+		      check->key, error ? "false" : "true");
+	escape_json(output, detail);
+	output_string(output, ", \"cure\": ");
+	escape_json(output, error ? error->hint : NULL);
+	output_char(output, '}');
+}
+
+static struct error *examine(enum format format)
+{
+	struct output output;
+
+	output_open(&output, STDOUT_FILENO, "stdout");
+	if (format == FORMAT_JSON)
+		output_string(&output, "{\"schema\": 1, \"checks\": {");
+	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+		CLEANUP(buffer_deinit) struct buffer found = { 0 };
+		struct error *error = check->run(&found);
+		const char *detail = error ? error->message : buffer_string(&found);
+
+		(format == FORMAT_JSON ? print_json : print_text)(&output, check, detail, error);
+		error_destroy(error);
+	}
+	if (format == FORMAT_JSON)
+		output_string(&output, "\n}}\n");
+	return output_close(&output);
+}
+
+static struct error *take_option(void *format, UNUSED int option, const char *argument)
+{
+	static const char *const names[] = { [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json" };
+
+	return command_choose("--format", argument, names, ARRAY_SIZE(names), format);
+}
+
+extern const struct command doctor_command;
+
+static struct error *doctor(int argc, char **argv)
+{
+	static const struct option names[] = { { "format", required_argument, NULL, 'f' }, { 0 } };
+	int format = FORMAT_TEXT;
+
+	TRY(command_parse(&doctor_command, argc, argv,
+			  &(struct option_set){ "", names, take_option, &format }, 1));
+	TRY(command_expect_no_operands(argc, argv));
+	return examine(format);
+}
+
+static int run(int argc, char **argv)
+{
+	return command_finish(doctor(argc, argv));
+}
+
+static const char *const help[] = {
+	"usage: itrace doctor [--format text|json]\n\n"
+	"Shows what this user can record on this machine, and what to change for the rest.\n"
+	"It changes nothing.\n\n"
+	"Options:\n"
+	"  --format text|json   the form of the output (text)\n\n"
+	"Examples:\n"
+	"  itrace doctor\n"
+	"  itrace doctor --format json | jq .checks.intel_pt.available\n",
+	NULL,
+};
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.summary = "show what this machine can record, and how to get the rest",
+	.help = help,
+	.run = run,
+};
