@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "arch/arm64/cs_etm.h"
+#include "arch/emulated/emulated.h"
 #include "arch/x86/intel_pt.h"
 #include "cmd/common/command.h"
 #include "util/base/escape.h"
@@ -16,6 +17,25 @@ enum format {
 	FORMAT_JSON,
 };
 
+static struct error *survey_emulation(const char *machine, struct buffer *found)
+{
+	AUTO_FREE char *qemu = NULL;
+
+	TRY(emulated_check(machine, &qemu));
+	buffer_printf(found, "with %s", qemu);
+	return NULL;
+}
+
+static struct error *survey_emulated_x86_64(struct buffer *found)
+{
+	return survey_emulation("x86_64", found);
+}
+
+static struct error *survey_emulated_aarch64(struct buffer *found)
+{
+	return survey_emulation("aarch64", found);
+}
+
 static const struct check {
 	const char *key;
 	const char *title;
@@ -23,6 +43,8 @@ static const struct check {
 } checks[] = {
 	{ "intel_pt", "Intel PT", intel_pt_survey },
 	{ "cs_etm", "CoreSight", cs_etm_survey },
+	{ "emulated_x86_64", "emulated x86-64", survey_emulated_x86_64 },
+	{ "emulated_aarch64", "emulated AArch64", survey_emulated_aarch64 },
 	{ "sampling", "sampling", survey_sampling },
 	{ "hardware_counters", "hardware counters", survey_hardware_counters },
 	{ "kernel_code", "kernel code", survey_kernel_code },

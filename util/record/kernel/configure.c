@@ -17,7 +17,7 @@ struct record_event *configure_add_dummy(struct record_plan *plan)
 	event->attr.type = PERF_TYPE_SOFTWARE;
 	event->attr.config = PERF_COUNT_SW_DUMMY;
 	event->attr.sample_period = 1;
-	event->attr.exclude_kernel = event->attr.exclude_hv = true;
+	event->attr.exclude_kernel = event->attr.exclude_hv = event->attr.exclude_guest = true;
 	return event;
 }
 

@@ -70,9 +70,9 @@ static const struct open_event *tracking_event(const struct kernel_source *kerne
 	return array_last(&kernel->events.events);
 }
 
-static struct synthesizer synthesizer_of(const struct kernel_source *kernel)
+static struct side_band side_band_of(const struct kernel_source *kernel)
 {
-	return (struct synthesizer){ kernel->base.sink, tracking_event(kernel)->event };
+	return (struct side_band){ kernel->base.sink, tracking_event(kernel)->event };
 }
 
 static struct ring_area_sizes area_sizes(uint64_t chosen, uint64_t usual, uint64_t least)
@@ -174,16 +174,16 @@ static struct error *start_side_band(struct kernel_source *kernel)
 
 static void synthesize_tasks(const struct kernel_source *kernel)
 {
-	struct synthesizer synthesizer = synthesizer_of(kernel);
+	struct side_band side_band = side_band_of(kernel);
 	/* Until its exec the workload runs our code, which matters only if that can be recorded. */
 	bool mappings = !kernel->target.at_exec || kernel->plan->options.start_disabled;
 	pid_t last = -1;
 
 	if (kernel->target.system_wide)
-		synthesize_all_processes(&synthesizer);
+		synthesize_all_processes(&side_band);
 	array_for_each(thread, &kernel->target.threads) {
 		if (thread->pid != last)
-			synthesize_process(&synthesizer, thread->pid, mappings);
+			synthesize_process(&side_band, thread->pid, mappings);
 		last = thread->pid;
 	}
 }
@@ -191,13 +191,13 @@ static void synthesize_tasks(const struct kernel_source *kernel)
 static struct error *kernel_synthesize(struct event_source *source)
 {
 	struct kernel_source *kernel = to_kernel(source);
-	struct synthesizer synthesizer = synthesizer_of(kernel);
+	struct side_band side_band = side_band_of(kernel);
 	struct error *error = NULL;
 
 	/* First, so that nothing can change unseen between the reading of /proc and the start. */
 	TRY(start_side_band(kernel));
 	if (plan_covers_kernel(kernel->plan))
-		error = synthesize_kernel(&synthesizer, kernel->plan->root);
+		error = synthesize_kernel(&side_band, kernel->plan->root);
 	if (error)
 		notify(kernel->plan->notifier, "kernel code will have no names: %s; %s",
 		       error->message, error->hint);
@@ -335,7 +335,7 @@ static void kernel_consumed(struct event_source *source)
 		return;
 
 	AUTO_FREE uint64_t *lost = xcalloc(kernel->states.count, sizeof(*lost));
-	struct synthesizer synthesizer = synthesizer_of(kernel);
+	struct side_band side_band = side_band_of(kernel);
 
 	array_for_each(opened, &kernel->events.events)
 		count_lost(opened, lost);
@@ -344,7 +344,7 @@ static void kernel_consumed(struct event_source *source)
 
 		if (lost[i] <= *reported)
 			continue;
-		synthesize_lost(&synthesizer, source->rings.items[i]->cpu, kernel_now(source),
+		synthesize_lost(&side_band, source->rings.items[i]->cpu, kernel_now(source),
 				lost[i] - *reported);
 		*reported = lost[i];
 	}

@@ -44,10 +44,6 @@ struct error *trace_unit_init(struct trace_unit *unit, struct record_plan *plan,
 		.source = source,
 		.event = record_plan_find_event(plan, EVENT_TRACE),
 	};
-	array_for_each(event, &plan->events) {
-		if (*event != unit->event && (*event)->attr.type == unit->event->attr.type)
-			return error_usage("there can be only one %s event", unit->event->pmu);
-	}
 	unit->pmu = pmu_open(plan->root, unit->event->pmu);
 	return unit->pmu ? NULL : pmu_explain_absence(plan->root, unit->event->pmu);
 }
