@@ -103,6 +103,9 @@ struct perfdata_pipe_header {
 	uint64_t size; /* of this structure, which tells the two forms apart */
 };
 
+/* In event_types.offset while itrace is writing: data.size is only how far it has come. */
+#define PERFDATA_UNFINISHED UINT64_C(0x676e6974697277) /* "writing" */
+
 struct perfdata_file_header {
 	uint64_t magic;
 	uint64_t size;

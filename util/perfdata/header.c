@@ -148,7 +148,7 @@ static struct error *read_file_form(struct framer *framer, uint64_t header_size,
 	TRY(read_events(source, &header, metadata));
 
 	framer->data = header.data;
-	framer->unfinished = !header.data.size;
+	framer->unfinished = !header.data.size || header.event_types.offset == PERFDATA_UNFINISHED;
 	framer->cut = !source_contains(source, header.data.offset, header.data.size);
 	if (header.data.offset < OLDEST_HEADER_SIZE)
 		return error_create("%s: the header does not say where the records are",

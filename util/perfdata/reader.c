@@ -7,6 +7,7 @@
 #include "util/perfdata/feature.h"
 #include "util/perfdata/header.h"
 #include "util/perfdata/limits.h"
+#include "util/perfdata/note.h"
 #include "util/perfdata/parse.h"
 #include "util/perfdata/time_queue.h"
 
@@ -25,6 +26,7 @@ struct perfdata_reader {
 	bool features_cut;
 	struct notifier notifier;
 	bool has_told_of_cut;
+	bool awaits_end_note; /* itrace ends what it starts, so a pipe without that end was cut */
 
 	/* The state of a pass. */
 	enum perfdata_order order;
@@ -223,6 +225,7 @@ static void reach_end(struct perfdata_reader *reader)
 		progress->dropped_bytes += part->framer.dropped_bytes;
 		progress->incomplete |= part->framer.cut || part->framer.dropped_bytes;
 	}
+	progress->incomplete |= reader->awaits_end_note;
 	if (progress->incomplete && !reader->has_told_of_cut)
 		tell_of_cut(reader);
 	if (reader->queue.disordered)
@@ -230,6 +233,17 @@ static void reach_end(struct perfdata_reader *reader)
 		       "%s: some records lie more than %s from their place in time, and stay out of order",
 		       perfdata_name(reader), format_size(PERFDATA_MAX_QUEUE_SIZE).text);
 	reader->ended = true;
+}
+
+static void take_note(struct perfdata_reader *reader, struct cursor body)
+{
+	bool has_known_end = reader->part->framer.data.size != UINT64_MAX;
+	struct note note;
+
+	if (has_known_end || !note_parse(body.next, cursor_left(&body), &note))
+		return;
+	if (note.kind == NOTE_RECORDING || note.kind == NOTE_END)
+		reader->awaits_end_note = note.kind == NOTE_RECORDING;
 }
 
 /* Reads ->frame, or reaches the end. */
@@ -254,6 +268,8 @@ static struct error *read_frame(struct perfdata_reader *reader)
 	if (++part->frames <= part->described)
 		return NULL;
 	part->described = part->frames;
+	if (reader->frame.header.type == NOTE_RECORD_TYPE)
+		take_note(reader, reader->frame.body);
 	return error_wrap(perfdata_take_description(&reader->metadata, &reader->frame), "%s",
 			  part->framer.source.name);
 }
