@@ -21,7 +21,6 @@
 struct emulated_format {
 	struct itrace_record base;
 	struct unit *unit;
-	struct record_event *event;
 };
 
 static struct emulated_format *format_of(struct itrace_record *base)
@@ -86,7 +85,7 @@ static struct etm_info describe_etm(struct itrace_record *base)
 			   .protocol = ETM_PROTOCOL_ETMV4,
 			   .trace_id = etm_legacy_trace_id(0),
 			   .timestamp_source = ETM_TIMESTAMP_VIRTUAL,
-			   .trcconfigr = etm_config_from_attr(format_of(base)->event->attr.config),
+			   .trcconfigr = ETM_CONFIG_TIMESTAMPS,
 			   .trcidr0 = ETM_ENCODER_TRCIDR0,
 			   .trcidr1 = ETM_ENCODER_TRCIDR1,
 			   .trcidr2 = ETM_ENCODER_TRCIDR2,
@@ -180,7 +179,7 @@ static void format_free(struct itrace_record *base)
 	free(format_of(base));
 }
 
-static struct record_event *add_event(const struct unit *unit, const char *name)
+static void add_event(const struct unit *unit, const char *name)
 {
 	struct record_event *event = record_plan_add_event(unit->plan, EVENT_TRACE, name);
 	struct perf_event_attr *attr = &event->attr;
@@ -189,13 +188,13 @@ static struct record_event *add_event(const struct unit *unit, const char *name)
 
 	event->pmu = xstrdup(is_pt(unit) ? "intel_pt" : "cs_etm");
 	attr->type = PMU_TYPE;
-	attr->config = is_pt(unit) ? pt_config : ETM_ATTR_TIMESTAMPS;
+	/* Told of ETM's timestamps, perf 6.1 would expect a ring for each CPU, and decode nothing. */
+	attr->config = is_pt(unit) ? pt_config : 0;
 	attr->sample_period = 1;
 	attr->sample_type =
 		PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER;
 	attr->exclude_kernel = attr->exclude_hv = attr->sample_id_all = true;
 	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
-	return event;
 }
 
 struct itrace_record *emulated_format_create(struct unit *unit, const char *name)
@@ -203,7 +202,7 @@ struct itrace_record *emulated_format_create(struct unit *unit, const char *name
 	struct emulated_format *format = xmalloc(sizeof(*format));
 
 	format->unit = unit;
-	format->event = add_event(unit, name);
+	add_event(unit, name);
 	format->base = (struct itrace_record){
 		.auxtrace_type =
 			is_pt(unit) ? PERFDATA_AUXTRACE_INTEL_PT : PERFDATA_AUXTRACE_CS_ETM,
