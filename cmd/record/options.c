@@ -286,7 +286,7 @@ static struct error *take_output_option(void *context, int option, const char *a
 		arguments->plan.options.kcore = true;
 		break;
 	case OPTION_BUILDID_DIR:
-		settings->build_id_cache = argument;
+		arguments->plan.build_id_cache = argument;
 		break;
 	case 'N':
 		arguments->no_cache = true;
@@ -340,9 +340,9 @@ static void complete(struct record_arguments *arguments)
 	plan->aux_size = plan->options.aux_size;
 	plan->options.start_disabled = settings->delay_ns;
 	if (arguments->no_cache)
-		settings->build_id_cache = NULL;
-	else if (!settings->build_id_cache)
-		settings->build_id_cache = arguments->default_cache = build_id_cache_default();
+		plan->build_id_cache = NULL;
+	else if (!plan->build_id_cache)
+		plan->build_id_cache = arguments->default_cache = build_id_cache_default();
 }
 
 /* "itrace", and then the words from "record" on. */

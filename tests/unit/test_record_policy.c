@@ -76,7 +76,7 @@ TEST(triggers_keep_their_distance)
 	expect_due(&schedule, 1100, reason);
 	schedule_request(&schedule, NOTE_CAUSE_SIGNAL, 0, "signal");
 	expect_due(&schedule, 1101, "signal");
-	assert_int_equal(schedule.hits_too_soon, 1);
+	assert_int_equal(schedule_muted_until(&schedule), 1201);
 }
 
 TEST(the_limit_spares_the_last_snapshot)
@@ -89,7 +89,7 @@ TEST(the_limit_spares_the_last_snapshot)
 	expect_due(&schedule, 0, "");
 	schedule_request(&schedule, NOTE_CAUSE_CRASH, 0, "crash");
 	expect_due(&schedule, 0, "crash");
-	assert_int_equal(schedule.requests_over_limit, 1);
+	assert_int_equal(schedule_muted_until(&schedule), NEVER);
 }
 
 TEST(the_timer_keeps_its_phase_and_skips_missed_ticks)

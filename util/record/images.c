@@ -16,9 +16,9 @@ struct image_key {
 	uint64_t id_hash;
 };
 
-void images_init(struct images *images, const char *cache, const struct record_plan *plan)
+void images_init(struct images *images, const struct record_plan *plan)
 {
-	*images = (struct images){ .cache = cache, .plan = plan };
+	*images = (struct images){ .cache = plan->build_id_cache, .plan = plan };
 	table_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
 	table_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
 }

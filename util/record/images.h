@@ -32,7 +32,7 @@ struct images {
 	char *first_missed;
 };
 
-void images_init(struct images *images, const char *cache, const struct record_plan *plan);
+void images_init(struct images *images, const struct record_plan *plan);
 void images_deinit(struct images *images);
 
 /*

@@ -58,7 +58,7 @@ void journal_init(struct journal *journal, const struct record_plan *plan,
 		.settings = settings,
 		.file.destination.fd = -1,
 	};
-	images_init(&journal->images, settings->build_id_cache, plan);
+	images_init(&journal->images, plan);
 }
 
 void journal_deinit(struct journal *journal)

@@ -90,8 +90,9 @@ struct record_event {
 struct record_plan {
 	struct record_options options;
 	const struct notifier *notifier;
-	const char *root;	   /* goes before paths in /sys and /proc: "" but in tests */
-	struct workload *workload; /* NULL without a command */
+	const char *root;	    /* goes before paths in /sys and /proc: "" but in tests */
+	const char *build_id_cache; /* NULL to save no images */
+	struct workload *workload;  /* NULL without a command */
 
 	ARRAY(struct record_event *) events;
 	enum record_mode mode;

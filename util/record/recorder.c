@@ -281,13 +281,10 @@ static void acknowledge(struct recorder *recorder)
 
 static bool is_over(struct recorder *recorder)
 {
-	struct record_plan *plan = recorder->plan;
+	struct workload *workload = recorder->plan->workload;
 
-	if (plan->workload && workload_poll(plan->workload))
-		return true;
-	if (recorder->source->ended && !record_target_is_workload(&plan->options.target))
-		recorder->stop_at = 0;
-	return monotonic_ns() >= recorder->stop_at;
+	return (workload ? workload_poll(workload) : recorder->source->ended) ||
+	       monotonic_ns() >= recorder->stop_at;
 }
 
 static struct error *run_round(struct recorder *recorder)
@@ -327,20 +324,10 @@ static struct error *run_last_round(struct recorder *recorder, bool *saved)
 
 static void report_shortfalls(const struct recorder *recorder)
 {
-	const struct notifier *notifier = recorder->plan->notifier;
-	const struct schedule *schedule = &recorder->schedule;
-
 	journal_report(&recorder->journal);
-	if (schedule->hits_too_soon)
-		notify(notifier, "ignored %s trigger hit%s within --snapshot-interval (%s)",
-		       format_count(schedule->hits_too_soon).text, plural(schedule->hits_too_soon),
-		       format_duration(schedule->trigger_interval_ns).text);
-	if (schedule->requests_over_limit)
-		notify(notifier, "ignored %s request%s over --max-snapshots",
-		       format_count(schedule->requests_over_limit).text,
-		       plural(schedule->requests_over_limit));
 	if (recorder->counters.multiplexed)
-		notify(notifier, "counters shared the PMU, so %s and its like are scaled estimates",
+		notify(recorder->plan->notifier,
+		       "counters shared the PMU, so %s and its like are scaled estimates",
 		       recorder->counters.multiplexed);
 }
 
@@ -377,6 +364,8 @@ struct error *recorder_run(struct recorder *recorder, struct recorder_result *re
 
 	struct error *error = run_rounds(recorder);
 
+	if (error && !error->hint && recorder->plan->workload)
+		error = error_hint(error, "what was written is kept; the command goes on untraced");
 	recorder->was_stopped = recorder->stop_at != NEVER;
 	return finish(recorder, error, result);
 }

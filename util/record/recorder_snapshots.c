@@ -100,6 +100,7 @@ struct error *recorder_end_round(struct recorder *recorder, bool *saved)
 	*saved = false;
 	if (schedule_take(&recorder->schedule, &request))
 		error = take_snapshot(recorder, &request, &bytes, saved);
+	source->triggers_muted_until = schedule_muted_until(&recorder->schedule);
 	if (source->ops->consumed)
 		source->ops->consumed(source);
 
@@ -109,6 +110,9 @@ struct error *recorder_end_round(struct recorder *recorder, bool *saved)
 		error = journal_flush(&recorder->journal, is_confirmed);
 	if (!error && is_confirmed)
 		confirm(recorder, request.reason, bytes);
+	if (!error && *saved && recorder->schedule.taken == recorder->schedule.max_snapshots)
+		notify(recorder->plan->notifier,
+		       "reached --max-snapshots; later requests are ignored");
 	free(request.reason);
 	return error;
 }

@@ -27,11 +27,11 @@ struct schedule {
 	uint64_t taken;
 	uint64_t quiet_until; /* triggers are ignored before this */
 	uint64_t next_tick;
-	uint64_t hits_too_soon;
-	uint64_t requests_over_limit;
 };
 
 void schedule_deinit(struct schedule *schedule);
+
+bool schedule_is_at_limit(const struct schedule *schedule);
 
 /* The snapshots of a crash and of the exit are not held to the limit: there is no later chance. */
 void schedule_request(struct schedule *schedule, enum note_cause cause, pid_t tid,
@@ -41,6 +41,9 @@ void schedule_trigger(struct schedule *schedule, const struct trigger_hit *hit, 
 void schedule_tick(struct schedule *schedule, uint64_t now);
 /* When the timer is due next, or NEVER. */
 uint64_t schedule_deadline(const struct schedule *schedule);
+
+/* Until when hits would be ignored. */
+uint64_t schedule_muted_until(const struct schedule *schedule);
 
 /* Hands the waiting request to the caller, who frees its reason. Returns false if there is none. */
 bool schedule_take(struct schedule *schedule, struct snapshot_request *request);

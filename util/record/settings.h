@@ -10,7 +10,6 @@ struct recorder_settings {
 	char *const *command_line; /* of itrace, for the header */
 	const char *output;
 	int compression_level;
-	const char *build_id_cache; /* NULL to save no images */
 	uint64_t max_size;
 
 	const char *control; /* or NULL */

@@ -39,6 +39,8 @@ struct event_source {
 	ARRAY(struct ring *) rings;
 	/* Set by wait() when no task of the target is left. */
 	bool ended;
+	/* Set before consumed(): until this monotonic_ns(), hits other than crashes are ignored. */
+	uint64_t triggers_muted_until;
 };
 
 /* Open, map, enable, disable, wait and destroy are required. */

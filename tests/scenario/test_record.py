@@ -1,0 +1,223 @@
+"""Starting and ending a recording: the choice of source, errors, signals and the output's name."""
+
+import os
+import pty
+import shutil
+import signal
+import stat
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import ITRACE, itrace, record, run
+from recording import (CALLS, EMULATED, END, OBEDIENT_STATUS, RECORDING, SAMPLING, Recorder, calls,
+                       notes, perf, require_perf_events)
+
+HAS_HARDWARE = any(Path("/sys/bus/event_source/devices", pmu).exists()
+                   for pmu in ("intel_pt", "cs_etm"))
+without_hardware = pytest.mark.skipif(HAS_HARDWARE, reason="the default is the trace hardware")
+
+
+@pytest.fixture
+def obedient(workload):
+    return workload("obedient.c", "-static")
+
+
+def files():
+    return sorted(set(os.listdir()) - {"home"})
+
+
+def test_a_full_trace_is_read_by_perf(obedient):
+    result = record(obedient, "it's", input="a\nb\nb\n", status=OBEDIENT_STATUS)
+    assert result.stdout == "r\na\nb\nb\n"
+    assert result.stderr.startswith("itrace: wrote perf.data (")
+    seen = calls()
+    assert (seen["apple"], seen["banana"]) == (CALLS, 2 * CALLS)
+    assert "# cmdline : itrace record -e emulated//" in perf("report", "--header-only")
+    (emulated, mode, _, _, _, command), = notes(RECORDING)
+    assert (emulated, mode, command) == (1, 1, f"{obedient} 'it'\\''s'")
+    assert len(notes(END)) == 1
+
+
+@without_hardware
+def test_a_command_is_emulated_by_default():
+    choice, summary = itrace("record", "true").stderr.splitlines()
+    assert "emulated" in choice and "no trace hardware" in choice
+    assert notes(RECORDING)[0][0] == 1
+
+
+@without_hardware
+def test_a_running_process_is_sampled_by_default():
+    require_perf_events()
+    result = itrace("record", "-p", os.getpid(), "--", "true")
+    assert "sampling with cpu-clock: no trace hardware" in result.stderr
+    result = itrace("record", "-S", "-p", os.getpid(), "--", "true", status=1)
+    assert "-S needs a trace unit" in result.stderr
+
+
+@without_hardware
+def test_a_named_source_is_not_replaced():
+    assert "intel_pt" in itrace("record", "-e", "intel_pt//u", "--", "true", status=1).stderr
+    assert files() == []
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ([], 2, "nothing to record"),
+    (["no-such-command"], 1, "cannot run no-such-command: command not found"),
+    (["./missing"], 1, "cannot run ./missing: No such file"),
+    (["/etc/passwd"], 1, "cannot run /etc/passwd: Permission denied"),
+    (["/"], 1, "cannot run /: Is a directory"),
+    (["-o", "nowhere/x", "true"], 1, "cannot write nowhere/x: No such file"),
+    (["-o", "home", "true"], 1, "cannot write home: Is a directory"),
+    (["-o", "", "true"], 1, "cannot write"),
+    (["-o", "-", "--switch-output", "true"], 2, "needs a file"),
+    (["-S", "--aux-sample", "true"], 2, "exclude each other"),
+    ([*EMULATED, "-Sx", "true"], 2, "-S"),
+    ([*EMULATED, "-S0", "true"], 2, "-S"),
+    ([*SAMPLING, "-S", "true"], 2, "-S needs an instruction trace"),
+    ([*EMULATED, "-p", "1"], 2, "only traces a command"),
+    (["-m", "4,", "true"], 2, "-m"),
+    (["-m,999999G", "true"], 2, "over the limit"),
+    (["-z23", "true"], 2, "-z"),
+    (["-p", "1", "-a"], 2, "cannot go with"),
+    (["--filter", "x", "true"], 2, "must follow"),
+    (["--snapshot-on", "crash", "true"], 2, "needs -S"),
+    (["--switch-output=10", "true"], 2, "a size as 10M"),
+    (["--switch-max-files", "2", "true"], 2, "needs --switch-output"),
+    (["--control", "x", "true"], 2, "fifo:CTL"),
+    (["--control", "fd:3", "true"], 1, "descriptor 3"),
+    (["--control", "fifo:/etc/passwd", "true"], 1, "not a FIFO"),
+])
+def test_an_error_is_one_line_and_changes_nothing(arguments, status, message):
+    Path("perf.data").write_text("earlier")
+    result = itrace("record", *arguments, status=status)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert files() == ["perf.data"] and Path("perf.data").read_text() == "earlier"
+
+
+def test_a_failed_exec_changes_nothing():
+    require_perf_events()
+    Path("perf.data").write_text("earlier")
+    Path("garbage").write_bytes(b"\0")
+    Path("garbage").chmod(0o755)
+    result = itrace("record", *SAMPLING, "./garbage", status=1)
+    assert result.stderr == "itrace: cannot run ./garbage: Exec format error\n"
+    assert files() == ["garbage", "perf.data"] and Path("perf.data").read_text() == "earlier"
+
+
+def test_an_earlier_recording_becomes_old():
+    Path("perf.data").write_text("earlier")
+    Path("perf.data.old").write_text("oldest")
+    record("true", umask=0)
+    assert files() == ["perf.data", "perf.data.old"]
+    assert Path("perf.data.old").read_text() == "earlier"
+    assert stat.S_IMODE(os.stat("perf.data").st_mode) == 0o600
+
+
+def test_nothing_is_written_through_a_link():
+    Path("precious").write_text("precious")
+    for target in ("precious", "absent"):
+        os.symlink(target, "perf.data")
+        assert "symbolic link" in record("true", status=1).stderr
+        os.rename("perf.data", "perf.data.old")
+    os.link("precious", "perf.data")
+    record("true")
+    assert Path("precious").read_text() == "precious" and not Path("absent").exists()
+
+
+def test_a_device_is_not_replaced():
+    record("true", output=os.devnull)
+    assert stat.S_ISCHR(os.stat(os.devnull).st_mode)
+
+
+def test_a_terminal_is_refused():
+    controller, terminal = pty.openpty()
+    assert "terminal" in record("true", output="-", stdout=terminal, status=2).stderr
+    os.close(controller)
+    os.close(terminal)
+
+
+def test_closed_standard_descriptors_do_not_spoil_the_file(obedient):
+    run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", ITRACE, "record", *EMULATED, "-Se", obedient,
+        status=OBEDIENT_STATUS)
+    assert Path("perf.data").read_bytes().startswith(b"PERFILE2") and calls()["exit"] == 1
+
+
+def test_the_command_inherits_signals_and_descriptors_unchanged():
+    require_perf_events()
+
+    def unusual_signals():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    for command in (["grep", "^Sig[BI]", "/proc/self/status"], ["ls", "/proc/self/fd"]):
+        alone = run(*command, preexec_fn=unusual_signals).stdout
+        assert itrace("record", *SAMPLING, *command, preexec_fn=unusual_signals).stdout == alone
+    itrace("record", *SAMPLING, "false", preexec_fn=unusual_signals, status=1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_finishes_the_file(obedient, number, send):
+    with Recorder(*EMULATED, obedient,
+                  preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as recorder:
+        recorder.order("ra")
+        send(recorder.process.pid, number)
+        assert "died of" not in recorder.wait(128 + number)
+    assert calls()["apple"] == CALLS and notes(END)
+
+
+def test_a_command_that_ignores_the_signal_does_not_hold_the_file(obedient):
+    with Recorder(*EMULATED, "-m,16K", obedient) as recorder:
+        recorder.order("ria")
+        recorder.signal(signal.SIGTERM)
+        recorder.expect("wrote perf.data")
+        assert calls()["apple"] == CALLS
+        recorder.order("b" * 8)
+        recorder.signal(signal.SIGTERM)
+        assert recorder.process.wait() == 128 + signal.SIGTERM
+
+
+def cached_images(cache):
+    return {path.parts[-3]: path for path in Path(cache).rglob("elf")}
+
+
+def test_a_rebuilt_program_decodes_from_the_cache(obedient):
+    shutil.copy(obedient, "program")
+    record("./program", input="a\n", status=OBEDIENT_STATUS)
+    with open("program", "r+b") as program:
+        program.write(Path(shutil.which("gzip")).read_bytes())
+    copy = cached_images("home/.debug")["program"]
+    assert copy.read_bytes() == obedient.read_bytes()
+    assert f"{copy.parent.name} {Path('program').resolve()}" in perf("buildid-list")
+    assert calls()["apple"] == CALLS
+
+
+def test_the_cache_can_be_moved_or_left_out():
+    record("true", flags=["-N"])
+    record("true", flags=["--buildid-dir", "elsewhere"])
+    assert os.listdir("home") == [] and "true" in cached_images("elsewhere")
+
+
+def test_an_unwritable_cache_is_one_warning():
+    result = record("true", flags=["--buildid-dir", "/etc/passwd/cache"])
+    assert result.stderr.count("images are not saved") == 1
+
+
+def test_a_deleted_program_is_caught_through_proc(obedient):
+    require_perf_events()
+    shutil.copy(obedient, "program")
+    with Recorder(*SAMPLING, "-N", "-o", os.devnull, "./program") as starter:
+        starter.order("r")
+        os.unlink("program")
+        shutil.copy(shutil.which("gzip"), "program")
+        pid = run("pgrep", "-P", starter.process.pid).stdout.strip()
+        itrace("record", *SAMPLING, "-p", pid, "--", "true")
+    copies = [path.read_bytes() for path in Path("home/.debug").rglob("elf")]
+    assert copies == [obedient.read_bytes()]
+
+
+def test_the_header_has_attrs_of_the_size_that_perf_knows():
+    record("true")
+    assert struct.unpack_from("Q", Path("perf.data").read_bytes(), 16) == (128 + 16,)
