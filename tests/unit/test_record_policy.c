@@ -138,11 +138,11 @@ TEST(every_kind_of_loss_is_told)
 	CLEANUP(losses_deinit) struct losses losses = { 0 };
 	struct notifier notifier = { collect, &told };
 
-	losses_report(&losses, &notifier);
+	losses_report(&losses, false, &notifier);
 	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
 		losses_count_record(&losses, &records[i].header);
 	losses_count_note(&losses, &(struct note_loss){ .reason = "why" });
-	losses_report(&losses, &notifier);
+	losses_report(&losses, false, &notifier);
 	assert_string_equal(buffer_string(&told),
 			    "lost trace 1 time; lost 7 records; "
 			    "lost 3 samples in the kernel; lost data 1 time; ");

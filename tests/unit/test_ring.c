@@ -136,7 +136,9 @@ static int set_up(void **state)
 	bench->format = (struct itrace_record){ .snapshot_start = on_start,
 						.snapshot_finish = on_finish,
 						.read_finish = on_read };
-	bench->consumer = (struct ring_consumer){ take_record, take_note, take_trace };
+	bench->consumer = (struct ring_consumer){ .record = take_record,
+						  .note = take_note,
+						  .trace = take_trace };
 	bench->reader = (struct ring_reader){ .source = &bench->source,
 					      .format = &bench->format,
 					      .consumer = &bench->consumer };
@@ -349,6 +351,9 @@ TEST(the_format_can_make_snapshots_overlap)
 	expect_snapshot(bench, AREA_SIZE, "start find find note ring0[44,300) finish ");
 	produce_trace(&bench->rings[0], 5);
 	expect_snapshot(bench, AREA_SIZE, "start find find note ring0[49,305) finish ");
+	ring_reader_end_overlap(&bench->reader);
+	produce_trace(&bench->rings[0], 5);
+	expect_snapshot(bench, AREA_SIZE, "start find find note ring0[305,310) finish ");
 }
 
 TEST(a_snapshot_without_new_data_is_only_a_note)

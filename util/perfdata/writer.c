@@ -104,6 +104,7 @@ struct perfdata_writer *perfdata_writer_create(const struct perfdata_destination
 	struct perfdata_writer *writer = xcalloc(1, sizeof(*writer));
 
 	writer->destination = *destination;
+	writer->round_has_records = true;
 	perfdata_features_init(&writer->features, description);
 	compressor_init(&writer->compressor, description->compression_level);
 	if (destination->is_stream)
@@ -223,12 +224,26 @@ void perfdata_write_build_id(struct perfdata_writer *writer, const char *path, b
 	perfdata_write_record(writer, (const void *)(section->bytes + start));
 }
 
+/* perf reads no further than the header says, so that is kept current. */
+static void write_header(struct perfdata_writer *writer, bool finished)
+{
+	struct perfdata_file_header *header = &writer->header;
+
+	if (writer->destination.is_stream)
+		return;
+	header->data.size = writer->written - header->data.offset;
+	header->event_types.offset = finished ? 0 : PERFDATA_UNFINISHED;
+	rewrite(writer, 0, header, sizeof(*header));
+}
+
 struct error *perfdata_writer_flush(struct perfdata_writer *writer)
 {
-	if (writer->round_has_records)
+	if (writer->round_has_records) {
 		perfdata_write_marker(writer, PERFDATA_RECORD_FINISHED_ROUND);
-	writer->round_has_records = false;
-	write_pending(writer);
+		write_pending(writer);
+		write_header(writer, false);
+		writer->round_has_records = false;
+	}
 	return writer_report(writer);
 }
 
@@ -249,9 +264,8 @@ struct error *perfdata_writer_finish(struct perfdata_writer *writer)
 	TRY(perfdata_writer_flush(writer));
 	if (writer->destination.is_stream)
 		return NULL;
-	/* The data's size goes first, so that features are never taken for records after a cut. */
-	header->data.size = writer->written - header->data.offset;
-	rewrite(writer, 0, header, sizeof(*header));
+	/* This goes first, so that features are never taken for records after a cut. */
+	write_header(writer, true);
 	perfdata_build_file_end(&writer->pending, &writer->features, header);
 	rewrite(writer, 0, header, sizeof(*header));
 	return writer_report(writer);

@@ -8,6 +8,14 @@ static struct journal *journal_of(struct ring_consumer *consumer)
 	return container_of(consumer, struct journal, consumer);
 }
 
+static const struct perf_event_header *next_record(const struct buffer *records, size_t *at)
+{
+	const struct perf_event_header *record = (const void *)(records->bytes + *at);
+
+	*at += record->size;
+	return record;
+}
+
 static void write_record(struct journal *journal, const struct perf_event_header *record)
 {
 	images_list(&journal->images, record, journal->writer);
@@ -21,23 +29,23 @@ static void take_record(struct ring_consumer *consumer, const struct perf_event_
 	record = images_identify(&journal->images, record);
 	losses_count_record(&journal->losses, record);
 	journal->samples += record->type == PERF_RECORD_SAMPLE;
-	if (settings_switch_output(journal->settings))
+	if (settings_switch_output(journal->settings)) {
 		history_add(&journal->history, record);
+		if (journal->format && consumer->cpu >= 0)
+			switches_add(&journal->switches, consumer->cpu, record);
+	}
 	write_record(journal, record);
 }
 
 static void take_note(struct ring_consumer *consumer, const struct note *note)
 {
 	CLEANUP(buffer_deinit) struct buffer records = { 0 };
-	const struct perf_event_header *record;
 
 	if (note->kind == NOTE_LOSS)
 		losses_count_note(&journal_of(consumer)->losses, &note->loss);
 	note_build(&records, note);
-	for (size_t at = 0; at < records.size; at += record->size) {
-		record = (const void *)(records.bytes + at);
-		take_record(consumer, record);
-	}
+	for (size_t at = 0; at < records.size;)
+		take_record(consumer, next_record(&records, &at));
 }
 
 static void take_trace(struct ring_consumer *consumer, const struct perfdata_auxtrace_record *place,
@@ -46,6 +54,7 @@ static void take_trace(struct ring_consumer *consumer, const struct perfdata_aux
 	struct journal *journal = journal_of(consumer);
 
 	journal->trace_size += pieces[0].iov_len + pieces[1].iov_len;
+	switches_trim(&journal->switches, place->cpu);
 	perfdata_write_trace(journal->writer, *place, pieces);
 }
 
@@ -58,6 +67,7 @@ void journal_init(struct journal *journal, const struct record_plan *plan,
 		.settings = settings,
 		.file.destination.fd = -1,
 	};
+	switches_init(&journal->switches);
 	images_init(&journal->images, plan);
 }
 
@@ -67,6 +77,7 @@ void journal_deinit(struct journal *journal)
 	output_file_deinit(&journal->file);
 	images_deinit(&journal->images);
 	history_deinit(&journal->history);
+	switches_deinit(&journal->switches);
 	losses_deinit(&journal->losses);
 }
 
@@ -171,6 +182,16 @@ struct error *journal_finish(struct journal *journal)
 	return output_file_retire(&journal->file, journal->settings->switch_max_files);
 }
 
+static void replay(struct journal *journal)
+{
+	array_for_each(entry, &journal->history.entries)
+		write_record(journal, entry->record);
+	table_for_each(struct cpu_switches, cpu, &journal->switches.cpus) {
+		for (size_t at = 0; at < cpu->records.size;)
+			write_record(journal, next_record(&cpu->records, &at));
+	}
+}
+
 struct error *journal_switch(struct journal *journal, bool prune)
 {
 	TRY(journal_finish(journal));
@@ -182,8 +203,7 @@ struct error *journal_switch(struct journal *journal, bool prune)
 	TRY(open_file(journal));
 	if (prune)
 		history_prune(&journal->history);
-	array_for_each(entry, &journal->history.entries)
-		write_record(journal, entry->record);
+	replay(journal);
 	TRY(end_preamble(journal));
 	return output_file_publish(&journal->file);
 }
@@ -213,8 +233,10 @@ uint64_t journal_total_size(const struct journal *journal)
 void journal_report(const struct journal *journal)
 {
 	const struct images *images = &journal->images;
+	bool has_sink =
+		journal->format && journal->format->auxtrace_type == PERFDATA_AUXTRACE_CS_ETM;
 
-	losses_report(&journal->losses, journal->plan->notifier);
+	losses_report(&journal->losses, has_sink, journal->plan->notifier);
 	if (images->missed)
 		notify(journal->plan->notifier,
 		       "could not read the file behind %s mapping%s, as %s",

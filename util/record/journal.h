@@ -11,6 +11,7 @@
 #include "util/record/output_file.h"
 #include "util/record/ring_reader.h"
 #include "util/record/settings.h"
+#include "util/record/switches.h"
 
 struct journal {
 	struct ring_consumer consumer; /* the way in */
@@ -24,6 +25,7 @@ struct journal {
 	bool is_finished;
 	struct images images;
 	struct history history;
+	struct switches switches;
 	struct losses losses;
 	uint64_t earlier_size;	/* of the files before this one */
 	uint64_t preamble_size; /* of this file */

@@ -8,6 +8,18 @@ void losses_deinit(struct losses *losses)
 	free(losses->first_reason);
 }
 
+static void count_aux(struct losses *losses, struct cursor *body)
+{
+	cursor_u64(body); /* offset */
+
+	uint64_t size = cursor_u64(body);
+
+	if (!(cursor_u64(body) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
+		return;
+	losses->trace_gaps++;
+	losses->empty_gaps += !size;
+}
+
 void losses_count_record(struct losses *losses, const struct perf_event_header *record)
 {
 	struct cursor body = cursor_over(record + 1, record->size - sizeof(*record));
@@ -21,9 +33,7 @@ void losses_count_record(struct losses *losses, const struct perf_event_header *
 		losses->samples += cursor_u64(&body);
 		break;
 	case PERF_RECORD_AUX:
-		cursor_bytes(&body, 2 * sizeof(uint64_t)); /* offset and size */
-		if (cursor_u64(&body) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL))
-			losses->trace_gaps++;
+		count_aux(losses, &body);
 		break;
 	}
 }
@@ -34,9 +44,14 @@ void losses_count_note(struct losses *losses, const struct note_loss *loss)
 		losses->first_reason = xstrdup(loss->reason ? loss->reason : "no reason given");
 }
 
-void losses_report(const struct losses *losses, const struct notifier *notifier)
+void losses_report(const struct losses *losses, bool has_sink, const struct notifier *notifier)
 {
-	if (losses->trace_gaps)
+	if (has_sink && losses->empty_gaps && losses->empty_gaps == losses->trace_gaps)
+		notify(notifier,
+		       "lost trace %s time%s: the sink was busy or full, or a term was refused\n"
+		       "end other tracing, name another sink as in cs_etm/@SINK/, or drop terms",
+		       format_count(losses->trace_gaps).text, plural(losses->trace_gaps));
+	else if (losses->trace_gaps)
 		notify(notifier,
 		       "lost trace %s time%s: the trace buffer was full\n"
 		       "use a larger one, as in -m,64M, or trace less with --filter",

@@ -11,6 +11,7 @@ struct losses {
 	uint64_t records;    /* that found their data ring full */
 	uint64_t samples;    /* that the hardware dropped */
 	uint64_t trace_gaps; /* AUX records that were truncated or partial */
+	uint64_t empty_gaps; /* those of them that came without any trace */
 	uint64_t others;
 	char *first_reason; /* of the others */
 };
@@ -19,5 +20,5 @@ void losses_deinit(struct losses *losses);
 
 void losses_count_record(struct losses *losses, const struct perf_event_header *record);
 void losses_count_note(struct losses *losses, const struct note_loss *loss);
-/* Says nothing if nothing was lost. */
-void losses_report(const struct losses *losses, const struct notifier *notifier);
+/* Says nothing if nothing was lost. With @has_sink, the trace is CoreSight's. */
+void losses_report(const struct losses *losses, bool has_sink, const struct notifier *notifier);

@@ -257,6 +257,7 @@ static struct error *switch_file_if_due(struct recorder *recorder, bool after_sn
 	recorder->switch_wanted = false;
 	TRY(log_counters(recorder));
 	TRY(journal_switch(journal, after_snapshot || recorder->plan->mode != RECORD_SNAPSHOT));
+	ring_reader_end_overlap(&recorder->reader);
 	notify(settings->progress, "wrote %s", journal_finished_name(journal));
 	return NULL;
 }

@@ -30,8 +30,9 @@ struct ring {
 
 	/* Kept by the reader. */
 	uint64_t data_tail;
-	uint64_t aux_old; /* where the last read or snapshot of the AUX area ended */
-	bool truncated;	  /* an AUX record has said so since the last read_finish() */
+	uint64_t aux_old;   /* where the last read or snapshot of the AUX area ended */
+	uint64_t aux_floor; /* the trace before this is in an earlier file */
+	bool truncated;	    /* an AUX record has said so since the last read_finish() */
 
 	/* For find_snapshot(), where aux_head is not a running total. */
 	bool wrapped;

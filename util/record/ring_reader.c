@@ -47,6 +47,7 @@ static bool deliver_records(struct ring_reader *reader, struct ring *ring)
 {
 	struct event_source *source = reader->source;
 
+	reader->consumer->cpu = ring->cpu;
 	for (size_t at = 0; at < reader->records.size;) {
 		const struct perf_event_header *record = (const void *)(reader->records.bytes + at);
 		size_t left = reader->records.size - at;
@@ -162,6 +163,8 @@ static struct error *find_span(struct itrace_record *format, struct ring *ring, 
 		TRY(format->find_snapshot(format, ring, &span->head, &span->start));
 	limit = min_u64(limit, min_u64(ring->aux_size, span->head));
 	span->start = span->head - min_u64(span->head - span->start, limit);
+	if (span->start < ring->aux_floor && ring->aux_floor <= span->head)
+		span->start = ring->aux_floor;
 	return NULL;
 }
 
@@ -201,4 +204,10 @@ struct error *ring_reader_snapshot(struct ring_reader *reader, const struct snap
 	if (format->snapshot_finish)
 		error = error_first(error, format->snapshot_finish(format));
 	return error;
+}
+
+void ring_reader_end_overlap(struct ring_reader *reader)
+{
+	array_for_each(ring, &reader->source->rings)
+		(*ring)->aux_floor = (*ring)->aux_old;
 }

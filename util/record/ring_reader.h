@@ -19,6 +19,7 @@ struct ring_consumer {
 	/* @place has the offset, reference, index, tid and cpu. @pieces lie in the ring. */
 	void (*trace)(struct ring_consumer *consumer, const struct perfdata_auxtrace_record *place,
 		      const struct iovec pieces[2]);
+	int cpu; /* set by the reader: that of the ring whose records are coming */
 };
 
 struct aux_span {
@@ -52,3 +53,5 @@ struct snapshot_order {
 /* Sets *@bytes to the size of the trace that was saved. */
 MUST_CHECK struct error *ring_reader_snapshot(struct ring_reader *reader,
 					      const struct snapshot_order *order, uint64_t *bytes);
+/* No later snapshot repeats what has been saved so far. */
+void ring_reader_end_overlap(struct ring_reader *reader);
