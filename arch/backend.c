@@ -127,7 +127,16 @@ static struct error *create_emulated(struct backend *backend, struct record_plan
 					      "they cannot go with " EMULATED_EVENT),
 				  "--counters can count them, emulator included");
 	plan->mode = trace_mode(options);
-	return emulated_create(plan, &backend->source, &backend->format);
+	if (options->frequency && !options->aux_sample)
+		notify(plan->notifier,
+		       "-F does nothing here: use --aux-sample or -e " SAMPLING_EVENT);
+
+	struct error *error = emulated_create(plan, &backend->source, &backend->format);
+
+	if (error && error->kind == ERROR_USAGE && !error->hint && backend->choice)
+		return error_hint(error,
+				  "that is the default here; to sample, use -e " SAMPLING_EVENT);
+	return error;
 }
 
 static struct error *create_from_kernel(struct backend *backend, struct record_plan *plan)

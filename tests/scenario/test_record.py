@@ -1,16 +1,19 @@
 """Starting and ending a recording: the choice of source, errors, signals and the output's name."""
 
+import fcntl
 import os
 import pty
 import shutil
 import signal
 import stat
 import struct
+import subprocess
+import termios
 from pathlib import Path
 
 import pytest
 
-from harness import ITRACE, itrace, record, run
+from harness import ITRACE, itrace, record, require, run
 from recording import (CALLS, EMULATED, END, OBEDIENT_STATUS, RECORDING, SAMPLING, Recorder, calls,
                        notes, perf, require_perf_events)
 
@@ -99,10 +102,10 @@ def test_an_error_is_one_line_and_changes_nothing(arguments, status, message):
 def test_a_failed_exec_changes_nothing():
     require_perf_events()
     Path("perf.data").write_text("earlier")
-    Path("garbage").write_bytes(b"\0")
+    Path("garbage").write_text("#!/no/interpreter\n")
     Path("garbage").chmod(0o755)
     result = itrace("record", *SAMPLING, "./garbage", status=1)
-    assert result.stderr == "itrace: cannot run ./garbage: Exec format error\n"
+    assert result.stderr == "itrace: cannot run ./garbage: No such file or directory\n"
     assert files() == ["garbage", "perf.data"] and Path("perf.data").read_text() == "earlier"
 
 
@@ -168,6 +171,25 @@ def test_a_signal_finishes_the_file(obedient, number, send):
     assert calls()["apple"] == CALLS and notes(END)
 
 
+def test_ctrl_c_reaches_the_command_once():
+    controller, terminal = pty.openpty()
+    script = "trap 'echo interrupted' INT; echo r; while :; do read line; done"
+
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+
+    with Recorder(*EMULATED, "sh", "-c", script, preexec_fn=take_terminal) as recorder:
+        recorder.order("r")
+        os.write(controller, b"\3")
+        assert recorder.process.stdout.readline() == "interrupted\n"
+        recorder.wait(128 + signal.SIGTERM)
+        assert recorder.process.stdout.read() == ""
+    os.close(controller)
+    os.close(terminal)
+    assert notes(END)
+
+
 def test_a_command_that_ignores_the_signal_does_not_hold_the_file(obedient):
     with Recorder(*EMULATED, "-m,16K", obedient) as recorder:
         recorder.order("ria")
@@ -208,14 +230,28 @@ def test_an_unwritable_cache_is_one_warning():
 def test_a_deleted_program_is_caught_through_proc(obedient):
     require_perf_events()
     shutil.copy(obedient, "program")
-    with Recorder(*SAMPLING, "-N", "-o", os.devnull, "./program") as starter:
-        starter.order("r")
+    with subprocess.Popen("./program", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as deleted:
+        deleted.stdout.readline()
         os.unlink("program")
         shutil.copy(shutil.which("gzip"), "program")
-        pid = run("pgrep", "-P", starter.process.pid).stdout.strip()
-        itrace("record", *SAMPLING, "-p", pid, "--", "true")
+        itrace("record", *SAMPLING, "-p", deleted.pid, "--", "true")
     copies = [path.read_bytes() for path in Path("home/.debug").rglob("elf")]
     assert copies == [obedient.read_bytes()]
+
+
+def test_a_program_in_a_container_is_caught_through_proc(obedient):
+    private = require("unshare"), "--map-root-user", "--mount", "sh", "-c"
+    os.mkdir("box")
+    if run(*private, "mount -t tmpfs tmpfs box", status=None).returncode:
+        pytest.skip("no private mount namespace")
+    require_perf_events()
+    shutil.copy(shutil.which("gzip"), "box/program")
+    script = f"mount -t tmpfs tmpfs box && cp {obedient} box/program && exec box/program"
+    with subprocess.Popen([*private, script], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as contained:
+        contained.stdout.readline()
+        itrace("record", *SAMPLING, "-p", contained.pid, "--", "true")
+    assert cached_images("home/.debug")["program"].read_bytes() == obedient.read_bytes()
 
 
 def test_the_header_has_attrs_of_the_size_that_perf_knows():

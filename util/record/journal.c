@@ -129,7 +129,7 @@ static struct error *end_preamble(struct journal *journal)
 	return NULL;
 }
 
-struct error *journal_save_kernel_code(struct journal *journal)
+static struct error *save_kernel_code(struct journal *journal)
 {
 	AUTO_FREE char *directory = output_file_kcore_directory(&journal->file);
 
@@ -144,6 +144,8 @@ struct error *journal_begin(struct journal *journal, struct event_source *source
 	TRY(open_file(journal));
 	if (source->ops->synthesize)
 		TRY(source->ops->synthesize(source));
+	if (journal->plan->options.kcore)
+		TRY(save_kernel_code(journal));
 	return end_preamble(journal);
 }
 

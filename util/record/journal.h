@@ -42,8 +42,6 @@ MUST_CHECK struct error *journal_open(struct journal *journal, int cancel_fd);
 /* Writes all that comes before the rings' content, into a file that is not yet published. */
 MUST_CHECK struct error *journal_begin(struct journal *journal, struct event_source *source,
 				       struct itrace_record *format);
-/* --kcore */
-MUST_CHECK struct error *journal_save_kernel_code(struct journal *journal);
 /* Ends a round. With @durable, what was written is on the disk when it returns. */
 MUST_CHECK struct error *journal_flush(struct journal *journal, bool durable);
 /* Finishes the file and goes on in a new one. With @prune, tasks that are gone have no trace left.

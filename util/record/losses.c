@@ -44,18 +44,23 @@ void losses_count_note(struct losses *losses, const struct note_loss *loss)
 		losses->first_reason = xstrdup(loss->reason ? loss->reason : "no reason given");
 }
 
+static const char *explain_trace_gaps(const struct losses *losses, bool has_sink)
+{
+	if (!has_sink)
+		return "the trace buffer was full\n"
+		       "use a larger one, as in -m,64M, or trace less with --filter";
+	if (losses->empty_gaps == losses->trace_gaps)
+		return "the sink was busy or full, or a term was refused\n"
+		       "end other tracing, name another sink as in cs_etm/@SINK/, or drop terms";
+	return "the sink was full; a shared one is emptied only when a thread stops running\n"
+	       "use a larger buffer, as in -m,64M, or snapshots with -S";
+}
+
 void losses_report(const struct losses *losses, bool has_sink, const struct notifier *notifier)
 {
-	if (has_sink && losses->empty_gaps && losses->empty_gaps == losses->trace_gaps)
-		notify(notifier,
-		       "lost trace %s time%s: the sink was busy or full, or a term was refused\n"
-		       "end other tracing, name another sink as in cs_etm/@SINK/, or drop terms",
-		       format_count(losses->trace_gaps).text, plural(losses->trace_gaps));
-	else if (losses->trace_gaps)
-		notify(notifier,
-		       "lost trace %s time%s: the trace buffer was full\n"
-		       "use a larger one, as in -m,64M, or trace less with --filter",
-		       format_count(losses->trace_gaps).text, plural(losses->trace_gaps));
+	if (losses->trace_gaps)
+		notify(notifier, "lost trace %s time%s: %s", format_count(losses->trace_gaps).text,
+		       plural(losses->trace_gaps), explain_trace_gaps(losses, has_sink));
 	if (losses->records)
 		notify(notifier,
 		       "lost %s record%s: the data buffer was full\n"

@@ -189,8 +189,6 @@ static struct error *start(struct recorder *recorder)
 
 	if (source->ops->start)
 		TRY(source->ops->start(source));
-	if (plan->options.kcore)
-		TRY(journal_save_kernel_code(&recorder->journal));
 	if (plan->workload)
 		TRY(workload_release(plan->workload));
 	TRY(output_file_publish(&recorder->journal.file));

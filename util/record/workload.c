@@ -90,7 +90,8 @@ static _Noreturn void run_child(const struct workload *workload, int gate_fd,
 		fcntl(*fd, F_SETFD, 0);
 	sigaction(SIGCHLD, on_child, NULL);
 	sigprocmask(SIG_SETMASK, &workload->signal_mask, NULL);
-	execve(workload->exec_path, workload->exec_argv, workload->exec_environment);
+	/* The path has a slash. This form only adds that a script without #! runs in the shell. */
+	execvpe(workload->exec_path, workload->exec_argv, workload->exec_environment);
 
 	int problem = errno;
 
