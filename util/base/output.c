@@ -1,5 +1,6 @@
 #include "util/base/output.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -18,7 +19,10 @@ struct error *output_close(struct output *output)
 	output_flush(output);
 	free(output->buffer);
 	output->buffer = NULL;
-	return output->errnum ? error_errno(output->errnum, "cannot write %s", output->name) : NULL;
+	/* A reader that has seen enough, as head has, is no failure. */
+	if (!output->errnum || output->errnum == EPIPE)
+		return NULL;
+	return error_errno(output->errnum, "cannot write %s", output->name);
 }
 
 static void output_write(struct output *output, const void *bytes, size_t size)

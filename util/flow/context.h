@@ -11,7 +11,8 @@ struct stay {
 };
 
 struct flow_context {
-	const struct thread *thread; /* or NULL */
+	int32_t tid;		     /* or FLOW_NO_TID */
+	const struct thread *thread; /* NULL if no record names it */
 	struct stay stay;
 	uint32_t snapshot; /* or 0 */
 	struct code_view view;

@@ -76,8 +76,7 @@ static void counter_settle_thread(struct counter *counter, const struct visit *t
 {
 	const struct thread *thread = counter->owner.thread;
 	struct tally_thread sum = {
-		.key = { thread ? thread->pid : -1, thread ? thread->tid : -1,
-			 counter->owner.snapshot },
+		.key = { thread ? thread->pid : -1, counter->owner.tid, counter->owner.snapshot },
 		.instructions = total->count,
 		.first_time = total->first,
 		.last_time = total->last,
@@ -91,12 +90,11 @@ static void counter_settle_thread(struct counter *counter, const struct visit *t
 
 static void counter_settle_nodes(struct counter *counter)
 {
-	const struct thread *thread = counter->owner.thread;
 	uint64_t time = counter->times.items[0];
-	struct stretch *stretch = time ? fringe_stretch(counter->fringe, counter->tally,
-							thread ? thread->tid : FLOW_NO_TID,
-							counter->owner.stay, time) :
-					 NULL;
+	struct stretch *stretch =
+		time ? fringe_stretch(counter->fringe, counter->tally, counter->owner.tid,
+				      counter->owner.stay, time) :
+		       NULL;
 	struct visit total = { 0 };
 
 	if (stretch)
@@ -181,8 +179,9 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 {
 	const struct flow_context *old = &counter->owner;
 
-	if (old->thread != owner->thread || old->stay.from != owner->stay.from ||
-	    old->snapshot != owner->snapshot || old->selected != owner->selected)
+	if (old->tid != owner->tid || old->thread != owner->thread ||
+	    old->stay.from != owner->stay.from || old->snapshot != owner->snapshot ||
+	    old->selected != owner->selected)
 		counter_settle(counter);
 	counter->owner = *owner;
 }

@@ -24,6 +24,7 @@ struct stretch {
 };
 
 struct fringe {
+	uint64_t recording; /* tells apart the fringes of different recordings */
 	uint32_t queue;
 	uint64_t begin, end; /* positions in the queue; ->end is UINT64_MAX at its end */
 	bool has_break;

@@ -50,7 +50,7 @@ struct tally_edge {
 	uint8_t kind, trait;
 };
 
-/* The ids are -1 if the thread is unknown. */
+/* An id is -1 if it is unknown. */
 struct thread_key {
 	int32_t pid, tid;
 	uint32_t snapshot; /* or 0 */
@@ -110,4 +110,9 @@ static inline const uint8_t *tally_sizes(const struct tally *tally, const struct
 static inline uint64_t code_space(uint32_t image, enum isa_mode mode)
 {
 	return (uint64_t)image << 3 | mode;
+}
+
+static inline enum isa_mode code_space_mode(uint64_t space)
+{
+	return space & 7;
 }

@@ -95,6 +95,7 @@ enum pt_packet_type {
 	PT_MTC,
 	PT_CYC, /* cycles */
 	PT_CBR,
+	/* The flow does not depend on the rest. */
 	PT_PIP,
 	PT_VMCS,
 	PT_MNT,

@@ -1,0 +1,185 @@
+/* Feeds packets to the flow, and finds sync points. */
+#include <stdio.h>
+
+#include "util/pt/state.h"
+
+#define INTEL_CORE_FAMILY 6
+
+static void pt_decoder_reset(struct decoder *base)
+{
+	struct pt_decoder *decoder = container_of(base, struct pt_decoder, base);
+
+	*decoder = (struct pt_decoder){
+		.base = { .walker = base->walker },
+		.config = decoder->config,
+		.mode = ISA_X86_64,
+		.doubtful_ip = FLOW_NO_ADDRESS,
+		.reported_ratio = decoder->reported_ratio,
+	};
+}
+
+static struct decoder *pt_decoder_create(const struct decoder_config *config, struct walker *walker)
+{
+	struct pt_decoder *decoder = xcalloc(1, sizeof(*decoder));
+
+	decoder->base.walker = walker;
+	decoder->config = container_of(config, struct pt_config, base);
+	pt_decoder_reset(&decoder->base);
+	return &decoder->base;
+}
+
+static void pt_decoder_destroy(struct decoder *base)
+{
+	free(container_of(base, struct pt_decoder, base));
+}
+
+/* Returns the bytes to skip. What may be the start of a PSB is left for the next call. */
+static size_t pt_decoder_seek_sync(struct pt_decoder *decoder, const uint8_t *bytes, size_t size)
+{
+	const size_t needed = PT_PSB_SIZE + 2;
+	size_t offset = pt_find_psb(bytes, size);
+
+	decoder->in_sync = size - offset >= needed;
+	if (!decoder->in_sync)
+		offset = size > needed ? size - needed : 0;
+	if (!decoder->was_in_sync)
+		decoder->base.skipped_bytes += offset;
+	decoder->was_in_sync |= decoder->in_sync;
+	decoder->context = (struct pt_packet_context){ 0 };
+	return offset;
+}
+
+/* Erratum SKD007: an OVF may cut a CYC short, which then takes the OVF's first byte as its last. */
+static enum pt_parse_result pt_mend_cyc(struct pt_packet *packet, const uint8_t *bytes, size_t size)
+{
+	if (packet->size == 1 || bytes[packet->size - 1] != PT_OP_EXTENDED)
+		return PT_PARSED;
+	if (packet->size == size)
+		return PT_TRUNCATED;
+	if (bytes[packet->size] == PT_EXT_OVF)
+		*packet = (struct pt_packet){ .type = PT_OVF, .size = packet->size + 1 };
+	return PT_PARSED;
+}
+
+/* Returns the bytes consumed; 0 if the packet is not all there. */
+static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+			      uint64_t position)
+{
+	struct pt_packet packet;
+	enum pt_parse_result result = pt_packet_parse(&decoder->context, bytes, size, &packet);
+
+	if (result == PT_PARSED && packet.type == PT_CYC && decoder->config->overflow_cuts_cyc)
+		result = pt_mend_cyc(&packet, bytes, size);
+	if (result == PT_TRUNCATED)
+		return 0;
+	if (result == PT_INVALID) {
+		walker_gap(decoder->base.walker, CAUSE_BAD_PACKET);
+		decoder->in_sync = false;
+		return 1;
+	}
+	pt_decoder_take(decoder, &packet, position);
+	if (decoder->base.walker->state == WALKER_OUT_OF_SYNC && decoder->expected != EXPECT_PSBEND)
+		decoder->in_sync = false;
+	return packet.size;
+}
+
+static bool pt_decoder_may_scan(const struct pt_decoder *decoder)
+{
+	return decoder->expected == EXPECT_NOTHING && !decoder->context.block_item_size &&
+	       decoder->config->has_flow;
+}
+
+static size_t pt_decoder_decode(struct decoder *base, const uint8_t *bytes, size_t size)
+{
+	struct pt_decoder *decoder = container_of(base, struct pt_decoder, base);
+	size_t used = 0;
+
+	while (used < size && !base->stopped) {
+		if (!decoder->in_sync) {
+			used += pt_decoder_seek_sync(decoder, bytes + used, size - used);
+			if (!decoder->in_sync)
+				break;
+		} else if (pt_decoder_may_scan(decoder)) {
+			used += pt_decoder_scan(decoder, bytes + used, size - used,
+						base->position + used);
+		}
+
+		size_t step =
+			pt_decoder_step(decoder, bytes + used, size - used, base->position + used);
+
+		if (!step)
+			break;
+		used += step;
+	}
+	return used;
+}
+
+/* Whether a whole PSB+ starts here that tells all that a new decoder must know. */
+static bool pt_is_good_start(const uint8_t *bytes, size_t size)
+{
+	struct pt_packet_context context = { 0 };
+	struct pt_packet packet;
+	bool has_state = false;
+
+	for (size_t used = PT_PSB_SIZE; used < size; used += packet.size) {
+		if (pt_packet_parse(&context, bytes + used, size - used, &packet) != PT_PARSED)
+			return false;
+		if (packet.type == PT_PSBEND)
+			return has_state;
+		if (packet.type == PT_FUP || packet.type == PT_MODE_EXEC)
+			has_state = true;
+		else if (packet.type != PT_PAD && packet.type != PT_MODE_TSX &&
+			 packet.type < PT_TSC)
+			return false;
+	}
+	return false;
+}
+
+static size_t pt_find_sync(UNUSED const struct decoder_config *config, const uint8_t *bytes,
+			   size_t size)
+{
+	size_t offset = pt_find_psb(bytes, size);
+
+	while (offset < size && !pt_is_good_start(bytes + offset, size - offset)) {
+		offset += PT_PSB_SIZE;
+		offset += pt_find_psb(bytes + offset, size - offset);
+	}
+	return offset;
+}
+
+static const struct decoder_ops pt_decoder_ops = {
+	.create = pt_decoder_create,
+	.destroy = pt_decoder_destroy,
+	.decode = pt_decoder_decode,
+	.reset = pt_decoder_reset,
+	.find_sync = pt_find_sync,
+};
+
+void pt_config_init(struct pt_config *config, bool compresses_returns)
+{
+	*config = (struct pt_config){
+		.base = {
+			.ops = &pt_decoder_ops,
+			.rules = {
+				.return_stack = compresses_returns,
+				.max_deferred_outcomes = PT_LONG_TNT_BITS,
+			},
+		},
+		.has_flow = true,
+	};
+}
+
+void pt_config_set_cpu(struct pt_config *config, const char *cpuid)
+{
+	/* Skylake and its descendants up to Rocket Lake. */
+	static const uint8_t models[] = { 0x4e, 0x55, 0x5e, 0x66, 0x6a, 0x6c, 0x7d, 0x7e,
+					  0x8c, 0x8d, 0x8e, 0x9e, 0xa5, 0xa6, 0xa7 };
+
+	for (size_t i = 0; cpuid && i < ARRAY_SIZE(models); i++) {
+		char prefix[32];
+		int length = snprintf(prefix, sizeof(prefix), "GenuineIntel,%d,%d,",
+				      INTEL_CORE_FAMILY, models[i]);
+
+		config->overflow_cuts_cyc |= !strncmp(cpuid, prefix, length);
+	}
+}
