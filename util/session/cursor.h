@@ -16,6 +16,7 @@ struct trace_cursor {
 	size_t next_piece; /* the one before it is being read */
 	struct buffer window;
 	size_t window_used;
+	bool may_decode;	/* the window has bytes that the decoder has not seen */
 	uint64_t skipped_bytes; /* before the first sync point of each run of pieces */
 	bool finished;
 };

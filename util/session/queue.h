@@ -39,7 +39,7 @@ struct trace_queue {
 };
 
 void trace_queue_append(struct trace_queue *queue, struct trace_piece piece);
-/* The index of the first piece that ends after @position, or starts at it. */
+/* The index of the first piece that ends after @position. */
 size_t trace_queue_find(const struct trace_queue *queue, uint64_t position);
 
 /* These copy @size bytes from @offset on. */

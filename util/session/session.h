@@ -13,7 +13,7 @@
 #include "util/perfdata/reader.h"
 #include "util/session/queue.h"
 #include "util/session/recording.h"
-#include "util/session/schedule.h"
+#include "util/session/roster.h"
 #include "util/session/selection.h"
 #include "util/session/source.h"
 
@@ -35,13 +35,14 @@ struct session {
 	const struct session_options *options; /* the caller's; they outlive the session */
 	struct perfdata_reader *reader;	       /* NULL if the input is not perf.data */
 	struct machine *machine;
-	struct schedule schedule;
+	struct roster roster;
 	struct recording recording;
 	struct trace_source *source; /* NULL if there is no instruction trace */
 	ARRAY(struct trace_queue *) queues;
 	bool loaded; /* the input has ended */
 
 	/* The rest is the session's own. */
+	struct bundle *bundle; /* the unpacked archive, if the input is one */
 	struct sideband *sideband;
 	struct chunk_store *chunks;
 	int raw_fd;
@@ -49,7 +50,7 @@ struct session {
 
 /* Reads no more than a header. */
 MUST_CHECK struct error *session_open(const struct session_options *options,
-				      struct session **session);
+				      struct session **opened);
 void session_close(struct session *session);
 
 /*

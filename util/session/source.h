@@ -44,11 +44,5 @@ struct trace_source {
 	const char *name;		    /* "intel_pt" or "cs_etm" */
 	const struct perfdata_event *event; /* the one that traced, or NULL */
 	bool snapshot_mode;
+	bool without_flow; /* the trace was set up so that it does not tell what ran */
 };
-
-/* One for each AUXTRACE_INFO type; @info is that record. */
-MUST_CHECK struct error *pt_source_create(struct session *session,
-					  const struct perfdata_record *info,
-					  struct trace_source **source);
-/* For a file of nothing but PT. */
-struct trace_source *pt_source_create_raw(struct session *session);

@@ -1,0 +1,181 @@
+#include "cmd/common/input.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "cmd/common/progress.h"
+
+#define DEFAULT_PATH "perf.data"
+#define MAX_THREADS 1024
+
+enum {
+	OPTION_RAW_PT = 256,
+	OPTION_IMAGE,
+	OPTION_SYMFS,
+	OPTION_BUILD_ID_DIR,
+	OPTION_KALLSYMS,
+	OPTION_TIME,
+	OPTION_PID,
+	OPTION_TID,
+	OPTION_SNAPSHOT,
+	OPTION_STRICT,
+	OPTION_UNIT_SIZE,
+};
+
+const char input_help[] =
+	"\nInput:\n"
+	"  -i, --input PATH       a recording, an archive, a directory or - (default: perf.data)\n"
+	"      --raw-pt FILE      a file of nothing but Intel PT\n"
+	"      --image FILE[@ADDR]  code for it: ELF with a load bias, or raw bytes at an address\n"
+	"      --symfs DIR        the root of the recorded paths\n"
+	"      --buildid-dir DIR  the build-id cache (default: ~/.debug)\n"
+	"  -k, --vmlinux FILE     the traced kernel\n"
+	"      --kallsyms FILE    its symbols\n"
+	"  -j, --jobs N           threads to count with (default: the usable CPUs)\n"
+	"      --strict           exit with status 3 if the trace has gaps\n"
+	"\nSelection:\n"
+	"      --time RANGES      seconds, as 12.5,12.75, or shares, as 10%-20% or 10%/2\n"
+	"      --pid LIST, --tid LIST, -C, --cpu LIST\n"
+	"      --snapshot N       one snapshot, from 1\n";
+
+static unsigned int usable_cpu_count(void)
+{
+	cpu_set_t set;
+
+	return sched_getaffinity(0, sizeof(set), &set) ? sysconf(_SC_NPROCESSORS_ONLN) :
+							 CPU_COUNT(&set);
+}
+
+void input_init(struct input *input)
+{
+	*input = (struct input){
+		.options = { .path = DEFAULT_PATH, .notifier = &stderr_notifier },
+		.count = { .threads = usable_cpu_count() },
+	};
+}
+
+void input_deinit(struct input *input)
+{
+	session_close(input->session);
+	array_for_each(image, &input->options.images)
+		free(image->path);
+	array_deinit(&input->options.images);
+	selection_deinit(&input->options.selection);
+}
+
+/* A file's name may hold an @ too, so one that exists as it is typed has no address. */
+static struct error *input_add_image(struct input *input, const char *argument)
+{
+	const char *at = access(argument, F_OK) ? strrchr(argument, '@') : NULL;
+	struct raw_image image = { 0 };
+
+	if (at)
+		TRY(parse_number("--image", at + 1, 0, UINT64_MAX, &image.address));
+	image.path = at ? xstrndup(argument, at - argument) : xstrdup(argument);
+	array_push(&input->options.images, image);
+	return NULL;
+}
+
+static struct error *input_take_selection(struct selection *selection, int option,
+					  const char *argument)
+{
+	uint64_t number;
+
+	switch (option) {
+	case OPTION_TIME:
+		return selection_parse_times(selection, argument);
+	case OPTION_PID:
+		return parse_id_list("--pid", argument, &selection->pids);
+	case OPTION_TID:
+		return parse_id_list("--tid", argument, &selection->tids);
+	case 'C':
+		return parse_id_list("-C", argument, &selection->cpus);
+	default:
+		TRY(parse_number("--snapshot", argument, 1, UINT32_MAX, &number));
+		selection->snapshot = number;
+		return NULL;
+	}
+}
+
+static struct error *input_take_option(void *context, int option, const char *argument)
+{
+	struct input *input = context;
+	struct session_options *options = &input->options;
+	uint64_t number;
+
+	switch (option) {
+	case 'i':
+	case OPTION_RAW_PT:
+		options->path = argument;
+		options->raw_pt = option == OPTION_RAW_PT;
+		return NULL;
+	case OPTION_IMAGE:
+		return input_add_image(input, argument);
+	case OPTION_SYMFS:
+		options->search.symfs = argument;
+		return NULL;
+	case OPTION_BUILD_ID_DIR:
+		options->search.build_id_dir = argument;
+		return NULL;
+	case 'k':
+		options->search.vmlinux = argument;
+		return NULL;
+	case OPTION_KALLSYMS:
+		options->search.kallsyms = argument;
+		return NULL;
+	case 'j':
+		TRY(parse_number("-j", argument, 1, MAX_THREADS, &number));
+		input->count.threads = number;
+		return NULL;
+	case OPTION_STRICT:
+		input->strict = true;
+		return NULL;
+	case OPTION_UNIT_SIZE:
+		return parse_size("--unit-size", argument, &input->count.unit_size);
+	default:
+		return input_take_selection(&options->selection, option, argument);
+	}
+}
+
+struct option_set input_option_set(struct input *input)
+{
+	static const struct option names[] = {
+		{ "input", required_argument, NULL, 'i' },
+		{ "raw-pt", required_argument, NULL, OPTION_RAW_PT },
+		{ "image", required_argument, NULL, OPTION_IMAGE },
+		{ "symfs", required_argument, NULL, OPTION_SYMFS },
+		{ "buildid-dir", required_argument, NULL, OPTION_BUILD_ID_DIR },
+		{ "vmlinux", required_argument, NULL, 'k' },
+		{ "kallsyms", required_argument, NULL, OPTION_KALLSYMS },
+		{ "jobs", required_argument, NULL, 'j' },
+		{ "strict", no_argument, NULL, OPTION_STRICT },
+		{ "time", required_argument, NULL, OPTION_TIME },
+		{ "pid", required_argument, NULL, OPTION_PID },
+		{ "tid", required_argument, NULL, OPTION_TID },
+		{ "cpu", required_argument, NULL, 'C' },
+		{ "snapshot", required_argument, NULL, OPTION_SNAPSHOT },
+		/* For tests: it makes even a small trace be counted in many units. */
+		{ "unit-size", required_argument, NULL, OPTION_UNIT_SIZE },
+		{ 0 },
+	};
+
+	return (struct option_set){ "i:k:j:C:", names, input_take_option, input };
+}
+
+struct error *input_open(struct input *input)
+{
+	return session_open(&input->options, &input->session);
+}
+
+struct error *input_count(struct input *input, struct count_result *result)
+{
+	CLEANUP(progress_deinit) struct progress progress;
+	struct count_options options = input->count;
+
+	progress_init(&progress, "decoding");
+	if (!input->session)
+		TRY(input_open(input));
+	options.progress = progress_update;
+	options.context = &progress;
+	return session_count(input->session, &options, result);
+}

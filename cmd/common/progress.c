@@ -1,0 +1,57 @@
+#include "cmd/common/progress.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "util/base/units.h"
+
+#define FIRST_DELAY (400 * NS_PER_MS)
+#define REDRAW_DELAY (100 * NS_PER_MS)
+#define BAR_WIDTH 30
+#define CLEAR_LINE "\r\033[K"
+
+static bool is_capable_terminal(int fd)
+{
+	const char *type = getenv("TERM");
+
+	return isatty(fd) && (!type || strcmp(type, "dumb") != 0);
+}
+
+bool terminal_has_color(int fd)
+{
+	const char *refusal = getenv("NO_COLOR");
+
+	return is_capable_terminal(fd) && !(refusal && *refusal);
+}
+
+void progress_init(struct progress *progress, const char *label)
+{
+	*progress = (struct progress){
+		.label = label,
+		.next_time = is_capable_terminal(STDERR_FILENO) ? monotonic_ns() + FIRST_DELAY :
+								  UINT64_MAX,
+	};
+}
+
+void progress_deinit(struct progress *progress)
+{
+	if (progress->is_shown)
+		fputs(CLEAR_LINE, stderr);
+}
+
+void progress_update(void *context, uint64_t done, uint64_t total)
+{
+	struct progress *progress = context;
+	char bar[BAR_WIDTH + 1] = { 0 };
+
+	if (!total || monotonic_ns() < progress->next_time)
+		return;
+
+	double share = (double)min_u64(done, total) / (double)total;
+
+	memset(bar, '#', (size_t)(share * BAR_WIDTH));
+	fprintf(stderr, CLEAR_LINE "%s [%-*s] %3.0f%% of %s", progress->label, BAR_WIDTH, bar,
+		100 * share, format_size(total).text);
+	progress->is_shown = true;
+	progress->next_time = monotonic_ns() + REDRAW_DELAY;
+}

@@ -1,0 +1,206 @@
+#include "util/session/count.h"
+
+#include "util/session/cursor.h"
+#include "util/session/units.h"
+
+#define ADVANCE_SIZE MIB
+#define LEAST_BYTES_PER_THREAD (256 * KIB)
+
+struct worker {
+	struct session *session;
+	struct unit_pool *pool;
+	const struct count_options *options;
+	bool reports_progress;
+	pthread_t thread;
+	bool is_started;
+	struct flow_cache *cache;
+	struct count_result result;
+	struct error *error;
+};
+
+void count_result_init(struct count_result *result)
+{
+	*result = (struct count_result){ 0 };
+	tally_init(&result->tally);
+}
+
+void count_result_deinit(struct count_result *result)
+{
+	array_for_each(fringe, &result->fringes)
+		fringe_deinit(fringe);
+	array_deinit(&result->fringes);
+	tally_deinit(&result->tally);
+}
+
+static int fringe_compare(const void *left, const void *right)
+{
+	const struct fringe *a = left;
+	const struct fringe *b = right;
+
+	if (a->recording != b->recording)
+		return compare_u64(a->recording, b->recording);
+	return a->queue != b->queue ? compare_u64(a->queue, b->queue) :
+				      compare_u64(a->begin, b->begin);
+}
+
+/* Joins the fringes that touch, and drops those that have become whole queues. */
+static void count_result_join(struct count_result *result)
+{
+	struct fringe *fringes = result->fringes.items;
+	size_t kept = 0;
+
+	array_sort(&result->fringes, fringe_compare);
+	array_for_each(fringe, &result->fringes) {
+		struct fringe *last = kept ? &fringes[kept - 1] : NULL;
+
+		if (last && last->recording == fringe->recording && last->queue == fringe->queue &&
+		    last->end == fringe->begin)
+			fringe_join(last, fringe, &result->tally);
+		else
+			fringes[kept++] = *fringe;
+		if (!fringes[kept - 1].begin && fringes[kept - 1].end == UINT64_MAX)
+			fringe_deinit(&fringes[--kept]);
+	}
+	result->fringes.count = kept;
+}
+
+void count_result_merge(struct count_result *result, struct count_result *other)
+{
+	if (other->tally.runs.count > result->tally.runs.count) {
+		struct count_result larger = *other;
+
+		*other = *result;
+		*result = larger;
+	}
+
+	AUTO_FREE uint32_t *indices = tally_merge(&result->tally, &other->tally);
+
+	array_for_each(fringe, &other->fringes) {
+		fringe_renumber(fringe, indices);
+		array_push(&result->fringes, *fringe);
+	}
+	array_deinit(&other->fringes);
+	tally_deinit(&other->tally);
+	count_result_init(other);
+	count_result_join(result);
+}
+
+void count_result_close(struct count_result *result)
+{
+	array_for_each(fringe, &result->fringes) {
+		fringe_fold(fringe, &result->tally);
+		fringe_deinit(fringe);
+	}
+	array_deinit(&result->fringes);
+}
+
+static struct error *worker_drive(struct worker *worker, size_t index, struct trace_cursor *cursor)
+{
+	while (!cursor->finished) {
+		uint64_t done;
+
+		TRY(trace_cursor_advance(cursor, ADVANCE_SIZE));
+		cursor->end = unit_pool_report(worker->pool, index, cursor->position, &done);
+		if (worker->reports_progress)
+			worker->options->progress(worker->options->context, done,
+						  worker->pool->total_bytes);
+	}
+	return NULL;
+}
+
+static struct error *worker_count_unit(struct worker *worker, size_t index, const struct unit *unit)
+{
+	const struct flow_rules *rules = &unit->queue->config->rules;
+	struct tally *tally = &worker->result.tally;
+	struct fringe fringe = { .queue = unit->queue->index, .begin = unit->begin };
+	struct trace_cursor cursor;
+
+	if (!worker->cache || !flow_cache_has_rules(worker->cache, rules)) {
+		flow_cache_destroy(worker->cache);
+		worker->cache = flow_cache_create(rules, FLOW_COUNTS, tally);
+	}
+	worker->cache->counter.fringe = &fringe;
+	if (!unit->begin)
+		fringe_break(&fringe, tally);
+	trace_cursor_init(&cursor, worker->session, unit->queue, worker->cache, unit->begin,
+			  unit->end);
+
+	struct error *error = worker_drive(worker, index, &cursor);
+
+	fringe.end = cursor.end;
+	tally->skipped_bytes += cursor.skipped_bytes;
+	trace_cursor_deinit(&cursor);
+	worker->cache->counter.fringe = NULL;
+	array_push(&worker->result.fringes, fringe);
+	return error;
+}
+
+static struct error *worker_count(struct worker *worker)
+{
+	for (;;) {
+		struct unit unit;
+		size_t index;
+
+		TRY(unit_pool_take(worker->pool, &index, &unit));
+		if (!unit.queue)
+			return NULL;
+		TRY(worker_count_unit(worker, index, &unit));
+	}
+}
+
+static void *worker_run(void *argument)
+{
+	struct worker *worker = argument;
+
+	worker->error = worker_count(worker);
+	flow_cache_destroy(worker->cache);
+	return NULL;
+}
+
+static struct error *workers_count(struct session *session, struct unit_pool *pool,
+				   const struct count_options *options, struct count_result *result)
+{
+	uint64_t share = options->unit_size ? options->unit_size : LEAST_BYTES_PER_THREAD;
+	size_t count = max_u64(1, min_u64(options->threads, pool->total_bytes / share));
+	AUTO_FREE struct worker *workers = xcalloc(count, sizeof(*workers));
+	struct error *error = NULL;
+
+	/* The first is this thread. Where another cannot be started, the rest do its share. */
+	for (size_t i = 0; i < count; i++) {
+		struct worker *worker = &workers[i];
+
+		*worker = (struct worker){
+			.session = session,
+			.pool = pool,
+			.options = options,
+			.reports_progress = !i && options->progress,
+		};
+		count_result_init(&worker->result);
+		worker->is_started =
+			i && !pthread_create(&worker->thread, NULL, worker_run, worker);
+	}
+	worker_run(&workers[0]);
+	for (size_t i = 0; i < count; i++) {
+		if (workers[i].is_started)
+			pthread_join(workers[i].thread, NULL);
+		error = error_first(error, workers[i].error);
+		count_result_merge(result, &workers[i].result);
+		count_result_deinit(&workers[i].result);
+	}
+	return error;
+}
+
+struct error *session_count(struct session *session, const struct count_options *options,
+			    struct count_result *result)
+{
+	TRY(session_load(session));
+
+	CLEANUP(unit_pool_deinit) struct unit_pool pool;
+
+	TRY(unit_pool_init(&pool, session, options));
+	TRY(workers_count(session, &pool, options, result));
+	if (!options->shard)
+		tally_add_gaps(&result->tally, GAP_LOST, TALLY_NO_IMAGE,
+			       session->recording.lost_gaps);
+	return NULL;
+}

@@ -1,0 +1,130 @@
+#include "util/session/pt_ring.h"
+
+#include "util/pt/overlap.h"
+
+void pt_ring_deinit(struct pt_ring *ring)
+{
+	array_deinit(&ring->losses);
+}
+
+static void pt_ring_append(struct pt_ring *ring, uint64_t end)
+{
+	const struct trace_chunk *chunk = &ring->last;
+
+	if (end == ring->queued && ring->link != PIECE_AFTER_LOSS)
+		return;
+	trace_queue_append(ring->queue, (struct trace_piece){
+						.data = payload_slice(&chunk->data, ring->queued,
+								      end - ring->queued),
+						.link = ring->link,
+						.snapshot = chunk->snapshot,
+						.tid = chunk->tid,
+						.time = chunk->time,
+						.reference = chunk->reference,
+					});
+	ring->queued = end;
+	ring->link = PIECE_CONTINUES;
+}
+
+/* Queues the last chunk up to @end, with a gap at each loss on the way. */
+static void pt_ring_queue(struct pt_ring *ring, uint64_t end)
+{
+	uint64_t start = ring->last.offset;
+
+	end = max_u64(end, ring->queued);
+	for (; ring->next_loss < ring->losses.count; ring->next_loss++) {
+		uint64_t loss = ring->losses.items[ring->next_loss];
+
+		if (loss > start + end)
+			break;
+		if (loss > start + ring->queued)
+			pt_ring_append(ring, loss - start);
+		ring->link = PIECE_AFTER_LOSS;
+	}
+	pt_ring_append(ring, end);
+}
+
+/* Whether @chunk starts where the last one ends, but for that one's padding. */
+static bool pt_ring_is_followed_by(const struct pt_ring *ring, const struct trace_chunk *chunk)
+{
+	uint64_t end = ring->last.offset + ring->last.data.size;
+
+	return !chunk->is_sample && chunk->offset > ring->last.offset &&
+	       end - chunk->offset <= PT_MAX_PADDING;
+}
+
+static struct error *pt_ring_find_overlap(const struct pt_ring *ring,
+					  const struct trace_chunk *chunk,
+					  struct pt_overlap *overlap)
+{
+	AUTO_FREE uint8_t *older = xmalloc(ring->last.data.size);
+	AUTO_FREE uint8_t *newer = xmalloc(chunk->data.size);
+
+	TRY(payload_read(&ring->last.data, 0, older, ring->last.data.size));
+	TRY(payload_read(&chunk->data, 0, newer, chunk->data.size));
+	*overlap = pt_find_overlap(older, ring->last.data.size, newer, chunk->data.size);
+	return NULL;
+}
+
+/* Queues the rest of the last chunk, and finds where in @chunk the new trace starts. */
+static struct error *pt_ring_link(struct pt_ring *ring, const struct trace_chunk *chunk,
+				  uint64_t *start)
+{
+	struct pt_overlap overlap = { 0 };
+
+	if (pt_ring_is_followed_by(ring, chunk)) {
+		pt_ring_queue(ring, chunk->offset - ring->last.offset);
+		return NULL;
+	}
+	if (chunk->snapshot)
+		TRY(pt_ring_find_overlap(ring, chunk, &overlap));
+	pt_ring_queue(ring, overlap.found ? overlap.older_end : ring->last.data.size);
+	if (overlap.found)
+		*start = overlap.newer_start;
+	else if (chunk->snapshot)
+		ring->link = PIECE_RESTARTS;
+	else if (chunk->offset > ring->last.offset + ring->last.data.size)
+		ring->link = PIECE_AFTER_LOSS;
+	return NULL;
+}
+
+/* The size without the zeros at the end that may be padding. */
+static struct error *chunk_certain_size(const struct trace_chunk *chunk, uint64_t *size)
+{
+	uint8_t end[PT_MAX_PADDING];
+	size_t count = min_u64(sizeof(end), chunk->data.size);
+
+	*size = chunk->data.size;
+	TRY(payload_read(&chunk->data, *size - count, end, count));
+	for (; count && !end[count - 1]; count--)
+		--*size;
+	return NULL;
+}
+
+struct error *pt_ring_add(struct pt_ring *ring, const struct trace_chunk *chunk,
+			  uint64_t *duplicate_bytes)
+{
+	uint64_t start = 0;
+	uint64_t end;
+
+	if (!chunk->data.size && !chunk->is_cut)
+		return NULL;
+	if (ring->has_last)
+		TRY(pt_ring_link(ring, chunk, &start));
+	TRY(chunk_certain_size(chunk, &end));
+	*duplicate_bytes += start;
+	ring->last = *chunk;
+	ring->has_last = true;
+	ring->queued = start;
+	pt_ring_queue(ring, end);
+	return NULL;
+}
+
+void pt_ring_finish(struct pt_ring *ring)
+{
+	pt_ring_queue(ring, ring->last.data.size);
+	if (ring->last.is_cut || ring->next_loss < ring->losses.count) {
+		ring->link = PIECE_AFTER_LOSS;
+		pt_ring_append(ring, ring->queued);
+	}
+}

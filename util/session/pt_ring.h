@@ -1,0 +1,27 @@
+/* Joins the chunks of one PT ring into a queue. */
+#pragma once
+
+#include "util/session/session.h"
+
+struct pt_ring {
+	struct trace_queue *queue;
+
+	/*
+	 * The last chunk. Only the next one tells how much of its end is padding, so the bytes from
+	 * ->queued on are held back.
+	 */
+	struct trace_chunk last;
+	uint64_t queued;
+	bool has_last;
+	enum piece_link link; /* of the next piece */
+
+	ARRAY(uint64_t) losses; /* ring offsets after which trace is missing, ascending */
+	size_t next_loss;
+};
+
+void pt_ring_deinit(struct pt_ring *ring);
+
+/* Adds the bytes that it shares with the chunk before to *@duplicate_bytes. */
+MUST_CHECK struct error *pt_ring_add(struct pt_ring *ring, const struct trace_chunk *chunk,
+				     uint64_t *duplicate_bytes);
+void pt_ring_finish(struct pt_ring *ring);

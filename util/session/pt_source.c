@@ -1,0 +1,191 @@
+#include "util/session/pt_source.h"
+
+#include "util/pt/decoder.h"
+#include "util/pt/info.h"
+#include "util/session/pt_filter.h"
+#include "util/session/pt_ring.h"
+
+#define LEAST_INFO_WORDS (PT_INFO_PER_CPU_MMAPS + 1)
+
+/* A ring is a CPU's or a thread's; the other id is -1. */
+struct ring_key {
+	int32_t cpu, tid;
+};
+
+struct ring_entry {
+	struct ring_key key;
+	struct pt_ring ring;
+};
+
+struct pt_source {
+	struct trace_source base;
+	struct session *session;
+	struct pt_config config;
+	struct pt_filters filters;
+	bool per_cpu;
+	struct table rings;
+};
+
+static struct pt_ring *pt_source_ring(struct pt_source *source, int32_t cpu, int32_t tid)
+{
+	struct ring_key key =
+		cpu >= 0 ? (struct ring_key){ cpu, -1 } : (struct ring_key){ -1, tid };
+	struct ring_entry *entry = table_insert(&source->rings, &key);
+
+	if (!entry->ring.queue) {
+		entry->ring.queue =
+			session_add_queue(source->session, key.cpu, &source->config.base);
+		entry->ring.last.tid = tid;
+	}
+	return &entry->ring;
+}
+
+static struct error *pt_source_take_record(struct trace_source *base,
+					   const struct perfdata_record *record)
+{
+	struct pt_source *source = container_of(base, struct pt_source, base);
+
+	if (record->type != PERF_RECORD_AUX || !(record->aux.flags & PERF_AUX_FLAG_TRUNCATED) ||
+	    source->session->recording.mode != RECORDING_FULL)
+		return NULL;
+
+	struct pt_ring *ring =
+		pt_source_ring(source, source->per_cpu ? record->cpu : -1, record->tid);
+
+	array_push(&ring->losses, record->aux.offset + record->aux.size);
+	return NULL;
+}
+
+static struct error *pt_source_take_chunk(struct trace_source *base,
+					  const struct trace_chunk *chunk)
+{
+	struct pt_source *source = container_of(base, struct pt_source, base);
+	int32_t cpu = chunk->is_sample && !source->per_cpu ? -1 : chunk->cpu;
+
+	return pt_ring_add(pt_source_ring(source, cpu, chunk->tid), chunk,
+			   &source->session->recording.duplicate_bytes);
+}
+
+static struct error *pt_source_finish(struct trace_source *base)
+{
+	struct pt_source *source = container_of(base, struct pt_source, base);
+	struct session *session = source->session;
+	bool is_shared = false;
+
+	table_for_each(struct ring_entry, entry, &source->rings) {
+		pt_ring_finish(&entry->ring);
+		is_shared |= roster_is_shared(&session->roster, entry->key.cpu);
+	}
+	if (is_shared && !source->config.clock.conv.has_zero && !session->recording.aux_samples)
+		notify(session->options->notifier,
+		       "the trace has no time, so the threads that shared a CPU cannot be told apart");
+	return NULL;
+}
+
+static bool pt_source_is_filtered(const struct trace_source *base, const struct region *region,
+				  uint64_t address)
+{
+	return pt_filters_exclude(&container_of(base, struct pt_source, base)->filters, region,
+				  address);
+}
+
+static void pt_source_destroy(struct trace_source *base)
+{
+	struct pt_source *source = container_of(base, struct pt_source, base);
+
+	table_for_each(struct ring_entry, entry, &source->rings)
+		pt_ring_deinit(&entry->ring);
+	table_deinit(&source->rings);
+	pt_filters_deinit(&source->filters);
+	free(source);
+}
+
+static const struct trace_source_ops pt_source_ops = {
+	.take_record = pt_source_take_record,
+	.take_chunk = pt_source_take_chunk,
+	.finish = pt_source_finish,
+	.is_filtered = pt_source_is_filtered,
+	.destroy = pt_source_destroy,
+};
+
+static struct pt_source *pt_source_allocate(struct session *session, bool compresses_returns)
+{
+	struct pt_source *source = xcalloc(1, sizeof(*source));
+
+	source->base = (struct trace_source){ .ops = &pt_source_ops, .name = "intel_pt" };
+	source->session = session;
+	pt_config_init(&source->config, compresses_returns);
+	table_init(&source->rings, sizeof(struct ring_key), sizeof(struct ring_entry));
+	return source;
+}
+
+struct trace_source *pt_source_create_raw(struct session *session)
+{
+	return &pt_source_allocate(session, true)->base;
+}
+
+static struct pt_clock_config pt_clock_config_from(const uint64_t *words, uint64_t terms,
+						   const struct perfdata_time_conv *recorded)
+{
+	uint64_t period_mask = words[PT_INFO_MTC_PERIOD_MASK];
+	struct pt_clock_config clock = {
+		.conv = {
+			.shift = words[PT_INFO_TIME_SHIFT],
+			.multiplier = words[PT_INFO_TIME_MULT],
+			.zero = words[PT_INFO_TIME_ZERO],
+			.has_zero = words[PT_INFO_CAP_USER_TIME_ZERO],
+		},
+		.tsc_ticks = words[PT_INFO_TSC_CTC_NUMERATOR],
+		.crystal_ticks = words[PT_INFO_TSC_CTC_DENOMINATOR],
+		.mtc_shift = period_mask ? ((terms & period_mask) >> __builtin_ctzll(period_mask)) & 0xf : 0,
+		.nominal_ratio = words[PT_INFO_MAX_NONTURBO_RATIO],
+	};
+
+	if (!clock.conv.has_zero)
+		clock.conv = *recorded;
+	return clock;
+}
+
+static void pt_source_read_filters(struct pt_source *source, struct cursor *rest, uint64_t length)
+{
+	const char *bytes = cursor_bytes(rest, length);
+
+	if (length && bytes) {
+		AUTO_FREE char *text = xstrndup(bytes, length);
+
+		pt_filters_parse(&source->filters, text);
+	}
+}
+
+struct error *pt_source_create(struct session *session, const struct perfdata_record *info,
+			       struct trace_source **created)
+{
+	const struct perfdata_metadata *metadata = perfdata_metadata(session->reader);
+	struct cursor rest = info->auxtrace_info.words;
+	uint64_t words[PT_INFO_FIXED_WORDS];
+
+	if (cursor_left(&rest) < LEAST_INFO_WORDS * sizeof(words[0]))
+		return error_at(perfdata_name(session->reader), info->position,
+				"the description of the Intel PT trace is too short");
+	/* Older writers have fewer words, and the cursor gives 0 for those. */
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = cursor_u64(&rest);
+
+	const struct perfdata_event *event =
+		perfdata_event_by_type(metadata, words[PT_INFO_PMU_TYPE]);
+	uint64_t terms = event ? event->attr.config : 0;
+	struct pt_source *source =
+		pt_source_allocate(session, !(terms & words[PT_INFO_NORETCOMP_MASK]));
+
+	source->base.event = event;
+	source->base.snapshot_mode = words[PT_INFO_SNAPSHOT_MODE];
+	source->base.without_flow = (terms & PT_CONFIG_NOTNT) ||
+				    ((terms & PT_CONFIG_PT) && !(terms & PT_CONFIG_BRANCH));
+	source->per_cpu = words[PT_INFO_PER_CPU_MMAPS];
+	source->config.has_flow = !source->base.without_flow;
+	source->config.clock = pt_clock_config_from(words, terms, &session->recording.time_conv);
+	pt_config_set_cpu(&source->config, metadata->cpuid);
+	pt_source_read_filters(source, &rest, words[PT_INFO_FILTER_LENGTH]);
+	*created = &source->base;
+	return NULL;
+}

@@ -1,0 +1,151 @@
+#include "util/session/recording.h"
+
+#include "util/perfdata/note.h"
+
+/* More than the CPUs times the counters of any real recording. */
+#define MAX_COUNTERS 65536
+
+void recording_init(struct recording *recording)
+{
+	*recording = (struct recording){ .last_ring = INT64_MAX };
+}
+
+void recording_deinit(struct recording *recording)
+{
+	free(recording->command);
+	array_for_each(snapshot, &recording->snapshots)
+		free(snapshot->reason);
+	array_deinit(&recording->snapshots);
+	array_for_each(counter, &recording->counters)
+		free(counter->event);
+	array_deinit(&recording->counters);
+}
+
+static void recording_take_time(struct recording *recording, uint64_t time)
+{
+	if (!time || time == UINT64_MAX)
+		return;
+	if (!recording->span.first || time < recording->span.first)
+		recording->span.first = time;
+	recording->span.last = max_u64(recording->span.last, time);
+}
+
+static void recording_take_counter(struct recording *recording, const struct note_counter *note)
+{
+	struct counter_total *total = NULL;
+
+	array_for_each(counter, &recording->counters) {
+		if (counter->cpu == note->cpu && !strcmp(counter->event, note->event))
+			total = counter;
+	}
+	if (!total && recording->counters.count == MAX_COUNTERS)
+		return;
+	if (!total) {
+		array_push(
+			&recording->counters,
+			(struct counter_total){ .event = xstrdup(note->event), .cpu = note->cpu });
+		total = array_last(&recording->counters);
+	}
+	total->value += note->value;
+	total->scaled |= note->value != note->counted;
+}
+
+static void recording_take_opening(struct recording *recording, const struct note_recording *note)
+{
+	recording->emulated = note->emulated;
+	if (note->mode == NOTE_MODE_SNAPSHOT)
+		recording->mode = RECORDING_SNAPSHOT;
+	else if (note->mode != NOTE_MODE_FULL)
+		recording->mode = RECORDING_SAMPLE;
+	free(recording->command);
+	recording->command = *note->command ? xstrdup(note->command) : NULL;
+}
+
+static void recording_take_note(struct recording *recording, const struct note *note)
+{
+	switch (note->kind) {
+	case NOTE_RECORDING:
+		recording_take_opening(recording, &note->recording);
+		break;
+	case NOTE_SNAPSHOT:
+		recording->has_snapshot_notes = true;
+		array_push(&recording->snapshots, (struct snapshot_facts){
+							  .number = note->snapshot.number,
+							  .time = note->snapshot.time,
+							  .tid = note->snapshot.tid,
+							  .reason = xstrdup(note->snapshot.reason),
+						  });
+		recording_take_time(recording, note->snapshot.time);
+		break;
+	case NOTE_COUNTER:
+		recording_take_counter(recording, &note->counter);
+		break;
+	case NOTE_CODE:
+		recording_take_time(recording, note->code.time);
+		break;
+	case NOTE_LOSS:
+		recording->lost_gaps++;
+		break;
+	default:
+		break;
+	}
+}
+
+void recording_take(struct recording *recording, const struct perfdata_record *record)
+{
+	struct note note;
+
+	recording_take_time(recording, record->time);
+	switch (record->type) {
+	case PERF_RECORD_SAMPLE:
+		recording->samples++;
+		recording->aux_samples += record->sample.aux.size > 0;
+		recording->trace_bytes += record->sample.aux.size;
+		if (record->sample.aux.size)
+			recording->mode = RECORDING_SAMPLE;
+		break;
+	case PERF_RECORD_LOST:
+		recording->lost_records += record->lost.count;
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		recording->lost_samples += record->lost.count;
+		break;
+	case PERFDATA_RECORD_TIME_CONV:
+		recording->time_conv = record->time_conv;
+		break;
+	case PERFDATA_RECORD_FINISHED_ROUND:
+		recording->last_ring = INT64_MAX;
+		break;
+	case NOTE_RECORD_TYPE:
+		if (note_parse(record->body.next, cursor_left(&record->body), &note))
+			recording_take_note(recording, &note);
+		break;
+	default:
+		break;
+	}
+}
+
+const struct snapshot_facts *recording_take_trace(struct recording *recording,
+						  const struct perfdata_auxtrace *trace)
+{
+	recording->trace_bytes += trace->payload.size;
+	if (recording->mode == RECORDING_FULL && !recording->has_snapshot_notes)
+		return NULL;
+
+	/* perf does not mark its snapshots, but it saves the rings of each in ascending order. */
+	if (!recording->has_snapshot_notes && trace->index <= recording->last_ring) {
+		struct snapshot_facts next = { .number = recording->snapshots.count + 1 };
+
+		array_push(&recording->snapshots, next);
+	}
+	recording->last_ring = trace->index;
+	array_last(&recording->snapshots)->bytes += trace->payload.size;
+	return array_last(&recording->snapshots);
+}
+
+const char *recording_mode_name(enum recording_mode mode)
+{
+	static const char *const names[] = { "full", "snapshot", "sample" };
+
+	return names[mode];
+}

@@ -1,0 +1,276 @@
+#include "util/session/session.h"
+
+#include "util/archive/archive.h"
+#include "util/base/file.h"
+#include "util/etm/snapshot.h"
+#include "util/session/chunks.h"
+#include "util/session/etm_source.h"
+#include "util/session/pt_source.h"
+#include "util/session/sideband.h"
+
+static struct error *session_add_images(struct session *session)
+{
+	array_for_each(image, &session->options->images)
+		TRY(machine_add_file(session->machine, image->path, image->address));
+	return NULL;
+}
+
+static struct error *session_open_raw(struct session *session)
+{
+	const char *path = session->options->path;
+	struct trace_chunk chunk = { .cpu = -1, .tid = -1 };
+
+	TRY(file_open_regular(path, &session->raw_fd, &chunk.data.size));
+	chunk.data.fd = session->raw_fd;
+	session->source = pt_source_create_raw(session);
+	session->recording.trace_bytes = chunk.data.size;
+	TRY(session->source->ops->take_chunk(session->source, &chunk));
+	return session->source->ops->finish(session->source);
+}
+
+static struct error *session_open_recording(struct session *session)
+{
+	const struct session_options *options = session->options;
+	struct image_search search = options->search;
+
+	TRY(archive_unpack(options->path, &session->bundle));
+	if (session->bundle)
+		TRY(archive_open_recording(session->bundle, options->path, PERFDATA_TIME_ORDER,
+					   options->notifier, &session->reader));
+	else
+		TRY(perfdata_open(options->path, PERFDATA_TIME_ORDER, options->notifier,
+				  &session->reader));
+	if (!search.kcore_directory)
+		search.kcore_directory = perfdata_kcore_directory(session->reader);
+	if (session->bundle)
+		archive_extend_search(session->bundle, &search);
+	session->machine = machine_create(&search);
+	session->sideband = sideband_create(session->machine, perfdata_metadata(session->reader),
+					    options->notifier);
+	return NULL;
+}
+
+static struct error *session_open_input(struct session *session)
+{
+	const struct session_options *options = session->options;
+
+	if (!options->raw_pt && !etm_is_snapshot(options->path))
+		return session_open_recording(session);
+	session->machine = machine_create(&options->search);
+	session->loaded = true;
+	return options->raw_pt ? session_open_raw(session) :
+				 etm_source_load_snapshot(session, options->path);
+}
+
+struct error *session_open(const struct session_options *options, struct session **opened)
+{
+	struct session *session = xmalloc(sizeof(*session));
+
+	*session = (struct session){
+		.options = options,
+		.chunks = xmalloc(sizeof(*session->chunks)),
+		.raw_fd = -1,
+	};
+	chunk_store_init(session->chunks);
+	roster_init(&session->roster);
+	recording_init(&session->recording);
+
+	struct error *error = session_open_input(session);
+
+	if (!error)
+		error = session_add_images(session);
+	if (error)
+		session_close(session);
+	*opened = error ? NULL : session;
+	return error;
+}
+
+void session_close(struct session *session)
+{
+	if (!session)
+		return;
+	if (session->source)
+		session->source->ops->destroy(session->source);
+	array_for_each(queue, &session->queues) {
+		array_deinit(&(*queue)->pieces);
+		free(*queue);
+	}
+	array_deinit(&session->queues);
+	if (session->sideband)
+		sideband_destroy(session->sideband);
+	if (session->machine)
+		machine_destroy(session->machine);
+	if (session->reader)
+		perfdata_close(session->reader);
+	recording_deinit(&session->recording);
+	roster_deinit(&session->roster);
+	chunk_store_deinit(session->chunks);
+	free(session->chunks);
+	file_close(&session->raw_fd);
+	bundle_destroy(session->bundle);
+	free(session);
+}
+
+static struct error *session_take_info(struct session *session, const struct perfdata_record *info)
+{
+	if (session->source)
+		return NULL;
+	switch (info->auxtrace_info.type) {
+	case PERFDATA_AUXTRACE_INTEL_PT:
+		TRY(pt_source_create(session, info, &session->source));
+		break;
+	case PERFDATA_AUXTRACE_CS_ETM:
+		TRY(etm_source_create(session, info, &session->source));
+		break;
+	default:
+		notify(session->options->notifier,
+		       "%s has a trace of type %u, which is neither Intel PT nor CoreSight and is left out",
+		       perfdata_name(session->reader), info->auxtrace_info.type);
+		return NULL;
+	}
+	if (session->source->snapshot_mode && session->recording.mode == RECORDING_FULL)
+		session->recording.mode = RECORDING_SNAPSHOT;
+	return NULL;
+}
+
+static struct error *session_add_chunk(struct session *session, struct trace_chunk chunk)
+{
+	uint32_t wanted = session->options->selection.snapshot;
+
+	if (!session->source || (wanted && chunk.snapshot != wanted))
+		return NULL;
+	return chunk_store_add(session->chunks, chunk);
+}
+
+static struct error *session_take_trace(struct session *session,
+					const struct perfdata_record *record)
+{
+	const struct perfdata_auxtrace *trace = &record->auxtrace;
+	const struct snapshot_facts *snapshot = recording_take_trace(&session->recording, trace);
+
+	return session_add_chunk(session, (struct trace_chunk){
+						  .data = trace->payload,
+						  .offset = trace->offset,
+						  .reference = trace->reference,
+						  .time = snapshot ? snapshot->time : 0,
+						  .snapshot = snapshot ? snapshot->number : 0,
+						  .cpu = record->cpu,
+						  .tid = record->tid,
+						  .is_cut = trace->missing,
+					  });
+}
+
+static struct error *session_take_sample(struct session *session,
+					 const struct perfdata_record *record)
+{
+	if (!record->sample.aux.size)
+		return NULL;
+	return session_add_chunk(session, (struct trace_chunk){
+						  .data = record->sample.aux,
+						  .time = record->time,
+						  .snapshot = session->recording.aux_samples,
+						  .cpu = record->cpu,
+						  .tid = record->tid,
+						  .is_sample = true,
+					  });
+}
+
+/* The end of a round releases the records of the round before it, and so its trace. */
+static struct error *session_end_round(struct session *session)
+{
+	struct chunk_store *chunks = session->chunks;
+
+	if (!session->source || perfdata_is_seekable(session->reader))
+		return NULL;
+	sideband_advance(session->sideband, session->recording.span.last);
+	TRY(chunk_store_deliver(chunks, chunks->before_last_round, session->source));
+	chunks->before_last_round = chunks->waiting.count;
+	return NULL;
+}
+
+static struct error *session_take(struct session *session, const struct perfdata_record *record)
+{
+	sideband_take(session->sideband, record);
+	recording_take(&session->recording, record);
+	if (session->source) {
+		roster_take(&session->roster, record);
+		TRY(session->source->ops->take_record(session->source, record));
+	}
+	switch (record->type) {
+	case PERFDATA_RECORD_AUXTRACE_INFO:
+		return session_take_info(session, record);
+	case PERFDATA_RECORD_AUXTRACE:
+		return session_take_trace(session, record);
+	case PERF_RECORD_SAMPLE:
+		return session_take_sample(session, record);
+	case PERFDATA_RECORD_FINISHED_ROUND:
+		return session_end_round(session);
+	default:
+		return NULL;
+	}
+}
+
+static struct error *session_check_snapshot(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	uint32_t wanted = session->options->selection.snapshot;
+
+	if (!wanted || wanted <= recording->aux_samples)
+		return NULL;
+	array_for_each(snapshot, &recording->snapshots) {
+		if (snapshot->number == wanted)
+			return NULL;
+	}
+	return error_create("%s has no snapshot %u", perfdata_name(session->reader), wanted);
+}
+
+static struct error *session_end(struct session *session)
+{
+	session->loaded = true;
+	session->recording.incomplete = perfdata_progress(session->reader)->incomplete;
+	sideband_advance(session->sideband, UINT64_MAX);
+	TRY(session_check_snapshot(session));
+	if (!session->source)
+		return NULL;
+	TRY(chunk_store_deliver(session->chunks, session->chunks->waiting.count, session->source));
+	return session->source->ops->finish(session->source);
+}
+
+struct error *session_feed(struct session *session, const struct perfdata_record **record)
+{
+	*record = NULL;
+	if (session->loaded)
+		return NULL;
+	TRY(perfdata_next(session->reader, record));
+	return *record ? session_take(session, *record) : session_end(session);
+}
+
+struct error *session_load(struct session *session)
+{
+	for (const struct perfdata_record *record; !session->loaded;)
+		TRY(session_feed(session, &record));
+	return NULL;
+}
+
+struct trace_queue *session_add_queue(struct session *session, int32_t cpu,
+				      const struct decoder_config *config)
+{
+	struct trace_queue *queue = xmalloc(sizeof(*queue));
+
+	*queue = (struct trace_queue){ .index = session->queues.count,
+				       .cpu = cpu,
+				       .config = config };
+	array_push(&session->queues, queue);
+	return queue;
+}
+
+struct error *session_keep(struct session *session, const void *bytes, size_t size,
+			   struct perfdata_payload *kept)
+{
+	return chunk_store_keep(session->chunks, bytes, size, kept);
+}
+
+void session_release(struct session *session, const struct perfdata_payload *kept)
+{
+	chunk_store_release(session->chunks, kept);
+}
