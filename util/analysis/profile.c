@@ -1,0 +1,324 @@
+#include "util/analysis/profile.h"
+
+/* Where a run starts, or where a branch went. */
+struct mark {
+	uint64_t offset;
+	uint64_t space;
+	const struct tally_run *run; /* NULL for a target */
+};
+
+struct marks {
+	ARRAY(struct mark) list;
+};
+
+/* The sums for the instruction that starts at one byte. */
+struct slot {
+	uint64_t count, taken;
+	uint64_t revisit_span, revisit_intervals;
+	uint8_t size; /* 0 if none starts here, or once a block has it */
+	uint8_t kind, trait;
+	bool is_target;
+};
+
+/* Runs that touch or overlap, laid out byte by byte. */
+struct cluster {
+	uint64_t start, end;
+	ARRAY(struct slot) slots;
+};
+
+static int image_pointer_compare(const void *a, const void *b)
+{
+	return image_compare(*(struct image *const *)a, *(struct image *const *)b);
+}
+
+static uint32_t *rank_images(const struct image_set *images)
+{
+	size_t count = image_set_count(images);
+	AUTO_FREE struct image **sorted = xcalloc(count, sizeof(*sorted));
+	uint32_t *ranks = xcalloc(count, sizeof(*ranks));
+
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = image_set_at(images, i);
+	qsort(sorted, count, sizeof(*sorted), image_pointer_compare);
+	for (size_t i = 0; i < count; i++)
+		ranks[sorted[i]->index] = i;
+	return ranks;
+}
+
+static uint64_t profile_space(const struct profile *profile, uint32_t image, enum isa_mode mode)
+{
+	return code_space(profile->image_ranks[image], mode);
+}
+
+static uint64_t run_target(const struct tally_run *run)
+{
+	return run->key.offset + run->key.size + run->displacement;
+}
+
+static void marks_collect(struct marks *marks, const struct profile *profile)
+{
+	const struct tally *tally = profile->tally;
+
+	array_reserve(&marks->list, 2 * tally->runs.count + tally->edges.count);
+	table_for_each(const struct tally_run, run, &tally->runs) {
+		uint64_t space = profile_space(profile, run->key.image, run->key.mode);
+
+		array_push(&marks->list, (struct mark){ run->key.offset, space, run });
+		if (run->direct_taken)
+			array_push(&marks->list, (struct mark){ run_target(run), space, NULL });
+	}
+	table_for_each(const struct tally_edge, edge, &tally->edges) {
+		const struct edge_key *key = &edge->key;
+
+		if (key->to_image != TALLY_NO_IMAGE && edge->trait != TRAIT_INTERRUPT_RETURN)
+			array_push(
+				&marks->list,
+				(struct mark){ key->to_offset,
+					       profile_space(profile, key->to_image, key->to_mode),
+					       NULL });
+	}
+}
+
+static void marks_sort(struct marks *marks)
+{
+	size_t count = marks->list.count;
+	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
+	AUTO_FREE struct mark *unsorted = marks->list.items;
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ unsorted[i].offset, i };
+	sort_items(order, count);
+	for (size_t i = 0; i < count; i++)
+		order[i].key = unsorted[order[i].index].space;
+	sort_items(order, count);
+	marks->list.items = xreallocarray(NULL, count, sizeof(*unsorted));
+	for (size_t i = 0; i < count; i++)
+		marks->list.items[i] = unsorted[order[i].index];
+}
+
+static void cluster_add(struct cluster *cluster, const struct tally *tally, const struct mark *mark)
+{
+	const struct tally_run *run = mark->run;
+
+	cluster->end = max_u64(cluster->end, mark->offset + (run ? run->key.size : 0));
+	while (cluster->slots.count <= cluster->end - cluster->start)
+		array_push(&cluster->slots, (struct slot){ 0 });
+
+	struct slot *slot = &cluster->slots.items[mark->offset - cluster->start];
+
+	if (!run) {
+		slot->is_target = true;
+		return;
+	}
+
+	const uint8_t *sizes = tally_sizes(tally, run);
+
+	for (unsigned int i = 0; i < run->key.length; i++) {
+		slot += i ? sizes[i - 1] : 0;
+		slot->size = sizes[i];
+		slot->count += run->count;
+		slot->revisit_span += run->revisit_span;
+		slot->revisit_intervals += run->revisit_intervals;
+	}
+	if (run->kind != BRANCH_NONE && run->kind != BRANCH_WAYPOINT) {
+		slot->kind = run->kind;
+		slot->trait = run->trait;
+		slot->taken += run->taken;
+	}
+}
+
+/* Takes instructions out of the cluster, from the one at @mark on, and zeroes their slots. */
+static void profile_add_block(struct profile *profile, struct slot *slot, struct image *image,
+			      const struct mark *mark)
+{
+	struct block block = {
+		.image = image,
+		.offset = mark->offset,
+		.count = slot->count,
+		.revisit_span = slot->revisit_span,
+		.revisit_intervals = slot->revisit_intervals,
+		.first = profile->sizes.count,
+		.mode = code_space_mode(mark->space),
+	};
+
+	do {
+		struct slot taken = *slot;
+
+		*slot = (struct slot){ 0 };
+		slot += taken.size;
+		array_push(&profile->sizes, taken.size);
+		array_push(&profile->counts, taken.count);
+		block.instructions += taken.count;
+		block.size += taken.size;
+		block.length++;
+		block.kind = taken.kind;
+		block.trait = taken.trait;
+		block.taken = taken.taken;
+	} while (block.kind == BRANCH_NONE && slot->size && !slot->is_target);
+	profile->instructions += block.instructions;
+	array_push(&profile->blocks, block);
+}
+
+/* Makes the blocks of the cluster that starts at @first. Returns the mark after its last. */
+static const struct mark *profile_add_cluster(struct profile *profile, struct cluster *cluster,
+					      const struct mark *first, const struct mark *limit)
+{
+	const struct mark *end = first;
+	struct image *image = NULL;
+
+	cluster->start = cluster->end = first->offset;
+	for (; end < limit && end->space == first->space && end->offset <= cluster->end; end++) {
+		cluster_add(cluster, profile->tally, end);
+		if (end->run && !image)
+			image = image_set_at(profile->images, end->run->key.image);
+	}
+	for (const struct mark *mark = first; mark < end; mark++) {
+		struct slot *slot = &cluster->slots.items[mark->offset - cluster->start];
+
+		if (slot->size)
+			profile_add_block(profile, slot, image, mark);
+		slot->is_target = false;
+	}
+	return end;
+}
+
+void profile_init(struct profile *profile, const struct tally *tally, struct image_set *images)
+{
+	struct cluster cluster = { 0 };
+	struct marks marks = { 0 };
+
+	*profile = (struct profile){ .tally = tally,
+				     .images = images,
+				     .image_ranks = rank_images(images) };
+	marks_collect(&marks, profile);
+	marks_sort(&marks);
+	array_reserve(&profile->blocks, marks.list.count);
+	array_reserve(&profile->sizes, tally->sizes.size);
+	array_reserve(&profile->counts, tally->sizes.size);
+
+	const struct mark *limit = marks.list.items + marks.list.count;
+
+	for (const struct mark *mark = marks.list.items; mark < limit;)
+		mark = profile_add_cluster(profile, &cluster, mark, limit);
+	array_deinit(&marks.list);
+	array_deinit(&cluster.slots);
+}
+
+void profile_deinit(struct profile *profile)
+{
+	free(profile->image_ranks);
+	array_deinit(&profile->blocks);
+	array_deinit(&profile->sizes);
+	array_deinit(&profile->counts);
+	array_deinit(&profile->edges);
+}
+
+/* The number of blocks that start at or before a place. */
+static size_t profile_count_up_to(const struct profile *profile, uint64_t space, uint64_t offset)
+{
+	size_t low = 0;
+
+	for (size_t high = profile->blocks.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct block *block = &profile->blocks.items[middle];
+		uint64_t block_space = profile_space(profile, block->image->index, block->mode);
+
+		if (block_space > space || (block_space == space && block->offset > offset))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+const struct block *profile_block_at(const struct profile *profile, const struct image *image,
+				     enum isa_mode mode, uint64_t offset)
+{
+	size_t count =
+		profile_count_up_to(profile, profile_space(profile, image->index, mode), offset);
+
+	/* A jump over a lock prefix makes a block that lies within the one before it. */
+	for (size_t back = 1; back <= min_u64(count, 2); back++) {
+		const struct block *block = &profile->blocks.items[count - back];
+
+		if (block->image == image && block->mode == mode &&
+		    offset - block->offset < block->size)
+			return block;
+	}
+	return NULL;
+}
+
+static void profile_add_edge(struct profile *profile, const struct edge_key *key, uint64_t count)
+{
+	struct image *from_image = image_set_at(profile->images, key->from_image);
+	struct edge edge = {
+		.from = profile_block_at(profile, from_image, key->from_mode, key->from_offset),
+		.to_offset = key->to_offset,
+		.count = count,
+	};
+
+	if (key->to_image != TALLY_NO_IMAGE) {
+		edge.to_image = image_set_at(profile->images, key->to_image);
+		edge.to = profile_block_at(profile, edge.to_image, key->to_mode, key->to_offset);
+	}
+	if (edge.from)
+		array_push(&profile->edges, edge);
+}
+
+static uint64_t edge_image_rank(const struct profile *profile, const struct edge *edge)
+{
+	return edge->to_image ? profile->image_ranks[edge->to_image->index] : UINT32_MAX;
+}
+
+/* Sorts the edges, and adds up those that overlapping runs gave twice. */
+static void profile_sort_edges(struct profile *profile)
+{
+	size_t count = profile->edges.count;
+	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
+	AUTO_FREE struct edge *unsorted = profile->edges.items;
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ unsorted[i].to_offset, i };
+	sort_items(order, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct edge *edge = &unsorted[order[i].index];
+
+		order[i].key = (uint64_t)(edge->from - profile->blocks.items) << 32 |
+			       edge_image_rank(profile, edge);
+	}
+	sort_items(order, count);
+	memset(&profile->edges, 0, sizeof(profile->edges));
+	for (size_t i = 0; i < count; i++) {
+		const struct edge *edge = &unsorted[order[i].index];
+
+		if (i && order[i].key == order[i - 1].key &&
+		    array_last(&profile->edges)->to_offset == edge->to_offset)
+			array_last(&profile->edges)->count += edge->count;
+		else
+			array_push(&profile->edges, *edge);
+	}
+}
+
+void profile_find_edges(struct profile *profile)
+{
+	const struct tally *tally = profile->tally;
+
+	if (profile->has_edges)
+		return;
+	profile->has_edges = true;
+	table_for_each(const struct tally_run, run, &tally->runs) {
+		const struct run_key *key = &run->key;
+		uint64_t last = key->offset + key->size - tally_sizes(tally, run)[key->length - 1];
+
+		if (run->direct_taken)
+			profile_add_edge(profile,
+					 &(struct edge_key){ last, run_target(run), key->image,
+							     key->image, key->mode, key->mode },
+					 run->direct_taken);
+	}
+	table_for_each(const struct tally_edge, edge, &tally->edges) {
+		if (edge->kind != BRANCH_RETURN)
+			profile_add_edge(profile, &edge->key, edge->count);
+	}
+	profile_sort_edges(profile);
+}

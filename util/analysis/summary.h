@@ -1,0 +1,28 @@
+/* What was recorded and how complete it is: the part of a report that is the same in every view. */
+#pragma once
+
+#include "util/flow/tally.h"
+#include "util/session/session.h"
+
+struct summary {
+	const char *source; /* the trace format, or the sampled event */
+	bool has_flow;	    /* it comes from an instruction trace */
+	const struct recording *recording;
+	const struct tally *tally;
+	struct image_set *images;
+	uint64_t instructions;
+};
+
+/* @session must be loaded. It and @tally must outlive the summary. */
+struct summary summary_of(const struct session *session, const struct tally *tally);
+
+/* Whether some trace could not be decoded, or is missing. */
+bool summary_has_gaps(const struct summary *summary);
+bool summary_is_exact(const struct summary *summary);
+
+/* These return a copy of that part of the tally, for the caller to free. */
+
+/* Most gaps first. */
+struct tally_missing *summary_missing_images(const struct summary *summary, size_t *count);
+/* By snapshot, then by tid. */
+struct tally_thread *summary_threads(const struct summary *summary, size_t *count);

@@ -1,0 +1,136 @@
+#include <inttypes.h>
+
+#include "util/base/escape.h"
+#include "util/output/summary.h"
+
+#define JSON_SCHEMA 1
+
+static const char *json_bool(bool value)
+{
+	return value ? "true" : "false";
+}
+
+/* @value if it is @known, else null. */
+static void json_number(struct output *output, const char *prefix, bool known, uint64_t value)
+{
+	output_string(output, prefix);
+	if (known)
+		output_decimal(output, value, 0);
+	else
+		output_string(output, "null");
+}
+
+static void json_text(struct output *output, const char *prefix, const char *text)
+{
+	output_string(output, prefix);
+	escape_json(output, text);
+}
+
+static void json_totals(struct output *output, const struct summary *summary)
+{
+	const struct recording *recording = summary->recording;
+
+	json_number(output, " \"summary\": {\"instructions\": ", true, summary->instructions);
+	json_number(output, ", \"samples\": ", true, recording->samples);
+	json_number(output, ", \"asleep\": ", true, 0);
+	json_number(output, ", \"snapshots\": ", true, recording->snapshots.count);
+	json_number(output, ", \"trace_bytes\": ", true, recording->trace_bytes);
+	json_number(output, ", \"duplicate_bytes\": ", true, recording->duplicate_bytes);
+	json_number(output, ", \"skipped_bytes\": ", true, summary->tally->skipped_bytes);
+	json_number(output, ", \"lost_records\": ", true, recording->lost_records);
+	output_printf(output, ", \"incomplete\": %s, \"gaps\": {",
+		      json_bool(recording->incomplete));
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
+		output_printf(output, "%s\"%s\": %" PRIu64, kind ? ", " : "", gap_kind_name(kind),
+			      summary->tally->gaps[kind]);
+	output_string(output, "}},\n");
+}
+
+static void json_counters(struct output *output, const struct recording *recording)
+{
+	output_string(output, " \"counters\": [");
+	array_for_each(counter, &recording->counters) {
+		output_string(output, counter == recording->counters.items ? "" : ", ");
+		json_text(output, "{\"event\": ", counter->event);
+		json_number(output, ", \"cpu\": ", counter->cpu >= 0, counter->cpu);
+		json_number(output, ", \"value\": ", true, counter->value);
+		output_printf(output, ", \"scaled\": %s}", json_bool(counter->scaled));
+	}
+	output_string(output, "],\n");
+}
+
+static void json_missing_images(struct output *output, const struct summary *summary)
+{
+	size_t count;
+	AUTO_FREE struct tally_missing *missing = summary_missing_images(summary, &count);
+
+	output_string(output, " \"missing\": [");
+	for (size_t i = 0; i < count; i++) {
+		struct image *image = missing[i].image == TALLY_NO_IMAGE ?
+					      NULL :
+					      image_set_at(summary->images, missing[i].image);
+		const struct error *problem = image ? image_problem(image) : NULL;
+
+		json_text(output, i ? ", {\"dso\": " : "{\"dso\": ", image ? image->path : NULL);
+		json_number(output, ", \"gaps\": ", true, missing[i].gaps);
+		json_text(output, ", \"reason\": ", problem ? problem->message : NULL);
+		json_text(output, ", \"hint\": ", problem ? problem->hint : NULL);
+		output_char(output, '}');
+	}
+	output_string(output, "],\n");
+}
+
+static void json_history(struct output *output, const struct tally_thread *thread)
+{
+	json_number(output, "{\"tid\": ", thread->key.tid >= 0, thread->key.tid);
+	json_text(output, ", \"comm\": ", *thread->name ? thread->name : NULL);
+	json_number(output, ", \"instructions\": ", true, thread->instructions);
+	json_number(output, ", \"first_ns\": ", thread->first_time, thread->first_time);
+	json_number(output, ", \"last_ns\": ", thread->last_time, thread->last_time);
+	output_char(output, '}');
+}
+
+static void json_snapshots(struct output *output, const struct summary *summary)
+{
+	const struct recording *recording = summary->recording;
+	size_t count;
+	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &count);
+	size_t next = 0;
+
+	output_string(output, " \"snapshots\": [");
+	array_for_each(snapshot, &recording->snapshots) {
+		output_string(output, snapshot == recording->snapshots.items ? "" : ",\n  ");
+		json_number(output, "{\"number\": ", true, snapshot->number);
+		json_number(output, ", \"time_ns\": ", snapshot->time, snapshot->time);
+		json_text(output, ", \"reason\": ", snapshot->reason);
+		json_number(output, ", \"tid\": ", snapshot->tid, snapshot->tid);
+		json_number(output, ", \"bytes\": ", true, snapshot->bytes);
+		output_string(output, ", \"threads\": [");
+		while (next < count && threads[next].key.snapshot < snapshot->number)
+			next++;
+		for (size_t first = next;
+		     next < count && threads[next].key.snapshot == snapshot->number; next++) {
+			output_string(output, next == first ? "" : ", ");
+			json_history(output, &threads[next]);
+		}
+		output_string(output, "]}");
+	}
+	output_string(output, "],\n");
+}
+
+void summary_write_json(struct output *output, const struct summary *summary, const char *view)
+{
+	const struct recording *recording = summary->recording;
+
+	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
+	json_text(output, ", \"source\": ", summary->source);
+	output_printf(output, ", \"emulated\": %s, \"mode\": \"%s\", \"exact\": %s, \"by\": \"%s\"",
+		      json_bool(recording->emulated), recording_mode_name(recording->mode),
+		      json_bool(summary_is_exact(summary)), view);
+	json_text(output, ", \"command\": ", recording->command);
+	output_string(output, ",\n");
+	json_totals(output, summary);
+	json_counters(output, recording);
+	json_missing_images(output, summary);
+	json_snapshots(output, summary);
+}

@@ -1,0 +1,268 @@
+#include "util/base/escape.h"
+#include "util/output/style.h"
+#include "util/output/summary.h"
+
+#define LABEL_WIDTH 10
+#define MAX_LISTED 8
+
+struct header {
+	struct output *output;
+	const struct summary *summary;
+	bool color;
+};
+
+static void header_label(const struct header *header, const char *label)
+{
+	output_style(header->output, header->color, STYLE_DIM);
+	output_printf(header->output, "%-*s", LABEL_WIDTH, label);
+	output_style(header->output, header->color, STYLE_PLAIN);
+}
+
+static void header_count(const struct header *header, uint64_t count, const char *noun)
+{
+	output_printf(header->output, "%s %s%s", format_count(count).text, noun, plural(count));
+}
+
+static void header_source(const struct header *header)
+{
+	const struct recording *recording = header->summary->recording;
+	struct output *output = header->output;
+
+	if (recording->command) {
+		header_label(header, "Command");
+		escape_text(output, recording->command);
+		output_char(output, '\n');
+	}
+	header_label(header, "Recorded");
+	escape_text(output, header->summary->source);
+	output_printf(output, "%s, %s mode: %s of trace", recording->emulated ? " (emulated)" : "",
+		      recording_mode_name(recording->mode),
+		      format_size(recording->trace_bytes).text);
+	if (recording->mode != RECORDING_FULL) {
+		output_string(output, " in ");
+		if (recording->aux_samples)
+			header_count(header, recording->aux_samples, "sample");
+		else
+			header_count(header, recording->snapshots.count, "snapshot");
+	}
+	if (recording->duplicate_bytes)
+		output_printf(output, "; %s of overlap counted once",
+			      format_size(recording->duplicate_bytes).text);
+	output_char(output, '\n');
+}
+
+static void header_gaps(const struct header *header)
+{
+	const struct tally *tally = header->summary->tally;
+	const char *separator = " (";
+
+	header_count(header, tally_gap_count(tally), "gap");
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
+		if (!tally->gaps[kind])
+			continue;
+		output_printf(header->output, "%s%s %s", separator,
+			      format_count(tally->gaps[kind]).text, gap_kind_name(kind));
+		separator = ", ";
+	}
+	output_char(header->output, ')');
+}
+
+static void header_verdict(const struct header *header)
+{
+	const struct summary *summary = header->summary;
+	struct output *output = header->output;
+	bool exact = summary_is_exact(summary);
+
+	header_label(header, "Counted");
+	header_count(header, summary->instructions, "instruction");
+	output_string(output, ": ");
+	output_style(output, header->color, exact ? STYLE_GREEN : STYLE_YELLOW);
+	if (exact)
+		output_string(output, "exact, no gaps");
+	else if (!summary->has_flow)
+		output_string(output, "the trace was recorded without branches");
+	else if (!summary_has_gaps(summary))
+		output_string(output, "samples of the run, so shares are estimates");
+	else
+		output_string(output,
+			      tally_gap_count(summary->tally) ? "not exact, " : "not exact");
+	if (tally_gap_count(summary->tally))
+		header_gaps(header);
+	output_style(output, header->color, STYLE_PLAIN);
+	output_char(output, '\n');
+}
+
+static void header_warn(const struct header *header, bool applies, const char *text)
+{
+	if (!applies)
+		return;
+	header_label(header, "Note");
+	output_printf(header->output, "%s\n", text);
+}
+
+static void header_losses(const struct header *header)
+{
+	const struct recording *recording = header->summary->recording;
+	const struct tally *tally = header->summary->tally;
+
+	header_warn(header, recording->incomplete, "the recording is unfinished or cut short");
+	header_warn(
+		header, tally->gaps[GAP_OVERFLOW],
+		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
+	header_warn(header, tally->gaps[GAP_LOST] && !recording->incomplete,
+		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
+	if (recording->lost_records) {
+		header_label(header, "Note");
+		header_count(header, recording->lost_records, "side-band record");
+		output_string(header->output, " lost; record with a larger data ring, as -m 8M\n");
+	}
+	if (tally->skipped_bytes && recording->mode == RECORDING_FULL) {
+		header_label(header, "Note");
+		output_printf(header->output,
+			      "%s of trace before the first sync point is not decoded\n",
+			      format_size(tally->skipped_bytes).text);
+	}
+}
+
+static void header_missing_image(const struct header *header, const struct tally_missing *missing)
+{
+	struct output *output = header->output;
+
+	header_count(header, missing->gaps, "gap");
+	if (missing->image == TALLY_NO_IMAGE) {
+		output_string(output, " at addresses where the recording maps nothing\n");
+		return;
+	}
+
+	struct image *image = image_set_at(header->summary->images, missing->image);
+	const struct error *problem = image_problem(image);
+
+	output_string(output, " in ");
+	escape_text(output, image->path);
+	output_string(output, ": ");
+	escape_text(output, problem ? problem->message : "it has no code at those addresses");
+	if (problem && problem->hint) {
+		output_printf(output, "\n%*s", LABEL_WIDTH + 2, "");
+		escape_text(output, problem->hint);
+	}
+	output_char(output, '\n');
+}
+
+static void header_missing_images(const struct header *header)
+{
+	size_t count;
+	AUTO_FREE struct tally_missing *missing = summary_missing_images(header->summary, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		header_label(header, i ? "" : "No code");
+		if (i == MAX_LISTED) {
+			output_printf(header->output, "and %zu more; --format json lists all\n",
+				      count - i);
+			return;
+		}
+		header_missing_image(header, &missing[i]);
+	}
+}
+
+static void header_unknown_threads(const struct header *header, const struct tally_thread *threads,
+				   size_t count)
+{
+	for (size_t i = 0, listed = 0; i < count && listed < MAX_LISTED; i++) {
+		if (threads[i].key.pid >= 0 || threads[i].key.tid <= 0)
+			continue;
+		header_label(header, "Note");
+		output_printf(header->output,
+			      "the trace names thread %d, which no record describes\n",
+			      threads[i].key.tid);
+		listed++;
+	}
+}
+
+static void header_history(const struct header *header, const struct snapshot_facts *snapshot,
+			   const struct tally_thread *thread)
+{
+	struct output *output = header->output;
+
+	output_printf(output, "%*s", LABEL_WIDTH + 2, "");
+	escape_text(output, thread->name);
+	output_printf(output, " %d: ", thread->key.tid);
+	header_count(header, thread->instructions, "instruction");
+	if (thread->first_time)
+		output_printf(output, ", reaching back %s",
+			      format_duration((double)(max_u64(snapshot->time, thread->last_time) -
+						       thread->first_time))
+				      .text);
+	output_char(output, '\n');
+}
+
+static void header_snapshots(const struct header *header, const struct tally_thread *threads,
+			     size_t thread_count)
+{
+	const struct recording *recording = header->summary->recording;
+	struct output *output = header->output;
+	size_t count = recording->mode == RECORDING_SNAPSHOT ? recording->snapshots.count : 0;
+
+	for (size_t i = 0; i < min_u64(count, MAX_LISTED); i++) {
+		const struct snapshot_facts *snapshot = &recording->snapshots.items[i];
+
+		header_label(header, "Snapshot");
+		output_printf(output, "%u: %s", snapshot->number,
+			      format_size(snapshot->bytes).text);
+		if (snapshot->time)
+			output_printf(output, " at %.6f s", (double)snapshot->time / NS_PER_SECOND);
+		output_string(output, snapshot->reason ? ", on " : "");
+		escape_text(output, snapshot->reason ? snapshot->reason : "");
+		output_char(output, '\n');
+		for (size_t t = 0, listed = 0; t < thread_count && listed < MAX_LISTED; t++) {
+			if (threads[t].key.snapshot == snapshot->number) {
+				header_history(header, snapshot, &threads[t]);
+				listed++;
+			}
+		}
+	}
+	if (count > MAX_LISTED) {
+		header_label(header, "");
+		output_printf(output, "and %zu more; --format json lists all\n",
+			      count - MAX_LISTED);
+	}
+}
+
+/* One line for each event, with its sum over the CPUs. */
+static void header_counters(const struct header *header)
+{
+	const struct recording *recording = header->summary->recording;
+
+	array_for_each(counter, &recording->counters) {
+		struct counter_total sum = { 0 };
+		bool is_first = true;
+
+		array_for_each(other, &recording->counters) {
+			if (strcmp(other->event, counter->event) != 0)
+				continue;
+			is_first &= other >= counter;
+			sum.value += other->value;
+			sum.scaled |= other->scaled;
+		}
+		if (!is_first)
+			continue;
+		header_label(header, "Counter");
+		escape_text(header->output, counter->event);
+		output_printf(header->output, ": %s%s\n", format_count(sum.value).text,
+			      sum.scaled ? " (scaled for multiplexing)" : "");
+	}
+}
+
+void summary_write_text(struct output *output, const struct summary *summary, bool color)
+{
+	const struct header header = { output, summary, color };
+	size_t thread_count;
+	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &thread_count);
+
+	header_source(&header);
+	header_snapshots(&header, threads, thread_count);
+	header_counters(&header);
+	header_verdict(&header);
+	header_losses(&header);
+	header_unknown_threads(&header, threads, thread_count);
+	header_missing_images(&header);
+}
