@@ -1,0 +1,73 @@
+/*
+ * Shadow call stacks, one for each thread, rebuilt from flow events of either detail.
+ *
+ * A trace has no stack pointer, so frames are matched by return address, and failing that by
+ * function: a jump into the middle of a function that is on the stack unwinds to it, as longjmp
+ * and exceptions do. A trace that starts in mid-stack learns its outer frames from later returns.
+ * A gap closes all frames.
+ */
+#pragma once
+
+#include "util/analysis/function.h"
+#include "util/base/array.h"
+#include "util/flow/event.h"
+
+/* Deeper than this, a stack starts again as after a gap. */
+#define CALL_STACK_MAX_DEPTH 65536
+
+enum frame_origin {
+	FRAME_CALL,
+	FRAME_JUMP,	 /* a tail call, or a part of the function below; they return together */
+	FRAME_INTERRUPT, /* a signal or interrupt handler */
+	FRAME_FOUND,	 /* the trace started in it */
+	FRAME_INFERRED,	 /* the former outermost frame returned into it, so it was its caller */
+};
+
+struct frame {
+	const struct function *function;
+	enum frame_origin origin;
+	bool at_entry; /* it was entered at its first instruction, so this is a call of it */
+	/* Where its caller was, and where that goes on; FLOW_NO_ADDRESS if unknown. */
+	uint64_t site, return_address;
+	const struct region *site_region;
+	uint64_t time, instructions; /* of the thread, on entry */
+	uint64_t cookie;	     /* for the observer */
+};
+
+struct call_stack {
+	const struct thread *thread; /* or NULL */
+	ARRAY(struct frame) frames;  /* outermost first */
+	uint64_t time, instructions;
+	uint64_t cookie; /* for the observer */
+
+	/* Where the thread was when tracing went off. */
+	uint64_t paused_at;
+	const struct region *paused_region;
+};
+
+/* Each is about the innermost frame. Either may be NULL. */
+struct call_observer {
+	void (*enter)(void *context, struct call_stack *stack, struct frame *frame);
+	/* @is_cut: the trace broke off, and the function may not have ended. */
+	void (*leave)(void *context, struct call_stack *stack, struct frame *frame, bool is_cut);
+	void *context;
+};
+
+struct call_stacks {
+	struct function_table *functions;
+	struct call_observer observer;
+	struct table stacks;
+	struct call_stack *current;
+};
+
+/* @observer may be NULL. */
+void call_stacks_init(struct call_stacks *stacks, struct function_table *functions,
+		      const struct call_observer *observer);
+void call_stacks_deinit(struct call_stacks *stacks);
+
+/* The stack of @thread, which may be NULL. It does not move. */
+struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread);
+/* A run's instructions are added to its stack before its branch enters or leaves a frame. */
+void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event);
+/* Leaves all frames, as cut. */
+void call_stacks_finish(struct call_stacks *stacks);

@@ -1,0 +1,54 @@
+/* A function is a symbol of an image. All of an image's code that has no symbol is one more. */
+#pragma once
+
+#include "util/base/table.h"
+#include "util/image/region.h"
+
+struct function {
+	struct image *image;	     /* never a patch; NULL for addresses where nothing is mapped */
+	const struct symbol *symbol; /* or NULL */
+	uint32_t index;		     /* dense, from 0 */
+	bool is_stub;		     /* it only passes a call on, as in a PLT */
+};
+
+struct function_place {
+	const struct region *region;
+	uint64_t address;
+	const struct function *function;
+};
+
+/* It gives one pointer for each function, which lasts as long as the table. */
+struct function_table {
+	struct table functions;
+	struct function_place *recent;
+};
+
+#define FUNCTION_RECENT_PLACES 65536
+
+void function_table_init(struct function_table *table);
+void function_table_deinit(struct function_table *table);
+
+size_t function_table_count(const struct function_table *table);
+const struct function *function_table_at(const struct function_table *table, size_t index);
+/* @image may be NULL. */
+const struct function *function_at_offset(struct function_table *table, struct image *image,
+					  uint64_t offset);
+
+/* @region may be NULL. */
+static inline const struct function *function_at(struct function_table *table,
+						 const struct region *region, uint64_t address)
+{
+	struct function_place *place = &table->recent[address % FUNCTION_RECENT_PLACES];
+
+	if (unlikely(place->address != address || place->region != region || !place->function))
+		*place = (struct function_place){
+			region,
+			address,
+			function_at_offset(table, region ? region->image : NULL,
+					   region ? region_offset(region, address) : 0),
+		};
+	return place->function;
+}
+
+/* Whether @part is @whole, or a piece that the compiler moved out of it, as "f.cold" of "f". */
+bool function_is_part_of(const struct function *part, const struct function *whole);
