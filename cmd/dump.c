@@ -1,0 +1,109 @@
+#include "cmd/common/input.h"
+#include "cmd/dump/inputs.h"
+#include "util/etm/snapshot.h"
+
+enum {
+	OPTION_STATS = FIRST_OWN_OPTION,
+	OPTION_FORMAT,
+};
+
+enum dump_format {
+	DUMP_TEXT,
+	DUMP_JSON
+};
+
+struct dump_options {
+	bool stats;
+	int format;
+};
+
+static struct error *take_option(void *context, int option, const char *argument)
+{
+	static const char *const formats[] = { [DUMP_TEXT] = "text", [DUMP_JSON] = "json" };
+	struct dump_options *options = context;
+
+	if (option == OPTION_FORMAT)
+		return command_choose("--format", argument, formats, ARRAY_SIZE(formats),
+				      &options->format);
+	options->stats = true;
+	return NULL;
+}
+
+static struct error *refuse_selection(const struct selection *selection)
+{
+	if (selection->pids.ids.count || selection->tids.ids.count || selection->cpus.ids.count ||
+	    selection->times.count || selection->snapshot)
+		return error_usage("dump lists all of its input; 'itrace script' takes selections");
+	return NULL;
+}
+
+static struct error *list_input(struct listing *listing, const struct session_options *input)
+{
+	if (input->raw_pt)
+		return dump_raw_pt(listing, input->path);
+	if (etm_is_snapshot(input->path))
+		return dump_arm_snapshot(listing, input->path);
+	return dump_recording(listing, input->path);
+}
+
+extern const struct command dump_command;
+
+static struct error *dump(int argc, char **argv, bool *fails_strictly)
+{
+	static const struct option names[] = {
+		{ "stats", no_argument, NULL, OPTION_STATS },
+		{ "format", required_argument, NULL, OPTION_FORMAT },
+		{ 0 },
+	};
+	CLEANUP(input_deinit) struct input input;
+	struct dump_options options = { 0 };
+	struct listing listing;
+
+	input_init(&input);
+
+	struct option_set sets[] = { { "", names, take_option, &options },
+				     input_option_set(&input) };
+
+	TRY(command_parse(&dump_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	TRY(command_expect_no_operands(argc, argv));
+	TRY(refuse_selection(&input.options.selection));
+
+	listing_open(&listing, options.format == DUMP_JSON, options.stats);
+
+	struct error *error = list_input(&listing, &input.options);
+
+	*fails_strictly = input.strict && listing.is_damaged;
+	return error_first(error, listing_close(&listing, !error));
+}
+
+static int run(int argc, char **argv)
+{
+	bool fails_strictly = false;
+
+	return command_finish(dump(argc, argv, &fails_strictly)) ?:
+		       fails_strictly				 ? STATUS_GAPS :
+								   STATUS_DONE;
+}
+
+static const char *const help[] = {
+	"usage: itrace dump [-i PATH | --raw-pt FILE] [--stats] [--format text|json]\n\n"
+	"Lists the records of a recording and the packets of its trace. It needs no code.\n\n"
+	"Options:\n"
+	"  -i, --input PATH   a recording, an archive, an Arm snapshot or - (default: perf.data)\n"
+	"      --raw-pt FILE  a file of nothing but Intel PT\n"
+	"      --stats        only count the records and packets of each type\n"
+	"      --format FORM  text (default) or json\n"
+	"      --strict       exit with status 3 if the input is cut or has a bad PT packet\n\n"
+	"Examples:\n"
+	"  itrace dump | less\n"
+	"  itrace dump --stats --format json\n"
+	"  itrace dump --raw-pt cpu0.pt\n",
+	NULL,
+};
+
+const struct command dump_command = {
+	.name = "dump",
+	.summary = "list the records and the trace packets of a recording",
+	.help = help,
+	.run = run,
+};
