@@ -1,0 +1,299 @@
+#include "util/session/stream.h"
+
+#include "util/base/heap.h"
+#include "util/perfdata/parse.h"
+#include "util/perfdata/time_queue.h"
+#include "util/session/cursor.h"
+
+/* Bytes to decode at once: few enough that the events stay in the processor's cache. */
+#define STEP_SIZE 512
+/* The first step is only to learn a queue's time, and there may be thousands of queues. */
+#define FIRST_STEP_SIZE 64
+
+/* The records of a pipe wait for the trace of their time, up to this much of them. */
+#define MAX_HELD_SIZE (8 * MIB)
+
+#define AFTER_ALL UINT64_MAX
+
+/* The decoding of one queue. */
+struct lane {
+	const struct trace_queue *queue;
+	struct trace_cursor *cursor; /* NULL before it starts, and once it has ended */
+	bool ended;
+	bool in_heap;
+	size_t delivered; /* of the walker's events */
+	uint64_t time;	  /* of the next one */
+};
+
+struct shared_cache {
+	const struct flow_rules *rules;
+	struct flow_cache *cache;
+};
+
+struct stream {
+	struct session *session;
+	struct stream_options options;
+	ARRAY(struct shared_cache) caches;
+	ARRAY(struct lane *) lanes;
+	ARRAY(struct lane *) heap; /* those that have events, earliest first */
+	struct lane *current;	   /* the last item's; it is not in the heap */
+
+	bool rereading;			      /* the records of a file */
+	const struct perfdata_record *record; /* the next of those */
+	struct time_queue held;		      /* the records of a pipe */
+	struct parsed_record parsed;
+
+	struct stream_item item;
+};
+
+static bool is_before(const struct lane *a, const struct lane *b)
+{
+	return a->time != b->time ? a->time < b->time : a->queue->index < b->queue->index;
+}
+
+static void heap_add(struct stream *stream, struct lane *lane)
+{
+	lane->in_heap = true;
+	heap_push(&stream->heap, lane, is_before);
+}
+
+static struct flow_cache *cache_for(struct stream *stream, const struct flow_rules *rules)
+{
+	array_for_each(shared, &stream->caches) {
+		if (!memcmp(shared->rules, rules, sizeof(*rules)))
+			return shared->cache;
+	}
+
+	struct flow_cache *cache = flow_cache_create(rules, stream->options.detail, NULL);
+
+	array_push(&stream->caches, (struct shared_cache){ rules, cache });
+	return cache;
+}
+
+static void start_lane(struct stream *stream, struct lane *lane)
+{
+	lane->cursor = xmalloc(sizeof(*lane->cursor));
+	trace_cursor_init(lane->cursor, stream->session, lane->queue,
+			  cache_for(stream, &lane->queue->config->rules), 0, UINT64_MAX);
+}
+
+static void end_lane(struct lane *lane)
+{
+	if (lane->cursor)
+		trace_cursor_deinit(lane->cursor);
+	free(lane->cursor);
+	lane->cursor = NULL;
+	lane->ended = true;
+}
+
+/* Decodes until the lane has events and goes into the heap, or until it has run out of trace. */
+static struct error *refill(struct stream *stream, struct lane *lane, size_t step)
+{
+	struct walker *walker = &lane->cursor->walker;
+
+	if (lane->delivered == walker->events.count)
+		lane->delivered = walker->events.count = 0;
+	while (!walker->events.count && trace_cursor_is_ready(lane->cursor))
+		TRY(trace_cursor_advance(lane->cursor, step));
+
+	if (walker->events.count) {
+		bool timed = !stream->options.timeless && array_last(&walker->events)->time;
+
+		lane->time = timed ? walker->events.items[lane->delivered].time : AFTER_ALL;
+		heap_add(stream, lane);
+	} else if (lane->cursor->finished) {
+		end_lane(lane);
+	}
+	return NULL;
+}
+
+/* Looks for trace in new queues, and in those that had run out of it. */
+static struct error *wake_lanes(struct stream *stream)
+{
+	const struct session *session = stream->session;
+
+	if (stream->options.without_trace)
+		return NULL;
+	for (size_t i = 0; i < session->queues.count; i++) {
+		if (i == stream->lanes.count) {
+			array_push(&stream->lanes, xcalloc(1, sizeof(struct lane)));
+			stream->lanes.items[i]->queue = session->queues.items[i];
+			start_lane(stream, stream->lanes.items[i]);
+		}
+
+		struct lane *lane = stream->lanes.items[i];
+
+		if (!lane->ended && !lane->in_heap)
+			TRY(refill(stream, lane, FIRST_STEP_SIZE));
+	}
+	return NULL;
+}
+
+static struct error *start(struct stream *stream)
+{
+	struct session *session = stream->session;
+
+	if (session->reader && !perfdata_is_seekable(session->reader))
+		return wake_lanes(stream);
+	if (!session->loaded)
+		TRY(session_load(session));
+	stream->rereading = session->reader && stream->options.records;
+	if (stream->rereading)
+		TRY(perfdata_rewind(session->reader, PERFDATA_TIME_ORDER));
+	return wake_lanes(stream);
+}
+
+struct error *stream_open(struct session *session, const struct stream_options *options,
+			  struct stream **stream)
+{
+	struct stream *created = xcalloc(1, sizeof(*created));
+
+	created->session = session;
+	created->options = *options;
+
+	struct error *error = start(created);
+
+	if (error)
+		stream_close(created);
+	else
+		*stream = created;
+	return error;
+}
+
+void stream_close(struct stream *stream)
+{
+	if (!stream)
+		return;
+	array_for_each(lane, &stream->lanes) {
+		end_lane(*lane);
+		free(*lane);
+	}
+	array_for_each(shared, &stream->caches)
+		flow_cache_destroy(shared->cache);
+	array_deinit(&stream->lanes);
+	array_deinit(&stream->heap);
+	array_deinit(&stream->caches);
+	time_queue_deinit(&stream->held);
+	free(stream);
+}
+
+static void hold(struct stream *stream, const struct perfdata_record *record)
+{
+	struct frame frame = { .header = { record->type, record->misc, record->size },
+			       .body = record->body,
+			       .position = record->position,
+			       .fd = -1 };
+
+	time_queue_add(&stream->held, record->time, &frame);
+}
+
+/* Takes in one more record of a pipe. */
+static struct error *feed(struct stream *stream)
+{
+	const struct perfdata_record *record;
+
+	TRY(session_feed(stream->session, &record));
+	if (record && stream->options.records && record->type != PERFDATA_RECORD_AUXTRACE)
+		hold(stream, record);
+
+	bool may_release_trace = !record || record->type >= PERFDATA_RECORD_FIRST_USER ||
+				 (record->type == PERF_RECORD_SAMPLE && record->sample.aux.size);
+
+	return may_release_trace ? wake_lanes(stream) : NULL;
+}
+
+static struct error *reread(struct stream *stream)
+{
+	while (stream->rereading && !stream->record) {
+		TRY(perfdata_next(stream->session->reader, &stream->record));
+		stream->rereading = stream->record;
+		if (stream->record && stream->record->type == PERFDATA_RECORD_AUXTRACE)
+			stream->record = NULL;
+	}
+	return NULL;
+}
+
+/* Whether there is a next record, and its time. */
+static bool peek_record(const struct stream *stream, uint64_t *time)
+{
+	if (stream->record)
+		*time = stream->record->time;
+	else if (stream->held.heap.count)
+		*time = stream->held.heap.items[0].time;
+	return stream->record || stream->held.heap.count;
+}
+
+static bool is_record_due(const struct stream *stream, uint64_t time)
+{
+	const struct session *session = stream->session;
+
+	if (stream->heap.count)
+		return time <= stream->heap.items[0]->time;
+	return !time || session->loaded || !session->source || stream->options.without_trace ||
+	       stream->held.size > MAX_HELD_SIZE;
+}
+
+static struct error *deliver_record(struct stream *stream)
+{
+	struct perfdata_reader *reader = stream->session->reader;
+
+	stream->item = (struct stream_item){ .record = stream->record ?: &stream->parsed.record };
+	if (stream->record) {
+		stream->record = NULL;
+		return NULL;
+	}
+	time_queue_release_all(&stream->held);
+	return perfdata_parse_record(perfdata_metadata(reader), perfdata_name(reader),
+				     time_queue_take(&stream->held), &stream->parsed);
+}
+
+/* Delivers the events of the earliest lane, up to those of time @last. */
+static void deliver_events(struct stream *stream, uint64_t last)
+{
+	struct lane *lane = heap_pop(&stream->heap, is_before);
+	const struct walker *walker = &lane->cursor->walker;
+	const struct flow_event *events = walker->events.items + lane->delivered;
+	size_t count = walker->events.count - lane->delivered;
+
+	if (stream->heap.count)
+		last = min_u64(last, stream->heap.items[0]->time);
+	if (last != AFTER_ALL) {
+		size_t available = count;
+
+		for (count = 1; count < available && events[count].time <= last;)
+			count++;
+	}
+	lane->in_heap = false;
+	lane->delivered += count;
+	stream->current = lane;
+	stream->item =
+		(struct stream_item){ .events = events, .count = count, .queue = lane->queue };
+}
+
+struct error *stream_next(struct stream *stream, const struct stream_item **item)
+{
+	*item = NULL;
+	if (stream->current)
+		TRY(refill(stream, stream->current, STEP_SIZE));
+	stream->current = NULL;
+	TRY(reread(stream));
+
+	for (;;) {
+		uint64_t time = 0;
+		bool has_record = peek_record(stream, &time);
+
+		if (has_record && is_record_due(stream, time)) {
+			TRY(deliver_record(stream));
+			break;
+		}
+		if (stream->heap.count) {
+			deliver_events(stream, has_record ? time - 1 : AFTER_ALL);
+			break;
+		}
+		if (stream->session->loaded)
+			return NULL;
+		TRY(feed(stream));
+	}
+	*item = &stream->item;
+	return NULL;
+}
