@@ -1,0 +1,206 @@
+#include <unistd.h>
+
+#include "cmd/common/input.h"
+#include "util/output/script/script.h"
+
+/* Each --show-*-events has the value OPTION_SHOW plus its enum shown_records. */
+enum {
+	OPTION_ITRACE = FIRST_OWN_OPTION,
+	OPTION_NO_ITRACE,
+	OPTION_NANOSECONDS,
+	OPTION_INSTRUCTION_TRACE,
+	OPTION_CALL_TRACE,
+	OPTION_CALL_RETURN_TRACE,
+	OPTION_FORMAT,
+	OPTION_LAST,
+	OPTION_SHOW,
+};
+
+static struct error *take_shorthand(struct script_options *options, const char *itrace,
+				    const char *fields)
+{
+	options->nanoseconds = true;
+	TRY(itrace_options_parse(&options->itrace, itrace));
+	return field_choices_parse(&options->fields, fields);
+}
+
+static struct error *take_format(struct script_options *options, const char *text)
+{
+	static const char *const formats[] = {
+		[SCRIPT_TEXT] = "text", [SCRIPT_JSONL] = "jsonl", [SCRIPT_CSV] = "csv"
+	};
+	int choice;
+
+	TRY(command_choose("--format", text, formats, ARRAY_SIZE(formats), &choice));
+	options->format = choice;
+	return NULL;
+}
+
+static struct error *take_option(void *context, int option, const char *argument)
+{
+	struct script_options *options = context;
+
+	switch (option) {
+	case OPTION_ITRACE:
+		return itrace_options_parse(&options->itrace, argument);
+	case OPTION_NO_ITRACE:
+		options->itrace.wanted = 0;
+		return NULL;
+	case 'F':
+		return field_choices_parse(&options->fields, argument);
+	case 'G':
+		options->hide_callchains = true;
+		return NULL;
+	case OPTION_NANOSECONDS:
+		options->nanoseconds = true;
+		return NULL;
+	case OPTION_INSTRUCTION_TRACE:
+		if (argument && strcmp(argument, "raw") != 0)
+			return error_usage("--insn-trace: '%s' is not supported, only 'raw'",
+					   argument);
+		return take_shorthand(options, "i0nse", "+insn,-event,-period");
+	case OPTION_CALL_TRACE:
+		options->pad_dso = true;
+		return take_shorthand(options, "cewp", "-ip,-addr,-event,-period,+callindent");
+	case OPTION_CALL_RETURN_TRACE:
+		return take_shorthand(options, "crewp",
+				      "-ip,-addr,-event,-period,+callindent,+flags");
+	case OPTION_FORMAT:
+		return take_format(options, argument);
+	case OPTION_LAST:
+		return parse_number("--last", argument, 1, SCRIPT_MAX_LAST, &options->last);
+	default:
+		options->shown |= option - OPTION_SHOW;
+		return NULL;
+	}
+}
+
+static struct option_set script_option_set(struct script_options *options)
+{
+	static const struct option names[] = {
+		{ "itrace", optional_argument, NULL, OPTION_ITRACE },
+		{ "no-itrace", no_argument, NULL, OPTION_NO_ITRACE },
+		{ "fields", required_argument, NULL, 'F' },
+		{ "hide-call-graph", no_argument, NULL, 'G' },
+		{ "ns", no_argument, NULL, OPTION_NANOSECONDS },
+		{ "insn-trace", optional_argument, NULL, OPTION_INSTRUCTION_TRACE },
+		{ "call-trace", no_argument, NULL, OPTION_CALL_TRACE },
+		{ "call-ret-trace", no_argument, NULL, OPTION_CALL_RETURN_TRACE },
+		{ "format", required_argument, NULL, OPTION_FORMAT },
+		{ "last", required_argument, NULL, OPTION_LAST },
+		{ "show-mmap-events", no_argument, NULL, OPTION_SHOW + SHOW_MMAP },
+		{ "show-task-events", no_argument, NULL, OPTION_SHOW + SHOW_TASK },
+		{ "show-switch-events", no_argument, NULL, OPTION_SHOW + SHOW_SWITCH },
+		{ "show-lost-events", no_argument, NULL, OPTION_SHOW + SHOW_LOST },
+		{ "show-text-poke-events", no_argument, NULL, OPTION_SHOW + SHOW_TEXT_POKE },
+		{ "show-bpf-events", no_argument, NULL, OPTION_SHOW + SHOW_BPF },
+		{ "show-cgroup-events", no_argument, NULL, OPTION_SHOW + SHOW_CGROUP },
+		{ "show-namespace-events", no_argument, NULL, OPTION_SHOW + SHOW_NAMESPACE },
+		{ "show-round-events", no_argument, NULL, OPTION_SHOW + SHOW_ROUND },
+		{ 0 },
+	};
+
+	return (struct option_set){ "F:G", names, take_option, options };
+}
+
+extern const struct command script_command;
+
+static struct error *read_options(int argc, char **argv, struct script_options *options,
+				  struct input *input)
+{
+	struct option_set sets[] = { script_option_set(options), input_option_set(input) };
+
+	field_choices_init(&options->fields);
+	TRY(itrace_options_parse(&options->itrace, NULL));
+	TRY(command_parse(&script_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (options->last && !(options->itrace.wanted & SYNTH_BRANCHES))
+		return error_usage("--last shows branches, so --itrace needs b, c or r");
+	return command_expect_no_operands(argc, argv);
+}
+
+/* Returns whether anything is missing from the lines. */
+static bool tell_of_gaps(const struct session *session, const struct script_totals *totals)
+{
+	CLEANUP(buffer_deinit) struct buffer kinds = { 0 };
+	uint64_t count = 0;
+
+	for (int kind = 0; kind < GAP_KINDS; kind++) {
+		if (totals->gaps[kind])
+			buffer_printf(&kinds, "%s%s %s", count ? ", " : "",
+				      format_count(totals->gaps[kind]).text, gap_kind_name(kind));
+		count += totals->gaps[kind];
+	}
+	if (count)
+		notify(&stderr_notifier,
+		       "the trace has %s gap%s (%s)\n"
+		       "--itrace with e shows where they are, and 'itrace report' what to do",
+		       format_count(count).text, plural(count), buffer_string(&kinds));
+	return count || session->recording.incomplete;
+}
+
+static struct error *script(int argc, char **argv, bool *fails_strictly)
+{
+	CLEANUP(input_deinit) struct input input;
+	struct script_options options = { 0 };
+	struct script_totals totals;
+	struct output output;
+
+	input_init(&input);
+	TRY(read_options(argc, argv, &options, &input));
+	TRY(input_open(&input));
+	output_open(&output, STDOUT_FILENO, "standard output");
+
+	struct error *error = script_print(input.session, &options, &output, &totals);
+
+	TRY(error_first(error, output_close(&output)));
+	if (options.last && !input.session->source)
+		return error_create(
+			"--last needs an instruction trace, and the input has only samples");
+	*fails_strictly = tell_of_gaps(input.session, &totals) && input.strict;
+	return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+	bool fails_strictly = false;
+
+	return command_finish(script(argc, argv, &fails_strictly)) ?:
+		       fails_strictly				   ? STATUS_GAPS :
+								     STATUS_DONE;
+}
+
+static const char *const help[] = {
+	"usage: itrace script [INPUT] [--itrace=LETTERS] [-F FIELDS] [--format FORM] [--last N]\n\n"
+	"Prints a trace and its samples in time order, line by line, as perf script does.\n\n"
+	"Options:\n"
+	"      --itrace=LETTERS   what to make of the trace (default: bxwp)\n"
+	"            b branches, c calls, r returns, i[N[i|t|ms|us|ns]] instructions,\n"
+	"            x transactions, w ptwrite, p power events, e[-o][-l] decode errors,\n"
+	"            g[N] call chains, l[N] last branches, sN skip N lines, Z ignore time\n"
+	"      --no-itrace        only the recorded samples\n"
+	"  -F, --fields LIST      the fields to print, or +FIELD,-FIELD to change them:\n"
+	"            comm pid tid cpu time period event ip addr sym symoff dso flags\n"
+	"            callindent insn insnlen srcline brstack synth trace\n"
+	"      --ns               times in nanoseconds\n"
+	"      --insn-trace       every instruction, with its bytes\n"
+	"      --call-trace       calls, indented by depth\n"
+	"      --call-ret-trace   calls and returns, indented by depth\n"
+	"  -G, --hide-call-graph  leave out call chains\n"
+	"      --show-KIND-events mmap, task, switch, lost, text-poke, bpf, cgroup, namespace, round\n"
+	"      --format FORM      text (default), jsonl or csv\n"
+	"      --last N           each thread's last N branches, and its call stack at the end\n",
+	input_help,
+	"\nExamples:\n"
+	"  itrace script --call-trace | less\n"
+	"  itrace script --last 20\n"
+	"  itrace script --itrace=b -F tid,flags,ip,sym,addr\n"
+	"  itrace record -o - -- ls | itrace script -i - --format jsonl | head\n",
+	NULL,
+};
+
+const struct command script_command = {
+	.name = "script",
+	.summary = "print branches, instructions and samples in time order",
+	.help = help,
+	.run = run,
+};

@@ -1,0 +1,130 @@
+/*
+ * A line is one thing that script prints, in no format yet: a sample made from the trace, a
+ * recorded sample, or a gap. A printer takes lines, and the records that were asked for.
+ */
+#pragma once
+
+#include "util/flow/event.h"
+#include "util/perfdata/record.h"
+
+enum line_kind {
+	LINE_BRANCH,
+	LINE_INSTRUCTION,
+	LINE_TRANSACTION,
+	LINE_PTWRITE,
+	LINE_PSB,
+	LINE_CBR,
+	LINE_MWAIT,
+	LINE_PWRE,
+	LINE_EXSTOP,
+	LINE_PWRX,
+	LINE_SAMPLE, /* a recorded one; those before it are made from the trace */
+	LINE_GAP,
+	LINE_FRAME, /* of the call stack that --last ends with */
+	LINE_KINDS,
+};
+
+/* perf's flags of a branch, in the order of its letters "bcrosyiABEx". */
+enum line_flag {
+	FLAG_BRANCH = 1 << 0,
+	FLAG_CALL = 1 << 1,
+	FLAG_RETURN = 1 << 2,
+	FLAG_CONDITIONAL = 1 << 3,
+	FLAG_SYSTEM = 1 << 4,
+	FLAG_ASYNC = 1 << 5,
+	FLAG_INTERRUPT = 1 << 6,
+	FLAG_ABORT = 1 << 7,
+	FLAG_BEGIN = 1 << 8,
+	FLAG_END = 1 << 9,
+	FLAG_IN_TRANSACTION = 1 << 10,
+	FLAG_VM_ENTRY = 1 << 11,
+};
+
+#define FLAG_LETTERS "bcrosyiABExg"
+#define FLAG_COMBINATIONS (1 << 12)
+
+/* An address of 0 stands for none, as in perf. */
+struct place {
+	uint64_t address;
+	const struct region *region; /* or NULL */
+};
+
+struct line_branch {
+	struct place from, to;
+	struct perfdata_branch facts;
+};
+
+/* What only some lines have. */
+struct line_stacks {
+	bool has_callchain;
+	ARRAY(struct place) callchain;	    /* innermost first */
+	ARRAY(struct line_branch) branches; /* newest first */
+};
+
+struct line {
+	uint8_t kind;  /* enum line_kind */
+	uint8_t size;  /* of the instruction at ->from, or 0 */
+	uint8_t cause; /* enum gap_cause */
+	bool has_own_address;
+	uint16_t flags;		     /* enum line_flag */
+	int32_t cpu;		     /* or -1 */
+	uint32_t depth;		     /* of calls, where they are followed */
+	const struct thread *thread; /* or NULL */
+	uint64_t time;		     /* or 0 */
+	uint64_t period;
+	uint64_t payload; /* of a packet */
+	struct place from, to;
+	const struct line_stacks *stacks;     /* or NULL */
+	const struct perfdata_record *record; /* of LINE_SAMPLE */
+};
+
+struct printer;
+
+struct printer_ops {
+	void (*line)(struct printer *printer, const struct line *line);
+	void (*record)(struct printer *printer, const struct perfdata_record *record);
+	/* Prints what it has held back, and frees it. */
+	void (*finish)(struct printer *printer);
+};
+
+struct printer {
+	const struct printer_ops *ops;
+};
+
+static inline void print_line(struct printer *printer, const struct line *line)
+{
+	printer->ops->line(printer, line);
+}
+
+/* "branch", "ptwrite" and so on. */
+const char *line_kind_name(enum line_kind kind);
+
+/* As perf shows them. */
+struct flags_text {
+	char text[24];
+	bool is_name; /* as "tr end  syscall", which leaves out the transaction; else letters */
+};
+
+struct flags_text line_flags_text(unsigned int flags);
+
+/* perf's number and words for a gap. */
+struct gap_text {
+	unsigned int code;
+	const char *message;
+};
+
+struct gap_text line_gap_text(enum gap_cause cause);
+const char *line_comm(const struct line *line);
+/* The bytes of its instruction; returns their number, which may be 0. */
+size_t line_instruction(const struct line *line, const uint8_t **bytes);
+
+/* The symbol that holds @place, or NULL, and how far into it that is. */
+const struct symbol *place_symbol(struct place place, uint64_t *offset);
+/* As objdump shows it, where that is known. */
+uint64_t place_file_address(struct place place);
+bool place_source(struct place place, struct source_line *source);
+
+static inline const char *place_dso(struct place place)
+{
+	return place.region ? place.region->image->path : "[unknown]";
+}

@@ -1,0 +1,31 @@
+/* The printers: one for each format, and one that holds back all but the last branches. */
+#pragma once
+
+#include "util/base/output.h"
+#include "util/output/script/facts.h"
+#include "util/output/script/history.h"
+#include "util/output/script/options.h"
+#include "util/perfdata/tracepoints.h"
+
+/* All of it outlives the printer. */
+struct print_context {
+	struct output *output;
+	const struct script_options *options;
+	const struct session *session;
+	const struct trace_facts *facts;
+	struct tracepoints *tracepoints; /* NULL if the input is not perf.data */
+};
+
+/* perf script's lines. */
+struct printer *text_printer_create(const struct print_context *context);
+struct printer *jsonl_printer_create(const struct print_context *context);
+struct printer *csv_printer_create(const struct print_context *context);
+/* Text for people, of what the next one gives: a paragraph for each thread. */
+struct printer *story_printer_create(const struct print_context *context);
+
+/*
+ * At the end, gives @next the last @count branches of each thread, the gaps among them, and the
+ * call stack that @histories has then.
+ */
+struct printer *last_printer_create(struct printer *next, uint64_t count,
+				    struct histories *histories);

@@ -1,0 +1,190 @@
+#include "util/output/script/script.h"
+
+#include "util/output/script/printers.h"
+#include "util/output/script/synthesis.h"
+
+struct script {
+	struct session *session;
+	const struct script_options *options;
+	struct trace_facts facts;
+	struct tracepoints *tracepoints;
+	struct printer *printer;
+	struct synthesiser synthesiser;
+	struct line_stacks stacks; /* of a recorded sample */
+};
+
+static struct printer *create_printer(struct script *script, struct output *output)
+{
+	const struct script_options *options = script->options;
+	struct print_context context = { output, options, script->session, &script->facts,
+					 script->tracepoints };
+	struct printer *printer;
+
+	if (options->format == SCRIPT_JSONL)
+		printer = jsonl_printer_create(&context);
+	else if (options->format == SCRIPT_CSV)
+		printer = csv_printer_create(&context);
+	else if (options->last && !options->fields.of[CLASS_HARDWARE].is_changed)
+		printer = story_printer_create(&context);
+	else
+		printer = text_printer_create(&context);
+	return options->last ?
+		       last_printer_create(printer, options->last, &script->synthesiser.histories) :
+		       printer;
+}
+
+static struct place find_place(const struct code_view *view, uint64_t address)
+{
+	return (struct place){ address, code_view_find(view, address) };
+}
+
+static void find_stacks(struct line_stacks *stacks, const struct code_view *view,
+			const struct perfdata_sample *sample)
+{
+	struct cursor callchain = sample->callchain, branches = sample->branches;
+
+	stacks->callchain.count = stacks->branches.count = 0;
+	while (cursor_left(&callchain)) {
+		uint64_t address = cursor_u64(&callchain);
+
+		if (address < (uint64_t)PERF_CONTEXT_MAX)
+			array_push(&stacks->callchain, find_place(view, address));
+	}
+	for (struct perfdata_branch branch; perfdata_next_branch(&branches, &branch);)
+		array_push(&stacks->branches,
+			   (struct line_branch){ find_place(view, branch.from),
+						 find_place(view, branch.to), branch });
+}
+
+static void take_sample(struct script *script, const struct perfdata_record *record)
+{
+	struct machine *machine = script->session->machine;
+	struct code_view view = machine_view(machine, record->pid, record->time ?: UINT64_MAX);
+	struct line line = {
+		.kind = LINE_SAMPLE,
+		.cpu = record->cpu,
+		.time = record->time,
+		.period = record->sample.period,
+		.from = find_place(&view, record->sample.ip),
+		.to = find_place(&view, record->sample.address),
+		.stacks = &script->stacks,
+		.record = record,
+	};
+
+	if (record->tid != -1)
+		line.thread =
+			machine_thread(machine, record->tid, record->time) ?:
+				machine_add_thread(machine, record->pid, record->tid, record->time);
+	script->stacks.has_callchain = record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN &&
+				       !script->options->hide_callchains;
+	find_stacks(&script->stacks, &view, &record->sample);
+	print_line(script->printer, &line);
+}
+
+static bool is_shown(const struct script_options *options, uint32_t type)
+{
+	static const unsigned int shown_by[] = {
+		[PERF_RECORD_MMAP] = SHOW_MMAP,
+		[PERF_RECORD_MMAP2] = SHOW_MMAP,
+		[PERF_RECORD_COMM] = SHOW_TASK,
+		[PERF_RECORD_FORK] = SHOW_TASK,
+		[PERF_RECORD_EXIT] = SHOW_TASK,
+		[PERF_RECORD_SWITCH] = SHOW_SWITCH,
+		[PERF_RECORD_SWITCH_CPU_WIDE] = SHOW_SWITCH,
+		[PERF_RECORD_LOST] = SHOW_LOST,
+		[PERF_RECORD_TEXT_POKE] = SHOW_TEXT_POKE,
+		[PERF_RECORD_KSYMBOL] = SHOW_TEXT_POKE | SHOW_BPF,
+		[PERF_RECORD_BPF_EVENT] = SHOW_BPF,
+		[PERF_RECORD_CGROUP] = SHOW_CGROUP,
+		[PERF_RECORD_NAMESPACES] = SHOW_NAMESPACE,
+		[PERFDATA_RECORD_FINISHED_ROUND] = SHOW_ROUND,
+	};
+
+	return type < ARRAY_SIZE(shown_by) && options->shown & shown_by[type];
+}
+
+static bool is_selected(const struct session *session, const struct perfdata_record *record)
+{
+	const struct selection *selection = &session->options->selection;
+	uint64_t until;
+
+	return selection_has_task(selection, record->pid, record->tid, record->cpu) &&
+	       selection_has_time(selection, session->recording.span, record->time, &until);
+}
+
+static void take_record(struct script *script, const struct perfdata_record *record)
+{
+	if (record->type == PERFDATA_RECORD_AUXTRACE_INFO)
+		trace_facts_take(&script->facts, script->session, record);
+	else if (record->type == PERF_RECORD_SAMPLE && is_selected(script->session, record))
+		take_sample(script, record);
+	else if (is_shown(script->options, record->type) && is_selected(script->session, record))
+		script->printer->ops->record(script->printer, record);
+}
+
+static struct error *print_stream(struct script *script, struct stream *stream,
+				  const struct output *output)
+{
+	while (!output->errnum) {
+		const struct stream_item *item;
+
+		TRY(stream_next(stream, &item));
+		if (!item)
+			break;
+		if (item->record)
+			take_record(script, item->record);
+		else
+			synthesiser_take(&script->synthesiser, item);
+	}
+	return NULL;
+}
+
+static void script_init(struct script *script, struct session *session,
+			const struct script_options *options, struct output *output)
+{
+	*script = (struct script){ .session = session, .options = options };
+	if (session->reader) {
+		perfdata_tie(session->reader, output);
+		script->tracepoints = tracepoints_create(perfdata_metadata(session->reader));
+	} else {
+		trace_facts_guess(&script->facts, session);
+	}
+	script->printer = create_printer(script, output);
+	synthesiser_init(&script->synthesiser, options, &script->facts, script->printer);
+}
+
+static void script_deinit(struct script *script)
+{
+	script->printer->ops->finish(script->printer);
+	synthesiser_deinit(&script->synthesiser);
+	array_deinit(&script->stacks.callchain);
+	array_deinit(&script->stacks.branches);
+	tracepoints_destroy(script->tracepoints);
+	if (script->session->reader)
+		perfdata_tie(script->session->reader, NULL);
+}
+
+struct error *script_print(struct session *session, const struct script_options *options,
+			   struct output *output, struct script_totals *totals)
+{
+	CLEANUP(script_deinit) struct script script;
+	struct stream *stream;
+
+	script_init(&script, session, options, output);
+
+	struct stream_options wanted = {
+		.detail = synthesiser_detail(&script.synthesiser),
+		.records = true,
+		.without_trace = !options->itrace.wanted,
+		.timeless = options->itrace.wanted & SYNTH_TIMELESS,
+	};
+
+	TRY(stream_open(session, &wanted, &stream));
+
+	struct error *error = print_stream(&script, stream, output);
+
+	stream_close(stream);
+	memcpy(totals->gaps, script.synthesiser.gaps, sizeof(totals->gaps));
+	totals->gaps[GAP_LOST] += session->recording.lost_gaps;
+	return error;
+}

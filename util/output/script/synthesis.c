@@ -1,0 +1,331 @@
+#include "util/output/script/synthesis.h"
+
+#define HARDWARE_INTERRUPT (FLAG_BRANCH | FLAG_CALL | FLAG_ASYNC | FLAG_INTERRUPT)
+
+/* The events of one queue, as they are worked through. */
+struct batch {
+	struct synthesiser *synthesiser;
+	struct queue_state *state;
+	int32_t cpu;
+};
+
+void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
+		      const struct trace_facts *facts, struct printer *printer)
+{
+	const struct itrace_options *itrace = &options->itrace;
+
+	*synthesiser = (struct synthesiser){
+		.options = *itrace,
+		.facts = facts,
+		.printer = printer,
+		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
+				 options->last || script_prints_field(options, FIELD_CALLINDENT),
+		.histories.branch_stack_size = itrace->branch_stack_size,
+	};
+	if (itrace->wanted & SYNTH_CALLS)
+		synthesiser->branch_filter |= FLAG_CALL | FLAG_ASYNC | FLAG_END;
+	if (itrace->wanted & SYNTH_RETURNS)
+		synthesiser->branch_filter |= FLAG_RETURN | FLAG_BEGIN;
+	if (itrace->wanted & SYNTH_BRANCHES && !synthesiser->branch_filter)
+		synthesiser->branch_filter = FLAG_BRANCH;
+}
+
+void synthesiser_deinit(struct synthesiser *synthesiser)
+{
+	histories_deinit(&synthesiser->histories);
+	array_deinit(&synthesiser->stacks.callchain);
+	array_deinit(&synthesiser->stacks.branches);
+	array_deinit(&synthesiser->queues);
+}
+
+enum flow_detail synthesiser_detail(const struct synthesiser *synthesiser)
+{
+	const struct itrace_options *options = &synthesiser->options;
+	bool every_run = synthesiser->branch_filter == FLAG_BRANCH ||
+			 options->wanted & SYNTH_INSTRUCTIONS || options->branch_stack_size;
+
+	return every_run ? FLOW_BRANCHES : FLOW_CALLS;
+}
+
+static inline struct place place_at(uint64_t address, const struct region *region)
+{
+	return (struct place){ address == FLOW_NO_ADDRESS ? 0 : address, region };
+}
+
+static inline struct line line_for(const struct batch *batch, enum line_kind kind,
+				   const struct flow_event *event)
+{
+	return (struct line){
+		.kind = kind,
+		.flags = event->flags & FLOW_IN_TRANSACTION ? FLAG_IN_TRANSACTION : 0,
+		.cpu = batch->cpu,
+		.thread = event->thread,
+		.time = event->time,
+		.period = 1,
+		.from = place_at(event->from, event->region),
+	};
+}
+
+static inline void emit(struct synthesiser *synthesiser, const struct line *line)
+{
+	if (unlikely(synthesiser->options.skip))
+		synthesiser->options.skip--;
+	else
+		print_line(synthesiser->printer, line);
+}
+
+static inline void emit_branch(struct synthesiser *synthesiser, struct line *line)
+{
+	if (synthesiser->follows_calls)
+		histories_follow(&synthesiser->histories, line);
+	if (line->flags & synthesiser->branch_filter)
+		emit(synthesiser, line);
+}
+
+/* Every sample but a branch gets the call chain and the branch stack, if they were asked for. */
+static void emit_with_stacks(struct synthesiser *synthesiser, struct line *line)
+{
+	const struct itrace_options *options = &synthesiser->options;
+	struct line_stacks *stacks = &synthesiser->stacks;
+
+	if (synthesiser->follows_calls) {
+		const struct history *history = history_of(&synthesiser->histories, line->thread);
+
+		stacks->callchain.count = stacks->branches.count = 0;
+		if (options->callchain_size)
+			history_callchain(history, line->from, options->callchain_size, stacks);
+		history_branch_stack(history, stacks);
+		line->stacks = stacks;
+		line->depth = history->calls.count;
+	}
+	emit(synthesiser, line);
+}
+
+static unsigned int far_branch_flags(enum instruction_trait trait)
+{
+	switch (trait) {
+	case TRAIT_SYSCALL:
+		return FLAG_BRANCH | FLAG_CALL | FLAG_SYSTEM;
+	case TRAIT_SYSRET:
+		return FLAG_BRANCH | FLAG_RETURN | FLAG_SYSTEM;
+	case TRAIT_INTERRUPT:
+		return FLAG_BRANCH | FLAG_CALL | FLAG_INTERRUPT;
+	case TRAIT_INTERRUPT_RETURN:
+		return FLAG_BRANCH | FLAG_RETURN | FLAG_INTERRUPT;
+	case TRAIT_FAR_CALL:
+		return FLAG_BRANCH | FLAG_CALL;
+	case TRAIT_FAR_RETURN:
+		return FLAG_BRANCH | FLAG_RETURN;
+	case TRAIT_VM_ENTRY:
+		return FLAG_BRANCH | FLAG_CALL | FLAG_VM_ENTRY;
+	default:
+		return FLAG_BRANCH;
+	}
+}
+
+/* Those of the last instruction of a run, whether it branched or not. */
+static inline unsigned int run_flags(const struct flow_event *run)
+{
+	switch (run->kind) {
+	case BRANCH_CONDITIONAL:
+		return FLAG_BRANCH | FLAG_CONDITIONAL;
+	case BRANCH_JUMP:
+		return FLAG_BRANCH;
+	case BRANCH_INDIRECT_JUMP: /* perf takes Arm's for returns */
+		return isa_is_x86(run->mode) ? FLAG_BRANCH : FLAG_BRANCH | FLAG_RETURN;
+	case BRANCH_CALL:
+	case BRANCH_INDIRECT_CALL:
+		return FLAG_BRANCH | FLAG_CALL;
+	case BRANCH_RETURN:
+		return FLAG_BRANCH | FLAG_RETURN;
+	case BRANCH_FAR:
+		return far_branch_flags(run->trait);
+	default:
+		return 0;
+	}
+}
+
+/* Makes @line that of the last instruction of @run. */
+static inline void describe_run_end(struct line *line, const struct flow_event *run)
+{
+	line->size = run->size;
+	line->flags |= run_flags(run);
+	if (run->flags & FLOW_ENDS_TRACE)
+		line->flags |= FLAG_BRANCH | FLAG_END;
+	if (run->flags & (FLOW_TAKEN | FLOW_ENDS_TRACE))
+		line->to = place_at(run->to, run->to_region);
+}
+
+/* Counts one more instruction, and says whether it is sampled. */
+static inline bool is_sample_due(const struct batch *batch, uint64_t time)
+{
+	const struct itrace_options *options = &batch->synthesiser->options;
+	struct queue_state *state = batch->state;
+
+	state->unsampled++;
+	if (options->period_unit == PERIOD_INSTRUCTIONS)
+		return state->unsampled >= options->period;
+	if (time != state->time) {
+		if (time < state->time)
+			state->next_sample_time = 0;
+		state->time = time;
+		state->instructions_since = 0;
+	}
+
+	double tick = batch->synthesiser->facts->ns_per_tick ?: 1;
+	double period = options->period * (options->period_unit == PERIOD_TICKS ? tick : 1);
+	uint64_t now = time + (uint64_t)(state->instructions_since++ * tick);
+
+	if (now < state->next_sample_time)
+		return false;
+
+	uint64_t step = period < 1 ? 1 : period < INT64_MAX ? (uint64_t)period : INT64_MAX;
+
+	state->next_sample_time = now - now % step + step;
+	return true;
+}
+
+static void sample_instructions(const struct batch *batch, const struct flow_event *run)
+{
+	const struct itrace_options *options = &batch->synthesiser->options;
+	struct queue_state *state = batch->state;
+	uint64_t address = run->start;
+
+	if (options->period_unit == PERIOD_INSTRUCTIONS &&
+	    state->unsampled + run->instructions < options->period) {
+		state->unsampled += run->instructions;
+		return;
+	}
+	for (uint64_t i = 0; i < run->instructions; address += run->sizes[i++]) {
+		if (!is_sample_due(batch, run->time))
+			continue;
+
+		struct line line = line_for(batch, LINE_INSTRUCTION, run);
+
+		line.from.address = address;
+		line.size = run->sizes[i];
+		line.period = state->unsampled;
+		state->unsampled = 0;
+		if (i + 1 == run->instructions)
+			describe_run_end(&line, run);
+		emit_with_stacks(batch->synthesiser, &line);
+	}
+}
+
+static inline void take_run(const struct batch *batch, const struct flow_event *run)
+{
+	if (batch->synthesiser->options.wanted & SYNTH_INSTRUCTIONS)
+		sample_instructions(batch, run);
+	if (run->flags & (FLOW_TAKEN | FLOW_ENDS_TRACE)) {
+		struct line line = line_for(batch, LINE_BRANCH, run);
+
+		describe_run_end(&line, run);
+		emit_branch(batch->synthesiser, &line);
+	}
+}
+
+static void take_begin(const struct batch *batch, const struct flow_event *event)
+{
+	struct line line = line_for(batch, LINE_BRANCH, event);
+
+	line.flags |= FLAG_BRANCH | FLAG_BEGIN;
+	line.from = (struct place){ 0 };
+	line.to = place_at(event->to, event->to_region);
+	emit_branch(batch->synthesiser, &line);
+}
+
+static void take_interrupt(const struct batch *batch, const struct flow_event *event)
+{
+	struct line line = line_for(batch, LINE_BRANCH, event);
+
+	line.to = place_at(event->to, event->to_region);
+	if (event->flags & FLOW_ABORT)
+		line.flags = FLAG_BRANCH | FLAG_ABORT;
+	else
+		line.flags = line.to.address ? HARDWARE_INTERRUPT : FLAG_BRANCH;
+	if (event->flags & FLOW_ENDS_TRACE)
+		line.flags |= FLAG_END;
+
+	if (event->flags & FLOW_ABORT && batch->synthesiser->options.wanted & SYNTH_TRANSACTIONS) {
+		struct line abort = line;
+
+		abort.kind = LINE_TRANSACTION;
+		emit_with_stacks(batch->synthesiser, &abort);
+	}
+	emit_branch(batch->synthesiser, &line);
+}
+
+static void take_cut(const struct batch *batch, const struct flow_event *event)
+{
+	struct history *history = history_of(&batch->synthesiser->histories, event->thread);
+
+	history->is_stale = true;
+	if (event->from != FLOW_NO_ADDRESS)
+		history->position = place_at(event->from, event->region);
+}
+
+static void take_gap(const struct batch *batch, const struct flow_event *event)
+{
+	struct line line = line_for(batch, LINE_GAP, event);
+
+	line.cause = event->gap;
+	batch->synthesiser->gaps[gap_kind_of(event->gap)]++;
+	print_line(batch->synthesiser->printer, &line);
+}
+
+static void take_notice(const struct batch *batch, const struct flow_event *event)
+{
+	static const struct {
+		enum line_kind kind;
+		enum synthesis wanted_by;
+	} notices[] = {
+		[NOTICE_SYNC] = { LINE_PSB, SYNTH_POWER },
+		[NOTICE_PTWRITE] = { LINE_PTWRITE, SYNTH_PTWRITES },
+		[NOTICE_TRANSACTION_BEGIN] = { LINE_TRANSACTION, SYNTH_TRANSACTIONS },
+		[NOTICE_TRANSACTION_COMMIT] = { LINE_TRANSACTION, SYNTH_TRANSACTIONS },
+		[NOTICE_CORE_BUS_RATIO] = { LINE_CBR, SYNTH_POWER },
+		[NOTICE_MWAIT] = { LINE_MWAIT, SYNTH_POWER },
+		[NOTICE_POWER_ENTRY] = { LINE_PWRE, SYNTH_POWER },
+		[NOTICE_EXECUTION_STOP] = { LINE_EXSTOP, SYNTH_POWER },
+		[NOTICE_POWER_EXIT] = { LINE_PWRX, SYNTH_POWER },
+	};
+
+	if (event->notice >= ARRAY_SIZE(notices) ||
+	    !(batch->synthesiser->options.wanted & notices[event->notice].wanted_by) ||
+	    batch->synthesiser->facts->is_coresight)
+		return;
+
+	struct line line = line_for(batch, notices[event->notice].kind, event);
+
+	line.payload = event->payload;
+	line.has_own_address = event->has_own_address;
+	emit_with_stacks(batch->synthesiser, &line);
+}
+
+static inline void take_event(const struct batch *batch, const struct flow_event *event)
+{
+	if (likely(event->type == FLOW_RUN))
+		take_run(batch, event);
+	else if (event->type == FLOW_BEGIN)
+		take_begin(batch, event);
+	else if (event->type == FLOW_INTERRUPT)
+		take_interrupt(batch, event);
+	else if (event->type == FLOW_GAP)
+		take_gap(batch, event);
+	else if (event->type == FLOW_NOTICE)
+		take_notice(batch, event);
+	else
+		take_cut(batch, event);
+}
+
+void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item *item)
+{
+	while (synthesiser->queues.count <= item->queue->index)
+		array_push(&synthesiser->queues, (struct queue_state){ 0 });
+
+	struct batch batch = { synthesiser, &synthesiser->queues.items[item->queue->index],
+			       item->queue->cpu };
+
+	for (size_t i = 0; i < item->count; i++)
+		take_event(&batch, &item->events[i]);
+}

@@ -1,0 +1,38 @@
+/* Makes lines from flow events: the samples that perf would make from the same trace. */
+#pragma once
+
+#include "util/output/script/facts.h"
+#include "util/output/script/history.h"
+#include "util/output/script/options.h"
+#include "util/session/stream.h"
+
+struct queue_state {
+	uint64_t unsampled; /* instructions since the last sample */
+	/* Where time sets the period: it is taken to pass by a tick with each instruction. */
+	uint64_t time, instructions_since, next_sample_time;
+
+	/* CoreSight: the last run, whose line has to wait for what follows it. */
+	struct line last_run;
+	bool has_last_run, last_run_branched;
+};
+
+struct synthesiser {
+	struct itrace_options options;
+	const struct trace_facts *facts;
+	struct printer *printer;
+	bool follows_calls;
+	unsigned int branch_filter; /* a branch needs one of these flags */
+
+	struct histories histories;
+	struct line_stacks stacks;
+	ARRAY(struct queue_state) queues;
+	uint64_t gaps[GAP_KINDS];
+};
+
+void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
+		      const struct trace_facts *facts, struct printer *printer);
+void synthesiser_deinit(struct synthesiser *synthesiser);
+
+/* The least that the stream has to report. */
+enum flow_detail synthesiser_detail(const struct synthesiser *synthesiser);
+void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item *item);
