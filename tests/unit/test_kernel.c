@@ -116,7 +116,8 @@ TEST(the_kcore_copy_holds_the_code_alone)
 TEST(default_rings_shrink_and_chosen_ones_get_advice)
 {
 	const uint64_t lockable = 2 * (page_size() + 2 * MIB + 512 * KIB);
-	struct ring_sizes sizes = { { 2, 512 * KIB, 128 * KIB }, { 2, 4 * MIB, 128 * KIB } };
+	struct ring_sizes sizes = { .data = { 2, 512 * KIB, 128 * KIB },
+				    .aux = { 2, 4 * MIB, 128 * KIB } };
 
 	assert_success(ring_sizes_fit(&sizes, lockable));
 	assert_true(sizes.data.size == 512 * KIB && sizes.aux.size == 2 * MIB);
@@ -124,8 +125,11 @@ TEST(default_rings_shrink_and_chosen_ones_get_advice)
 	assert_true(sizes.data.size == 128 * KIB && sizes.aux.size == 256 * KIB);
 	assert_failure(ring_sizes_fit(&sizes, 0), "ulimit -l");
 
-	sizes = (struct ring_sizes){ { 2, 512 * KIB, 128 * KIB }, { 2, 64 * MIB, 64 * MIB } };
+	sizes = (struct ring_sizes){ .data = { 2, 512 * KIB, 128 * KIB },
+				     .aux = { 2, 64 * MIB, 64 * MIB } };
 	assert_failure(ring_sizes_fit(&sizes, lockable), "use -m,2M or");
+	sizes.aux_by_snapshot = true;
+	assert_failure(ring_sizes_fit(&sizes, lockable), "use -S2M or");
 	sizes = (struct ring_sizes){ .data = { 2, 64 * MIB, 64 * MIB } };
 	assert_failure(ring_sizes_fit(&sizes, lockable), "use -m2M or");
 }

@@ -102,6 +102,8 @@ static void configure_sampling(struct record_event *event, const struct record_p
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	if (attr->type == PERF_TYPE_TRACEPOINT)
 		attr->sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_CPU;
+	/* A virtual machine's code is no user code of this one. Not every PMU knows the bit. */
+	attr->exclude_guest |= attr->exclude_kernel && !attr->exclude_host && !event->pmu;
 	if (plan->options.call_graph)
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 }
@@ -151,9 +153,10 @@ struct error *configure_events(struct record_plan *plan, const struct target *ta
 	configure_identity(plan, target);
 	array_for_each(event, &plan->events) {
 		/* A switch that comes before the exec tells where the workload starts out. */
-		bool at_exec = !plan->options.start_disabled && !(*event)->attr.context_switch;
+		bool at_once = (*event)->system_wide || (*event)->attr.context_switch;
 
-		event_aim(*event, target, at_exec);
+		event_aim(*event, target, !plan->options.start_disabled && !at_once);
+		(*event)->attr.disabled &= !at_once;
 	}
 	return describe_tracepoints(plan);
 }

@@ -13,8 +13,7 @@ void event_aim(struct record_event *event, const struct target *target, bool sta
 {
 	event->attr.inherit = target->inherit;
 	event->attr.disabled = !event->leader;
-	event->attr.enable_on_exec =
-		start_at_exec && target->at_exec && !event->leader && !event->system_wide;
+	event->attr.enable_on_exec = start_at_exec && target->at_exec && !event->leader;
 }
 
 static const struct id_list *event_cpus(const struct record_event *event,

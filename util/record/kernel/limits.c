@@ -147,6 +147,8 @@ static char *suggest_option(struct ring_sizes sizes, uint64_t lockable)
 	}
 	if (!sizes.aux.count)
 		return xasprintf("-m%s", size_argument(sizes.data.size).text);
+	if (sizes.aux_by_snapshot && sizes.data.size == data_size)
+		return xasprintf("-S%s", size_argument(sizes.aux.size).text);
 	return xasprintf("-m%s,%s",
 			 sizes.data.size == data_size ? "" : size_argument(sizes.data.size).text,
 			 size_argument(sizes.aux.size).text);
@@ -154,13 +156,15 @@ static char *suggest_option(struct ring_sizes sizes, uint64_t lockable)
 
 struct error *ring_sizes_fit(struct ring_sizes *sizes, uint64_t lockable)
 {
-	struct ring_sizes wanted = *sizes;
+	struct ring_sizes smaller = *sizes;
 
-	if (shrink(sizes, lockable))
+	if (shrink(&smaller, lockable)) {
+		*sizes = smaller;
 		return NULL;
+	}
 
 	const struct ring_area_sizes *area = sizes->aux.count ? &sizes->aux : &sizes->data;
-	AUTO_FREE char *option = suggest_option(wanted, lockable);
+	AUTO_FREE char *option = suggest_option(*sizes, lockable);
 	struct error *error = error_create(
 		"cannot map %zu %s buffer%s of %s: %s in all is over the locked-memory limit (%s)",
 		area->count, sizes->aux.count ? "trace" : "data", plural(area->count),

@@ -43,6 +43,7 @@ struct ring_area_sizes {
 
 struct ring_sizes {
 	struct ring_area_sizes data, aux;
+	bool aux_by_snapshot; /* its size follows from -S, not from -m */
 };
 
 uint64_t page_size(void);

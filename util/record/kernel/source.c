@@ -93,6 +93,7 @@ static struct error *kernel_prepare(struct event_source *source)
 		area_sizes(plan->data_size,
 			   big_samples ? DEFAULT_DATA_SIZE_FOR_TRACE_SAMPLES : DEFAULT_DATA_SIZE,
 			   big_samples ? 2 * plan->aux_size : LEAST_DEFAULT_SIZE);
+	kernel->sizes.aux_by_snapshot = plan->snapshot_size && !plan->options.aux_size;
 	return configure_events(plan, &kernel->target, &kernel->limits);
 }
 

@@ -54,8 +54,12 @@ static void remove_orphans(const struct uprobes *uprobes)
 struct error *uprobes_init(struct uprobes *uprobes, const char *root)
 {
 	*uprobes = (struct uprobes){ 0 };
-	TRY(tracefs_find(root, &uprobes->tracefs));
-	return send_command(uprobes, "");
+
+	struct error *error = tracefs_find(root, &uprobes->tracefs);
+
+	if (error && error->errnum == EACCES)
+		return error_hint(error, "run as root");
+	return error ? error : send_command(uprobes, "");
 }
 
 void uprobes_deinit(struct uprobes *uprobes)
