@@ -164,7 +164,7 @@ def counted(event):
 
 def test_counters_agree_with_the_samples(toucher):
     itrace("record", *FAULTS, "--counters", "faults:u,major-faults:u,task-clock:u", "--", toucher)
-    by_cpu = collections.Counter(int(cpu) for cpu in re.findall(r"\d+", perf("script", "-F", "cpu")))
+    by_cpu = collections.Counter(map(int, re.findall(r"\d+", perf("script", "-F", "cpu"))))
     totals = collections.Counter()
     for _, _, cpu, value, unscaled, *_ in counted("faults:u"):
         totals[cpu] += value

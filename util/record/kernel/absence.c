@@ -10,7 +10,7 @@ static char *cpuinfo_value(const char *root, const char *key)
 	size_t length = strlen(key);
 
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		if (strncmp(line, key, length))
+		if (strncmp(line, key, length) != 0)
 			continue;
 		line += length + strspn(line + length, " \t");
 		if (*line == ':')

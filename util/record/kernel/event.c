@@ -206,7 +206,7 @@ static struct error *parse_event(struct record_plan *plan, const char **next)
 
 	AUTO_FREE char *whole = xstrndup(*next, event_length(*next));
 	AUTO_FREE char *copy = xstrdup(whole);
-	struct event_text text = { .whole = whole };
+	struct event_text text = { .whole = whole, .modifiers = "" };
 
 	*next += strlen(whole);
 	if (!*whole)
