@@ -25,7 +25,7 @@ struct machine {
 	uint64_t tsc;
 };
 
-static void publish_program(struct program *program)
+static void publish_program(const struct program *program)
 {
 	for (size_t i = 0; i < SEGMENT_COUNT; i++) {
 		const struct segment *segment = &program->segments[i];

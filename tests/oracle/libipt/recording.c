@@ -63,7 +63,7 @@ static void add_mapping(struct recording *recording, int32_t pid, uint64_t time,
 static void add_fork(struct recording *recording, int32_t pid, int32_t parent_pid)
 {
 	struct process *child = table_insert(&recording->processes, &pid);
-	struct process *parent = table_find(&recording->processes, &parent_pid);
+	const struct process *parent = table_find(&recording->processes, &parent_pid);
 
 	if (!parent || parent == child)
 		return;
