@@ -1,10 +1,14 @@
 /*
- * A filter for `perf script --itrace=i1ie --dlfilter`. It counts stock perf's instructions by
- * place inside perf, which is many times faster than having a line printed for each. At the end
- * it prints "COUNT OFFSET PATH" for each place.
+ * A filter for `perf script --dlfilter`. It counts inside perf, which is many times faster than
+ * having a line printed for each sample.
+ *
+ * At the end it prints "COUNT START END PATH" for each run of code: the instructions that begin at
+ * file offsets from START up to, not including, END. Under --itrace=i1i a run is one instruction.
+ * Under --itrace=b, which is ten times faster, it goes from one taken branch to the next.
  */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #pragma GCC visibility push(default)
 #include <perf/perf_dlfilter.h>
@@ -16,40 +20,73 @@ struct perf_dlfilter_fns perf_dlfilter_fns; /* perf fills it in */
 
 #define DROP_SAMPLE 1
 
-struct place {
+struct run {
 	const char *path; /* perf keeps it to the end */
-	uint64_t offset;
+	uint64_t start, end;
 	uint64_t count;
+};
+
+struct thread {
+	int32_t tid;
+	uint64_t last_target;
+};
+
+struct counter {
+	struct table runs;
+	struct table threads;
 };
 
 int start(void **data, void *ctx UNUSED)
 {
-	*data = xmalloc(sizeof(struct table));
-	table_init(*data, offsetof(struct place, count), sizeof(struct place));
+	struct counter *counter = *data = xmalloc(sizeof(*counter));
+
+	table_init(&counter->runs, offsetof(struct run, count), sizeof(struct run));
+	table_init(&counter->threads, sizeof(int32_t), sizeof(struct thread));
 	return 0;
+}
+
+/* Counts the code from @first to the sample's instruction, with that one if it @ran. */
+static void count_run(struct counter *counter, const struct perf_dlfilter_sample *sample, void *ctx,
+		      uint64_t first, bool ran)
+{
+	const struct perf_dlfilter_al *location = perf_dlfilter_fns.resolve_ip(ctx);
+	bool is_known = location && location->dso;
+	uint64_t last = is_known ? location->addr : sample->ip;
+	struct run key = { .path = is_known ? location->dso : "[unknown]",
+			   .start = last - (sample->ip - first),
+			   .end = last + ran };
+	struct run *run = table_insert(&counter->runs, &key);
+
+	run->count += sample->period;
 }
 
 int filter_event_early(void *data, const struct perf_dlfilter_sample *sample, void *ctx)
 {
-	const struct perf_dlfilter_al *location = perf_dlfilter_fns.resolve_ip(ctx);
-	struct place key = { .path = "[unknown]", .offset = sample->ip };
+	struct counter *counter = data;
 
-	if (location && location->dso)
-		key = (struct place){ .path = location->dso, .offset = location->addr };
+	if (!strncmp(sample->event, "instructions", strlen("instructions"))) {
+		count_run(counter, sample, ctx, sample->ip, true);
+		return DROP_SAMPLE;
+	}
 
-	struct place *place = table_insert(data, &key);
+	struct thread *thread = table_insert(&counter->threads, &sample->tid);
 
-	place->count += sample->period;
+	if (!(sample->flags & PERF_DLFILTER_FLAG_TRACE_BEGIN))
+		count_run(counter, sample, ctx, thread->last_target,
+			  !(sample->flags & PERF_DLFILTER_FLAG_ASYNC));
+	thread->last_target = sample->addr;
 	return DROP_SAMPLE;
 }
 
 int stop(void *data, void *ctx UNUSED)
 {
-	struct table *places = data;
+	struct counter *counter = data;
 
-	table_for_each(struct place, place, places)
-		printf("%" PRIu64 " %" PRIu64 " %s\n", place->count, place->offset, place->path);
-	table_deinit(places);
-	free(places);
+	table_for_each(struct run, run, &counter->runs)
+		printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", run->count, run->start, run->end,
+		       run->path);
+	table_deinit(&counter->runs);
+	table_deinit(&counter->threads);
+	free(counter);
 	return 0;
 }

@@ -87,13 +87,21 @@ def perf_script(*arguments, data="perf.data"):
     return output.splitlines()
 
 
-def perf_counts(data="perf.data"):
-    """By stock perf."""
+def perf_counts(data="perf.data", sizes_from=None):
+    """By stock perf, which takes a second for two million instructions.
+
+    With a profile to take the sizes of instructions from, it needs only perf's branches, which is
+    several times faster.
+    """
     places, counts = Places(), Counter()
-    for line in perf_script("--itrace=i1ie", "-F", "ip", "--dlfilter", TOOLS / "perf_counts.so",
-                            data=data):
-        count, offset, path = line.split(" ", 2)
-        counts[places.at(path, int(offset))] += int(count)
+    for line in perf_script("--itrace=be" if sizes_from else "--itrace=i1ie", "-F", "ip",
+                            "--dlfilter", TOOLS / "perf_counts.so", data=data):
+        *numbers, path = line.split(" ", 3)
+        count, offset, end = map(int, numbers)
+        while offset < end:
+            place = places.at(path, offset)
+            counts[place] += count
+            offset += sizes_from[place].size if sizes_from else 1
     return dict(counts)
 
 
