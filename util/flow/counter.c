@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 /* A node runs at most once for each thing that is taken from the queue. */
-#define MAX_TICKS (1U << 19)
-_Static_assert((uint64_t)MAX_TICKS *(QUEUE_OUTCOMES + 3 * QUEUE_MAX_APPEND + QUEUE_TARGETS) <
-		       UINT32_MAX,
-	       "counts must fit in 32 bits");
+#define MAX_TICKS (1U << 18)
+#define MAX_COUNT_PER_TICK \
+	(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGETS + QUEUE_SLACK_TARGETS)
+_Static_assert(MAX_COUNT_PER_TICK < UINT32_MAX / MAX_TICKS, "counts must fit in 32 bits");
 
 void counter_deinit(struct counter *counter)
 {

@@ -14,6 +14,12 @@
 /* The most bytes that a decoder may leave unconsumed for want of more. */
 #define DECODER_MAX_CARRY 64
 
+/*
+ * With coarse time, the walker need hear of time only once in this many bytes, and where the flow
+ * is interrupted. Each new time ends its batch.
+ */
+#define DECODER_COARSE_TIME_BYTES 2048
+
 struct decoder_ops;
 
 /* A format embeds this in its own configuration, which does not change while it is decoded. */
@@ -29,8 +35,7 @@ struct decoder {
 	/* The session sets these before each call of ->decode. */
 	uint64_t position;  /* of the first byte, in the stream */
 	uint64_t reference; /* the trace's own clock at about this time, or 0 */
-	bool coarse_time; /* only counts are wanted of a long trace: a time every 256 bytes will do
-			   */
+	bool coarse_time;   /* only counts are wanted, of a long trace */
 	/*
 	 * The bytes now start with the next unit's sync point. Bring the walker to where a new
 	 * decoder would start it, and set ->stopped.

@@ -12,8 +12,11 @@
 
 #include "util/base/common.h"
 
-#define QUEUE_OUTCOMES 4096
-#define QUEUE_TARGETS 256
+/* It is full with this many, and until then has room for the slack on top. */
+#define QUEUE_OUTCOMES 12288
+#define QUEUE_TARGETS 512
+#define QUEUE_SLACK_OUTCOMES 384
+#define QUEUE_SLACK_TARGETS 32
 #define QUEUE_MAX_APPEND 56
 
 struct flow_target {
@@ -32,12 +35,11 @@ struct flow_queue {
 	struct flow_tail tail;
 	uint32_t next_outcome;
 	uint32_t next_target;
-	uint8_t bits[QUEUE_OUTCOMES / 8 + 4 * sizeof(uint64_t)];
+	uint8_t bits[(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES) / 8 + 2 * sizeof(uint64_t)];
 	/* While the walker runs, the entry after the last has the position of the end. */
-	struct flow_target targets[QUEUE_TARGETS + 1];
+	struct flow_target targets[QUEUE_TARGETS + QUEUE_SLACK_TARGETS + 1];
 };
 
-/* Until it is full there is room for two appends of outcomes and one of a target. */
 static inline bool flow_tail_is_full(const struct flow_tail *tail)
 {
 	return tail->outcomes >= QUEUE_OUTCOMES || tail->targets >= QUEUE_TARGETS;

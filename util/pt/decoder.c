@@ -12,6 +12,7 @@ static void pt_decoder_reset(struct decoder *base)
 	*decoder = (struct pt_decoder){
 		.base = { .walker = base->walker },
 		.config = decoder->config,
+		.coarse_scanner = decoder->coarse_scanner,
 		.mode = ISA_X86_64,
 		.doubtful_ip = FLOW_NO_ADDRESS,
 		.reported_ratio = decoder->reported_ratio,
@@ -24,6 +25,7 @@ static struct decoder *pt_decoder_create(const struct decoder_config *config, st
 
 	decoder->base.walker = walker;
 	decoder->config = container_of(config, struct pt_config, base);
+	decoder->coarse_scanner = pt_vector_scanner() ?: pt_scan_plainly;
 	pt_decoder_reset(&decoder->base);
 	return &decoder->base;
 }
@@ -83,10 +85,21 @@ static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, 
 	return packet.size;
 }
 
-static bool pt_decoder_may_scan(const struct pt_decoder *decoder)
+static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+			      uint64_t position)
 {
-	return decoder->expected == EXPECT_NOTHING && !decoder->context.block_item_size &&
-	       decoder->config->has_flow;
+	struct walker *walker = decoder->base.walker;
+
+	if (decoder->expected != EXPECT_NOTHING || decoder->context.block_item_size ||
+	    !decoder->config->has_flow)
+		return 0;
+
+	pt_scanner *scan = decoder->base.coarse_time ? decoder->coarse_scanner : pt_scan_plainly;
+	size_t used = scan(decoder, bytes, size, position);
+
+	if (flow_tail_is_full(&walker->queue.tail))
+		walker_drain(walker);
+	return used;
 }
 
 static size_t pt_decoder_decode(struct decoder *base, const uint8_t *bytes, size_t size)
@@ -99,7 +112,7 @@ static size_t pt_decoder_decode(struct decoder *base, const uint8_t *bytes, size
 			used += pt_decoder_seek_sync(decoder, bytes + used, size - used);
 			if (!decoder->in_sync)
 				break;
-		} else if (pt_decoder_may_scan(decoder)) {
+		} else {
 			used += pt_decoder_scan(decoder, bytes + used, size - used,
 						base->position + used);
 		}

@@ -5,7 +5,7 @@ static void pt_publish_time(struct pt_decoder *decoder, uint64_t position)
 {
 	walker_set_time(decoder->base.walker,
 			pt_clock_time(&decoder->clock, &decoder->config->clock));
-	decoder->next_time_position = position + PT_COARSE_TIME_DISTANCE;
+	decoder->next_time_position = position + DECODER_COARSE_TIME_BYTES;
 }
 
 static uint64_t pt_take_ip(struct pt_decoder *decoder, const struct pt_packet *packet)
@@ -269,7 +269,6 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 	switch (packet->type) {
 	case PT_TSC:
 		pt_clock_take_tsc(&decoder->clock, packet->payload, decoder->base.reference);
-		is_due = true;
 		break;
 	case PT_TMA:
 		pt_clock_take_tma(&decoder->clock, config, packet->payload);

@@ -99,8 +99,10 @@ static enum pt_parse_result parse_cyc(const uint8_t *bytes, size_t size, struct 
 {
 	bool continues = bytes[0] & PT_CYC_CONTINUES;
 
-	*packet = (struct pt_packet){ .payload = bytes[0] >> 3, .type = PT_CYC, .size = 1 };
-	for (unsigned int shift = 5; continues; shift += 7) {
+	*packet = (struct pt_packet){ .payload = bytes[0] >> PT_CYC_SHIFT,
+				      .type = PT_CYC,
+				      .size = 1 };
+	for (unsigned int shift = 8 - PT_CYC_SHIFT; continues; shift += 7) {
 		if (packet->size == MAX_CYC_SIZE)
 			return PT_INVALID;
 		if (packet->size == size)

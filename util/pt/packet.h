@@ -12,6 +12,7 @@
 #define PT_OP_TRIG 0xd9
 #define PT_OP_CYC_MASK 0x03
 #define PT_OP_CYC 0x03
+#define PT_CYC_SHIFT 3
 #define PT_CYC_CONTINUES 0x04 /* in later bytes it is bit 0 */
 #define PT_OP_BIP_MASK 0x07   /* only between BBP and BEP, where it displaces TNT */
 #define PT_OP_BIP 0x04
@@ -148,9 +149,16 @@ static inline unsigned int pt_ip_size(unsigned int form)
 /* @payload may have other bytes above its own. @form is neither suppressed nor reserved. */
 static inline uint64_t pt_ip_expand(uint64_t last_ip, unsigned int form, uint64_t payload)
 {
-	uint64_t mask = UINT64_MAX >> (64 - 8 * pt_ip_size(form));
+	static const uint64_t masks[8] = {
+		[PT_IP_UPDATE_16] = UINT16_MAX,
+		[PT_IP_UPDATE_32] = UINT32_MAX,
+		[PT_IP_EXTEND_48] = UINT64_MAX >> 16,
+		[PT_IP_UPDATE_48] = UINT64_MAX >> 16,
+		[PT_IP_FULL] = UINT64_MAX,
+	};
+	/* Forms alternate at random, so this is written not to branch on them. */
+	uint64_t extends = -(uint64_t)(form == PT_IP_EXTEND_48);
+	uint64_t upper = (sign_extend(payload, 48) & extends) | (last_ip & ~extends);
 
-	if (form == PT_IP_EXTEND_48)
-		return sign_extend(payload, 48);
-	return (last_ip & ~mask) | (payload & mask);
+	return (upper & ~masks[form]) | (payload & masks[form]);
 }

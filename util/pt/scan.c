@@ -1,11 +1,10 @@
-/* The inner loop of PT decoding. */
+/* The inner loop of PT decoding, a packet at a time. */
 #include "util/pt/state.h"
 
-size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+size_t pt_scan_plainly(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
 		       UNUSED uint64_t position)
 {
-	struct walker *walker = decoder->base.walker;
-	struct flow_queue *queue = &walker->queue;
+	struct flow_queue *queue = &decoder->base.walker->queue;
 	struct flow_tail tail = queue->tail;
 	uint64_t last_ip = decoder->last_ip;
 	size_t used = 0;
@@ -28,7 +27,5 @@ size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t 
 	}
 	queue->tail = tail;
 	decoder->last_ip = last_ip;
-	if (flow_tail_is_full(&tail))
-		walker_drain(walker);
 	return used;
 }

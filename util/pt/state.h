@@ -4,9 +4,6 @@
 #include "util/pt/decoder.h"
 #include "util/pt/packet.h"
 
-/* With coarse time, the walker hears of MTC and CYC no more often than this, in bytes. */
-#define PT_COARSE_TIME_DISTANCE 256
-
 /* What the packets so far say that the next FUP or TIP means. */
 enum pt_expectation {
 	EXPECT_NOTHING, /* a FUP starts an interrupt; a TIP is a branch's target */
@@ -25,15 +22,26 @@ enum pt_expectation {
 	EXPECT_ABORT_TIP,
 };
 
+struct pt_decoder;
+
+/*
+ * Does what pt_decoder_take() does, but faster, for as long as there are only the packets that make
+ * up most of a trace and the walker's queue is not full. Returns the bytes consumed, which is less
+ * than @size. @position is that of the first byte in the stream.
+ */
+typedef size_t pt_scanner(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+			  uint64_t position);
+
 struct pt_decoder {
 	struct decoder base;
 	const struct pt_config *config;
+	pt_scanner *coarse_scanner;
 	bool in_sync;
 	bool was_in_sync; /* since the last reset */
 	struct pt_packet_context context;
 	uint64_t last_ip;
 	struct pt_clock clock;
-	uint64_t next_time_position; /* see PT_COARSE_TIME_DISTANCE */
+	uint64_t next_time_position; /* see DECODER_COARSE_TIME_BYTES */
 
 	enum pt_expectation expected;
 	enum flow_notice notice; /* that waits for its FUP, with its payload */
@@ -53,9 +61,7 @@ struct pt_decoder {
 /* Acts on any packet, which starts at @position in the stream. */
 void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet, uint64_t position);
 
-/*
- * Does the same, faster, for as long as there are only the packets that make up most of a trace.
- * Returns the bytes consumed. It stops some bytes short of @size.
- */
-size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
-		       uint64_t position);
+/* It needs no special instructions, and takes short TNT, TIP and PAD. */
+pt_scanner pt_scan_plainly;
+/* One for coarse time that takes timing packets too, if this processor has what it needs. */
+pt_scanner *pt_vector_scanner(void);
