@@ -135,8 +135,16 @@ static void walker_return(struct walker *walker, struct node *node)
 		walker_take_edge(walker, site->address, site->mode);
 	}
 	walker_complete(walker, node, true, next, 0);
-	if (!next)
-		walker_fail(walker, walker->missed_calls ? CAUSE_UNKNOWN_CALLER : CAUSE_MISMATCH);
+	if (next)
+		return;
+
+	const struct flow_rules *rules = &walker->cache->graph.rules;
+	bool was_missed = walker->missed_calls && rules->return_stack;
+
+	walker_fail(walker, was_missed ? CAUSE_UNKNOWN_CALLER : CAUSE_MISMATCH);
+	/* An address of ETM does not depend on the code, so the next one will do. */
+	if (rules->every_branch_has_outcome)
+		walker->state = WALKER_LOST;
 }
 
 static inline bool queue_take_outcome(struct flow_queue *queue)
