@@ -1,0 +1,4 @@
+.PHONY: demo
+
+demo: all
+	$(Q)tests/demo/demo.sh $(BUILD)/itrace
