@@ -1,7 +1,9 @@
 #include "util/image/locate.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "util/base/memory.h"
@@ -24,6 +26,18 @@ static char *cache_directory(const struct image_search *search)
 		return xstrdup(search->build_id_dir);
 	return search->symfs ? xasprintf("%s" SYMFS_CACHE, search->symfs) :
 			       build_id_cache_default();
+}
+
+static struct error *check_place(const char *option, const char *path)
+{
+	return path && access(path, R_OK) ? error_errno(errno, "%s %s", option, path) : NULL;
+}
+
+struct error *image_search_check(const struct image_search *search)
+{
+	TRY(check_place("--symfs", search->symfs));
+	TRY(check_place("-k", search->vmlinux));
+	return check_place("--kallsyms", search->kallsyms);
 }
 
 void image_search_init(struct image_search *search, const struct image_search *from)
@@ -55,7 +69,12 @@ char *locate_path(const struct image_search *search, const char *path)
 
 	if (bundled)
 		return xstrdup(bundled);
-	return xasprintf("%s%s%s", search->symfs, *search->symfs && *path != '/' ? "/" : "", path);
+	if (!*search->symfs)
+		return xstrdup(path);
+
+	AUTO_FREE char *inside = bundle_name(path);
+
+	return xasprintf("%s/%s", search->symfs, inside);
 }
 
 /* Only a build id can show that a new file at the path of a deleted one is the same. */
