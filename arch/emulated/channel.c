@@ -3,6 +3,8 @@
 #include "arch/emulated/stream.h"
 #include "util/base/memory.h"
 
+#define STREAM_POSITION_BITS 40
+
 static struct shared_thread *shared_of(const struct channel *channel)
 {
 	return channel->segment.memory;
@@ -35,9 +37,15 @@ void channel_open(struct channel *channel, int index)
 
 	channel->state = CHANNEL_LIVE;
 	channel->pid = shared_load(shared->pid);
+	/* An AUX record finds its trace by thread and position, and a thread's id outlasts an exec.
+	 */
+	if (stream_cuts_at_sync(channel->settings->emulator.isa))
+		channel->base = (uint64_t)index << STREAM_POSITION_BITS;
+	channel->page.aux_head = channel->page.aux_tail = channel->written = channel->base;
 	channel->ring = (struct ring){ .control = &channel->page,
 				       .aux = shared->ring,
 				       .aux_size = channel->settings->ring_size,
+				       .aux_old = channel->base,
 				       .index = index,
 				       .cpu = -1,
 				       .tid = shared_load(shared->tid) };
@@ -86,8 +94,8 @@ static bool is_sound_head(const struct channel *channel, uint64_t head)
 bool channel_publish_head(struct channel *channel)
 {
 	struct shared_thread *shared = shared_of(channel);
-	uint64_t cut = shared_load(shared->cut);
-	uint64_t head = shared_load(shared->head);
+	uint64_t cut = channel->base + shared_load(shared->cut);
+	uint64_t head = channel->base + shared_load(shared->head);
 
 	if (!stream_cuts_at_sync(channel->settings->emulator.isa))
 		cut = head;
@@ -101,7 +109,7 @@ bool channel_publish_head(struct channel *channel)
 uint64_t channel_history(const struct channel *channel)
 {
 	uint64_t size = channel->settings->ring_size, head = channel_head(channel);
-	uint64_t oldest = max_u64(channel->written + RING_STEP_SIZE, size) - size;
+	uint64_t oldest = max_u64(channel->written + RING_STEP_SIZE, channel->base + size) - size;
 
 	return head - min_u64(oldest, head);
 }
@@ -109,10 +117,11 @@ uint64_t channel_history(const struct channel *channel)
 void channel_publish_tail(struct channel *channel)
 {
 	struct shared_thread *shared = shared_of(channel);
+	uint64_t tail = channel->page.aux_tail - channel->base;
 
-	if (channel->settings->overwrite || shared_load(shared->tail) == channel->page.aux_tail)
+	if (channel->settings->overwrite || shared_load(shared->tail) == tail)
 		return;
-	shared_store(shared->tail, channel->page.aux_tail);
+	shared_store(shared->tail, tail);
 	futex_advance(&shared->answers);
 }
 
@@ -130,7 +139,7 @@ bool channel_finish_trace(struct channel *channel)
 {
 	struct shared_thread *shared = shared_of(channel);
 	thread_progress progress = shared->progress;
-	uint64_t head = shared_load(shared->head);
+	uint64_t head = channel->base + shared_load(shared->head);
 	uint8_t packets[RING_STEP_SIZE];
 	struct stream stream = { .next = packets, .isa = channel->settings->emulator.isa };
 
@@ -139,6 +148,7 @@ bool channel_finish_trace(struct channel *channel)
 	if (progress[PROGRESS_BLOCK] > BLOCK_CHANGING && progress[PROGRESS_OUTCOMES]) {
 		stream_outcomes(&stream, progress[PROGRESS_OUTCOMES]);
 		stream_interrupt(&stream, place_of_death(channel, progress[PROGRESS_BLOCK]), false);
+		stream_end_piece(&stream);
 	}
 	for (const uint8_t *byte = packets; byte < stream.next; byte++)
 		shared->ring[head++ % channel->settings->ring_size] = *byte;
@@ -168,9 +178,10 @@ enum thread_fate channel_fate(const struct channel *channel)
 static void keep_copy(struct channel *channel)
 {
 	struct ring *ring = &channel->ring;
+	uint64_t size = channel_head(channel) - channel->base;
 
-	if (channel_head(channel) < ring->aux_size)
-		ring->aux_size = round_up_to_power_of_two(channel_head(channel));
+	if (size < ring->aux_size)
+		ring->aux_size = round_up_to_power_of_two(size);
 	channel->copy = xmemdup(ring->aux, ring->aux_size);
 	ring->aux = channel->copy;
 	segment_deinit(&channel->segment);

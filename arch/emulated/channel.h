@@ -24,6 +24,7 @@ struct channel {
 	uint8_t *copy; /* of an overwritten ring, once its thread has ended */
 	enum channel_state state;
 	pid_t pid;
+	uint64_t base;	  /* the reader's position for the thread's position 0 */
 	uint64_t written; /* the thread's own head, which can be ahead of the published one */
 	bool owes_answer;
 };

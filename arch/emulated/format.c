@@ -80,16 +80,15 @@ static struct etm_info describe_etm(struct itrace_record *base)
 	struct etm_info info = { .pmu_type = PMU_TYPE,
 				 .snapshot = format_of(base)->unit->settings.overwrite };
 
-	array_push(&info.units,
-		   (struct etm_unit){
-			   .protocol = ETM_PROTOCOL_ETMV4,
-			   .trace_id = etm_legacy_trace_id(0),
-			   .timestamp_source = ETM_TIMESTAMP_VIRTUAL,
-			   .trcconfigr = ETM_CONFIG_TIMESTAMPS,
-			   .trcidr0 = ETM_ENCODER_TRCIDR0,
-			   .trcidr1 = ETM_ENCODER_TRCIDR1,
-			   .trcidr2 = ETM_ENCODER_TRCIDR2,
-		   });
+	array_push(&info.units, (struct etm_unit){
+					.protocol = ETM_PROTOCOL_ETMV4,
+					.trace_id = etm_legacy_trace_id(0),
+					.timestamp_source = ETM_TIMESTAMP_VIRTUAL,
+					.trcconfigr = ETM_CONFIG_TIMESTAMPS,
+					.trcidr0 = ETM_ENCODER_TRCIDR0,
+					.trcidr1 = ETM_ENCODER_TRCIDR1,
+					.trcidr2 = ETM_ENCODER_TRCIDR2,
+				});
 	return info;
 }
 
@@ -188,7 +187,8 @@ static void add_event(const struct unit *unit, const char *name)
 
 	event->pmu = xstrdup(is_pt(unit) ? "intel_pt" : "cs_etm");
 	attr->type = PMU_TYPE;
-	/* Told of ETM's timestamps, perf 6.1 would expect a ring for each CPU, and decode nothing. */
+	/* Told of ETM's timestamps, perf 6.1 would expect a ring for each CPU, and decode nothing.
+	 */
 	attr->config = is_pt(unit) ? pt_config : 0;
 	attr->sample_period = 1;
 	attr->sample_type =

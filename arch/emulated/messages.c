@@ -60,14 +60,16 @@ static void take_mapping(struct unit *unit, struct channel *channel, const struc
 
 static void take_code(struct unit *unit, struct channel *channel, const struct message *message)
 {
-	struct note_code code = { .pid = channel->pid,
-				  .time = unit_take_time(unit),
+	struct side_band_stamp stamp = unit_stamp(unit, channel);
+	struct note_code code = { .pid = stamp.pid,
+				  .time = stamp.time,
 				  .address = message->code.address,
 				  .name = "",
 				  .bytes = (const uint8_t *)message->text,
 				  .size = message->code.size };
 
 	unit->source.sink->code(unit->source.sink, &code);
+	perf_code_add(&unit->perf_code, &unit->side_band, stamp, &code);
 }
 
 static void take_trigger(struct unit *unit, struct channel *channel, const struct message *message)

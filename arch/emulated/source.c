@@ -37,6 +37,8 @@ static struct error *source_prepare(struct event_source *source)
 	struct workload *workload = unit->plan->workload;
 
 	unit->side_band.sink = source->sink;
+	perf_code_init(&unit->perf_code, unit->plan);
+	TRY(watches_check(&unit->watches, unit->program.path));
 	TRY(create_segments(unit));
 	launch_init(&unit->launch, &unit->settings.emulator, &unit->program,
 		    workload->exec_environment);
@@ -129,6 +131,7 @@ static void source_consumed(struct event_source *source)
 		if ((*channel)->state == CHANNEL_LIVE)
 			channel_publish_tail(*channel);
 	}
+	shared_store(unit->control->triggers_muted_until, source->triggers_muted_until);
 	messages_answer_triggers(unit);
 }
 
@@ -170,6 +173,7 @@ static void source_destroy(struct event_source *source)
 	segment_deinit(&unit->control_segment);
 	segment_deinit(&unit->settings_segment);
 	messages_deinit(unit);
+	perf_code_deinit(&unit->perf_code);
 	watches_deinit(&unit->watches);
 	launch_deinit(&unit->launch);
 	program_deinit(&unit->program);

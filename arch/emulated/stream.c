@@ -8,6 +8,13 @@ void stream_time(struct stream *stream, uint64_t time)
 		stream->next = etm_encode_time(&stream->etm, stream->next, time);
 }
 
+/* perf can lose what the very last packet of a piece of ETM trace has to say. */
+void stream_end_piece(struct stream *stream)
+{
+	if (stream_cuts_at_sync(stream->isa))
+		stream->next = etm_encode_filler(stream->next);
+}
+
 void stream_resume(struct stream *stream, uint64_t time, uint64_t address, bool sync)
 {
 	uint8_t *out = stream->next;

@@ -26,6 +26,9 @@ static inline bool stream_cuts_at_sync(enum guest_isa isa)
 	return isa == GUEST_AARCH64;
 }
 
+/* Before a place where the stream may be cut. */
+void stream_end_piece(struct stream *stream);
+
 /* Trace goes on at @address. With @sync, a decoder can start here. */
 void stream_resume(struct stream *stream, uint64_t time, uint64_t address, bool sync);
 /* A sync point while trace is on. In ETM, @address must be where the last atom led. */

@@ -4,6 +4,7 @@
 #include "arch/emulated/channel.h"
 #include "arch/emulated/doorbell.h"
 #include "arch/emulated/launch.h"
+#include "arch/emulated/perf_code.h"
 #include "arch/emulated/watches.h"
 #include "util/base/table.h"
 #include "util/record/kernel/triggers.h"
@@ -16,6 +17,7 @@ struct unit {
 	struct unit_settings settings;
 	struct program program;
 	struct launch launch;
+	struct perf_code perf_code;
 	struct watches watches;
 	struct kernel_triggers *tracepoints; /* or NULL */
 

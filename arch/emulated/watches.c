@@ -21,6 +21,29 @@ static bool names_function(const struct trigger *trigger)
 	return trigger->kind == TRIGGER_FUNCTION || trigger->kind == TRIGGER_DURATION;
 }
 
+static bool has_or_calls(struct image *image, const char *name)
+{
+	AUTO_FREE char *stub = xasprintf("%s@plt", name);
+
+	return image_symbol_named(image, name, NULL) || image_symbol_named(image, stub, NULL);
+}
+
+struct error *watches_check(struct watches *watches, const char *program)
+{
+	array_for_each(trigger, &watches->plan->options.triggers) {
+		const char *file = trigger->file ?: program;
+
+		if (!names_function(trigger) || (!strchr(file, '/') && access(file, F_OK)))
+			continue;
+		if (!has_or_calls(image_set_file(watches->images, file, NULL), trigger->name))
+			return error_hint(
+				error_create("%s has no function '%s'", file, trigger->name),
+				"if it is in a library or another program, name that, as in %s@FILE",
+				trigger->name);
+	}
+	return NULL;
+}
+
 /* A file is named by a path to it, or by its last part. */
 static bool is_for_file(const struct trigger *trigger, const char *path)
 {

@@ -14,6 +14,11 @@ struct watches {
 void watches_init(struct watches *watches, const struct record_plan *plan);
 void watches_deinit(struct watches *watches);
 
+/*
+ * Catches a misspelt name before the run: without a file, a function must be one that @program has
+ * or calls. A file that is named by its last part only cannot be checked yet.
+ */
+MUST_CHECK struct error *watches_check(struct watches *watches, const char *program);
 /* Stores up to MAX_WATCHES, and returns their number. */
 size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
 		    struct watch *found);

@@ -177,6 +177,12 @@ uint8_t *etm_encode_trace_on(uint8_t *out)
 	return out + 1;
 }
 
+uint8_t *etm_encode_filler(uint8_t *out)
+{
+	*out = ETM_HEADER_SAME_CONTEXT;
+	return out + 1;
+}
+
 /* A timestamp leaves out the upper groups that it shares with the last one. */
 uint8_t *etm_encode_time(struct etm_encoder *encoder, uint8_t *out, uint64_t time)
 {

@@ -23,6 +23,8 @@ struct etm_encoder {
 /* A-sync and Trace Info. etm_encode_position() must come before the next atom. */
 uint8_t *etm_encode_sync(struct etm_encoder *encoder, uint8_t *out);
 uint8_t *etm_encode_trace_on(uint8_t *out);
+/* A packet that says nothing. Ignore packets came only with ETMv4.3. */
+uint8_t *etm_encode_filler(uint8_t *out);
 /* The next instruction's whole address, with its context. */
 uint8_t *etm_encode_position(struct etm_encoder *encoder, uint8_t *out, uint64_t address);
 uint8_t *etm_encode_time(struct etm_encoder *encoder, uint8_t *out, uint64_t time);

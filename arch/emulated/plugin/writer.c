@@ -77,16 +77,17 @@ static void start_period(struct writer *writer, uint64_t block)
 	make_room(writer);
 }
 
-static void publish_cut(struct writer *writer)
+static void publish_cut(struct writer *writer, uint64_t block)
 {
+	stream_end_piece(&writer->stream);
+	writer_publish(writer, block);
 	__atomic_store_n(&writer->shared->cut, writer_position(writer), __ATOMIC_RELEASE);
 }
 
 void writer_mark_and_commit(struct writer *writer, uint64_t block)
 {
 	if (take_sync_turn(writer)) {
-		writer_publish(writer, block);
-		publish_cut(writer);
+		publish_cut(writer, block);
 		stream_sync(&writer->stream, take_time(writer), block_start(block));
 	} else {
 		writer_stamp(writer);
@@ -103,7 +104,6 @@ void writer_resume(struct writer *writer, uint64_t block)
 
 void writer_pause(struct writer *writer)
 {
-	writer_publish(writer, BLOCK_CHANGING);
-	publish_cut(writer);
+	publish_cut(writer, BLOCK_CHANGING);
 	writer_show_progress(writer, NO_OUTCOMES, BLOCK_NONE);
 }
