@@ -1,0 +1,85 @@
+"""Runs the workloads of tests/workloads/emulated on the emulated unit, for either ISA."""
+
+import subprocess
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from harness import ITRACE, TIMEOUT, itrace, report, require
+from oracles import perf_script
+
+ARM_SYSROOT = "/usr/aarch64-linux-gnu"
+
+
+class Unit:
+    def __init__(self, isa, workload):
+        require(f"qemu-{isa}")
+        self.isa = isa
+        self.workload = workload
+
+    def build(self, source, *flags):
+        return self.workload(f"emulated/{source}", "-O2", *flags,
+                             compiler=f"{self.isa}-linux-gnu-gcc")
+
+    def arguments(self, command, flags, terms):
+        sysroot = ["--sysroot", ARM_SYSROOT] if self.isa == "aarch64" else []
+        return ["record", "-e", f"emulated/{terms}/", *sysroot, *flags, "--", *command]
+
+    def record(self, *command, flags=(), terms="", **options):
+        return itrace(*self.arguments(command, flags, terms), **options)
+
+    @contextmanager
+    def start(self, *command, flags=(), **options):
+        """The recorder, with pipes for all three streams."""
+        words = [str(word) for word in (ITRACE, *self.arguments(command, flags, ""))]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              stderr=subprocess.PIPE, text=True, **options) as recorder:
+            try:
+                yield recorder
+                recorder.wait(TIMEOUT)
+            finally:
+                recorder.kill()
+
+
+@pytest.fixture(params=["x86_64", "aarch64"])
+def unit(request, workload):
+    return Unit(request.param, workload)
+
+
+@pytest.fixture
+def x86(workload):
+    return Unit("x86_64", workload)
+
+
+def exact_report(*arguments):
+    result = report(*arguments)
+    assert result["exact"], result["summary"]
+    return result
+
+
+def entries(result):
+    """How often each function's first instruction ran."""
+    counts = Counter()
+    for row in result["rows"]:
+        if row["offset"] == 0:
+            counts[row["symbol"]] += row["count"]
+    return counts
+
+
+def check_calls(output):
+    """The recording has each function as often as the workload's processes say they called it."""
+    said = Counter()
+    for line in output.splitlines():
+        name, calls = line.split()
+        said[name] += int(calls)
+    result = exact_report()
+    assert said and {name: entries(result)[name] for name in said} == said
+    return result
+
+
+def check_perf_agrees(result):
+    """Stock perf decodes as many instructions, without errors."""
+    lines = perf_script("--itrace=i1ie", "-F", "ip", "--dlfilter",
+                        ITRACE.parent / "oracle" / "perf_counts.so")
+    assert sum(int(line.split()[0]) for line in lines) == result["summary"]["instructions"]

@@ -1,0 +1,147 @@
+"""The emulated unit follows a program wherever it goes, and counts exactly."""
+
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+from emulation import check_calls, check_perf_agrees, entries, exact_report
+from harness import itrace
+
+pytest_plugins = ["emulation"]
+
+ROUNDS = 50
+WILD_ADDRESS = "12345678"
+
+
+def thread_ids():
+    return set(itrace("script", "--itrace=cr", "-F", "tid").stdout.split())
+
+
+def instructions_in(result, symbol):
+    return sum(row["instructions"] for row in result["rows"] if row["symbol"] == symbol)
+
+
+@pytest.mark.parametrize("scene", ["timer", "timer chained", "late-handler", "stacked",
+                                   "fault-and-resume", "fault-and-jump", "fault-and-jump wild"])
+def test_signals(unit, scene):
+    output = unit.record(unit.build("signals.c", "-static"), *scene.split()).stdout
+    check_perf_agrees(check_calls(output))
+
+
+def test_a_resumed_block_is_counted_once(unit):
+    unit.record(unit.build("signals.c", "-static"), "fault-and-resume")
+    rows = [row for row in exact_report()["rows"] if row["symbol"] == "store"]
+    assert sum(row["length"] for row in rows) >= 5
+    assert all(row["instructions"] == ROUNDS * row["length"] for row in rows)
+
+
+@pytest.mark.parametrize("terms", ["", "precise"])
+def test_a_block_is_counted_up_to_its_fault(unit, terms):
+    program = unit.build("signals.c", "-static")
+    # One store, which on AArch64 takes a move; the move for the next is before it or after.
+    expected = {"x86_64": [1], "aarch64": [2, 3]}[unit.isa]
+
+    result = unit.record(program, "fault", terms=terms, status=128 + signal.SIGSEGV)
+    assert "qemu" not in result.stderr
+    once = instructions_in(exact_report(), "store")
+    assert once in expected
+    unit.record(program, "fault-and-jump", terms=terms)
+    assert instructions_in(exact_report(), "store") == ROUNDS * once
+
+
+def test_a_wild_jump_ends_the_trace_with_its_target(unit):
+    unit.record(unit.build("signals.c", "-static"), "fault", "wild", status=128 + signal.SIGSEGV)
+    result = exact_report()
+    assert entries(result)["work"] == 1
+    check_perf_agrees(result)
+    assert WILD_ADDRESS in itrace("dump").stdout[-2000:]
+
+
+@pytest.mark.parametrize("terms", ["", "precise"])
+def test_the_trace_reaches_up_to_sigkill(unit, terms):
+    unit.record(unit.build("signals.c", "-static"), "killed", "rounds", terms=terms,
+                status=128 + signal.SIGKILL)
+    rounds, = struct.unpack_from("q", Path("rounds").read_bytes())
+    assert entries(exact_report())["work"] - rounds in (0, 1)
+
+
+def test_threads(unit):
+    output = unit.record(unit.build("tasks.c", "-static"), "threads", 40).stdout
+    check_perf_agrees(check_calls(output))
+    assert len(thread_ids()) == 41
+    assert itrace("dump").stdout.count("helper") >= 40
+
+
+def test_forks(unit):
+    output = unit.record(unit.build("tasks.c", "-static"), "forks", 10).stdout
+    check_perf_agrees(check_calls(output))
+    assert len(thread_ids()) == 11
+
+
+def test_no_inherit(x86):
+    x86.record(x86.build("tasks.c", "-static"), "forks", 3, flags=["--no-inherit"])
+    assert len(thread_ids()) == 1
+
+
+@pytest.mark.parametrize("scene", ["execs", "execs from-thread"])
+def test_execs(unit, scene):
+    output = unit.record(unit.build("tasks.c", "-static"), *scene.split()).stdout
+    assert output.split() == "work 7 work 7 work 3 work 7".split()
+    check_calls(output)
+
+
+def test_libraries(unit):
+    libraries = [unit.build("library.c", "-shared", "-fPIC", f"-DROUNDS={rounds}")
+                 for rounds in (3, 5)]
+    result = check_calls(unit.record(unit.build("tasks.c"), "libraries", 10, *libraries).stdout)
+    assert [row["count"] for library in libraries for row in result["rows"]
+            if (row["dso"], row["symbol"], row["offset"]) == (str(library), "step", 0)] == [30, 50]
+
+
+def test_a_daemon_that_closes_all_and_changes_user(x86):
+    check_calls(x86.record(x86.build("tasks.c", "-static"), "drop-all", 3).stdout)
+
+
+@pytest.mark.parametrize("terms", ["", "noretcomp", "cyc", "precise,cyc=1"])
+def test_the_smallest_ring_loses_nothing(unit, terms):
+    output = unit.record(unit.build("tasks.c", "-static"), "work", 30000, flags=["-m,4K"],
+                         terms=terms).stdout
+    check_perf_agrees(check_calls(output))
+
+
+VERSIONS = [(length, 100 * length) for length in range(2, 7)]
+
+
+@pytest.mark.parametrize("scene, expected", [
+    ("versions", VERSIONS),
+    ("versions remapped", VERSIONS),
+    ("two-threads", VERSIONS),
+    ("own-page", [(5, 50)]),
+])
+def test_generated_code(unit, scene, expected):
+    program = unit.build("rewrite.c", "-static")
+    unit.record(program, *scene.split())
+    result = exact_report()
+    rows = [row for row in result["rows"] if row["dso"] != str(program)]
+    assert sorted((row["length"], row["count"]) for row in rows) == expected
+    assert all(row["instructions"] == row["length"] * row["count"] for row in rows)
+    if unit.isa == "x86_64":  # perf decodes all ETM trace with the last mappings
+        check_perf_agrees(result)
+
+
+def test_code_keeps_its_count_when_more_is_written_beside_it(unit):
+    program = unit.build("rewrite.c", "-static")
+    unit.record(program, "appended")
+    result = exact_report()
+    rows = [row for row in result["rows"] if row["dso"] != str(program)]
+    assert {(2, 200), (3, 300)} <= {(row["length"], row["count"]) for row in rows}
+    assert sum(row["instructions"] for row in rows) == 2 * 200 + 3 * 300 + 4 * 400
+    check_perf_agrees(result)
+
+
+def test_patched_code(unit):
+    unit.record(unit.build("rewrite.c", "-static"), "patch")
+    rows = [row for row in exact_report()["rows"] if (row["symbol"], row["offset"]) == ("patched", 0)]
+    assert sorted(row["count"] for row in rows) == [10, 300]
