@@ -50,6 +50,17 @@ void flow_cache_add_path(struct flow_cache *cache, uint32_t node)
 	path_build(&cache->paths, &cache->graph, node, cache->detail);
 }
 
+void flow_cache_review_path(struct flow_cache *cache, uint32_t node)
+{
+	struct visit_sink sink = counter_sink(&cache->counter);
+
+	if (path_set_is_full(&cache->paths))
+		flow_cache_clear_paths(cache);
+	else
+		path_review(&cache->paths, &cache->graph, node, cache->detail,
+			    cache->detail == FLOW_COUNTS ? &sink : NULL);
+}
+
 void flow_cache_clear(struct flow_cache *cache)
 {
 	flow_cache_clear_paths(cache);

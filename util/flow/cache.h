@@ -26,6 +26,7 @@ bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rule
 
 /* Makes a path from @node, which is hot. */
 void flow_cache_add_path(struct flow_cache *cache, uint32_t node);
+void flow_cache_review_path(struct flow_cache *cache, uint32_t node);
 /* Forgets all nodes. */
 void flow_cache_clear(struct flow_cache *cache);
 

@@ -30,6 +30,11 @@ static void counter_add_visits(void *context, uint32_t id, const struct node_vis
 	sum->last = max_u64(sum->last, visits->last);
 }
 
+struct visit_sink counter_sink(struct counter *counter)
+{
+	return (struct visit_sink){ counter_add_visits, counter };
+}
+
 static struct tally_run *counter_find_run(struct counter *counter, struct node *node)
 {
 	if (node->run)
@@ -136,7 +141,9 @@ static void counter_settle_jump(struct counter *counter, const struct jump *jump
 
 void counter_settle(struct counter *counter)
 {
-	path_set_spread(counter->paths, counter->graph, counter_add_visits, counter);
+	struct visit_sink sink = counter_sink(counter);
+
+	path_set_spread(counter->paths, counter->graph, &sink);
 	if (counter->counted.count && counter->owner.selected)
 		counter_settle_nodes(counter);
 	array_for_each(id, &counter->counted)

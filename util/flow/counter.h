@@ -26,6 +26,8 @@ void counter_deinit(struct counter *counter);
 /* Starts a tick, in which at most one queue's worth of trace is counted. */
 void counter_tick(struct counter *counter, uint64_t time);
 void counter_set_owner(struct counter *counter, const struct flow_context *owner);
+/* Takes the counts of paths. */
+struct visit_sink counter_sink(struct counter *counter);
 void counter_settle(struct counter *counter);
 /* The trace is not contiguous here. */
 void counter_break(struct counter *counter);

@@ -10,6 +10,12 @@
 /* A path ends where the chance of getting further on it falls below this. */
 #define LEAST_CHANCE 0.12F
 
+/* A path is made anew for a fault that at least this part of its uses get to. */
+#define WORTHWHILE_PART 5
+#define WRONG_PERCENT 56
+/* The most that one review adds to a node's ->seen. */
+#define LESSON_WEIGHT 64
+
 struct pushes {
 	uint32_t nodes[RETURN_STACK_SLACK];
 	unsigned int count;
@@ -28,6 +34,7 @@ struct draft {
 	struct graph *graph;
 	enum flow_detail detail;
 	uint32_t pattern;
+	unsigned int given; /* the outcomes of ->pattern that are settled beforehand */
 	float chance;
 	struct draft_exit exits[PATH_MAX_OUTCOMES + 1];
 	uint32_t steps[PATH_MAX_STEPS];
@@ -47,7 +54,8 @@ void path_set_init(struct path_set *set)
 	*set = (struct path_set){
 		.slots = pages_alloc(PATH_SLOTS * sizeof(*set->slots)),
 		.first = pages_alloc(PATH_SLOTS * sizeof(*set->first)),
-		.of_node = pages_alloc(NODE_SLOTS * sizeof(*set->of_node)),
+		.heads = pages_alloc(NODE_SLOTS * sizeof(*set->heads)),
+		.details = pages_alloc(NODE_SLOTS * sizeof(*set->details)),
 		.used = 1,
 	};
 }
@@ -56,7 +64,8 @@ void path_set_deinit(struct path_set *set)
 {
 	pages_free(set->slots, PATH_SLOTS * sizeof(*set->slots));
 	pages_free(set->first, PATH_SLOTS * sizeof(*set->first));
-	pages_free(set->of_node, NODE_SLOTS * sizeof(*set->of_node));
+	pages_free(set->heads, NODE_SLOTS * sizeof(*set->heads));
+	pages_free(set->details, NODE_SLOTS * sizeof(*set->details));
 	array_deinit(&set->steps);
 	array_deinit(&set->counted);
 }
@@ -99,6 +108,8 @@ static void draft_mark_end(struct draft *draft, enum exit_kind kind)
 {
 	draft->end = draft->here;
 	draft->end.kind = kind;
+	if (kind == EXIT_RETURN)
+		draft->end.next = 0;
 	draft->end_step_count = draft->step_count;
 }
 
@@ -113,12 +124,25 @@ static bool draft_push(struct draft *draft, struct node *node)
 	return true;
 }
 
+static bool draft_predict(struct draft *draft, const struct node *node)
+{
+	if (node->kind != BRANCH_CONDITIONAL)
+		return node->step != STEP_FALL;
+	if (draft->here.outcomes < draft->given)
+		return draft->pattern >> (31 - draft->here.outcomes) & 1;
+
+	bool taken = node->seen[1] > node->seen[0];
+
+	draft->chance *= ((float)node->seen[taken] + 0.25F) /
+			 ((float)(node->seen[0] + node->seen[1]) + 0.5F);
+	return taken;
+}
+
 /* Each of these adds a node to the path, and returns whether the path goes on. */
 
 static bool draft_add_direct(struct draft *draft, struct node *node)
 {
-	bool taken = node->kind == BRANCH_CONDITIONAL ? node->seen[1] > node->seen[0] :
-							node->step != STEP_FALL;
+	bool taken = draft_predict(draft, node);
 	uint32_t next = graph_successor(draft->graph, node, taken);
 
 	if (!next || !draft_may_pass(draft, node, taken) ||
@@ -128,9 +152,6 @@ static bool draft_add_direct(struct draft *draft, struct node *node)
 	draft->here.next = next;
 	if (node->step == STEP_OUTCOME)
 		draft_mark_end(draft, EXIT_NODE);
-	if (node->kind == BRANCH_CONDITIONAL)
-		draft->chance *= ((float)node->seen[taken] + 0.25F) /
-				 ((float)(node->seen[0] + node->seen[1]) + 0.5F);
 	return draft->chance >= LEAST_CHANCE;
 }
 
@@ -189,31 +210,27 @@ static uint32_t path_store_pushes(struct path_set *set, const struct pushes *pus
 static void path_store(struct path_set *set, struct draft *draft, uint32_t node)
 {
 	unsigned int exit_count = draft->end.outcomes + 1;
-	uint32_t path = set->used;
+	uint32_t stop = 1U << (31 - draft->end.outcomes);
+	uint32_t first = set->used;
 
-	set->of_node[node] = path;
-	set->used += 1 + exit_count;
-	set->slots[path].head = (struct path_head){
-		.pattern = draft->pattern,
-		.stop = 1U << (31 - draft->end.outcomes),
-		.node = node,
-		.steps = set->steps.count,
-	};
+	set->heads[node] = (struct path_head){ (draft->pattern & -stop) | stop, first };
+	set->details[node].steps = set->steps.count;
+	set->used += exit_count;
 	draft->exits[draft->end.outcomes] = draft->end;
-	for (unsigned int i = 0; i < exit_count; i++) {
-		const struct draft_exit *exit = &draft->exits[i];
-		bool any_stored = set->used > path + 1 + exit_count;
+	for (uint32_t slot = first; slot < first + exit_count; slot++) {
+		const struct draft_exit *exit = &draft->exits[slot - first];
+		bool any_stored = set->used > first + exit_count;
 		uint32_t pushes = exit->pushes.count ?
 					  path_store_pushes(set, &exit->pushes, any_stored) :
-					  path;
+					  slot;
 
-		set->slots[path + 1 + i].exit = (struct path_exit){
+		set->slots[slot].exit = (struct path_exit){
 			.next = exit->next,
-			.count = draft->detail == FLOW_CALLS ? exit->instructions : 0,
+			.last = exit->instructions,
 			.outcomes = exit->outcomes,
 			.kind = exit->kind,
 			.push_count = exit->pushes.count,
-			.pushes = pushes - path,
+			.pushes = pushes - slot,
 		};
 	}
 	array_push(&set->steps, draft->end_step_count);
@@ -221,14 +238,17 @@ static void path_store(struct path_set *set, struct draft *draft, uint32_t node)
 		array_push(&set->steps, draft->steps[i]);
 }
 
-void path_build(struct path_set *set, struct graph *graph, uint32_t node, enum flow_detail detail)
+/* The path starts with the first @given outcomes of @pattern. */
+static void path_build_from(struct path_set *set, struct graph *graph, uint32_t node,
+			    enum flow_detail detail, uint32_t pattern, unsigned int given)
 {
 	struct draft draft;
 
 	/* The arrays are long, and each item is written before it is read. */
 	draft.graph = graph;
 	draft.detail = detail;
-	draft.pattern = 0;
+	draft.pattern = pattern & ~(UINT32_MAX >> given);
+	draft.given = given;
 	draft.chance = 1;
 	draft.step_count = 0;
 	draft.end_step_count = 0;
@@ -239,4 +259,65 @@ void path_build(struct path_set *set, struct graph *graph, uint32_t node, enum f
 		path_store(set, &draft, node);
 	else
 		graph->nodes[node].starts_no_path = true;
+}
+
+void path_build(struct path_set *set, struct graph *graph, uint32_t node, enum flow_detail detail)
+{
+	path_build_from(set, graph, node, detail, 0, 0);
+}
+
+/* Lets the branches on a path be predicted by what its exits have counted. */
+static void path_teach_nodes(const struct path_set *set, struct graph *graph, uint32_t head,
+			     uint64_t reached)
+{
+	const uint32_t *steps = &set->steps.items[set->details[head].steps];
+	const union path_slot *slot = &set->slots[set->heads[head].exits];
+
+	for (uint32_t i = 1; i <= steps[0] && reached >= LESSON_WEIGHT; i++) {
+		struct node *node = &graph->nodes[steps[i] / 2];
+		bool predicted = steps[i] % 2;
+
+		if (!node_takes_outcome(node))
+			continue;
+
+		uint64_t left = (slot++)->exit.count;
+		unsigned int against = left * LESSON_WEIGHT / reached;
+
+		node->seen[predicted] = node->seen[predicted] / 2 + LESSON_WEIGHT - against;
+		node->seen[!predicted] = node->seen[!predicted] / 2 + against;
+		reached -= left;
+	}
+}
+
+void path_review(struct path_set *set, struct graph *graph, uint32_t node, enum flow_detail detail,
+		 const struct visit_sink *sink)
+{
+	struct path_head head = set->heads[node];
+	const union path_slot *exits = &set->slots[head.exits];
+	unsigned int length = path_outcome_count(&head);
+	unsigned int given = 0;
+	uint64_t total = 0;
+
+	for (unsigned int i = 0; i <= length; i++)
+		total += exits[i].exit.count;
+
+	/* Finds the first outcome that went clearly more often against the path than with it. */
+	uint64_t reached = total;
+
+	for (; given < length && exits[given].exit.count <= reached * WRONG_PERCENT / 100; given++)
+		reached -= exits[given].exit.count;
+
+	bool is_short = given == length && exits[length].exit.kind == EXIT_NODE &&
+			!set->details[node].is_longest;
+
+	if (reached < total / WORTHWHILE_PART || (given == length && !is_short))
+		return;
+	path_teach_nodes(set, graph, node, total);
+	path_spread(set, graph, node, sink);
+	if (is_short)
+		path_build_from(set, graph, node, detail, head.pattern, length);
+	else
+		path_build_from(set, graph, node, detail, head.pattern ^ 1U << (31 - given),
+				given + 1);
+	set->details[node].is_longest = is_short && set->heads[node].pattern == head.pattern;
 }

@@ -1,4 +1,10 @@
+/* The inner loop of counting. */
 #include "util/flow/paths.h"
+
+#define STEP static inline __attribute__((always_inline))
+
+/* A path is reviewed each time that one of its exits has been used this often. */
+#define REVIEW_PERIOD 1024
 
 /* The queue's read position and the return stack's depth, in registers while paths run. */
 struct runner {
@@ -8,40 +14,34 @@ struct runner {
 	uint32_t depth;
 };
 
-static __attribute__((noinline)) void path_note_counted(const struct path_run *run, uint32_t path,
-							const struct path_exit *exit)
+/* Returns whether the path is due for review. */
+static __attribute__((noinline)) bool path_note_use(struct path_run *run, uint32_t node,
+						    const union path_slot *slot)
 {
 	struct path_set *set = run->paths;
 
-	set->first[(const union path_slot *)exit - set->slots] = run->tick;
-	if (!set->slots[path].head.counted) {
-		set->slots[path].head.counted = true;
-		array_push(&set->counted, path);
+	if (slot->exit.count > 1) {
+		run->to_review = node;
+		return true;
 	}
+	set->first[slot - set->slots] = run->tick;
+	if (!set->details[node].is_listed) {
+		set->details[node].is_listed = true;
+		array_push(&set->counted, node);
+	}
+	return false;
 }
 
 /* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-static inline struct path_exit *path_choose_exit(union path_slot *head, uint64_t outcomes)
+STEP unsigned int path_choose_exit(uint32_t pattern, uint64_t outcomes)
 {
-	uint32_t differing = (uint32_t)(outcomes >> 32) ^ head->head.pattern;
-
-	return &head[1 + __builtin_clz(differing | head->head.stop)].exit;
+	return __builtin_clz(((uint32_t)(outcomes >> 32) ^ pattern) | (pattern & -pattern));
 }
 
 /* These two return the next node, or 0 if the trace is not as the exit needs it. */
 
-static inline uint32_t runner_return(const struct path_run *run, struct runner *runner,
-				     uint32_t after)
-{
-	/* In ETM a return has no target only if another outcome comes first. */
-	if (unlikely(after + run->rules->every_branch_has_outcome > runner->limit ||
-		     !runner->depth))
-		return 0;
-	return run->returns->nodes[runner->depth--];
-}
-
-static inline uint32_t runner_jump(const struct path_run *run, struct runner *runner,
-				   uint32_t source, uint32_t after)
+STEP uint32_t runner_jump(const struct path_run *run, struct runner *runner, uint32_t source,
+			  uint32_t after)
 {
 	if (unlikely(runner->target == runner->targets_end ||
 		     runner->limit - after > run->rules->max_deferred_outcomes))
@@ -57,22 +57,35 @@ static inline uint32_t runner_jump(const struct path_run *run, struct runner *ru
 	return jump->node;
 }
 
-/* Copies a whole slot, whatever the count, so as not to branch on it. */
-static inline void runner_push(const struct path_run *run, struct runner *runner,
-			       const union path_slot *head, const struct path_exit *exit)
+/* Returns and other exits alternate at random, so this does not branch on which it is. */
+STEP uint32_t runner_go_on(struct runner *runner, const uint32_t *returns,
+			   const struct path_exit *exit, uint32_t after, uint32_t look_ahead)
 {
-	memcpy(&run->returns->nodes[runner->depth + 1], head[exit->pushes].pushes,
-	       sizeof(head->pushes));
-	runner->depth += exit->push_count;
+	uint32_t is_return = exit->kind;
+	uint32_t next = exit->next | (returns[runner->depth] & -is_return);
+
+	if (unlikely(!next || after + (look_ahead & is_return) > runner->limit))
+		return 0;
+	runner->depth -= is_return;
+	return next;
 }
 
-/* @instructions is NULL when counting, and that test is compiled away. */
-static inline __attribute__((always_inline)) uint32_t
-paths_run(const struct path_run *run, uint32_t node, uint64_t *instructions)
+/* Copies a whole slot, whatever the count, so as not to branch on it. */
+STEP void runner_push(struct runner *runner, uint32_t *returns, const union path_slot *slot)
 {
+	memcpy(&returns[runner->depth + 1], slot[slot->exit.pushes].pushes, sizeof(slot->pushes));
+	runner->depth += slot->exit.push_count;
+}
+
+STEP uint32_t paths_follow(struct path_run *run, uint32_t node, bool counts)
+{
+	const struct path_head *heads = run->paths->heads;
 	union path_slot *slots = run->paths->slots;
-	const uint32_t *path_of = run->paths->of_node;
 	struct flow_queue *queue = run->queue;
+	uint32_t *returns = run->returns->nodes;
+	/* In ETM a return has no target only if another outcome comes first. */
+	uint32_t look_ahead = run->rules->every_branch_has_outcome;
+	uint32_t tick = run->tick;
 	struct runner runner = {
 		.target = &queue->targets[queue->next_target],
 		.targets_end = &queue->targets[queue->tail.targets],
@@ -81,45 +94,31 @@ paths_run(const struct path_run *run, uint32_t node, uint64_t *instructions)
 		.depth = run->returns->depth,
 	};
 
-	for (uint32_t path = path_of[node], next; path; path = next) {
-		union path_slot *head = &slots[path];
-		struct path_exit *exit =
-			path_choose_exit(head, flow_queue_peek(queue, runner.position));
+	while (heads[node].exits && runner.depth < RETURN_STACK_LIMIT) {
+		uint64_t outcomes = flow_queue_peek(queue, runner.position);
+		union path_slot *slot =
+			&slots[heads[node].exits] + path_choose_exit(heads[node].pattern, outcomes);
+		struct path_exit *exit = &slot->exit;
 		uint32_t after = runner.position + exit->outcomes;
+		uint32_t head = node;
+		uint32_t next = 0;
 
-		node = 0;
-		if (unlikely(after > runner.limit || runner.depth >= RETURN_STACK_LIMIT)) {
-			node = head->head.node;
+		if (exit->kind <= EXIT_RETURN)
+			next = runner_go_on(&runner, returns, exit, after, look_ahead);
+		else if (exit->kind == EXIT_TARGET)
+			next = runner_jump(run, &runner, exit->next, after);
+		if (unlikely(!next))
 			break;
-		}
-		if (exit->kind == EXIT_PATH) {
-			next = exit->next;
-		} else {
-			if (exit->kind == EXIT_RETURN)
-				node = runner_return(run, &runner, after);
-			else if (exit->kind == EXIT_TARGET)
-				node = runner_jump(run, &runner, exit->next, after);
-			else if (exit->kind == EXIT_NODE)
-				node = exit->next;
-			if (unlikely(!node)) {
-				node = head->head.node;
-				break;
-			}
-			next = path_of[node];
-			if (unlikely(exit->kind == EXIT_NODE) && next) {
-				exit->kind = EXIT_PATH;
-				exit->next = next;
-			}
-		}
+		node = next;
 		runner.position = after;
-		if (instructions) {
-			*instructions += exit->count;
-			continue;
+		if (counts) {
+			runner_push(&runner, returns, slot);
+			exit->last = tick;
+		} else {
+			*run->instructions += exit->last;
 		}
-		runner_push(run, &runner, head, exit);
-		exit->last = run->tick;
-		if (unlikely(!exit->count++))
-			path_note_counted(run, path, exit);
+		if (unlikely(exit->count++ % REVIEW_PERIOD == 0) && path_note_use(run, head, slot))
+			break;
 	}
 	queue->next_outcome = runner.position;
 	queue->next_target = runner.target - queue->targets;
@@ -127,55 +126,25 @@ paths_run(const struct path_run *run, uint32_t node, uint64_t *instructions)
 	return node;
 }
 
-uint32_t paths_run_counting(const struct path_run *run, uint32_t node)
+STEP uint32_t paths_run_any(struct path_run *run, uint32_t node)
 {
-	return paths_run(run, node, NULL);
+	return run->instructions ? paths_follow(run, node, false) : paths_follow(run, node, true);
 }
 
-__attribute__((nonnull)) uint32_t paths_run_adding(const struct path_run *run, uint32_t node,
-						   uint64_t *instructions)
+#ifdef __x86_64__
+/* The same code; counting zeros and shifting are quicker so. Whatever has BMI2 has LZCNT. */
+static __attribute__((target("bmi,bmi2,lzcnt"))) uint32_t paths_run_bmi2(struct path_run *run,
+									 uint32_t node)
 {
-	return paths_run(run, node, instructions);
+	return paths_run_any(run, node);
 }
+#endif
 
-/* Moves an exit's count into @visits, as that of @outcome. */
-static void path_take_exit(struct path_set *set, uint32_t slot, bool outcome,
-			   struct node_visits *visits)
+uint32_t paths_run(struct path_run *run, uint32_t node)
 {
-	struct path_exit *exit = &set->slots[slot].exit;
-
-	if (!exit->count)
-		return;
-	visits->counts[outcome] += exit->count;
-	visits->first = min_u64(visits->first, set->first[slot]);
-	visits->last = max_u64(visits->last, exit->last);
-	exit->count = 0;
-}
-
-void path_set_spread(struct path_set *set, const struct graph *graph,
-		     void (*add)(void *context, uint32_t node, const struct node_visits *visits),
-		     void *context)
-{
-	array_for_each(path, &set->counted) {
-		struct path_head *head = &set->slots[*path].head;
-		const uint32_t *steps = &set->steps.items[head->steps];
-		uint32_t slot = *path + 1 + __builtin_clz(head->stop);
-		struct node_visits visits = { .first = UINT32_MAX };
-
-		/* Backwards: a node ran as often as all the exits at and after it were used. */
-		path_take_exit(set, slot, false, &visits);
-		for (uint32_t i = steps[0]; i; i--) {
-			uint32_t node = steps[i] / 2;
-			bool outcome = steps[i] % 2;
-
-			visits.counts[outcome] = visits.counts[0] + visits.counts[1];
-			visits.counts[!outcome] = 0;
-			if (node_takes_outcome(&graph->nodes[node]))
-				path_take_exit(set, --slot, !outcome, &visits);
-			if (visits.counts[0] | visits.counts[1])
-				add(context, node, &visits);
-		}
-		head->counted = false;
-	}
-	set->counted.count = 0;
+#ifdef __x86_64__
+	if (__builtin_cpu_supports("bmi2"))
+		return paths_run_bmi2(run, node);
+#endif
+	return paths_run_any(run, node);
 }

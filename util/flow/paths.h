@@ -6,6 +6,8 @@
  * with the queued ones tells in one step how far the program kept to the path, and so by which exit
  * it left. An exit knows where to go on, what the return stack has gained, and how often it was
  * used. Only when the counter settles are those counts spread over the nodes.
+ *
+ * What is likely changes, so a path that is used much is reviewed now and then.
  */
 #pragma once
 
@@ -16,45 +18,54 @@
 #include "util/flow/return_stack.h"
 
 enum exit_kind {
-	EXIT_PATH,   /* ->next is a path */
-	EXIT_NODE,   /* ->next is a node, which had no path when this was last used */
-	EXIT_RETURN, /* the top of the return stack is next */
+	EXIT_NODE,   /* ->next is next */
+	EXIT_RETURN, /* the top of the return stack is next; ->next is 0 */
 	EXIT_TARGET, /* the next target is next; ->next is the node that branches */
 	EXIT_REFUSE, /* the walker has to go node by node */
 };
 
 struct path_head {
-	uint32_t pattern; /* the first outcome at the top */
-	uint32_t stop;	  /* the bit after the last outcome */
-	uint32_t node;
-	uint32_t steps : 31; /* where its nodes are listed */
-	uint32_t counted : 1;
+	uint32_t pattern; /* the first outcome at the top, and a stop bit after the last */
+	uint32_t exits;	  /* the slot of the first; 0 if the node has no path */
 };
 
 struct path_exit {
 	uint32_t next;
-	uint32_t count; /* under FLOW_CALLS, the instructions up to here instead */
-	uint32_t last;	/* tick */
+	uint32_t count;
+	uint32_t last; /* tick; under FLOW_CALLS, the instructions up to here instead */
 	uint8_t outcomes;
 	uint8_t kind;
 	uint8_t push_count;
-	uint8_t pushes; /* their slot, from the head's */
+	uint8_t pushes; /* their slot, from this one */
 };
 
-/* A path is a head, an exit for each outcome that may differ and one for none, then pushes. */
+/* A path has an exit for each outcome that may differ and one for none, and then their pushes. */
 union path_slot {
-	struct path_head head;
 	struct path_exit exit;
 	uint32_t pushes[RETURN_STACK_SLACK];
 };
 
+/* What running a path does not need. */
+struct path_details {
+	uint32_t steps : 30;	 /* where its nodes are listed */
+	uint32_t is_longest : 1; /* a review could not make it longer */
+	uint32_t is_listed : 1;	 /* in ->counted */
+};
+
 struct path_set {
-	union path_slot *slots; /* a path is named by its head's index; 0 is no path */
-	uint32_t *first;	/* for each exit, its first tick */
-	uint32_t *of_node;
+	struct path_head *heads;      /* by node */
+	struct path_details *details; /* by node */
+	union path_slot *slots;
+	uint32_t *first; /* for each exit, its first tick */
 	uint32_t used;
 	ARRAY(uint32_t) steps;	 /* for each path: a count, then node * 2 + outcome for each */
-	ARRAY(uint32_t) counted; /* the paths with an exit whose count is not 0 */
+	ARRAY(uint32_t) counted; /* the nodes whose paths may have counts */
+};
+
+/* Where a path's counts go. */
+struct visit_sink {
+	void (*add)(void *context, uint32_t node, const struct node_visits *visits);
+	void *context;
 };
 
 void path_set_init(struct path_set *set);
@@ -64,6 +75,9 @@ bool path_set_is_full(const struct path_set *set);
 
 /* Makes a path from a decoded node, unless none can start there. */
 void path_build(struct path_set *set, struct graph *graph, uint32_t node, enum flow_detail detail);
+/* Makes @node's path anew if its counts show that it could be better. They go to @sink, if any. */
+void path_review(struct path_set *set, struct graph *graph, uint32_t node, enum flow_detail detail,
+		 const struct visit_sink *sink);
 
 /* What running paths works on. */
 struct path_run {
@@ -74,17 +88,23 @@ struct path_run {
 	const struct flow_rules *rules;
 	uint32_t jump_tag;
 	uint32_t tick;
+	uint64_t *instructions; /* under FLOW_CALLS, where they are added; else NULL */
+	uint32_t to_review;	/* set to a node whose path has been used much */
 };
 
-/* These go from path to path, starting at @node's, and return the node at which they had to stop.
- */
-uint32_t paths_run_counting(const struct path_run *run, uint32_t node);
-uint32_t paths_run_adding(const struct path_run *run, uint32_t node, uint64_t *instructions);
+/* Goes from path to path, starting at @node's, and returns the node at which it had to stop. */
+uint32_t paths_run(struct path_run *run, uint32_t node);
 
-/* Hands the counts of all exits to @add, node by node, and zeroes them. */
+/* These hand the counts of one path or of all to @sink, node by node, and zero them. */
+void path_spread(struct path_set *set, const struct graph *graph, uint32_t node,
+		 const struct visit_sink *sink);
 void path_set_spread(struct path_set *set, const struct graph *graph,
-		     void (*add)(void *context, uint32_t node, const struct node_visits *visits),
-		     void *context);
+		     const struct visit_sink *sink);
+
+static inline unsigned int path_outcome_count(const struct path_head *head)
+{
+	return 31 - __builtin_ctz(head->pattern);
+}
 
 static inline bool node_takes_outcome(const struct node *node)
 {

@@ -237,14 +237,17 @@ static void walker_skip(struct walker *walker)
 				 walker_find(walker, queue_take_target(queue), walker->mode));
 }
 
-static inline void walker_run_paths(struct walker *walker, const struct path_run *run)
+static inline void walker_run_paths(struct walker *walker, struct path_run *run)
 {
 	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
 
-	if (walker_counts(walker))
-		walker->node = paths_run_counting(run, walker->node);
-	else
-		walker->node = paths_run_adding(run, walker->node, &walker->unreported);
+	do {
+		if (run->to_review)
+			flow_cache_review_path(walker->cache, run->to_review);
+		run->to_review = 0;
+		run->tick = counter_now(&walker->cache->counter);
+		walker->node = paths_run(run, walker->node);
+	} while (run->to_review);
 	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
@@ -256,7 +259,7 @@ static inline bool node_wants_path(const struct flow_cache *cache, uint32_t id)
 	const struct node *node = &cache->graph.nodes[id];
 
 	return node->seen[0] + node->seen[1] >= HOT_STEPS && !node->starts_no_path &&
-	       cache->detail != FLOW_BRANCHES && !cache->paths.of_node[id];
+	       cache->detail != FLOW_BRANCHES && !cache->paths.heads[id].exits;
 }
 
 /* Returns false if it must wait for more trace. */
@@ -287,6 +290,7 @@ static void walker_follow(struct walker *walker)
 		.returns = &walker->returns,
 		.rules = &cache->graph.rules,
 		.jump_tag = jump_tag(walker->context.view.id, walker->mode),
+		.instructions = walker_counts(walker) ? NULL : &walker->unreported,
 	};
 
 	while (!flow_queue_is_empty(&walker->queue)) {
@@ -294,8 +298,7 @@ static void walker_follow(struct walker *walker)
 			walker_skip(walker);
 			continue;
 		}
-		if (cache->paths.of_node[walker->node]) {
-			run.tick = counter_now(&cache->counter);
+		if (cache->paths.heads[walker->node].exits) {
 			walker_run_paths(walker, &run);
 			if (flow_queue_is_empty(&walker->queue))
 				return;
