@@ -54,6 +54,7 @@ static struct error *session_open_input(struct session *session)
 {
 	const struct session_options *options = session->options;
 
+	TRY(image_search_check(&options->search));
 	if (!options->raw_pt && !etm_is_snapshot(options->path))
 		return session_open_recording(session);
 	session->machine = machine_create(&options->search);
