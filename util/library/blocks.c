@@ -1,0 +1,65 @@
+#include "util/analysis/profile.h"
+#include "util/analysis/summary.h"
+#include "util/base/sort.h"
+#include "util/library/library.h"
+
+_Static_assert((int)ITRACE_GAP_OVERFLOW == GAP_OVERFLOW && (int)ITRACE_GAP_LOST == GAP_LOST &&
+		       (int)ITRACE_GAP_NO_CODE == GAP_NO_CODE &&
+		       (int)ITRACE_GAP_BAD_PACKET == GAP_BAD_PACKET,
+	       "the kinds of gap are handed out as they are");
+
+static struct itrace_block *export_blocks(const struct profile *profile)
+{
+	size_t count = profile->blocks.count;
+	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
+	struct itrace_block *blocks = xcalloc(count, sizeof(*blocks));
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ ~profile->blocks.items[i].instructions, i };
+	sort_items(order, count);
+	for (size_t rank = 0; rank < count; rank++) {
+		const struct block *block = &profile->blocks.items[order[rank].index];
+
+		blocks[rank] = (struct itrace_block){
+			.place = { (struct itrace_image *)block->image, block->offset },
+			.length = block->length,
+			.count = block->count,
+			.instructions = block->instructions,
+		};
+	}
+	return blocks;
+}
+
+static struct error *count_blocks(struct itrace_recording *recording)
+{
+	CLEANUP(count_result_deinit) struct count_result result;
+	struct profile profile;
+
+	count_result_init(&result);
+	TRY(session_count(recording->session, &recording->counting, &result));
+
+	struct summary summary = summary_of(recording->session, &result.tally);
+
+	profile_init(&profile, &result.tally, summary.images);
+	recording->blocks = export_blocks(&profile);
+	recording->summary = (struct itrace_summary){ .instructions = profile.instructions,
+						      .blocks = profile.blocks.count,
+						      .exact = summary_is_exact(&summary) };
+	memcpy(recording->summary.gaps, result.tally.gaps, sizeof(recording->summary.gaps));
+	profile_deinit(&profile);
+	return NULL;
+}
+
+struct itrace_error *itrace_count(struct itrace_recording *recording,
+				  const struct itrace_summary **summary)
+{
+	struct error *error = recording->blocks ? NULL : count_blocks(recording);
+
+	*summary = error ? NULL : &recording->summary;
+	return export_error(error);
+}
+
+const struct itrace_block *itrace_block_at(const struct itrace_recording *recording, uint64_t rank)
+{
+	return rank < recording->summary.blocks ? &recording->blocks[rank] : NULL;
+}
