@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -126,7 +127,7 @@ def trace_sizes(path="perf.data"):
 def perf(command, *flags, path="perf.data", **options):
     """The output of stock perf, which must have nothing to complain of."""
     result = run(require("perf"), command, "-i", path, *flags, **options)
-    assert "error" not in result.stdout + result.stderr and "fail" not in result.stderr
+    assert "trace error" not in result.stdout and not re.search("(?i)error|fail", result.stderr)
     return result.stdout
 
 

@@ -173,7 +173,7 @@ def test_a_signal_finishes_the_file(obedient, number, send):
 
 def test_ctrl_c_reaches_the_command_once():
     controller, terminal = pty.openpty()
-    script = "trap 'echo interrupted' INT; echo r; while :; do read line; done"
+    script = "trap 'echo interrupted' INT; trap 'exit 9' TERM; echo r; while :; do read line; done"
 
     def take_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -183,7 +183,7 @@ def test_ctrl_c_reaches_the_command_once():
         recorder.order("r")
         os.write(controller, b"\3")
         assert recorder.process.stdout.readline() == "interrupted\n"
-        recorder.wait(128 + signal.SIGTERM)
+        recorder.wait(9)
         assert recorder.process.stdout.read() == ""
     os.close(controller)
     os.close(terminal)
@@ -237,6 +237,23 @@ def test_a_deleted_program_is_caught_through_proc(obedient):
         itrace("record", *SAMPLING, "-p", deleted.pid, "--", "true")
     copies = [path.read_bytes() for path in Path("home/.debug").rglob("elf")]
     assert copies == [obedient.read_bytes()]
+
+
+def test_a_program_replaced_before_it_was_seen_is_not_mistaken(obedient):
+    require_perf_events()
+    shutil.copy(shutil.which("true"), "program")
+    shutil.copy(obedient, "other")
+    script = "echo r; read line; ./program; mv other program; echo a"
+    with Recorder(*SAMPLING, "sh", "-c", script) as recorder:
+        recorder.order("r")
+        recorder.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, recorder.process.pid, os.WSTOPPED)
+        recorder.order("a")
+        recorder.signal(signal.SIGCONT)
+        assert "could not read the file behind 1 mapping" in recorder.finish(0)
+    assert "program" not in cached_images("home/.debug")
+    if os.major(os.stat("program").st_dev):
+        assert b"replaced".hex() in perf("buildid-list")
 
 
 def test_a_program_in_a_container_is_caught_through_proc(obedient):

@@ -78,10 +78,12 @@ def test_the_signal_is_harmless_without_snapshot_mode(obedient):
 
 
 def test_aux_sample_takes_periodic_snapshots(obedient):
-    with Recorder(*EMULATED, "--aux-sample=8K", "-F", 200, "--max-size", "48K",
-                  obedient) as recorder:
-        recorder.order("rl")
-        assert "periodic snapshots, of 8 KiB every 5" in recorder.wait(128 + signal.SIGTERM)
+    with Recorder(*EMULATED, "--aux-sample=8K", "-F", 200, obedient) as recorder:
+        recorder.expect("periodic snapshots, of 8 KiB every 5")
+        recorder.order("r")
+        while trace_sizes().count(8192) < 4:
+            recorder.order("aaaa")
+        recorder.finish()
     assert notes(RECORDING)[0][1:4] == [4, 8192, 5_000_000]
     assert set(reasons()) == {"timer"} and len(reasons()) > 3 and max(trace_sizes()) == 8192
 

@@ -8,7 +8,7 @@
 #include "util/perfdata/writer_compress.h"
 
 #define MAX_PENDING_SIZE (256 * KIB)
-#define STALL_MS 1000
+#define STALL_MS 2000
 
 struct perfdata_writer {
 	struct perfdata_destination destination;

@@ -10,6 +10,8 @@
 
 #define MAX_WAITING_COPIES 32
 #define MAX_KALLSYMS_SIZE (256 * MIB)
+/* No file has this build id, so no decoder takes a replacement for the file that ran. */
+#define REPLACED_ID "replaced"
 
 struct image_key {
 	uint64_t path_hash;
@@ -152,23 +154,31 @@ static void list_vdso(struct images *images, struct perfdata_writer *writer)
 							     note.code.bytes, note.code.size));
 }
 
+/* The build id of a mapping's file, or one of size 0. */
+static struct build_id catch_file(struct images *images, const struct mapping *mapping)
+{
+	struct build_id id;
+	int fd = mapping_open(mapping, &id);
+
+	if (fd >= 0) {
+		copy_later(images, mapping->path, &id, fd);
+		return id;
+	}
+	if (!images->missed++)
+		images->first_missed = xstrdup(mapping->path);
+	return build_id_make(REPLACED_ID, mapping_was_replaced(mapping) ? strlen(REPLACED_ID) : 0);
+}
+
 const struct perf_event_header *images_identify(struct images *images,
 						const struct perf_event_header *record)
 {
 	struct mapping mapping;
-	struct build_id id;
 
 	if (!mapping_parse(record, &mapping) || !mapping_has_file(&mapping))
 		return record;
 
-	int fd = mapping_open(&mapping, &id);
+	struct build_id id = catch_file(images, &mapping);
 
-	if (fd < 0) {
-		if (!images->missed++)
-			images->first_missed = xstrdup(mapping.path);
-		return record;
-	}
-	copy_later(images, mapping.path, &id, fd);
 	if (!id.size || record->type != PERF_RECORD_MMAP2)
 		return record;
 	images->stamped.size = 0;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "util/base/cursor.h"
 #include "util/base/file.h"
@@ -31,11 +32,13 @@ static bool parse_identity(struct cursor *body, uint16_t misc, struct mapping *m
 	cursor_u32(body); /* flags */
 	if (body->overrun)
 		return false;
-	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+	if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
 		mapping->id =
 			build_id_make(identity->id, min_u64(identity->id_size, BUILD_ID_MAX_SIZE));
-	else
+	} else {
+		mapping->device = makedev(identity->major, identity->minor);
 		mapping->inode = identity->inode;
+	}
 	return mapping->in_kernel || (protection & PROT_EXEC);
 }
 
@@ -72,10 +75,23 @@ bool mapping_has_file(const struct mapping *mapping)
 	return mapping->path[0] == '/';
 }
 
-/* Device numbers are not compared: stat() shows others than the kernel's on btrfs and overlayfs. */
-static int open_if_mapped(const struct mapping *mapping, const char *path, struct build_id *id)
+/* On btrfs and overlayfs, stat() may change the device and the high bits of the inode. */
+static bool has_inode(const struct stat *status, uint64_t inode)
+{
+	return (uint32_t)status->st_ino == (uint32_t)inode;
+}
+
+static bool is_mapped_file(const struct mapping *mapping, int fd, const struct build_id *id)
 {
 	struct stat status;
+
+	if (mapping->id.size)
+		return build_id_equal(id, &mapping->id);
+	return !mapping->inode || (!fstat(fd, &status) && has_inode(&status, mapping->inode));
+}
+
+static int open_if_mapped(const struct mapping *mapping, const char *path, struct build_id *id)
+{
 	uint64_t size;
 	int fd;
 
@@ -83,9 +99,7 @@ static int open_if_mapped(const struct mapping *mapping, const char *path, struc
 	if (fd < 0)
 		return -1;
 	*id = build_id_of_fd(fd);
-	if (mapping->id.size ?
-		    !build_id_equal(id, &mapping->id) :
-		    mapping->inode && (fstat(fd, &status) || status.st_ino != mapping->inode))
+	if (!is_mapped_file(mapping, fd, id))
 		file_close(&fd);
 	return fd;
 }
@@ -105,6 +119,14 @@ int mapping_open(const struct mapping *mapping, struct build_id *id)
 	for (size_t i = 0; i < count && fd < 0; i++)
 		fd = open_if_mapped(mapping, paths[i], id);
 	return fd;
+}
+
+bool mapping_was_replaced(const struct mapping *mapping)
+{
+	struct stat status;
+
+	return mapping->inode && !stat(mapping->path, &status) &&
+	       status.st_dev == mapping->device && !has_inode(&status, mapping->inode);
 }
 
 void mapping_stamp(const struct perf_event_header *record, const struct build_id *id,

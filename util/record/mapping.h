@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <sys/types.h>
 
 #include "util/base/buffer.h"
 #include "util/image/build_id.h"
@@ -12,6 +13,7 @@ struct mapping {
 	uint64_t size;
 	const char *path;
 	bool in_kernel;
+	dev_t device;
 	uint64_t inode;	    /* or 0 */
 	struct build_id id; /* of size 0 if the record has none */
 };
@@ -22,6 +24,8 @@ bool mapping_parse(const struct perf_event_header *record, struct mapping *mappi
 bool mapping_has_file(const struct mapping *mapping);
 /* Opens the very file that was mapped, and gives its build id. Returns -1 if it is out of reach. */
 int mapping_open(const struct mapping *mapping, struct build_id *id);
+/* Whether its path is certain to lead to another file by now. */
+bool mapping_was_replaced(const struct mapping *mapping);
 /* Appends a copy of an MMAP2 record that has @id in place of the device and the inode. */
 void mapping_stamp(const struct perf_event_header *record, const struct build_id *id,
 		   struct buffer *copy);
