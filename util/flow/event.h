@@ -39,7 +39,9 @@ enum flow_flag {
 	FLOW_ENDS_TRACE = 1 << 1,     /* tracing is off after this run or interrupt */
 	FLOW_IN_TRANSACTION = 1 << 2, /* TSX */
 	FLOW_ABORT = 1 << 3,	      /* the interrupt is a transaction's abort */
-	FLOW_IMPLIED = 1 << 4, /* no packet reports the run's end: a direct jump in PT, say */
+	FLOW_IMPLIED = 1 << 4,	   /* no packet reports the run's end: a direct jump in PT, say */
+	FLOW_EXCEPTION = 1 << 5,   /* the interrupt is an Arm exception */
+	FLOW_SYNCHRONOUS = 1 << 6, /* which an instruction caused: a call, a trap or a fault */
 };
 
 enum gap_kind {

@@ -106,6 +106,11 @@ static void walker_count_gap(struct walker *walker, enum gap_kind kind)
 	if (walker->context.selected || kind == GAP_LOST)
 		tally_add_gaps(counter->tally, kind, blamed ? blamed->image->index : TALLY_NO_IMAGE,
 			       1);
+	/* A thread that no record describes has no code, so this may be all there is of it. */
+	if (walker->context.selected && !walker->context.thread && walker->tid != FLOW_NO_TID)
+		tally_add_thread(counter->tally,
+				 &(struct tally_thread){
+					 .key = { -1, walker->tid, walker->context.snapshot } });
 	counter_break(counter);
 }
 
