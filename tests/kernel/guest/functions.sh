@@ -27,3 +27,10 @@ control() {
 	echo "$*" >ctl
 	dd if=ack bs=5 count=1 status=none >>acks
 }
+
+# await_lines FILE COUNT
+await_lines() {
+	until [ -f "$1" ] && [ "$(wc -l <"$1")" -ge "$2" ]; do
+		sleep 0.02
+	done
+}

@@ -31,6 +31,7 @@ struct speller {
 	int device;
 	const char *a64_routines;
 	FILE *log;
+	const char *gate;
 	pid_t tid;
 	unsigned int next;
 	/* The unit's count of reads when the last number had been spelled. */
@@ -52,7 +53,7 @@ static long number_of(const char *text)
 	return strtol(text, NULL, 0);
 }
 
-static bool spell_next(struct speller *speller, struct spell_request request)
+static void spell_next(struct speller *speller, struct spell_request request)
 {
 	bool odd = speller->next % 2;
 	unsigned int (*routine)(unsigned int) = odd ? spell_odd : spell_even;
@@ -69,11 +70,22 @@ static bool spell_next(struct speller *speller, struct spell_request request)
 	}
 	if (traced)
 		fprintf(speller->log, "%d %u\n", speller->tid, request.number);
-	return traced;
+}
+
+/* Adds the thread to the file `waiting`, and sleeps until the gate, a FIFO, has a writer. */
+static void pass_gate(const struct speller *speller)
+{
+	FILE *waiting = fopen("waiting", "a");
+
+	if (!waiting || fprintf(waiting, "%d\n", speller->tid) < 0 || fclose(waiting) ||
+	    close(open(speller->gate, O_RDONLY)))
+		err(1, "cannot wait at %s", speller->gate);
 }
 
 static void spell_many(struct speller *speller, const char *count, struct spell_request request)
 {
+	if (speller->gate)
+		pass_gate(speller);
 	for (long left = number_of(count); left > 0; left--)
 		spell_next(speller, request);
 	speller->reads = ioctl(speller->device, SPELL_COUNT_READS);
@@ -99,6 +111,11 @@ static void step_kernel(struct speller *speller, const char *count)
 static void step_from(struct speller *speller, const char *number)
 {
 	speller->next = number_of(number);
+}
+
+static void step_gate(struct speller *speller, const char *fifo)
+{
+	speller->gate = fifo;
 }
 
 static void step_cpu(struct speller *speller, const char *cpu)
@@ -136,12 +153,13 @@ static void spin_while(const struct speller *speller, unsigned long question, in
 	}
 }
 
-/* "trace": until the unit runs. "read": first, until a sample or a snapshot has been taken. */
+/* "trace": until the unit runs. "read": until a sample or a snapshot has been taken. */
 static void step_await(struct speller *speller, const char *what)
 {
 	if (!strcmp(what, "read"))
 		spin_while(speller, SPELL_COUNT_READS, speller->reads);
-	spin_while(speller, SPELL_IS_TRACING, false);
+	else
+		spin_while(speller, SPELL_IS_TRACING, false);
 }
 
 /* Signals the recorder, which is the parent. */
@@ -157,8 +175,11 @@ static void step_signal(struct speller *speller, const char *name)
 
 static void step_shell(struct speller *speller, const char *command)
 {
+	char line[1024];
+
 	(void)speller;
-	if (system(command))
+	snprintf(line, sizeof(line), ". /functions; %s", command);
+	if (system(line))
 		errx(1, "failed: %s", command);
 }
 
@@ -231,7 +252,7 @@ static const struct {
 	{ "pair", step_pair },	 { "from", step_from },	    { "cpu", step_cpu },
 	{ "own", step_own },	 { "await", step_await },   { "signal", step_signal },
 	{ "shell", step_shell }, { "getsid", step_getsid }, { "milestone", step_milestone },
-	{ "crash", step_crash },
+	{ "crash", step_crash }, { "gate", step_gate },
 };
 
 static void take_step(struct speller *speller, char *word)

@@ -32,7 +32,6 @@ MODULE_PARM_DESC(hw_id, "allocate trace ids and announce them in records, as new
 
 static const struct cs_model *model;
 static typeof(perf_report_aux_output_id) *report_id;
-static DEFINE_PER_CPU(struct output, outputs);
 
 /* Null if the event names a sink that is not there. */
 static const struct sink *sink_of(const struct perf_event *event)
@@ -103,7 +102,7 @@ static void put_call(struct packets *packets, u64 config, const struct spell_req
 
 static int trace(const struct spell_request *request)
 {
-	struct output *output = this_cpu_ptr(&outputs);
+	struct output *output = unit_output();
 	struct perf_event *event = output->handle.event;
 	const struct sink *sink = sink_of(event);
 	struct packets packets = {};
@@ -123,11 +122,6 @@ static int trace(const struct spell_request *request)
 	return 1;
 }
 
-static bool is_tracing(void)
-{
-	return this_cpu_read(outputs.ring);
-}
-
 /* Once for each CPU and event. The otherwise unused hw.config holds the CPUs that are done. */
 static void announce_trace_id(struct perf_event *event)
 {
@@ -139,7 +133,7 @@ static void announce_trace_id(struct perf_event *event)
 
 static void event_start(struct perf_event *event, int flags)
 {
-	struct output *output = this_cpu_ptr(&outputs);
+	struct output *output = unit_output();
 	const struct sink *sink = sink_of(event);
 
 	output->until_sync = 0;
@@ -149,16 +143,8 @@ static void event_start(struct perf_event *event, int flags)
 
 static void event_stop(struct perf_event *event, int flags)
 {
-	if (is_tracing())
-		sink_of(event)->stop(this_cpu_ptr(&outputs));
-}
-
-static int event_add(struct perf_event *event, int flags)
-{
-	if (is_tracing())
-		return -EBUSY;
-	event_start(event, flags);
-	return is_tracing() ? 0 : -EINVAL;
+	if (unit_is_tracing())
+		sink_of(event)->stop(unit_output());
 }
 
 static int event_init(struct perf_event *event)
@@ -196,7 +182,7 @@ static struct pmu pmu = {
 	.capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE,
 	.task_ctx_nr = perf_sw_context,
 	.event_init = event_init,
-	.add = event_add,
+	.add = unit_event_add,
 	.del = unit_event_delete,
 	.start = event_start,
 	.stop = event_stop,
@@ -231,4 +217,4 @@ static int create(const char *model_name)
 	return error;
 }
 
-const struct unit cs_etm_unit = { create, destroy, trace, is_tracing };
+const struct unit cs_etm_unit = { create, destroy, trace };

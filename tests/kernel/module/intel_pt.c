@@ -2,7 +2,6 @@
 #include <linux/bitfield.h>
 #include <linux/module.h>
 
-#include "output.h"
 #include "unit.h"
 
 #define TERM_PT BIT_ULL(0)
@@ -54,7 +53,6 @@ static const struct attribute_group *folders[] = {
 	NULL,
 };
 
-static DEFINE_PER_CPU(struct output, outputs);
 static typeof(perf_output_copy_aux) *copy_aux;
 
 static void put_time(struct packets *packets, u64 config)
@@ -108,7 +106,7 @@ static bool publish(struct output *output)
 
 static int trace(const struct spell_request *request)
 {
-	struct output *output = this_cpu_ptr(&outputs);
+	struct output *output = unit_output();
 	u64 config = output->handle.event->attr.config;
 	struct packets packets = {};
 
@@ -135,14 +133,9 @@ static int trace(const struct spell_request *request)
 	return 1;
 }
 
-static bool is_tracing(void)
-{
-	return this_cpu_read(outputs.ring);
-}
-
 static void event_start(struct perf_event *event, int flags)
 {
-	struct output *output = this_cpu_ptr(&outputs);
+	struct output *output = unit_output();
 
 	if (!output_open(output, event))
 		return;
@@ -154,22 +147,14 @@ static void event_start(struct perf_event *event, int flags)
 
 static void event_stop(struct perf_event *event, int flags)
 {
-	if (is_tracing())
-		close_run(this_cpu_ptr(&outputs));
-}
-
-static int event_add(struct perf_event *event, int flags)
-{
-	if (is_tracing())
-		return -EBUSY;
-	event_start(event, flags);
-	return is_tracing() ? 0 : -EINVAL;
+	if (unit_is_tracing())
+		close_run(unit_output());
 }
 
 static long event_sample(struct perf_event *event, struct perf_output_handle *sample,
 			 unsigned long size)
 {
-	struct output *output = this_cpu_ptr(&outputs);
+	struct output *output = unit_output();
 
 	if (WARN_ON_ONCE(!output->ring || !output->ring->overwrite))
 		return 0;
@@ -211,7 +196,7 @@ static struct pmu pmu = {
 	.attr_groups = folders,
 	.task_ctx_nr = perf_sw_context,
 	.event_init = event_init,
-	.add = event_add,
+	.add = unit_event_add,
 	.del = unit_event_delete,
 	.start = event_start,
 	.stop = event_stop,
@@ -234,4 +219,4 @@ static void destroy(void)
 	perf_pmu_unregister(&pmu);
 }
 
-const struct unit intel_pt_unit = { create, destroy, trace, is_tracing };
+const struct unit intel_pt_unit = { create, destroy, trace };

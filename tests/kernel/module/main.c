@@ -28,7 +28,7 @@ static long trace(const void __user *argument)
 		request.x86_routine = (u64)spell_in_kernel;
 	}
 	local_irq_disable();
-	int result = unit->is_tracing() ? unit->trace(&request) : 0;
+	int result = unit_is_tracing() ? unit->trace(&request) : 0;
 	local_irq_enable();
 	return result;
 }
@@ -39,7 +39,7 @@ static long control(struct file *file, unsigned int command, unsigned long argum
 	case SPELL_TRACE:
 		return trace((const void __user *)argument);
 	case SPELL_IS_TRACING:
-		return unit->is_tracing();
+		return unit_is_tracing();
 	case SPELL_COUNT_READS:
 		return atomic_read(&unit_reads);
 	default:

@@ -46,7 +46,7 @@ struct spell_request {
 #define SPELL_TRACE _IOW('s', 0, struct spell_request)
 /* Returns 1 if a trace unit is running on this CPU, else 0. */
 #define SPELL_IS_TRACING _IO('s', 1)
-/* Returns how often a running unit was sampled, or was disabled from another CPU. */
+/* Returns how often a running unit was sampled, or disabled and enabled from another CPU. */
 #define SPELL_COUNT_READS _IO('s', 2)
 
 #endif

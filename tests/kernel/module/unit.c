@@ -3,6 +3,18 @@
 #include "unit.h"
 
 atomic_t unit_reads;
+static DEFINE_PER_CPU(struct output, outputs);
+static DEFINE_PER_CPU(unsigned int, deleting_call);
+
+struct output *unit_output(void)
+{
+	return this_cpu_ptr(&outputs);
+}
+
+bool unit_is_tracing(void)
+{
+	return this_cpu_read(outputs.ring);
+}
 
 bool spell_branch_is_taken(u32 number, unsigned int branch)
 {
@@ -34,11 +46,31 @@ bool unit_event_sees(struct perf_event *event, u64 routine)
 	return inside || !limited;
 }
 
+/* Which call from another CPU is being served, or 0 outside interrupts. */
+static unsigned int current_call(void)
+{
+	return in_hardirq() ? this_cpu_read(irq_stat.irq_call_count) : 0;
+}
+
+int unit_event_add(struct perf_event *event, int flags)
+{
+	unsigned int deleted_by = this_cpu_read(deleting_call);
+
+	if (unit_is_tracing())
+		return -EBUSY;
+	event->pmu->start(event, flags);
+	if (!unit_is_tracing())
+		return -EINVAL;
+	/* One call deletes and adds events to reschedule them. Disabling and enabling take two. */
+	if (deleted_by && current_call() && current_call() != deleted_by)
+		atomic_inc(&unit_reads);
+	return 0;
+}
+
 void unit_event_delete(struct perf_event *event, int flags)
 {
 	event->pmu->stop(event, PERF_EF_UPDATE);
-	if (in_hardirq())
-		atomic_inc(&unit_reads);
+	this_cpu_write(deleting_call, current_call());
 }
 
 void unit_event_read(struct perf_event *event)

@@ -7,17 +7,21 @@
 #include <linux/device.h>
 #include <linux/perf_event.h>
 
+#include "output.h"
 #include "spell.h"
 
 struct unit {
 	int (*create)(const char *model);
 	void (*destroy)(void);
-	/* As SPELL_TRACE and SPELL_IS_TRACING. */
+	/* As SPELL_TRACE, while the unit is tracing. */
 	int (*trace)(const struct spell_request *request);
-	bool (*is_tracing)(void);
 };
 
 extern const struct unit intel_pt_unit, cs_etm_unit;
+
+/* This CPU's. */
+struct output *unit_output(void);
+bool unit_is_tracing(void);
 
 /* As SPELL_COUNT_READS. */
 extern atomic_t unit_reads;
@@ -28,6 +32,7 @@ bool spell_branch_is_taken(u32 number, unsigned int branch);
 
 /* Whether the event's privilege levels and address ranges let it see a routine. */
 bool unit_event_sees(struct perf_event *event, u64 routine);
+int unit_event_add(struct perf_event *event, int flags);
 void unit_event_delete(struct perf_event *event, int flags);
 void unit_event_read(struct perf_event *event);
 

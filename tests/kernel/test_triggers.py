@@ -1,0 +1,104 @@
+"""--snapshot-on with the kernel's probes, breakpoints and tracepoints."""
+
+import signal
+
+import pytest
+
+import checks
+from checks import PT, UNITS
+from machine import SPELLER
+
+each_unit = pytest.mark.parametrize("unit", UNITS)
+GETSID = "syscalls:sys_enter_getsid"
+
+
+def record(options, steps, user=""):
+    return (f"paranoid 2; {user} taskset -c 0 itrace record -e $EVENT -S {options} -- "
+            f"speller own=1 {steps}")
+
+
+def check_snapshots(unit, result, numbers, reasons):
+    """The snapshots hold these numbers, and each says which trigger took it."""
+    assert checks.stored(unit, result.folder / "perf.data") == list(numbers)
+    snapshots = checks.check_overwritten(unit, result)["snapshots"]
+    assert len(snapshots) == len(reasons)
+    for snapshot, reason in zip(snapshots, reasons):
+        assert reason in snapshot["reason"]
+
+
+@each_unit
+def test_a_crash(guest, unit):
+    result = guest(record("--snapshot-on crash", "flood=100 crash", "as_user"), unit,
+                   status=128 + signal.SIGILL)
+    check_snapshots(unit, result, range(100), ["crash"])
+    assert "itrace script" in result.stderr and "--last" in result.stderr
+
+
+def test_an_ordinary_exit_is_no_crash(guest):
+    result = guest(record("--snapshot-on crash", "flood=100"))
+    assert not checks.stored(PT, result.folder / "perf.data")
+
+
+@pytest.mark.parametrize("unit, trigger, user", [
+    *((unit, "milestone", "") for unit in UNITS),
+    (PT, f"milestone@{SPELLER}", ""),
+    (PT, "milestone", "as_user"),
+], ids=["pt", "etr", "trbe", "file", "user"])
+def test_a_function_is_entered(guest, unit, trigger, user):
+    result = guest(record(f"--snapshot-on {trigger}", "flood=100 milestone=0 await=read flood=100",
+                          user), unit)
+    check_snapshots(unit, result, range(100), ["milestone"])
+
+
+def test_a_function_of_a_library(guest):
+    result = guest(record("--snapshot-on getsid@/lib/x86_64-linux-gnu/libc.so.6",
+                          "flood=100 getsid=0 await=read flood=100"))
+    check_snapshots(PT, result, range(100), ["getsid"])
+
+
+def test_a_function_of_a_running_process(guest):
+    result = guest("""
+        mkfifo ctl ack gate
+        speller own=1 gate=gate flood=100 milestone=0 await=read flood=100 &
+        await_lines waiting 1
+        taskset -c 0 itrace record -e $EVENT -S --snapshot-on milestone -p $! \
+            --control fifo:ctl,ack &
+        control ping
+        exec 4>gate
+        wait $!""")
+    check_snapshots(PT, result, range(100), ["milestone"])
+
+
+@each_unit
+def test_a_tracepoint(guest, unit):
+    result = guest(record(f"--snapshot-on {GETSID}", "flood=100 getsid=0 await=read flood=100"),
+                   unit)
+    check_snapshots(unit, result, range(100), [GETSID])
+
+
+@each_unit
+def test_only_the_slow_call_fires(guest, unit):
+    result = guest(record("--snapshot-on 'milestone>1s'",
+                          "flood=50 milestone=0 flood=50 milestone=0 flood=50 milestone=1050000 "
+                          "await=read flood=50 milestone=0"), unit)
+    check_snapshots(unit, result, range(150), ["milestone"])
+
+
+def test_several_triggers_up_to_the_most_snapshots(guest):
+    result = guest(record(f"--snapshot-on milestone --snapshot-on {GETSID} --max-snapshots 2 "
+                          "--snapshot-interval 0",
+                          "flood=10 getsid=0 await=read flood=10 milestone=0 await=read "
+                          "flood=10 getsid=0 milestone=100000"))
+    check_snapshots(PT, result, range(20), [GETSID, "milestone"])
+
+
+def test_the_least_interval_quiets_a_trigger_that_fires_all_the_time(guest):
+    result = guest(record("--snapshot-on milestone --snapshot-interval 1000s",
+                          "flood=10 milestone=0 await=read " + "flood=10 milestone=10000 " * 10))
+    check_snapshots(PT, result, range(10), ["milestone"])
+
+
+@pytest.mark.parametrize("trigger", ["nothing", "syscalls:nothing"])
+def test_a_trigger_that_does_not_exist(guest, trigger):
+    result = guest(f"! itrace record -e $EVENT -S --snapshot-on {trigger} -- speller")
+    assert "nothing" in result.stderr and not (result.folder / "traced").exists()
