@@ -55,8 +55,8 @@ def guest_files():
         yield f"/modules/{module.name}", stat.S_IFREG, module.read_bytes()
     yield "/bin/busybox", stat.S_IFREG, Path(shutil.which("busybox")).read_bytes()
     yield "/bin/sh", stat.S_IFLNK, b"busybox"
-    yield "/init", stat.S_IFREG, (HERE / "guest" / "init.sh").read_bytes()
-    yield "/functions", stat.S_IFREG, (HERE / "guest" / "functions.sh").read_bytes()
+    yield "/init", stat.S_IFREG, (HERE / "programs" / "init.sh").read_bytes()
+    yield "/functions", stat.S_IFREG, (HERE / "programs" / "functions.sh").read_bytes()
     yield "/loaded", stat.S_IFREG, b"\n"
     yield "/etc/passwd", stat.S_IFREG, b"root::0:0::/tmp:/bin/sh\nuser::1000:1000::/tmp:/bin/sh\n"
     yield "/etc/group", stat.S_IFREG, b"root::0:\nuser::1000:\n"

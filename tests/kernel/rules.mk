@@ -16,23 +16,34 @@ $(GUEST)/module/trace_units.ko: $(wildcard tests/kernel/module/*) $(GUEST)/kerne
 	$(Q)env -i PATH="$$PATH" make -s -j2 -C $(GUEST)/kernel/headers M=$(@D) W=1 \
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
-$(GUEST)/speller: tests/kernel/guest/speller.c tests/kernel/guest/routines_x86.S \
+$(GUEST)/speller: tests/kernel/programs/speller.c tests/kernel/programs/routines_x86.S \
 		tests/kernel/module/spell.h
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CC) -I. -D_GNU_SOURCE $(GUEST_CPPFLAGS) $(WARNINGS) -O1 -g -pthread -o $@ \
 		$(filter-out %.h,$^)
 
-$(BUILD)/tidy/tests/kernel/guest/speller.c: ALL_CPPFLAGS += $(GUEST_CPPFLAGS)
+$(BUILD)/tidy/tests/kernel/programs/speller.c: ALL_CPPFLAGS += $(GUEST_CPPFLAGS)
 
-$(GUEST)/routines-a64: tests/kernel/guest/routines_a64.S tests/kernel/module/spell.h
+$(GUEST)/routines-a64: tests/kernel/programs/routines_a64.S tests/kernel/module/spell.h
 	$(call say,AS,$<)
 	@mkdir -p $(@D)
 	$(Q)aarch64-linux-gnu-gcc -I. -g -nostdlib -shared -Wl,-e,spell_even -o $@ $<
 
 guest-programs: all $(addprefix $(GUEST)/,module/trace_units.ko speller routines-a64)
 
-test-kernel: guest-programs
+# With Kbuild's paths and definitions. The kernel's own headers trip the checks left out.
+MODULE_TIDY_CHECKS := '-clang-analyzer-*,-bugprone-branch-clone,-misc-unused-parameters'
+$(GUEST)/module/tidy: $(GUEST)/module/trace_units.ko .clang-tidy
+	$(call say,TIDY,tests/kernel/module)
+	$(Q)cd $(GUEST)/kernel/headers && clang-tidy --quiet --checks=$(MODULE_TIDY_CHECKS) \
+		$(abspath $(wildcard tests/kernel/module/*.c)) -- -w -O2 -std=gnu11 -nostdinc \
+		-fshort-wchar -DKBUILD_MODNAME='"trace_units"' \
+		$$(head -1 $(@D)/.main.o.cmd | grep -oE -- ' (-I|-include |-D)[^ ]*' | grep -v KBUILD) \
+		>$@.log 2>&1 || { cat $@.log; false; }
+	@touch $@
+
+test-kernel: guest-programs $(GUEST)/module/tidy
 	$(Q)$(PYTEST) tests/kernel --ignore tests/kernel/test_hardware.py
 
 test-hardware: all

@@ -18,3 +18,5 @@
 	.text
 	routine	spell_even
 	routine	spell_odd
+
+	.section .note.GNU-stack, "", %progbits
