@@ -46,12 +46,17 @@ def stored_calls(unit, path, cut=False):
     return [unit.read(chunk.data, cut) for chunk in PerfData(path).chunks]
 
 
-def stored(unit, path, cut=False):
-    return sorted(call.number for calls in stored_calls(unit, path, cut) for call in calls)
+def stored(unit, path):
+    return sorted(call.number for calls in stored_calls(unit, path) for call in calls)
+
+
+def snapped(unit, path):
+    """The numbers in an overwritten trace, each once, since snapshots may overlap."""
+    return sorted({call.number for calls in stored_calls(unit, path, cut=True) for call in calls})
 
 
 def reachable(unit, path):
-    """The numbers in an overwritten trace that follow a sync point, each once."""
+    """Those of them that follow a sync point."""
     chunks = stored_calls(unit, path, cut=True)
     return sorted({call.number for calls in chunks for call in calls if call.synced})
 

@@ -82,7 +82,7 @@ def test_snapshots_on_a_signal_before_and_after_the_ring_wraps(guest, unit, user
                    unit)
     first, second, third = ([call.number for call in calls] for calls in
                             checks.stored_calls(unit, result.folder / "perf.data", cut=True))
-    assert first == list(range(100)) and second == list(range(100, 200))
+    assert first == list(range(100)) and second == list(range(second[0], 200)) and 100 in second
     assert third == list(range(third[0], 5200))
     assert len(PerfData(result.folder / "perf.data").chunks[2].data) == 32 * KIB
 
@@ -106,20 +106,24 @@ def test_a_snapshot_takes_both_cpus(guest, unit):
     checks.check_overwritten(unit, result)
 
 
-@each_unit
-def test_a_snapshot_size_keeps_the_newest_bytes(guest, unit):
-    result = guest("itrace record -e $EVENT -Se20K -m,256K -- speller own=1 flood=1500", unit)
+@pytest.mark.parametrize("unit, size", [(PT, 20 * KIB), (TRBE, 20 * KIB), (ETR, 20 * KIB),
+                                        (ETR, 20 * KIB + 8)])
+def test_a_snapshot_size_keeps_the_newest_bytes_and_whole_frames(guest, unit, size):
+    result = guest(f"itrace record -e $EVENT -Se{size} -m,256K -- speller own=1 flood=1500", unit)
     path = result.folder / "perf.data"
     assert [len(chunk.data) for chunk in PerfData(path).chunks] == [20 * KIB]
-    numbers = checks.stored(unit, path, cut=True)
+    numbers = checks.snapped(unit, path)
     assert numbers == list(range(numbers[0], 1500))
     checks.check_overwritten(unit, result)
 
 
-def test_a_snapshot_larger_than_64_kib_takes_only_what_is_new(guest):
-    result = guest("taskset -c 0 itrace record -e $EVENT -S512K -m,1M -- speller own=1 "
-                   + "flood=300 signal=USR2 await=read " * 3)
-    assert checks.stored(PT, result.folder / "perf.data") == list(range(900))
+def test_snapshots_of_a_large_ring_take_little_but_what_is_new(guest):
+    result = guest("taskset -c 0 itrace record -e intel_pt/psb_period=0/u -S512K -m,1M -- "
+                   "speller own=1 " + "flood=1000 signal=USR2 await=read " * 3)
+    path = result.folder / "perf.data"
+    assert checks.snapped(PT, path) == list(range(3000))
+    assert max(len(chunk.data) for chunk in PerfData(path).chunks) < 32 * KIB
+    checks.check_overwritten(PT, result)
 
 
 def test_no_snapshot_means_no_trace(guest):

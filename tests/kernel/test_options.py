@@ -68,8 +68,8 @@ def test_each_switched_file_decodes_alone(guest, unit):
     result = guest("taskset -c 0 itrace record -e $EVENT -S --switch-output -- speller own=1 "
                    + "flood=100 signal=USR2 await=read " * 3, unit)
     files = [path for path in sorted(result.folder.glob("perf.data.*"))
-             if checks.stored(unit, path)]
-    assert [checks.stored(unit, path) for path in files] == [
+             if checks.snapped(unit, path)]
+    assert [checks.snapped(unit, path)[-100:] for path in files] == [
         list(range(first, first + 100)) for first in (0, 100, 200)]
     for path in files:
         checks.check_overwritten(unit, result, path.name)

@@ -19,7 +19,7 @@ def record(options, steps, user=""):
 
 def check_snapshots(unit, result, numbers, reasons):
     """The snapshots hold these numbers, and each says which trigger took it."""
-    assert checks.stored(unit, result.folder / "perf.data") == list(numbers)
+    assert checks.snapped(unit, result.folder / "perf.data") == list(numbers)
     snapshots = checks.check_overwritten(unit, result)["snapshots"]
     assert len(snapshots) == len(reasons)
     for snapshot, reason in zip(snapshots, reasons):
