@@ -73,12 +73,18 @@ def spelled_by(branches):
     return number
 
 
+def perf_branches(path):
+    """perf reads the trace of a piped recording only from a pipe."""
+    piped = PerfData(path).piped
+    return run("perf", "script", "-f", "-i", "-" if piped else path, "--itrace=be", "-F",
+               "tid,ip,addr,sym,symoff", input=path.read_bytes() if piped else b"",
+               text=False).stdout.decode()
+
+
 def decoded_by_perf(path, losses=False):
     """The sorted (number, thread) pairs in stock perf's branches."""
-    output = run("perf", "script", "-f", "-i", path, "--itrace=be", "-F",
-                 "tid,ip,addr,sym,symoff").stdout
     calls, current = [], {}
-    for line in output.splitlines():
+    for line in perf_branches(path).splitlines():
         if "trace error" in line:
             assert losses and "Lost trace data" in line
         elif match := BRANCH.match(line):

@@ -24,7 +24,8 @@ class PerfData:
         data = (path / "data" if path.is_dir() else path).read_bytes()
         self.records, self.chunks, self.attrs, self.sample_types = [], [], [], {}
         header_size, = struct.unpack_from("<Q", data, 8)
-        if header_size == PIPE_HEADER_SIZE:
+        self.piped = header_size == PIPE_HEADER_SIZE
+        if self.piped:
             self.read_records(data[header_size:])
             return
         entry_size, attrs, attrs_size, start, size = struct.unpack_from("<5Q", data, 16)

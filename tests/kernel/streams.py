@@ -22,6 +22,7 @@ ETM = re.compile(rb"""
     | \x04 \x85.{8} (?:\x30 | \xb0.{4})                   # Trace On, Address with Context
       (?:\x02(?P<time>[\x80-\xff]{8}.))?                  # Timestamp
       (?P<branches>[\xf8-\xff]{16}) \xf7                  # Atoms
+      (?:\x02[\x80-\xff]{8}.)?                            # Timestamp
     """, re.VERBOSE | re.DOTALL)
 
 

@@ -33,7 +33,7 @@ def test_no_pmu(guest, event, reason):
     (1, "-e intel_pt//u -C 0", 0),
 ])
 def test_paranoia_and_its_cure(guest, level, options, cure):
-    command = f"as_user itrace record {options} -- speller spell=5 kernel=5"
+    command = f"as_user itrace record {options} -- speller cpu=0 spell=5 kernel=5"
     result = guest(f"paranoid {level}; {command}", status=FAILED)
     check_refusal(result, f"perf_event_paranoid is {level}", f"perf_event_paranoid={cure}")
     result = guest(f"paranoid {cure}; {command}")
@@ -110,7 +110,7 @@ def test_a_bad_event(guest, unit, options, words):
 
 def test_a_sink_that_the_driver_refuses(guest):
     result = guest("itrace record -e cs_etm/sinkid=1/u -- speller", ETR, status=FAILED)
-    check_refusal(result, "sink", "tmc_etr0")
+    check_refusal(result, "cs_etm/@SINK/")
 
 
 def test_too_few_descriptors_and_the_number_that_is_enough(guest):

@@ -16,18 +16,19 @@ def events(path):
     return sorted(run("perf", "evlist", "-f", "-v", "-i", path).stdout.splitlines())
 
 
-@pytest.mark.parametrize("user, options", [
-    ("", "-e intel_pt//u"),
-    ("", "-e intel_pt// -a"),
-    ("", "-e intel_pt/cyc,cyc_thresh=2,noretcomp,psb_period=1,mtc_period=6/u -C 1 -m,64"),
-    ("", "-e intel_pt/tsc=0/u --per-thread -S"),
-    ("", "-e '{intel_pt//u,cpu-clock/period=10000000/u}' --aux-sample=8192"),
-    ("as_user", f"-e intel_pt//u --filter 'filter spell_odd @ {SPELLER}'"),
+# itrace gives every record a time, and with rings by CPU a CPU. perf must sometimes be asked to.
+@pytest.mark.parametrize("user, options, for_perf", [
+    ("", "-e intel_pt//u", ""),
+    ("", "-e intel_pt// -a", ""),
+    ("", "-e intel_pt/cyc,cyc_thresh=2,noretcomp,psb_period=1,mtc_period=6/u -C 1 -m,64", ""),
+    ("", "-e intel_pt/tsc=0/u --per-thread -S", "-T"),
+    ("", "-e '{intel_pt//u,cpu-clock/period=10000000/u}' --aux-sample=8192", "--sample-cpu"),
+    ("as_user", f"-e intel_pt//u -m,32 --filter 'filter spell_odd @ {SPELLER}'", ""),
 ], ids=["default", "all-cpus", "terms", "snapshot", "sampled", "filter"])
-def test_pt_attrs_and_info_are_those_of_stock_perf(guest, user, options):
+def test_pt_attrs_and_info_are_those_of_stock_perf(guest, user, options, for_perf):
     result = guest(f"""
         paranoid 2
-        {user} perf record -B -N -o theirs {options} -- true
+        {user} perf record -B -N -o theirs {options} {for_perf} -- true
         {user} itrace record -o ours {options} -- true""")
     ours, theirs = result.folder / "ours", result.folder / "theirs"
     assert events(ours) == events(theirs)

@@ -39,15 +39,23 @@ def test_an_ordinary_exit_is_no_crash(guest):
     assert not checks.stored(PT, result.folder / "perf.data")
 
 
-@pytest.mark.parametrize("unit, trigger, user", [
-    *((unit, "milestone", "") for unit in UNITS),
-    (PT, f"milestone@{SPELLER}", ""),
-    (PT, "milestone", "as_user"),
-], ids=["pt", "etr", "trbe", "file", "user"])
-def test_a_function_is_entered(guest, unit, trigger, user):
-    result = guest(record(f"--snapshot-on {trigger}", "flood=100 milestone=0 await=read flood=100",
-                          user), unit)
+@pytest.mark.parametrize("unit, trigger", [
+    *((unit, "milestone") for unit in UNITS),
+    (PT, f"milestone@{SPELLER}"),
+], ids=["pt", "etr", "trbe", "file"])
+def test_a_function_is_entered(guest, unit, trigger):
+    result = guest(record(f"--snapshot-on {trigger}", "flood=100 milestone=0 await=read flood=100")
+                   + "; cat /sys/kernel/tracing/uprobe_events", unit)
     check_snapshots(unit, result, range(100), ["milestone"])
+    assert not result.stdout
+
+
+def test_a_limited_user_gets_a_breakpoint(guest):
+    """It is set when the recorder sees the mapping, which two pings wait for."""
+    result = guest("mkfifo -m 666 ctl ack; " + record(
+        "--snapshot-on milestone --control fifo:ctl,ack",
+        "shell='control ping; control ping' flood=100 milestone=0 await=read flood=100", "as_user"))
+    check_snapshots(PT, result, range(100), ["milestone"])
 
 
 def test_a_function_of_a_library(guest):

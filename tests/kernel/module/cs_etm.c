@@ -74,8 +74,10 @@ static void put_address(struct packets *packets, u64 config, u64 address)
 		packets_put(packets, current->pid, 4);
 }
 
-static void put_timestamp(struct packets *packets)
+static void put_timestamp(struct packets *packets, u64 config)
 {
+	if (!(config & TERM_TIMESTAMP))
+		return;
 	u64 time = rdtsc_ordered();
 
 	packets_put(packets, PACKET_TIMESTAMP, 1);
@@ -88,8 +90,7 @@ static void put_call(struct packets *packets, u64 config, const struct spell_req
 {
 	packets_put(packets, PACKET_TRACE_ON, 1);
 	put_address(packets, config, request->a64_routine);
-	if (config & TERM_TIMESTAMP)
-		put_timestamp(packets);
+	put_timestamp(packets, config);
 	for (unsigned int branch = 0; branch < SPELL_BRANCHES;) {
 		u8 atoms = PACKET_THREE_ATOMS;
 
@@ -98,6 +99,8 @@ static void put_call(struct packets *packets, u64 config, const struct spell_req
 		packets_put(packets, atoms, 1);
 	}
 	packets_put(packets, PACKET_ONE_ATOM_TAKEN, 1);
+	/* perf drops what comes before a run's first timestamp, or after its last. */
+	put_timestamp(packets, config);
 }
 
 static int trace(const struct spell_request *request)
