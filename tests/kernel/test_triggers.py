@@ -50,6 +50,15 @@ def test_a_function_is_entered(guest, unit, trigger):
     assert not result.stdout
 
 
+def test_probes_that_a_killed_recorder_left_are_removed_by_the_next(guest):
+    result = guest(f"""
+        {record("--snapshot-on milestone", "signal=KILL")} || :
+        cat /sys/kernel/tracing/uprobe_events >left
+        {record("--snapshot-on main", "")}
+        cat /sys/kernel/tracing/uprobe_events""")
+    assert result.text("left") and not result.stdout
+
+
 def test_a_limited_user_gets_a_breakpoint(guest):
     """It is set when the recorder sees the mapping, which two pings wait for."""
     result = guest("mkfifo -m 666 ctl ack; " + record(

@@ -215,13 +215,15 @@ static long microseconds_now(void)
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* A function for triggers to watch. It keeps its CPU for as long as it is told to. */
-__attribute__((noinline)) void milestone(long microseconds)
+/* A function for triggers to watch. A slow call keeps its CPU, and ends with a quick call. */
+__attribute__((noinline)) void milestone(long microseconds) /* NOLINT(misc-no-recursion) */
 {
 	long end = microseconds_now() + microseconds;
 
 	while (microseconds_now() < end)
 		continue;
+	if (microseconds)
+		milestone(0);
 }
 
 static void step_milestone(struct speller *speller, const char *microseconds)
