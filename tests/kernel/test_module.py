@@ -8,7 +8,7 @@ from perfdata import PerfData
 
 
 def test_stock_perf_records_every_number_and_a_wrong_byte_is_noticed(guest):
-    result = guest("perf record --no-bpf-event -e $EVENT -m,4 -- speller spell=700 pair=100")
+    result = guest("perf record -B -N --no-bpf-event -e $EVENT -m,4 -- speller spell=700 pair=100")
     path = result.folder / "perf.data"
     checks.check_full(PT, result, range(900))
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "util/base/table.h"
+#include "util/etm/info.h"
 #include "util/record/kernel/clock.h"
 #include "util/record/kernel/configure.h"
 #include "util/record/kernel/event.h"
@@ -25,13 +26,23 @@ struct lost_record {
 	uint64_t id, count;
 };
 
-struct hardware_id_record {
-	struct perf_event_header header;
-	uint64_t word;
+struct sample_id_with_cpu {
 	uint32_t pid, tid;
 	uint64_t time;
 	uint32_t cpu, reserved;
 	uint64_t id;
+};
+
+struct hardware_id_record {
+	struct perf_event_header header;
+	uint64_t word;
+	struct sample_id_with_cpu sample;
+};
+
+struct aux_record {
+	struct perf_event_header header;
+	uint64_t offset, size, flags;
+	struct sample_id_with_cpu sample;
 };
 
 struct hardware_id {
@@ -298,6 +309,24 @@ static uint64_t kernel_now(struct event_source *source)
 	return conversion.has_zero && counter ? clock_convert(&conversion, counter) : 0;
 }
 
+/*
+ * perf 6.1 matches a run to a thread's ring only if neither names a CPU, and takes trace that
+ * it cannot match for frames. Returns whether it has given the sink a copy without the CPU.
+ */
+static bool replace_raw_run(struct event_source *source, const struct perf_event_header *record)
+{
+	if (record->type != PERF_RECORD_AUX || record->size != sizeof(struct aux_record))
+		return false;
+
+	struct aux_record run = *(const struct aux_record *)record;
+
+	if (!(run.flags & ETM_AUX_FORMAT_RAW))
+		return false;
+	run.sample.cpu = -1;
+	source->sink->record(source->sink, &run.header);
+	return true;
+}
+
 static bool kernel_inspect(struct event_source *source, struct ring *ring,
 			   const struct perf_event_header *record)
 {
@@ -308,11 +337,11 @@ static bool kernel_inspect(struct event_source *source, struct ring *ring,
 	if (record->type == PERF_RECORD_LOST && record->size >= sizeof(*lost))
 		kernel->states.items[ring->index].reported_lost += lost->count;
 	if (record->type == PERF_RECORD_AUX_OUTPUT_HW_ID && record->size == sizeof(*unit)) {
-		struct hardware_id *known = table_insert(&kernel->hardware_ids, &unit->cpu);
+		struct hardware_id *known = table_insert(&kernel->hardware_ids, &unit->sample.cpu);
 
 		known->word = unit->word;
 	}
-	return true;
+	return ring->cpu >= 0 || !replace_raw_run(source, record);
 }
 
 static void count_lost(const struct open_event *opened, uint64_t *by_ring)
