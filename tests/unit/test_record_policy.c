@@ -148,6 +148,32 @@ TEST(every_kind_of_loss_is_told)
 			    "lost 3 samples in the kernel; lost data 1 time; ");
 }
 
+static void keep(void *context, const char *message)
+{
+	buffer_printf(context, "%s", message);
+}
+
+static void expect_cure(uint64_t size, uint64_t flags, const char *cure)
+{
+	struct {
+		struct perf_event_header header;
+		uint64_t offset, size, flags;
+	} aux = { { PERF_RECORD_AUX, 0, sizeof(aux) }, 0, size, flags | PERF_AUX_FLAG_TRUNCATED };
+	CLEANUP(buffer_deinit) struct buffer told = { 0 };
+	struct losses losses = { 0 };
+
+	losses_count_record(&losses, &aux.header);
+	losses_report(&losses, true, &(struct notifier){ keep, &told });
+	assert_non_null(strstr(buffer_string(&told), cure));
+}
+
+TEST(the_cure_for_lost_coresight_trace_depends_on_the_sink)
+{
+	expect_cure(0, 0, "name another sink");
+	expect_cure(4096, 0, "snapshots with -S");
+	expect_cure(0, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW, "the trace buffer was full");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -159,6 +185,7 @@ int main(void)
 		cmocka_unit_test(the_timer_keeps_its_phase_and_skips_missed_ticks),
 		cmocka_unit_test(a_counter_is_scaled_only_if_it_was_multiplexed),
 		cmocka_unit_test(every_kind_of_loss_is_told),
+		cmocka_unit_test(the_cure_for_lost_coresight_trace_depends_on_the_sink),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,8 +44,7 @@ MUST_CHECK struct error *journal_begin(struct journal *journal, struct event_sou
 				       struct itrace_record *format);
 /* Ends a round. With @durable, what was written is on the disk when it returns. */
 MUST_CHECK struct error *journal_flush(struct journal *journal, bool durable);
-/* Finishes the file and goes on in a new one. With @prune, tasks that are gone have no trace left.
- */
+/* Goes on in a new file. With @prune, all trace from before the last switch has been saved. */
 MUST_CHECK struct error *journal_switch(struct journal *journal, bool prune);
 MUST_CHECK struct error *journal_finish(struct journal *journal);
 

@@ -13,11 +13,13 @@ static void count_aux(struct losses *losses, struct cursor *body)
 	cursor_u64(body); /* offset */
 
 	uint64_t size = cursor_u64(body);
+	uint64_t flags = cursor_u64(body);
 
-	if (!(cursor_u64(body) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
+	if (!(flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
 		return;
 	losses->trace_gaps++;
 	losses->empty_gaps += !size;
+	losses->has_raw_gaps |= flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW;
 }
 
 void losses_count_record(struct losses *losses, const struct perf_event_header *record)
@@ -46,7 +48,7 @@ void losses_count_note(struct losses *losses, const struct note_loss *loss)
 
 static const char *explain_trace_gaps(const struct losses *losses, bool has_sink)
 {
-	if (!has_sink)
+	if (!has_sink || losses->has_raw_gaps)
 		return "the trace buffer was full\n"
 		       "use a larger one, as in -m,64M, or trace less with --filter";
 	if (losses->empty_gaps == losses->trace_gaps)

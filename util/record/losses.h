@@ -12,6 +12,8 @@ struct losses {
 	uint64_t samples;    /* that the hardware dropped */
 	uint64_t trace_gaps; /* AUX records that were truncated or partial */
 	uint64_t empty_gaps; /* those of them that came without any trace */
+	bool has_raw_gaps; /* in unformatted CoreSight trace, which TRBE writes straight to the ring
+			    */
 	uint64_t others;
 	char *first_reason; /* of the others */
 };

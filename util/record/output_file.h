@@ -34,8 +34,7 @@ char *output_file_kcore_directory(const struct output_file *file);
 /* Gives the file its name. What had that name becomes NAME.old. */
 MUST_CHECK struct error *output_file_publish(struct output_file *file);
 
-/* Renames the finished file to NAME.TIMESTAMP, and keeps the newest @keep such files, or all for 0.
- */
+/* Renames the finished file to NAME.TIMESTAMP. Keeps the newest @keep of those; 0 keeps all. */
 MUST_CHECK struct error *output_file_retire(struct output_file *file, size_t keep);
 /* Makes the next file, which is not yet published. */
 MUST_CHECK struct error *output_file_renew(struct output_file *file);

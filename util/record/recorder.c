@@ -240,7 +240,7 @@ static struct error *log_counters(struct recorder *recorder)
 				 &recorder->journal.consumer);
 }
 
-static struct error *switch_file_if_due(struct recorder *recorder, bool after_snapshot)
+static struct error *switch_file_if_due(struct recorder *recorder)
 {
 	const struct recorder_settings *settings = recorder->settings;
 	const struct snapshot_request *request = &recorder->schedule.request;
@@ -254,7 +254,9 @@ static struct error *switch_file_if_due(struct recorder *recorder, bool after_sn
 		return NULL;
 	recorder->switch_wanted = false;
 	TRY(log_counters(recorder));
-	TRY(journal_switch(journal, after_snapshot || recorder->plan->mode != RECORD_SNAPSHOT));
+	TRY(journal_switch(journal,
+			   recorder->file_has_snapshot || recorder->plan->mode != RECORD_SNAPSHOT));
+	recorder->file_has_snapshot = false;
 	ring_reader_end_overlap(&recorder->reader);
 	notify(settings->progress, "wrote %s", journal_finished_name(journal));
 	return NULL;
@@ -296,10 +298,11 @@ static struct error *run_round(struct recorder *recorder)
 	TRY(obey_timers(recorder));
 	TRY(read_rings(recorder));
 	TRY(recorder_end_round(recorder, &saved));
+	recorder->file_has_snapshot |= saved;
 	check_size(recorder);
 	if (is_over(recorder))
 		return NULL;
-	TRY(switch_file_if_due(recorder, saved));
+	TRY(switch_file_if_due(recorder));
 	acknowledge(recorder);
 	return NULL;
 }

@@ -33,8 +33,7 @@ void recorder_destroy(struct recorder *recorder);
 /* Does all that can be done before the command runs, and before an earlier recording is moved. */
 MUST_CHECK struct error *recorder_prepare(struct recorder *recorder, struct event_source *source,
 					  struct itrace_record *format);
-/* Records until the target ends or it is told to stop, and finishes the file even after an error.
- */
+/* Records until the target ends or a stop is asked for. Finishes the file even after an error. */
 MUST_CHECK struct error *recorder_run(struct recorder *recorder, struct recorder_result *result);
 
 /*

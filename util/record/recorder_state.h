@@ -1,4 +1,4 @@
-/* The recorder's state, which its three files share: the loop, snapshots and commands. */
+/* The recorder's state, which its files share: the loop, snapshots and commands. */
 #pragma once
 
 #include "util/record/control.h"
@@ -29,6 +29,7 @@ struct recorder {
 	int stop_signal;  /* that asked the recorder to stop, or 0 */
 	bool was_stopped; /* the recording ended on request, not by itself or by an error */
 	bool switch_wanted;
+	bool file_has_snapshot;
 	bool owes_acknowledgement;
 	bool ignored_a_signal;
 	bool caught_crash;
