@@ -1,7 +1,7 @@
 #include "arch/emulated/channel.h"
 
 #include "arch/emulated/stream.h"
-#include "util/base/memory.h"
+#include "util/base/units.h"
 
 #define STREAM_POSITION_BITS 40
 
@@ -192,6 +192,7 @@ void channel_end(struct channel *channel)
 	bool has_ring = channel->state == CHANNEL_LIVE;
 
 	channel->state = CHANNEL_ENDED;
+	channel->end_time = monotonic_ns();
 	shared_store(shared_of(channel)->magic, 0);
 	channel_alert(channel);
 	if (has_ring && channel->settings->overwrite)

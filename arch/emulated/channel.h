@@ -26,6 +26,7 @@ struct channel {
 	pid_t pid;
 	uint64_t base;	  /* the reader's position for the thread's position 0 */
 	uint64_t written; /* the thread's own head, which can be ahead of the published one */
+	uint64_t end_time;
 	bool owes_answer;
 };
 

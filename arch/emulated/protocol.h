@@ -114,11 +114,12 @@ struct trigger_message {
 	uint64_t duration_ns;
 };
 
-/* The entry of a function that a trigger names. */
+/* A function that a trigger names. */
 struct watch {
 	uint64_t address;
-	uint64_t trigger;
 	uint64_t duration_ns; /* 0 to fire on entry */
+	uint32_t size;
+	uint32_t trigger;
 };
 
 #define MAX_WATCHES 256 /* in one mapping */

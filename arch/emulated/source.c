@@ -119,7 +119,7 @@ static struct error *source_wait(struct event_source *source, int wake_fd, int t
 		unit->next_death_check = monotonic_ns() + DEATH_CHECK_PERIOD_NS;
 	}
 	unit_publish_heads(unit);
-	unit_drop_channels(unit);
+	unit_update_rings(unit);
 	return read_tracepoints(unit);
 }
 
@@ -146,7 +146,7 @@ static struct error *source_stop(struct event_source *source)
 		if ((*channel)->state != CHANNEL_ENDED)
 			channel_end(*channel);
 	}
-	unit_drop_channels(unit);
+	unit_update_rings(unit);
 	watches_report_unmatched(&unit->watches);
 	return read_tracepoints(unit);
 }
@@ -168,6 +168,9 @@ static void source_destroy(struct event_source *source)
 	array_for_each(channel, &unit->channels)
 		channel_destroy(*channel);
 	array_deinit(&unit->channels);
+	array_for_each(channel, &unit->ended)
+		channel_destroy(*channel);
+	array_deinit(&unit->ended);
 	array_deinit(&source->rings);
 	channel_destroy(unit->offer);
 	segment_deinit(&unit->control_segment);

@@ -6,9 +6,13 @@
 #define MAX_PRINTED_LOSSES 10
 /* Channels that were taken from the offer, and never attached. */
 #define MAX_UNUSED_CHANNELS 32
-/* The rings of ended threads that wait for a snapshot. Beyond these, the oldest are dropped. */
+/*
+ * The rings of ended threads wait for a snapshot. Beyond these limits the oldest are dropped, but
+ * not so soon that a process which crashes with many threads would lose any.
+ */
 #define MAX_KEPT_RINGS 4096
 #define MAX_KEPT_BYTES (128 * MIB)
+#define LEAST_KEPT_NS (2 * NS_PER_SECOND)
 
 uint64_t unit_take_time(struct unit *unit)
 {
@@ -158,48 +162,60 @@ void unit_publish_heads(struct unit *unit)
 	}
 }
 
-struct keep_count {
-	size_t unused, rings;
-	uint64_t bytes;
-};
-
-/* It is asked about the newest channel first. */
-static bool is_worth_keeping(const struct channel *channel, struct keep_count *kept)
+/* Takes the ended channels, and the oldest of too many unused ones, out of the list. */
+static void sort_out_channels(struct unit *unit)
 {
-	if (channel->state == CHANNEL_LIVE)
-		return true;
-	if (channel->state == CHANNEL_OFFERED)
-		return ++kept->unused <= MAX_UNUSED_CHANNELS ||
-		       segment_is_shared(&channel->segment);
-	if (channel->ring.aux_old == channel_head(channel))
-		return false;
-	if (!channel->settings->overwrite)
-		return true;
+	size_t unused = 0, kept = 0;
 
-	bool has_room = kept->rings++ < MAX_KEPT_RINGS && kept->bytes < MAX_KEPT_BYTES;
+	array_for_each(channel, &unit->channels)
+		unused += (*channel)->state == CHANNEL_OFFERED;
+	array_for_each(each, &unit->channels) {
+		struct channel *channel = *each;
 
-	kept->bytes += channel->ring.aux_size;
-	return has_room;
+		if (channel->state == CHANNEL_ENDED)
+			array_push(&unit->ended, channel);
+		else if (channel->state == CHANNEL_OFFERED && unused-- > MAX_UNUSED_CHANNELS &&
+			 !segment_is_shared(&channel->segment))
+			channel_destroy(channel);
+		else
+			unit->channels.items[kept++] = channel;
+	}
+	unit->channels.count = kept;
 }
 
-void unit_drop_channels(struct unit *unit)
+static void drop_ended_channels(struct unit *unit)
 {
-	struct channel **channels = unit->channels.items;
-	struct keep_count kept = { 0 };
-	size_t count = unit->channels.count;
+	uint64_t now = monotonic_ns(), bytes = 0;
+	size_t count = unit->ended.count, kept = 0;
 
-	for (size_t i = count; i-- > 0;) {
-		if (!is_worth_keeping(channels[i], &kept)) {
-			channel_destroy(channels[i]);
-			channels[i] = NULL;
-		}
-	}
-	unit->channels.count = unit->source.rings.count = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (!channels[i])
+	array_for_each(channel, &unit->ended)
+		bytes += (*channel)->ring.aux_size;
+	array_for_each(each, &unit->ended) {
+		struct channel *channel = *each;
+		bool gives_way = unit->settings.overwrite &&
+				 (count > MAX_KEPT_RINGS || bytes > MAX_KEPT_BYTES) &&
+				 now - channel->end_time > LEAST_KEPT_NS;
+
+		if (channel->ring.aux_old != channel_head(channel) && !gives_way) {
+			unit->ended.items[kept++] = channel;
 			continue;
-		channels[unit->channels.count++] = channels[i];
-		if (channels[i]->ring.control)
-			array_push(&unit->source.rings, &channels[i]->ring);
+		}
+		count--;
+		bytes -= channel->ring.aux_size;
+		channel_destroy(channel);
+	}
+	unit->ended.count = kept;
+}
+
+void unit_update_rings(struct unit *unit)
+{
+	sort_out_channels(unit);
+	drop_ended_channels(unit);
+	unit->source.rings.count = 0;
+	array_for_each(channel, &unit->ended)
+		array_push(&unit->source.rings, &(*channel)->ring);
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state == CHANNEL_LIVE)
+			array_push(&unit->source.rings, &(*channel)->ring);
 	}
 }

@@ -28,6 +28,7 @@ struct unit {
 
 	struct channel *offer;		  /* or NULL */
 	ARRAY(struct channel *) channels; /* taken ones, oldest first */
+	ARRAY(struct channel *) ended;	  /* in the order of their ends */
 	int next_index;
 	uint64_t next_death_check;
 
@@ -49,8 +50,8 @@ void unit_check_deaths(struct unit *unit, pid_t pid);
 /* Gives up on a channel that the program has written over. */
 void unit_abandon(struct unit *unit, struct channel *channel);
 void unit_publish_heads(struct unit *unit);
-/* Frees the channels that have ended and have nothing more to give. */
-void unit_drop_channels(struct unit *unit);
+/* Lists the rings for the reader, and frees the channels that have nothing more to give. */
+void unit_update_rings(struct unit *unit);
 /* Keeps a channel on offer, and grants access to it. */
 void unit_serve_control(struct unit *unit);
 

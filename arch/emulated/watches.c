@@ -74,8 +74,11 @@ size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
 
 			watches->matched[i] = true;
 			if (distance < mapping->end - mapping->start && count < MAX_WATCHES)
-				found[count++] = (struct watch){ mapping->start + distance, i,
-								 trigger->duration_ns };
+				found[count++] =
+					(struct watch){ .address = mapping->start + distance,
+							.duration_ns = trigger->duration_ns,
+							.size = symbol->size,
+							.trigger = i };
 		}
 	}
 	return count;

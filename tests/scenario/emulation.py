@@ -1,4 +1,7 @@
-"""Runs the workloads of tests/workloads/emulated on the emulated unit, for either ISA."""
+"""Runs the workloads of tests/workloads/emulated on the emulated unit, for either ISA.
+
+Tests import this before pytest loads it for its fixtures, hence PYTEST_DONT_REWRITE.
+"""
 
 import subprocess
 from collections import Counter
@@ -74,7 +77,8 @@ def check_calls(output):
         name, calls = line.split()
         said[name] += int(calls)
     result = exact_report()
-    assert said and {name: entries(result)[name] for name in said} == said
+    counted = {name: entries(result)[name] for name in said}
+    assert said and counted == said, f"counted {counted}, not {said}"
     return result
 
 
@@ -82,4 +86,5 @@ def check_perf_agrees(result):
     """Stock perf decodes as many instructions, without errors."""
     lines = perf_script("--itrace=i1ie", "-F", "ip", "--dlfilter",
                         ITRACE.parent / "oracle" / "perf_counts.so")
-    assert sum(int(line.split()[0]) for line in lines) == result["summary"]["instructions"]
+    by_perf = sum(int(line.split()[0]) for line in lines)
+    assert by_perf == result["summary"]["instructions"], f"perf: {by_perf}; {result['summary']}"

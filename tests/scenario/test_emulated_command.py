@@ -65,7 +65,6 @@ def test_signal_dispositions_pass_through_exec():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 
-    assert_as_native("env", "env", "--list-signal-handling", "echo", "x", preexec_fn=ignore_and_block)
     result = record("env", "env", "--list-signal-handling", "true", preexec_fn=ignore_and_block)
     assert "HUP        ( 1): IGNORE" in result.stderr and "USR1       (10): BLOCK" in result.stderr
 

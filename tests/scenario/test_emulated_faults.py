@@ -64,7 +64,8 @@ def test_a_child_outlives_the_recording(x86):
 
 
 def test_a_stopped_command_does_not_hold_up_a_snapshot(x86):
-    with x86.start(x86.build("tasks.c", "-static"), "until-input-ends", 0, flags=["-S"]) as recorder:
+    program = x86.build("tasks.c", "-static")
+    with x86.start(program, "until-input-ends", 0, flags=["-S"]) as recorder:
         assert recorder.stdout.readline() == "running\n"
         command = int(Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text())
         os.kill(command, signal.SIGSTOP)

@@ -143,5 +143,5 @@ def test_code_keeps_its_count_when_more_is_written_beside_it(unit):
 
 def test_patched_code(unit):
     unit.record(unit.build("rewrite.c", "-static"), "patch")
-    rows = [row for row in exact_report()["rows"] if (row["symbol"], row["offset"]) == ("patched", 0)]
-    assert sorted(row["count"] for row in rows) == [10, 300]
+    rows = [row for row in exact_report()["rows"] if row["symbol"] == "patched"]
+    assert sorted(row["count"] for row in rows if row["offset"] == 0) == [10, 300]

@@ -94,9 +94,9 @@ def test_a_trigger_that_fires_all_the_time(unit):
 
 
 def test_a_duration_trigger_ends_the_snapshot_at_that_return(unit):
-    assert "took" in trigger(unit, "serve>900ms", 1000).stderr
+    assert trigger(unit, "serve>900ms", 1000).stderr.count("took") == 1
     counts = entries(exact_report())
-    assert (counts["serve"], counts["reply"]) == (RARE_REQUEST, RARE_REQUEST)
+    assert (counts["parse"], counts["reply"]) == (RARE_REQUEST, RARE_REQUEST)
 
 
 def test_a_trigger_on_no_function_is_refused(x86):

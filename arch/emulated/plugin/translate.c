@@ -43,14 +43,14 @@ static void enter_special(UNUSED unsigned int cpu, void *data)
 {
 	struct thread *thread = thread_get();
 	const struct guest *guest = &thread->process->guest;
-	uint64_t block = (uintptr_t)data;
+	uint64_t block = (uintptr_t)data, previous = thread_block(thread);
 	struct instruction last = last_instruction(guest, block);
 
 	signals_check_delivery(thread, block_start(block));
 	flow_leave(thread, block_start(block));
 	flow_arrive(thread, block, flow_classify(guest->isa, &last, block_end(block)));
 	if (thread_trace_is_on(thread))
-		watch_enter(thread, block);
+		watch_enter(thread, previous, block);
 }
 
 static void enter_instruction(UNUSED unsigned int cpu, void *data)

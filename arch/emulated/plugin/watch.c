@@ -56,7 +56,8 @@ static void watch_returns(struct thread *thread)
 		thread->return_exit &= ~EXIT_WATCHED;
 }
 
-static void start_timing(struct thread *thread, const struct watch *watch)
+/* With @loops, the function itself has branched to its first instruction. */
+static void start_timing(struct thread *thread, const struct watch *watch, bool loops)
 {
 	const struct guest *guest = &thread->process->guest;
 	struct guest_state state = guest_read_state(guest, thread->registers);
@@ -64,21 +65,24 @@ static void start_timing(struct thread *thread, const struct watch *watch)
 				   .start_time = own_time(thread),
 				   .sp = state.sp,
 				   .return_address = guest_return_address(guest, &state) };
+	size_t kept = thread->timed_calls.count;
 
-	/* A function may loop to its own first instruction. That is still the same call. */
-	for (size_t i = thread->timed_calls.count; i-- > 0;) {
-		const struct timed_call *open = &thread->timed_calls.items[i];
+	while (kept && thread->timed_calls.items[kept - 1].sp <= call.sp)
+		kept--;
+	/* Of the calls that are not further up the stack, some never returned, after a longjmp. */
+	for (size_t i = kept; i < thread->timed_calls.count; i++) {
+		struct timed_call open = thread->timed_calls.items[i];
 
-		if (open->sp != call.sp)
-			break;
-		if (open->watch.trigger == watch->trigger &&
-		    open->return_address == call.return_address)
-			return;
+		if (open.watch.trigger == watch->trigger && open.sp == call.sp && loops)
+			call = open;
+		else if (open.watch.trigger != watch->trigger && open.sp == call.sp)
+			thread->timed_calls.items[kept++] = open;
 	}
+	thread->timed_calls.count = kept;
 	array_push(&thread->timed_calls, call);
 }
 
-void watch_enter(struct thread *thread, uint64_t block)
+void watch_enter(struct thread *thread, uint64_t previous, uint64_t block)
 {
 	uint32_t return_exit = thread->return_exit;
 
@@ -87,7 +91,8 @@ void watch_enter(struct thread *thread, uint64_t block)
 		if (!block_contains(block, watch->address))
 			continue;
 		if (watch->duration_ns)
-			start_timing(thread, watch);
+			start_timing(thread, watch,
+				     block_start(previous) - watch->address < watch->size);
 		else
 			hit(thread, watch, 0);
 	}
@@ -104,18 +109,19 @@ void watch_leave(struct thread *thread, uint64_t target)
 
 	uint64_t sp = guest_read_state(&thread->process->guest, thread->registers).sp;
 
-	while (thread->timed_calls.count) {
-		struct timed_call *call = array_last(&thread->timed_calls);
+	/* Only its own return ends a call: a signal handler or a coroutine has another stack. */
+	for (size_t i = thread->timed_calls.count;
+	     i-- > 0 && thread->timed_calls.items[i].sp <= sp;) {
+		const struct timed_call *call = &thread->timed_calls.items[i];
 
-		/* A call that longjmp or an exception has left is over too. */
-		if (sp < call->sp || (sp == call->sp && target != call->return_address))
-			break;
+		if (target != call->return_address || sp - call->sp > sizeof(target))
+			continue;
 
 		uint64_t duration_ns = own_time(thread) - call->start_time;
 
 		if (duration_ns > call->watch.duration_ns)
 			hit(thread, &call->watch, duration_ns);
-		thread->timed_calls.count--;
+		thread->timed_calls.count = i;
 	}
 	watch_returns(thread);
 }

@@ -11,8 +11,8 @@ void watch_add(struct process *process, const struct message *answer);
 void watch_forget(struct process *process, uint64_t start, uint64_t end);
 bool watch_is_in_block(struct process *process, uint64_t block);
 
-/* The thread has just begun @block, for which watch_is_in_block() holds. */
-void watch_enter(struct thread *thread, uint64_t block);
+/* The thread has just gone from the block @previous to @block, which has a watch in it. */
+void watch_enter(struct thread *thread, uint64_t previous, uint64_t block);
 /* The thread is returning to @target, which may end timed calls. */
 void watch_leave(struct thread *thread, uint64_t target);
 /* While trace is off. */

@@ -16,6 +16,7 @@
 COUNTED(work)
 
 static char *self;
+static char **volatile unmapped = (char **)8;
 static pthread_barrier_t all_there;
 
 static void work_times(long count)
@@ -85,7 +86,7 @@ static void execs(char **arguments)
 
 	CHECK(execv("/no/such/program", argv) < 0 && errno == ENOENT);
 	CHECK(execv("/", argv) < 0 && errno == EACCES);
-	CHECK(execv(self, (char **)8) < 0 && errno == EFAULT);
+	CHECK(execv(self, unmapped) < 0 && errno == EFAULT);
 	CHECK(!posix_spawn(&child, self, NULL, NULL, argv, environ));
 	await(child);
 	if (!(child = fork()))
