@@ -44,7 +44,7 @@ static struct error *take_option(void *context, int option, const char *argument
 	case OPTION_ITRACE:
 		return itrace_options_parse(&options->itrace, argument);
 	case OPTION_NO_ITRACE:
-		options->itrace.wanted = 0;
+		options->itrace = (struct itrace_options){ .period = 1 };
 		return NULL;
 	case 'F':
 		return field_choices_parse(&options->fields, argument);
@@ -111,8 +111,9 @@ static struct error *read_options(int argc, char **argv, struct script_options *
 	struct option_set sets[] = { script_option_set(options), input_option_set(input) };
 
 	field_choices_init(&options->fields);
-	TRY(itrace_options_parse(&options->itrace, NULL));
 	TRY(command_parse(&script_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (!options->itrace.period)
+		TRY(itrace_options_parse(&options->itrace, options->last ? "b" : NULL));
 	if (options->last && !(options->itrace.wanted & SYNTH_BRANCHES))
 		return error_usage("--last shows branches, so --itrace needs b, c or r");
 	return command_expect_no_operands(argc, argv);
@@ -173,7 +174,7 @@ static const char *const help[] = {
 	"usage: itrace script [INPUT] [--itrace=LETTERS] [-F FIELDS] [--format FORM] [--last N]\n\n"
 	"Prints a trace and its samples in time order, line by line, as perf script does.\n\n"
 	"Options:\n"
-	"      --itrace=LETTERS   what to make of the trace (default: bxwp)\n"
+	"      --itrace=LETTERS   what to make of the trace (default: cxwp)\n"
 	"            b branches, c calls, r returns, i[N[i|t|ms|us|ns]] instructions,\n"
 	"            x transactions, w ptwrite, p power events, e[-o][-l] decode errors,\n"
 	"            g[N] call chains, l[N] last branches, sN skip N lines, Z ignore time\n"

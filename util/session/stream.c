@@ -21,8 +21,11 @@ struct lane {
 	struct trace_cursor *cursor; /* NULL before it starts, and once it has ended */
 	bool ended;
 	bool in_heap;
-	size_t delivered; /* of the walker's events */
-	uint64_t time;	  /* of the next one */
+	ARRAY(struct flow_event) retimed;
+	uint64_t proven_time; /* of the last event that a packet reported */
+
+	const struct flow_event *next, *end; /* the events that are still to be delivered */
+	uint64_t time;			     /* of the next one */
 };
 
 struct shared_cache {
@@ -84,22 +87,72 @@ static void end_lane(struct lane *lane)
 	free(lane->cursor);
 	lane->cursor = NULL;
 	lane->ended = true;
+	array_deinit(&lane->retimed);
 }
 
-/* Decodes until the lane has events and goes into the heap, or until it has run out of trace. */
-static struct error *refill(struct stream *stream, struct lane *lane, size_t step)
+/* Adds all of @run but its last instruction as a run of its own, and leaves that one in @run. */
+static void split_off_body(struct lane *lane, struct flow_event *run)
+{
+	struct flow_event body = *run;
+
+	body.flags = (run->flags & FLOW_IN_TRANSACTION) | FLOW_IMPLIED;
+	body.kind = BRANCH_NONE;
+	body.trait = TRAIT_NONE;
+	body.size = run->sizes[--body.instructions - 1];
+	body.time = lane->proven_time;
+	body.from = run->from - body.size;
+	body.to = run->from;
+	body.to_region = run->region;
+	array_push(&lane->retimed, body);
+
+	run->start = run->from;
+	run->sizes += body.instructions;
+	run->instructions = 1;
+}
+
+static void retime(struct lane *lane, bool has_sizes)
+{
+	lane->retimed.count = 0;
+	array_for_each(event, &lane->cursor->walker.events) {
+		if (event->time != lane->proven_time && lane->proven_time &&
+		    event->type == FLOW_RUN) {
+			if (event->flags & FLOW_IMPLIED)
+				event->time = lane->proven_time;
+			else if (has_sizes && event->instructions > 1)
+				split_off_body(lane, event);
+		}
+		lane->proven_time = event->time;
+		array_push(&lane->retimed, *event);
+	}
+	lane->next = lane->retimed.items;
+	lane->end = lane->next + lane->retimed.count;
+}
+
+/* Decodes until the lane has events, or until it has run out of trace. */
+static struct error *decode(const struct stream *stream, struct lane *lane, size_t step)
 {
 	struct walker *walker = &lane->cursor->walker;
 
-	if (lane->delivered == walker->events.count)
-		lane->delivered = walker->events.count = 0;
+	walker->events.count = 0;
 	while (!walker->events.count && trace_cursor_is_ready(lane->cursor))
 		TRY(trace_cursor_advance(lane->cursor, step));
+	if (!walker->events.count)
+		return NULL;
+	lane->next = walker->events.items;
+	lane->end = lane->next + walker->events.count;
+	if (stream->options.cautious_times)
+		retime(lane, stream->options.detail == FLOW_BRANCHES);
+	return NULL;
+}
 
-	if (walker->events.count) {
-		bool timed = !stream->options.timeless && array_last(&walker->events)->time;
-
-		lane->time = timed ? walker->events.items[lane->delivered].time : AFTER_ALL;
+/* Puts the lane into the heap, if it has more events. */
+static struct error *refill(struct stream *stream, struct lane *lane, size_t step)
+{
+	if (lane->next == lane->end)
+		TRY(decode(stream, lane, step));
+	if (lane->next != lane->end) {
+		lane->time = !stream->options.timeless && lane->end[-1].time ? lane->next->time :
+									       AFTER_ALL;
 		heap_add(stream, lane);
 	} else if (lane->cursor->finished) {
 		end_lane(lane);
@@ -251,9 +304,8 @@ static struct error *deliver_record(struct stream *stream)
 static void deliver_events(struct stream *stream, uint64_t last)
 {
 	struct lane *lane = heap_pop(&stream->heap, is_before);
-	const struct walker *walker = &lane->cursor->walker;
-	const struct flow_event *events = walker->events.items + lane->delivered;
-	size_t count = walker->events.count - lane->delivered;
+	const struct flow_event *events = lane->next;
+	size_t count = lane->end - events;
 
 	if (stream->heap.count)
 		last = min_u64(last, stream->heap.items[0]->time);
@@ -264,7 +316,7 @@ static void deliver_events(struct stream *stream, uint64_t last)
 			count++;
 	}
 	lane->in_heap = false;
-	lane->delivered += count;
+	lane->next += count;
 	stream->current = lane;
 	stream->item =
 		(struct stream_item){ .events = events, .count = count, .queue = lane->queue };

@@ -2,7 +2,10 @@
 
 #include <math.h>
 
+#include "util/etm/info.h"
 #include "util/pt/info.h"
+
+#define USUAL_BUS_CYCLE_NS 10
 
 static bool every_event_has_time(const struct perfdata_metadata *metadata)
 {
@@ -26,6 +29,9 @@ static void take_pt_words(struct trace_facts *facts, const struct perf_event_att
 	facts->ns_per_tick = ldexp((uint32_t)words[PT_INFO_TIME_MULT],
 				   -(int)min_u64(words[PT_INFO_TIME_SHIFT], 63));
 	facts->nominal_ratio = (uint8_t)words[PT_INFO_MAX_NONTURBO_RATIO];
+	if (!facts->nominal_ratio && facts->ns_per_tick)
+		facts->nominal_ratio =
+			fmin(round(USUAL_BUS_CYCLE_NS / facts->ns_per_tick), UINT8_MAX);
 }
 
 void trace_facts_take(struct trace_facts *facts, const struct session *session,
@@ -40,6 +46,8 @@ void trace_facts_take(struct trace_facts *facts, const struct session *session,
 	facts->has_cpu = event->attr.sample_type & PERF_SAMPLE_CPU;
 	if (info->auxtrace_info.type == PERFDATA_AUXTRACE_INTEL_PT)
 		take_pt_words(facts, &event->attr, info->auxtrace_info.words);
+	else
+		facts->has_time &= !!(event->attr.config & ETM_ATTR_TIMESTAMPS);
 }
 
 void trace_facts_guess(struct trace_facts *facts, const struct session *session)

@@ -8,7 +8,7 @@
 #define DEFAULT_PERIOD_NS (100 * NS_PER_US)
 #define DEFAULT_CALLCHAIN_SIZE 16
 #define DEFAULT_BRANCH_STACK_SIZE 64
-#define DEFAULT_LETTERS "bxwp"
+#define DEFAULT_LETTERS "cxwp"
 
 static bool take_text(const char **text, const char *wanted)
 {

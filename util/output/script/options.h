@@ -25,7 +25,7 @@ enum period_unit {
 
 struct itrace_options {
 	unsigned int wanted; /* enum synthesis */
-	uint64_t period;     /* between instruction samples; not 0 */
+	uint64_t period;     /* between instruction samples; 0 until the options are set */
 	enum period_unit period_unit;
 	unsigned int callchain_size;	/* or 0 */
 	unsigned int branch_stack_size; /* or 0 */

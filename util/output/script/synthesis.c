@@ -7,6 +7,7 @@ struct batch {
 	struct synthesiser *synthesiser;
 	struct queue_state *state;
 	int32_t cpu;
+	const struct flow_event *previous;
 };
 
 void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
@@ -20,6 +21,8 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.printer = printer,
 		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
 				 options->last || script_prints_field(options, FIELD_CALLINDENT),
+		.prints_unknown_ratio =
+			itrace->wanted & SYNTH_POWER && options->format == SCRIPT_TEXT,
 		.histories.branch_stack_size = itrace->branch_stack_size,
 	};
 	if (itrace->wanted & SYNTH_CALLS)
@@ -41,8 +44,8 @@ void synthesiser_deinit(struct synthesiser *synthesiser)
 enum flow_detail synthesiser_detail(const struct synthesiser *synthesiser)
 {
 	const struct itrace_options *options = &synthesiser->options;
-	bool every_run = synthesiser->branch_filter == FLAG_BRANCH ||
-			 options->wanted & SYNTH_INSTRUCTIONS || options->branch_stack_size;
+	bool every_run = options->wanted & (SYNTH_BRANCHES | SYNTH_INSTRUCTIONS) ||
+			 options->branch_stack_size;
 
 	return every_run ? FLOW_BRANCHES : FLOW_CALLS;
 }
@@ -224,14 +227,57 @@ static inline void take_run(const struct batch *batch, const struct flow_event *
 	}
 }
 
+/* If the trace has told no core-to-bus ratio by the time that it begins, perf prints one of 0. */
+static void print_unknown_ratio(const struct batch *batch, const struct flow_event *event)
+{
+	struct line line = line_for(batch, LINE_CBR, event);
+
+	batch->state->has_ratio = true;
+	line.from = (struct place){ 0 };
+	emit_with_stacks(batch->synthesiser, &line);
+}
+
 static void take_begin(const struct batch *batch, const struct flow_event *event)
 {
 	struct line line = line_for(batch, LINE_BRANCH, event);
 
+	if (batch->synthesiser->prints_unknown_ratio && !batch->state->has_ratio &&
+	    !batch->synthesiser->facts->is_coresight)
+		print_unknown_ratio(batch, event);
 	line.flags |= FLAG_BRANCH | FLAG_BEGIN;
 	line.from = (struct place){ 0 };
 	line.to = place_at(event->to, event->to_region);
 	emit_branch(batch->synthesiser, &line);
+}
+
+static bool ends_in_system_call(const struct flow_event *run)
+{
+	const uint8_t *code = NULL;
+	size_t size = run->region ? region_code(run->region, run->from, &code) : 0;
+	struct instruction last;
+
+	return size && isa_decode(run->mode, code, size, run->from, &last) == ISA_DECODED &&
+	       last.trait == TRAIT_SYSCALL;
+}
+
+/* On Arm, perf has control leave from the last instruction that ran, not from the next. */
+static void describe_arm_interrupt(struct line *line, const struct flow_event *event,
+				   const struct flow_event *run)
+{
+	bool follows_run = run->type == FLOW_RUN && run->instructions && !(run->flags & FLOW_TAKEN);
+
+	if (follows_run) {
+		line->from = place_at(run->from, run->region);
+		line->size = run->size;
+	}
+	if (!(event->flags & FLOW_EXCEPTION))
+		line->flags = FLAG_BRANCH | (follows_run ? run_flags(run) : 0);
+	else if (!(event->flags & FLOW_SYNCHRONOUS))
+		line->flags = HARDWARE_INTERRUPT;
+	else if (follows_run && ends_in_system_call(run))
+		line->flags = far_branch_flags(TRAIT_SYSCALL);
+	else
+		line->flags = far_branch_flags(TRAIT_INTERRUPT);
 }
 
 static void take_interrupt(const struct batch *batch, const struct flow_event *event)
@@ -241,8 +287,10 @@ static void take_interrupt(const struct batch *batch, const struct flow_event *e
 	line.to = place_at(event->to, event->to_region);
 	if (event->flags & FLOW_ABORT)
 		line.flags = FLAG_BRANCH | FLAG_ABORT;
+	else if (batch->synthesiser->facts->is_coresight)
+		describe_arm_interrupt(&line, event, batch->previous);
 	else
-		line.flags = line.to.address ? HARDWARE_INTERRUPT : FLAG_BRANCH;
+		line.flags = line.to.address ? HARDWARE_INTERRUPT : FLAG_BRANCH | FLAG_ASYNC;
 	if (event->flags & FLOW_ENDS_TRACE)
 		line.flags |= FLAG_END;
 
@@ -297,6 +345,7 @@ static void take_notice(const struct batch *batch, const struct flow_event *even
 
 	struct line line = line_for(batch, notices[event->notice].kind, event);
 
+	batch->state->has_ratio |= line.kind == LINE_CBR;
 	line.payload = event->payload;
 	line.has_own_address = event->has_own_address;
 	emit_with_stacks(batch->synthesiser, &line);
@@ -323,9 +372,12 @@ void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item 
 	while (synthesiser->queues.count <= item->queue->index)
 		array_push(&synthesiser->queues, (struct queue_state){ 0 });
 
-	struct batch batch = { synthesiser, &synthesiser->queues.items[item->queue->index],
-			       item->queue->cpu };
+	struct queue_state *state = &synthesiser->queues.items[item->queue->index];
+	struct batch batch = { synthesiser, state, item->queue->cpu, &state->last_event };
 
-	for (size_t i = 0; i < item->count; i++)
+	for (size_t i = 0; i < item->count; i++) {
 		take_event(&batch, &item->events[i]);
+		batch.previous = &item->events[i];
+	}
+	state->last_event = item->events[item->count - 1];
 }

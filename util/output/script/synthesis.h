@@ -11,9 +11,8 @@ struct queue_state {
 	/* Where time sets the period: it is taken to pass by a tick with each instruction. */
 	uint64_t time, instructions_since, next_sample_time;
 
-	/* CoreSight: the last run, whose line has to wait for what follows it. */
-	struct line last_run;
-	bool has_last_run, last_run_branched;
+	struct flow_event last_event; /* of the last batch */
+	bool has_ratio;		      /* a core-to-bus ratio has been printed */
 };
 
 struct synthesiser {
@@ -21,6 +20,7 @@ struct synthesiser {
 	const struct trace_facts *facts;
 	struct printer *printer;
 	bool follows_calls;
+	bool prints_unknown_ratio;
 	unsigned int branch_filter; /* a branch needs one of these flags */
 
 	struct histories histories;
