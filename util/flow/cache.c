@@ -8,11 +8,12 @@ struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_d
 	cache->detail = detail;
 	graph_init(&cache->graph, rules, detail == FLOW_CALLS);
 	path_set_init(&cache->paths);
-	jump_table_init(&cache->jumps);
+	edge_table_init(&cache->edges);
+	cache->landings = pages_alloc(LANDING_COUNT * sizeof(*cache->landings));
 	cache->counter = (struct counter){
 		.graph = &cache->graph,
 		.paths = &cache->paths,
-		.jumps = &cache->jumps,
+		.edges = &cache->edges,
 		.tally = tally,
 	};
 	return cache;
@@ -24,7 +25,8 @@ void flow_cache_destroy(struct flow_cache *cache)
 		return;
 	graph_deinit(&cache->graph);
 	path_set_deinit(&cache->paths);
-	jump_table_deinit(&cache->jumps);
+	edge_table_deinit(&cache->edges);
+	pages_free(cache->landings, LANDING_COUNT * sizeof(*cache->landings));
 	counter_deinit(&cache->counter);
 	array_deinit(&cache->walkers);
 	free(cache);
@@ -64,8 +66,9 @@ void flow_cache_review_path(struct flow_cache *cache, uint32_t node)
 void flow_cache_clear(struct flow_cache *cache)
 {
 	flow_cache_clear_paths(cache);
-	jump_table_deinit(&cache->jumps);
-	jump_table_init(&cache->jumps);
+	edge_table_deinit(&cache->edges);
+	edge_table_init(&cache->edges);
+	memset(cache->landings, 0, LANDING_COUNT * sizeof(*cache->landings));
 	/* Events that have not been read yet point to the sizes. */
 	graph_clear(&cache->graph, cache->detail == FLOW_BRANCHES);
 }

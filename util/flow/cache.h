@@ -8,12 +8,22 @@
 
 struct walker;
 
+#define LANDING_COUNT 65536
+
+/* The node that an address led to lately. */
+struct landing {
+	uint64_t address;
+	uint32_t tag; /* the view and the mode; 0 in a free entry */
+	uint32_t node;
+};
+
 struct flow_cache {
 	enum flow_detail detail;
 	struct graph graph;
 	struct path_set paths;
-	struct jump_table jumps;
-	struct counter counter; /* under FLOW_COUNTS */
+	struct landing *landings;
+	struct edge_table edges; /* under FLOW_COUNTS */
+	struct counter counter;	 /* under FLOW_COUNTS */
 	ARRAY(struct walker *) walkers;
 };
 
@@ -32,5 +42,5 @@ void flow_cache_clear(struct flow_cache *cache);
 
 static inline bool flow_cache_is_full(const struct flow_cache *cache)
 {
-	return cache->graph.count > GRAPH_NODE_LIMIT || cache->jumps.count > GRAPH_NODE_LIMIT / 4;
+	return cache->graph.count > GRAPH_NODE_LIMIT || cache->edges.count >= GRAPH_NODE_LIMIT / 4;
 }

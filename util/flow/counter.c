@@ -118,10 +118,10 @@ static void counter_settle_nodes(struct counter *counter)
 	counter_settle_thread(counter, &total);
 }
 
-static void counter_settle_jump(struct counter *counter, const struct jump *jump)
+static void counter_settle_edge(struct counter *counter, const struct node_edge *counted)
 {
-	const struct node *from = &counter->graph->nodes[jump->source];
-	const struct node *to = &counter->graph->nodes[jump->node];
+	const struct node *from = &counter->graph->nodes[counted->nodes >> 32];
+	const struct node *to = &counter->graph->nodes[(uint32_t)counted->nodes];
 	struct tally_edge edge = {
 		.key = {
 			.from_offset = region_offset(from->region, node_last(from)),
@@ -131,7 +131,7 @@ static void counter_settle_jump(struct counter *counter, const struct jump *jump
 			.from_mode = from->mode,
 			.to_mode = to->mode,
 		},
-		.count = jump->count,
+		.count = counted->count,
 		.kind = from->kind,
 		.trait = from->trait,
 	};
@@ -150,14 +150,14 @@ void counter_settle(struct counter *counter)
 		counter->graph->nodes[*id].visits = (struct node_visits){ 0 };
 	counter->counted.count = 0;
 
-	array_for_each(index, &counter->jumps->counted) {
-		struct jump *jump = &counter->jumps->entries[*index];
+	array_for_each(index, &counter->edges->counted) {
+		struct node_edge *edge = &counter->edges->entries[*index];
 
 		if (counter->owner.selected)
-			counter_settle_jump(counter, jump);
-		jump->count = 0;
+			counter_settle_edge(counter, edge);
+		edge->count = 0;
 	}
-	counter->jumps->counted.count = 0;
+	counter->edges->counted.count = 0;
 
 	/* The current tick goes on, as the first. */
 	if (counter->times.count) {

@@ -6,13 +6,14 @@
  */
 #pragma once
 
+#include "util/flow/edges.h"
 #include "util/flow/paths.h"
 #include "util/flow/stretch.h"
 
 struct counter {
 	struct graph *graph;
 	struct path_set *paths;
-	struct jump_table *jumps;
+	struct edge_table *edges;
 	struct tally *tally;
 	struct fringe *fringe; /* of the part of a queue that is being counted */
 

@@ -3,7 +3,6 @@
 #define PATH_SLOTS (1U << 21)
 #define NODE_SLOTS (2 * GRAPH_NODE_LIMIT)
 
-#define PATH_MAX_OUTCOMES 31
 #define PATH_MAX_STEPS 96
 #define PATH_MAX_SLOTS (2 * (PATH_MAX_OUTCOMES + 2))
 
@@ -22,7 +21,6 @@ struct pushes {
 };
 
 struct draft_exit {
-	enum exit_kind kind;
 	uint32_t next;
 	uint32_t instructions;
 	unsigned int outcomes;
@@ -88,7 +86,8 @@ static struct draft_exit draft_other_way(const struct draft *draft, struct node 
 	exit.next = node->kind == BRANCH_CONDITIONAL && draft_may_pass(draft, node, !taken) ?
 			    graph_successor(draft->graph, node, !taken) :
 			    0;
-	exit.kind = exit.next ? EXIT_NODE : EXIT_REFUSE;
+	if (!exit.next)
+		exit.next = EXIT_REFUSES;
 	exit.instructions += node->length;
 	exit.outcomes++;
 	return exit;
@@ -104,12 +103,10 @@ static void draft_add_step(struct draft *draft, struct node *node, bool taken)
 	draft->here.instructions += node->length;
 }
 
-static void draft_mark_end(struct draft *draft, enum exit_kind kind)
+static void draft_mark_end(struct draft *draft, uint32_t next)
 {
 	draft->end = draft->here;
-	draft->end.kind = kind;
-	if (kind == EXIT_RETURN)
-		draft->end.next = 0;
+	draft->end.next = next;
 	draft->end_step_count = draft->step_count;
 }
 
@@ -151,7 +148,7 @@ static bool draft_add_direct(struct draft *draft, struct node *node)
 	draft_add_step(draft, node, taken);
 	draft->here.next = next;
 	if (node->step == STEP_OUTCOME)
-		draft_mark_end(draft, EXIT_NODE);
+		draft_mark_end(draft, draft->here.next);
 	return draft->chance >= LEAST_CHANCE;
 }
 
@@ -161,13 +158,13 @@ static bool draft_add_return(struct draft *draft, struct node *node)
 
 	draft_add_step(draft, node, true);
 	if (!pushes->count) {
-		draft_mark_end(draft, EXIT_RETURN);
+		draft_mark_end(draft, EXIT_RETURNS);
 		return false;
 	}
 	draft->here.next = pushes->nodes[--pushes->count];
 	/* In ETM only a further outcome proves that this return has no target. */
 	if (node->step == STEP_RETURN)
-		draft_mark_end(draft, EXIT_NODE);
+		draft_mark_end(draft, draft->here.next);
 	return true;
 }
 
@@ -175,7 +172,7 @@ static bool draft_add_indirect(struct draft *draft, struct node *node)
 {
 	if (!node->pushes || draft_push(draft, node)) {
 		draft_add_step(draft, node, true);
-		draft_mark_end(draft, EXIT_TARGET);
+		draft_mark_end(draft, EXIT_TAKES_TARGET | draft->here.next);
 	}
 	return false;
 }
@@ -219,6 +216,7 @@ static void path_store(struct path_set *set, struct draft *draft, uint32_t node)
 	draft->exits[draft->end.outcomes] = draft->end;
 	for (uint32_t slot = first; slot < first + exit_count; slot++) {
 		const struct draft_exit *exit = &draft->exits[slot - first];
+		bool returns = exit->next == EXIT_RETURNS;
 		bool any_stored = set->used > first + exit_count;
 		uint32_t pushes = exit->pushes.count ?
 					  path_store_pushes(set, &exit->pushes, any_stored) :
@@ -228,8 +226,10 @@ static void path_store(struct path_set *set, struct draft *draft, uint32_t node)
 			.next = exit->next,
 			.last = exit->instructions,
 			.outcomes = exit->outcomes,
-			.kind = exit->kind,
-			.push_count = exit->pushes.count,
+			/* In ETM a return has no target only if another outcome comes first. */
+			.needed = exit->outcomes +
+				  (returns && draft->graph->rules.every_branch_has_outcome),
+			.depth_change = returns ? -1 : (int)exit->pushes.count,
 			.pushes = pushes - slot,
 		};
 	}
@@ -307,7 +307,7 @@ void path_review(struct path_set *set, struct graph *graph, uint32_t node, enum 
 	for (; given < length && exits[given].exit.count <= reached * WRONG_PERCENT / 100; given++)
 		reached -= exits[given].exit.count;
 
-	bool is_short = given == length && exits[length].exit.kind == EXIT_NODE &&
+	bool is_short = given == length && (int32_t)exits[length].exit.next > EXIT_REFUSES &&
 			!set->details[node].is_longest;
 
 	if (reached < total / WORTHWHILE_PART || (given == length && !is_short))

@@ -1,134 +1,124 @@
-/* The inner loop of counting. */
+/*
+ * The inner loop of counting. Exits to a node, returns and indirect branches alternate at random,
+ * so it is written not to branch on which it has met.
+ */
 #include "util/flow/paths.h"
 
 #define STEP static inline __attribute__((always_inline))
 
 /* A path is reviewed each time that one of its exits has been used this often. */
 #define REVIEW_PERIOD 1024
+#define SIGN_BIT (1U << 31)
 
-/* The queue's read position and the return stack's depth, in registers while paths run. */
+/* What changes from path to path, in registers. */
 struct runner {
-	const struct flow_target *target, *targets_end;
+	uint64_t outcomes; /* the next ones, at the top */
 	uint32_t position;
-	uint32_t limit; /* the position of the next target */
-	uint32_t depth;
+	uint32_t node;
+	struct flow_target *target;
+	uint32_t *top; /* of the return stack */
 };
 
-/* Returns whether the path is due for review. */
-static __attribute__((noinline)) bool path_note_use(struct path_run *run, uint32_t node,
-						    const union path_slot *slot)
+/* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
+STEP union path_slot *path_choose_exit(union path_slot *slots, struct path_head head,
+				       uint64_t outcomes)
+{
+	uint32_t differing = (uint32_t)(outcomes >> 32) ^ head.pattern;
+
+	return &slots[head.exits] + __builtin_clz(differing | (head.pattern & -head.pattern));
+}
+
+/* Returns false, having changed nothing, if the trace is not as the exit needs it. */
+STEP bool runner_take_exit(struct runner *runner, const struct flow_queue *queue,
+			   const struct path_exit *exit, uint32_t never_deferred)
+{
+	uint32_t takes_target = -(exit->next >> 31);
+	uint32_t spare = runner->target->position - runner->position - exit->needed;
+	uint32_t next = (exit->next & ~takes_target) | (runner->target->node & takes_target) |
+			(*runner->top & -(uint32_t)(exit->next == EXIT_RETURNS));
+
+	if (unlikely(next <= EXIT_REFUSES ||
+		     (spare & (SIGN_BIT | (never_deferred & takes_target)))))
+		return false;
+	runner->node = next;
+	runner->target->source = exit->next;
+	runner->target -= (int32_t)takes_target;
+	/* Shifting what was there is quicker than loading from the new position. */
+	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
+	runner->position += exit->outcomes;
+	return true;
+}
+
+/* Copies a whole slot, however many of its nodes count. */
+STEP void runner_update_returns(struct runner *runner, const union path_slot *slot)
+{
+	memcpy(runner->top + 1, slot[slot->exit.pushes].pushes, sizeof(slot->pushes));
+	runner->top += slot->exit.depth_change;
+}
+
+/* Returns a slot whose count has just become 1 or is due for review, and its path in *@path. */
+STEP union path_slot *runner_run(struct runner *runner, const struct path_run *run, uint32_t *path,
+				 bool counts)
+{
+	const struct path_head *heads = run->paths->heads;
+	union path_slot *slots = run->paths->slots;
+	const struct flow_queue *queue = run->queue;
+	const uint32_t *ceiling = &run->returns->nodes[RETURN_STACK_LIMIT];
+	uint32_t never_deferred = ~(uint32_t)run->rules->max_deferred_outcomes;
+	uint32_t tick = run->tick;
+
+	while (heads[runner->node].exits && runner->top < ceiling) {
+		union path_slot *slot =
+			path_choose_exit(slots, heads[runner->node], runner->outcomes);
+
+		*path = runner->node;
+		if (!runner_take_exit(runner, queue, &slot->exit, never_deferred))
+			break;
+		if (counts) {
+			runner_update_returns(runner, slot);
+			slot->exit.last = tick;
+		} else {
+			*run->instructions += slot->exit.last;
+		}
+		if (unlikely(slot->exit.count++ % REVIEW_PERIOD == 0))
+			return slot;
+	}
+	return NULL;
+}
+
+static void path_note_first_use(struct path_run *run, uint32_t node, const union path_slot *slot)
 {
 	struct path_set *set = run->paths;
 
-	if (slot->exit.count > 1) {
-		run->to_review = node;
-		return true;
-	}
 	set->first[slot - set->slots] = run->tick;
 	if (!set->details[node].is_listed) {
 		set->details[node].is_listed = true;
 		array_push(&set->counted, node);
 	}
-	return false;
-}
-
-/* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-STEP unsigned int path_choose_exit(uint32_t pattern, uint64_t outcomes)
-{
-	return __builtin_clz(((uint32_t)(outcomes >> 32) ^ pattern) | (pattern & -pattern));
-}
-
-/* These two return the next node, or 0 if the trace is not as the exit needs it. */
-
-STEP uint32_t runner_jump(const struct path_run *run, struct runner *runner, uint32_t source,
-			  uint32_t after)
-{
-	if (unlikely(runner->target == runner->targets_end ||
-		     runner->limit - after > run->rules->max_deferred_outcomes))
-		return 0;
-
-	struct jump *jump =
-		jump_table_find(run->jumps, source, runner->target->address, run->jump_tag);
-
-	if (unlikely(!jump->node))
-		return 0;
-	jump_table_count(run->jumps, jump);
-	runner->limit = (++runner->target)->position;
-	return jump->node;
-}
-
-/* Returns and other exits alternate at random, so this does not branch on which it is. */
-STEP uint32_t runner_go_on(struct runner *runner, const uint32_t *returns,
-			   const struct path_exit *exit, uint32_t after, uint32_t look_ahead)
-{
-	uint32_t is_return = exit->kind;
-	uint32_t next = exit->next | (returns[runner->depth] & -is_return);
-
-	if (unlikely(!next || after + (look_ahead & is_return) > runner->limit))
-		return 0;
-	runner->depth -= is_return;
-	return next;
-}
-
-/* Copies a whole slot, whatever the count, so as not to branch on it. */
-STEP void runner_push(struct runner *runner, uint32_t *returns, const union path_slot *slot)
-{
-	memcpy(&returns[runner->depth + 1], slot[slot->exit.pushes].pushes, sizeof(slot->pushes));
-	runner->depth += slot->exit.push_count;
-}
-
-STEP uint32_t paths_follow(struct path_run *run, uint32_t node, bool counts)
-{
-	const struct path_head *heads = run->paths->heads;
-	union path_slot *slots = run->paths->slots;
-	struct flow_queue *queue = run->queue;
-	uint32_t *returns = run->returns->nodes;
-	/* In ETM a return has no target only if another outcome comes first. */
-	uint32_t look_ahead = run->rules->every_branch_has_outcome;
-	uint32_t tick = run->tick;
-	struct runner runner = {
-		.target = &queue->targets[queue->next_target],
-		.targets_end = &queue->targets[queue->tail.targets],
-		.position = queue->next_outcome,
-		.limit = queue->targets[queue->next_target].position,
-		.depth = run->returns->depth,
-	};
-
-	while (heads[node].exits && runner.depth < RETURN_STACK_LIMIT) {
-		uint64_t outcomes = flow_queue_peek(queue, runner.position);
-		union path_slot *slot =
-			&slots[heads[node].exits] + path_choose_exit(heads[node].pattern, outcomes);
-		struct path_exit *exit = &slot->exit;
-		uint32_t after = runner.position + exit->outcomes;
-		uint32_t head = node;
-		uint32_t next = 0;
-
-		if (exit->kind <= EXIT_RETURN)
-			next = runner_go_on(&runner, returns, exit, after, look_ahead);
-		else if (exit->kind == EXIT_TARGET)
-			next = runner_jump(run, &runner, exit->next, after);
-		if (unlikely(!next))
-			break;
-		node = next;
-		runner.position = after;
-		if (counts) {
-			runner_push(&runner, returns, slot);
-			exit->last = tick;
-		} else {
-			*run->instructions += exit->last;
-		}
-		if (unlikely(exit->count++ % REVIEW_PERIOD == 0) && path_note_use(run, head, slot))
-			break;
-	}
-	queue->next_outcome = runner.position;
-	queue->next_target = runner.target - queue->targets;
-	run->returns->depth = runner.depth;
-	return node;
 }
 
 STEP uint32_t paths_run_any(struct path_run *run, uint32_t node)
 {
-	return run->instructions ? paths_follow(run, node, false) : paths_follow(run, node, true);
+	struct flow_queue *queue = run->queue;
+	struct runner runner = {
+		.outcomes = flow_queue_peek(queue, queue->next_outcome),
+		.position = queue->next_outcome,
+		.node = node,
+		.target = &queue->targets[queue->next_target],
+		.top = &run->returns->nodes[run->returns->depth],
+	};
+	uint32_t path = 0;
+	const union path_slot *slot = run->instructions ? runner_run(&runner, run, &path, false) :
+							  runner_run(&runner, run, &path, true);
+
+	queue->next_outcome = runner.position;
+	queue->next_target = runner.target - queue->targets;
+	run->returns->depth = runner.top - run->returns->nodes;
+	run->may_go_on = slot;
+	run->to_review = slot && slot->exit.count > 1 ? path : 0;
+	if (slot && !run->to_review)
+		path_note_first_use(run, path, slot);
+	return runner.node;
 }
 
 #ifdef __x86_64__

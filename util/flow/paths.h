@@ -13,16 +13,16 @@
 
 #include "util/flow/event.h"
 #include "util/flow/graph.h"
-#include "util/flow/jumps.h"
 #include "util/flow/queue.h"
 #include "util/flow/return_stack.h"
 
-enum exit_kind {
-	EXIT_NODE,   /* ->next is next */
-	EXIT_RETURN, /* the top of the return stack is next; ->next is 0 */
-	EXIT_TARGET, /* the next target is next; ->next is the node that branches */
-	EXIT_REFUSE, /* the walker has to go node by node */
-};
+/* One look at the queue then serves two paths in a row. */
+#define PATH_MAX_OUTCOMES 28
+
+/* What an exit may have in place of the next node. */
+#define EXIT_RETURNS 0		       /* the top of the return stack is next */
+#define EXIT_REFUSES 1		       /* the walker has to go node by node */
+#define EXIT_TAKES_TARGET TARGET_TAKEN /* with the node that branches */
 
 struct path_head {
 	uint32_t pattern; /* the first outcome at the top, and a stop bit after the last */
@@ -34,9 +34,9 @@ struct path_exit {
 	uint32_t count;
 	uint32_t last; /* tick; under FLOW_CALLS, the instructions up to here instead */
 	uint8_t outcomes;
-	uint8_t kind;
-	uint8_t push_count;
-	uint8_t pushes; /* their slot, from this one */
+	uint8_t needed;	     /* the outcomes that must come before the next target */
+	int8_t depth_change; /* of the return stack */
+	uint8_t pushes;	     /* their slot, from this one */
 };
 
 /* A path has an exit for each outcome that may differ and one for none, and then their pushes. */
@@ -82,14 +82,15 @@ void path_review(struct path_set *set, struct graph *graph, uint32_t node, enum 
 /* What running paths works on. */
 struct path_run {
 	struct path_set *paths;
-	struct jump_table *jumps;
 	struct flow_queue *queue;
 	struct return_stack *returns;
 	const struct flow_rules *rules;
-	uint32_t jump_tag;
 	uint32_t tick;
 	uint64_t *instructions; /* under FLOW_CALLS, where they are added; else NULL */
-	uint32_t to_review;	/* set to a node whose path has been used much */
+
+	/* Why it stopped. */
+	bool may_go_on;
+	uint32_t to_review; /* a node whose path has been used much, or 0 */
 };
 
 /* Goes from path to path, starting at @node's, and returns the node at which it had to stop. */

@@ -19,9 +19,14 @@
 #define QUEUE_SLACK_TARGETS 32
 #define QUEUE_MAX_APPEND 56
 
+#define TARGET_TAKEN (1U << 31)
+
 struct flow_target {
 	uint64_t address;
 	uint32_t position;
+	/* The walker's. */
+	uint32_t node;
+	uint32_t source; /* TARGET_TAKEN and a node, once that node's branch has gone here */
 };
 
 /* A decoder's inner loop works on a copy of this, which then lives in registers. */
@@ -36,7 +41,7 @@ struct flow_queue {
 	uint32_t next_outcome;
 	uint32_t next_target;
 	uint8_t bits[(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES) / 8 + 2 * sizeof(uint64_t)];
-	/* While the walker runs, the entry after the last has the position of the end. */
+	/* While the walker runs, the entry after the last has the end's position, and no node. */
 	struct flow_target targets[QUEUE_TARGETS + QUEUE_SLACK_TARGETS + 1];
 };
 
@@ -61,7 +66,8 @@ static inline void flow_queue_add_outcomes(struct flow_queue *queue, struct flow
 static inline void flow_queue_add_target(struct flow_queue *queue, struct flow_tail *tail,
 					 uint64_t address)
 {
-	queue->targets[tail->targets++] = (struct flow_target){ address, tail->outcomes };
+	queue->targets[tail->targets].address = address;
+	queue->targets[tail->targets++].position = tail->outcomes;
 }
 
 /* At least 57 outcomes from @position on, at the top. Those past the end mean nothing. */

@@ -18,6 +18,6 @@ struct flow_rules {
 	 */
 	bool return_stack;
 	bool waits_have_outcome; /* A64's wfi and wfe */
-	/* How many outcomes of later branches may come before a branch's target. */
+	/* How many outcomes of later branches may come before a branch's target: 2^n - 1. */
 	uint8_t max_deferred_outcomes;
 };

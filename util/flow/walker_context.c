@@ -33,10 +33,16 @@ void walker_deinit(struct walker *walker)
 	array_deinit(&walker->events);
 }
 
-uint32_t walker_find(const struct walker *walker, uint64_t address, enum isa_mode mode)
+uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum isa_mode mode)
 {
-	return graph_find(&walker->cache->graph, code_view_find(&walker->context.view, address),
-			  address, mode);
+	const struct region *region = code_view_find(&walker->context.view, address);
+	uint32_t node = graph_find(&walker->cache->graph, region, address, mode);
+
+	/* From a pipe, a mapping may still come. */
+	if (region)
+		*walker_landing(walker, address) =
+			(struct landing){ address, walker_landing_tag(walker, mode), node };
+	return node;
 }
 
 static struct place walker_place_of(const struct walker *walker, uint32_t id)

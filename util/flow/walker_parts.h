@@ -18,7 +18,27 @@ static inline bool walker_counts(const struct walker *walker)
 
 /* Comes before anything is counted or reported. It may renumber the nodes. */
 void walker_prepare(struct walker *walker);
-uint32_t walker_find(const struct walker *walker, uint64_t address, enum isa_mode mode);
+uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum isa_mode mode);
+
+static inline struct landing *walker_landing(const struct walker *walker, uint64_t address)
+{
+	return &walker->cache->landings[hash_word(address) % LANDING_COUNT];
+}
+
+static inline uint32_t walker_landing_tag(const struct walker *walker, enum isa_mode mode)
+{
+	return walker->context.view.id << 3 | mode;
+}
+
+static inline uint32_t walker_find(const struct walker *walker, uint64_t address,
+				   enum isa_mode mode)
+{
+	const struct landing *landing = walker_landing(walker, address);
+
+	if (likely(landing->address == address && landing->tag == walker_landing_tag(walker, mode)))
+		return landing->node;
+	return walker_find_slowly(walker, address, mode);
+}
 
 /* walker_report.c: events and gaps. */
 

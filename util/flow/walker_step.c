@@ -75,17 +75,10 @@ static inline void walker_complete(struct walker *walker, struct node *node, boo
 	walker->node = next;
 }
 
-static uint32_t walker_take_edge(struct walker *walker, uint64_t address, enum isa_mode mode)
+static void walker_take_edge(struct walker *walker, uint32_t next)
 {
-	struct jump_table *jumps = &walker->cache->jumps;
-	struct jump *jump = jump_table_insert(jumps, walker->node, address,
-					      jump_tag(walker->context.view.id, mode));
-
-	if (!jump->node)
-		jump->node = walker_find(walker, address, mode);
 	if (walker_counts(walker))
-		jump_table_count(jumps, jump);
-	return jump->node;
+		edge_table_count(&walker->cache->edges, walker->node, next);
 }
 
 inline void walker_pass(struct walker *walker, bool taken, unsigned int flags)
@@ -93,24 +86,33 @@ inline void walker_pass(struct walker *walker, bool taken, unsigned int flags)
 	struct node *node = walker_node(walker);
 	uint32_t next = graph_successor(&walker->cache->graph, node, taken);
 
-	if (unlikely(!next))
-		next = taken && node->kind != BRANCH_WAYPOINT ?
-			       walker_take_edge(walker, node_successor(node, true), node->mode) :
-			       walker_fall_through(walker, node);
+	if (unlikely(!next)) {
+		next = walker_find(walker, node_successor(node, taken), node->mode);
+		if (taken && node->kind != BRANCH_WAYPOINT)
+			walker_take_edge(walker, next);
+	}
 	walker_complete(walker, node, taken, next, flags);
 }
 
-void walker_jump(struct walker *walker, uint64_t address, unsigned int flags)
+/* The branch goes to @next, which is 0 if that is not known. */
+static inline void walker_branch(struct walker *walker, uint32_t next, unsigned int flags)
 {
 	struct node *node = walker_node(walker);
-	uint32_t next =
-		address == FLOW_NO_ADDRESS ? 0 : walker_take_edge(walker, address, walker->mode);
 
+	if (next)
+		walker_take_edge(walker, next);
 	if (node->step == STEP_RETURN)
 		return_stack_pop(&walker->returns);
 	walker_complete(walker, node, true, next, flags);
 	if (!next)
 		walker->state = WALKER_LOST;
+}
+
+void walker_jump(struct walker *walker, uint64_t address, unsigned int flags)
+{
+	walker_branch(walker,
+		      address == FLOW_NO_ADDRESS ? 0 : walker_find(walker, address, walker->mode),
+		      flags);
 }
 
 inline void walker_pass_freely(struct walker *walker)
@@ -129,11 +131,8 @@ static void walker_return(struct walker *walker, struct node *node)
 {
 	uint32_t next = return_stack_pop(&walker->returns);
 
-	if (next && node->kind != BRANCH_RETURN) {
-		const struct node *site = &walker->cache->graph.nodes[next];
-
-		walker_take_edge(walker, site->address, site->mode);
-	}
+	if (next && node->kind != BRANCH_RETURN)
+		walker_take_edge(walker, next);
 	walker_complete(walker, node, true, next, 0);
 	if (next)
 		return;
@@ -152,9 +151,11 @@ static inline bool queue_take_outcome(struct flow_queue *queue)
 	return flow_queue_peek(queue, queue->next_outcome++) >> 63;
 }
 
-static inline uint64_t queue_take_target(struct flow_queue *queue)
+/* Returns its node. Paths may have scribbled on its source. */
+static inline uint32_t queue_take_target(struct flow_queue *queue)
 {
-	return queue->targets[queue->next_target++].address;
+	queue->targets[queue->next_target].source = 0;
+	return queue->targets[queue->next_target++].node;
 }
 
 /* These three return false if they must wait for more trace. */
@@ -162,13 +163,15 @@ static inline uint64_t queue_take_target(struct flow_queue *queue)
 static bool walker_step_to_target(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
+	uint32_t deferred = flow_queue_outcomes_left(queue);
 
-	if (flow_queue_outcomes_left(queue) > walker->cache->graph.rules.max_deferred_outcomes)
-		walker_fail(walker, CAUSE_MISMATCH);
-	else if (flow_queue_has_target(queue))
-		walker_jump(walker, queue_take_target(queue), 0);
-	else
+	if (!flow_queue_has_target(queue) && deferred <= QUEUE_MAX_APPEND)
 		return false;
+	if (flow_queue_has_target(queue) &&
+	    deferred <= walker->cache->graph.rules.max_deferred_outcomes)
+		walker_branch(walker, queue_take_target(queue), 0);
+	else
+		walker_fail(walker, CAUSE_MISMATCH);
 	return true;
 }
 
@@ -184,7 +187,7 @@ static bool walker_step_outcome_target(struct walker *walker, struct node *node)
 	if (!taken)
 		walker_pass(walker, false, 0);
 	else if (is_last)
-		walker_jump(walker, queue_take_target(queue), 0);
+		walker_branch(walker, queue_take_target(queue), 0);
 	else
 		walker_return(walker, node);
 	return true;
@@ -214,12 +217,13 @@ static inline bool walker_step(struct walker *walker, struct node *node)
 }
 
 /* A target that no branch asks for. Mostly it is where the walker stands. */
-static void walker_move_to(struct walker *walker, uint64_t address)
+static void walker_move_to(struct walker *walker, uint32_t next)
 {
-	const struct node *node = walker_node(walker);
+	const struct node *node = &walker->cache->graph.nodes[next];
 
-	if (node->address != address || node->mode != walker->mode)
-		walker_resume_at(walker, walker_find(walker, address, walker->mode));
+	if (node->address != walker_node(walker)->address ||
+	    node->mode != walker_node(walker)->mode)
+		walker_resume_at(walker, next);
 }
 
 /* Skips what the walker cannot follow, because it does not know where it stands. */
@@ -229,12 +233,11 @@ static void walker_skip(struct walker *walker)
 
 	if (walker->state == WALKER_OFF && !walker->cache->graph.rules.every_branch_has_outcome)
 		walker_fail(walker, CAUSE_BAD_PACKET);
-	if (walker->state == WALKER_OUT_OF_SYNC)
-		queue->next_target = queue->tail.targets;
+	while (walker->state == WALKER_OUT_OF_SYNC && flow_queue_has_target(queue))
+		queue_take_target(queue);
 	queue->next_outcome = queue->targets[queue->next_target].position;
 	if (flow_queue_has_target(queue))
-		walker_resume_at(walker,
-				 walker_find(walker, queue_take_target(queue), walker->mode));
+		walker_resume_at(walker, queue_take_target(queue));
 }
 
 static inline void walker_run_paths(struct walker *walker, struct path_run *run)
@@ -242,12 +245,11 @@ static inline void walker_run_paths(struct walker *walker, struct path_run *run)
 	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
 
 	do {
-		if (run->to_review)
-			flow_cache_review_path(walker->cache, run->to_review);
-		run->to_review = 0;
 		run->tick = counter_now(&walker->cache->counter);
 		walker->node = paths_run(run, walker->node);
-	} while (run->to_review);
+		if (run->to_review)
+			flow_cache_review_path(walker->cache, run->to_review);
+	} while (run->may_go_on);
 	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
@@ -285,11 +287,9 @@ static void walker_follow(struct walker *walker)
 	struct flow_cache *cache = walker->cache;
 	struct path_run run = {
 		.paths = &cache->paths,
-		.jumps = &cache->jumps,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
 		.rules = &cache->graph.rules,
-		.jump_tag = jump_tag(walker->context.view.id, walker->mode),
 		.instructions = walker_counts(walker) ? NULL : &walker->unreported,
 	};
 
@@ -308,6 +308,30 @@ static void walker_follow(struct walker *walker)
 	}
 }
 
+/* Look-ups in a loop of their own overlap each other, and do not hold up the walk. */
+static void walker_find_targets(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+	struct flow_target *end = &queue->targets[queue->tail.targets];
+
+	for (struct flow_target *target = queue->targets; target < end; target++)
+		target->node = walker_find(walker, target->address, walker->mode);
+	*end = (struct flow_target){ .position = queue->tail.outcomes };
+}
+
+/* Those that paths have taken. */
+static void walker_count_targets(struct walker *walker)
+{
+	const struct flow_queue *queue = &walker->queue;
+	const struct flow_target *end = &queue->targets[queue->next_target];
+	struct edge_table *edges = &walker->cache->edges;
+
+	for (const struct flow_target *target = queue->targets; target < end; target++) {
+		if (likely(target->source))
+			edge_table_count(edges, target->source & ~TARGET_TAKEN, target->node);
+	}
+}
+
 void walker_drain(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
@@ -315,8 +339,10 @@ void walker_drain(struct walker *walker)
 	if (flow_queue_is_empty(queue))
 		return;
 	walker_prepare(walker);
-	queue->targets[queue->tail.targets].position = queue->tail.outcomes;
+	walker_find_targets(walker);
 	walker_follow(walker);
+	if (walker_counts(walker))
+		walker_count_targets(walker);
 
 	/* All that can be left is a few outcomes that wait for a target. */
 	unsigned int left = queue->tail.outcomes - queue->next_outcome;

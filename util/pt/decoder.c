@@ -175,7 +175,7 @@ void pt_config_init(struct pt_config *config, bool compresses_returns)
 			.ops = &pt_decoder_ops,
 			.rules = {
 				.return_stack = compresses_returns,
-				.max_deferred_outcomes = PT_LONG_TNT_BITS,
+				.max_deferred_outcomes = round_up_to_power_of_two(PT_LONG_TNT_BITS) - 1,
 			},
 		},
 		.has_flow = true,

@@ -219,7 +219,9 @@ static void pt_take_mode(struct pt_decoder *decoder, const struct pt_packet *pac
 		next = packet->payload & PT_MODE_TSX_ABORT ? EXPECT_ABORT_FUP :
 							     EXPECT_TRANSACTION_FUP;
 	}
-	if (decoder->expected == EXPECT_NOTHING || decoder->expected == EXPECT_STATUS_FUP)
+	/* After an overflow, an abort's FUP also says where tracing goes on. */
+	if (decoder->expected == EXPECT_NOTHING || decoder->expected == EXPECT_STATUS_FUP ||
+	    (decoder->expected == EXPECT_RESUME_FUP && next == EXPECT_ABORT_FUP))
 		decoder->expected = next;
 }
 

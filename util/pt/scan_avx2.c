@@ -194,14 +194,14 @@ static inline VECTOR uint64_t block_queue_targets(const struct block *block,
 						  uint64_t ip)
 {
 	for (uint64_t tips = block->starts & block->is.tip; tips; tips &= tips - 1) {
+		struct flow_target *target = &queue->targets[tail->targets++];
 		unsigned int start = _tzcnt_u64(tips);
 		uint64_t earlier = _bzhi_u64(block->outcome_masks[start / 8], start % 8 * 8);
 
 		ip = pt_ip_expand(ip, block->bytes[start] >> PT_IP_FORM_SHIFT,
 				  load_le64(block->bytes + start + 1));
-		queue->targets[tail->targets++] =
-			(struct flow_target){ ip, block->word_positions[start / 8] +
-							  _mm_popcnt_u64(earlier) };
+		target->address = ip;
+		target->position = block->word_positions[start / 8] + _mm_popcnt_u64(earlier);
 	}
 	return ip;
 }
