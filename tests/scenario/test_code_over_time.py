@@ -103,6 +103,15 @@ def test_a_file_is_found_elsewhere(library, place):
     assert instructions(*flags) == {"first": 3}
 
 
+@pytest.mark.parametrize("path", ["/memfd:plugin (deleted)", "/none/a.so (deleted)"])
+def test_a_file_without_a_path_is_found_by_its_build_id(path):
+    elf = Elf("a.so", first=3)
+    elf.path.rename(elf.entry("home/.debug") / "elf")
+    elf.path = path
+    Timeline().load(elf).visit(BASE + elf.addresses["first"], 10).finish().write()
+    assert instructions() == {"first": 3}
+
+
 def test_debuginfod_supplies_code_and_symbols(monkeypatch):
     if "libdebuginfod.so.1" not in run("/sbin/ldconfig", "-p").stdout:
         pytest.skip("libdebuginfod1 is not installed")

@@ -66,8 +66,8 @@ def test_the_example_shows_lines_and_gaps():
     entry = elf.addresses["first"]
     Timeline().load(elf).visit(BASE + entry, 10).visit(0x1000, 20).finish().write()
     line = run("addr2line", "-e", elf.path, hex(entry)).stdout.strip()
-    output = run(build(EXAMPLE, False)).stdout
-    assert output.split() == f"3 instructions, with gaps 3 first+0 {line} {elf.path} 0 calls".split()
+    words = run(build(EXAMPLE, False)).stdout.split()
+    assert words == f"3 instructions, with gaps 3 first+0 {line} {elf.path} 0 calls".split()
 
 
 def test_exactly_the_header_is_exported():

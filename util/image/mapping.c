@@ -158,7 +158,8 @@ void machine_map(struct machine *machine, const struct mapping *mapping, uint64_
 		map_kernel(machine, *mapping, time);
 	else if (mapping->pid == KERNEL_PID)
 		map_module(machine, mapping, time);
-	else if (is_anonymous(mapping->path))
+	else if (is_anonymous(mapping->path) &&
+		 !build_id_of_mapping(machine, mapping, mapping->path).size)
 		place(machine, mapping, image_of_anonymous(machine->images, mapping->pid),
 		      mapping->start, time);
 	else
