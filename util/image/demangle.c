@@ -2,26 +2,42 @@
 
 #include <string.h>
 
-#include "util/base/memory.h"
+#include "util/base/buffer.h"
 
 #if HAVE_LIBIBERTY
-/* libiberty's header declares another function of that name. */
-#define xmemdup libiberty_xmemdup
+/* It declares xmalloc() and the like in its own way, so memory.h cannot be used here. */
 #include <libiberty/demangle.h>
+
+static void append_piece(const char *text, size_t length, void *buffer)
+{
+	buffer_append(buffer, text, length);
+}
+
+/* Rust first: its older names are valid C++ names too, with a hash at the end. */
+static bool demangle_into(const char *mangled, struct buffer *plain)
+{
+	if (rust_demangle_callback(mangled, DMGL_NO_OPTS, append_piece, plain))
+		return true;
+	plain->size = 0;
+	return cplus_demangle_v3_callback(mangled, DMGL_NO_OPTS, append_piece, plain);
+}
 
 char *demangle(const char *name)
 {
 	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
 		return NULL;
 
-	/* "@plt" or a symbol version */
-	const char *suffix = strchrnul(name, '@');
-	AUTO_FREE char *mangled = xstrndup(name, suffix - name);
-	/* Rust first: its older names are valid C++ names too, with a hash at the end. */
-	AUTO_FREE char *plain =
-		rust_demangle(mangled, DMGL_NO_OPTS) ?: cplus_demangle_v3(mangled, DMGL_NO_OPTS);
+	const char *suffix = strchrnul(name, '@'); /* "@plt" or a symbol version */
+	CLEANUP(buffer_deinit) struct buffer mangled = { 0 };
+	struct buffer plain = { 0 };
 
-	return plain ? xasprintf("%s%s", plain, suffix) : NULL;
+	buffer_append(&mangled, name, suffix - name);
+	if (!demangle_into(buffer_string(&mangled), &plain)) {
+		buffer_deinit(&plain);
+		return NULL;
+	}
+	buffer_append(&plain, suffix, strlen(suffix));
+	return buffer_string(&plain);
 }
 #else
 char *demangle(UNUSED const char *name)
