@@ -161,7 +161,7 @@ class Truth:
 
     def check_report(self, report):
         assert +Counter(report["summary"]["gaps"]) == self.gaps
-        assert report["exact"] == (not self.gaps)
+        assert report["exact"] == (not self.gaps and report["mode"] != "sample")
         # No two segments share an address, so the images need not be told apart.
         oracles.check_report(dict(report, rows=[dict(row, dso=None) for row in report["rows"]]),
                              self.profile)
@@ -179,7 +179,7 @@ def script(*arguments, events="i1iwe"):
 
 
 def addresses(lines):
-    return [int(line["address"], 16) for line in lines if line["type"] == "instruction"]
+    return [int(line["ip"], 16) for line in lines if line["type"] == "instruction"]
 
 
 def payloads(lines):

@@ -148,18 +148,6 @@ static void enter_kernel(struct cpu *cpu, size_t resume)
 		 segment_random_function(&cpu->program->segments[SEGMENT_KERNEL], cpu->random));
 }
 
-static void leave_kernel(struct cpu *cpu)
-{
-	struct thread *thread = cpu->thread;
-	struct resumption resumption = thread->resumptions.items[--thread->resumptions.count];
-
-	if (cpu->settings->event_trace)
-		aside_flow_event(&cpu->unit.port, current(cpu)->address,
-				 FLOW_EVENT_INTERRUPT_RETURN);
-	thread->calls.count = resumption.call_depth;
-	move_far(cpu, resumption.op);
-}
-
 static void abort_transaction(struct cpu *cpu)
 {
 	if (!cpu->unit.in_transaction)
@@ -301,14 +289,26 @@ static void run_near_branch(struct cpu *cpu, const struct op *op)
 	lose_trace_sometimes(cpu);
 }
 
-/* None names a target: each goes to a function, or back to where the kernel was entered. */
+/* The return from an interrupt only undoes it, so where that goes is no target. */
+static void leave_kernel(struct cpu *cpu, const struct op *op)
+{
+	struct thread *thread = cpu->thread;
+	struct resumption resumption = thread->resumptions.items[--thread->resumptions.count];
+	bool ends_interrupt = op->operation == OP_INTERRUPT_RETURN;
+
+	print_step(cpu, ends_interrupt ? NULL : op_at(cpu, resumption.op));
+	if (cpu->settings->event_trace && ends_interrupt)
+		aside_flow_event(&cpu->unit.port, op->address, FLOW_EVENT_INTERRUPT_RETURN);
+	thread->calls.count = resumption.call_depth;
+	move_far(cpu, resumption.op);
+}
+
+/* These go to the start of a function, where a block begins in any case. */
 static void run_far_branch(struct cpu *cpu, const struct op *op)
 {
 	print_step(cpu, NULL);
 	if (op->operation == OP_SYSTEM_CALL)
 		enter_kernel(cpu, op->next);
-	else if (op->operation == OP_SYSTEM_RETURN)
-		leave_kernel(cpu);
 	else
 		move_far(cpu, far_target(cpu));
 }
@@ -317,7 +317,9 @@ static void step(struct cpu *cpu)
 {
 	between_instructions(cpu);
 	port_advance(&cpu->unit.port, random_between(cpu->random, 1, 8));
-	if (op_is_far(current(cpu)))
+	if (current(cpu)->operation >= OP_SYSTEM_RETURN)
+		leave_kernel(cpu, current(cpu));
+	else if (op_is_far(current(cpu)))
 		run_far_branch(cpu, current(cpu));
 	else if (op_is_branch(current(cpu)))
 		run_near_branch(cpu, current(cpu));

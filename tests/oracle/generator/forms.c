@@ -64,7 +64,7 @@ static const struct form forms[] = {
 	{ OP_SYSTEM_CALL, ALL, "\xcc", 0, 0 },
 	{ OP_SYSTEM_CALL, IN_32, "\x0f\x34", 0, 0 }, /* sysenter */
 	{ OP_SYSTEM_CALL, IN_64, "\x0f\x05", 0, 0 },
-	{ OP_SYSTEM_RETURN, IN_64, "\x48\xcf", 0, 0 },	   /* iretq */
+	{ OP_INTERRUPT_RETURN, IN_64, "\x48\xcf", 0, 0 },  /* iretq */
 	{ OP_SYSTEM_RETURN, IN_64, "\x48\x0f\x07", 0, 0 }, /* sysretq */
 };
 

@@ -175,7 +175,8 @@ static void add_function(struct builder *builder)
 	for (size_t i = random_below(builder->random, 7); i; i--)
 		add_statement(builder);
 	if (builder->segment == SEGMENT_KERNEL && random_one_in(builder->random, 2))
-		add(builder, OP_SYSTEM_RETURN);
+		add(builder,
+		    random_one_in(builder->random, 4) ? OP_SYSTEM_RETURN : OP_INTERRUPT_RETURN);
 	else
 		add(builder, random_item(builder->random, ends));
 }
@@ -195,7 +196,7 @@ static void add_segment(struct builder *builder)
 	}
 	/* The last function is there so that every other can branch forward, and find a way out. */
 	array_push(&segment->functions, next_index(builder));
-	add(builder, builder->segment == SEGMENT_KERNEL ? OP_SYSTEM_RETURN : OP_RETURN);
+	add(builder, builder->segment == SEGMENT_KERNEL ? OP_INTERRUPT_RETURN : OP_RETURN);
 	segment->end_op = next_index(builder);
 }
 

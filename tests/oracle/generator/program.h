@@ -27,6 +27,7 @@ enum operation {
 	OP_FAR,
 	OP_SYSTEM_CALL,
 	OP_SYSTEM_RETURN,
+	OP_INTERRUPT_RETURN,
 };
 
 enum segment_id {
