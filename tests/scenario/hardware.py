@@ -102,6 +102,18 @@ class Schedule:
         return recording.finish_round()
 
 
+def reencode(data, path):
+    """Writes the execution of a recording again, with hardware's mix of packets, on two CPUs."""
+    schedule = Schedule.parse(run(oracles.TOOLS / "libipt", "reencode", data).stdout)
+    mappings = [(int(address, 16), int(size, 16), " ".join(name), int(offset, 16))
+                for _, address, size, offset, *name in schedule.preamble]
+    files = [Path("cpu0.pt"), Path("cpu1.pt")]
+    traces = [file.read_bytes() for file in files]
+    schedule.per_cpu_recording(mappings, traces, "tsc", "mtc", "cyc").write(path)
+    for file in files:
+        file.unlink()
+
+
 class Execution:
     """A random program and a run of it, in the working directory; see tests/oracle/generator."""
 

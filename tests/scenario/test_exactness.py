@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import oracles
+from hardware import reencode
 from harness import record, report, require
 
 QUERY = """create table t(a, b);
@@ -37,6 +38,12 @@ def test_the_other_decoders_of_libipt_and_perf_agree(workload):
     oracles.assert_same_counts(oracles.counts_of(oracles.libipt_profile(decoder="blocks")),
                                oracles.perf_counts())
     oracles.check_report(report(), oracles.libipt_profile(decoder="blocks"))
+
+
+def test_the_same_execution_with_the_packets_of_hardware(workload):
+    record(*PROGRAMS["c++"](workload))
+    reencode("perf.data", "hardware.data")
+    oracles.check_report(report("-i", "hardware.data"), oracles.libipt_profile())
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 #include "tests/oracle/libipt/profile.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #include "tests/oracle/libipt/code.h"
 #include "tests/oracle/libipt/decode.h"
@@ -151,6 +152,7 @@ void profile_by_blocks(const struct recording *recording)
 		decode_blocks(recording, stream, count_block, NULL, counter);
 	for (size_t i = 0; i < ARRAY_SIZE(counter->cache); i++)
 		evict(counter, &counter->cache[i]);
+	fprintf(stderr, "counted in %f seconds\n", (double)clock() / CLOCKS_PER_SEC);
 
 	table_init(&instructions, sizeof(struct run), sizeof(struct tally));
 	table_for_each(struct tally, block, &counter->blocks)

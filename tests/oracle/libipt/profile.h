@@ -10,5 +10,8 @@
 #include "tests/oracle/libipt/recording.h"
 
 void profile_by_instructions(const struct recording *recording);
-/* The fastest way that libipt has. It does not learn the targets. */
+/*
+ * The fastest way that libipt has. It does not learn the targets. On stderr it tells the CPU time
+ * that the process had used when the blocks were counted.
+ */
 void profile_by_blocks(const struct recording *recording);

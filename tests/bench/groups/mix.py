@@ -1,0 +1,28 @@
+"""The same executions with hardware's mix: MTC, CYC, interrupts, frequent PSBs, two CPUs."""
+
+from statistics import geometric_mean
+
+from hardware import reencode
+from measuring import report_seconds, show, show_ratio
+from peers import libipt_seconds
+from programs import made_once
+
+
+def blocks(report):
+    return {(row["dso"], row["address"], row["length"], row["count"], row["instructions"])
+            for row in report["rows"]}
+
+
+def measure(programs):
+    against_libipt = []
+    for name in programs.commands:
+        plain = programs.recording(name)
+        mixed = made_once(f"{name}-mix.data", lambda path: reencode(plain, path))
+        report = programs.report(mixed)
+        assert blocks(report) == blocks(programs.report(plain))
+        taken = report_seconds(mixed)
+        show_ratio(f"{name}: report -j1, mix / plain", taken, report_seconds(plain), most=1.5)
+        against_libipt.append(show_ratio(f"{name}: libipt / report -j1",
+                                         libipt_seconds(mixed, report), taken, least=15))
+        show_ratio(f"{name}: report -j1 / -j2", taken, report_seconds(mixed, 2))
+    show("geometric mean: libipt / report -j1", geometric_mean(against_libipt), least=30)

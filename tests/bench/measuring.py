@@ -1,0 +1,73 @@
+"""Times commands, watches their memory, and prints results."""
+
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from harness import ITRACE
+
+MIB = 2**20
+# A command is run again, and its best time taken, until it has had this many runs or seconds.
+MOST_RUNS = 7
+ENOUGH_SECONDS = 2.5
+MEMORY_POLL_SECONDS = 0.001
+
+
+def start(command, output):
+    with open(output, "wb") as stdout, open("stderr", "wb") as stderr:
+        return subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
+                                stdout=stdout, stderr=stderr)
+
+
+def finish(process):
+    assert process.wait() == 0, f"{' '.join(process.args)}: {Path('stderr').read_text()}"
+
+
+def seconds(*command, output="/dev/null", before=lambda: None):
+    times = []
+    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+        before()
+        began = time.perf_counter()
+        finish(start(command, output))
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def report_command(data, threads):
+    return ITRACE, "report", "-i", data, "-j", threads
+
+
+def report_seconds(data, threads=1):
+    return seconds(*report_command(data, threads))
+
+
+def private_memory(*command):
+    """The most bytes that were in memory and not those of a file. The kernel keeps no such peak."""
+    process, peak = start(command, "/dev/null"), 0
+    while process.poll() is None:
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = max(peak, sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status))))
+        time.sleep(MEMORY_POLL_SECONDS)
+    finish(process)
+    return peak * 1024
+
+
+def note(text):
+    print(f"  {text}", flush=True)
+
+
+def show(label, value, unit="x", least=None, most=None, detail=""):
+    target = verdict = ""
+    if least is not None:
+        target, verdict = f">= {least}{unit}", "met" if value >= least else "MISSED"
+    if most is not None:
+        target, verdict = f"<= {most}{unit}", "met" if value <= most else "MISSED"
+    note(f"{label:46} {value:8.2f}{unit:4} {target:10} {verdict:6} {detail}".rstrip())
+    return value
+
+
+def show_ratio(label, numerator, denominator, **target):
+    """Of two times. Returns it."""
+    return show(label, numerator / denominator, detail=f"{numerator:.3f} s / {denominator:.3f} s",
+                **target)

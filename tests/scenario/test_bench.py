@@ -1,0 +1,20 @@
+"""The benchmark runs, and prints its figures beside their targets. What they are is not tested."""
+
+import re
+import sys
+
+from harness import ROOT, run
+
+
+def bench(*groups, **options):
+    return run(sys.executable, "-B", ROOT / "tests" / "bench" / "main.py", "--scale", "quick",
+               "--folder", "bench", *groups, **options)
+
+
+def test_the_chosen_groups_print_their_figures(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "scenario"))
+    output = bench("drain", "length").stdout
+    assert re.findall(r"^(\w+): [A-Z]", output, re.M) == ["drain", "length"]
+    assert re.findall(r"[\d.]+[x%] +([<>]= \S+) +(?:met|MISSED)", output) == [
+        ">= 80%", "<= 11x", "<= 1.2x"]
+    assert "there are: decode" in bench("nothing", status=2).stderr
