@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 #include "util/base/cursor.h"
 #include "util/base/escape.h"
+#include "util/base/sort.h"
 #include "util/base/table.h"
 #include "util/base/units.h"
 
@@ -35,6 +36,21 @@ TEST(table_keeps_entries_in_order_through_growth)
 	assert_int_equal(expected, 1000);
 	assert_null(table_find(&table, &(uint64_t){ 1 }));
 	table_deinit(&table);
+}
+
+TEST(sorting_is_stable_for_few_items_and_for_many)
+{
+	struct sort_item items[3000];
+
+	for (uint64_t count = 30, seed = 1; count <= ARRAY_SIZE(items); count *= 100) {
+		for (size_t i = 0; i < count; i++)
+			items[i] = (struct sort_item){ random_next(&seed) & 0x8000000100000603, i };
+		sort_items(items, count);
+		for (size_t i = 1; i < count; i++)
+			assert_true(items[i - 1].key < items[i].key ||
+				    (items[i - 1].key == items[i].key &&
+				     items[i - 1].index < items[i].index));
+	}
 }
 
 TEST(sizes_and_durations_parse_as_typed)
@@ -104,6 +120,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cursor_reads_both_byte_orders_and_keeps_an_overrun),
 		cmocka_unit_test(table_keeps_entries_in_order_through_growth),
+		cmocka_unit_test(sorting_is_stable_for_few_items_and_for_many),
 		cmocka_unit_test(sizes_and_durations_parse_as_typed),
 		cmocka_unit_test(id_lists_are_sorted_sets),
 		cmocka_unit_test(numbers_print_for_people),

@@ -1,0 +1,83 @@
+#include "tests/unit/unit.h"
+#include "util/isa/isa.h"
+
+#define ADDRESS 0x1000
+
+TEST(x86_branches_are_classified)
+{
+	static const struct {
+		const char *code;
+		uint8_t length, kind, trait;
+		uint64_t target;
+	} cases[] = {
+		{ "\x74\xfe", 2, BRANCH_CONDITIONAL, TRAIT_NONE, ADDRESS },
+		{ "\x0f\x85\x10\x00\x00\x00", 6, BRANCH_CONDITIONAL, TRAIT_NONE, ADDRESS + 0x16 },
+		{ "\xe2\x02", 2, BRANCH_CONDITIONAL, TRAIT_NONE, ADDRESS + 4 },
+		{ "\xf2\xe9\x00\x01\x00\x00", 6, BRANCH_JUMP, TRAIT_NONE, ADDRESS + 0x106 },
+		{ "\xe8\xfb\xff\xff\xff", 5, BRANCH_CALL, TRAIT_NONE, ADDRESS },
+		{ "\x3e\xff\xe0", 3, BRANCH_INDIRECT_JUMP, TRAIT_NONE, 0 },
+		{ "\xff\x15\x00\x00\x00\x00", 6, BRANCH_INDIRECT_CALL, TRAIT_NONE, 0 },
+		{ "\xf3\xc3", 2, BRANCH_RETURN, TRAIT_NONE, 0 },
+		{ "\xcb", 1, BRANCH_FAR, TRAIT_FAR_RETURN, 0 },
+		{ "\xff\x28", 2, BRANCH_FAR, TRAIT_FAR_JUMP, 0 },
+		{ "\x0f\x05", 2, BRANCH_FAR, TRAIT_SYSCALL, 0 },
+		{ "\x48\xcf", 2, BRANCH_FAR, TRAIT_INTERRUPT_RETURN, 0 },
+		{ "\xf3\xa4", 2, BRANCH_NONE, TRAIT_REPEAT, 0 },
+		{ "\xf3\x0f\xae\xe0", 4, BRANCH_NONE, TRAIT_PTWRITE, 0 },
+		{ "\x0f\x22\xd8", 3, BRANCH_NONE, TRAIT_WRITE_CR3, 0 },
+		{ "\xc7\xf8\x00\x00\x00\x00", 6, BRANCH_NONE, TRAIT_NONE, 0 }, /* xbegin */
+		{ "\xc5\xfd\x74\x07", 4, BRANCH_NONE, TRAIT_NONE, 0 }, /* has the opcode of je */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const uint8_t *code = (const uint8_t *)cases[i].code;
+		struct instruction found;
+
+		assert_int_equal(isa_decode(ISA_X86_64, code, cases[i].length - 1, ADDRESS, &found),
+				 ISA_TRUNCATED);
+		assert_int_equal(isa_decode(ISA_X86_64, code, cases[i].length, ADDRESS, &found),
+				 ISA_DECODED);
+		assert_int_equal(found.length, cases[i].length);
+		assert_int_equal(found.kind, cases[i].kind);
+		assert_int_equal(found.trait, cases[i].trait);
+		assert_int_equal(found.target, cases[i].target);
+	}
+}
+
+TEST(a64_branches_are_classified)
+{
+	static const struct {
+		uint32_t word;
+		uint8_t kind;
+		uint64_t target;
+	} cases[] = {
+		{ 0x54ffffe1, BRANCH_CONDITIONAL, ADDRESS - 4 }, /* b.ne */
+		{ 0x54000051, BRANCH_CONDITIONAL, ADDRESS + 8 }, /* bc.ne */
+		{ 0xb4000040, BRANCH_CONDITIONAL, ADDRESS + 8 }, /* cbz */
+		{ 0x3707ffe0, BRANCH_CONDITIONAL, ADDRESS - 4 }, /* tbnz */
+		{ 0x97ffffff, BRANCH_CALL, ADDRESS - 4 },
+		{ 0xd71f0801, BRANCH_INDIRECT_JUMP, 0 }, /* braa */
+		{ 0xd73f0801, BRANCH_INDIRECT_CALL, 0 }, /* blraa */
+		{ 0xd65f0bff, BRANCH_RETURN, 0 },	 /* retaa */
+		{ 0xd69f03e0, BRANCH_FAR, 0 },		 /* eret */
+		{ 0xd5033fdf, BRANCH_WAYPOINT, 0 },	 /* isb */
+		{ 0xd503233f, BRANCH_NONE, 0 },		 /* paciasp */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct instruction found = isa_decode_a64(cases[i].word, ADDRESS);
+
+		assert_int_equal(found.kind, cases[i].kind);
+		assert_int_equal(found.target, cases[i].target);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(x86_branches_are_classified),
+		cmocka_unit_test(a64_branches_are_classified),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
