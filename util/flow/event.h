@@ -88,7 +88,8 @@ struct flow_event {
 	uint8_t gap;	/* enum gap_cause */
 	uint8_t notice; /* enum flow_notice */
 
-	uint64_t time;		     /* in nanoseconds on the recording's clock; 0 if unknown */
+	uint64_t time;	/* in nanoseconds on the recording's clock; 0 if unknown */
+	uint64_t ticks; /* the same on the trace's own clock, where the decoder tells it */
 	const struct thread *thread; /* NULL if unknown */
 	uint64_t from, to;
 	const struct region *region, *to_region; /* of ->from and ->to, or NULL */

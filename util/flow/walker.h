@@ -35,6 +35,7 @@ struct walker {
 	uint32_t node;
 	enum isa_mode mode; /* of the addresses that the decoder gives from now on */
 	uint64_t time;
+	uint64_t ticks; /* see struct flow_event; a decoder may set it after the time */
 	int32_t tid;
 	bool in_transaction;
 

@@ -5,6 +5,7 @@ static void pt_publish_time(struct pt_decoder *decoder, uint64_t position)
 {
 	walker_set_time(decoder->base.walker,
 			pt_clock_time(&decoder->clock, &decoder->config->clock));
+	decoder->base.walker->ticks = decoder->clock.latest;
 	decoder->next_time_position = position + DECODER_COARSE_TIME_BYTES;
 }
 
