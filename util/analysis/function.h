@@ -52,3 +52,5 @@ static inline const struct function *function_at(struct function_table *table,
 
 /* Whether @part is @whole, or a piece that the compiler moved out of it, as "f.cold" of "f". */
 bool function_is_part_of(const struct function *part, const struct function *whole);
+/* Orders functions the same way in every run. NULL comes first. */
+int function_compare(const struct function *a, const struct function *b);

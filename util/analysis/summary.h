@@ -1,8 +1,7 @@
 /* What was recorded and how complete it is: the part of a report that is the same in every view. */
 #pragma once
 
-#include "util/flow/tally.h"
-#include "util/session/session.h"
+#include "util/analysis/samples.h"
 
 struct summary {
 	const char *source; /* the trace format, or the sampled event */
@@ -11,6 +10,7 @@ struct summary {
 	const struct tally *tally;
 	struct image_set *images;
 	uint64_t instructions;
+	const struct samples *samples; /* NULL for a trace; else ->tally is empty */
 };
 
 /* @session must be loaded. It and @tally must outlive the summary. */

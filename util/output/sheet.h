@@ -1,0 +1,94 @@
+/*
+ * A sheet is a table of typed columns, which can be written in each format without knowing what it
+ * is about. Its cells are made on demand, so a row that is not shown costs nothing.
+ */
+#pragma once
+
+#include "util/base/output.h"
+#include "util/image/image.h"
+
+#define SHEET_MAX_COLUMNS 32
+
+/* The comments give the member of the cell, and how it looks as text. */
+enum column_type {
+	COLUMN_TEXT,	 /* ->text */
+	COLUMN_PATH,	 /* ->text: its last part */
+	COLUMN_COUNT,	 /* ->number: 1,234 */
+	COLUMN_NUMBER,	 /* ->number: 1234 */
+	COLUMN_CHANGE,	 /* ->change: +1,234 */
+	COLUMN_ADDRESS,	 /* ->number: 0x4d2; in JSON a string */
+	COLUMN_REAL,	 /* ->real: 12.3 */
+	COLUMN_PERCENT,	 /* ->real: 12.34% */
+	COLUMN_DURATION, /* ->real, in nanoseconds: 1.23 ms */
+	COLUMN_FRAMES,	 /* ->frames, ->number of them; in JSON a list of objects */
+	/* The rest have no key. */
+	COLUMN_BAR,    /* ->real, from 0 to 1 */
+	COLUMN_PLACE,  /* ->text and ->number: name+0x4d2, or 0x4d2 if the name is NULL */
+	COLUMN_SOURCE, /* ->text and ->number: file.c:1234 */
+};
+
+struct column {
+	const char *key;   /* in JSON and CSV; NULL leaves it out of those */
+	const char *title; /* in text; NULL leaves it out of that */
+	enum column_type type;
+	/* If text does not fit, the column with the highest rank goes first. 0 always stays. */
+	unsigned int spare_rank;
+};
+
+/* A zeroed cell is unknown: null in JSON, and empty in CSV. */
+struct cell {
+	bool is_known;
+	union {
+		const char *text;
+		const struct source_frame *frames;
+	};
+	union {
+		uint64_t number;
+		int64_t change;
+		double real;
+	};
+};
+
+struct sheet {
+	struct column columns[SHEET_MAX_COLUMNS];
+	size_t column_count, row_count;
+	/* It may be asked twice. What the cell points to must last until the next call. */
+	struct cell (*cell)(const struct sheet *sheet, size_t row, size_t column);
+	void *context;
+};
+
+struct text_style {
+	bool color;
+	bool unicode;	    /* bars and cuts may use more than ASCII */
+	unsigned int width; /* that lines should keep within, or 0 for any */
+};
+
+/* A line of titles, and a line for each row. A column of only unknown cells is left out. */
+void sheet_write_text(struct output *output, const struct sheet *sheet,
+		      const struct text_style *style);
+/* A list of objects, one on a line. */
+void sheet_write_json(struct output *output, const struct sheet *sheet);
+/* A line of keys, and a line for each row. */
+void sheet_write_csv(struct output *output, const struct sheet *sheet);
+
+/* Unknown if @text is NULL. */
+static inline struct cell cell_text(const char *text)
+{
+	return (struct cell){ .is_known = text, .text = text };
+}
+
+static inline struct cell cell_number(uint64_t number)
+{
+	return (struct cell){ .is_known = true, .number = number };
+}
+
+static inline struct cell cell_real(double real)
+{
+	return (struct cell){ .is_known = true, .real = real };
+}
+
+/* Unknown if @divisor is 0. */
+static inline struct cell cell_ratio(double dividend, uint64_t divisor)
+{
+	return divisor ? cell_real(dividend / (double)divisor) : (struct cell){ 0 };
+}

@@ -1,0 +1,57 @@
+/*
+ * A view ranks what was counted in one way: by block, by function and so on. It gives a sheet.
+ *
+ * Every row has a weight, which is instructions for a trace and samples for a sampled event. Over
+ * all rows the weights add up to the summary's. Only loops differ: not all code is in one.
+ */
+#pragma once
+
+#include "util/analysis/call_graph.h"
+#include "util/analysis/profile.h"
+#include "util/analysis/summary.h"
+#include "util/output/sheet.h"
+
+enum view_kind {
+	VIEW_BLOCK,
+	VIEW_FUNCTION,
+	VIEW_CALLER,
+	VIEW_DSO,
+	VIEW_THREAD,
+	VIEW_LINE,
+	VIEW_EDGE,
+	VIEW_LOOP,
+	VIEW_KINDS,
+};
+
+extern const char *const view_names[VIEW_KINDS];
+
+/* What a view is made from. It must outlive the view. */
+struct view_source {
+	const struct summary *summary;
+	struct profile *profile; /* empty for samples */
+	struct function_table *functions;
+	const struct call_graph *calls; /* if view_needs_calls() */
+};
+
+/* Zeroed options give all blocks, the heaviest first. */
+struct view_options {
+	enum view_kind kind;
+	bool children; /* add the weight with callees, and sort by it */
+	/* Each is a list with commas, or NULL. */
+	const char *sort; /* keys of columns */
+	const char *dsos, *symbols;
+	double percent_limit;
+	uint64_t row_limit; /* or 0 */
+};
+
+struct view;
+
+bool view_needs_calls(const struct view_options *options);
+/* It fails if the options do not suit each other or the source. */
+MUST_CHECK struct error *view_create(const struct view_source *source,
+				     const struct view_options *options, struct view **view);
+void view_destroy(struct view *view);
+
+const struct sheet *view_sheet(const struct view *view);
+/* The number of rows before the row limit. */
+size_t view_match_count(const struct view *view);
