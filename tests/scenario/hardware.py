@@ -15,7 +15,7 @@ PAGE_SIZE = 4096
 # The clocks of tests/oracle/hardware/port.h, with a TSC of 2.4 GHz that began before perf's clock.
 CLOCKS = dict(mtc_period=3, tsc_ctc_ratio=(100, 1), max_nonturbo_ratio=24,
               time_conv=(31, 894784853, -10**9))
-CPU_WITHOUT_ERRATA = "GenuineIntel,6,143,8"
+SAPPHIRE_RAPIDS = "GenuineIntel,6,143,8"
 
 
 def perf_time(tsc):
@@ -35,7 +35,7 @@ def write_elf(path, address, code):
     return start, end - start, str(Path(path).resolve()), PAGE_SIZE
 
 
-def start_recording(mappings, *terms, cpuid=CPU_WITHOUT_ERRATA, threads=1, **options):
+def start_recording(mappings, *terms, cpuid=SAPPHIRE_RAPIDS, threads=1, **options):
     """A recording of one process, with all but the trace."""
     recording = Recording()
     recording.features[Feature.CPUID] = recording.string(cpuid)
@@ -82,9 +82,10 @@ class Schedule:
                 (schedule.events if schedule.slices else schedule.preamble).append((kind, *words))
         return schedule
 
-    def per_cpu_recording(self, mappings, traces, *terms, cpu_wide=False):
-        """With switch records, and an AUXTRACE record for each slice."""
+    def per_cpu_recording(self, mappings, traces, *terms, cpu_wide=False, snapshot=False):
+        """With switch records, and each slice's trace, unless the caller is to add snapshots."""
         recording = start_recording(mappings, *terms, per_cpu=True, cpu_wide=cpu_wide,
+                                    snapshot=snapshot,
                                     threads=max(part.tid for part in self.slices) - PID + 1)
         idle = (0, 0) if cpu_wide else None
         for part in self.slices:
@@ -97,8 +98,9 @@ class Schedule:
             recording.switch(PID, part.tid, out=True, other=idle, **end)
             if cpu_wide:
                 recording.switch(0, other=(PID, part.tid), **end)
-            recording.auxtrace(traces[part.cpu][part.bytes.start:part.bytes.stop], cpu=part.cpu,
-                               tid=-1 if cpu_wide else PID, reference=part.end)
+            if not snapshot:
+                recording.auxtrace(traces[part.cpu][part.bytes.start:part.bytes.stop],
+                                   cpu=part.cpu, tid=-1 if cpu_wide else PID, reference=part.end)
         return recording.finish_round()
 
 
@@ -139,17 +141,18 @@ class Execution:
     def recording(self, **options):
         return start_recording(self.mappings, *self.terms(), **options)
 
-    def per_cpu_recording(self):
+    def per_cpu_recording(self, **options):
         return self.schedule.per_cpu_recording(self.mappings, self.traces, *self.terms(),
-                                               cpu_wide="always_on" in self.features)
+                                               cpu_wide="always_on" in self.features, **options)
 
     def raw_images(self):
         return [f"{name}.code@{address:#x}" for name, address in self.segments.items()]
 
-    def syncs(self):
-        """{offset of a PSB: index of its event}, for a run on one CPU."""
-        return {int(event[1], 16): index for index, event in enumerate(self.events)
-                if event[0] == "sync"}
+    def syncs(self, cpu=0):
+        """{offset of a PSB: index of its event}"""
+        return {int(self.events[index][1], 16): index
+                for part in self.slices if part.cpu == cpu
+                for index in part.events if self.events[index][0] == "sync"}
 
     def truth(self, *ranges):
         """What the events in these ranges of indices say, or all of them."""

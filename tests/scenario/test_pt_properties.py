@@ -238,6 +238,28 @@ def test_migrating_threads_get_their_instructions(seed, clocks):
         truth.check_report(report("--tid", tid))
 
 
+@seeds(3)
+def test_per_cpu_snapshots_give_each_thread_its_part(seed):
+    """Two snapshots of both CPUs, which overlap; the switch records are all there."""
+    features = choose(random.Random(seed), ["compress_returns", "interrupts", "padding"], TIMED)
+    execution = Execution(*features, seed=seed, cpus=2, threads=3, rounds=20, steps=250,
+                          sync_most=100)
+    recording = execution.per_cpu_recording(snapshot=True)
+    first, second = execution.slices[-6:-4], execution.slices[-2:]
+    size = min(part.bytes.stop for part in first) * 3 // 4
+    for part in first + second:
+        recording.auxtrace(execution.traces[part.cpu][part.bytes.stop - size:part.bytes.stop],
+                           cpu=part.cpu, offset=part.bytes.stop % size, reference=part.end)
+    recording.write()
+
+    starts = [min(index for offset, index in execution.syncs(part.cpu).items()
+                  if offset >= part.bytes.stop - size) for part in first]
+    for tid in range(PID, PID + 3):
+        kept = [range(max(part.events.start, starts[part.cpu]), part.events.stop)
+                for part in execution.slices if part.tid == tid]
+        execution.truth(*kept).check_report(report("--tid", tid))
+
+
 def seconds(tsc):
     return "{}.{:09}".format(*divmod(perf_time(tsc), 10**9))
 
