@@ -43,7 +43,7 @@ struct decoder {
 	bool stop_at_sync;
 
 	bool stopped;
-	uint64_t skipped_bytes; /* before the first sync point, since it was created or reset */
+	uint64_t skipped_bytes; /* before its first sync point, not counting padding */
 };
 
 struct decoder_ops {

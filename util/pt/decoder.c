@@ -4,6 +4,7 @@
 #include "util/pt/state.h"
 
 #define INTEL_CORE_FAMILY 6
+#define TMA_RESERVED_BITS UINT64_C(0xfe00ff0000)
 
 static void pt_decoder_reset(struct decoder *base)
 {
@@ -44,8 +45,8 @@ static size_t pt_decoder_seek_sync(struct pt_decoder *decoder, const uint8_t *by
 	decoder->in_sync = size - offset >= needed;
 	if (!decoder->in_sync)
 		offset = size > needed ? size - needed : 0;
-	if (!decoder->was_in_sync)
-		decoder->base.skipped_bytes += offset;
+	for (size_t i = 0; i < offset && !decoder->was_in_sync; i++)
+		decoder->base.skipped_bytes += bytes[i] != PT_OP_PAD;
 	decoder->was_in_sync |= decoder->in_sync;
 	decoder->context = (struct pt_packet_context){ 0 };
 	return offset;
@@ -63,6 +64,15 @@ static enum pt_parse_result pt_mend_cyc(struct pt_packet *packet, const uint8_t 
 	return PT_PARSED;
 }
 
+/* Erratum SKZ84: in a guest, a TMA may be garbage and one byte too long. Its reserved bits tell. */
+static enum pt_parse_result pt_mend_tma(struct pt_packet *packet, size_t size)
+{
+	if (!(packet->payload & TMA_RESERVED_BITS))
+		return PT_PARSED;
+	*packet = (struct pt_packet){ .type = PT_PAD, .size = packet->size + 1 };
+	return packet->size <= size ? PT_PARSED : PT_TRUNCATED;
+}
+
 /* Returns the bytes consumed; 0 if the packet is not all there. */
 static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
 			      uint64_t position)
@@ -72,6 +82,8 @@ static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, 
 
 	if (result == PT_PARSED && packet.type == PT_CYC && decoder->config->overflow_cuts_cyc)
 		result = pt_mend_cyc(&packet, bytes, size);
+	else if (result == PT_PARSED && packet.type == PT_TMA)
+		result = pt_mend_tma(&packet, size);
 	if (result == PT_TRUNCATED)
 		return 0;
 	if (result == PT_INVALID) {

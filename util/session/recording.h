@@ -41,6 +41,7 @@ struct recording {
 	uint64_t trace_bytes;
 	uint64_t lost_records;
 	uint64_t lost_samples;
+	bool is_excerpt; /* a bare trace, which may well start between two sync points */
 	bool incomplete; /* unfinished or cut */
 
 	/* Trace sources add to these two. */

@@ -59,6 +59,7 @@ static struct error *session_open_input(struct session *session)
 		return session_open_recording(session);
 	session->machine = machine_create(&options->search);
 	session->loaded = true;
+	session->recording.is_excerpt = true;
 	return options->raw_pt ? session_open_raw(session) :
 				 etm_source_load_snapshot(session, options->path);
 }
