@@ -1,6 +1,7 @@
 # Tests and lint.
 
-.PHONY: test test-unit test-scenario test-programs lint lint-format lint-tidy lint-scripts format
+.PHONY: test test-unit test-scenario test-programs lint lint-format lint-tidy lint-scripts format \
+	lint-includes test-sanitizers
 
 # Each tests/unit/test_NAME.c is one cmocka program. The other files there are shared by all.
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
@@ -29,12 +30,16 @@ PYTEST_FLAGS ?= -n auto
 test-scenario: test-programs
 	$(Q)$(PYTEST) $(PYTEST_FLAGS) tests/scenario
 
+# The same tests, built by the other compiler.
+test-sanitizers:
+	+$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined CFLAGS='-O1 -g' test
+
 C_FILES := $(sort $(shell find $(wildcard arch cmd include tests util Documentation) \
 	-name '*.[ch]' -o -name '*.cc'))
 # The guest's module needs the kernel's headers, so test-kernel checks it.
 TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%,$(filter-out tests/kernel/module/%,$(filter %.c,$(C_FILES))))
 
-lint: lint-format lint-tidy lint-scripts
+lint: lint-format lint-includes lint-scripts lint-tidy
 
 lint-format:
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
@@ -50,9 +55,12 @@ $(BUILD)/tidy/%.c: %.c .clang-tidy
 
 -include $(TIDY_STAMPS:=.d)
 
+lint-includes:
+	$(Q)$(PYTHON) tests/lint/includes.py
+
 lint-scripts:
 	$(Q)$(PYTHON) -m flake8 tests
-	$(Q)shellcheck .ci/run $(shell find tests -name '*.sh')
+	$(Q)shellcheck .ci/run $(shell find tests util -name '*.sh' -o -name '*.bash')
 
 format:
 	$(Q)clang-format -i $(C_FILES)

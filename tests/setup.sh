@@ -3,19 +3,21 @@
 set -eu
 
 packages="gcc make libc6-dev libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev
-	libtraceevent-dev libcapstone-dev libiberty-dev libopencsd-dev qemu-user"
+	libtraceevent-dev libcapstone-dev libiberty-dev libopencsd-dev qemu-user lowdown"
 tests="g++ binutils libcmocka-dev libipt-dev linux-perf python3-pytest python3-pytest-xdist sqlite3
-	libc6-dbg tmux zstd valgrind gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+	libc6-dbg tmux zstd valgrind gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	pkgconf libdebuginfod1"
 
 for goal in "$@"; do
 	case $goal in
-	test | test-unit | test-scenario | bench) packages="$packages $tests" ;;
+	test-sanitizers) packages="$packages $tests clang libclang-rt-14-dev" ;;
+	test* | bench) packages="$packages $tests" ;;
 	lint*) packages="$packages $tests clang clang-format clang-tidy flake8 shellcheck" ;;
 	esac
 	# A goal with needs of its own lists them in tests/FOLDER/GOAL.packages.
 	for list in "$(dirname "$0")"/*/"$goal".packages; do
 		if [ -f "$list" ]; then
-			packages="$packages $tests $(cat "$list")"
+			packages="$packages $(cat "$list")"
 		fi
 	done
 done

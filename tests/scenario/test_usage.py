@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ROOT, itrace
+from harness import ITRACE, ROOT, itrace, run
 
 COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
 
@@ -32,3 +32,17 @@ def test_version_lists_the_optional_features():
     text = itrace("--version").stdout
     assert text.startswith("itrace 0.")
     assert "opencsd" in text
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("re", ["record", "report"]),
+    ("report --stri", ["--strict"]),
+    ("report --format j", ["json"]),
+    ("record -- gzi", ["gzip"]),
+    ("record -- gzip --st", []),
+])
+def test_bash_completes(line, expected):
+    script = f'''source "$1"; COMP_WORDS=("$2" {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _itrace "$2" "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}"'''
+    words = run("bash", "-c", script, "bash", ROOT / "util/package/completion.bash", ITRACE)
+    assert sorted(set(words.stdout.split())) == expected

@@ -1,0 +1,89 @@
+"""The package, a clone and the source archive, each installed outside the checkout."""
+
+import json
+import os
+import pwd
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, require, run
+
+COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
+IS_ROOT = os.geteuid() == 0
+
+
+@pytest.fixture
+def scratch():
+    """A directory that every user can enter."""
+    with tempfile.TemporaryDirectory(prefix="itrace-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+def make(source, *arguments):
+    run("make", f"-j{os.cpu_count()}", "-C", source, *arguments, env={"PATH": os.environ["PATH"]})
+
+
+def check_main_job(program, scratch):
+    """Records gzip and reports on it, as a user without privileges."""
+    home = scratch / "hé, ü"
+    home.mkdir()
+    shutil.copy(ROOT / "LICENSE", home / "big.txt")
+    options = {"cwd": home, "env": {"HOME": str(home), "PATH": "/usr/bin:/bin"}}
+    if IS_ROOT:
+        nobody = pwd.getpwnam("nobody")
+        os.chown(home, nobody.pw_uid, nobody.pw_gid)
+        options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
+    run(program, "record", "-e", "emulated//", "--", "gzip", "-k", "big.txt", **options)
+    assert (home / "big.txt.gz").exists()
+    report = json.loads(run(program, "report", "--format", "json", **options).stdout)
+    assert report["exact"]
+    assert any(row["dso"].endswith("/gzip") for row in report["rows"])
+
+
+def test_the_package(scratch):
+    package, = BUILD.glob("itrace_*.deb")
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert all(library in depends for library in ("libc6", "libdw1", "libzydis", "libzstd1"))
+    if not IS_ROOT:
+        pytest.skip("installing a package needs root")
+    if run("dpkg", "--status", "itrace", status=None).returncode == 0:
+        pytest.skip("an itrace package is installed already, and would be replaced")
+    run("dpkg", "--install", package)
+    try:
+        check_main_job("/usr/bin/itrace", scratch)
+    finally:
+        run("dpkg", "--purge", "itrace")
+
+
+def test_a_clone_installs_anywhere_and_uninstalls(scratch):
+    run(require("git"), "clone", "-q", ROOT.as_uri(), scratch / "clone")
+    place = [f"DESTDIR={scratch}/staged", "PREFIX=/opt/tools"]
+    make(scratch / "clone", "install", *place)
+    prefix = scratch / "moved, with é"
+    shutil.copytree(scratch / "staged/opt/tools", prefix, symlinks=True)
+    make(scratch / "clone", "uninstall", *place)
+    assert [path for path in (scratch / "staged").rglob("*") if not path.is_dir()] == []
+    shutil.rmtree(scratch / "clone")
+
+    check_main_job(prefix / "bin/itrace", scratch)
+    for command in COMMANDS:
+        page = run(require("man"), "-l", prefix / f"share/man/man1/itrace-{command}.1").stdout
+        assert "SYNOPSIS" in page and f"itrace {command}" in page
+    assert (prefix / "share/bash-completion/completions/itrace").exists()
+
+
+def test_the_source_archive_builds_without_the_optional_libraries(scratch):
+    archive, = BUILD.glob("itrace-*.tar.gz")
+    run("tar", "-C", scratch, "-xf", archive)
+    source, = scratch.glob("itrace-*")
+    make(source, "install", f"PREFIX={scratch}/prefix", "WERROR=1", "CFLAGS=-O1",
+         "CAPSTONE=0", "LIBIBERTY=0", "OPENCSD=0")
+    program = scratch / "prefix/bin/itrace"
+    version = run(program, "--version").stdout
+    assert all(f"-{name}" in version for name in ("capstone", "libiberty", "opencsd"))
+    assert not any(name in run("ldd", program).stdout for name in ("capstone", "opencsd"))
+    check_main_job(program, scratch)

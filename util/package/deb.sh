@@ -1,0 +1,42 @@
+#!/bin/sh
+# Makes a Debian package of a tree that 'make install PREFIX=/usr' has filled.
+# usage: deb.sh TREE VERSION OUTPUT-DIRECTORY
+set -eu
+
+tree=$(realpath "$1")
+version=$2
+output=$(realpath "$3")
+
+install -D -m 644 LICENSE "$tree/usr/share/doc/itrace/copyright"
+gzip -9n "$tree"/usr/share/man/man1/*.1
+binaries=$(cd "$tree" && find usr -type f \( -name itrace -o -name '*.so*' \))
+cd "$tree"
+# shellcheck disable=SC2086 # the names have no spaces
+strip --strip-unneeded $binaries
+
+# dpkg-shlibdeps insists on a source package around it.
+mkdir debian DEBIAN
+touch debian/control
+# shellcheck disable=SC2086
+libraries=$(dpkg-shlibdeps -O --warnings=0 $binaries | sed 's/^shlibs:Depends=//')
+rm -r debian
+
+echo 'activate-noawait ldconfig' >DEBIAN/triggers
+cat >DEBIAN/control <<END
+Package: itrace
+Version: $version
+Architecture: $(dpkg --print-architecture)
+Maintainer: The itrace authors
+Section: devel
+Priority: optional
+Installed-Size: $(du -sk usr | cut -f1)
+Depends: $libraries
+Recommends: qemu-user
+Suggests: libdebuginfod1, linux-perf
+Description: record and decode Intel PT and Arm CoreSight instruction traces
+ itrace records every instruction that a program runs, with trace hardware or
+ with an emulated trace unit, and reports exactly where they went. It reads and
+ writes the perf.data files of perf.
+END
+chmod -R go-w,a+rX .
+dpkg-deb --root-owner-group --build . "$output"
