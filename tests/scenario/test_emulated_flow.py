@@ -8,6 +8,7 @@ import pytest
 
 from emulation import check_calls, check_perf_agrees, entries, exact_report
 from harness import itrace
+from oracles import perf_script
 
 pytest_plugins = ["emulation"]
 
@@ -98,6 +99,12 @@ def test_libraries(unit):
     result = check_calls(unit.record(unit.build("tasks.c"), "libraries", 10, *libraries).stdout)
     assert [row["count"] for library in libraries for row in result["rows"]
             if (row["dso"], row["symbol"], row["offset"]) == (str(library), "step", 0)] == [30, 50]
+
+
+def test_perf_knows_each_file_before_the_first_branch_into_it(x86):
+    x86.record(x86.build("requests.c"))
+    branches = perf_script("--itrace=be", "-F", "flags,ip,addr,dso")
+    assert not [line for line in branches if "unknown" in line and " tr " not in f" {line}"]
 
 
 def test_a_daemon_that_closes_all_and_changes_user(x86):

@@ -83,15 +83,10 @@ static char *look_up(const struct guest *guest, uint64_t address, struct mapping
 	return xstrdup(path);
 }
 
-/* The kernel joins neighbouring mappings, of which some may be known already. */
-static void clip(const struct code_map *map, size_t index, struct mapping_message *mapping)
+static void clip(struct mapping_message *mapping, uint64_t start, uint64_t end)
 {
-	uint64_t start = mapping->address, end = start + mapping->size;
-
-	if (index > 0)
-		start = max_u64(start, map->regions.items[index - 1].end);
-	if (index < map->regions.count)
-		end = min_u64(end, map->regions.items[index].start);
+	end = min_u64(end, mapping->address + mapping->size);
+	start = max_u64(start, mapping->address);
 	mapping->offset += start - mapping->address;
 	mapping->address = start;
 	mapping->size = end - start;
@@ -113,8 +108,10 @@ static void view_file(struct region *region, const char *path, uint64_t offset)
 	}
 }
 
+/* A new one lies within @least and @most. */
 static const struct region *find_region(struct code_map *map, const struct guest *guest,
-					uint64_t address, struct announcer *announcer)
+					uint64_t address, uint64_t least, uint64_t most,
+					struct announcer *announcer)
 {
 	size_t index = search(map, address);
 
@@ -124,13 +121,24 @@ static const struct region *find_region(struct code_map *map, const struct guest
 	struct mapping_message mapping;
 	AUTO_FREE char *path = look_up(guest, address, &mapping);
 
-	clip(map, index, &mapping);
+	/* The kernel joins neighbouring mappings, of which some may be known already. */
+	if (index > 0)
+		least = max_u64(least, map->regions.items[index - 1].end);
+	if (index < map->regions.count)
+		most = min_u64(most, map->regions.items[index].start);
+	clip(&mapping, least, most);
 
 	struct region region = { .start = mapping.address, .end = mapping.address + mapping.size };
 
 	view_file(&region, path, mapping.offset);
 	announcer->mapping(announcer, &mapping, path);
 	return insert(map, index, region);
+}
+
+void code_map_add_mapping(struct code_map *map, const struct guest *guest, uint64_t start,
+			  uint64_t end, struct announcer *announcer)
+{
+	find_region(map, guest, start, start, end, announcer);
 }
 
 static bool is_in_file(const struct region *region, const struct guest *guest, uint64_t start,
@@ -147,7 +155,8 @@ void code_map_add_block(struct code_map *map, const struct guest *guest, uint64_
 	bool in_file = true;
 
 	for (uint64_t from = start, to; from < end; from = to) {
-		const struct region *region = find_region(map, guest, from, announcer);
+		const struct region *region =
+			find_region(map, guest, from, 0, UINT64_MAX, announcer);
 
 		to = min_u64(end, region->end);
 		in_file &= is_in_file(region, guest, from, to);

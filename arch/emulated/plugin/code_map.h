@@ -1,10 +1,10 @@
 /*
  * What the recorder has been told of the process's code.
  *
- * A mapping is looked up, and announced, when its first block is translated. QEMU translates again
- * after every write to code, so comparing each block with the mapped file finds all that a decoder
- * could not read from there: generated code, patches, deleted files. That is announced with its
- * bytes.
+ * A mapping is looked up, and announced, at the latest when its first block is translated. QEMU
+ * translates again after every write to code, so comparing each block with the mapped file finds
+ * all that a decoder could not read from there: generated code, patches, deleted files. That is
+ * announced with its bytes.
  */
 #pragma once
 
@@ -22,6 +22,9 @@ struct code_map {
 };
 
 void code_map_init(struct code_map *map);
+/* These pages have been mapped as code. */
+void code_map_add_mapping(struct code_map *map, const struct guest *guest, uint64_t start,
+			  uint64_t end, struct announcer *announcer);
 /* Before the block from @start to @end can run. */
 void code_map_add_block(struct code_map *map, const struct guest *guest, uint64_t start,
 			uint64_t end, struct announcer *announcer);

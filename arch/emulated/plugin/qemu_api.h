@@ -1,6 +1,6 @@
 /*
  * The part of QEMU's TCG plugin interface that is used here. Debian 12 ships no header for it.
- * These functions are the same in every version of the interface.
+ * These functions are the same in every version of the interface that has them.
  */
 #pragma once
 
@@ -41,6 +41,10 @@ struct qemu_plugin_insn *qemu_plugin_tb_get_insn(const struct qemu_plugin_tb *bl
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_plugin_insn *instruction);
 void *qemu_plugin_insn_haddr(const struct qemu_plugin_insn *instruction);
 size_t qemu_plugin_insn_size(const struct qemu_plugin_insn *instruction);
+
+/* The bounds of the program's own code. They came with QEMU 7.1. */
+__attribute__((weak)) uint64_t qemu_plugin_start_code(void);
+__attribute__((weak)) uint64_t qemu_plugin_end_code(void);
 
 /* Never called. It came with version 2 of the interface. */
 __attribute__((weak)) void *qemu_plugin_scoreboard_new(size_t element_size);

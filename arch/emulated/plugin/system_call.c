@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "arch/emulated/plugin/exec.h"
 #include "arch/emulated/plugin/flow.h"
 #include "arch/emulated/plugin/signals.h"
+#include "arch/emulated/plugin/translate.h"
 #include "arch/emulated/plugin/watch.h"
 #include "util/base/units.h"
 
@@ -103,6 +105,8 @@ bool system_call_return(int64_t number, int64_t result)
 		break;
 	case CALL_MMAP:
 		forget_code(thread->process, result, arguments[1]);
+		if (arguments[2] & PROT_EXEC && !(arguments[3] & MAP_ANONYMOUS))
+			translate_expect_code(thread, result, result + arguments[1]);
 		break;
 	case CALL_MREMAP:
 		if ((uint64_t)result != arguments[0])

@@ -105,6 +105,27 @@ static void announce_code(struct announcer *announcer, uint64_t address, const v
 	finish_announcement(translation->thread);
 }
 
+void translate_expect_code(struct thread *thread, uint64_t start, uint64_t end)
+{
+	struct process *process = thread->process;
+	struct translation translation = { .announcer = { announce_mapping, announce_code },
+					   .thread = thread };
+
+	process_lock(process);
+	code_map_add_mapping(&process->code, &process->guest, start & -(uint64_t)GUEST_PAGE_SIZE,
+			     align_up(end, GUEST_PAGE_SIZE), &translation.announcer);
+	process_unlock(process);
+}
+
+/* At the process's first block, which may be its dynamic linker's. */
+static void meet_program(struct thread *thread, struct qemu_plugin_insn *first)
+{
+	thread->process->guest.base =
+		(uintptr_t)qemu_plugin_insn_haddr(first) - qemu_plugin_insn_vaddr(first);
+	if (qemu_plugin_start_code && qemu_plugin_start_code() < qemu_plugin_end_code())
+		translate_expect_code(thread, qemu_plugin_start_code(), qemu_plugin_end_code());
+}
+
 static qemu_execute_callback *choose_callback(struct thread *thread, uint64_t block, size_t length)
 {
 	struct process *process = thread->process;
@@ -155,7 +176,7 @@ void translate_block(UNUSED uint64_t id, struct qemu_plugin_tb *code)
 	if (end == start || end >> (64 - BLOCK_ADDRESS_SHIFT))
 		return;
 	if (!process->running)
-		process->guest.base = (uintptr_t)qemu_plugin_insn_haddr(first) - start;
+		meet_program(thread, first);
 
 	uint64_t block = block_pack(start, qemu_plugin_insn_vaddr(last), end);
 
