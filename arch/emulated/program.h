@@ -5,6 +5,11 @@
 #include "util/base/array.h"
 #include "util/base/error.h"
 
+static inline bool has_prefix(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
 /* Strings that it owns, and a NULL after them for execve(). A zeroed one is empty. */
 struct words {
 	ARRAY(char *) list;

@@ -39,19 +39,23 @@ void unit_report_loss(struct unit *unit, const struct channel *channel, const ch
 		       unit->losses == MAX_PRINTED_LOSSES ? " (more are only recorded)" : "");
 }
 
+static uint32_t offered_id(const struct unit *unit)
+{
+	return unit->offer ? unit->offer->segment.id : OFFER_FAILED;
+}
+
 struct error *unit_offer_channel(struct unit *unit)
 {
 	struct error *error = channel_create(&unit->settings, &unit->offer);
 
-	shared_store(unit->control->offer, error ? OFFER_FAILED : unit->offer->segment.id);
+	shared_store(unit->control->offer, offered_id(unit));
 	futex_wake(&unit->control->offer);
 	return error;
 }
 
 static void renew_offer(struct unit *unit)
 {
-	if ((int)shared_load(unit->control->offer) ==
-	    (unit->offer ? unit->offer->segment.id : OFFER_FAILED))
+	if (shared_load(unit->control->offer) == offered_id(unit))
 		return;
 	if (unit->offer)
 		array_push(&unit->channels, unit->offer);
@@ -79,7 +83,10 @@ void unit_serve_control(struct unit *unit)
 {
 	uint32_t untraced = shared_load(unit->control->untraced_threads);
 
-	shared_store(unit->control->state, unit->state); /* in case it was written over */
+	if (shared_load(unit->control->state) != unit->state) {
+		unit_report_loss(unit, NULL, "the program wrote over the emulated unit's state");
+		unit_set_state(unit, unit->state);
+	}
 	renew_offer(unit);
 	grant_access(unit);
 	if (untraced != unit->untraced_threads)

@@ -14,11 +14,6 @@ struct exec {
 	sigset_t signal_mask;
 };
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* A path that means the same to the new QEMU. */
 static char *resolve(const struct process *process, int directory, const char *name)
 {

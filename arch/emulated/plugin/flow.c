@@ -235,12 +235,14 @@ ALWAYS_INLINE void enter(void *data, enum block_kind kind)
 	struct thread *thread = this_thread;
 	uint64_t block = (uintptr_t)data, start = block_start(block);
 	uint64_t outcomes = thread->outcomes;
+	uint64_t limit = __atomic_load_n(&thread->writer.shared->outcome_limit, __ATOMIC_RELAXED);
 	uint32_t exit = thread->exit;
 
-	if (unlikely(outcomes >=
-		     __atomic_load_n(&thread->writer.shared->outcome_limit, __ATOMIC_RELAXED)))
+	if (unlikely(outcomes >= limit)) {
 		enter_slowly(block, kind);
-	else if (likely(exit <= EXIT_OUTCOME))
+		return;
+	}
+	if (likely(exit <= EXIT_OUTCOME))
 		begin_block(thread, outcomes << exit | (exit & (start != thread->fall_through)),
 			    block, kind);
 	else if (exit == EXIT_RETURN && pt_encoder_return(&thread->writer.stream.pt, start))
