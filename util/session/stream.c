@@ -4,6 +4,7 @@
 #include "util/perfdata/parse.h"
 #include "util/perfdata/time_queue.h"
 #include "util/session/cursor.h"
+#include "util/session/perf_time.h"
 
 /* Bytes to decode at once: few enough that the events stay in the processor's cache. */
 #define STEP_SIZE 512
@@ -21,8 +22,7 @@ struct lane {
 	struct trace_cursor *cursor; /* NULL before it starts, and once it has ended */
 	bool ended;
 	bool in_heap;
-	ARRAY(struct flow_event) retimed;
-	uint64_t proven_time; /* of the last event that a packet reported */
+	struct perf_timer timer;
 
 	const struct flow_event *next, *end; /* the events that are still to be delivered */
 	uint64_t time;			     /* of the next one */
@@ -75,6 +75,7 @@ static struct flow_cache *cache_for(struct stream *stream, const struct flow_rul
 
 static void start_lane(struct stream *stream, struct lane *lane)
 {
+	perf_timer_init(&lane->timer, stream->session, lane->queue);
 	lane->cursor = xmalloc(sizeof(*lane->cursor));
 	trace_cursor_init(lane->cursor, stream->session, lane->queue,
 			  cache_for(stream, &lane->queue->config->rules), 0, UINT64_MAX);
@@ -87,45 +88,7 @@ static void end_lane(struct lane *lane)
 	free(lane->cursor);
 	lane->cursor = NULL;
 	lane->ended = true;
-	array_deinit(&lane->retimed);
-}
-
-/* Adds all of @run but its last instruction as a run of its own, and leaves that one in @run. */
-static void split_off_body(struct lane *lane, struct flow_event *run)
-{
-	struct flow_event body = *run;
-
-	body.flags = (run->flags & FLOW_IN_TRANSACTION) | FLOW_IMPLIED;
-	body.kind = BRANCH_NONE;
-	body.trait = TRAIT_NONE;
-	body.size = run->sizes[--body.instructions - 1];
-	body.time = lane->proven_time;
-	body.from = run->from - body.size;
-	body.to = run->from;
-	body.to_region = run->region;
-	array_push(&lane->retimed, body);
-
-	run->start = run->from;
-	run->sizes += body.instructions;
-	run->instructions = 1;
-}
-
-static void retime(struct lane *lane, bool has_sizes)
-{
-	lane->retimed.count = 0;
-	array_for_each(event, &lane->cursor->walker.events) {
-		if (event->time != lane->proven_time && lane->proven_time &&
-		    event->type == FLOW_RUN) {
-			if (event->flags & FLOW_IMPLIED)
-				event->time = lane->proven_time;
-			else if (has_sizes && event->instructions > 1)
-				split_off_body(lane, event);
-		}
-		lane->proven_time = event->time;
-		array_push(&lane->retimed, *event);
-	}
-	lane->next = lane->retimed.items;
-	lane->end = lane->next + lane->retimed.count;
+	perf_timer_deinit(&lane->timer);
 }
 
 /* Decodes until the lane has events, or until it has run out of trace. */
@@ -138,10 +101,14 @@ static struct error *decode(const struct stream *stream, struct lane *lane, size
 		TRY(trace_cursor_advance(lane->cursor, step));
 	if (!walker->events.count)
 		return NULL;
-	lane->next = walker->events.items;
-	lane->end = lane->next + walker->events.count;
-	if (stream->options.cautious_times)
-		retime(lane, stream->options.detail == FLOW_BRANCHES);
+	if (stream->options.perf_times) {
+		perf_timer_take(&lane->timer, walker->events.items, walker->events.count);
+		lane->next = lane->timer.events.items;
+		lane->end = lane->next + lane->timer.events.count;
+	} else {
+		lane->next = walker->events.items;
+		lane->end = lane->next + walker->events.count;
+	}
 	return NULL;
 }
 

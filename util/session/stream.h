@@ -14,11 +14,7 @@ struct stream_options {
 	bool records;	    /* all but AUXTRACE, selected or not; a pipe must not be loaded yet */
 	bool without_trace; /* nothing is decoded */
 	bool timeless;	    /* as if the trace had no time */
-	/*
-	 * Time moves on only with the instruction that a packet reports, as in perf. What ran
-	 * before it keeps the earlier time, so a run may come as two.
-	 */
-	bool cautious_times;
+	bool perf_times; /* see perf_time.h */
 };
 
 /* A record, or else some events of one queue. It lasts until the next item. */

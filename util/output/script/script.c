@@ -176,7 +176,7 @@ struct error *script_print(struct session *session, const struct script_options 
 		.detail = synthesiser_detail(&script.synthesiser),
 		.records = true,
 		.without_trace = !options->itrace.wanted,
-		.cautious_times = true,
+		.perf_times = true,
 		.timeless = options->itrace.wanted & SYNTH_TIMELESS,
 	};
 
