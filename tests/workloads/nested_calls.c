@@ -1,10 +1,8 @@
-/* Some of every kind of branch: calls of all sorts, recursion, longjmp, the kernel. */
-#include <setjmp.h>
-#include <unistd.h>
+/* Calls of all sorts, recursion and system calls. It needs no library: main is its entry point. */
+#include <sys/syscall.h>
 
 #define FUNCTION __attribute__((noinline)) static
 
-static jmp_buf escape;
 static volatile int total;
 
 FUNCTION void leaf(int value)
@@ -19,20 +17,24 @@ FUNCTION void descend(int depth)
 	leaf(depth);
 }
 
-FUNCTION void flee(int depth)
+FUNCTION void enter_kernel(int number)
 {
-	if (depth == 2)
-		longjmp(escape, 1);
-	leaf(depth);
+#ifdef __aarch64__
+	__asm__ volatile("mov x8, %0; mov x0, 0; svc 0" : : "r"((long)number) : "x0", "x8");
+#else
+	__asm__ volatile("syscall" : "+a"(number) : "D"(0) : "rcx", "r11");
+#endif
 }
 
 int main(void)
 {
-	void (*volatile steps[])(int) = { leaf, descend, flee };
+	void (*volatile steps[])(int) = { leaf, descend };
 
-	if (!setjmp(escape)) {
-		for (int i = 0; i < 5; i++)
-			steps[i % 3](i);
+	for (int i = 0; i < 6; i++) {
+		steps[i % 2](i);
+		if (i > 1)
+			enter_kernel(SYS_getpid);
 	}
-	return getpid() <= 0;
+	enter_kernel(SYS_exit_group);
+	return 0;
 }

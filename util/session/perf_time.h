@@ -14,10 +14,10 @@ struct perf_timer {
 	ARRAY(struct flow_event) events; /* the result */
 
 	const struct pt_clock_config *clock; /* NULL if returns to user space are left alone */
-	uint8_t ratio; /* of core to bus */
-	uint64_t time;	       /* the last one given */
-	uint64_t ticks;	       /* of the last timestamp */
-	uint64_t instructions; /* since then */
+	uint8_t ratio;			     /* of core to bus */
+	uint64_t time;			     /* the last one given */
+	uint64_t ticks;			     /* of the last timestamp */
+	uint64_t instructions;		     /* since then */
 };
 
 void perf_timer_init(struct perf_timer *timer, const struct session *session,

@@ -22,6 +22,7 @@ struct lane {
 	struct trace_cursor *cursor; /* NULL before it starts, and once it has ended */
 	bool ended;
 	bool in_heap;
+	uint64_t turn; /* among lanes of one time */
 	struct perf_timer timer;
 
 	const struct flow_event *next, *end; /* the events that are still to be delivered */
@@ -40,6 +41,8 @@ struct stream {
 	ARRAY(struct lane *) lanes;
 	ARRAY(struct lane *) heap; /* those that have events, earliest first */
 	struct lane *current;	   /* the last item's; it is not in the heap */
+	uint64_t limit;		   /* the time up to which that one may go on */
+	uint64_t turns;
 
 	bool rereading;			      /* the records of a file */
 	const struct perfdata_record *record; /* the next of those */
@@ -51,11 +54,14 @@ struct stream {
 
 static bool is_before(const struct lane *a, const struct lane *b)
 {
-	return a->time != b->time ? a->time < b->time : a->queue->index < b->queue->index;
+	return a->time != b->time ? a->time < b->time : a->turn < b->turn;
 }
 
 static void heap_add(struct stream *stream, struct lane *lane)
 {
+	bool goes_on = lane == stream->current && lane->time <= stream->limit;
+
+	lane->turn = goes_on ? 0 : ++stream->turns;
 	lane->in_heap = true;
 	heap_push(&stream->heap, lane, is_before);
 }
@@ -283,6 +289,7 @@ static void deliver_events(struct stream *stream, uint64_t last)
 			count++;
 	}
 	lane->in_heap = false;
+	stream->limit = last;
 	lane->next += count;
 	stream->current = lane;
 	stream->item =

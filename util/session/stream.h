@@ -14,7 +14,7 @@ struct stream_options {
 	bool records;	    /* all but AUXTRACE, selected or not; a pipe must not be loaded yet */
 	bool without_trace; /* nothing is decoded */
 	bool timeless;	    /* as if the trace had no time */
-	bool perf_times; /* see perf_time.h */
+	bool perf_times;    /* see perf_time.h */
 };
 
 /* A record, or else some events of one queue. It lasts until the next item. */

@@ -85,13 +85,14 @@ void histories_follow(struct histories *histories, struct line *branch)
 {
 	struct history *history = history_of(histories, branch->thread);
 
-	if (history->is_stale) {
+	if (history->is_stale || (history->cpu != branch->cpu && !histories->survive_migration)) {
 		history->calls.count = history->branches.count = history->branch_count = 0;
 		history->is_stale = false;
 	}
 	if (histories->branch_stack_size)
 		remember_branch(history, histories->branch_stack_size, branch);
 	follow_calls(history, branch);
+	history->cpu = branch->cpu;
 	history->position =
 		branch->flags & FLAG_END && !branch->to.address ? branch->from : branch->to;
 	branch->depth = history->calls.count + !!(branch->flags & FLAG_RETURN);

@@ -17,13 +17,15 @@ struct history {
 	ARRAY(struct line_branch) branches; /* a ring */
 	uint64_t branch_count;
 	struct place position; /* where it was last seen */
-	bool is_stale;	       /* the trace broke off; what comes next starts afresh */
+	int32_t cpu;
+	bool is_stale; /* the trace broke off; what comes next starts afresh */
 };
 
 /* A zeroed one follows calls only. */
 struct histories {
 	ARRAY(struct history) threads; /* by index + 1; the first is that of an unknown thread */
 	unsigned int branch_stack_size;
+	bool survive_migration; /* perf starts afresh on another CPU */
 };
 
 void histories_deinit(struct histories *histories);

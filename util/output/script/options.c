@@ -116,7 +116,7 @@ static struct error *take_letter(struct itrace_options *options, const char **te
 
 struct error *itrace_options_parse(struct itrace_options *options, const char *text)
 {
-	*options = (struct itrace_options){ .period = 1 };
+	options->period = options->period ?: 1;
 	if (!text || !*text)
 		text = DEFAULT_LETTERS;
 	while (*text)

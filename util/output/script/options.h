@@ -33,7 +33,7 @@ struct itrace_options {
 	bool hide_overflows, hide_losses;
 };
 
-/* Replaces @options by what the letters of @text say. NULL and "" give the default. */
+/* Adds to @options what the letters of @text say. NULL and "" give the default. */
 MUST_CHECK struct error *itrace_options_parse(struct itrace_options *options, const char *text);
 
 enum script_field {

@@ -7,13 +7,14 @@ struct batch {
 	struct synthesiser *synthesiser;
 	struct queue_state *state;
 	int32_t cpu;
-	const struct flow_event *previous;
+	const struct flow_event *previous; /* the last event that was not a notice */
 };
 
 void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
 		      const struct trace_facts *facts, struct printer *printer)
 {
 	const struct itrace_options *itrace = &options->itrace;
+	bool has_perf_quirks = options->format == SCRIPT_TEXT && !options->last;
 
 	*synthesiser = (struct synthesiser){
 		.options = *itrace,
@@ -21,8 +22,8 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.printer = printer,
 		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
 				 options->last || script_prints_field(options, FIELD_CALLINDENT),
-		.prints_unknown_ratio =
-			itrace->wanted & SYNTH_POWER && options->format == SCRIPT_TEXT,
+		.has_perf_quirks = has_perf_quirks,
+		.histories.survive_migration = !has_perf_quirks,
 		.histories.branch_stack_size = itrace->branch_stack_size,
 	};
 	if (itrace->wanted & SYNTH_CALLS)
@@ -234,15 +235,16 @@ static void print_unknown_ratio(const struct batch *batch, const struct flow_eve
 
 	batch->state->has_ratio = true;
 	line.from = (struct place){ 0 };
-	emit_with_stacks(batch->synthesiser, &line);
+	if (batch->synthesiser->options.wanted & SYNTH_POWER &&
+	    !batch->synthesiser->facts->is_coresight)
+		emit_with_stacks(batch->synthesiser, &line);
 }
 
 static void take_begin(const struct batch *batch, const struct flow_event *event)
 {
 	struct line line = line_for(batch, LINE_BRANCH, event);
 
-	if (batch->synthesiser->prints_unknown_ratio && !batch->state->has_ratio &&
-	    !batch->synthesiser->facts->is_coresight)
+	if (batch->synthesiser->has_perf_quirks && !batch->state->has_ratio)
 		print_unknown_ratio(batch, event);
 	line.flags |= FLAG_BRANCH | FLAG_BEGIN;
 	line.from = (struct place){ 0 };
@@ -377,7 +379,8 @@ void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item 
 
 	for (size_t i = 0; i < item->count; i++) {
 		take_event(&batch, &item->events[i]);
-		batch.previous = &item->events[i];
+		if (item->events[i].type != FLOW_NOTICE)
+			batch.previous = &item->events[i];
 	}
-	state->last_event = item->events[item->count - 1];
+	state->last_event = *batch.previous;
 }

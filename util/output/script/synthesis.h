@@ -20,7 +20,7 @@ struct synthesiser {
 	const struct trace_facts *facts;
 	struct printer *printer;
 	bool follows_calls;
-	bool prints_unknown_ratio;
+	bool has_perf_quirks;	    /* which only the text format imitates */
 	unsigned int branch_filter; /* a branch needs one of these flags */
 
 	struct histories histories;

@@ -184,11 +184,16 @@ static inline bool print_ip(struct text_printer *self, const struct layout *layo
 static void print_calling_dso(struct text_printer *self, struct place place)
 {
 	struct output *output = self->context.output;
-	size_t width = escape_text_width(place_dso(place));
+	const char *dso = place_dso(place);
+	char cut[PADDED_DSO_WIDTH] = { 0 };
 
+	if (self->context.options->pad_dso)
+		dso = memcpy(cut, dso, strnlen(dso, sizeof(cut) - 1));
 	output_char(output, '(');
-	escape_text(output, place_dso(place));
-	if (self->context.options->pad_dso && width < PADDED_DSO_WIDTH)
+
+	size_t width = escape_text(output, dso);
+
+	if (dso == cut && width < PADDED_DSO_WIDTH)
 		output_repeat(output, ' ', PADDED_DSO_WIDTH - width);
 	output_string(output, ")\t");
 }
