@@ -147,6 +147,10 @@ ERRATA = {
     "SKL168: the CYC and MTC before a PSB are dropped": Case(
         [sync("start"), CYC, tnt("N"), sync("untaken"), CYC, tip("returned"), pgd()],
         f"{TO_BRANCH} untaken indirect returned syscall", libipt=True),
+    "SKZ84: a garbled TMA, and a stray byte after it": Case(
+        [PSB, tsc(10**10), b"\x02\x73" + b"\xff" * 5, tnt("T"), MODE_64, fup("start"), PSBEND,
+         tnt("N"), tip("returned"), pgd()],
+        f"{TO_BRANCH} untaken indirect returned syscall", cpu=SKYLAKE_SERVER),
     "APL11: a TIP.PGD after an OVF": Case(
         [sync("start"), tnt("N"), OVF, pgd("far"), pge("returned"), pgd()],
         f"{TO_BRANCH} returned syscall", OVERFLOW, APOLLO_LAKE, libipt=True),
