@@ -169,6 +169,7 @@ static void expect_cure(uint64_t size, uint64_t flags, const char *cure)
 
 TEST(the_cure_for_lost_coresight_trace_depends_on_the_sink)
 {
+	expect_cure(4096, PERF_AUX_FLAG_COLLISION, "paused 1 time to wrap");
 	expect_cure(0, 0, "name another sink");
 	expect_cure(4096, 0, "snapshots with -S");
 	expect_cure(0, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW, "the trace buffer was full");

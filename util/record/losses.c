@@ -15,6 +15,7 @@ static void count_aux(struct losses *losses, struct cursor *body)
 	uint64_t size = cursor_u64(body);
 	uint64_t flags = cursor_u64(body);
 
+	losses->collisions += !!(flags & PERF_AUX_FLAG_COLLISION);
 	if (!(flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
 		return;
 	losses->trace_gaps++;
@@ -63,6 +64,11 @@ void losses_report(const struct losses *losses, bool has_sink, const struct noti
 	if (losses->trace_gaps)
 		notify(notifier, "lost trace %s time%s: %s", format_count(losses->trace_gaps).text,
 		       plural(losses->trace_gaps), explain_trace_gaps(losses, has_sink));
+	if (losses->collisions)
+		notify(notifier,
+		       "the sink paused %s time%s to wrap, and may have missed trace\n"
+		       "a larger buffer, as in -m,64M, wraps less often",
+		       format_count(losses->collisions).text, plural(losses->collisions));
 	if (losses->records)
 		notify(notifier,
 		       "lost %s record%s: the data buffer was full\n"

@@ -14,6 +14,7 @@ struct losses {
 	uint64_t empty_gaps; /* those of them that came without any trace */
 	bool has_raw_gaps; /* in unformatted CoreSight trace, which TRBE writes straight to the ring
 			    */
+	uint64_t collisions; /* AUX records of a trace unit that paused */
 	uint64_t others;
 	char *first_reason; /* of the others */
 };
