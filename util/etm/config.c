@@ -2,6 +2,12 @@
 
 #define ETMCR_CONTEXT_ID_SIZE (3u << 14)
 
+/* By exception number. ETMv3 and PTM: SMC, HVC, Jazelle, undefined, SVC and the two aborts. */
+#define ETMV3_SYNCHRONOUS 0x1e2c
+#define ETMV4_SYNCHRONOUS                                                                   \
+	(1 << ETM_EXCEPTION_CALL | 1 << ETM_EXCEPTION_TRAP | 1 << ETM_EXCEPTION_ALIGNMENT | \
+	 1 << ETM_EXCEPTION_INSTRUCTION_FAULT | 1 << ETM_EXCEPTION_DATA_FAULT)
+
 enum etm_thread_field etm_thread_field(const struct etm_unit *unit)
 {
 	if (unit->trcconfigr & ETM_CONFIG_VMID && unit->trcconfigr & ETM_CONFIG_VMID_IS_CONTEXT_ID)
@@ -47,6 +53,16 @@ void etm_tell_timestamp(const struct etm_config *config, struct walker *walker, 
 	walker_set_time(walker,
 			clock->zero + (uint64_t)((unsigned __int128)ticks * clock->multiplier >>
 						 clock->shift));
+}
+
+unsigned int etm_exception_flags(const struct etm_unit *unit, uint64_t number)
+{
+	uint32_t synchronous =
+		unit->protocol < ETM_PROTOCOL_ETMV4 ? ETMV3_SYNCHRONOUS : ETMV4_SYNCHRONOUS;
+	bool is_synchronous =
+		unit->profile != ETM_PROFILE_M && number < 32 && synchronous >> number & 1;
+
+	return FLOW_EXCEPTION | (is_synchronous ? FLOW_SYNCHRONOUS : 0);
 }
 
 void etm_tell_trace_off(struct walker *walker)

@@ -36,5 +36,7 @@ bool etm_context_is_whole(const struct etm_config *config, const struct etm_cont
 void etm_tell_context(const struct etm_config *config, struct walker *walker,
 		      const struct etm_context *context);
 void etm_tell_timestamp(const struct etm_config *config, struct walker *walker, uint64_t ticks);
+/* The flow flags for an exception with the protocol's @number. */
+unsigned int etm_exception_flags(const struct etm_unit *unit, uint64_t number);
 /* Tracing went off where the walker stands, if it was on. */
 void etm_tell_trace_off(struct walker *walker);

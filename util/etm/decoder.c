@@ -119,10 +119,10 @@ static size_t decode(struct decoder *decoder, const uint8_t *bytes, size_t size)
 		return decode_by_turns(etm, bytes, size);
 
 	/* The sync point's address may be the target of this unit's last branch. */
-	size_t taken =
-		decode_by_turns(etm, bytes, etm_find_whole_sync(etm->config, bytes, size).size);
+	struct etm_sync sync = etm_find_whole_sync(etm->config, bytes, size);
+	size_t taken = decode_by_turns(etm, bytes, sync.offset + sync.size);
 
-	if (taken) {
+	if (sync.size) {
 		etm_native_finish(&etm->native);
 		decoder->stopped = true;
 	}
@@ -188,5 +188,7 @@ struct error *etm_config_init(struct etm_config *config, const struct etm_unit *
 		.clock = has_timestamps ? clock : (struct etm_clock){},
 		.thread_field = thread_field,
 	};
+	if (unit->protocol == ETM_PROTOCOL_ETMV4 && !etm_parser_supports(unit))
+		return error_create("it traces data or conditional instructions");
 	return is_native ? NULL : etm_foreign_check(unit);
 }

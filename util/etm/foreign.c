@@ -7,11 +7,12 @@ static void go_on_at(struct etm_foreign *foreign, uint64_t address)
 		foreign->range.to = address;
 		walker_run_range(foreign->walker, &foreign->range);
 	}
-	if (foreign->interrupted)
+	if (foreign->exception_flags)
 		walker_interrupt(foreign->walker, address,
-				 address == FLOW_NO_ADDRESS ? FLOW_ENDS_TRACE : 0);
+				 foreign->exception_flags |
+					 (address == FLOW_NO_ADDRESS ? FLOW_ENDS_TRACE : 0));
 	foreign->holds_range = false;
-	foreign->interrupted = false;
+	foreign->exception_flags = 0;
 }
 
 /* For what the range that is held back must come before, but which does not move the flow. */
@@ -36,12 +37,17 @@ static void take_range(struct etm_foreign *foreign, const struct opencsd_element
 	};
 }
 
-/* OpenCSD finds its own way back, so the walker need not wait for a sync point. */
-static void take_gap(struct etm_foreign *foreign, enum gap_cause cause, uint64_t address)
+static void stand_at(struct etm_foreign *foreign, uint64_t address)
 {
 	go_on_at(foreign, address);
 	if (address != FLOW_NO_ADDRESS && walker_address(foreign->walker) != address)
 		walker_begin(foreign->walker, address);
+}
+
+/* OpenCSD finds its own way back, so the walker need not wait for a sync point. */
+static void take_gap(struct etm_foreign *foreign, enum gap_cause cause, uint64_t address)
+{
+	stand_at(foreign, address);
 	walker_gap(foreign->walker, cause);
 	walker_sync(foreign->walker);
 }
@@ -57,8 +63,9 @@ static void take_element(void *context, const struct opencsd_element *element)
 		take_range(foreign, element);
 		break;
 	case OPENCSD_EXCEPTION:
-		go_on_at(foreign, element->start);
-		foreign->interrupted = true;
+		stand_at(foreign, element->start);
+		foreign->exception_flags =
+			etm_exception_flags(&foreign->config->unit, element->value);
 		break;
 	case OPENCSD_TRACE_ON:
 		go_on_at(foreign, FLOW_NO_ADDRESS);
@@ -69,7 +76,7 @@ static void take_element(void *context, const struct opencsd_element *element)
 		etm_tell_context(foreign->config, foreign->walker, &element->context);
 		break;
 	case OPENCSD_TIMESTAMP:
-		etm_tell_timestamp(foreign->config, foreign->walker, element->timestamp);
+		etm_tell_timestamp(foreign->config, foreign->walker, element->value);
 		break;
 	case OPENCSD_UNREADABLE:
 		take_gap(foreign, CAUSE_NO_CODE, element->start);

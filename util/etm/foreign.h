@@ -9,7 +9,9 @@ struct etm_foreign {
 	struct walker *walker;
 	struct opencsd *opencsd;
 	bool replaying;
-	bool interrupted; /* only the next element tells whether the handler is traced */
+	/* Not 0 while an exception is held back: the next element tells if its handler is traced.
+	 */
+	unsigned int exception_flags;
 	bool holds_range; /* only the next range tells where its branch went */
 	struct flow_range range;
 };

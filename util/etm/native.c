@@ -75,7 +75,8 @@ static void leave_for_handler(struct etm_native *native, bool is_traced)
 	if (native->state != ETM_INTERRUPTED)
 		return;
 	is_traced &= native->address != FLOW_NO_ADDRESS;
-	walker_interrupt(native->walker, native->address, is_traced ? 0 : FLOW_ENDS_TRACE);
+	walker_interrupt(native->walker, native->address,
+			 native->exception_flags | (is_traced ? 0 : FLOW_ENDS_TRACE));
 	native->state = is_traced ? ETM_FOLLOWING : ETM_AWAITING_ADDRESS;
 }
 
@@ -107,8 +108,17 @@ static void take_trace_info(struct etm_native *native, uint64_t flags)
 	}
 }
 
-static void enter_exception(struct etm_native *native)
+static void run_to_exception(struct etm_native *native, uint64_t address)
 {
+	struct walker *walker = native->walker;
+
+	if (native->address_is_target)
+		walker_add_target(walker, address);
+	/* If the walker is still lost in missing code, so is what ran up to this address. */
+	if (walker_address(walker) == FLOW_NO_ADDRESS && walker->missed_calls)
+		walker_gap(walker, CAUSE_NO_CODE);
+	if (!walker_run_to(walker, address))
+		walker_begin(walker, address);
 	native->state = ETM_INTERRUPTED;
 	native->address = FLOW_NO_ADDRESS;
 }
@@ -123,10 +133,7 @@ static void take_address(struct etm_native *native, uint64_t address)
 		walker_begin(native->walker, address);
 		native->state = ETM_FOLLOWING;
 	} else if (native->state == ETM_AWAITING_RETURN_ADDRESS) {
-		if (native->address_is_target)
-			walker_add_target(native->walker, address);
-		walker_run_to(native->walker, address);
-		enter_exception(native);
+		run_to_exception(native, address);
 	}
 }
 
@@ -159,6 +166,7 @@ static void take_exception(struct etm_native *native, const struct etm_packet *p
 	if (following || native->state == ETM_AWAITING_ADDRESS) {
 		native->state = ETM_AWAITING_RETURN_ADDRESS;
 		native->address_is_target = packet->address_is_target;
+		native->exception_flags = etm_exception_flags(&native->config->unit, packet->value);
 	}
 }
 

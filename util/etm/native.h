@@ -26,7 +26,8 @@ struct etm_native {
 	enum etm_native_state state;
 	uint64_t address;	/* the newest, before the context or in the handler, or none */
 	bool address_is_target; /* of the exception that is being read */
-	bool history_is_fresh;	/* no address has come since the last Trace Info */
+	unsigned int exception_flags;
+	bool history_is_fresh; /* no address has come since the last Trace Info */
 	bool ever_synced;
 	uint64_t skipped_bytes; /* before the first A-sync */
 

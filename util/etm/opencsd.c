@@ -125,6 +125,14 @@ static struct opencsd_element translate_context(const ocsd_pe_context *context)
 	};
 }
 
+static struct opencsd_element translate_exception(const ocsd_generic_trace_elem *exception)
+{
+	return (struct opencsd_element){ .type = OPENCSD_EXCEPTION,
+					 .start = exception->excep_ret_addr ? exception->en_addr :
+									      UINT64_MAX,
+					 .value = exception->exception_number };
+}
+
 static void deliver(const struct opencsd *opencsd, struct opencsd_element element)
 {
 	if (opencsd->listener.element)
@@ -134,11 +142,6 @@ static void deliver(const struct opencsd *opencsd, struct opencsd_element elemen
 static void tell(const struct opencsd *opencsd, enum opencsd_element_type type)
 {
 	deliver(opencsd, (struct opencsd_element){ .type = type });
-}
-
-static void tell_at(const struct opencsd *opencsd, enum opencsd_element_type type, uint64_t start)
-{
-	deliver(opencsd, (struct opencsd_element){ .type = type, .start = start });
 }
 
 static void tell_lost_sync(const struct opencsd *opencsd, unsync_info_t reason)
@@ -172,15 +175,15 @@ static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_inde
 		tell(opencsd, OPENCSD_PATHLESS);
 		break;
 	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
-		tell_at(opencsd, OPENCSD_UNREADABLE, element->st_addr);
+		deliver(opencsd, (struct opencsd_element){ .type = OPENCSD_UNREADABLE,
+							   .start = element->st_addr });
 		break;
 	case OCSD_GEN_TRC_ELEM_EXCEPTION:
-		tell_at(opencsd, OPENCSD_EXCEPTION,
-			element->excep_ret_addr ? element->en_addr : UINT64_MAX);
+		deliver(opencsd, translate_exception(element));
 		break;
 	case OCSD_GEN_TRC_ELEM_TIMESTAMP:
 		deliver(opencsd, (struct opencsd_element){ .type = OPENCSD_TIMESTAMP,
-							   .timestamp = element->timestamp });
+							   .value = element->timestamp });
 		break;
 	case OCSD_GEN_TRC_ELEM_TRACE_ON:
 		tell_trace_on(opencsd, element->trace_on_reason);

@@ -28,7 +28,7 @@ struct opencsd_element {
 	enum branch_kind last; /* what ends a range */
 	bool taken;
 	struct etm_context context;
-	uint64_t timestamp;
+	uint64_t value; /* a timestamp, or an exception's number */
 };
 
 /* It wants either packets, or elements and then it supplies code. */

@@ -51,7 +51,7 @@ static char *find_file(const char *directory, const char *name)
 	char *path = xstrdup(*name == '/' ? "" : directory);
 
 	for (char *rest = parts, *part; (part = strsep(&rest, "/\\"));) {
-		if (*part) {
+		if (*part && strcmp(part, ".") != 0) {
 			AUTO_FREE char *parent = path;
 
 			path = find_in_directory(parent, part);

@@ -273,6 +273,7 @@ struct error *etm_capture_take_buffer(struct etm_capture *capture,
 	struct etm_stretch stretch = { .data = *data,
 				       .framing = buffer->framing,
 				       .ring = capture->rings.count,
+				       .snapshot = 1,
 				       .cpu = -1,
 				       .tid = -1 };
 	struct work work = { .stretch = &stretch,

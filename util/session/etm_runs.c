@@ -68,6 +68,14 @@ static struct ring *ring_of_chunk(struct etm_runs *runs, const struct trace_chun
 	return find_ring(runs, chunk->cpu < 0, chunk->cpu, chunk->tid);
 }
 
+bool etm_runs_cover(struct etm_runs *runs, const struct trace_chunk *chunk)
+{
+	const struct ring *ring = ring_of_chunk(runs, chunk);
+
+	return ring->runs.count &&
+	       array_last(&ring->runs)->end + CHUNK_PADDING >= chunk->offset + chunk->data.size;
+}
+
 /* Whether trace is missing after @run, or from it if the chunks end at @position. */
 static bool is_lossy(const struct etm_runs *runs, const struct etm_run *run, uint64_t position)
 {

@@ -47,6 +47,8 @@ void etm_runs_init(struct etm_runs *runs, bool overwrites);
 void etm_runs_deinit(struct etm_runs *runs);
 
 void etm_runs_take_aux(struct etm_runs *runs, const struct perfdata_record *aux);
+/* Whether the AUX records so far tell of the end of @chunk. */
+bool etm_runs_cover(struct etm_runs *runs, const struct trace_chunk *chunk);
 /* Appends the stretches of @chunk. */
 MUST_CHECK struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chunk,
 				      struct etm_stretches *stretches);

@@ -21,6 +21,7 @@ struct etm_source {
 	ARRAY(struct unit_state *) units;   /* NULL until a unit has trace */
 	ARRAY(struct trace_queue *) queues; /* by stream; NULL for a unit that is not decodable */
 	ARRAY(int) files;
+	ARRAY(struct trace_chunk) waiting; /* for their AUX records */
 };
 
 /* What a piece that is still in its frames keeps in its ->packing. */
@@ -164,20 +165,39 @@ static struct error *take_fragment(struct etm_capture *capture, const struct etm
 	return NULL;
 }
 
-static struct error *take_record(struct trace_source *source, const struct perfdata_record *record)
+static struct error *take_waiting_chunks(struct etm_source *etm)
 {
-	return etm_capture_take_record(&etm_source_of(source)->capture, record);
+	array_for_each(chunk, &etm->waiting)
+		TRY(etm_capture_take_chunk(&etm->capture, chunk));
+	etm->waiting.count = 0;
+	return NULL;
 }
 
+static struct error *take_record(struct trace_source *source, const struct perfdata_record *record)
+{
+	struct etm_source *etm = etm_source_of(source);
+
+	if (record->type == PERFDATA_RECORD_FINISHED_ROUND)
+		return take_waiting_chunks(etm);
+	return etm_capture_take_record(&etm->capture, record);
+}
+
+/* A run that ends while its ring is being read has its AUX record a round late. */
 static struct error *take_chunk(struct trace_source *source, const struct trace_chunk *chunk)
 {
-	return etm_capture_take_chunk(&etm_source_of(source)->capture, chunk);
+	struct etm_source *etm = etm_source_of(source);
+
+	if (!etm->waiting.count && etm_runs_cover(&etm->capture.runs, chunk))
+		return etm_capture_take_chunk(&etm->capture, chunk);
+	array_push(&etm->waiting, *chunk);
+	return NULL;
 }
 
 static struct error *finish(struct trace_source *source)
 {
 	struct etm_source *etm = etm_source_of(source);
 
+	TRY(take_waiting_chunks(etm));
 	etm_capture_finish(&etm->capture);
 	etm->session->recording.lost_gaps += etm->capture.lost_gaps;
 	etm->session->recording.duplicate_bytes += etm->capture.runs.duplicate_bytes;
@@ -191,6 +211,7 @@ static void destroy(struct trace_source *source)
 	array_for_each(fd, &etm->files)
 		file_close(fd);
 	array_deinit(&etm->files);
+	array_deinit(&etm->waiting);
 	array_for_each(unit, &etm->units)
 		free(*unit);
 	array_deinit(&etm->units);
@@ -264,5 +285,7 @@ struct error *etm_source_load_snapshot(struct session *session, const char *path
 	etm_add_dumps(session->machine, &snapshot, session->options->notifier);
 	array_for_each(buffer, &snapshot.buffers)
 		TRY(load_buffer(etm, buffer));
+	array_push(&session->recording.snapshots,
+		   (struct snapshot_facts){ .number = 1, .bytes = session->recording.trace_bytes });
 	return finish(&etm->source);
 }

@@ -27,7 +27,7 @@ static ocsd_datapath_resp_t take_element(const void *context, UNUSED ocsd_trc_in
 	} else if (element->elem_type == OCSD_GEN_TRC_ELEM_ADDR_NACC) {
 		tally->unreadable_addresses++;
 		if (tally->print)
-			printf("%u unreadable %" PRIx64 "\n", id, element->st_addr);
+			printf("%u gap no_code\n", id);
 	}
 	return OCSD_RESP_CONT;
 }
