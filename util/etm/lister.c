@@ -39,11 +39,11 @@ static void describe_context(struct buffer *text, const struct etm_context *cont
 		buffer_printf(text, " context-id=%#" PRIx32, context->id);
 }
 
-static void describe_atoms(struct buffer *text, uint32_t atoms)
+static void describe_atoms(struct buffer *text, struct etm_atoms atoms)
 {
 	buffer_append(text, " ", 1);
-	for (unsigned int left = etm_atom_count(atoms); left--;)
-		buffer_append(text, atoms >> left & 1 ? "E" : "N", 1);
+	for (unsigned int left = atoms.count; left--;)
+		buffer_append(text, atoms.outcomes >> left & 1 ? "E" : "N", 1);
 }
 
 static const char *value_name(enum etm_packet_type type)
@@ -65,7 +65,7 @@ static const char *value_name(enum etm_packet_type type)
 static const char *describe(struct buffer *text, const struct etm_packet *packet)
 {
 	text->size = 0;
-	if (packet->atoms)
+	if (packet->atoms.count)
 		describe_atoms(text, packet->atoms);
 	if (packet->has_address)
 		buffer_printf(text, " 0x%" PRIx64 "%s", packet->address,
@@ -137,7 +137,8 @@ void etm_lister_destroy(struct etm_lister *lister)
 	if (!lister)
 		return;
 	opencsd_destroy(lister->opencsd);
-	if (lister->pending.size)
+	/* Zeros at the end are padding. */
+	if (etm_find_async(lister->pending.bytes, lister->pending.size))
 		list(lister, lister->pending.bytes, lister->pending.size, "I_INCOMPLETE_EOT", "");
 	buffer_deinit(&lister->pending);
 	buffer_deinit(&lister->text);

@@ -1,72 +1,12 @@
 #include "util/etm/native.h"
 
-/* The loop for common packets loads a header and eight bytes without asking where they end. */
-#define COMMON_PACKET_REACH (1 + sizeof(uint64_t))
+#include "util/etm/common_packets.h"
 
 void etm_native_init(struct etm_native *native, const struct etm_config *config,
 		     struct walker *walker)
 {
 	*native = (struct etm_native){ .config = config, .walker = walker };
 	etm_parser_init(&native->parser, &config->unit);
-}
-
-/* Reads a plain A64 address packet into the history. Returns its size, or 0 for other packets. */
-static inline size_t read_common_address(struct etm_history *history, const uint8_t *packet)
-{
-	uint64_t payload = load_le64(packet + 1);
-	unsigned int index = *packet - ETM_HEADER_ADDRESS_MATCH;
-	uint64_t address;
-	size_t size;
-
-	if (*packet == ETM_HEADER_ADDRESS_SHORT_IS0) {
-		address = etm_history_expand(history, etm_short_address_bits(payload),
-					     etm_short_address_width(payload));
-		size = payload & ETM_CONTINUED ? 3 : 2;
-	} else if (index < ETM_ADDRESS_HISTORY) {
-		address = history->addresses[index];
-		size = 1;
-	} else if (*packet == ETM_HEADER_ADDRESS_32_IS0) {
-		address = etm_history_expand(history, etm_long_address_bits(payload), 32);
-		size = 1 + sizeof(uint32_t);
-	} else if (*packet == ETM_HEADER_ADDRESS_64_IS0) {
-		address = etm_long_address_bits(payload);
-		size = 1 + sizeof(uint64_t);
-	} else {
-		return 0;
-	}
-	etm_history_push(history, address);
-	return size;
-}
-
-/* Nearly all trace is atoms and addresses. Queues them, and returns where something else is. */
-static const uint8_t *queue_common_packets(struct etm_native *native, const uint8_t *next,
-					   const uint8_t *last)
-{
-	struct flow_queue *queue = &native->walker->queue;
-	struct flow_tail tail = queue->tail;
-	struct etm_history history = native->parser.history;
-
-	while (next <= last && !flow_tail_is_full(&tail)) {
-		uint32_t atoms = etm_atoms[*next];
-
-		if (atoms) {
-			flow_queue_add_outcomes(queue, &tail, atoms, etm_atom_count(atoms));
-			next++;
-			continue;
-		}
-
-		size_t size = read_common_address(&history, next);
-
-		if (!size)
-			break;
-		flow_queue_add_target(queue, &tail, history.addresses[0]);
-		next += size;
-	}
-	queue->tail = tail;
-	native->parser.history = history;
-	if (flow_tail_is_full(&tail))
-		walker_drain(native->walker);
-	return next;
 }
 
 /* Reports an exception that is held back, now that it is known whether tracing goes on. */
@@ -182,8 +122,8 @@ static void take_flow_packet(struct etm_native *native, const struct etm_packet 
 	switch (packet->type) {
 	case ETM_PACKET_ATOMS:
 		if (prepare_to_run(native))
-			walker_add_outcomes(native->walker, packet->atoms,
-					    etm_atom_count(packet->atoms));
+			walker_add_outcomes(native->walker, packet->atoms.outcomes,
+					    packet->atoms.count);
 		break;
 	case ETM_PACKET_SOURCE_ADDRESS:
 		if (prepare_to_run(native))
@@ -263,9 +203,9 @@ size_t etm_native_decode(struct etm_native *native, const uint8_t *bytes, size_t
 	for (;; next += packet.size) {
 		if (native->state == ETM_SEEKING_ASYNC)
 			next = seek_async(native, next, end);
-		else if (native->state == ETM_FOLLOWING && !native->history_is_fresh &&
-			 (size_t)(end - next) >= COMMON_PACKET_REACH)
-			next = queue_common_packets(native, next, end - COMMON_PACKET_REACH);
+		else if (native->state == ETM_FOLLOWING && !native->history_is_fresh)
+			next += etm_follow_common_packets(native->walker, &native->parser.history,
+							  next, end - next);
 		if (native->state == ETM_SEEKING_ASYNC ||
 		    !etm_parse(&native->parser, next, end - next, &packet))
 			break;

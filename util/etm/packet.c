@@ -1,25 +1,30 @@
 #include "util/etm/packet.h"
 
 /* Format 6: a run of E, and one more atom. */
-#define RUN(n, last) ((UINT32_C(4) << ((n) + ETM_ATOM_6_LEAST_RUN)) - 2 + (last))
+#define RUN(n, last)                                                        \
+	{                                                                   \
+		(UINT32_C(2) << ((n) + ETM_ATOM_6_LEAST_RUN)) - 2 + (last), \
+			(n) + ETM_ATOM_6_LEAST_RUN + 1                      \
+	}
 #define SEVEN_RUNS(n, last)                                                       \
 	RUN(n, last), RUN((n) + 1, last), RUN((n) + 2, last), RUN((n) + 3, last), \
 		RUN((n) + 4, last), RUN((n) + 5, last), RUN((n) + 6, last)
 #define ALL_RUNS(last) SEVEN_RUNS(0, last), SEVEN_RUNS(7, last), SEVEN_RUNS(14, last)
 
 /* clang-format off */
-const uint32_t etm_atoms[256] = {
-	[ETM_HEADER_ATOM_1] = 0b10, 0b11,
-	[ETM_HEADER_ATOM_2] = 0b100, 0b110, 0b101, 0b111,
-	[ETM_HEADER_ATOM_3] = 0b1000, 0b1100, 0b1010, 0b1110, 0b1001, 0b1101, 0b1011, 0b1111,
-	[ETM_HEADER_ATOM_4_NEEE] = 0b10111,
-	[ETM_HEADER_ATOM_4_NNNN] = 0b10000,
-	[ETM_HEADER_ATOM_4_NENE] = 0b10101,
-	[ETM_HEADER_ATOM_4_ENEN] = 0b11010,
-	[ETM_HEADER_ATOM_5_NNNNN] = 0b100000,
-	[ETM_HEADER_ATOM_5_NENEN] = 0b101010,
-	[ETM_HEADER_ATOM_5_ENENE] = 0b110101,
-	[ETM_HEADER_ATOM_5_NEEEE] = 0b101111,
+const struct etm_atoms etm_atoms[256] = {
+	[ETM_HEADER_ATOM_1] = { 0b0, 1 }, { 0b1, 1 },
+	[ETM_HEADER_ATOM_2] = { 0b00, 2 }, { 0b10, 2 }, { 0b01, 2 }, { 0b11, 2 },
+	[ETM_HEADER_ATOM_3] = { 0b000, 3 }, { 0b100, 3 }, { 0b010, 3 }, { 0b110, 3 },
+			      { 0b001, 3 }, { 0b101, 3 }, { 0b011, 3 }, { 0b111, 3 },
+	[ETM_HEADER_ATOM_4_NEEE] = { 0b0111, 4 },
+	[ETM_HEADER_ATOM_4_NNNN] = { 0b0000, 4 },
+	[ETM_HEADER_ATOM_4_NENE] = { 0b0101, 4 },
+	[ETM_HEADER_ATOM_4_ENEN] = { 0b1010, 4 },
+	[ETM_HEADER_ATOM_5_NNNNN] = { 0b00000, 5 },
+	[ETM_HEADER_ATOM_5_NENEN] = { 0b01010, 5 },
+	[ETM_HEADER_ATOM_5_ENENE] = { 0b10101, 5 },
+	[ETM_HEADER_ATOM_5_NEEEE] = { 0b01111, 5 },
 	[ETM_HEADER_ATOM_6] = ALL_RUNS(1),
 	[ETM_HEADER_ATOM_6_THEN_N] = ALL_RUNS(0),
 };
@@ -107,25 +112,32 @@ static uint64_t thumb_address_bits(uint64_t payload)
 	return (payload & ~UINT64_C(0xff)) | (payload & 0x7f) << 1 | 1;
 }
 
+/* The newest address with its lowest @count bits taken from @bits. */
+static uint64_t expand_address(const struct reading *reading, uint64_t bits, unsigned int count)
+{
+	return (reading->parser.history.addresses[0] & ~low_bits(count)) | (bits & low_bits(count));
+}
+
 static uint64_t read_short_address(struct reading *reading, bool thumb)
 {
 	uint64_t payload = cursor_u8(&reading->cursor);
+	unsigned int width = 9 - thumb;
 
-	if (payload & ETM_CONTINUED)
+	if (payload & ETM_CONTINUED) {
 		payload |= cursor_u8(&reading->cursor) << 8;
-	return etm_history_expand(&reading->parser.history,
-				  thumb ? thumb_address_bits(payload) :
-					  etm_short_address_bits(payload),
-				  etm_short_address_width(payload) - thumb);
+		width += 8;
+	}
+	return expand_address(reading,
+			      thumb ? thumb_address_bits(payload) : etm_low_address_bits(payload),
+			      width);
 }
 
 static uint64_t read_long_address(struct reading *reading, bool thumb, unsigned int size)
 {
 	uint64_t payload = cursor_number(&reading->cursor, size);
+	uint64_t bits = (payload & ~low_bits(16)) | (etm_low_address_bits(payload) & low_bits(16));
 
-	return etm_history_expand(
-		&reading->parser.history,
-		thumb ? thumb_address_bits(payload) : etm_long_address_bits(payload), 8 * size);
+	return expand_address(reading, thumb ? thumb_address_bits(payload) : bits, 8 * size);
 }
 
 static void read_address(struct reading *reading, const struct form *form)

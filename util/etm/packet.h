@@ -2,7 +2,7 @@
  * ETMv4 and ETE packets.
  *
  * Addresses and timestamps are compressed against earlier ones, so a parser has state. It gives
- * them whole. The steps for atoms and the common addresses are inline, for the decoder's loop.
+ * them whole.
  */
 #pragma once
 
@@ -41,11 +41,16 @@ struct etm_context {
 	uint32_t vmid, id;
 };
 
+struct etm_atoms {
+	uint32_t outcomes; /* the oldest is highest, and 1 is E */
+	uint32_t count;
+};
+
 struct etm_packet {
 	enum etm_packet_type type;
 	const char *name; /* as perf and OpenCSD name it */
 	size_t size;
-	uint32_t atoms; /* as in etm_atoms[], or 0 */
+	struct etm_atoms atoms;
 	bool has_address, has_context, has_value, has_cycles;
 	bool thumb;		/* the address is of T32 code */
 	bool address_is_target; /* of an exception: ETM_EXCEPTION_ADDRESS_IS_TARGET */
@@ -88,13 +93,8 @@ bool etm_parser_supports(const struct etm_unit *unit);
 /* The offset of the first A-sync. Without one, that of the zeros at the end that may begin one. */
 size_t etm_find_async(const uint8_t *bytes, size_t size);
 
-/* By header: a 1 and below it the atoms, oldest first and 1 for E. 0 for other packets. */
-extern const uint32_t etm_atoms[256];
-
-static inline unsigned int etm_atom_count(uint32_t atoms)
-{
-	return 31 - __builtin_clz(atoms);
-}
+/* By header. Other packets have none. */
+extern const struct etm_atoms etm_atoms[256];
 
 /* Makes @address the newest, and returns it. */
 static inline uint64_t etm_history_push(struct etm_history *history, uint64_t address)
@@ -105,26 +105,11 @@ static inline uint64_t etm_history_push(struct etm_history *history, uint64_t ad
 	return address;
 }
 
-/* The newest address with its lowest @count bits taken from @bits. */
-static inline uint64_t etm_history_expand(const struct etm_history *history, uint64_t bits,
-					  unsigned int count)
-{
-	return (history->addresses[0] & ~low_bits(count)) | (bits & low_bits(count));
-}
-
-/* These put the bits of an IS0 address in their places. */
-static inline uint64_t etm_short_address_bits(uint64_t payload)
+/*
+ * The bits of an IS0 address that the first two bytes of its payload give, in their places. They
+ * are 16:2 in a short address; in a long one bit 16 is the next byte's.
+ */
+static inline uint64_t etm_low_address_bits(uint64_t payload)
 {
 	return (payload & 0x7f) << 2 | (payload & 0xff00) << 1;
-}
-
-static inline uint64_t etm_long_address_bits(uint64_t payload)
-{
-	return (payload & 0x7f) << 2 | (payload & 0x7f00) << 1 | (payload & ~UINT64_C(0xffff));
-}
-
-/* How many low bits a short IS0 address gives. */
-static inline unsigned int etm_short_address_width(uint64_t payload)
-{
-	return payload & ETM_CONTINUED ? 17 : 9;
 }
