@@ -161,6 +161,21 @@ def test_cancelled_speculation_is_not_counted():
     assert summary(write_snapshot(trace, LOOP, registers={**ETE, "TRCIDR8": 32})) == (6, {})
 
 
+@pytest.mark.parametrize("fault", [
+    b"\x06\x05\x2d\x01",  # an exception is committed before its address
+    b"\xac\x01\x2d\x01",  # and so is a Q element
+    b"\x06\x05\x90\x30\x2d\x01",  # a mispredict takes an exception's address
+    b"\xf7\x90\x90\x71\x71\x71\x30",  # one that reaches past events for addresses
+    coresight.ASYNC + b"\x01\x04\x7f",  # more is speculated than can be
+])
+def test_trace_that_would_crash_opencsd_is_a_gap(fault):
+    require_opencsd()
+    commit = b"\x2d\x01"
+    trace = turns(1) + commit + fault + turns(1) + commit
+    snapshot = write_snapshot(trace, LOOP, registers={**ETE, "TRCIDR8": 32})
+    assert summary(snapshot) == (4, {"bad_packet": 1})
+
+
 def test_a_q_element_without_a_path_is_a_gap():
     require_opencsd()
     trace = Packets().start(START).atoms("E").raw(b"\xa0\x20").atoms("E")

@@ -166,7 +166,7 @@ static void take_packet(struct etm_native *native, const struct etm_packet *pack
 	if (packet->type == ETM_PACKET_OVERFLOW)
 		report_gap(native, CAUSE_OVERFLOW,
 			   native->history_is_fresh ? ETM_AWAITING_CONTEXT : ETM_AWAITING_INFO);
-	else if (packet->type == ETM_PACKET_BAD)
+	else if (packet->type == ETM_PACKET_BAD || packet->type == ETM_PACKET_SPECULATION)
 		report_gap(native, CAUSE_BAD_PACKET, ETM_SEEKING_ASYNC);
 	else if (packet->type == ETM_PACKET_TRACE_INFO)
 		take_trace_info(native, packet->value);
@@ -177,7 +177,7 @@ static void take_packet(struct etm_native *native, const struct etm_packet *pack
 static bool is_foreign(const struct etm_packet *packet)
 {
 	return packet->thumb || (packet->has_context && !packet->context.aarch64) ||
-	       packet->type == ETM_PACKET_Q || packet->type == ETM_PACKET_SPECULATION;
+	       packet->type == ETM_PACKET_Q;
 }
 
 static const uint8_t *seek_async(struct etm_native *native, const uint8_t *next, const uint8_t *end)

@@ -1,8 +1,8 @@
 /*
  * Our own decoder: ETMv4 and ETE packets of A64 code, as calls on a walker.
  *
- * It follows a stream up to the first packet that it does not know the meaning of: AArch32, a
- * Q element, or speculation.
+ * It follows a stream up to the first packet that it does not know the meaning of: AArch32, or
+ * a Q element. Its unit must not speculate.
  */
 #pragma once
 

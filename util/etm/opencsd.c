@@ -5,6 +5,9 @@
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <pthread.h>
 
+#include "util/base/buffer.h"
+#include "util/etm/guard.h"
+
 #define PACKET_TEXT_SIZE 512
 #define MOST_AT_ONCE MIB
 /* A single-source tree needs a valid id, and takes its bytes whatever that is. */
@@ -14,7 +17,14 @@ struct opencsd {
 	dcd_tree_handle_t tree;
 	ocsd_trace_protocol_t protocol;
 	struct opencsd_listener listener;
+	bool is_guarded;
+	struct etm_guard guard;
+	struct buffer unread; /* by the guard: the start of a packet */
 };
+
+/* Only a build with LeakSanitizer has these. */
+void __lsan_disable(void) __attribute__((weak));
+void __lsan_enable(void) __attribute__((weak));
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -205,6 +215,19 @@ static uint32_t on_code_request(const void *context, ocsd_vaddr_t address,
 	return opencsd->listener.read_code(opencsd->listener.context, address, bytes, size);
 }
 
+/* OpenCSD 1.3 never frees the few bytes that this allocates. */
+static bool listen_for_elements(struct opencsd *opencsd)
+{
+	if (__lsan_disable)
+		__lsan_disable();
+
+	ocsd_err_t status = ocsd_dt_set_gen_elem_outfn(opencsd->tree, on_element, opencsd);
+
+	if (__lsan_enable)
+		__lsan_enable();
+	return status == OCSD_OK;
+}
+
 static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 {
 	dcd_tree_handle_t tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
@@ -217,7 +240,7 @@ static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
 						       on_packet, opencsd);
 	return !add_unit(tree, unit, OCSD_CREATE_FLG_FULL_DECODER) &&
-	       !ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
+	       listen_for_elements(opencsd) &&
 	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					     on_code_request, opencsd);
 }
@@ -227,7 +250,9 @@ struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listene
 {
 	*opencsd = xmalloc(sizeof(**opencsd));
 	**opencsd = (struct opencsd){ .protocol = decoders[unit->protocol].protocol,
-				      .listener = listener };
+				      .listener = listener,
+				      .is_guarded = listener.element && etm_parser_supports(unit) };
+	etm_guard_init(&(*opencsd)->guard, unit);
 	pthread_mutex_lock(&library_lock);
 	if (!build_tree(*opencsd, unit)) {
 		ocsd_destroy_dcd_tree((*opencsd)->tree);
@@ -248,24 +273,53 @@ void opencsd_destroy(struct opencsd *opencsd)
 	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
 	ocsd_destroy_dcd_tree(opencsd->tree);
 	pthread_mutex_unlock(&library_lock);
+	buffer_deinit(&opencsd->unread);
 	free(opencsd);
 }
 
-void opencsd_push(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
+static void give_up(struct opencsd *opencsd)
 {
-	pthread_mutex_lock(&library_lock);
+	ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	tell(opencsd, OPENCSD_BAD_PACKET);
+}
+
+static void feed(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
+{
 	for (size_t at = 0; at < size;) {
 		uint32_t taken = 0;
 		ocsd_datapath_resp_t response =
 			ocsd_dt_process_data(opencsd->tree, OCSD_OP_DATA, 0,
 					     min_u64(size - at, MOST_AT_ONCE), bytes + at, &taken);
 
-		if (OCSD_DATA_RESP_IS_FATAL(response) || !taken) {
-			ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
-			tell(opencsd, OPENCSD_BAD_PACKET);
-		}
+		if (OCSD_DATA_RESP_IS_FATAL(response) || !taken)
+			give_up(opencsd);
 		at += max_u64(taken, 1);
 	}
+}
+
+static void feed_guarded(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
+{
+	struct buffer *unread = &opencsd->unread;
+	struct etm_verdict verdict;
+	size_t at = 0;
+
+	buffer_append(unread, bytes, size);
+	do {
+		verdict = etm_guard_read(&opencsd->guard, unread->bytes + at, unread->size - at);
+		feed(opencsd, unread->bytes + at + verdict.skipped, verdict.admitted);
+		at += verdict.skipped + verdict.admitted;
+		if (verdict.then_bad)
+			give_up(opencsd);
+	} while (verdict.then_bad);
+	buffer_consume(unread, at);
+}
+
+void opencsd_push(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
+{
+	if (!size)
+		return;
+	pthread_mutex_lock(&library_lock);
+	(opencsd->is_guarded ? feed_guarded : feed)(opencsd, bytes, size);
 	pthread_mutex_unlock(&library_lock);
 }
 

@@ -213,6 +213,8 @@ static void read_trace_info(struct reading *reading)
 
 		if (section == ETM_INFO_HAS_FLAGS)
 			set_value(reading, value);
+		else if (section == ETM_INFO_HAS_SPECULATION)
+			reading->packet->speculation_depth = value;
 		else if (section == ETM_INFO_HAS_CYCLE_THRESHOLD)
 			reading->parser.cycle_threshold = value;
 	}
@@ -283,6 +285,27 @@ static void read_cycle_count_3(struct reading *reading)
 	set_cycles(reading, reading->parser.cycle_threshold + (reading->header & 3));
 }
 
+static void read_cancel_1(struct reading *reading)
+{
+	read_count(reading);
+	reading->packet->cancels = true;
+	reading->packet->mispredicts = reading->header & 1;
+}
+
+static void read_mispredict(struct reading *reading)
+{
+	static const struct etm_atoms atoms[] = { { 0, 0 }, { 0b1, 1 }, { 0b11, 2 }, { 0b0, 1 } };
+
+	reading->packet->atoms =
+		atoms[reading->header & (reading->header < ETM_HEADER_CANCEL_3 ? 3 : 1)];
+	reading->packet->mispredicts = true;
+	reading->packet->cancels = reading->header >= ETM_HEADER_CANCEL_2;
+	if (reading->packet->cancels)
+		set_value(reading, reading->header < ETM_HEADER_CANCEL_3 ?
+					   1 :
+					   2 + (reading->header >> 1 & 3));
+}
+
 static void read_event(struct reading *reading)
 {
 	set_value(reading, reading->header & 0xf);
@@ -324,11 +347,11 @@ static const struct form forms[256] = {
 	[SPAN(ETM_HEADER_CYCLE_COUNT_3, 16)] = { "I_CCNT_F3", ETM_PACKET_CYCLE_COUNT, read_cycle_count_3 },
 
 	[ETM_HEADER_COMMIT] = { "I_COMMIT", ETM_PACKET_SPECULATION, read_count },
-	[ETM_HEADER_CANCEL_1] = { "I_CANCEL_F1", ETM_PACKET_SPECULATION, read_count },
-	[ETM_HEADER_CANCEL_1 + 1] = { "I_CANCEL_F1_MISPRED", ETM_PACKET_SPECULATION, read_count },
-	[SPAN(ETM_HEADER_MISPREDICT, 4)] = { "I_MISPREDICT", ETM_PACKET_SPECULATION },
-	[SPAN(ETM_HEADER_CANCEL_2, 4)] = { "I_CANCEL_F2", ETM_PACKET_SPECULATION },
-	[SPAN(ETM_HEADER_CANCEL_3, 8)] = { "I_CANCEL_F3", ETM_PACKET_SPECULATION },
+	[ETM_HEADER_CANCEL_1] = { "I_CANCEL_F1", ETM_PACKET_SPECULATION, read_cancel_1 },
+	[ETM_HEADER_CANCEL_1 + 1] = { "I_CANCEL_F1_MISPRED", ETM_PACKET_SPECULATION, read_cancel_1 },
+	[SPAN(ETM_HEADER_MISPREDICT, 4)] = { "I_MISPREDICT", ETM_PACKET_SPECULATION, read_mispredict },
+	[SPAN(ETM_HEADER_CANCEL_2, 4)] = { "I_CANCEL_F2", ETM_PACKET_SPECULATION, read_mispredict },
+	[SPAN(ETM_HEADER_CANCEL_3, 8)] = { "I_CANCEL_F3", ETM_PACKET_SPECULATION, read_mispredict },
 
 	[ETM_HEADER_SAME_CONTEXT] = { "I_CTXT", ETM_PACKET_CONTEXT },
 	[ETM_HEADER_CONTEXT] = { "I_CTXT", ETM_PACKET_CONTEXT, read_context },

@@ -59,6 +59,9 @@ struct etm_packet {
 	/* A timestamp, an exception's number, a Trace Info's flags, a count or a payload. */
 	uint64_t value;
 	uint32_t cycles;
+	uint32_t speculation_depth; /* of a Trace Info */
+	bool cancels;		    /* ->value elements, where a commit would confirm them */
+	bool mispredicts;
 };
 
 /* The newest is first. Bit 0 marks T32, as it does in a function pointer. */

@@ -8,6 +8,14 @@
 
 #include "util/base/file.h"
 
+/* OpenCSD leaks. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void);
+
+int __lsan_is_turned_off(void)
+{
+	return 1;
+}
+
 static ocsd_datapath_resp_t take_element(const void *context, UNUSED ocsd_trc_index_t index,
 					 uint8_t id, const ocsd_generic_trace_elem *element)
 {
