@@ -95,6 +95,12 @@ def test_each_aux_record_starts_afresh(raw):
     assert summary(recording) == (18, {})
 
 
+def test_only_trace_before_a_sync_point_counts_as_skipped():
+    recording = start(ete=True)
+    add_runs(recording, b"\x70" * 96, b"\xf7" * 5 + turns(1), flags=RAW)
+    assert report("-i", recording.write())["summary"]["skipped_bytes"] == 5
+
+
 def test_a_run_may_span_two_reads():
     trace = frames((0x10, turns(900)))
     recording = start().aux(0, len(trace), pid=PID, time=9)

@@ -166,6 +166,7 @@ def test_cancelled_speculation_is_not_counted():
     b"\xac\x01\x2d\x01",  # and so is a Q element
     b"\x06\x05\x90\x30\x2d\x01",  # a mispredict takes an exception's address
     b"\xf7\x90\x90\x71\x71\x71\x30",  # one that reaches past events for addresses
+    b"\x90\x30",  # one whose atom is committed
     coresight.ASYNC + b"\x01\x04\x7f",  # more is speculated than can be
 ])
 def test_trace_that_would_crash_opencsd_is_a_gap(fault):
@@ -174,6 +175,14 @@ def test_trace_that_would_crash_opencsd_is_a_gap(fault):
     trace = turns(1) + commit + fault + turns(1) + commit
     snapshot = write_snapshot(trace, LOOP, registers={**ETE, "TRCIDR8": 32})
     assert summary(snapshot) == (4, {"bad_packet": 1})
+
+
+def test_an_empty_return_stack_does_not_crash_opencsd():
+    require_opencsd()
+    trace = Packets().start(START + 16).atoms("E").exception(CALL, START)
+    snapshot = write_snapshot(bytes(trace) + turns(1), LOOP, registers=ETE,
+                              config=coresight.RETURN_STACK | coresight.Q_ELEMENTS)
+    assert summary(snapshot) == (3, {"bad_packet": 1})
 
 
 def test_a_q_element_without_a_path_is_a_gap():

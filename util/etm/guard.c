@@ -15,6 +15,11 @@ void etm_guard_init(struct etm_guard *guard, const struct etm_unit *unit)
 	etm_parser_init(&guard->parser, unit);
 }
 
+static bool is_p0(enum element_kind kind)
+{
+	return kind == ELEMENT_ATOM || kind == ELEMENT_OTHER_P0;
+}
+
 static void remember(struct etm_guard *guard, enum element_kind kind)
 {
 	if (guard->count == ETM_GUARD_MEMORY) {
@@ -22,6 +27,8 @@ static void remember(struct etm_guard *guard, enum element_kind kind)
 		memcpy(guard->elements, guard->elements + guard->count, guard->count);
 	}
 	guard->elements[guard->count++] = kind;
+	if (is_p0(kind) && guard->speculation < guard->max_speculation)
+		guard->speculation++;
 }
 
 static void remember_packet(struct etm_guard *guard, const struct etm_packet *packet)
@@ -49,6 +56,10 @@ static void remember_packet(struct etm_guard *guard, const struct etm_packet *pa
 	case ETM_PACKET_SOURCE_ADDRESS:
 		remember(guard, ELEMENT_OTHER_P0);
 		break;
+	case ETM_PACKET_OVERFLOW:
+	case ETM_PACKET_DISCARD:
+		guard->speculation = 0;
+		break;
 	default:
 		remember(guard, ELEMENT_LASTING);
 	}
@@ -61,7 +72,7 @@ static void cancel(struct etm_guard *guard, uint64_t count)
 	while (count && guard->count) {
 		enum element_kind kind = guard->elements[--guard->count];
 
-		count -= kind == ELEMENT_ATOM || kind == ELEMENT_OTHER_P0;
+		count -= is_p0(kind);
 		has_lasting |= kind == ELEMENT_LASTING;
 	}
 	if (has_lasting)
@@ -89,8 +100,10 @@ static bool admits(struct etm_guard *guard, const struct etm_packet *packet)
 	remember_packet(guard, packet);
 	if (packet->type != ETM_PACKET_SPECULATION)
 		return true;
+	guard->speculation -= min_u64(packet->value, guard->speculation);
 	cancel(guard, packet->cancels ? packet->value : 0);
-	return guard->max_speculation && (!packet->mispredicts || mispredict(guard));
+	return guard->max_speculation &&
+	       (!packet->mispredicts || (guard->speculation && mispredict(guard)));
 }
 
 struct etm_verdict etm_guard_read(struct etm_guard *guard, const uint8_t *bytes, size_t size)
@@ -103,7 +116,7 @@ struct etm_verdict etm_guard_read(struct etm_guard *guard, const uint8_t *bytes,
 		guard->synced = admits(guard, &packet);
 		if (!guard->synced) {
 			guard->awaits_address = false;
-			guard->count = 0;
+			guard->speculation = 0;
 			verdict.then_bad = true;
 			break;
 		}

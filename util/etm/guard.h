@@ -12,6 +12,7 @@
 struct etm_guard {
 	struct etm_parser parser;
 	uint32_t max_speculation;
+	uint32_t speculation; /* how many elements are not yet committed */
 	bool synced;
 	bool awaits_address;
 	/* The kinds of the newest elements that a cancel or a mispredict may undo. */

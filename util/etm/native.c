@@ -180,12 +180,22 @@ static bool is_foreign(const struct etm_packet *packet)
 	       packet->type == ETM_PACKET_Q;
 }
 
+/* TRBE fills what it cannot use with Ignore packets, and a ring starts out as zeros. */
+static size_t padding_size(const uint8_t *bytes, size_t size)
+{
+	size_t padding = 0;
+
+	while (padding < size && (!bytes[padding] || bytes[padding] == ETM_HEADER_IGNORE))
+		padding++;
+	return padding;
+}
+
 static const uint8_t *seek_async(struct etm_native *native, const uint8_t *next, const uint8_t *end)
 {
 	size_t skipped = etm_find_async(next, end - next);
 
 	if (!native->ever_synced)
-		native->skipped_bytes += skipped;
+		native->skipped_bytes += skipped - padding_size(next, skipped);
 	if (end - next >= (ptrdiff_t)(skipped + ETM_ASYNC_SIZE)) {
 		native->state = ETM_AWAITING_INFO;
 		native->history_is_fresh = false;

@@ -239,7 +239,9 @@ static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 		return !add_unit(tree, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
 		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
 						       on_packet, opencsd);
-	return !add_unit(tree, unit, OCSD_CREATE_FLG_FULL_DECODER) &&
+	/* When it resets itself after a fault, it goes on to use elements that it has freed. */
+	return !add_unit(tree, unit,
+			 OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS) &&
 	       listen_for_elements(opencsd) &&
 	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					     on_code_request, opencsd);
