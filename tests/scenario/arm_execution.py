@@ -20,6 +20,8 @@ from coresight import CALL, IRQ, TRACE_ON, Packets, continued
 BASES = (0x400000, 0x7F12345F00, 0xFFFF800008001000)
 LENGTH = 200
 RETURN_STACK_DEPTH = 15
+# Ignore, an event, the same context, and cycle counts in each format
+NOISE = [b"\x70", b"\x73", b"\x80", b"\x12", b"\x0c\x05", b"\x0e" + continued(3000), b"\x0f"]
 
 # A32: nop; nop; bne to the start; nop
 A32_BASE = 0x10000
@@ -54,7 +56,7 @@ class Program:
 
     def add_instruction(self, base, index):
         address = base + 4 * index
-        kind = self.random.choices(list(ENCODINGS), WEIGHTS)[0] if index < LENGTH - 1 else "indirect"
+        kind, = self.random.choices(list(ENCODINGS), WEIGHTS) if index < LENGTH - 1 else ["return"]
         word, width, place = self.random.choice(ENCODINGS[kind])
         targets = [self.any_address(base)] if width else [self.any_address() for _ in range(3)]
         if kind in ("jump", "call"):  # forwards, so that every loop has a way out
@@ -144,7 +146,8 @@ class Execution:
             # OpenCSD does not pop its return stack for a source address.
             kind, needs_address = self.trace_branches(may_use_source=False)
         # Nor does it expect an exception to stand in for an address when the stack is on.
-        if needs_address and "return_stack" not in self.features and self.chance("exceptions", 0.03):
+        may_stand_in = needs_address and "return_stack" not in self.features
+        if may_stand_in and self.chance("exceptions", 0.03):
             return self.take_exception(is_target=True)
         if self.chance("syncs", 0.005):
             return self.synchronise(needs_address)
@@ -156,18 +159,15 @@ class Execution:
 
     def synchronise(self, needs_address):
         self.returns.clear()
+        self.packets.sync()
         if not needs_address and "return_stack" not in self.features and self.random.random() < 0.4:
-            self.packets.sync()
             self.trace_branches(may_use_source=False)
-        else:
-            self.packets.sync()
         self.packets.place(self.address, **self.context)
 
     def add_noise(self):
         if self.chance("timing", 0.2):
             self.time += self.random.randrange(5000)
-            self.packets.raw(self.random.choice([
-                b"\x70", b"\x73", b"\x12", b"\x0c\x05", b"\x0e" + continued(3000), b"\x0f", b"\x80"]))
+            self.packets.raw(self.random.choice(NOISE))
             if self.random.random() < 0.2:
                 self.packets.timestamp(self.time)
         if self.chance("ete", 0.005):

@@ -155,8 +155,10 @@ def interleaved(streams, seed=0):
 
 
 def write_ini(path, sections):
-    path.write_text("".join(f"[{name}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items())
-                            for name, keys in sections.items()))
+    with open(path, "w") as file:
+        for name, keys in sections.items():
+            print(f"[{name}]", *(f"{key}={value}" for key, value in keys.items()), sep="\n",
+                  file=file)
 
 
 def write_snapshot(trace, code, trace_ids=(0x10,), form="source_data", registers=ETMV4, config=0,

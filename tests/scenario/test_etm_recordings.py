@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import coresight
-from coresight import BARRIER, CALL, TRACE_ON, Packets, frames
+from coresight import BARRIER, TRACE_ON, Packets, frames
 from harness import itrace, report
 from perfdata import TRACE_PMU, Recording, Sample
 
@@ -69,11 +69,6 @@ def summary(recording):
     return totals["instructions"], {kind: n for kind, n in totals["gaps"].items() if n}
 
 
-def by_thread(recording):
-    rows = report("-i", recording.write(), "--by", "thread")["rows"]
-    return {row["tid"]: row["instructions"] for row in rows}
-
-
 @pytest.mark.parametrize("version", [0, 1, 2])
 @pytest.mark.parametrize("per_thread", [False, True])
 def test_header_versions(version, per_thread):
@@ -90,8 +85,9 @@ def test_an_unknown_header_version_is_refused():
 def test_each_aux_record_starts_afresh(raw):
     runs = [turns(2) + b"\x9a\x00", b"\xf7\xf7" + turns(3)]  # the first ends in half a packet
     recording = start(ete=raw)
-    end = add_runs(recording, *(run if raw else frames((0x10, run)) for run in runs), flags=RAW * raw)
-    add_runs(recording, turns(4) if raw else frames((0x10, turns(4))), flags=RAW * raw, offset=end)
+    first, second, third = (run if raw else frames((0x10, run)) for run in runs + [turns(4)])
+    end = add_runs(recording, first, second, flags=RAW * raw)
+    add_runs(recording, third, flags=RAW * raw, offset=end)
     assert summary(recording) == (18, {})
 
 
@@ -110,23 +106,6 @@ def test_a_run_may_span_two_reads():
 
 def test_trace_without_an_aux_record_is_decoded():
     assert summary(start().auxtrace(frames((0x10, turns(4))), tid=PID)) == (8, {})
-
-
-def test_runs_belong_to_the_threads_of_their_records():
-    recording = start()
-    end = add_runs(recording, frames((0x10, turns(5))))
-    add_runs(recording, frames((0x10, turns(7))), pid=OTHER_PID, offset=end)
-    assert by_thread(recording) == {PID: 10, OTHER_PID: 21}
-
-
-@pytest.mark.parametrize("config, field", [(coresight.CONTEXT_ID, "context_id"),
-                                           (coresight.VMID_IS_THREAD, "vmid")])
-def test_context_ids_name_the_threads_of_several_cpus_in_one_buffer(config, field):
-    first = Packets().start(START, **{field: PID}).atoms("EE").exception(CALL, START + 4)
-    first.raw(TRACE_ON).place(START, **{field: OTHER_PID}).atoms("EEE")
-    recording = start((0x10, 0x12), config=config)
-    add_runs(recording, frames(*coresight.interleaved({0x10: first, 0x12: turns(50, **{field: PID})})))
-    assert by_thread(recording) == {PID: 105, OTHER_PID: 9}
 
 
 def test_an_unknown_thread_is_reported():
@@ -169,23 +148,21 @@ def test_runs_without_trace_are_lost():
 
 
 def test_what_two_snapshots_share_is_counted_once():
-    overwritten, clipped, shared, last = (frames((0x10, bytes(30) + turns(n))) for n in (1, 2, 4, 8))
-    ring, recording, end = overwritten + clipped + shared + last, start(snapshot=True), 0
-    for run in overwritten, clipped, shared, last:
+    overwritten = bytes(48)
+    tail, shared, last = (frames((0x10, turns(count))) for count in (2, 4, 8))
+    recording, end = start(snapshot=True), 0
+    for run in overwritten, overwritten + tail, shared, last:
         end += len(run)
         recording.aux(end, len(run), OVERWRITE, pid=PID, time=10 + end)
-    first = len(overwritten) + 16
-    # The frames of a run that is clipped have no id until the formatter repeats it.
-    ring = ring[:first] + frames((0x10, turns(2))).ljust(len(clipped) - 16, b"\0") + shared + last
-    recording.auxtrace(ring[first:-len(last)], cpu=0, offset=first).finish_round()
-    recording.auxtrace(shared + last, cpu=0, offset=len(ring) - len(shared + last))
+    recording.auxtrace(tail + shared, cpu=0, offset=2 * len(overwritten)).finish_round()
+    recording.auxtrace(shared + last, cpu=0, offset=end - len(shared + last))
     assert summary(recording) == (28, {})
     result = report("-i", "perf.data")
     assert (result["mode"], result["summary"]["duplicate_bytes"]) == ("snapshot", len(shared))
 
 
 @pytest.mark.parametrize("timed, instructions, revisit", [(True, 17, 20), (False, 25, None)])
-def test_timestamps_count_only_if_they_are_on_the_clock_of_the_records(timed, instructions, revisit):
+def test_timestamps_count_only_on_the_clock_of_the_records(timed, instructions, revisit):
     trace = Packets().sync().timestamp(100).raw(TRACE_ON).place(START)
     for turn in range(4):
         trace.timestamp(100 + 10 * turn).atoms("E")

@@ -245,7 +245,7 @@ static void read_exception(struct reading *reading)
 	uint8_t info = cursor_u8(&reading->cursor);
 	uint64_t number = info >> 1 & low_bits(EXCEPTION_NUMBER_BITS);
 	bool has_no_address =
-		reading->parser.is_ete &&
+		reading->parser.is_ete && !(info & ETM_CONTINUED) &&
 		(number == ETM_EXCEPTION_RESET || number == ETM_EXCEPTION_TRANSACTION_FAILURE);
 
 	if (has_no_address) {
