@@ -5,10 +5,13 @@ ITRACE_SEEDS=N tries N seeds for each property, where a few are enough for every
 
 import os
 import random
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
+import oracles
 from hardware import PID, Execution, addresses, assert_same_flow, libipt_flow, perf_time, script
 from harness import itrace, report
 from perfdata import PER_THREAD, Sample
@@ -222,6 +225,27 @@ def slices_where(execution, condition):
     return execution.truth(*(part.events for part in execution.slices if condition(part)))
 
 
+def branches_by_thread(rows):
+    threads = defaultdict(list)
+    for tid, *rest in rows:
+        threads[tid].append(tuple(rest))
+    return threads
+
+
+def perf_branches():
+    """Without the lines for where the trace goes on."""
+    lines = oracles.perf_script("--itrace=be", "--ns", "-F", "tid,cpu,time,ip")
+    fields = (re.match(r" *(\d+) \[(\d+)\] +(\d+)\.(\d+): +(\w+)", line).groups() for line in lines)
+    return branches_by_thread((int(tid), int(cpu), int(ip, 16), int(seconds + nanoseconds))
+                              for tid, cpu, seconds, nanoseconds, ip in fields if ip != "0")
+
+
+def own_branches():
+    return branches_by_thread(
+        (line["tid"], line["cpu"], int(line["ip"], 16), line["time"])
+        for line in script(events="b") if int(line["ip"], 16))
+
+
 PER_CPU_CLOCKS = pytest.mark.parametrize("clocks", TIMED + [["tsc", "mtc", "always_on"]],
                                          ids="+".join)
 
@@ -236,6 +260,16 @@ def test_migrating_threads_get_their_instructions(seed, clocks):
         truth = slices_where(execution, lambda part: part.tid == tid)
         assert_same_flow(addresses(line for line in lines if line["tid"] == tid), truth.flow)
         truth.check_report(report("--tid", tid))
+
+
+@seeds(2)
+@PER_CPU_CLOCKS
+def test_migrating_threads_get_the_branches_and_times_of_perf(seed, clocks):
+    migrating_threads(seed, clocks)
+    theirs, ours = perf_branches(), own_branches()
+    assert ours.keys() == theirs.keys()
+    for tid in theirs:
+        assert ours[tid] == theirs[tid]
 
 
 @seeds(3)
