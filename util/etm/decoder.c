@@ -15,6 +15,9 @@ struct etm_decoder {
 	struct etm_foreign foreign;
 	bool is_foreign;
 	struct buffer replay; /* from the last A-sync on, unless that is too much */
+	/* What OpenCSD was not given, as it may begin a sync point. It is due if the stream ends.
+	 */
+	struct buffer undecided;
 };
 
 static struct etm_decoder *etm_decoder_of(struct decoder *decoder)
@@ -43,6 +46,7 @@ static void destroy(struct decoder *decoder)
 
 	etm_foreign_abandon(&etm->foreign);
 	buffer_deinit(&etm->replay);
+	buffer_deinit(&etm->undecided);
 	free(etm);
 }
 
@@ -54,6 +58,8 @@ static void start_foreign(struct etm_decoder *etm)
 
 static void finish_foreign(struct etm_decoder *etm)
 {
+	etm_foreign_decode(&etm->foreign, etm->undecided.bytes, etm->undecided.size);
+	etm->undecided.size = 0;
 	etm_foreign_finish(&etm->foreign);
 	etm->is_foreign = false;
 }
@@ -93,8 +99,11 @@ static size_t decode_foreign(struct etm_decoder *etm, const uint8_t *bytes, size
 	struct etm_sync sync = etm_find_whole_sync(etm->config, bytes, size);
 
 	etm_foreign_decode(&etm->foreign, bytes, sync.offset);
+	etm->undecided.size = 0;
 	if (sync.size)
 		finish_foreign(etm);
+	else
+		buffer_append(&etm->undecided, bytes + sync.offset, size - sync.offset);
 	return sync.offset;
 }
 

@@ -317,7 +317,7 @@ static void read_instrumentation(struct reading *reading)
 	set_value(reading, cursor_u64(&reading->cursor));
 }
 
-#define SPAN(first, count) (first)...(first) + (count)-1
+#define SPAN(first, count) (first)...((first) + (count)-1) /* NOLINT: a range of indices */
 /* A packet with an IS0 address, and its twin for IS1 at the next header. */
 #define BOTH_SETS(header, is0_name, is1_name, type, read, address) \
 	[header] = { is0_name, type, read, address, false },       \
