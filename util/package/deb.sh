@@ -9,7 +9,7 @@ output=$(realpath "$3")
 
 install -D -m 644 LICENSE "$tree/usr/share/doc/itrace/copyright"
 gzip -9n "$tree"/usr/share/man/man1/*.1
-binaries=$(cd "$tree" && find usr -type f \( -name itrace -o -name '*.so*' \))
+binaries=$(cd "$tree" && find usr/bin usr/lib -type f \( -name itrace -o -name '*.so*' \))
 cd "$tree"
 # shellcheck disable=SC2086 # the names have no spaces
 strip --strip-unneeded $binaries
