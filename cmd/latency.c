@@ -1,0 +1,132 @@
+#include "util/output/latency/latency.h"
+
+#include <unistd.h>
+
+#include "cmd/common/input.h"
+#include "cmd/common/progress.h"
+#include "util/output/summary.h"
+
+#define DEFAULT_SLOWEST 3
+#define MAX_SLOWEST 10000
+
+enum {
+	OPTION_FORMAT = FIRST_OWN_OPTION,
+};
+
+enum latency_format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+};
+
+struct latency_options {
+	int format;
+	uint64_t slowest;
+	char *name;
+	char *file; /* or NULL */
+};
+
+static struct error *latency_take_option(void *context, int option, const char *argument)
+{
+	static const char *const formats[] = { "text", "json" };
+	struct latency_options *options = context;
+
+	if (option == 'n')
+		return parse_number("-n", argument, 0, MAX_SLOWEST, &options->slowest);
+	return command_choose("--format", argument, formats, ARRAY_SIZE(formats), &options->format);
+}
+
+static struct error *latency_print(const struct latency *latency, const struct summary *summary,
+				   enum latency_format format)
+{
+	struct output output;
+
+	output_open(&output, STDOUT_FILENO, "standard output");
+	if (format == FORMAT_JSON) {
+		output_char(&output, '{');
+		summary_write_json(&output, summary, "call");
+		latency_write_json(&output, latency);
+		output_string(&output, "}\n");
+	} else {
+		summary_write_text(&output, summary, terminal_has_color(STDOUT_FILENO));
+		latency_write_text(&output, latency, summary->recording->emulated);
+	}
+	return output_close(&output);
+}
+
+static struct error *latency_report(struct input *input, const struct latency_options *options,
+				    bool *has_gaps)
+{
+	CLEANUP(count_result_deinit) struct count_result result;
+	CLEANUP(latency_deinit) struct latency latency;
+
+	count_result_init(&result);
+	latency_init(&latency, options->name, options->file);
+	TRY(input_count(input, &result));
+
+	struct summary summary = summary_of(input->session, &result.tally);
+
+	if (!summary.has_flow)
+		return error_create("%s has no instruction trace, so it has no calls", input->options.path);
+	*has_gaps = summary_has_gaps(&summary);
+	TRY(latency_measure(&latency, input->session,
+			    options->slowest ? options->slowest : MAX_SLOWEST));
+	return latency_print(&latency, &summary, options->format);
+}
+
+extern const struct command latency_command;
+
+static struct error *latency_parse(struct input *input, struct latency_options *options, int argc,
+				   char **argv)
+{
+	static const struct option names[] = {
+		{ "format", required_argument, NULL, OPTION_FORMAT },
+		{ "slowest", required_argument, NULL, 'n' },
+		{ 0 },
+	};
+	const struct option_set sets[] = {
+		{ "n:", names, latency_take_option, options },
+		input_option_set(input),
+	};
+
+	TRY(command_parse(&latency_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (optind == argc)
+		return error_usage("name the function to measure; see 'itrace latency --help'");
+	options->file = argv[optind++];
+	options->name = strsep(&options->file, "@");
+	return command_expect_no_operands(argc, argv);
+}
+
+static int latency_run(int argc, char **argv)
+{
+	CLEANUP(input_deinit) struct input input;
+	struct latency_options options = { .slowest = DEFAULT_SLOWEST };
+	bool has_gaps = false;
+
+	input_init(&input);
+
+	struct error *error = latency_parse(&input, &options, argc, argv);
+
+	if (!error)
+		error = latency_report(&input, &options, &has_gaps);
+	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+}
+
+const struct command latency_command = {
+	.name = "latency",
+	.summary = "time each call of a function, and explain the slowest",
+	.help = (const char *const[]){
+		"usage: itrace latency [OPTIONS] FUNCTION[@FILE]\n\n"
+		"Gives the duration and the instructions of every call of a function, and for the\n"
+		"slowest, the branches and callees where they left the typical path.\n\n"
+		"Options:\n"
+		"  -n, --slowest N        calls to explain; 0 is all, up to 10000 (default: 3)\n"
+		"      --format FORMAT    text, or json, which also lists every call\n",
+		input_help,
+		"\nExamples:\n"
+		"  itrace record -e emulated/cyc/ -S --snapshot-on 'handle>5ms' -- ./server\n"
+		"  itrace latency handle\n"
+		"  itrace latency --format json malloc@libc.so.6\n",
+		NULL,
+	},
+	.run = latency_run,
+};

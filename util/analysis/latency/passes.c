@@ -1,0 +1,68 @@
+#include "util/analysis/latency/passes.h"
+
+#include "util/session/stream.h"
+
+enum match {
+	MATCH_UNKNOWN,
+	MATCH_NO,
+	MATCH_YES,
+};
+
+static bool function_has_name(const struct function *function, const char *name, const char *file)
+{
+	if (!function->symbol)
+		return false;
+	if (file && strcmp(function->image->path, file) != 0 &&
+	    strcmp(basename(function->image->path), basename(file)) != 0)
+		return false;
+
+	const struct symbol *symbol = NULL;
+
+	while ((symbol = image_symbol_named(function->image, name, symbol))) {
+		if (symbol->start == function->symbol->start)
+			return true;
+	}
+	return false;
+}
+
+bool latency_matches(struct latency *latency, const struct frame *frame)
+{
+	const struct function *function = frame->function;
+
+	while (latency->matches.count <= function->index)
+		array_push(&latency->matches, MATCH_UNKNOWN);
+
+	uint8_t *match = &latency->matches.items[function->index];
+
+	if (*match == MATCH_UNKNOWN)
+		*match = function_has_name(function, latency->name, latency->file) ? MATCH_YES : MATCH_NO;
+	if (*match == MATCH_YES && !latency->function)
+		latency->function = function;
+	return *match == MATCH_YES;
+}
+
+struct error *latency_walk(struct latency *latency, struct session *session,
+			   const struct call_observer *observer,
+			   void (*take)(void *context, struct call_stack *stack,
+					const struct flow_event *event))
+{
+	struct stream_options options = { .detail = take ? FLOW_BRANCHES : FLOW_CALLS };
+	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
+	const struct stream_item *item;
+	struct stream *stream;
+	struct error *error;
+
+	call_stacks_init(&stacks, &latency->functions, observer);
+	TRY(stream_open(session, &options, &stream));
+	while (!(error = stream_next(stream, &item)) && item) {
+		for (const struct flow_event *event = item->events; event < item->events + item->count;
+		     event++) {
+			if (take)
+				take(observer->context, call_stacks_of(&stacks, event->thread), event);
+			call_stacks_take(&stacks, event);
+		}
+	}
+	call_stacks_finish(&stacks);
+	stream_close(stream);
+	return error;
+}

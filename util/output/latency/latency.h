@@ -1,0 +1,9 @@
+/* What 'itrace latency' prints after the summary. */
+#pragma once
+
+#include "util/analysis/latency/latency.h"
+#include "util/base/output.h"
+
+void latency_write_text(struct output *output, const struct latency *latency, bool emulated);
+/* The last members of a JSON object. */
+void latency_write_json(struct output *output, const struct latency *latency);

@@ -1,0 +1,164 @@
+#include <inttypes.h>
+
+#include "util/analysis/latency/spread.h"
+#include "util/base/escape.h"
+#include "util/output/latency/latency.h"
+
+#define BAR_WIDTH 40
+
+static struct short_text format_cost(double cost, bool is_duration)
+{
+	return is_duration ? format_duration(cost) : format_count((uint64_t)(cost + 0.5));
+}
+
+static void text_function(struct output *output, const struct function *function)
+{
+	if (function->symbol)
+		escape_text(output, symbol_name(function->symbol));
+	else
+		escape_text(output, function->image ? function->image->path : "[unmapped]");
+}
+
+static void text_header(struct output *output, const struct latency *latency, bool emulated)
+{
+	output_string(output, "Function  ");
+	text_function(output, latency->function);
+	output_string(output, " in ");
+	escape_text(output, latency->function->image->path);
+	output_printf(output, "\nCalls     %s whole", format_count(latency->calls.count).text);
+	if (latency->cut_count)
+		output_printf(output, "; %s set apart, cut by a gap or an end of the trace",
+			      format_count(latency->cut_count).text);
+	output_char(output, '\n');
+	if (!latency->calls.count)
+		return;
+	if (!latency->has_time)
+		output_string(output, "Time      the trace has none, so calls are ranked by instructions\n");
+	else if (latency->resolution)
+		output_printf(output, "Time      resolution about %s, the median between timestamps\n",
+			      format_duration((double)latency->resolution).text);
+	else
+		output_string(output, "Time      resolution too coarse: no thread runs across a timestamp\n");
+	if (emulated)
+		output_string(output, "          emulated time is not native time: compare calls with each other.\n"
+				      "          -e emulated/cyc/ stamps every call and return\n");
+}
+
+static void text_percentiles(struct output *output, const struct spread *spread, bool of_durations)
+{
+	output_printf(output, "%-12s", of_durations ? "Duration" : "Instructions");
+	for (size_t i = 0; i < PERCENTILE_COUNT; i++)
+		output_printf(output, " %11s", format_cost((double)spread->values[i], of_durations).text);
+	output_printf(output, " %11s\n", format_cost(spread->mean, of_durations).text);
+}
+
+static void text_histogram(struct output *output, const struct spread *spread, bool of_durations)
+{
+	uint64_t most = 1;
+
+	for (unsigned int i = spread->first_bucket; i <= spread->last_bucket; i++)
+		most = max_u64(most, spread->buckets[i]);
+	output_printf(output, "\n%24s %11s\n", of_durations ? "Duration" : "Instructions", "Calls");
+	for (unsigned int i = spread->first_bucket; i <= spread->last_bucket; i++) {
+		output_printf(output, "%10s .. %10s %11s%s",
+			      format_cost((double)bucket_least(i), of_durations).text,
+			      format_cost((double)bucket_most(i), of_durations).text,
+			      format_count(spread->buckets[i]).text, spread->buckets[i] ? "  " : "");
+		output_repeat(output, '#', (spread->buckets[i] * BAR_WIDTH + most - 1) / most);
+		output_char(output, '\n');
+	}
+}
+
+static void text_spreads(struct output *output, const struct latency *latency)
+{
+	struct spread durations = spread_of(latency, true);
+	struct spread instructions = spread_of(latency, false);
+
+	output_printf(output, "\n%12s", "");
+	for (size_t i = 0; i < PERCENTILE_COUNT; i++)
+		output_printf(output, " %11s", percentiles[i].name);
+	output_printf(output, " %11s\n", "mean");
+	if (latency->has_time)
+		text_percentiles(output, &durations, true);
+	text_percentiles(output, &instructions, false);
+	text_histogram(output, latency->has_time ? &durations : &instructions, latency->has_time);
+}
+
+static void text_place(struct output *output, struct code_place place)
+{
+	const struct symbol *symbol = place.image ? image_symbol_at(place.image, place.offset) : NULL;
+	struct source_line source;
+
+	if (symbol) {
+		escape_text(output, symbol_name(symbol));
+		output_printf(output, "+0x%" PRIx64, place.offset - symbol->start);
+	} else {
+		output_printf(output, "0x%" PRIx64,
+			      place.image ? image_address(place.image, place.offset) : place.offset);
+	}
+	if (place.image && image_line(place.image, place.offset, &source)) {
+		output_string(output, " (");
+		escape_text(output, basename(source.file));
+		output_printf(output, ":%u)", source.line);
+	}
+}
+
+static void text_detour(struct output *output, const struct slow_call *slow,
+			const struct detour *detour)
+{
+	output_string(output, "  branch  ");
+	text_place(output, detour->from);
+	output_string(output, " -> ");
+	text_place(output, detour->to);
+	if (detour->is_repetition)
+		output_printf(output, ": %s times, typically %.1f\n", format_count(detour->count).text,
+			      detour->typical_count);
+	else
+		output_printf(output, ": %s of %s other calls went this way\n",
+			      format_count(detour->other_calls).text, format_count(slow->other_count).text);
+}
+
+static void text_callee(struct output *output, const struct callee_excess *callee, bool has_time)
+{
+	output_string(output, "  callee  ");
+	text_function(output, callee->function);
+	output_printf(output, ": %s call%s, ", format_count(callee->calls).text, plural(callee->calls));
+	if (has_time)
+		output_printf(output, "%s (typically %s), ", format_duration((double)callee->duration).text,
+			      format_duration(callee->typical_duration).text);
+	output_printf(output, "%s instructions (typically %s)\n", format_count(callee->instructions).text,
+		      format_cost(callee->typical_instructions, false).text);
+}
+
+static void text_slow_call(struct output *output, const struct latency *latency,
+			   const struct slow_call *slow)
+{
+	const struct call *call = &slow->call;
+
+	output_printf(output, "\nSlowest #%td: ", slow - latency->slowest.items + 1);
+	if (latency->has_time)
+		output_printf(output, "%s at %" PRIu64 ".%09" PRIu64 " s, ",
+			      format_duration((double)call->duration).text, call->time / NS_PER_SECOND,
+			      call->time % NS_PER_SECOND);
+	output_printf(output, "%s instructions", format_count(call->instructions).text);
+	if (call->thread)
+		output_printf(output, ", thread %d", call->thread->tid);
+	output_char(output, '\n');
+	array_for_each(detour, &slow->detours)
+		text_detour(output, slow, detour);
+	array_for_each(callee, &slow->callees)
+		text_callee(output, callee, latency->has_time);
+	if (!slow->other_count)
+		output_string(output, "  there is no other call to compare it with\n");
+	else if (!slow->detours.count)
+		output_string(output, "  it kept to the typical path\n");
+}
+
+void latency_write_text(struct output *output, const struct latency *latency, bool emulated)
+{
+	text_header(output, latency, emulated);
+	if (latency->calls.count)
+		text_spreads(output, latency);
+	array_for_each(slow, &latency->slowest)
+		text_slow_call(output, latency, slow);
+}
