@@ -1,0 +1,56 @@
+"""itrace latency on calls whose lengths are known."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from emulation import unit  # noqa: F401
+from harness import itrace, report
+
+
+@pytest.fixture
+def recorded(unit, workload):  # noqa: F811
+    program = workload("calls_of_known_length.c", compiler=f"{unit.isa}-linux-gnu-gcc")
+    unit.record(program, terms="cyc")
+
+
+def latency(*arguments):
+    return json.loads(itrace("latency", "--format", "json", *arguments).stdout)
+
+
+def test_every_call_is_measured_and_a_long_loop_is_named(recorded):
+    result = latency("spin@calls_of_known_length", "-n", "0")
+    lengths = Counter(row["instructions"] for row in result["rows"])
+    (short, short_count), (long, _) = lengths.most_common()
+    assert (result["calls"], result["cut_calls"], short_count) == (100, 0, 99)
+    assert len({row["tid"] for row in result["rows"]}) == 2
+    assert 99 * short + long == \
+        sum(row["instructions"] for row in report()["rows"] if row["symbol"] == "spin")
+    spread = result["instructions"]
+    assert (spread["p50"], spread["p99"], spread["max"]) == (short, short, long)
+    assert sum(bucket["calls"] for bucket in result["duration_ns"]["histogram"]) == 100
+    assert result["resolution_ns"] > 0
+
+    explained, = [call for call in result["slowest"] if call["branches"]]
+    branch, = explained["branches"]
+    assert explained["instructions"] == long
+    assert (branch["reason"], branch["count"], branch["typical_count"]) == ("repeated", 99999, 9)
+
+
+def test_recursive_calls_count_and_cut_ones_are_set_apart(recorded):
+    lengths = [row["instructions"] for row in latency("descend")["rows"]]
+    assert len(lengths) == 10
+    assert len({outer - inner for inner, outer in zip(lengths[1:], lengths[2:])}) == 1
+
+    result = latency("quit_if")
+    assert (result["calls"], result["cut_calls"]) == (3, 1)
+    text = itrace("latency", "quit_if").stdout
+    assert "1 set apart" in text
+    assert "emulated time is not native time" in text
+
+
+def test_a_function_that_never_ran_is_an_error(recorded):
+    assert "no function named 'spin' ran in the trace from libc.so.6" in \
+        itrace("latency", "spin@libc.so.6", status=1).stderr
+    assert "name the function" in itrace("latency", status=2).stderr
