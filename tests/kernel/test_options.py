@@ -1,5 +1,7 @@
 """The options that a perf user expects beside a hardware trace."""
 
+from itertools import dropwhile
+
 import pytest
 
 import checks
@@ -84,8 +86,12 @@ def test_switching_by_size_loses_nothing(guest, unit):
     assert len(files) >= 2
     assert [number for path in files for number in checks.stored(unit, path)] == list(range(3000))
     for path in files:
-        if checks.reachable(unit, path):
-            checks.check_overwritten(unit, result, path.name)
+        # A file's chunks continue one another, but it may begin between two sync points.
+        calls = [call for calls in checks.stored_calls(unit, path) for call in calls]
+        numbers = {call.number for call in dropwhile(lambda call: not call.synced, calls)}
+        pairs = [pair for pair in checks.traced(result) if pair[0] in numbers]
+        assert checks.decoded_by_perf(path) == pairs
+        checks.check_report(path, pairs)
 
 
 def test_a_size_limit_ends_the_recording(guest):
