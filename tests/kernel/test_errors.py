@@ -114,7 +114,8 @@ def test_a_sink_that_the_driver_refuses(guest):
 
 
 def test_too_few_descriptors_and_the_number_that_is_enough(guest):
-    command = "paranoid 2; as_user sh -c 'ulimit -n {}; itrace record -e intel_pt//u speller spell=5'"
+    command = ("paranoid 2; as_user sh -c "
+               "'ulimit -n {}; itrace record -e intel_pt//u -- speller spell=5'")
     result = guest(command.format(10), status=FAILED)
     check_refusal(result, "descriptors")
     enough = re.search(r"ulimit -n (\d+)", result.stderr)[1]

@@ -61,8 +61,10 @@ def test_a_stalled_reader_resumes_and_reports_the_loss(guest, unit, cpu):
 
 @pytest.mark.parametrize("cpu", [0, 1])
 def test_an_etr_that_overflows_keeps_the_newest_trace_and_resumes(guest, cpu):
-    result = guest(f"taskset -c {1 - cpu} itrace record -e $EVENT -m,32K -- speller own={cpu} "
-                   "flood=3000 shell=true await=trace spell=100", ETR)
+    """The ETR is copied when the first shell exits. Two pings later the recorder has seen that."""
+    result = guest(f"mkfifo ctl ack; taskset -c {1 - cpu} itrace record -e $EVENT -m,32K "
+                   f"--control fifo:ctl,ack -- speller own={cpu} flood=3000 shell=true "
+                   "shell='control ping; control ping' spell=100", ETR)
     path = result.folder / "perf.data"
     assert any(flags & AUX_TRUNCATED for flags in PerfData(path).aux_flags)
     assert "lost trace" in result.stderr

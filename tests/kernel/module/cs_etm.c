@@ -1,6 +1,5 @@
 /* A CoreSight trace unit on each CPU, which writes ETMv4 packets for the A64 routine. */
 #include <linux/bitfield.h>
-#include <linux/module.h>
 
 #include "cs_files.h"
 #include "cs_sinks.h"
@@ -181,17 +180,10 @@ static int validate_filters(struct list_head *filters)
 }
 
 static struct pmu pmu = {
-	.module = THIS_MODULE,
-	.capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE,
-	.task_ctx_nr = perf_sw_context,
 	.event_init = event_init,
-	.add = unit_event_add,
-	.del = unit_event_delete,
 	.start = event_start,
 	.stop = event_stop,
-	.read = unit_event_read,
 	.setup_aux = setup_aux,
-	.free_aux = ring_destroy,
 	.nr_addr_filters = ADDRESS_RANGES,
 	.addr_filters_validate = validate_filters,
 };
@@ -211,7 +203,7 @@ static int create(const char *model_name)
 	if (!report_id)
 		return -ENOSYS;
 	pmu.attr_groups = model->pmu_folders;
-	int error = perf_pmu_register(&pmu, "cs_etm", -1);
+	int error = unit_register(&pmu, "cs_etm");
 	if (error)
 		return error;
 	error = cs_cpu_files_create(&pmu, model);

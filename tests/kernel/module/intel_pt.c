@@ -1,6 +1,5 @@
 /* Intel PT with a Skylake's capabilities. It writes straight into the ring. */
 #include <linux/bitfield.h>
-#include <linux/module.h>
 
 #include "unit.h"
 
@@ -191,19 +190,12 @@ static int validate_filters(struct list_head *filters)
 }
 
 static struct pmu pmu = {
-	.module = THIS_MODULE,
-	.capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE,
 	.attr_groups = folders,
-	.task_ctx_nr = perf_sw_context,
 	.event_init = event_init,
-	.add = unit_event_add,
-	.del = unit_event_delete,
 	.start = event_start,
 	.stop = event_stop,
-	.read = unit_event_read,
 	.snapshot_aux = event_sample,
 	.setup_aux = ring_create,
-	.free_aux = ring_destroy,
 	.nr_addr_filters = ADDRESS_RANGES,
 	.addr_filters_validate = validate_filters,
 };
@@ -211,7 +203,7 @@ static struct pmu pmu = {
 static int create(const char *model)
 {
 	copy_aux = unit_find_function("perf_output_copy_aux");
-	return copy_aux ? perf_pmu_register(&pmu, "intel_pt", -1) : -ENOSYS;
+	return copy_aux ? unit_register(&pmu, "intel_pt") : -ENOSYS;
 }
 
 static void destroy(void)

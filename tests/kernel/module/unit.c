@@ -1,4 +1,5 @@
 #include <linux/kprobes.h>
+#include <linux/module.h>
 
 #include "unit.h"
 
@@ -52,7 +53,7 @@ static unsigned int current_call(void)
 	return in_hardirq() ? this_cpu_read(irq_stat.irq_call_count) : 0;
 }
 
-int unit_event_add(struct perf_event *event, int flags)
+static int event_add(struct perf_event *event, int flags)
 {
 	unsigned int deleted_by = this_cpu_read(deleting_call);
 
@@ -67,14 +68,26 @@ int unit_event_add(struct perf_event *event, int flags)
 	return 0;
 }
 
-void unit_event_delete(struct perf_event *event, int flags)
+static void event_delete(struct perf_event *event, int flags)
 {
 	event->pmu->stop(event, PERF_EF_UPDATE);
 	this_cpu_write(deleting_call, current_call());
 }
 
-void unit_event_read(struct perf_event *event)
+static void event_read(struct perf_event *event)
 {
+}
+
+int unit_register(struct pmu *pmu, const char *name)
+{
+	pmu->module = THIS_MODULE;
+	pmu->capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE;
+	pmu->task_ctx_nr = perf_sw_context;
+	pmu->add = event_add;
+	pmu->del = event_delete;
+	pmu->read = event_read;
+	pmu->free_aux = ring_destroy;
+	return perf_pmu_register(pmu, name, -1);
 }
 
 void *unit_find_function(const char *name)

@@ -32,9 +32,9 @@ bool spell_branch_is_taken(u32 number, unsigned int branch);
 
 /* Whether the event's privilege levels and address ranges let it see a routine. */
 bool unit_event_sees(struct perf_event *event, u64 routine);
-int unit_event_add(struct perf_event *event, int flags);
-void unit_event_delete(struct perf_event *event, int flags);
-void unit_event_read(struct perf_event *event);
+
+/* Adds to a PMU what is the same for both units, and registers it. */
+int unit_register(struct pmu *pmu, const char *name);
 
 /* The address of a kernel function that is not exported to modules, or null. */
 void *unit_find_function(const char *name);
