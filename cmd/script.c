@@ -150,6 +150,8 @@ static struct error *script(int argc, char **argv, bool *fails_strictly)
 	TRY(read_options(argc, argv, &options, &input));
 	TRY(input_open(&input));
 	output_open(&output, STDOUT_FILENO, "standard output");
+	if (input.count.threads > 1)
+		output_use_thread(&output);
 
 	struct error *error = script_print(input.session, &options, &output, &totals);
 

@@ -6,6 +6,7 @@
 
 #include "util/base/file.h"
 #include "util/base/memory.h"
+#include "util/base/relay.h"
 
 #define MAX_DIGITS 20
 
@@ -14,9 +15,17 @@ void output_open(struct output *output, int fd, const char *name)
 	*output = (struct output){ .buffer = xmalloc(OUTPUT_BUFFER_SIZE), .fd = fd, .name = name };
 }
 
+void output_use_thread(struct output *output)
+{
+	output->relay = relay_create(output->fd, OUTPUT_BUFFER_SIZE);
+}
+
 struct error *output_close(struct output *output)
 {
 	output_flush(output);
+	if (output->relay)
+		output->errnum = relay_destroy(output->relay);
+	output->relay = NULL;
 	free(output->buffer);
 	output->buffer = NULL;
 	/* A reader that has seen enough, as head has, is no failure. */
@@ -25,32 +34,36 @@ struct error *output_close(struct output *output)
 	return error_errno(output->errnum, "cannot write %s", output->name);
 }
 
-static void output_write(struct output *output, const void *bytes, size_t size)
+void output_flush(struct output *output)
 {
-	if (output->errnum)
-		return;
+	size_t size = output->used;
 
-	struct error *error = file_write_all(output->fd, output->name, bytes, size);
+	output->used = 0;
+	if (output->errnum || !size)
+		return;
+	if (output->relay) {
+		output->errnum = relay_swap(output->relay, &output->buffer, size);
+		return;
+	}
+
+	struct error *error = file_write_all(output->fd, output->name, output->buffer, size);
 
 	output->errnum = error ? error->errnum : 0;
 	error_destroy(error);
 }
 
-void output_flush(struct output *output)
-{
-	output_write(output, output->buffer, output->used);
-	output->used = 0;
-}
-
 void output_bytes_slowly(struct output *output, const void *bytes, size_t size)
 {
-	output_flush(output);
-	if (size > OUTPUT_BUFFER_SIZE) {
-		output_write(output, bytes, size);
-		return;
+	for (const char *next = bytes, *end = next + size; next < end;) {
+		if (output->used == OUTPUT_BUFFER_SIZE)
+			output_flush(output);
+
+		size_t part = min_u64(end - next, OUTPUT_BUFFER_SIZE - output->used);
+
+		memcpy(output->buffer + output->used, next, part);
+		output->used += part;
+		next += part;
 	}
-	memcpy(output->buffer, bytes, size);
-	output->used = size;
 }
 
 void output_printf(struct output *output, const char *format, ...)

@@ -17,10 +17,13 @@ struct output {
 	size_t used;
 	int fd;
 	int errnum;
-	const char *name; /* for errors */
+	const char *name;    /* for errors */
+	struct relay *relay; /* or NULL */
 };
 
 void output_open(struct output *output, int fd, const char *name);
+/* For a lot of output: from now on another thread does the writing. */
+void output_use_thread(struct output *output);
 /* Flushes and frees the buffer. The descriptor stays open. */
 MUST_CHECK struct error *output_close(struct output *output);
 void output_flush(struct output *output);

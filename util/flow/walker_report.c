@@ -70,6 +70,8 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 		.kind = node->kind,
 		.trait = node->trait,
 		.size = node->last_size,
+		.gap = 0,
+		.notice = 0,
 		.time = walker->time,
 		.ticks = walker->ticks,
 		.thread = walker->context.thread,

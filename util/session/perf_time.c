@@ -7,7 +7,7 @@
 void perf_timer_init(struct perf_timer *timer, const struct session *session,
 		     const struct trace_queue *queue)
 {
-	*timer = (struct perf_timer){ 0 };
+	*timer = (struct perf_timer){ .queue = queue };
 	if (queue->cpu >= 0 && !strcmp(session->source->name, "intel_pt"))
 		timer->clock = &container_of(queue->config, struct pt_config, base)->clock;
 }
@@ -40,7 +40,7 @@ static uint64_t estimate(const struct perf_timer *timer)
 	return perfdata_time_of_cycles(&timer->clock->conv, timer->ticks + ticks);
 }
 
-static uint64_t time_for(struct perf_timer *timer, const struct flow_event *event)
+static inline uint64_t time_for(struct perf_timer *timer, const struct flow_event *event)
 {
 	if (event->ticks != timer->ticks) {
 		timer->ticks = event->ticks;
@@ -78,17 +78,33 @@ static void split_off_body(struct perf_timer *timer, struct flow_event *run)
 	run->instructions = 1;
 }
 
-void perf_timer_take(struct perf_timer *timer, const struct flow_event *events, size_t count)
+static inline void move_on(struct perf_timer *timer, struct flow_event *event)
+{
+	const struct trace_queue *queue = timer->queue;
+
+	if (event->type == FLOW_NOTICE && event->notice == NOTICE_SYNC)
+		event->payload +=
+			queue->pieces.items[trace_queue_find(queue, event->payload)].padding;
+	timer->time = event->type == FLOW_CUT ? 0 : event->time;
+}
+
+void perf_timer_stamp(struct perf_timer *timer, struct flow_event *events, size_t count)
+{
+	for (struct flow_event *event = events; event < events + count; event++) {
+		event->time = time_for(timer, event);
+		move_on(timer, event);
+	}
+}
+
+void perf_timer_split(struct perf_timer *timer, struct flow_event *events, size_t count)
 {
 	timer->events.count = 0;
-	for (size_t i = 0; i < count; i++) {
-		struct flow_event event = events[i];
-
-		event.time = time_for(timer, &event);
-		if (event.time != timer->time && timer->time && event.type == FLOW_RUN &&
-		    event.sizes && event.instructions > 1)
-			split_off_body(timer, &event);
-		timer->time = event.type == FLOW_CUT ? 0 : event.time;
-		array_push(&timer->events, event);
+	for (struct flow_event *event = events; event < events + count; event++) {
+		event->time = time_for(timer, event);
+		if (event->time != timer->time && timer->time && event->type == FLOW_RUN &&
+		    event->instructions > 1)
+			split_off_body(timer, event);
+		move_on(timer, event);
+		array_push(&timer->events, *event);
 	}
 }

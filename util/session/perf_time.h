@@ -4,6 +4,8 @@
  * Time moves on only with an instruction that a packet reports; those before it keep the earlier
  * time. In PT from per-CPU rings, a return to user space is put later than the last timestamp, by
  * two cycles for each instruction since, and time then stands still until the trace has caught up.
+ *
+ * The position of a sync point is also made perf's, which counts the padding of payloads.
  */
 #pragma once
 
@@ -11,8 +13,9 @@
 #include "util/session/session.h"
 
 struct perf_timer {
-	ARRAY(struct flow_event) events; /* the result */
+	ARRAY(struct flow_event) events;
 
+	const struct trace_queue *queue;
 	const struct pt_clock_config *clock; /* NULL if returns to user space are left alone */
 	uint8_t ratio;			     /* of core to bus */
 	uint64_t time;			     /* the last one given */
@@ -24,5 +27,7 @@ void perf_timer_init(struct perf_timer *timer, const struct session *session,
 		     const struct trace_queue *queue);
 void perf_timer_deinit(struct perf_timer *timer);
 
-/* Replaces ->events by the next events of the queue. A run during which time moves becomes two. */
-void perf_timer_take(struct perf_timer *timer, const struct flow_event *events, size_t count);
+/* Changes the times of the queue's next events. A run gets that of its last instruction. */
+void perf_timer_stamp(struct perf_timer *timer, struct flow_event *events, size_t count);
+/* The same into ->events, where a run of FLOW_BRANCHES during which time moves becomes two. */
+void perf_timer_split(struct perf_timer *timer, struct flow_event *events, size_t count);

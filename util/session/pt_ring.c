@@ -21,6 +21,7 @@ static void pt_ring_append(struct pt_ring *ring, uint64_t end)
 						.tid = chunk->tid,
 						.time = chunk->time,
 						.reference = chunk->reference,
+						.padding = ring->padding,
 					});
 	ring->queued = end;
 	ring->link = PIECE_CONTINUES;
@@ -74,6 +75,7 @@ static struct error *pt_ring_link(struct pt_ring *ring, const struct trace_chunk
 
 	if (pt_ring_is_followed_by(ring, chunk)) {
 		pt_ring_queue(ring, chunk->offset - ring->last.offset);
+		ring->padding += ring->last.data.size - ring->queued;
 		return NULL;
 	}
 	if (chunk->snapshot)

@@ -12,6 +12,7 @@ struct pt_ring {
 	 */
 	struct trace_chunk last;
 	uint64_t queued;
+	uint64_t padding; /* dropped so far */
 	bool has_last;
 	enum piece_link link; /* of the next piece */
 

@@ -27,6 +27,7 @@ struct trace_piece {
 	int32_t tid;	    /* whose it is if nothing better is known, or FLOW_NO_TID */
 	uint64_t time;	    /* about when it was recorded, for trace without time; or 0 */
 	uint64_t reference; /* see struct decoder */
+	uint64_t padding;   /* of the payloads before it, which is not in the stream */
 	uint64_t position;  /* of its first byte in the stream; trace_queue_append() sets it */
 };
 

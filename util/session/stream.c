@@ -107,13 +107,14 @@ static struct error *decode(const struct stream *stream, struct lane *lane, size
 		TRY(trace_cursor_advance(lane->cursor, step));
 	if (!walker->events.count)
 		return NULL;
-	if (stream->options.perf_times) {
-		perf_timer_take(&lane->timer, walker->events.items, walker->events.count);
+	lane->next = walker->events.items;
+	lane->end = lane->next + walker->events.count;
+	if (stream->options.times == TIMES_OF_PERF)
+		perf_timer_stamp(&lane->timer, walker->events.items, walker->events.count);
+	if (stream->options.times == TIMES_OF_PERF_BY_INSTRUCTION) {
+		perf_timer_split(&lane->timer, walker->events.items, walker->events.count);
 		lane->next = lane->timer.events.items;
 		lane->end = lane->next + lane->timer.events.count;
-	} else {
-		lane->next = walker->events.items;
-		lane->end = lane->next + walker->events.count;
 	}
 	return NULL;
 }

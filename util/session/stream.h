@@ -9,12 +9,18 @@
 
 #include "util/session/session.h"
 
+enum stream_times {
+	TIMES_MEASURED,
+	TIMES_OF_PERF, /* see perf_time.h */
+	TIMES_OF_PERF_BY_INSTRUCTION,
+};
+
 struct stream_options {
 	enum flow_detail detail; /* FLOW_CALLS or FLOW_BRANCHES */
 	bool records;	    /* all but AUXTRACE, selected or not; a pipe must not be loaded yet */
 	bool without_trace; /* nothing is decoded */
 	bool timeless;	    /* as if the trace had no time */
-	bool perf_times;    /* see perf_time.h */
+	enum stream_times times;
 };
 
 /* A record, or else some events of one queue. It lasts until the next item. */

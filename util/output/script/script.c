@@ -176,7 +176,9 @@ struct error *script_print(struct session *session, const struct script_options 
 		.detail = synthesiser_detail(&script.synthesiser),
 		.records = true,
 		.without_trace = !options->itrace.wanted,
-		.perf_times = true,
+		.times = options->itrace.wanted & SYNTH_INSTRUCTIONS ?
+				 TIMES_OF_PERF_BY_INSTRUCTION :
+				 TIMES_OF_PERF,
 		.timeless = options->itrace.wanted & SYNTH_TIMELESS,
 	};
 

@@ -3,6 +3,7 @@
 
 #include "util/base/escape.h"
 #include "util/output/record_fields.h"
+#include "util/output/script/line_start.h"
 #include "util/output/script/payload.h"
 #include "util/output/script/printers.h"
 #include "util/output/script/text_cache.h"
@@ -26,6 +27,7 @@ struct structured_printer {
 	struct printer printer;
 	struct print_context context;
 	struct text_cache places;
+	struct line_start start;
 	uint32_t asked;				    /* the fields that -F names, for any class */
 	uint32_t style;				    /* STYLE_SOURCE, or 0 */
 	struct flags_text kinds[FLAG_COMBINATIONS]; /* each is made at its first use */
@@ -139,6 +141,29 @@ static void write_details(struct structured_printer *self, struct fields *fields
 		write_payload(self, fields, line);
 }
 
+/* The time, a number of nanoseconds, has just been written up to @end. */
+static void note_fraction(struct line_start *start, size_t end, const struct line *line)
+{
+	start->fraction_digits = line->time >= NS_PER_SECOND ? NANOSECOND_DIGITS : 0;
+	start->fraction_at = end - start->fraction_digits;
+}
+
+static void print_start(struct structured_printer *self, const struct line *line,
+			void (*write)(struct line_start *, struct output *, const struct line *))
+{
+	const void *shape =
+		line->record ? (const void *)line->record->event : line_kind_name(line->kind);
+
+	if (!line_start_serves(&self->start, shape, line)) {
+		struct output *scratch = text_cache_scratch(&self->places);
+
+		write(&self->start, scratch, line);
+		if (!line_start_keep(&self->start, shape, line, scratch))
+			write(&self->start, self->context.output, line);
+	}
+	line_start_print(&self->start, self->context.output);
+}
+
 static void json_known(struct fields *fields, const char *key, bool is_known, int64_t value)
 {
 	if (is_known)
@@ -201,9 +226,9 @@ static void json_stacks(struct structured_printer *self, struct fields *fields,
 	}
 }
 
-static struct fields json_start(struct structured_printer *self, const char *type)
+static struct fields json_open(struct output *output, const char *type)
 {
-	struct fields fields = { .output = self->context.output, .json = true };
+	struct fields fields = { .output = output, .json = true };
 
 	fields_open(&fields, NULL, '{');
 	fields_number(&fields, "schema", SCHEMA_VERSION);
@@ -211,17 +236,16 @@ static struct fields json_start(struct structured_printer *self, const char *typ
 	return fields;
 }
 
-static void json_line(struct printer *printer, const struct line *line)
+static void json_start(struct line_start *start, struct output *output, const struct line *line)
 {
-	struct structured_printer *self = container_of(printer, struct structured_printer, printer);
-	struct fields fields = json_start(self, line_kind_name(line->kind));
+	struct fields fields = json_open(output, line_kind_name(line->kind));
 	const struct thread *thread = line->thread;
-	const char *kind = kind_of(self, line);
 
 	if (line->time)
 		fields_number(&fields, "time", line->time);
 	else
 		fields_string(&fields, "time", NULL);
+	note_fraction(start, output->used, line);
 	json_known(&fields, "cpu", line->cpu != -1, line->cpu);
 	json_known(&fields, "pid", thread, thread ? thread->pid : 0);
 	json_known(&fields, "tid", thread, thread ? thread->tid : 0);
@@ -230,6 +254,15 @@ static void json_line(struct printer *printer, const struct line *line)
 		fields_string(&fields, "event", line->record->event->name);
 	if (has_period(line))
 		fields_number(&fields, "period", line->period);
+}
+
+static void json_line(struct printer *printer, const struct line *line)
+{
+	struct structured_printer *self = container_of(printer, struct structured_printer, printer);
+	struct fields fields = { .output = self->context.output, .json = true, .separate = true };
+	const char *kind = kind_of(self, line);
+
+	print_start(self, line, json_start);
 	if (kind)
 		fields_string(&fields, "kind", kind);
 	if (has_depth(self, line))
@@ -245,12 +278,12 @@ static void json_line(struct printer *printer, const struct line *line)
 
 static void json_record(struct printer *printer, const struct perfdata_record *record)
 {
+	struct structured_printer *self = container_of(printer, struct structured_printer, printer);
 	char type[32];
 
 	record_type_name(record, type, sizeof(type));
 
-	struct fields fields =
-		json_start(container_of(printer, struct structured_printer, printer), type);
+	struct fields fields = json_open(self->context.output, type);
 
 	record_write_fields(&fields, record);
 	output_string(fields.output, "}\n");
@@ -291,15 +324,30 @@ static void csv_place(struct output *output, struct place place, uint32_t style)
 	csv_number(output, facts.source.file, facts.source.line);
 }
 
-static void csv_start(struct output *output, const char *type, uint64_t time, int32_t cpu,
-		      int32_t pid, int32_t tid)
+static void csv_when(struct output *output, const char *type, uint64_t time)
 {
 	csv_number(output, true, SCHEMA_VERSION);
 	csv_text(output, type);
 	csv_number(output, time, time);
+}
+
+static void csv_who(struct output *output, int32_t cpu, int32_t pid, int32_t tid)
+{
 	csv_number(output, cpu >= 0, cpu);
 	csv_number(output, pid >= 0, pid);
 	csv_number(output, tid >= 0, tid);
+}
+
+static void csv_start(struct line_start *start, struct output *output, const struct line *line)
+{
+	const struct thread *thread = line->thread;
+
+	csv_when(output, line_kind_name(line->kind), line->time);
+	note_fraction(start, output->used - strlen(","), line);
+	csv_who(output, line->cpu, thread ? thread->pid : -1, thread ? thread->tid : -1);
+	csv_text(output, thread ? line_comm(line) : NULL);
+	csv_text(output, line->record ? line->record->event->name : NULL);
+	csv_number(output, has_period(line), line->period);
 }
 
 /* Ends a row with the key=value words in the scratch output. */
@@ -316,13 +364,8 @@ static void csv_line(struct printer *printer, const struct line *line)
 {
 	struct structured_printer *self = container_of(printer, struct structured_printer, printer);
 	struct output *output = self->context.output;
-	const struct thread *thread = line->thread;
 
-	csv_start(output, line_kind_name(line->kind), line->time, line->cpu,
-		  thread ? thread->pid : -1, thread ? thread->tid : -1);
-	csv_text(output, thread ? line_comm(line) : NULL);
-	csv_text(output, line->record ? line->record->event->name : NULL);
-	csv_number(output, has_period(line), line->period);
+	print_start(self, line, csv_start);
 	csv_text(output, kind_of(self, line));
 	csv_number(output, has_depth(self, line), line->depth);
 	text_cache_print(&self->places, output, line->from, self->style);
@@ -344,7 +387,8 @@ static void csv_record(struct printer *printer, const struct perfdata_record *re
 	char type[32];
 
 	record_type_name(record, type, sizeof(type));
-	csv_start(self->context.output, type, record->time, record->cpu, record->pid, record->tid);
+	csv_when(self->context.output, type, record->time);
+	csv_who(self->context.output, record->cpu, record->pid, record->tid);
 	output_repeat(self->context.output, ',', CSV_LINE_COLUMNS + 2 * CSV_PLACE_COLUMNS);
 	record_write_fields(&details, record);
 	csv_end(self, details.output);
@@ -354,6 +398,7 @@ static void structured_finish(struct printer *printer)
 {
 	struct structured_printer *self = container_of(printer, struct structured_printer, printer);
 
+	buffer_deinit(&self->start.text);
 	text_cache_deinit(&self->places);
 	free(self);
 }

@@ -56,17 +56,26 @@ static inline struct place place_at(uint64_t address, const struct region *regio
 	return (struct place){ address == FLOW_NO_ADDRESS ? 0 : address, region };
 }
 
+/* Every member is named, which spares the compiler from clearing the whole line first. */
 static inline struct line line_for(const struct batch *batch, enum line_kind kind,
 				   const struct flow_event *event)
 {
 	return (struct line){
 		.kind = kind,
+		.size = 0,
+		.cause = 0,
+		.has_own_address = false,
 		.flags = event->flags & FLOW_IN_TRANSACTION ? FLAG_IN_TRANSACTION : 0,
 		.cpu = batch->cpu,
+		.depth = 0,
 		.thread = event->thread,
 		.time = event->time,
 		.period = 1,
+		.payload = 0,
 		.from = place_at(event->from, event->region),
+		.to = { 0, NULL },
+		.stacks = NULL,
+		.record = NULL,
 	};
 }
 

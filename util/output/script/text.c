@@ -3,6 +3,7 @@
 
 #include "util/base/escape.h"
 #include "util/output/script/layout.h"
+#include "util/output/script/line_start.h"
 #include "util/output/script/text_cache.h"
 #include "util/output/script/text_parts.h"
 
@@ -13,15 +14,6 @@
 #define PADDED_DSO_WIDTH 50
 #define INDENT_PER_CALL 4
 #define PLACE_STYLES (FIELD_SYM | FIELD_SYMOFF | FIELD_DSO)
-
-/* The start of a line, from the comm to the event's name, is mostly that of the line before. */
-struct line_start {
-	const struct layout *layout;
-	const struct thread *thread;
-	uint64_t time, period;
-	int32_t cpu;
-	struct buffer text;
-};
 
 struct text_printer {
 	struct printer printer;
@@ -71,31 +63,35 @@ static void print_task(struct output *output, const struct layout *layout, const
 	}
 }
 
-static void print_cpu_and_time(struct text_printer *self, struct output *output, uint32_t fields,
-			       int32_t cpu, uint64_t time)
+static void print_cpu(struct output *output, int32_t cpu)
 {
-	if (fields & FIELD_CPU && cpu < 0) {
+	if (cpu < 0) {
 		output_printf(output, "[%03d] ", cpu);
-	} else if (fields & FIELD_CPU) {
-		output_char(output, '[');
-		output_repeat(output, '0', (cpu < 100) + (cpu < 10));
-		output_decimal(output, cpu, 0);
-		output_string(output, "] ");
+		return;
 	}
-	if (fields & FIELD_TIME) {
-		text_time(output, time, self->context.options->nanoseconds);
-		output_string(output, ": ");
-	}
+	output_char(output, '[');
+	output_repeat(output, '0', (cpu < 100) + (cpu < 10));
+	output_decimal(output, cpu, 0);
+	output_string(output, "] ");
 }
 
 static void write_start(struct text_printer *self, struct output *output,
 			const struct layout *layout, const struct line *line)
 {
 	const struct thread *thread = line->thread;
+	struct line_start *start = &self->start;
 
 	print_task(output, layout, line_comm(line), thread ? thread->pid : -1,
 		   thread ? thread->tid : -1);
-	print_cpu_and_time(self, output, layout->fields, line->cpu, line->time);
+	if (layout->fields & FIELD_CPU)
+		print_cpu(output, line->cpu);
+	start->fraction_digits = 0;
+	if (layout->fields & FIELD_TIME) {
+		start->fraction_digits =
+			text_time(output, line->time, self->context.options->nanoseconds);
+		start->fraction_at = output->used - start->fraction_digits;
+		output_string(output, ": ");
+	}
 	if (layout->fields & FIELD_PERIOD) {
 		output_decimal(output, line->period, PERIOD_WIDTH);
 		output_char(output, ' ');
@@ -104,34 +100,17 @@ static void write_start(struct text_printer *self, struct output *output,
 		escape_text(output, layout->label);
 }
 
-static void renew_start(struct text_printer *self, const struct layout *layout,
-			const struct line *line)
-{
-	struct line_start *start = &self->start;
-	struct output *text = text_cache_scratch(&self->places);
-
-	*start = (struct line_start){ layout,	    line->thread, line->time,
-				      line->period, line->cpu,	  start->text };
-	start->text.size = 0;
-	write_start(self, text, layout, line);
-	if (text->errnum) {
-		start->layout = NULL;
-		write_start(self, self->context.output, layout, line);
-	} else {
-		buffer_append(&start->text, text->buffer, text->used);
-	}
-}
-
 static inline void print_start(struct text_printer *self, const struct layout *layout,
 			       const struct line *line)
 {
-	const struct line_start *start = &self->start;
+	if (!line_start_serves(&self->start, layout, line)) {
+		struct output *scratch = text_cache_scratch(&self->places);
 
-	if (start->time != line->time || start->layout != layout || start->thread != line->thread ||
-	    start->period != line->period || start->cpu != line->cpu)
-		renew_start(self, layout, line);
-	if (start->text.size)
-		output_bytes(self->context.output, start->text.bytes, start->text.size);
+		write_start(self, scratch, layout, line);
+		if (!line_start_keep(&self->start, layout, line, scratch))
+			write_start(self, self->context.output, layout, line);
+	}
+	line_start_print(&self->start, self->context.output);
 }
 
 static inline void print_flags(struct text_printer *self, unsigned int flags)
@@ -320,7 +299,12 @@ static void text_side_band(struct printer *printer, const struct perfdata_record
 		print_task(output, layout,
 			   about.thread || record->tid ? line_comm(&about) : "swapper",
 			   record->running_pid, record->running_tid);
-		print_cpu_and_time(self, output, layout->fields, record->cpu, record->time);
+		if (layout->fields & FIELD_CPU)
+			print_cpu(output, record->cpu);
+		if (layout->fields & FIELD_TIME) {
+			text_time(output, record->time, self->context.options->nanoseconds);
+			output_string(output, ": ");
+		}
 	}
 	text_record(output, record);
 }

@@ -6,8 +6,10 @@
 
 #include "util/base/escape.h"
 #include "util/output/fields.h"
+#include "util/output/script/line_start.h"
 #include "util/output/script/payload.h"
 
+#define SECONDS_WIDTH 5
 #define PAYLOAD_WIDTH 34
 
 void text_symbol(struct output *output, struct place place, bool with_offset)
@@ -62,16 +64,16 @@ void text_place(struct output *output, struct place place, uint32_t style)
 	}
 }
 
-void text_time(struct output *output, uint64_t time, bool nanoseconds)
+size_t text_time(struct output *output, uint64_t time, bool nanoseconds)
 {
-	char fraction[] = ".000000000";
-	uint32_t rest = time % NS_PER_SECOND;
+	size_t count = nanoseconds ? NANOSECOND_DIGITS : MICROSECOND_DIGITS;
+	char digits[NANOSECOND_DIGITS];
 
-	for (char *digit = fraction + strlen(fraction) - 1; rest; rest /= 10)
-		*digit-- = '0' + rest % 10;
-	output_decimal(output, time / NS_PER_SECOND, 5);
-	output_bytes(output, fraction,
-		     nanoseconds ? sizeof(".123456789") - 1 : sizeof(".123456") - 1);
+	write_fraction(digits, count, time);
+	output_decimal(output, time / NS_PER_SECOND, SECONDS_WIDTH);
+	output_char(output, '.');
+	output_bytes(output, digits, count);
+	return count;
 }
 
 /* A payload of nothing but printable characters is also shown as text. */

@@ -11,7 +11,8 @@
 /* "ADDRESS SYMBOL+OFFSET (DSO)", or the source line on a line of its own. */
 void text_place(struct output *output, struct place place, uint32_t style);
 void text_symbol(struct output *output, struct place place, bool with_offset);
-void text_time(struct output *output, uint64_t time, bool nanoseconds);
+/* Returns the number of digits after the point. */
+size_t text_time(struct output *output, uint64_t time, bool nanoseconds);
 /* The payload of a ptwrite or a power event. */
 void text_payload(struct output *output, const struct line *line, const struct trace_facts *facts);
 void text_branch_stack(struct output *output, const struct line_stacks *stacks, uint32_t fields);
