@@ -28,22 +28,16 @@ def opencsd_elements(path):
     return parse_elements(run(require_opencsd(), path).stdout.splitlines()[:-1])
 
 
+def opencsd_totals(path):
+    return run(require_opencsd(), "--count", path).stdout.strip()
+
+
 def own_elements(path, step=65536):
     return parse_elements(run(TOOLS / "opencsd_flow", path, step).stdout.splitlines())
 
 
 def ranges_of(elements):
     return [element for element in elements if isinstance(element, tuple)]
-
-
-def join_untaken(elements):
-    """OpenCSD gives one range for a source address, however many branches it passed untaken."""
-    joined = []
-    for element in elements:
-        if joined and joined[-1][1:] == (element[0], "N"):
-            element = joined.pop()[0], *element[1:]
-        joined.append(element)
-    return joined
 
 
 def assert_same_elements(actual, expected):

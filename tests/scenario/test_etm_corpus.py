@@ -6,13 +6,12 @@ import re
 import pytest
 
 from harness import corpus, itrace, report
-from opencsd import (assert_same_elements, join_untaken, opencsd_elements, own_elements, ranges_of,
+from opencsd import (assert_same_elements, opencsd_elements, opencsd_totals, own_elements,
                      require_opencsd)
 
 OWN = ["001-ack_test", "a57_single_step", "bugfix-exact-match", "ete-bc-instr", "ete-wfet",
        "juno_r1_1", "src_addr", "tme_simple", "trace_file_cid_vmid", "ts_marker"]
 WITH_OPENCSD = ["Snowball", "ete_ip", "ete_spec_1", "q_elem", "tc2-ptm-rstk-t32"]
-WITH_SOURCE_ADDRESSES = ["src_addr"]
 ONLY_OURS = ("gap bad_packet", "gap lost")
 
 
@@ -41,13 +40,12 @@ def test_report_has_the_values_of_the_manifest(name):
 def test_ranges_exceptions_and_holes_equal_those_of_opencsd(name):
     path = corpus("coresight") / name
     theirs, ours, expected = opencsd_elements(path), own_elements(path), manifest_values(name)
-    assert sum(len(ranges_of(elements)) for elements in theirs.values()) == expected["ranges"]
+    assert opencsd_totals(path) == " ".join(f"{key}={value}" for key, value in expected.items())
     assert sum(elements.count("exception") for elements in ours.values()) == expected["exceptions"]
     assert ours.keys() == theirs.keys()
-    normalise = join_untaken if name in WITH_SOURCE_ADDRESSES else list
     for trace_id, elements in ours.items():
         elements = [element for element in elements if element not in ONLY_OURS]
-        assert_same_elements(normalise(elements), normalise(theirs[trace_id]))
+        assert_same_elements(elements, theirs[trace_id])
 
 
 @pytest.mark.parametrize("name", ["neoverse-n1-sort.data", "simpleperf-trbe-raw.data"])

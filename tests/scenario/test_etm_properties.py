@@ -7,8 +7,7 @@ import pytest
 from arm_execution import Execution, Program
 from coresight import frames, interleaved
 from harness import report
-from opencsd import (assert_same_elements, join_untaken, opencsd_elements, own_elements, ranges_of,
-                     require_opencsd)
+from opencsd import assert_same_elements, opencsd_elements, own_elements, ranges_of, require_opencsd
 
 FEATURES = [
     "",
@@ -19,6 +18,7 @@ FEATURES = [
     "ete sources return_stack exceptions syncs timing",
     "aarch32 exceptions syncs",
     "aarch32 return_stack exceptions syncs timing",
+    "aarch32 ete sources broadcast exceptions",
 ]
 NO_GAPS = {"overflow": 0, "lost": 0, "no_code": 0, "bad_packet": 0}
 
@@ -55,7 +55,7 @@ def test_ranges_and_counts_are_the_truth(features, seed):
 def test_opencsd_agrees_with_the_truth(features):
     execution = execute(features)
     ranges = ranges_of(opencsd_elements(execution.snapshot())[0x10])
-    assert_same_elements(join_untaken(ranges), join_untaken(execution.ranges))
+    assert_same_elements(ranges, execution.ranges)
 
 
 @pytest.mark.parametrize("features", ["exceptions syncs timing", "return_stack exceptions syncs"])

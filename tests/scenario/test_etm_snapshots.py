@@ -143,6 +143,17 @@ def test_an_exception_may_give_the_target_of_a_return():
     assert summary(snapshot) == (4, {})
 
 
+def test_a_source_address_ends_a_gap():
+    trace = Packets().start(0x100).atoms("E").address(START + 4, source=True).atoms("E")
+    assert summary(write_snapshot(trace, LOOP, registers=ETE)) == (3, {"no_code": 1})
+
+
+def test_an_exception_in_missing_code_is_seen():
+    trace = Packets().start(0x100).atoms("E").exception(CALL, 0x200).address(START).atoms("E")
+    elements = own_elements(write_snapshot(trace, LOOP))[0x10]
+    assert elements == ["gap no_code", "gap no_code", "exception", TURN]
+
+
 def test_a_failed_transaction_goes_on_at_its_handler():
     trace = Packets().start(START).raw(b"\x0a").atoms("E").raw(b"\x06\x31\x70")
     snapshot = write_snapshot(bytes(trace) + bytes(Packets().address(START).atoms("E")), LOOP,

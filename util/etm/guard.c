@@ -92,6 +92,9 @@ static bool mispredict(struct etm_guard *guard)
 
 static bool admits(struct etm_guard *guard, const struct etm_packet *packet)
 {
+	/* The address may have its context in a packet before it. */
+	if (packet->type == ETM_PACKET_CONTEXT && guard->awaits_address)
+		return true;
 	if (packet->type == ETM_PACKET_BAD || packet->speculation_depth > guard->max_speculation ||
 	    (guard->awaits_address && packet->type != ETM_PACKET_ADDRESS))
 		return false;

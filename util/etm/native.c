@@ -110,6 +110,14 @@ static void take_exception(struct etm_native *native, const struct etm_packet *p
 	}
 }
 
+/* After a gap, it tells where the walker is again. */
+static void take_source_address(struct walker *walker, uint64_t address)
+{
+	if (walker_address(walker) == FLOW_NO_ADDRESS)
+		walker_begin(walker, address);
+	walker_take_branch_at(walker, address);
+}
+
 static void take_transaction(struct etm_native *native, enum etm_packet_type type)
 {
 	if (type == ETM_PACKET_TRANSACTION_FAILURE && prepare_to_run(native))
@@ -127,7 +135,7 @@ static void take_flow_packet(struct etm_native *native, const struct etm_packet 
 		break;
 	case ETM_PACKET_SOURCE_ADDRESS:
 		if (prepare_to_run(native))
-			walker_take_branch_at(native->walker, packet->address);
+			take_source_address(native->walker, packet->address);
 		break;
 	case ETM_PACKET_ADDRESS:
 	case ETM_PACKET_CONTEXT:

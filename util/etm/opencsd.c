@@ -228,6 +228,16 @@ static bool listen_for_elements(struct opencsd *opencsd)
 	return status == OCSD_OK;
 }
 
+/*
+ * It is to halt at a fault: when it resets itself, it goes on to use elements that it has freed.
+ * And its ranges are to end at every branch, also where a source address passes several.
+ */
+static int decoder_flags(const struct etm_unit *unit)
+{
+	return OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS |
+	       (unit->protocol == ETM_PROTOCOL_ETE ? ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS : 0);
+}
+
 static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 {
 	dcd_tree_handle_t tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
@@ -239,10 +249,7 @@ static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 		return !add_unit(tree, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
 		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
 						       on_packet, opencsd);
-	/* When it resets itself after a fault, it goes on to use elements that it has freed. */
-	return !add_unit(tree, unit,
-			 OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS) &&
-	       listen_for_elements(opencsd) &&
+	return !add_unit(tree, unit, decoder_flags(unit)) && listen_for_elements(opencsd) &&
 	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					     on_code_request, opencsd);
 }

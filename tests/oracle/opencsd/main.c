@@ -3,7 +3,8 @@
  *
  * Decodes an Arm snapshot directory, or a full-mode cs_etm perf.data of one process, and prints a
  * line for each range, exception and unreadable address, which starts with its trace id. The
- * last line has the totals; with --count it is the only one.
+ * last line has the totals; with --count it is the only one, and a source address is one range
+ * however many branches it passes, as is OpenCSD's default.
  */
 #include <inttypes.h>
 #include <stdio.h>

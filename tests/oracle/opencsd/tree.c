@@ -61,9 +61,11 @@ void tree_destroy(struct tree tree)
 
 static void add_decoder(struct tree tree, const char *name, const void *config)
 {
+	int flags = OCSD_CREATE_FLG_FULL_DECODER |
+		    (tree.tally->print ? ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS : 0);
 	unsigned char id;
 
-	if (ocsd_dt_create_decoder(tree.handle, name, OCSD_CREATE_FLG_FULL_DECODER, config, &id) ||
+	if (ocsd_dt_create_decoder(tree.handle, name, flags, config, &id) ||
 	    ocsd_dt_set_gen_elem_outfn(tree.handle, take_element, tree.tally))
 		errx(1, "cannot create a decoder for %s", name);
 }
