@@ -8,7 +8,7 @@ import pytest
 
 from emulation import check_calls, check_perf_agrees, entries, exact_report
 from harness import itrace
-from oracles import perf_script
+from oracles import check_rows, libipt_profile, perf_script
 
 pytest_plugins = ["emulation"]
 
@@ -29,6 +29,11 @@ def instructions_in(result, symbol):
 def test_signals(unit, scene):
     output = unit.record(unit.build("signals.c", "-static"), *scene.split()).stdout
     check_perf_agrees(check_calls(output))
+
+
+def test_traps_of_x86(x86):
+    result = check_calls(x86.record(x86.build("signals.c", "-static"), "traps").stdout)
+    check_rows(result["rows"], libipt_profile())
 
 
 def test_a_resumed_block_is_counted_once(unit):

@@ -38,11 +38,25 @@ static void check_name(struct thread *thread)
 	thread_send_text(thread, MESSAGE_RENAME, name);
 }
 
+/* x86-64 has a second way into the kernel: a call to the vsyscall page, which faults. */
+static void leave_trace(struct thread *thread)
+{
+	const struct guest *guest = &thread->process->guest;
+
+	if (guest->isa == GUEST_X86_64 && thread_trace_is_on(thread) && thread->exit != EXIT_FAR) {
+		uint64_t pc = guest_read_state(guest, thread->registers).pc;
+
+		flow_leave(thread, pc);
+		flow_interrupt(thread, pc, true);
+	}
+	flow_system_call(thread);
+}
+
 void system_call_enter(int64_t number, const uint64_t *arguments)
 {
 	struct thread *thread = thread_get();
 
-	flow_system_call(thread);
+	leave_trace(thread);
 	watch_send_hits(thread);
 	memcpy(thread->call_arguments, arguments, sizeof(thread->call_arguments));
 	if (thread->writer.last_time >= thread->name_check_time)

@@ -146,6 +146,36 @@ static void fault_and_jump(char **arguments)
 		fault(arguments);
 }
 
+#ifdef __x86_64__
+#define VSYSCALL_TIME 0xffffffffff600400
+
+/* Ways out of a block that only x86 has. The last is an atomic that QEMU runs on its own. */
+static void *leave_blocks(void *unused)
+{
+	static _Alignas(64) char line[128];
+
+	for (int i = 0; i < ROUNDS; i++) {
+		if (!sigsetjmp(recovery, 1))
+			__asm__ volatile("nop; ud2");
+		__asm__ volatile("nop; int3; nop");
+		((long (*)(long *))VSYSCALL_TIME)(NULL);
+		__asm__ volatile("nop; lock incl (%0); nop" : : "r"(line + 62) : "memory");
+		work();
+	}
+	return unused;
+}
+
+static void traps(char **arguments)
+{
+	pthread_t thread;
+
+	catch (SIGILL, jump_back);
+	catch (SIGTRAP, on_signal);
+	pthread_create(&thread, NULL, leave_blocks, arguments);
+	pthread_join(thread, NULL);
+}
+#endif
+
 static void *kill_later(void *unused)
 {
 	while (__atomic_load_n(&work_calls, __ATOMIC_RELAXED) < 10000)
@@ -173,10 +203,17 @@ static void killed(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "timer", timer },	{ "late-handler", late_handler },
-		{ "stacked", stacked }, { "fault-and-resume", fault_and_resume },
-		{ "fault", fault },	{ "fault-and-jump", fault_and_jump },
-		{ "killed", killed },	{ 0 },
+		{ "timer", timer },
+		{ "late-handler", late_handler },
+		{ "stacked", stacked },
+		{ "fault-and-resume", fault_and_resume },
+		{ "fault", fault },
+		{ "fault-and-jump", fault_and_jump },
+		{ "killed", killed },
+#ifdef __x86_64__
+		{ "traps", traps },
+#endif
+		{ 0 },
 	};
 	int status = play_scene(scenes, argv);
 
