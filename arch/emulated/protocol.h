@@ -144,32 +144,38 @@ struct message {
 };
 
 /*
- * A translated block in one word: its address, its size less one, and the length of its last
- * instruction. No block is longer than a page.
+ * A translated block in one word, from the top: its size less one, the length of its last
+ * instruction, and its address. No block is longer than a page.
  */
-#define BLOCK_ADDRESS_SHIFT 16
-#define BLOCK_SIZE_SHIFT 4
+#define BLOCK_ADDRESS_BITS 48
+#define BLOCK_LENGTH_BITS 4
+#define BLOCK_SIZE_SHIFT (BLOCK_ADDRESS_BITS + BLOCK_LENGTH_BITS)
 #define BLOCK_NONE 0	 /* trace is off */
 #define BLOCK_CHANGING 1 /* the head is being moved */
 
 static inline uint64_t block_pack(uint64_t start, uint64_t last, uint64_t end)
 {
-	return start << BLOCK_ADDRESS_SHIFT | (end - start - 1) << BLOCK_SIZE_SHIFT | (end - last);
+	return (end - start - 1) << BLOCK_SIZE_SHIFT | (end - last) << BLOCK_ADDRESS_BITS | start;
 }
 
 static inline uint64_t block_start(uint64_t block)
 {
-	return block >> BLOCK_ADDRESS_SHIFT;
+	return block & low_bits(BLOCK_ADDRESS_BITS);
+}
+
+static inline uint32_t block_size(uint64_t block)
+{
+	return (block >> BLOCK_SIZE_SHIFT) + 1;
 }
 
 static inline uint64_t block_end(uint64_t block)
 {
-	return block_start(block) + ((uint16_t)block >> BLOCK_SIZE_SHIFT) + 1;
+	return block_start(block) + block_size(block);
 }
 
 static inline uint64_t block_last(uint64_t block)
 {
-	return block_end(block) - (block & low_bits(BLOCK_SIZE_SHIFT));
+	return block_end(block) - (block >> BLOCK_ADDRESS_BITS & low_bits(BLOCK_LENGTH_BITS));
 }
 
 static inline bool block_contains(uint64_t block, uint64_t address)

@@ -6,6 +6,8 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline))
 
+#define NO_FALL_THROUGH 1 /* only A64 needs it, and has no instruction there */
+
 enum block_kind flow_classify(enum guest_isa isa, const struct instruction *last, uint64_t end)
 {
 	enum block_kind jump = isa == GUEST_X86_64 ? BLOCK_PLAIN : BLOCK_TAKEN;
@@ -58,12 +60,23 @@ ALWAYS_INLINE void begin_block(struct thread *thread, uint64_t outcomes, uint64_
 	thread->outcomes = outcomes;
 	thread->exit = exit_of(thread, kind);
 	if (kind == BLOCK_CONDITIONAL)
-		thread->fall_through = block_end(block);
+		thread->fall_through = (uint32_t)block + block_size(block);
 	else if (kind == BLOCK_TAKEN || kind == BLOCK_CALL)
-		thread->fall_through = 0;
+		thread->fall_through = NO_FALL_THROUGH;
 	if (kind == BLOCK_CALL || kind == BLOCK_INDIRECT_CALL)
 		pt_encoder_call(&thread->writer.stream.pt, block_end(block));
 	writer_show_progress(&thread->writer, outcomes, block);
+}
+
+/* The outcomes, and that of the branch to @target, which may be a whole block's word. */
+ALWAYS_INLINE uint64_t with_outcome(const struct thread *thread, uint32_t target)
+{
+	return thread->outcomes * 2 + (target != thread->fall_through);
+}
+
+ALWAYS_INLINE uint64_t outcome_limit(const struct thread *thread)
+{
+	return __atomic_load_n(&thread->writer.shared->outcome_limit, __ATOMIC_RELAXED);
 }
 
 static void write_outcomes(struct thread *thread)
@@ -121,7 +134,7 @@ static void follow_branch(struct thread *thread, enum block_exit exit, uint64_t 
 	struct stream *stream = &thread->writer.stream;
 
 	if (exit == EXIT_OUTCOME) {
-		thread->outcomes = thread->outcomes << 1 | (target != thread->fall_through);
+		thread->outcomes = with_outcome(thread, target);
 	} else if (exit == EXIT_RETURN && pt_encoder_return(&stream->pt, target)) {
 		thread->outcomes = thread->outcomes << 1 | 1;
 	} else if (exit != EXIT_PLAIN) {
@@ -207,7 +220,8 @@ void flow_arrive(struct thread *thread, uint64_t block, enum block_kind kind)
 	begin_block(thread, thread->outcomes, block, kind);
 }
 
-NEVER_INLINE void enter_slowly(uint64_t block, enum block_kind kind)
+/* These take the block where a callback gets it, so that the fast path moves no registers. */
+NEVER_INLINE void enter_slowly(enum block_kind kind, uint64_t block)
 {
 	struct thread *thread = thread_get();
 
@@ -215,42 +229,58 @@ NEVER_INLINE void enter_slowly(uint64_t block, enum block_kind kind)
 	flow_arrive(thread, block, kind);
 }
 
-/* Writes the branch, which leaves the block's own callback nothing but the block to note. */
-NEVER_INLINE void enter_indirectly(uint64_t block, enum block_kind kind, struct thread *thread)
+/* With all branches written, the block's own callback has nothing but the block to note. */
+ALWAYS_INLINE void commit_and_enter(struct thread *thread, enum block_kind kind, uint64_t block)
 {
-	stream_indirect(&thread->writer.stream, thread->outcomes, block_start(block));
 	writer_commit(&thread->writer, block);
 	thread->outcomes = NO_OUTCOMES;
 	thread->exit = EXIT_PLAIN;
 	flow_callbacks[kind](0, (void *)block);
 }
 
+NEVER_INLINE void enter_indirectly(enum block_kind kind, uint64_t block)
+{
+	struct thread *thread = this_thread;
+
+	stream_indirect(&thread->writer.stream, thread->outcomes, block_start(block));
+	commit_and_enter(thread, kind, block);
+}
+
+NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
+{
+	struct thread *thread = this_thread;
+
+	if (thread->exit != EXIT_OUTCOME || outcome_limit(thread) != OUTCOME_LIMIT) {
+		enter_slowly(kind, block);
+		return;
+	}
+	stream_outcomes(&thread->writer.stream, with_outcome(thread, block));
+	commit_and_enter(thread, kind, block);
+}
+
 /*
- * This runs for every block of the program. The two commonest exits, 0 and 1, are both the number
- * of bits to add and the mask for them, so no branch here depends on what the program does. A call
- * for attention costs nothing either: it looks like a full word of outcomes.
+ * This runs for every block of the program. Which way it goes follows from the last callback, so
+ * the host predicts that well; the program's own outcome is computed without a branch. A call for
+ * attention costs nothing, because it looks like a full word of outcomes.
  */
 ALWAYS_INLINE void enter(void *data, enum block_kind kind)
 {
 	struct thread *thread = this_thread;
-	uint64_t block = (uintptr_t)data, start = block_start(block);
-	uint64_t outcomes = thread->outcomes;
-	uint64_t limit = __atomic_load_n(&thread->writer.shared->outcome_limit, __ATOMIC_RELAXED);
-	uint32_t exit = thread->exit;
+	uint64_t block = (uintptr_t)data;
 
-	if (unlikely(outcomes >= limit)) {
-		enter_slowly(block, kind);
-		return;
-	}
-	if (likely(exit <= EXIT_OUTCOME))
-		begin_block(thread, outcomes << exit | (exit & (start != thread->fall_through)),
-			    block, kind);
-	else if (exit == EXIT_RETURN && pt_encoder_return(&thread->writer.stream.pt, start))
-		begin_block(thread, outcomes << 1 | 1, block, kind);
-	else if (exit <= EXIT_INDIRECT)
-		enter_indirectly(block, kind, thread);
+	if (unlikely(thread->outcomes >= outcome_limit(thread)))
+		enter_at_limit(kind, block);
+	else if (likely(thread->exit == EXIT_OUTCOME))
+		begin_block(thread, with_outcome(thread, block), block, kind);
+	else if (thread->exit == EXIT_PLAIN)
+		begin_block(thread, thread->outcomes, block, kind);
+	else if (thread->exit == EXIT_RETURN &&
+		 pt_encoder_return(&thread->writer.stream.pt, block_start(block)))
+		begin_block(thread, thread->outcomes << 1 | 1, block, kind);
+	else if (thread->exit <= EXIT_INDIRECT)
+		enter_indirectly(kind, block);
 	else
-		enter_slowly(block, kind);
+		enter_slowly(kind, block);
 }
 
 static void enter_plain(UNUSED unsigned int cpu, void *data)

@@ -8,9 +8,9 @@
 
 /* What the start of a thread's next block will tell about the block that it is in. */
 enum block_exit {
-	EXIT_PLAIN = 0,	  /* nothing: there is one way on, and the trace has no packet for it */
-	EXIT_OUTCOME = 1, /* one bit */
-	EXIT_RETURN,	  /* one bit, if the return can be compressed */
+	EXIT_PLAIN,   /* nothing: there is one way on, and the trace has no packet for it */
+	EXIT_OUTCOME, /* one bit */
+	EXIT_RETURN,  /* one bit, if the return can be compressed */
 	EXIT_INDIRECT,
 	EXIT_FAR,
 	EXIT_LEFT,	  /* the branch has been followed, and waits to be committed */
@@ -31,8 +31,10 @@ struct timed_call {
 struct thread {
 	/* Used by every block. */
 	uint64_t outcomes;
-	uint64_t fall_through; /* the next block's address if the outcome is 0 */
-	uint32_t exit;	       /* enum block_exit */
+	/* The next block's address if the outcome is 0. No branch is too far for 32 bits to tell.
+	 */
+	uint32_t fall_through;
+	uint32_t exit; /* enum block_exit */
 	uint32_t call_exit, indirect_call_exit, return_exit;
 	struct writer writer;
 

@@ -173,7 +173,7 @@ void translate_block(UNUSED uint64_t id, struct qemu_plugin_tb *code)
 	uint64_t end = qemu_plugin_insn_vaddr(last) + qemu_plugin_insn_size(last);
 
 	/* The vsyscall page has no code: a call to it is a system call. */
-	if (end == start || end >> (64 - BLOCK_ADDRESS_SHIFT))
+	if (end == start || end >> BLOCK_ADDRESS_BITS)
 		return;
 	if (!process->running)
 		meet_program(thread, first);
