@@ -1,5 +1,6 @@
 """The emulated unit follows a program wherever it goes, and counts exactly."""
 
+import re
 import signal
 import struct
 from pathlib import Path
@@ -121,6 +122,25 @@ def test_the_smallest_ring_loses_nothing(unit, terms):
     output = unit.record(unit.build("tasks.c", "-static"), "work", 30000, flags=["-m,4K"],
                          terms=terms).stdout
     check_perf_agrees(check_calls(output))
+
+
+def timestamps():
+    """(position in its piece of trace, value) for each TSC packet."""
+    found = re.findall(r"^ *(\w+):.* TSC 0x(\w+)", itrace("dump").stdout, re.M)
+    return [(int(position, 16), int(value, 16)) for position, value in found]
+
+
+def test_timestamps_are_frequent_and_increase(x86):
+    x86.record(x86.build("tasks.c", "-static"), "work", 100000, flags=["-Se"])
+    stamps = timestamps()
+    assert len(stamps) > 100
+    for (position, time), (next_position, next_time) in zip(stamps, stamps[1:]):
+        assert 0 < next_position - position <= 256 and next_time > time
+
+
+def test_cyc_stamps_every_call_and_return(x86):
+    x86.record(x86.build("tasks.c", "-static"), "work", 5000, terms="cyc")
+    assert len(timestamps()) >= 2 * 5000
 
 
 VERSIONS = [(length, 100 * length) for length in range(2, 7)]
