@@ -36,33 +36,50 @@ void table_deinit(struct table *table)
 }
 
 /* The slot that holds @key, or the free one where it belongs. */
-static uint32_t *table_slot(const struct table *table, const void *key)
+static uint64_t *table_slot(const struct table *table, const void *key, uint32_t hash)
 {
-	for (size_t i = hash_bytes(key, table->key_size);; i++) {
-		uint32_t *slot = &table->slots[i & (table->slot_count - 1)];
+	for (size_t i = hash;; i++) {
+		uint64_t *slot = &table->slots[i & (table->slot_count - 1)];
 
-		if (!*slot || !memcmp(table_entry(table, *slot - 1), key, table->key_size))
+		if (!*slot ||
+		    (*slot >> 32 == hash &&
+		     !memcmp(table_entry(table, (uint32_t)*slot - 1), key, table->key_size)))
 			return slot;
 	}
 }
 
 void *table_find(const struct table *table, const void *key)
 {
-	uint32_t slot = table->count ? *table_slot(table, key) : 0;
+	uint32_t found =
+		table->count ? *table_slot(table, key, hash_bytes(key, table->key_size)) : 0;
 
-	return slot ? table_entry(table, slot - 1) : NULL;
+	return found ? table_entry(table, found - 1) : NULL;
+}
+
+void hash_slots_move(const uint64_t *from, size_t from_count, uint64_t *to, size_t to_count)
+{
+	for (size_t i = 0; i < from_count; i++) {
+		size_t place = from[i] >> 32;
+
+		if (!from[i])
+			continue;
+		while (to[place & (to_count - 1)])
+			place++;
+		to[place & (to_count - 1)] = from[i];
+	}
 }
 
 static void table_grow(struct table *table)
 {
-	if (table->slot_count > UINT32_MAX)
+	size_t count = max_u64(MINIMUM_SLOTS, table->slot_count * 2);
+	AUTO_FREE uint64_t *old = table->slots;
+
+	if (count > UINT32_MAX)
 		memory_exhausted();
-	table->slot_count = max_u64(MINIMUM_SLOTS, table->slot_count * 2);
-	table->entries = xreallocarray(table->entries, table->slot_count / 2, table->entry_size);
-	free(table->slots);
-	table->slots = xcalloc(table->slot_count, sizeof(*table->slots));
-	for (size_t i = 0; i < table->count; i++)
-		*table_slot(table, table_entry(table, i)) = i + 1;
+	table->entries = xreallocarray(table->entries, count / 2, table->entry_size);
+	table->slots = xcalloc(count, sizeof(*table->slots));
+	hash_slots_move(old, table->slot_count, table->slots, count);
+	table->slot_count = count;
 }
 
 void *table_insert(struct table *table, const void *key)
@@ -75,14 +92,15 @@ void *table_insert(struct table *table, const void *key)
 		table_grow(table);
 	}
 
-	uint32_t *slot = table_slot(table, key);
+	uint32_t hash = hash_bytes(key, table->key_size);
+	uint64_t *slot = table_slot(table, key, hash);
 
 	if (!*slot) {
 		void *entry = table_entry(table, table->count);
 
 		memset(entry, 0, table->entry_size);
 		memcpy(entry, key, table->key_size);
-		*slot = ++table->count;
+		*slot = (uint64_t)hash << 32 | ++table->count;
 	}
-	return table_entry(table, *slot - 1);
+	return table_entry(table, (uint32_t)*slot - 1);
 }

@@ -13,7 +13,7 @@
 struct table {
 	uint8_t *entries;
 	size_t count;
-	uint32_t *slots; /* an entry's index plus one; 0 is free */
+	uint64_t *slots; /* half of an entry's hash, above its index plus one; 0 is free */
 	size_t slot_count;
 	size_t key_size;
 	size_t entry_size;
@@ -51,3 +51,7 @@ static inline uint32_t hash_word(uint64_t word)
 {
 	return word * GOLDEN_RATIO_64 >> 32;
 }
+
+/* For tables of their own whose slots are laid out as here. @to is empty, and a power of two long.
+ */
+void hash_slots_move(const uint64_t *from, size_t from_count, uint64_t *to, size_t to_count);

@@ -57,15 +57,7 @@ static void graph_grow_slots(struct graph *graph)
 	size_t count = graph->slot_count * 4;
 	uint64_t *slots = pages_alloc(count * sizeof(*slots));
 
-	for (size_t i = 0; i < graph->slot_count; i++) {
-		size_t place = graph->slots[i] >> 32;
-
-		if (!graph->slots[i])
-			continue;
-		while (slots[place & (count - 1)])
-			place++;
-		slots[place & (count - 1)] = graph->slots[i];
-	}
+	hash_slots_move(graph->slots, graph->slot_count, slots, count);
 	pages_free(graph->slots, graph->slot_count * sizeof(*slots));
 	graph->slots = slots;
 	graph->slot_count = count;
