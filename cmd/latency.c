@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cmd/common/input.h"
-#include "cmd/common/progress.h"
+#include "cmd/common/terminal.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_SLOWEST 3
@@ -38,6 +38,7 @@ static struct error *latency_take_option(void *context, int option, const char *
 static struct error *latency_print(const struct latency *latency, const struct summary *summary,
 				   enum latency_format format)
 {
+	const struct text_style style = terminal_style(STDOUT_FILENO);
 	struct output output;
 
 	output_open(&output, STDOUT_FILENO, "standard output");
@@ -47,7 +48,7 @@ static struct error *latency_print(const struct latency *latency, const struct s
 		latency_write_json(&output, latency);
 		output_string(&output, "}\n");
 	} else {
-		summary_write_text(&output, summary, terminal_has_color(STDOUT_FILENO));
+		summary_write_text(&output, summary, &style);
 		latency_write_text(&output, latency, summary->recording->emulated);
 	}
 	return output_close(&output);
@@ -66,7 +67,8 @@ static struct error *latency_report(struct input *input, const struct latency_op
 	struct summary summary = summary_of(input->session, &result.tally);
 
 	if (!summary.has_flow)
-		return error_create("%s has no instruction trace, so it has no calls", input->options.path);
+		return error_create("%s has no instruction trace, so it has no calls",
+				    input->options.path);
 	*has_gaps = summary_has_gaps(&summary);
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
@@ -114,19 +116,20 @@ static int latency_run(int argc, char **argv)
 const struct command latency_command = {
 	.name = "latency",
 	.summary = "time each call of a function, and explain the slowest",
-	.help = (const char *const[]){
-		"usage: itrace latency [OPTIONS] FUNCTION[@FILE]\n\n"
-		"Gives the duration and the instructions of every call of a function, and for the\n"
-		"slowest, the branches and callees where they left the typical path.\n\n"
-		"Options:\n"
-		"  -n, --slowest N        calls to explain; 0 is all, up to 10000 (default: 3)\n"
-		"      --format FORMAT    text, or json, which also lists every call\n",
-		input_help,
-		"\nExamples:\n"
-		"  itrace record -e emulated/cyc/ -S --snapshot-on 'handle>5ms' -- ./server\n"
-		"  itrace latency handle\n"
-		"  itrace latency --format json malloc@libc.so.6\n",
-		NULL,
-	},
+	.help =
+		(const char *const[]){
+			"usage: itrace latency [OPTIONS] FUNCTION[@FILE]\n\n"
+			"Gives the duration and the instructions of every call of a function, and for the\n"
+			"slowest, the branches and callees where they left the typical path.\n\n"
+			"Options:\n"
+			"  -n, --slowest N        calls to explain; 0 is all, up to 10000 (default: 3)\n"
+			"      --format FORMAT    text, or json, which also lists every call\n",
+			input_help,
+			"\nExamples:\n"
+			"  itrace record -e emulated/cyc/ -S --snapshot-on 'handle>5ms' -- ./server\n"
+			"  itrace latency handle\n"
+			"  itrace latency --format json malloc@libc.so.6\n",
+			NULL,
+		},
 	.run = latency_run,
 };

@@ -1,65 +1,142 @@
 #include <unistd.h>
 
-#include "cmd/common/input.h"
-#include "cmd/common/progress.h"
-#include "util/output/blocks.h"
+#include "cmd/common/counted.h"
+#include "cmd/common/terminal.h"
+#include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
 
 enum report_format {
 	FORMAT_TEXT,
 	FORMAT_JSON,
+	FORMAT_CSV,
 };
 
 enum {
 	OPTION_FORMAT = FIRST_OWN_OPTION,
+	OPTION_BY,
+	OPTION_CHILDREN,
+	OPTION_NO_CHILDREN,
+	OPTION_PERCENT_LIMIT,
 };
 
 struct report_options {
+	struct view_options view;
+	bool has_view, has_row_limit;
 	int format;
-	uint64_t rows; /* 0 until it is given */
+	const char *event;
 };
 
-static struct error *report_take_option(void *context, int option, const char *argument)
+static struct error *report_take_view(struct report_options *options, const char *name)
 {
-	static const char *const formats[] = { "text", "json" };
-	struct report_options *options = context;
+	int kind;
 
-	if (option == OPTION_FORMAT)
-		return command_choose("--format", argument, formats, ARRAY_SIZE(formats),
-				      &options->format);
-	TRY(parse_number("-n", argument, 0, UINT64_MAX, &options->rows));
-	if (!options->rows)
-		options->rows = UINT64_MAX;
+	TRY(command_choose("--by", name, view_names, VIEW_KINDS, &kind));
+	options->view.kind = kind;
+	options->has_view = true;
 	return NULL;
 }
 
-static struct error *report(struct input *input, const struct report_options *options,
-			    bool *has_gaps)
+static struct error *report_take_option(void *context, int option, const char *argument)
 {
-	CLEANUP(count_result_deinit) struct count_result result;
-	struct profile profile;
+	static const char *const formats[] = { "text", "json", "csv" };
+	struct report_options *options = context;
+	struct view_options *view = &options->view;
+
+	switch (option) {
+	case OPTION_FORMAT:
+		return command_choose("--format", argument, formats, ARRAY_SIZE(formats),
+				      &options->format);
+	case OPTION_BY:
+		return report_take_view(options, argument);
+	case OPTION_PERCENT_LIMIT:
+		return parse_percent("--percent-limit", argument, &view->percent_limit);
+	case 'n':
+		options->has_row_limit = true;
+		return parse_number("-n", argument, 0, UINT64_MAX, &view->row_limit);
+	case 's':
+		view->sort = argument;
+		return NULL;
+	case 'd':
+		view->dsos = argument;
+		return NULL;
+	case 'S':
+		view->symbols = argument;
+		return NULL;
+	case 'e':
+		options->event = argument;
+		return NULL;
+	default:
+		view->children = option == OPTION_CHILDREN;
+		return NULL;
+	}
+}
+
+static void report_write_text(struct output *output, const struct summary *summary,
+			      const struct view *view)
+{
+	const struct text_style style = terminal_style(STDOUT_FILENO);
+
+	summary_write_text(output, summary, &style);
+	output_char(output, '\n');
+	if (view_sheet(view)->row_count)
+		sheet_write_text(output, view_sheet(view), &style);
+	else
+		output_string(output, "No rows.\n");
+}
+
+static struct error *report_write(const struct summary *summary, const struct view *view,
+				  const struct report_options *options)
+{
 	struct output output;
 
-	count_result_init(&result);
-	TRY(input_count(input, &result));
-	if (!input->session->source)
-		return error_create("%s has no instruction trace", input->options.path);
-
-	struct summary summary = summary_of(input->session, &result.tally);
-
-	profile_init(&profile, &result.tally, summary.images);
 	output_open(&output, STDOUT_FILENO, "standard output");
-	if (options->format == FORMAT_JSON)
-		blocks_write_json(&output, &summary, &profile,
-				  options->rows ? options->rows : UINT64_MAX);
-	else
-		blocks_write_text(&output, &summary, &profile,
-				  options->rows ? options->rows : DEFAULT_TEXT_ROWS,
-				  terminal_has_color(STDOUT_FILENO));
-	profile_deinit(&profile);
-	*has_gaps = summary_has_gaps(&summary);
+	if (options->format == FORMAT_TEXT) {
+		report_write_text(&output, summary, view);
+	} else if (options->format == FORMAT_CSV) {
+		sheet_write_csv(&output, view_sheet(view));
+	} else {
+		output_char(&output, '{');
+		summary_write_json(&output, summary, view_names[options->view.kind]);
+		output_string(&output, " \"rows\": ");
+		sheet_write_json(&output, view_sheet(view));
+		output_string(&output, "}\n");
+	}
 	return output_close(&output);
+}
+
+/* CSV has no header that could say so. */
+static void report_warn(const struct summary *summary)
+{
+	if (summary_has_gaps(summary))
+		notify(&stderr_notifier, "the recording has gaps; the text report lists them");
+	else if (!summary_is_exact(summary))
+		notify(&stderr_notifier, "these are samples, so shares are estimates");
+}
+
+static struct error *report(struct input *input, struct report_options *options, bool *has_gaps)
+{
+	CLEANUP(counted_deinit) struct counted counted;
+	struct view *view;
+
+	counted_init(&counted, input);
+	if (!options->has_view && options->view.children)
+		options->view.kind = VIEW_FUNCTION;
+	if (!options->has_row_limit && options->format == FORMAT_TEXT)
+		options->view.row_limit = DEFAULT_TEXT_ROWS;
+	TRY(view_check_options(&options->view));
+	TRY(counted_load(&counted, options->event));
+	if (!options->has_view && counted.summary.samples)
+		options->view.kind = VIEW_FUNCTION;
+	TRY(counted_view(&counted, &options->view, &view));
+	if (options->format == FORMAT_CSV)
+		report_warn(&counted.summary);
+	*has_gaps = summary_has_gaps(&counted.summary);
+
+	struct error *error = report_write(&counted.summary, view, options);
+
+	view_destroy(view);
+	return error;
 }
 
 extern const struct command report_command;
@@ -67,8 +144,16 @@ extern const struct command report_command;
 static int report_run(int argc, char **argv)
 {
 	static const struct option names[] = {
+		{ "by", required_argument, NULL, OPTION_BY },
+		{ "children", no_argument, NULL, OPTION_CHILDREN },
+		{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "rows", required_argument, NULL, 'n' },
+		{ "sort", required_argument, NULL, 's' },
+		{ "dsos", required_argument, NULL, 'd' },
+		{ "symbols", required_argument, NULL, 'S' },
+		{ "percent-limit", required_argument, NULL, OPTION_PERCENT_LIMIT },
+		{ "event", required_argument, NULL, 'e' },
 		{ 0 },
 	};
 	CLEANUP(input_deinit) struct input input;
@@ -78,7 +163,7 @@ static int report_run(int argc, char **argv)
 	input_init(&input);
 
 	const struct option_set sets[] = {
-		{ "n:", names, report_take_option, &options },
+		{ "n:s:d:S:e:", names, report_take_option, &options },
 		input_option_set(&input),
 	};
 	struct error *error = command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets));
@@ -96,13 +181,24 @@ const struct command report_command = {
 	.help =
 		(const char *const[]){
 			"usage: itrace report [OPTIONS]\n\n"
-			"Decodes a recording and lists its hottest blocks, with exact counts.\n\n"
+			"Ranks what a recording ran: exactly from a trace, as an estimate from samples.\n\n"
 			"Options:\n"
+			"      --by VIEW          block, function, caller, dso, thread, line, edge or loop\n"
+			"                         (default: block for a trace, function for samples)\n"
+			"      --children         by function or caller: add the callees, and rank by that\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, else all)\n"
-			"      --format FORMAT    text or json\n",
+			"      --format FORMAT    text, json or csv\n"
+			"  -s, --sort KEYS        order by these JSON keys, each with an optional :asc or :desc\n"
+			"  -d, --dsos LIST        only these images; * matches anything\n"
+			"  -S, --symbols LIST     only these functions\n"
+			"      --percent-limit P  only rows with at least this share\n"
+			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n",
 			input_help,
 			"\nExamples:\n"
 			"  itrace report\n"
+			"  itrace report --by function --children\n"
+			"  itrace report --by caller --symbols malloc --sort calls\n"
+			"  itrace report --by loop --dsos gzip --percent-limit 1\n"
 			"  itrace report -i other.data --format json -n 100\n",
 			NULL,
 		},

@@ -39,19 +39,31 @@ void progress_deinit(struct progress *progress)
 		fputs(CLEAR_LINE, stderr);
 }
 
-void progress_update(void *context, uint64_t done, uint64_t total)
+/* Returns whether it was time to. */
+static bool progress_draw(struct progress *progress, uint64_t done, uint64_t total)
 {
-	struct progress *progress = context;
 	char bar[BAR_WIDTH + 1] = { 0 };
 
 	if (!total || monotonic_ns() < progress->next_time)
-		return;
+		return false;
 
 	double share = (double)min_u64(done, total) / (double)total;
 
 	memset(bar, '#', (size_t)(share * BAR_WIDTH));
-	fprintf(stderr, CLEAR_LINE "%s [%-*s] %3.0f%% of %s", progress->label, BAR_WIDTH, bar,
-		100 * share, format_size(total).text);
+	fprintf(stderr, CLEAR_LINE "%s [%-*s] %3.0f%%", progress->label, BAR_WIDTH, bar,
+		100 * share);
 	progress->is_shown = true;
 	progress->next_time = monotonic_ns() + REDRAW_DELAY;
+	return true;
+}
+
+void progress_update(void *context, uint64_t done, uint64_t total)
+{
+	if (progress_draw(context, done, total))
+		fprintf(stderr, " of %s", format_size(total).text);
+}
+
+void progress_update_share(void *context, uint64_t done, uint64_t total)
+{
+	progress_draw(context, done, total);
 }

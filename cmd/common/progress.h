@@ -15,6 +15,8 @@ void progress_init(struct progress *progress, const char *label);
 void progress_deinit(struct progress *progress);
 /* @context is the progress; @done and @total are bytes. */
 void progress_update(void *context, uint64_t done, uint64_t total);
+/* The same for amounts that are not bytes. */
+void progress_update_share(void *context, uint64_t done, uint64_t total);
 
 /* Whether output to @fd should have colour: it is a terminal, and NO_COLOR is not set. */
 bool terminal_has_color(int fd);

@@ -1,5 +1,8 @@
 #include "util/analysis/call_stack.h"
 
+/* A system call that is restarted resumes at most this far before where it stopped. */
+#define MAX_SYSTEM_CALL_SIZE 4
+
 struct stack_entry {
 	const struct thread *thread;
 	struct call_stack *stack;
@@ -10,6 +13,7 @@ struct transfer {
 	struct call_stacks *stacks;
 	struct call_stack *stack;
 	const struct function *function; /* at ->to */
+	const struct function *caller;	 /* at ->from, or NULL */
 	uint64_t from, to;
 	const struct region *region, *to_region;
 };
@@ -62,7 +66,8 @@ static inline bool transfer_is_to_entry(const struct transfer *transfer)
 {
 	const struct symbol *symbol = transfer->function->symbol;
 
-	return symbol && region_offset(transfer->to_region, transfer->to) == symbol->start;
+	return symbol && region_offset(transfer->to_region, transfer->to) == symbol->start &&
+	       !transfer->function->is_part;
 }
 
 static inline void transfer_enter(const struct transfer *transfer, enum frame_origin origin,
@@ -76,8 +81,10 @@ static inline void transfer_enter(const struct transfer *transfer, enum frame_or
 	array_push(&stack->frames,
 		   (struct frame){
 			   .function = transfer->function,
+			   .caller = origin < FRAME_FOUND ? transfer->caller : NULL,
 			   .origin = origin,
 			   .at_entry = origin == FRAME_CALL || transfer_is_to_entry(transfer),
+			   .is_stub = transfer->function->is_stub,
 			   .site = origin < FRAME_FOUND ? transfer->from : FLOW_NO_ADDRESS,
 			   .return_address = return_address,
 			   .site_region = transfer->region,
@@ -99,7 +106,7 @@ static size_t stack_chain_start(const struct call_stack *stack)
 }
 
 /* Unwinds to the innermost frame from @lowest up that the target is part of, if there is one. */
-static bool transfer_unwind_to_function(const struct transfer *transfer, size_t lowest)
+static bool transfer_unwind_to_function(struct transfer *transfer, size_t lowest)
 {
 	struct call_stack *stack = transfer->stack;
 
@@ -109,6 +116,7 @@ static bool transfer_unwind_to_function(const struct transfer *transfer, size_t 
 		if (!function_is_part_of(transfer->function, function))
 			continue;
 		stack_unwind(transfer->stacks, stack, depth, false);
+		transfer->caller = function;
 		if (function != transfer->function)
 			transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
 		return true;
@@ -123,10 +131,30 @@ static void transfer_pass_stub(struct transfer *transfer)
 	struct frame stub = *array_last(&stack->frames);
 
 	stack_unwind(transfer->stacks, stack, stack->frames.count - 1, false);
+	transfer->caller = stub.caller;
 	transfer->from = stub.site;
 	transfer->region = stub.site_region;
 	transfer_enter(transfer, stub.origin == FRAME_INFERRED ? FRAME_FOUND : stub.origin,
 		       stub.return_address);
+	/* On the way to the lazy binder lies the first entry of the PLT, which has no name. */
+	array_last(&stack->frames)->is_stub |=
+		!transfer->function->symbol && transfer->function->image == stub.function->image;
+}
+
+/* The function gives up an earlier frame in the same chain, so that a cycle does not pile up. */
+static void transfer_tail_call(const struct transfer *transfer)
+{
+	struct call_stack *stack = transfer->stack;
+	const struct frame *frames = stack->frames.items;
+
+	for (size_t index = stack->frames.count - 1; index && frames[index].origin == FRAME_JUMP;
+	     index--) {
+		if (frames[index].function == transfer->function) {
+			stack_unwind(transfer->stacks, stack, index, false);
+			break;
+		}
+	}
+	transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
 static void transfer_jump(struct transfer *transfer)
@@ -138,16 +166,19 @@ static void transfer_jump(struct transfer *transfer)
 		return;
 	}
 
-	const struct function *current = array_last(&stack->frames)->function;
-	/* A tail call looks only in its own chain, so that a cycle of them does not pile up. */
-	bool may_be_tail_call = !transfer->function->symbol || transfer_is_to_entry(transfer);
+	const struct frame *current = array_last(&stack->frames);
+	const struct function *target = transfer->function;
 
-	if (current == transfer->function)
+	if (current->function == target)
 		return;
+	transfer->caller = current->function;
 	if (current->is_stub)
 		transfer_pass_stub(transfer);
+	else if (transfer_is_to_entry(transfer))
+		transfer_tail_call(transfer);
+	/* Without a symbol it may be a tail call too, and that must not unwind a real frame. */
 	else if (!transfer_unwind_to_function(transfer,
-					      may_be_tail_call ? stack_chain_start(stack) : 0))
+					      target->symbol ? 0 : stack_chain_start(stack)))
 		transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
@@ -189,6 +220,13 @@ static bool function_executes(const struct function *function)
 	return function->symbol && strstr(function->symbol->raw_name, "execve");
 }
 
+static bool transfer_is_to_handler(const struct transfer *transfer)
+{
+	return transfer->from != FLOW_NO_ADDRESS &&
+	       transfer->from - transfer->to > MAX_SYSTEM_CALL_SIZE &&
+	       (!transfer->function->symbol || transfer_is_to_entry(transfer));
+}
+
 /* Tracing is on again: where it went off, in a signal handler, or after one. */
 static void transfer_resume(struct transfer *transfer)
 {
@@ -203,9 +241,7 @@ static void transfer_resume(struct transfer *transfer)
 		return;
 	if (current && function_executes(current) && current != transfer->function)
 		stack_unwind(transfer->stacks, stack, 0, false);
-	if (stack->frames.count && transfer->from != FLOW_NO_ADDRESS &&
-	    (current != transfer->function || transfer_is_to_entry(transfer)) &&
-	    (!transfer->function->symbol || transfer_is_to_entry(transfer)))
+	if (stack->frames.count && transfer_is_to_handler(transfer))
 		transfer_enter(transfer, FRAME_INTERRUPT, transfer->from);
 	else
 		transfer_jump(transfer);
@@ -240,6 +276,7 @@ static inline struct transfer transfer_to(struct call_stacks *stacks, struct cal
 		.stacks = stacks,
 		.stack = stack,
 		.function = function_at(stacks->functions, region, address),
+		.caller = stack->frames.count ? array_last(&stack->frames)->function : NULL,
 		.from = event->from,
 		.to = address,
 		.region = event->region,
@@ -252,10 +289,11 @@ static inline void stack_take_run(struct call_stacks *stacks, struct call_stack 
 {
 	struct transfer transfer = transfer_to(stacks, stack, run, run->region, run->start);
 
-	if (unlikely(!stack->frames.count ||
-		     array_last(&stack->frames)->function != transfer.function))
+	if (unlikely(transfer.caller != transfer.function))
 		transfer_jump(&transfer);
+	array_last(&stack->frames)->self += run->instructions;
 	stack->instructions += run->instructions;
+	stacks->instructions += run->instructions;
 	if (unlikely(run->flags & FLOW_ENDS_TRACE)) {
 		stack->paused_at = run->from + run->size;
 		stack->paused_region = run->region;

@@ -25,12 +25,16 @@ enum frame_origin {
 
 struct frame {
 	const struct function *function;
+	/* NULL if unknown. In a cycle of tail calls it need not be the frame below. */
+	const struct function *caller;
 	enum frame_origin origin;
 	bool at_entry; /* it was entered at its first instruction, so this is a call of it */
+	bool is_stub;  /* the function that it jumps to takes its place */
 	/* Where its caller was, and where that goes on; FLOW_NO_ADDRESS if unknown. */
 	uint64_t site, return_address;
 	const struct region *site_region;
 	uint64_t time, instructions; /* of the thread, on entry */
+	uint64_t self;		     /* instructions that have run in the frame itself */
 	uint64_t cookie;	     /* for the observer */
 };
 
@@ -58,6 +62,7 @@ struct call_stacks {
 	struct call_observer observer;
 	struct table stacks;
 	struct call_stack *current;
+	uint64_t instructions; /* of all */
 };
 
 /* @observer may be NULL. */

@@ -5,6 +5,8 @@
 #include "util/base/memory.h"
 
 #define COLD_SUFFIX ".cold"
+#define PLT_SUFFIX "@plt"
+#define LAZY_BINDER "_dl_runtime_resolve"
 
 struct function_key {
 	struct image *image;
@@ -20,6 +22,7 @@ void function_table_init(struct function_table *table)
 {
 	table_init(&table->functions, sizeof(struct function_key), sizeof(struct function_entry));
 	table->recent = xcalloc(FUNCTION_RECENT_PLACES, sizeof(*table->recent));
+	table->last = NULL;
 }
 
 void function_table_deinit(struct function_table *table)
@@ -40,22 +43,50 @@ const struct function *function_table_at(const struct function_table *table, siz
 	return ((const struct function_entry *)table_entry(&table->functions, index))->function;
 }
 
+static int function_pointer_compare(const void *a, const void *b)
+{
+	return function_compare(*(const struct function *const *)a,
+				*(const struct function *const *)b);
+}
+
+uint32_t *function_table_ranks(const struct function_table *table)
+{
+	size_t count = function_table_count(table);
+	AUTO_FREE const struct function **sorted = xcalloc(count, sizeof(*sorted));
+	uint32_t *ranks = xcalloc(count, sizeof(*ranks));
+
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = function_table_at(table, i);
+	qsort(sorted, count, sizeof(*sorted), function_pointer_compare);
+	for (size_t i = 0; i < count; i++)
+		ranks[sorted[i]->index] = i;
+	return ranks;
+}
+
 const struct function *function_at_offset(struct function_table *table, struct image *image,
 					  uint64_t offset)
 {
 	struct function_key key = { image ? image->base : NULL,
 				    image ? image_symbol_at(image, offset) : NULL };
+
+	if (table->last && table->last->image == key.image && table->last->symbol == key.symbol)
+		return table->last;
+
 	struct function_entry *entry = table_insert(&table->functions, &key);
 
 	if (!entry->function) {
+		const char *name = key.symbol ? key.symbol->raw_name : "";
+
 		entry->function = xmalloc(sizeof(*entry->function));
 		*entry->function = (struct function){
 			.image = key.image,
 			.symbol = key.symbol,
 			.index = table->functions.count - 1,
-			.is_stub = key.symbol && strstr(key.symbol->raw_name, "@plt"),
+			.is_stub = strstr(name, PLT_SUFFIX) || strstr(name, LAZY_BINDER),
+			.is_part = strstr(name, COLD_SUFFIX),
 		};
 	}
+	table->last = entry->function;
 	return entry->function;
 }
 
@@ -63,7 +94,7 @@ bool function_is_part_of(const struct function *part, const struct function *who
 {
 	if (part == whole)
 		return true;
-	if (part->image != whole->image || !part->symbol || !whole->symbol)
+	if (!part->is_part || part->image != whole->image || !whole->symbol)
 		return false;
 
 	const char *name = part->symbol->raw_name;
@@ -71,4 +102,16 @@ bool function_is_part_of(const struct function *part, const struct function *who
 
 	return !strncmp(name, whole->symbol->raw_name, length) &&
 	       !strncmp(name + length, COLD_SUFFIX, strlen(COLD_SUFFIX));
+}
+
+int function_compare(const struct function *a, const struct function *b)
+{
+	if (!a || !b)
+		return !b - !a;
+	if (a->image != b->image)
+		return a->image && b->image ? image_compare(a->image, b->image) :
+					      !b->image - !a->image;
+	if (!a->symbol || !b->symbol)
+		return !b->symbol - !a->symbol;
+	return compare_u64(a->symbol->start, b->symbol->start);
 }

@@ -9,6 +9,7 @@ struct function {
 	const struct symbol *symbol; /* or NULL */
 	uint32_t index;		     /* dense, from 0 */
 	bool is_stub;		     /* it only passes a call on, as in a PLT */
+	bool is_part;		     /* of another function; see function_is_part_of() */
 };
 
 struct function_place {
@@ -21,6 +22,7 @@ struct function_place {
 struct function_table {
 	struct table functions;
 	struct function_place *recent;
+	const struct function *last; /* that was asked for by offset */
 };
 
 #define FUNCTION_RECENT_PLACES 65536
@@ -30,6 +32,8 @@ void function_table_deinit(struct function_table *table);
 
 size_t function_table_count(const struct function_table *table);
 const struct function *function_table_at(const struct function_table *table, size_t index);
+/* By index, the place of each in the order of function_compare(). The caller frees it. */
+uint32_t *function_table_ranks(const struct function_table *table);
 /* @image may be NULL. */
 const struct function *function_at_offset(struct function_table *table, struct image *image,
 					  uint64_t offset);

@@ -322,3 +322,27 @@ void profile_find_edges(struct profile *profile)
 	}
 	profile_sort_edges(profile);
 }
+
+struct coverage profile_coverage(const struct profile *profile)
+{
+	size_t count = profile->blocks.count;
+	struct coverage coverage = { count,
+				     { { .percent = 50 }, { .percent = 90 }, { .percent = 99 } } };
+	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
+	uint64_t total = profile->instructions;
+	uint64_t sum = 0;
+	size_t taken = 0;
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ profile->blocks.items[i].instructions, i };
+	sort_items(order, count);
+	for (size_t level = 0; level < COVERAGE_LEVELS; level++) {
+		uint64_t percent = coverage.levels[level].percent;
+		uint64_t needed = total / 100 * percent + (total % 100 * percent + 99) / 100;
+
+		while (sum < needed)
+			sum += order[count - ++taken].key;
+		coverage.levels[level].blocks = taken;
+	}
+	return coverage;
+}

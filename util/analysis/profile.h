@@ -36,6 +36,17 @@ struct edge {
 	uint64_t count;
 };
 
+#define COVERAGE_LEVELS 3
+
+/* How few of the blocks hold most of the instructions. */
+struct coverage {
+	uint64_t blocks; /* all that ran */
+	struct {
+		unsigned int percent;
+		uint64_t blocks;
+	} levels[COVERAGE_LEVELS];
+};
+
 struct profile {
 	const struct tally *tally;
 	struct image_set *images;
@@ -55,6 +66,7 @@ struct profile {
 void profile_init(struct profile *profile, const struct tally *tally, struct image_set *images);
 void profile_deinit(struct profile *profile);
 void profile_find_edges(struct profile *profile);
+struct coverage profile_coverage(const struct profile *profile);
 
 /* The last block of @image and @mode that starts at or before @offset and reaches past it. */
 const struct block *profile_block_at(const struct profile *profile, const struct image *image,

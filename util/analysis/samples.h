@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "util/analysis/function.h"
 #include "util/flow/tally.h"
 #include "util/session/session.h"
 
@@ -50,6 +51,16 @@ void samples_deinit(struct samples *samples);
  */
 MUST_CHECK struct error *samples_load(struct samples *samples, struct session *session,
 				      const char *event);
+
+/* The function of each site, for the caller to free. */
+const struct function **samples_functions(const struct samples *samples, struct image_set *images,
+					  struct function_table *functions);
+
+/* NULL where nothing was mapped. */
+static inline struct image *site_image(const struct sample_site *site, struct image_set *images)
+{
+	return site->key.image == TALLY_NO_IMAGE ? NULL : image_set_at(images, site->key.image);
+}
 
 static inline const struct sample_site *samples_site(const struct samples *samples, size_t index)
 {

@@ -15,13 +15,45 @@ struct summary summary_of(const struct session *session, const struct tally *tal
 	return summary;
 }
 
+struct summary summary_of_samples(const struct session *session, const struct tally *empty,
+				  const struct samples *samples)
+{
+	return (struct summary){
+		.source = samples->event,
+		.recording = &session->recording,
+		.tally = empty,
+		.images = machine_images(session->machine),
+		.samples = samples,
+	};
+}
+
+enum recording_mode summary_mode(const struct summary *summary)
+{
+	return summary->samples ? RECORDING_SAMPLE : summary->recording->mode;
+}
+
+uint64_t summary_weight(const struct summary *summary)
+{
+	return summary->samples ? summary->samples->ranked : summary->instructions;
+}
+
+/* A snapshot or an excerpt may well start between two sync points. A full trace does not. */
+static bool summary_skipped_trace(const struct summary *summary)
+{
+	const struct recording *recording = summary->recording;
+
+	return summary->tally->skipped_bytes && recording->mode == RECORDING_FULL &&
+	       !(recording->is_excerpt && summary->instructions);
+}
+
 bool summary_has_gaps(const struct summary *summary)
 {
+	const struct recording *recording = summary->recording;
+
 	/* A lost record may have been a mapping, a switch, or the only sign of lost trace. */
-	return tally_gap_count(summary->tally) || summary->recording->incomplete ||
-	       summary->recording->lost_records ||
-	       (summary->tally->skipped_bytes && !summary->instructions &&
-		summary->recording->mode == RECORDING_FULL);
+	return tally_gap_count(summary->tally) || recording->incomplete ||
+	       recording->lost_records || summary->missing_shards ||
+	       summary_skipped_trace(summary) || (summary->samples && recording->lost_samples);
 }
 
 bool summary_is_exact(const struct summary *summary)
@@ -30,15 +62,19 @@ bool summary_is_exact(const struct summary *summary)
 	       !summary_has_gaps(summary);
 }
 
-static int missing_compare(const void *left, const void *right)
+static int missing_compare(const void *left, const void *right, void *images)
 {
 	const struct tally_missing *a = left;
 	const struct tally_missing *b = right;
 
-	return a->gaps != b->gaps ? compare_u64(b->gaps, a->gaps) : compare_u64(a->image, b->image);
+	if (a->gaps != b->gaps)
+		return compare_u64(b->gaps, a->gaps);
+	if (a->image == TALLY_NO_IMAGE || b->image == TALLY_NO_IMAGE)
+		return compare_u64(a->image, b->image);
+	return image_compare(image_set_at(images, a->image), image_set_at(images, b->image));
 }
 
-static int thread_compare(const void *left, const void *right)
+static int thread_compare(const void *left, const void *right, UNUSED void *images)
 {
 	const struct thread_key *a = left;
 	const struct thread_key *b = right;
@@ -48,22 +84,22 @@ static int thread_compare(const void *left, const void *right)
 	return a->tid != b->tid ? compare_u64(a->tid, b->tid) : compare_u64(a->pid, b->pid);
 }
 
-static void *sorted_entries(const struct table *table, int (*compare)(const void *, const void *),
-			    size_t *count)
+static void *sorted_entries(const struct summary *summary, const struct table *table,
+			    int (*compare)(const void *, const void *, void *), size_t *count)
 {
 	void *entries = xmemdup(table->entries, table->count * table->entry_size);
 
-	qsort(entries, table->count, table->entry_size, compare);
+	qsort_r(entries, table->count, table->entry_size, compare, summary->images);
 	*count = table->count;
 	return entries;
 }
 
 struct tally_missing *summary_missing_images(const struct summary *summary, size_t *count)
 {
-	return sorted_entries(&summary->tally->missing, missing_compare, count);
+	return sorted_entries(summary, &summary->tally->missing, missing_compare, count);
 }
 
 struct tally_thread *summary_threads(const struct summary *summary, size_t *count)
 {
-	return sorted_entries(&summary->tally->threads, thread_compare, count);
+	return sorted_entries(summary, &summary->tally->threads, thread_compare, count);
 }

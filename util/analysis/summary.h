@@ -1,6 +1,7 @@
 /* What was recorded and how complete it is: the part of a report that is the same in every view. */
 #pragma once
 
+#include "util/analysis/profile.h"
 #include "util/analysis/samples.h"
 
 struct summary {
@@ -10,12 +11,19 @@ struct summary {
 	const struct tally *tally;
 	struct image_set *images;
 	uint64_t instructions;
+	uint64_t missing_shards;       /* parts of the trace that were not counted */
+	struct coverage coverage;      /* zero unless its owner has a profile */
 	const struct samples *samples; /* NULL for a trace; else ->tally is empty */
 };
 
 /* @session must be loaded. It and @tally must outlive the summary. */
 struct summary summary_of(const struct session *session, const struct tally *tally);
+struct summary summary_of_samples(const struct session *session, const struct tally *empty,
+				  const struct samples *samples);
 
+enum recording_mode summary_mode(const struct summary *summary);
+/* What the weights of a view add up to: instructions, or the samples that are ranked. */
+uint64_t summary_weight(const struct summary *summary);
 /* Whether some trace could not be decoded, or is missing. */
 bool summary_has_gaps(const struct summary *summary);
 bool summary_is_exact(const struct summary *summary);

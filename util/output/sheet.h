@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "util/base/output.h"
 #include "util/image/image.h"
+#include "util/output/style.h"
 
 #define SHEET_MAX_COLUMNS 32
 
@@ -57,12 +57,6 @@ struct sheet {
 	void *context;
 };
 
-struct text_style {
-	bool color;
-	bool unicode;	    /* bars and cuts may use more than ASCII */
-	unsigned int width; /* that lines should keep within, or 0 for any */
-};
-
 /* A line of titles, and a line for each row. A column of only unknown cells is left out. */
 void sheet_write_text(struct output *output, const struct sheet *sheet,
 		      const struct text_style *style);
@@ -70,6 +64,16 @@ void sheet_write_text(struct output *output, const struct sheet *sheet,
 void sheet_write_json(struct output *output, const struct sheet *sheet);
 /* A line of keys, and a line for each row. */
 void sheet_write_csv(struct output *output, const struct sheet *sheet);
+
+static inline bool column_is_text(enum column_type type)
+{
+	return type == COLUMN_TEXT || type == COLUMN_PATH;
+}
+
+static inline bool column_is_real(enum column_type type)
+{
+	return type == COLUMN_REAL || type == COLUMN_PERCENT || type == COLUMN_DURATION;
+}
 
 /* Unknown if @text is NULL. */
 static inline struct cell cell_text(const char *text)

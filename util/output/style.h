@@ -1,4 +1,4 @@
-/* Colours on a terminal. */
+/* Text for people: colours, and lines that keep within a terminal. */
 #pragma once
 
 #include "util/base/output.h"
@@ -11,8 +11,23 @@
 #define STYLE_YELLOW "\033[33m"
 #define STYLE_CYAN "\033[36m"
 
+#define UNKNOWN_NAME "[unknown]"
+
+struct text_style {
+	bool color;
+	bool unicode;	    /* bars and cuts may use more than ASCII */
+	unsigned int width; /* that lines should keep within, or 0 for any */
+};
+
 static inline void output_style(struct output *output, bool color, const char *style)
 {
 	if (color)
 		output_string(output, style);
 }
+
+/* As escape_text(), but leaves out the middle of what is wider than @width, which is 8 or more. */
+size_t output_fitted(struct output *output, const char *text, size_t width,
+		     const struct text_style *style);
+
+/* What follows the last slash. */
+const char *short_path(const char *path);

@@ -1,29 +1,30 @@
 #include <inttypes.h>
 
-#include "util/base/escape.h"
+#include "util/output/json.h"
 #include "util/output/summary.h"
 
 #define JSON_SCHEMA 1
 
-static const char *json_bool(bool value)
+static void json_samples(struct output *output, const struct summary *summary)
 {
-	return value ? "true" : "false";
+	const struct samples *samples = summary->samples;
+
+	json_number(output, ", \"samples\": ", true,
+		    samples ? samples->ranked + samples->asleep : summary->recording->samples);
+	json_number(output, ", \"asleep\": ", true, samples ? samples->asleep : 0);
+	json_number(output, ", \"lost_samples\": ", true, summary->recording->lost_samples);
+	json_number(output, ", \"off_cpu_ns\": ", samples && samples->has_switches,
+		    samples ? samples->off_cpu : 0);
 }
 
-/* @value if it is @known, else null. */
-static void json_number(struct output *output, const char *prefix, bool known, uint64_t value)
+static void json_coverage(struct output *output, const struct coverage *coverage)
 {
-	output_string(output, prefix);
-	if (known)
-		output_decimal(output, value, 0);
-	else
-		output_string(output, "null");
-}
-
-static void json_text(struct output *output, const char *prefix, const char *text)
-{
-	output_string(output, prefix);
-	escape_json(output, text);
+	json_number(output, ", \"blocks\": ", true, coverage->blocks);
+	output_string(output, ", \"coverage\": {");
+	for (size_t i = 0; i < COVERAGE_LEVELS && coverage->blocks; i++)
+		output_printf(output, "%s\"%u\": %" PRIu64, i ? ", " : "",
+			      coverage->levels[i].percent, coverage->levels[i].blocks);
+	output_char(output, '}');
 }
 
 static void json_totals(struct output *output, const struct summary *summary)
@@ -31,12 +32,13 @@ static void json_totals(struct output *output, const struct summary *summary)
 	const struct recording *recording = summary->recording;
 
 	json_number(output, " \"summary\": {\"instructions\": ", true, summary->instructions);
-	json_number(output, ", \"samples\": ", true, recording->samples);
-	json_number(output, ", \"asleep\": ", true, 0);
+	json_coverage(output, &summary->coverage);
+	json_samples(output, summary);
 	json_number(output, ", \"snapshots\": ", true, recording->snapshots.count);
 	json_number(output, ", \"trace_bytes\": ", true, recording->trace_bytes);
 	json_number(output, ", \"duplicate_bytes\": ", true, recording->duplicate_bytes);
 	json_number(output, ", \"skipped_bytes\": ", true, summary->tally->skipped_bytes);
+	json_number(output, ", \"missing_shards\": ", true, summary->missing_shards);
 	json_number(output, ", \"lost_records\": ", true, recording->lost_records);
 	output_printf(output, ", \"incomplete\": %s, \"gaps\": {",
 		      json_bool(recording->incomplete));
@@ -125,7 +127,7 @@ void summary_write_json(struct output *output, const struct summary *summary, co
 	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
 	json_text(output, ", \"source\": ", summary->source);
 	output_printf(output, ", \"emulated\": %s, \"mode\": \"%s\", \"exact\": %s, \"by\": \"%s\"",
-		      json_bool(recording->emulated), recording_mode_name(recording->mode),
+		      json_bool(recording->emulated), recording_mode_name(summary_mode(summary)),
 		      json_bool(summary_is_exact(summary)), view);
 	json_text(output, ", \"command\": ", recording->command);
 	output_string(output, ",\n");

@@ -1,21 +1,22 @@
 #include "util/base/escape.h"
-#include "util/output/style.h"
 #include "util/output/summary.h"
 
 #define LABEL_WIDTH 10
 #define MAX_LISTED 8
+#define DEFAULT_WIDTH 100
+#define LEAST_WIDTH 40
 
 struct header {
 	struct output *output;
 	const struct summary *summary;
-	bool color;
+	const struct text_style *style;
 };
 
 static void header_label(const struct header *header, const char *label)
 {
-	output_style(header->output, header->color, STYLE_DIM);
+	output_style(header->output, header->style->color, STYLE_DIM);
 	output_printf(header->output, "%-*s", LABEL_WIDTH, label);
-	output_style(header->output, header->color, STYLE_PLAIN);
+	output_style(header->output, header->style->color, STYLE_PLAIN);
 }
 
 static void header_count(const struct header *header, uint64_t count, const char *noun)
@@ -23,16 +24,27 @@ static void header_count(const struct header *header, uint64_t count, const char
 	output_printf(header->output, "%s %s%s", format_count(count).text, noun, plural(count));
 }
 
+/* On one line, however long it is and whatever script it holds. */
+static void header_command(const struct header *header)
+{
+	if (!header->summary->recording->command)
+		return;
+
+	AUTO_FREE char *command = xstrdup(header->summary->recording->command);
+	size_t width = max_u64(header->style->width ?: DEFAULT_WIDTH, LEAST_WIDTH);
+
+	for (char *next = command; (next = strpbrk(next, "\n\t"));)
+		*next = ' ';
+	header_label(header, "Command");
+	output_fitted(header->output, command, width - LABEL_WIDTH, header->style);
+	output_char(header->output, '\n');
+}
+
 static void header_source(const struct header *header)
 {
 	const struct recording *recording = header->summary->recording;
 	struct output *output = header->output;
 
-	if (recording->command) {
-		header_label(header, "Command");
-		escape_text(output, recording->command);
-		output_char(output, '\n');
-	}
 	header_label(header, "Recorded");
 	escape_text(output, header->summary->source);
 	output_printf(output, "%s, %s mode: %s of trace", recording->emulated ? " (emulated)" : "",
@@ -76,7 +88,7 @@ static void header_verdict(const struct header *header)
 	header_label(header, "Counted");
 	header_count(header, summary->instructions, "instruction");
 	output_string(output, ": ");
-	output_style(output, header->color, exact ? STYLE_GREEN : STYLE_YELLOW);
+	output_style(output, header->style->color, exact ? STYLE_GREEN : STYLE_YELLOW);
 	if (exact)
 		output_string(output, "exact, no gaps");
 	else if (!summary->has_flow)
@@ -88,8 +100,52 @@ static void header_verdict(const struct header *header)
 			      tally_gap_count(summary->tally) ? "not exact, " : "not exact");
 	if (tally_gap_count(summary->tally))
 		header_gaps(header);
-	output_style(output, header->color, STYLE_PLAIN);
+	output_style(output, header->style->color, STYLE_PLAIN);
 	output_char(output, '\n');
+}
+
+static void header_coverage(const struct header *header)
+{
+	const struct coverage *coverage = &header->summary->coverage;
+
+	if (!coverage->blocks)
+		return;
+	header_label(header, "Blocks");
+	output_printf(header->output, "%s distinct", format_count(coverage->blocks).text);
+	for (size_t i = 0; i < COVERAGE_LEVELS; i++) {
+		uint64_t blocks = coverage->levels[i].blocks;
+
+		output_printf(header->output, "%s %s cover%s %u%%", i ? "," : ";",
+			      format_count(blocks).text, blocks == 1 ? "s" : "",
+			      coverage->levels[i].percent);
+	}
+	output_char(header->output, '\n');
+}
+
+static void header_samples(const struct header *header)
+{
+	const struct samples *samples = header->summary->samples;
+	struct output *output = header->output;
+
+	header_label(header, "Sampled");
+	escape_text(output, samples->event);
+	output_string(output, ": ");
+	header_count(header, samples->ranked + samples->asleep, "sample");
+	output_printf(output, ", %s asleep; ", format_count(samples->asleep).text);
+	output_style(output, header->style->color, STYLE_YELLOW);
+	output_string(output, "an estimate, not exact counts");
+	output_style(output, header->style->color, STYLE_PLAIN);
+	output_char(output, '\n');
+	if (samples->has_switches) {
+		header_label(header, "Off CPU");
+		output_printf(output, "%s, over all threads\n",
+			      format_duration((double)samples->off_cpu).text);
+	}
+	if (header->summary->recording->lost_samples) {
+		header_label(header, "Note");
+		header_count(header, header->summary->recording->lost_samples, "sample");
+		output_string(output, " lost\n");
+	}
 }
 
 static void header_warn(const struct header *header, bool applies, const char *text)
@@ -111,9 +167,15 @@ static void header_losses(const struct header *header)
 		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
 	header_warn(header, tally->gaps[GAP_LOST] && !recording->incomplete,
 		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
+	if (header->summary->missing_shards) {
+		header_label(header, "Note");
+		header_count(header, header->summary->missing_shards, "shard");
+		output_string(header->output, " of the trace not counted\n");
+	}
 	if (recording->lost_records) {
 		header_label(header, "Note");
-		header_count(header, recording->lost_records, "side-band record");
+		header_count(header, recording->lost_records,
+			     header->summary->samples ? "record" : "side-band record");
 		output_string(header->output, " lost; record with a larger data ring, as -m 8M\n");
 	}
 	if (tally->skipped_bytes && recording->mode == RECORDING_FULL) {
@@ -252,16 +314,23 @@ static void header_counters(const struct header *header)
 	}
 }
 
-void summary_write_text(struct output *output, const struct summary *summary, bool color)
+void summary_write_text(struct output *output, const struct summary *summary,
+			const struct text_style *style)
 {
-	const struct header header = { output, summary, color };
+	const struct header header = { output, summary, style };
 	size_t thread_count;
 	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &thread_count);
 
-	header_source(&header);
-	header_snapshots(&header, threads, thread_count);
+	header_command(&header);
+	if (summary->samples) {
+		header_samples(&header);
+	} else {
+		header_source(&header);
+		header_snapshots(&header, threads, thread_count);
+		header_verdict(&header);
+		header_coverage(&header);
+	}
 	header_counters(&header);
-	header_verdict(&header);
 	header_losses(&header);
 	header_unknown_threads(&header, threads, thread_count);
 	header_missing_images(&header);

@@ -2,7 +2,8 @@
  * A view ranks what was counted in one way: by block, by function and so on. It gives a sheet.
  *
  * Every row has a weight, which is instructions for a trace and samples for a sampled event. Over
- * all rows the weights add up to the summary's. Only loops differ: not all code is in one.
+ * all rows the weights add up to the summary's. Two views differ: edges count branches, and loops
+ * nest and leave code out.
  */
 #pragma once
 
@@ -47,11 +48,10 @@ struct view_options {
 struct view;
 
 bool view_needs_calls(const struct view_options *options);
+MUST_CHECK struct error *view_check_options(const struct view_options *options);
 /* It fails if the options do not suit each other or the source. */
 MUST_CHECK struct error *view_create(const struct view_source *source,
 				     const struct view_options *options, struct view **view);
 void view_destroy(struct view *view);
 
 const struct sheet *view_sheet(const struct view *view);
-/* The number of rows before the row limit. */
-size_t view_match_count(const struct view *view);

@@ -1,0 +1,238 @@
+/* By function, by image, and by pair of caller and callee. */
+#include "util/analysis/spots.h"
+#include "util/output/view/rows.h"
+
+struct function_sums {
+	const struct function *function;
+	uint64_t weight, calls;
+};
+
+static uint64_t graph_total(const struct call_graph *graph, const struct function *function)
+{
+	return function->index < graph->totals.count ? graph->totals.items[function->index] : 0;
+}
+
+/* Code without a name has no known entry, so its calls are those that the trace shows. */
+static void count_unnamed_calls(struct function_sums *sums, const uint32_t *ranks,
+				const struct view_source *source)
+{
+	array_for_each(edge, &source->profile->edges) {
+		if (!edge->to || !branch_is_call(edge->from->kind))
+			continue;
+
+		const struct function *callee =
+			function_at_offset(source->functions, edge->to->image, edge->to->offset);
+
+		if (!callee->symbol)
+			sums[ranks[callee->index]].calls += edge->count;
+	}
+}
+
+/* A function is called whenever its first instruction runs, unless it jumped there itself. */
+static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks,
+			       const struct view_source *source)
+{
+	array_for_each(edge, &source->profile->edges) {
+		if (!edge->to || branch_is_call(edge->from->kind))
+			continue;
+
+		const struct function *from =
+			function_at_offset(source->functions, edge->from->image,
+					   block_last_offset(source->profile, edge->from));
+		struct function_sums *own = &sums[ranks[from->index]];
+
+		if (from->symbol && edge->to->image->base == from->image &&
+		    edge->to_offset == from->symbol->start)
+			own->calls -= min_u64(own->calls, edge->count);
+	}
+}
+
+/* One for each function of the source, in their order. It lasts as long as the view. */
+static const struct function_sums *sum_functions(struct view *view, bool with_calls)
+{
+	const struct view_source *source = &view->source;
+	struct spots spots;
+
+	spots_init(&spots, source->summary, source->profile, source->functions);
+
+	size_t count = function_table_count(source->functions);
+	AUTO_FREE uint32_t *ranks = function_table_ranks(source->functions);
+	struct function_sums *sums = view_keep(view, xcalloc(count, sizeof(*sums)));
+
+	for (size_t i = 0; i < count; i++)
+		sums[ranks[i]].function = function_table_at(source->functions, i);
+	array_for_each(spot, &spots.list) {
+		const struct function *function = spot->function;
+
+		sums[ranks[function->index]].weight += spot->weight;
+		if (spot->length && function->symbol && spot->offset == function->symbol->start &&
+		    !function->is_part)
+			sums[ranks[function->index]].calls +=
+				source->profile->counts.items[spot->first];
+	}
+	spots_deinit(&spots);
+	if (with_calls && !source->summary->samples) {
+		profile_find_edges(source->profile);
+		count_unnamed_calls(sums, ranks, source);
+		discount_own_jumps(sums, ranks, source);
+	}
+	return sums;
+}
+
+static struct row function_row(const struct function *function, uint64_t weight, const void *item)
+{
+	return (struct row){
+		.weight = weight, .image = function->image, .function = function, .item = item
+	};
+}
+
+static void add_functions(struct view *view)
+{
+	const struct function_sums *sums = sum_functions(view, true);
+
+	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
+		struct row row = function_row(sums[i].function, sums[i].weight, &sums[i]);
+
+		if (row_rank(view, &row))
+			view_add(view, row);
+	}
+}
+
+/* Call stacks change only at branches, so they miss code that a function merely runs into. */
+static uint64_t function_total(const struct view *view, const struct row *row)
+{
+	return max_u64(row->weight, graph_total(view->source.calls, row->function));
+}
+
+static struct cell get_function_calls(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(((const struct function_sums *)row->item)->calls);
+}
+
+static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
+{
+	return (struct cell){ 0 };
+}
+
+static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
+							  get_function_calls,
+							  USE_TRACE };
+static const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
+						      get_unknown,
+						      USE_SAMPLES };
+
+const struct view_type function_view = {
+	.add_rows = add_functions,
+	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
+			   &symbol_key, &dso_key, &children_column, WEIGHT_COLUMNS,
+			   &function_calls_column, &unknown_calls_key, &function_column,
+			   &image_column),
+	.total = function_total,
+};
+
+static void add_images(struct view *view)
+{
+	const struct function_sums *sums = sum_functions(view, false);
+
+	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
+		struct row row = function_row(sums[i].function, sums[i].weight, NULL);
+
+		if (!row.weight || !view_admits(view, &row))
+			continue;
+		if (view->rows.count && array_last(&view->rows)->image == row.image)
+			array_last(&view->rows)->weight += row.weight;
+		else
+			array_push(&view->rows, row);
+	}
+}
+
+const struct view_type dso_view = {
+	.add_rows = add_images,
+	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &dso_key, WEIGHT_COLUMNS,
+			   &image_column),
+};
+
+static void add_arcs(struct view *view)
+{
+	const struct call_arc *arcs = view->source.calls->arcs.items;
+	size_t count = view->source.calls->arcs.count;
+	AUTO_FREE uint32_t *ranks = function_table_ranks(view->source.functions);
+	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t caller = arcs[i].caller ? ranks[arcs[i].caller->index] + 1 : 0;
+
+		order[i] =
+			(struct sort_item){ (uint64_t)ranks[arcs[i].callee->index] << 32 | caller,
+					    i };
+	}
+	sort_items(order, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct call_arc *arc = &arcs[order[i].index];
+		struct row row = function_row(arc->callee, arc->self, arc);
+
+		if (row_rank(view, &row))
+			view_add(view, row);
+	}
+}
+
+static const struct call_arc *row_arc(const struct row *row)
+{
+	return row->item;
+}
+
+static uint64_t arc_total(UNUSED const struct view *view, const struct row *row)
+{
+	return row_arc(row)->total;
+}
+
+static struct cell get_arc_calls(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row_arc(row)->calls);
+}
+
+static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
+{
+	const struct function *caller = row_arc(row)->caller;
+
+	return cell_text(caller && caller->symbol ? symbol_name(caller->symbol) : NULL);
+}
+
+static struct cell get_caller_dso(UNUSED const struct view *view, const struct row *row)
+{
+	const struct function *caller = row_arc(row)->caller;
+
+	return cell_text(caller && caller->image ? caller->image->path : NULL);
+}
+
+/* For want of a name, the image tells callers apart. */
+static struct cell get_caller_name(const struct view *view, const struct row *row)
+{
+	struct cell image = get_caller_dso(view, row);
+
+	if (image.is_known && !row_arc(row)->caller->symbol)
+		return cell_text(short_path(image.text));
+	return cell_function(row_arc(row)->caller);
+}
+
+static const struct view_column arc_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
+						     get_arc_calls,
+						     USE_TRACE };
+static const struct view_column caller_key = { { "caller", NULL, COLUMN_TEXT, 0 },
+					       get_caller,
+					       USE_ALWAYS };
+static const struct view_column caller_dso_key = { { "caller_dso", NULL, COLUMN_PATH, 0 },
+						   get_caller_dso,
+						   USE_ALWAYS };
+static const struct view_column caller_column = { { NULL, "Caller", COLUMN_TEXT, 0 },
+						  get_caller_name,
+						  USE_ALWAYS };
+
+const struct view_type caller_view = {
+	.add_rows = add_arcs,
+	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
+			   &symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
+			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
+			   &function_column, &image_column),
+	.total = arc_total,
+};

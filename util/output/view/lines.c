@@ -1,0 +1,226 @@
+/* By source line. A line that was inlined has a row for each place that it was inlined at. */
+#include "util/analysis/spots.h"
+#include "util/base/heap.h"
+#include "util/output/view/rows.h"
+
+#define MAX_FRAMES 64
+
+struct line_sums {
+	uint64_t hash; /* of the frames */
+	uint64_t weight;
+	uint64_t count;	 /* of its instruction that ran most */
+	uint64_t offset; /* the first that has it */
+	size_t depth;
+	const struct source_frame *frames;
+};
+
+/* The spots of one function. */
+struct function_spots {
+	const struct function *function;
+	uint64_t weight;
+	const struct sort_item *first;
+	size_t count;
+};
+
+struct line_finder {
+	struct view *view;
+	struct spots spots;
+	struct table lines;	  /* of the current function */
+	ARRAY(uint64_t) heaviest; /* a heap of the weights of as many rows as will be shown */
+};
+
+static uint64_t hash_name(uint64_t hash, const char *name)
+{
+	const uint64_t words[] = { hash, name ? hash_bytes(name, strlen(name)) : 0 };
+
+	return hash_bytes(words, sizeof(words));
+}
+
+static uint64_t hash_frames(const struct source_frame *frames, size_t depth)
+{
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < depth; i++) {
+		hash = hash_name(hash + frames[i].source.line, frames[i].source.file);
+		hash = hash_name(hash, frames[i].function);
+	}
+	return hash;
+}
+
+static void finder_add(struct line_finder *finder, struct image *image, uint64_t offset,
+		       uint64_t weight)
+{
+	struct source_frame frames[MAX_FRAMES];
+	struct source_line source;
+	size_t depth = image && image_line(image, offset, &source) ?
+			       image_frames(image, offset, frames, MAX_FRAMES) :
+			       0;
+	uint64_t hash = hash_frames(frames, depth);
+	struct line_sums *line = table_insert(&finder->lines, &hash);
+
+	if (!line->frames) {
+		line->offset = offset;
+		line->depth = depth;
+		line->frames = view_keep(finder->view, xmemdup(frames, depth * sizeof(*frames)));
+	}
+	line->weight += weight;
+	line->count = max_u64(line->count, weight);
+}
+
+static void finder_add_spot(struct line_finder *finder, const struct spot *spot)
+{
+	const struct profile *profile = finder->view->source.profile;
+	uint64_t offset = spot->offset;
+
+	if (!spot->length)
+		finder_add(finder, spot->image, offset, spot->weight);
+	for (size_t i = spot->first; i < spot->first + spot->length; i++) {
+		finder_add(finder, spot->image, offset, profile->counts.items[i]);
+		offset += profile->sizes.items[i];
+	}
+}
+
+static bool is_lighter(uint64_t a, uint64_t b)
+{
+	return a < b;
+}
+
+static void finder_note_weight(struct line_finder *finder, uint64_t weight)
+{
+	heap_push(&finder->heaviest, weight, is_lighter);
+	if (finder->heaviest.count > finder->view->options.row_limit)
+		(void)heap_pop(&finder->heaviest, is_lighter);
+}
+
+/* Debug information is slow to read, and no line is heavier than its function. */
+static bool finder_can_skip(const struct line_finder *finder, uint64_t weight)
+{
+	const struct view_options *options = &finder->view->options;
+
+	return options->row_limit && !options->sort &&
+	       finder->heaviest.count == options->row_limit && weight < finder->heaviest.items[0];
+}
+
+static void finder_add_function(struct line_finder *finder, const struct function_spots *group)
+{
+	struct row row = { .image = group->function->image, .function = group->function };
+
+	if (finder_can_skip(finder, group->weight) || !view_admits(finder->view, &row))
+		return;
+	for (size_t i = 0; i < group->count; i++)
+		finder_add_spot(finder, &finder->spots.list.items[group->first[i].index]);
+
+	size_t count = finder->lines.count;
+	const struct line_sums *lines =
+		view_keep(finder->view, xmemdup(finder->lines.entries, count * sizeof(*lines)));
+
+	table_deinit(&finder->lines);
+	for (size_t i = 0; i < count; i++) {
+		row.weight = lines[i].weight;
+		row.offset = lines[i].offset;
+		row.item = &lines[i];
+		array_push(&finder->view->rows, row);
+		finder_note_weight(finder, row.weight);
+	}
+}
+
+static int group_compare(const void *left, const void *right)
+{
+	return compare_u64(((const struct function_spots *)right)->weight,
+			   ((const struct function_spots *)left)->weight);
+}
+
+static int row_compare(const void *left, const void *right)
+{
+	const struct row *a = left;
+	const struct row *b = right;
+
+	return function_compare(a->function, b->function) ?: compare_u64(a->offset, b->offset);
+}
+
+static void finder_add_all(struct line_finder *finder)
+{
+	const struct spot *spots = finder->spots.list.items;
+	size_t count = finder->spots.list.count;
+	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
+	ARRAY(struct function_spots) groups = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ spots[i].function->index, i };
+	sort_items(order, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct spot *spot = &spots[order[i].index];
+
+		if (!i || order[i].key != order[i - 1].key)
+			array_push(&groups, (struct function_spots){ .function = spot->function,
+								     .first = &order[i] });
+		array_last(&groups)->weight += spot->weight;
+		array_last(&groups)->count++;
+	}
+	array_sort(&groups, group_compare);
+	array_for_each(group, &groups)
+		finder_add_function(finder, group);
+	array_deinit(&groups);
+}
+
+static void add_lines(struct view *view)
+{
+	struct line_finder finder = { .view = view };
+
+	spots_init(&finder.spots, view->source.summary, view->source.profile,
+		   view->source.functions);
+	table_init(&finder.lines, sizeof(uint64_t), sizeof(struct line_sums));
+	finder_add_all(&finder);
+	array_sort(&view->rows, row_compare);
+	array_deinit(&finder.heaviest);
+	spots_deinit(&finder.spots);
+}
+
+static const struct line_sums *row_line(const struct row *row)
+{
+	return row->item;
+}
+
+static struct cell get_count(UNUSED const struct view *view, const struct row *row)
+{
+	return row_line(row)->depth ? cell_number(row_line(row)->count) : (struct cell){ 0 };
+}
+
+static struct cell get_inner_function(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_text(row_line(row)->depth ? row_line(row)->frames[0].function : NULL);
+}
+
+static struct cell get_frames(UNUSED const struct view *view, const struct row *row)
+{
+	return (struct cell){ .is_known = true,
+			      .frames = row_line(row)->frames,
+			      .number = row_line(row)->depth };
+}
+
+/* Only what was inlined has more to say than the symbol. */
+static struct cell get_inlined(const struct view *view, const struct row *row)
+{
+	return row_line(row)->depth > 1 ? get_frames(view, row) : (struct cell){ 0 };
+}
+
+static const struct view_column count_column = { { "count", "Count", COLUMN_COUNT, 5 },
+						 get_count,
+						 USE_TRACE };
+static const struct view_column function_key = { { "function", NULL, COLUMN_TEXT, 0 },
+						 get_inner_function,
+						 USE_ALWAYS };
+static const struct view_column frames_key = { { "frames", NULL, COLUMN_FRAMES, 0 },
+					       get_frames,
+					       USE_ALWAYS };
+static const struct view_column inlined_column = { { NULL, "Inlined", COLUMN_FRAMES, 0 },
+						   get_inlined,
+						   USE_ALWAYS };
+
+const struct view_type line_view = {
+	.add_rows = add_lines,
+	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &file_key, &line_key,
+			   &function_key, &symbol_key, &dso_key, WEIGHT_COLUMNS, &count_column,
+			   &frames_key, &line_column, &function_column, &image_column,
+			   &inlined_column),
+};

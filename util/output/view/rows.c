@@ -1,0 +1,217 @@
+#include "util/output/view/rows.h"
+
+#include <fnmatch.h>
+
+/* A name may hold commas itself, as a template's does, so every stretch between commas is tried. */
+static bool list_has(const char *list, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *item = list;; item++) {
+		if (!strncmp(item, name, length) && (!item[length] || item[length] == ','))
+			return true;
+
+		const char *end = strchrnul(item, ',');
+
+		if (memchr(item, '*', end - item)) {
+			AUTO_FREE char *pattern = xstrndup(item, end - item);
+
+			if (!fnmatch(pattern, name, 0))
+				return true;
+		}
+		if (!*end)
+			return false;
+		item = end;
+	}
+}
+
+bool view_admits(const struct view *view, const struct row *row)
+{
+	const char *dsos = view->options.dsos;
+	const char *symbols = view->options.symbols;
+	const char *path = row->image ? row->image->path : UNKNOWN_NAME;
+
+	if (dsos && !list_has(dsos, path) && !list_has(dsos, short_path(path)))
+		return false;
+	if (!symbols)
+		return true;
+
+	const struct symbol *symbol = row_symbol(row);
+
+	if (!symbol)
+		return list_has(symbols, UNKNOWN_NAME);
+	return list_has(symbols, symbol_name(symbol)) || list_has(symbols, symbol->raw_name);
+}
+
+void view_add(struct view *view, struct row row)
+{
+	if (view_admits(view, &row))
+		array_push(&view->rows, row);
+}
+
+void *view_keep(struct view *view, void *memory)
+{
+	array_push(&view->memory, memory);
+	return memory;
+}
+
+const struct symbol *row_symbol(const struct row *row)
+{
+	if (row->function)
+		return row->function->symbol;
+	return row->image ? image_symbol_at(row->image, row->offset) : NULL;
+}
+
+uint64_t row_rank(const struct view *view, const struct row *row)
+{
+	return view->options.children ? view->type->total(view, row) : row->weight;
+}
+
+struct cell cell_place(struct image *image, uint64_t offset)
+{
+	const struct symbol *symbol = image ? image_symbol_at(image, offset) : NULL;
+	struct cell cell = cell_number(offset);
+
+	if (symbol) {
+		cell.text = symbol_name(symbol);
+		cell.number -= symbol->start;
+	} else if (image) {
+		cell.number = image_address(image, offset);
+	}
+	return cell;
+}
+
+struct cell cell_function(const struct function *function)
+{
+	return cell_text(function && function->symbol ? symbol_name(function->symbol) :
+							UNKNOWN_NAME);
+}
+
+static struct cell get_share(const struct view *view, const struct row *row)
+{
+	return cell_ratio(100 * (double)row->weight, view->whole);
+}
+
+static struct cell get_cumulative(const struct view *view, const struct row *row)
+{
+	return cell_ratio(100 * (double)row->cumulative, view->whole);
+}
+
+static struct cell get_bar(const struct view *view, const struct row *row)
+{
+	return cell_ratio((double)row_rank(view, row), view->heaviest);
+}
+
+static struct cell get_weight(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row->weight);
+}
+
+static struct cell get_children(const struct view *view, const struct row *row)
+{
+	return cell_number(row_rank(view, row));
+}
+
+static struct cell get_children_share(const struct view *view, const struct row *row)
+{
+	return cell_ratio(100 * (double)row_rank(view, row), view->whole);
+}
+
+static struct cell get_place(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_place(row->image, row->offset);
+}
+
+static struct cell get_function(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_function(row->function);
+}
+
+static struct cell get_dso(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_text(row->image ? row->image->path : NULL);
+}
+
+static struct cell get_image(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_text(row->image ? row->image->path : UNKNOWN_NAME);
+}
+
+static struct cell get_address(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row->image ? image_address(row->image, row->offset) : row->offset);
+}
+
+static struct cell get_symbol(UNUSED const struct view *view, const struct row *row)
+{
+	const struct symbol *symbol = row_symbol(row);
+
+	return cell_text(symbol ? symbol_name(symbol) : NULL);
+}
+
+static struct cell get_offset(UNUSED const struct view *view, const struct row *row)
+{
+	const struct symbol *symbol = row_symbol(row);
+
+	return symbol ? cell_number(row->offset - symbol->start) : (struct cell){ 0 };
+}
+
+/* It has the file as its text and the line as its number, so it serves three columns. */
+static struct cell get_source(UNUSED const struct view *view, const struct row *row)
+{
+	struct source_line source;
+
+	if (!row->image || !image_line(row->image, row->offset, &source))
+		return (struct cell){ 0 };
+	return (struct cell){ .is_known = true, .text = source.file, .number = source.line };
+}
+
+const struct view_column share_column = { { "share", "Share", COLUMN_PERCENT, 0 },
+					  get_share,
+					  USE_ALWAYS };
+const struct view_column cumulative_column = { { "cumulative", "Cumul.", COLUMN_PERCENT, 2 },
+					       get_cumulative,
+					       USE_SELF };
+const struct view_column bar_column = { { NULL, "", COLUMN_BAR, 1 }, get_bar, USE_ALWAYS };
+const struct view_column instructions_column = {
+	{ "instructions", "Instructions", COLUMN_COUNT, 0 }, get_weight, USE_TRACE
+};
+const struct view_column instructions_key = { { "instructions", NULL, COLUMN_COUNT, 0 },
+					      get_weight,
+					      USE_TRACE };
+const struct view_column samples_column = { { "samples", "Samples", COLUMN_COUNT, 0 },
+					    get_weight,
+					    USE_SAMPLES };
+const struct view_column children_share_column = {
+	{ "inclusive_share", "Children", COLUMN_PERCENT, 0 }, get_children_share, USE_CHILDREN
+};
+const struct view_column children_column = { { "inclusive", "Inclusive", COLUMN_COUNT, 3 },
+					     get_children,
+					     USE_CHILDREN };
+const struct view_column place_column = { { NULL, "Place", COLUMN_PLACE, 0 },
+					  get_place,
+					  USE_ALWAYS };
+const struct view_column function_column = { { NULL, "Function", COLUMN_TEXT, 0 },
+					     get_function,
+					     USE_ALWAYS };
+const struct view_column source_column = { { NULL, "Source", COLUMN_SOURCE, 4 },
+					   get_source,
+					   USE_ALWAYS };
+const struct view_column line_column = { { NULL, "Line", COLUMN_SOURCE, 0 },
+					 get_source,
+					 USE_ALWAYS };
+const struct view_column image_column = { { NULL, "Image", COLUMN_PATH, 0 },
+					  get_image,
+					  USE_ALWAYS };
+const struct view_column dso_key = { { "dso", NULL, COLUMN_PATH, 0 }, get_dso, USE_ALWAYS };
+const struct view_column address_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+					 get_address,
+					 USE_ALWAYS };
+const struct view_column symbol_key = { { "symbol", NULL, COLUMN_TEXT, 0 },
+					get_symbol,
+					USE_ALWAYS };
+const struct view_column offset_key = { { "offset", NULL, COLUMN_NUMBER, 0 },
+					get_offset,
+					USE_ALWAYS };
+const struct view_column file_key = { { "file", NULL, COLUMN_PATH, 0 }, get_source, USE_ALWAYS };
+const struct view_column line_key = { { "line", NULL, COLUMN_NUMBER, 0 }, get_source, USE_ALWAYS };

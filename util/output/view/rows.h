@@ -1,0 +1,83 @@
+/*
+ * What the views share. A view adds rows in the order of their identity, and names its columns;
+ * view.c sorts and cuts the rows, and makes a sheet of them.
+ */
+#pragma once
+
+#include "util/output/view/view.h"
+
+struct row {
+	uint64_t weight;
+	uint64_t cumulative; /* up to and with this row, once they are sorted */
+	/* Where it is. In a row of a whole function, ->function is set and ->offset is not. */
+	struct image *image;
+	uint64_t offset;
+	const struct function *function;
+	const void *item; /* the view's own */
+};
+
+/* Where a column applies. */
+enum column_use {
+	USE_ALWAYS,
+	USE_TRACE,
+	USE_SAMPLES,
+	USE_SELF, /* without --children */
+	USE_CHILDREN,
+};
+
+struct view_column {
+	struct column column;
+	struct cell (*get)(const struct view *view, const struct row *row);
+	enum column_use use;
+};
+
+struct view_type {
+	void (*add_rows)(struct view *view);
+	const struct view_column *const *columns; /* made by COLUMNS() */
+	bool needs_trace;
+	/* With --children: the weight of a row with its callees. NULL if it has none. */
+	uint64_t (*total)(const struct view *view, const struct row *row);
+};
+
+struct view {
+	struct view_source source;
+	struct view_options options;
+	const struct view_type *type;
+	ARRAY(struct row) rows;
+	uint64_t whole;	      /* what shares refer to */
+	uint64_t heaviest;    /* what bars refer to */
+	ARRAY(void *) memory; /* that items point into, and that goes with the view */
+
+	const struct view_column *columns[SHEET_MAX_COLUMNS];
+	struct sheet sheet;
+};
+
+extern const struct view_type block_view, function_view, caller_view, dso_view, thread_view,
+	line_view, edge_view, loop_view;
+
+/* Whether --dsos and --symbols let @row through. */
+bool view_admits(const struct view *view, const struct row *row);
+/* Adds @row if it is admitted. */
+void view_add(struct view *view, struct row row);
+/* Returns @memory, which the view now owns. */
+void *view_keep(struct view *view, void *memory);
+
+/* Or NULL. */
+const struct symbol *row_symbol(const struct row *row);
+/* What it is ranked by: its weight, or with --children its total. */
+uint64_t row_rank(const struct view *view, const struct row *row);
+
+/* A name and an offset from it, or else an address. @image may be NULL. */
+struct cell cell_place(struct image *image, uint64_t offset);
+/* For text, where no name stays empty. */
+struct cell cell_function(const struct function *function);
+
+/* The columns of most views. A key's name says what it is in JSON; the others are for text. */
+extern const struct view_column share_column, cumulative_column, bar_column, instructions_column,
+	samples_column, instructions_key, children_share_column, children_column, place_column,
+	function_column, source_column, line_column, dso_key, image_column, address_key, symbol_key,
+	offset_key, file_key, line_key;
+
+#define WEIGHT_COLUMNS &instructions_column, &samples_column
+#define PLACE_KEYS &dso_key, &address_key, &symbol_key, &offset_key
+#define COLUMNS(...) ((const struct view_column *const[]){ __VA_ARGS__, NULL })

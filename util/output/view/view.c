@@ -1,0 +1,159 @@
+#include "util/output/view/order.h"
+
+const char *const view_names[VIEW_KINDS] = { "block",  "function", "caller", "dso",
+					     "thread", "line",	   "edge",   "loop" };
+
+static const struct view_type *const view_types[VIEW_KINDS] = {
+	&block_view,  &function_view, &caller_view, &dso_view,
+	&thread_view, &line_view,     &edge_view,   &loop_view,
+};
+
+bool view_needs_calls(const struct view_options *options)
+{
+	return options->kind == VIEW_CALLER || options->children;
+}
+
+struct error *view_check_options(const struct view_options *options)
+{
+	if (options->children && !view_types[options->kind]->total)
+		return error_usage("--children goes with --by function or caller, not %s",
+				   view_names[options->kind]);
+	if (options->kind == VIEW_THREAD && (options->dsos || options->symbols))
+		return error_usage("--dsos and --symbols do not go with --by thread");
+	return NULL;
+}
+
+static struct error *view_check_source(const struct summary *summary,
+				       const struct view_options *options)
+{
+	if (summary->samples && view_types[options->kind]->needs_trace)
+		return error_create("--by %s needs an instruction trace, not samples of %s",
+				    view_names[options->kind], summary->source);
+	if (summary->samples && !summary->samples->has_chains && view_needs_calls(options))
+		return error_hint(
+			error_create("the samples of %s have no call chains", summary->source),
+			"record with -g");
+	return NULL;
+}
+
+static bool view_uses(const struct view *view, const struct view_column *column)
+{
+	switch (column->use) {
+	case USE_TRACE:
+		return !view->source.summary->samples;
+	case USE_SAMPLES:
+		return view->source.summary->samples;
+	case USE_SELF:
+		return !view->options.children;
+	case USE_CHILDREN:
+		return view->options.children;
+	default:
+		return true;
+	}
+}
+
+static struct cell view_cell(const struct sheet *sheet, size_t row, size_t column)
+{
+	const struct view *view = sheet->context;
+
+	return view->columns[column]->get(view, &view->rows.items[row]);
+}
+
+static void view_choose_columns(struct view *view)
+{
+	struct sheet *sheet = &view->sheet;
+
+	*sheet = (struct sheet){ .cell = view_cell, .context = view };
+	for (const struct view_column *const *column = view->type->columns; *column; column++) {
+		if (!view_uses(view, *column))
+			continue;
+		view->columns[sheet->column_count] = *column;
+		sheet->columns[sheet->column_count++] = (*column)->column;
+	}
+}
+
+static void view_drop_light_rows(struct view *view)
+{
+	double least = view->options.percent_limit * (double)view->whole;
+	size_t kept = 0;
+
+	array_for_each(row, &view->rows) {
+		if (100 * (double)row_rank(view, row) >= least)
+			view->rows.items[kept++] = *row;
+	}
+	view->rows.count = kept;
+}
+
+/* Keeps the rows that the limit lets through, in the order of @items. */
+static void view_arrange(struct view *view, const struct sort_item *items)
+{
+	size_t count = min_u64(view->rows.count, view->options.row_limit ?: SIZE_MAX);
+	AUTO_FREE struct row *unsorted = view->rows.items;
+	uint64_t sum = 0;
+
+	memset(&view->rows, 0, sizeof(view->rows));
+	array_reserve(&view->rows, count);
+	for (size_t i = 0; i < count; i++) {
+		struct row row = unsorted[items[i].index];
+
+		sum += row.weight;
+		row.cumulative = sum;
+		view->heaviest = max_u64(view->heaviest, row_rank(view, &row));
+		array_push(&view->rows, row);
+	}
+	view->sheet.row_count = count;
+}
+
+static struct error *view_fill(struct view *view)
+{
+	struct row_order order;
+
+	view_choose_columns(view);
+	TRY(row_order_parse(&order, view));
+	view->type->add_rows(view);
+	if (view->options.percent_limit > 0)
+		view_drop_light_rows(view);
+
+	AUTO_FREE struct sort_item *items = row_order_apply(&order, view);
+
+	view_arrange(view, items);
+	return NULL;
+}
+
+struct error *view_create(const struct view_source *source, const struct view_options *options,
+			  struct view **created)
+{
+	TRY(view_check_options(options));
+	TRY(view_check_source(source->summary, options));
+
+	struct view *view = xmalloc(sizeof(*view));
+
+	*view = (struct view){ .source = *source,
+			       .options = *options,
+			       .type = view_types[options->kind],
+			       .whole = summary_weight(source->summary) };
+
+	struct error *error = view_fill(view);
+
+	if (error)
+		view_destroy(view);
+	else
+		*created = view;
+	return error;
+}
+
+void view_destroy(struct view *view)
+{
+	if (!view)
+		return;
+	array_for_each(memory, &view->memory)
+		free(*memory);
+	array_deinit(&view->memory);
+	array_deinit(&view->rows);
+	free(view);
+}
+
+const struct sheet *view_sheet(const struct view *view)
+{
+	return &view->sheet;
+}
