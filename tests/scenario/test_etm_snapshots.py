@@ -59,6 +59,7 @@ def edit(path, old, new):
     ("etm_16.ini", "TRCIDR2", "TRCIDR3", "etm_16.ini: [regs] has no TRCIDR2"),
     ("etm_16.ini", "ETM4", "STM", "no buffer holds the trace of an ETM"),
     ("cpu_16.ini", "address=", "address ", "cpu_16.ini:7: expected [SECTION] or KEY=VALUE"),
+    ("trace.ini", "etm_16=", "etm_17=", "'sink' has no frames, so it needs one source, not 0"),
     ("trace.ini", "source_data", "zip", "unknown format 'zip'"),
     ("trace.ini", "trace.bin", "gone.bin", "gone.bin: No such file"),
     ("snapshot.ini", "cpu_16.ini", "gone.ini", "gone.ini: No such file"),
@@ -107,6 +108,12 @@ def test_captures_from_a_trace_port(form):
 def test_nothing_carries_over_a_barrier():
     trace = frames((0x10, turns(2))) + BARRIER + frames((0x10, b"\xf7\xf7" + turns(3)))
     assert summary(write_snapshot(trace, LOOP, form="coresight")) == (10, {})
+
+
+def test_a_buffer_whose_source_is_not_listed_is_reported():
+    snapshot = write_snapshot(frames((0x10, turns(2))), LOOP, form="coresight")
+    edit(snapshot / "trace.ini", "etm_16=sink", "etm_99=sink")
+    assert summary(snapshot) == (0, {"lost": 1})
 
 
 def test_an_unknown_trace_id_is_reported():

@@ -302,9 +302,10 @@ static struct error *read_format(const struct ini *metadata, const char *section
 	else if (strcasecmp(format, "source_data") != 0)
 		return error_create("%s: [%s] has the unknown format '%s'", metadata->path, section,
 				    format);
-	else if (buffer->sources.count > 1)
-		return error_create("%s: [%s] has no frames, so it cannot hold several sources",
-				    metadata->path, section);
+	else if (buffer->sources.count != 1)
+		return error_create(
+			"%s: the buffer '%s' has no frames, so it needs one source, not %zu",
+			metadata->path, buffer->name, buffer->sources.count);
 	return NULL;
 }
 
@@ -325,7 +326,7 @@ static struct error *add_buffer(const struct loader *loader, const char *section
 	TRY(ini_require(&loader->metadata, section, "name", &name));
 	buffer.name = xstrdup(name);
 	TRY(add_sources(loader, &buffer, only_buffer));
-	if (!buffer.sources.count)
+	if (!buffer.sources.count && memchr(buffer.other_ids, true, sizeof(buffer.other_ids)))
 		return NULL;
 	TRY(read_format(&loader->metadata, section, &buffer));
 	TRY(ini_require(&loader->metadata, section, "file", &file));

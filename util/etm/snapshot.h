@@ -38,7 +38,7 @@ struct etm_trace_buffer {
 
 struct etm_snapshot {
 	ARRAY(struct etm_core) cores;
-	ARRAY(struct etm_trace_buffer) buffers; /* each has a source */
+	ARRAY(struct etm_trace_buffer) buffers; /* but those of other sources alone */
 	uint64_t timestamp_frequency;		/* in Hz, or 0 */
 };
 
