@@ -44,6 +44,21 @@ static const ocsd_core_profile_t profiles[] = {
 	[ETM_PROFILE_M] = profile_CortexM,
 };
 
+/* OpenCSD 1.3 leaks a few bytes for each decoder and each mispredict, which we cannot mend. */
+static void enter_library(void)
+{
+	pthread_mutex_lock(&library_lock);
+	if (__lsan_disable)
+		__lsan_disable();
+}
+
+static void leave_library(void)
+{
+	if (__lsan_enable)
+		__lsan_enable();
+	pthread_mutex_unlock(&library_lock);
+}
+
 /* The newest architecture that the unit may trace: an older core does not run newer branches. */
 static ocsd_arch_version_t architecture(const struct etm_unit *unit)
 {
@@ -215,19 +230,6 @@ static uint32_t on_code_request(const void *context, ocsd_vaddr_t address,
 	return opencsd->listener.read_code(opencsd->listener.context, address, bytes, size);
 }
 
-/* OpenCSD 1.3 never frees the few bytes that this allocates. */
-static bool listen_for_elements(struct opencsd *opencsd)
-{
-	if (__lsan_disable)
-		__lsan_disable();
-
-	ocsd_err_t status = ocsd_dt_set_gen_elem_outfn(opencsd->tree, on_element, opencsd);
-
-	if (__lsan_enable)
-		__lsan_enable();
-	return status == OCSD_OK;
-}
-
 /*
  * It is to halt at a fault: when it resets itself, it goes on to use elements that it has freed.
  * And its ranges are to end at every branch, also where a source address passes several.
@@ -249,7 +251,8 @@ static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 		return !add_unit(tree, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
 		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
 						       on_packet, opencsd);
-	return !add_unit(tree, unit, decoder_flags(unit)) && listen_for_elements(opencsd) &&
+	return !add_unit(tree, unit, decoder_flags(unit)) &&
+	       !ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
 	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
 					     on_code_request, opencsd);
 }
@@ -262,13 +265,13 @@ struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listene
 				      .listener = listener,
 				      .is_guarded = listener.element && etm_parser_supports(unit) };
 	etm_guard_init(&(*opencsd)->guard, unit);
-	pthread_mutex_lock(&library_lock);
+	enter_library();
 	if (!build_tree(*opencsd, unit)) {
 		ocsd_destroy_dcd_tree((*opencsd)->tree);
 		free(*opencsd);
 		*opencsd = NULL;
 	}
-	pthread_mutex_unlock(&library_lock);
+	leave_library();
 	return *opencsd ? NULL :
 			  error_create("OpenCSD does not support how this %s unit was configured",
 				       etm_protocol_name(unit->protocol));
@@ -278,10 +281,10 @@ void opencsd_destroy(struct opencsd *opencsd)
 {
 	if (!opencsd)
 		return;
-	pthread_mutex_lock(&library_lock);
+	enter_library();
 	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
 	ocsd_destroy_dcd_tree(opencsd->tree);
-	pthread_mutex_unlock(&library_lock);
+	leave_library();
 	buffer_deinit(&opencsd->unread);
 	free(opencsd);
 }
@@ -327,9 +330,9 @@ void opencsd_push(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 {
 	if (!size)
 		return;
-	pthread_mutex_lock(&library_lock);
+	enter_library();
 	(opencsd->is_guarded ? feed_guarded : feed)(opencsd, bytes, size);
-	pthread_mutex_unlock(&library_lock);
+	leave_library();
 }
 
 #else
