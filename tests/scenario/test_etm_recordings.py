@@ -161,6 +161,16 @@ def test_what_two_snapshots_share_is_counted_once():
     assert (result["mode"], result["summary"]["duplicate_bytes"]) == ("snapshot", len(shared))
 
 
+def test_the_padding_of_a_snapshot_is_not_the_start_of_the_next():
+    run = turns(2).ljust(41, b"\x70")
+    recording = start(snapshot=True, ete=True)
+    for end in 41, 82:
+        recording.aux(end, 41, OVERWRITE | RAW, pid=PID, time=end)
+        recording.auxtrace(run, cpu=0, offset=end - 41).finish_round()
+    assert summary(recording) == (8, {})
+    assert report("-i", "perf.data")["summary"]["duplicate_bytes"] == 0
+
+
 @pytest.mark.parametrize("timed, instructions, revisit", [(True, 17, 20), (False, 25, None)])
 def test_timestamps_count_only_on_the_clock_of_the_records(timed, instructions, revisit):
     trace = Packets().sync().timestamp(100).raw(TRACE_ON).place(START)

@@ -164,10 +164,13 @@ struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chun
 		bool is_announced = next && next->start <= offset;
 		struct etm_run run = is_announced ? *next : unannounced_run(ring, chunk, next);
 		uint64_t until = min_u64(run.end, end);
+		/* Padding lies where the next run will, or where none does. */
+		bool is_padding = until - offset <= CHUNK_PADDING &&
+				  (!is_announced || (offset == run.start && run.end > end));
 
 		if (is_announced && offset == run.start)
 			ring->is_mid_run = false;
-		if (is_announced || until - offset > CHUNK_PADDING)
+		if (!is_padding)
 			TRY(add_stretch(runs, ring, chunk, &run, offset, until, stretches));
 		offset = until;
 	}
