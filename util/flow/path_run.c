@@ -25,7 +25,27 @@ STEP union path_slot *path_choose_exit(union path_slot *slots, struct path_head 
 {
 	uint32_t differing = (uint32_t)(outcomes >> 32) ^ head.pattern;
 
-	return &slots[head.exits] + __builtin_clz(differing | (head.pattern & -head.pattern));
+	union path_slot *first = &slots[head.exits];
+
+	/* Keeps the compiler from putting this sum after the count, which is what all waits for. */
+	__asm__("" : "+r"(first));
+	return first + __builtin_clz(differing | (head.pattern & -head.pattern));
+}
+
+_Static_assert(EXIT_RETURNS == 0 && EXIT_TAKES_TARGET == SIGN_BIT, "one test tells exits apart");
+
+/* A compiler would make branches of this. */
+STEP uint32_t exit_choose_next(uint32_t next, uint32_t return_site, uint32_t target)
+{
+#ifdef __x86_64__
+	__asm__("test %0, %0; cmovz %1, %0; cmovs %2, %0"
+		: "+&r"(next)
+		: "r"(return_site), "r"(target)
+		: "cc");
+	return next;
+#else
+	return next == EXIT_RETURNS ? return_site : next & EXIT_TAKES_TARGET ? target : next;
+#endif
 }
 
 /* Returns false, having changed nothing, if the trace is not as the exit needs it. */
@@ -34,8 +54,7 @@ STEP bool runner_take_exit(struct runner *runner, const struct flow_queue *queue
 {
 	uint32_t takes_target = -(exit->next >> 31);
 	uint32_t spare = runner->target->position - runner->position - exit->needed;
-	uint32_t next = (exit->next & ~takes_target) | (runner->target->node & takes_target) |
-			(*runner->top & -(uint32_t)(exit->next == EXIT_RETURNS));
+	uint32_t next = exit_choose_next(exit->next, *runner->top, runner->target->node);
 
 	if (unlikely(next <= EXIT_REFUSES ||
 		     (spare & (SIGN_BIT | (never_deferred & takes_target)))))
