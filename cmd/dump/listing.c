@@ -89,6 +89,8 @@ static void write_machine(struct fields *fields, const struct perfdata_metadata 
 	fields_string(fields, "hostname", metadata->hostname);
 	fields_string(fields, "os_release", metadata->os_release);
 	fields_string(fields, "arch", metadata->arch);
+	fields_string(fields, "writer_version", metadata->version);
+	fields_string(fields, "cpu_description", metadata->cpu_description);
 	fields_string(fields, "cpuid", metadata->cpuid);
 	fields_number(fields, "cpus", metadata->cpus_online);
 }

@@ -41,4 +41,4 @@ void listing_record(struct listing *listing, const struct perfdata_record *recor
 void listing_trace_file(struct listing *listing, const char *path);
 
 void listing_packet(struct listing *listing, const struct listed_packet *packet);
-void listing_count_packets(struct listing *listing, const char *name, uint64_t count);
+void listing_count_packets(struct listing *listing, const char *name, uint64_t more);

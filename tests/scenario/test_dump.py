@@ -201,6 +201,16 @@ def test_tracepoints_are_printed_by_their_format(big_endian):
             "who=me cpu=003", "who= cpu=004", None]
 
 
+def test_a_format_that_crashes_the_library_leaves_the_raw_bytes():
+    recording = Recording().tracepoint_formats(
+        {"test": WAKE_FORMAT.replace("REC->cpu", "REC->cpu / 0")})
+    event = recording.event("test:wake", type=TRACEPOINT, config=42,
+                            sample_type=PER_CPU | Sample.RAW)
+    raw = recording.pack("HHiI", 42, 0, 3, 0)
+    [sample] = records(dump(recording.sample(event, raw=raw).write()), "SAMPLE")
+    assert sample["raw"] == raw.hex()
+
+
 def test_packets_go_on_across_the_payloads_of_a_ring():
     recording = Recording()
     recording.intel_pt(per_cpu=True)

@@ -10,7 +10,7 @@ FUNCTION void leaf(int value)
 	total += value;
 }
 
-FUNCTION void descend(int depth)
+FUNCTION void descend(int depth) /* NOLINT(misc-no-recursion) */
 {
 	if (depth)
 		descend(depth - 1);

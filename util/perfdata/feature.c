@@ -90,15 +90,8 @@ static struct error *parse_build_ids(struct perfdata_metadata *metadata, struct 
 
 static struct error *parse_cpu_counts(struct perfdata_metadata *metadata, struct cursor *content)
 {
-	metadata->cpus_available = cursor_u32(content);
+	cursor_u32(content); /* those that could be online */
 	metadata->cpus_online = cursor_u32(content);
-	return NULL;
-}
-
-static struct error *parse_sample_time(struct perfdata_metadata *metadata, struct cursor *content)
-{
-	metadata->first_sample_time = cursor_u64(content);
-	metadata->last_sample_time = cursor_u64(content);
 	return NULL;
 }
 
@@ -106,7 +99,7 @@ static struct error *parse_command_line(struct perfdata_metadata *metadata, stru
 {
 	uint32_t count = cursor_u32(content);
 
-	TRY(check_count("arguments", count, PERFDATA_MAX_LIST_SIZE));
+	TRY(check_count("arguments", count, PERFDATA_MAX_ARGUMENTS));
 	while (count-- && !content->overrun)
 		array_push(&metadata->command_line, read_string(content));
 	return NULL;
@@ -131,35 +124,6 @@ static struct error *parse_event_names(struct perfdata_metadata *metadata, struc
 
 		add_event_name(metadata, read_string(content));
 		cursor_bytes(content, id_count * sizeof(uint64_t));
-	}
-	return NULL;
-}
-
-static struct error *parse_pmus(struct perfdata_metadata *metadata, struct cursor *content)
-{
-	uint32_t count = cursor_u32(content);
-
-	TRY(check_count("PMUs", count, PERFDATA_MAX_LIST_SIZE));
-	while (count-- && !content->overrun) {
-		struct perfdata_pmu pmu = { .type = cursor_u32(content) };
-
-		pmu.name = read_string(content);
-		array_push(&metadata->pmus, pmu);
-	}
-	return NULL;
-}
-
-static struct error *parse_groups(struct perfdata_metadata *metadata, struct cursor *content)
-{
-	uint32_t count = cursor_u32(content);
-
-	TRY(check_count("groups", count, PERFDATA_MAX_EVENTS));
-	while (count-- && !content->overrun) {
-		struct perfdata_group group = { .name = read_string(content) };
-
-		group.leader = cursor_u32(content);
-		group.size = cursor_u32(content);
-		array_push(&metadata->groups, group);
 	}
 	return NULL;
 }
@@ -195,9 +159,6 @@ static feature_parser *const parsers[PERFDATA_FEATURE_BITS] = {
 	[PERFDATA_FEATURE_NRCPUS] = parse_cpu_counts,
 	[PERFDATA_FEATURE_CMDLINE] = parse_command_line,
 	[PERFDATA_FEATURE_EVENT_DESC] = parse_event_names,
-	[PERFDATA_FEATURE_PMU_MAPPINGS] = parse_pmus,
-	[PERFDATA_FEATURE_GROUP_DESC] = parse_groups,
-	[PERFDATA_FEATURE_SAMPLE_TIME] = parse_sample_time,
 	[PERFDATA_FEATURE_BPF_PROG_INFO] = parse_bpf_programs,
 	[SIMPLEPERF_FEATURE_META_INFO] = parse_simpleperf_info,
 };

@@ -61,17 +61,14 @@ enum perfdata_feature {
 	PERFDATA_FEATURE_NRCPUS = 7,	/* u32 available, u32 online */
 	PERFDATA_FEATURE_CPUDESC = 8,	/* a string */
 	PERFDATA_FEATURE_CPUID = 9,	/* a string, as "GenuineIntel,6,85,4" */
-	PERFDATA_FEATURE_TOTAL_MEM = 10,
-	PERFDATA_FEATURE_CMDLINE = 11, /* u32 count, strings */
+	PERFDATA_FEATURE_CMDLINE = 11,	/* u32 count, strings */
 	/* u32 count, u32 attr size, and for each event: attr, u32 id count, name, u64 ids */
 	PERFDATA_FEATURE_EVENT_DESC = 12,
 	PERFDATA_FEATURE_PMU_MAPPINGS = 16, /* u32 count, and for each: u32 type, name */
 	PERFDATA_FEATURE_GROUP_DESC = 17, /* u32 count, and for each: name, u32 leader, u32 size */
 	/* u64 count, and for each AUXTRACE record: u64 file offset, u64 header.size */
 	PERFDATA_FEATURE_AUXTRACE = 18,
-	PERFDATA_FEATURE_STAT = 19,
 	PERFDATA_FEATURE_SAMPLE_TIME = 21, /* u64 first, u64 last */
-	PERFDATA_FEATURE_DIR_FORMAT = 24,  /* u64 version, which is 1 */
 	PERFDATA_FEATURE_BPF_PROG_INFO = 25,
 	PERFDATA_FEATURE_COMPRESSED = 27, /* perfdata_compression */
 	PERFDATA_FEATURE_LAST = 32,	  /* of perf 6.1; in a pipe it ends the features */

@@ -7,7 +7,7 @@
 #define PERFDATA_MAX_IDS (UINT64_C(1) << 22) /* of all events together */
 #define PERFDATA_MAX_ATTR_SIZE 4096
 #define PERFDATA_MAX_BUILD_IDS (UINT64_C(1) << 20)
-#define PERFDATA_MAX_LIST_SIZE (UINT64_C(1) << 20) /* arguments, groups or PMUs in one feature */
+#define PERFDATA_MAX_ARGUMENTS (UINT64_C(1) << 20)
 #define PERFDATA_MAX_FEATURE_SIZE (128 * MIB)
 #define PERFDATA_MAX_DIRECTORY_FILES 4096
 

@@ -37,12 +37,6 @@ static void free_lists(struct perfdata_metadata *metadata)
 	array_for_each(build_id, &metadata->build_ids)
 		free(build_id->path);
 	array_deinit(&metadata->build_ids);
-	array_for_each(group, &metadata->groups)
-		free(group->name);
-	array_deinit(&metadata->groups);
-	array_for_each(pmu, &metadata->pmus)
-		free(pmu->name);
-	array_deinit(&metadata->pmus);
 }
 
 void perfdata_metadata_deinit(struct perfdata_metadata *metadata)

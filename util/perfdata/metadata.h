@@ -29,17 +29,6 @@ struct perfdata_build_id {
 	int32_t pid;	 /* -1 for the host */
 };
 
-struct perfdata_group {
-	char *name;
-	uint32_t leader; /* an event's index; the other members follow it */
-	uint32_t size;
-};
-
-struct perfdata_pmu {
-	char *name;
-	uint32_t type;
-};
-
 struct perfdata_metadata {
 	ARRAY(struct perfdata_event *) events;
 	struct table events_by_id;
@@ -52,15 +41,10 @@ struct perfdata_metadata {
 	char *arch;
 	char *cpu_description;
 	char *cpuid;
-	uint32_t cpus_available;
 	uint32_t cpus_online;
-	uint64_t first_sample_time;
-	uint64_t last_sample_time;
 	ARRAY(char *) command_line;
 	ARRAY(struct perfdata_build_id) build_ids; /* with those of the BUILD_ID records so far */
-	ARRAY(struct perfdata_group) groups;
-	ARRAY(struct perfdata_pmu) pmus;
-	struct buffer tracing_data; /* the formats of tracepoints */
+	struct buffer tracing_data;		   /* the formats of tracepoints */
 	struct buffer bpf_programs; /* BPF_PROG_INFO as it is, if it has our byte order */
 };
 

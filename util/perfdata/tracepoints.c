@@ -1,7 +1,11 @@
 #include "util/perfdata/tracepoints.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <traceevent/event-parse.h>
 
+#include "util/base/file.h"
 #include "util/perfdata/tracing_data.h"
 
 /* A field of variable size holds a 16-bit offset and, above it, a 16-bit size. */
@@ -10,11 +14,22 @@
 /* libtraceevent trusts a sample, so it gets a copy with zeros as far as such a field can reach. */
 #define PADDED_SIZE (4 << DYNAMIC_FIELD_BITS)
 
+#define TRIAL_CPU_SECONDS 2
+#define MAX_FAILED_TRIALS 4
+
+enum verdict {
+	UNTRIED,
+	SOUND,
+	HARMFUL
+};
+
 struct tracepoints {
 	const struct perfdata_metadata *metadata;
 	struct tep_handle *library; /* once the formats are loaded */
 	struct trace_seq text;
 	uint8_t *padded;
+	ARRAY(enum verdict) verdicts; /* by the index of the event */
+	unsigned int failed_trials;
 };
 
 struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata)
@@ -27,11 +42,14 @@ struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata)
 
 void tracepoints_destroy(struct tracepoints *tracepoints)
 {
-	if (tracepoints && tracepoints->library) {
+	if (!tracepoints)
+		return;
+	if (tracepoints->library) {
 		trace_seq_destroy(&tracepoints->text);
 		tep_free(tracepoints->library);
-		free(tracepoints->padded);
 	}
+	free(tracepoints->padded);
+	array_deinit(&tracepoints->verdicts);
 	free(tracepoints);
 }
 
@@ -117,20 +135,15 @@ static bool fits_format(struct tep_handle *library, struct tep_record *raw, uint
 	       tep_data_type(library, raw) == event->id;
 }
 
-const char *tracepoints_describe(struct tracepoints *tracepoints,
-				 const struct perfdata_record *sample)
+static const char *describe(struct tracepoints *tracepoints, const struct perfdata_record *sample)
 {
-	const struct perf_event_attr *attr = &sample->event->attr;
 	struct tep_record raw = { .size = cursor_left(&sample->sample.raw), .cpu = sample->cpu };
 
-	if (attr->type != PERF_TYPE_TRACEPOINT || !raw.size ||
-	    !tracepoints->metadata->tracing_data.size)
-		return NULL;
 	if (!tracepoints->library)
 		load(tracepoints);
 	raw.data = memcpy(tracepoints->padded, sample->sample.raw.next, raw.size);
 
-	bool fits = fits_format(tracepoints->library, &raw, attr->config);
+	bool fits = fits_format(tracepoints->library, &raw, sample->event->attr.config);
 
 	if (fits) {
 		trace_seq_reset(&tracepoints->text);
@@ -140,4 +153,52 @@ const char *tracepoints_describe(struct tracepoints *tracepoints,
 	}
 	memset(raw.data, 0, raw.size);
 	return fits ? tracepoints->text.buffer : NULL;
+}
+
+_Noreturn static void run_trial(struct tracepoints *tracepoints,
+				const struct perfdata_record *sample, int success_fd)
+{
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	setrlimit(RLIMIT_CPU, &(struct rlimit){ TRIAL_CPU_SECONDS, TRIAL_CPU_SECONDS });
+	close(STDERR_FILENO);
+	describe(tracepoints, sample);
+	_exit(write(success_fd, "", 1) != 1);
+}
+
+/* A damaged format can crash the library, so each event's first sample is tried in a child. */
+static bool survives_trial(struct tracepoints *tracepoints, const struct perfdata_record *sample)
+{
+	int fds[2];
+	char success;
+
+	if (pipe2(fds, O_CLOEXEC))
+		return false;
+
+	AUTO_CLOSE int result_fd = fds[0];
+	pid_t child = fork();
+
+	if (!child)
+		run_trial(tracepoints, sample, fds[1]);
+	close(fds[1]);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	return read(result_fd, &success, 1) == 1;
+}
+
+const char *tracepoints_describe(struct tracepoints *tracepoints,
+				 const struct perfdata_record *sample)
+{
+	if (sample->event->attr.type != PERF_TYPE_TRACEPOINT || !cursor_left(&sample->sample.raw) ||
+	    !tracepoints->metadata->tracing_data.size)
+		return NULL;
+	while (tracepoints->verdicts.count <= sample->event->index)
+		array_push(&tracepoints->verdicts, UNTRIED);
+
+	enum verdict *verdict = &tracepoints->verdicts.items[sample->event->index];
+
+	if (*verdict == UNTRIED && tracepoints->failed_trials < MAX_FAILED_TRIALS) {
+		*verdict = survives_trial(tracepoints, sample) ? SOUND : HARMFUL;
+		tracepoints->failed_trials += *verdict == HARMFUL;
+	}
+	return *verdict == SOUND ? describe(tracepoints, sample) : NULL;
 }

@@ -234,9 +234,10 @@ static void print_sample(struct text_printer *self, const struct layout *layout,
 	struct output *output = self->context.output;
 	uint32_t fields = layout->fields;
 
-	if (fields & FIELD_TRACE && line->record)
-		escape_text(output,
-			    tracepoints_describe(self->context.tracepoints, line->record) ?: "");
+	if (fields & FIELD_TRACE && line->record &&
+	    line->record->event->attr.type == PERF_TYPE_TRACEPOINT)
+		escape_text(output, tracepoints_describe(self->context.tracepoints, line->record) ?:
+					    "[cannot be printed]");
 	if (fields & FIELD_SYNTH && line->kind >= LINE_PTWRITE)
 		text_payload(output, line, self->context.facts);
 	if (fields & FIELD_ADDR)
