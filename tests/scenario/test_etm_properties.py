@@ -81,6 +81,8 @@ def test_any_number_of_threads_gives_the_same_report(features, framed):
     trace = frames((0x10, execution.trace)) if framed else execution.trace
     repeats = 3_000_000 // len(trace)
     snapshot = execution.snapshot(trace * repeats, form="coresight" if framed else "source_data")
-    alone, *together = (report("-i", snapshot, "-j", jobs) for jobs in (1, 2, 5))
-    assert together == [alone, alone]
-    check_counts(alone, Counter({at: n * repeats for at, n in execution.counts.items()}))
+    for by in "block", "edge":
+        alone, *together = (report("-i", snapshot, "--by", by, "-j", jobs) for jobs in (1, 2, 5))
+        assert together == [alone, alone]
+        if by == "block":
+            check_counts(alone, Counter({at: n * repeats for at, n in execution.counts.items()}))

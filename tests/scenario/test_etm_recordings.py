@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import coresight
-from coresight import BARRIER, TRACE_ON, Packets, frames
+from coresight import BARRIER, CALL, TRACE_ON, Packets, frames
 from harness import itrace, report
 from perfdata import TRACE_PMU, Recording, Sample
 
@@ -69,6 +69,11 @@ def summary(recording):
     return totals["instructions"], {kind: n for kind, n in totals["gaps"].items() if n}
 
 
+def by_thread(recording):
+    rows = report("-i", recording.write(), "--by", "thread")["rows"]
+    return {row["tid"]: row["instructions"] for row in rows}
+
+
 @pytest.mark.parametrize("version", [0, 1, 2])
 @pytest.mark.parametrize("per_thread", [False, True])
 def test_header_versions(version, per_thread):
@@ -106,6 +111,24 @@ def test_a_run_may_span_two_reads():
 
 def test_trace_without_an_aux_record_is_decoded():
     assert summary(start().auxtrace(frames((0x10, turns(4))), tid=PID)) == (8, {})
+
+
+def test_runs_belong_to_the_threads_of_their_records():
+    recording = start()
+    end = add_runs(recording, frames((0x10, turns(5))))
+    add_runs(recording, frames((0x10, turns(7))), pid=OTHER_PID, offset=end)
+    assert by_thread(recording) == {PID: 10, OTHER_PID: 21}
+
+
+@pytest.mark.parametrize("config, field", [(coresight.CONTEXT_ID, "context_id"),
+                                           (coresight.VMID_IS_THREAD, "vmid")])
+def test_context_ids_name_the_threads_of_several_cpus_in_one_buffer(config, field):
+    first = Packets().start(START, **{field: PID}).atoms("EE").exception(CALL, START + 4)
+    first.raw(TRACE_ON).place(START, **{field: OTHER_PID}).atoms("EEE")
+    recording = start((0x10, 0x12), config=config)
+    streams = {0x10: first, 0x12: turns(50, **{field: PID})}
+    add_runs(recording, frames(*coresight.interleaved(streams)))
+    assert by_thread(recording) == {PID: 105, OTHER_PID: 9}
 
 
 def test_an_unknown_thread_is_reported():
