@@ -133,7 +133,7 @@ TEST(etm_atoms_come_back)
 			struct etm_packet packet = parse_etm(&parser, &next, end);
 
 			assert_int_equal(packet.type, ETM_PACKET_ATOMS);
-			parsed = append_outcomes(parsed, packet.atoms);
+			parsed = parsed << packet.atoms.count | packet.atoms.outcomes;
 		}
 		assert_int_equal(parsed, atoms);
 	}
