@@ -1,0 +1,165 @@
+#include <unistd.h>
+
+#include "cmd/common/counted.h"
+#include "cmd/common/progress.h"
+#include "util/output/annotate/annotation.h"
+#include "util/output/annotate/query.h"
+
+enum {
+	OPTION_FORMAT = FIRST_OWN_OPTION,
+	OPTION_EVENT,
+	OPTION_NO_SOURCE,
+};
+
+static const char *const format_names[] = { "text", "json", "csv", "dot" };
+
+static void (*const format_writers[])(struct output *, struct annotation *) = {
+	annotation_write_text,
+	annotation_write_json,
+	annotation_write_csv,
+	annotation_write_dot,
+};
+
+struct annotate_options {
+	int format;
+	const char *event; /* or NULL */
+	const char *query; /* or NULL */
+	bool without_source;
+};
+
+static struct error *annotate_take_option(void *context, int option, const char *argument)
+{
+	struct annotate_options *options = context;
+
+	if (option == OPTION_FORMAT)
+		return command_choose("--format", argument, format_names, ARRAY_SIZE(format_names),
+				      &options->format);
+	if (option == OPTION_EVENT)
+		options->event = argument;
+	else
+		options->without_source = true;
+	return NULL;
+}
+
+static void annotate_warn(const struct annotation *annotation, const struct annotate_options *options)
+{
+	bool has_mnemonics = true;
+
+	array_for_each(listing, &annotation->listings) {
+		has_mnemonics &= listing->has_mnemonics;
+		if (listing->is_shortened)
+			notify(&stderr_notifier, "%s is very long; some code that never ran is left out",
+			       listing->name);
+	}
+	if (!has_mnemonics)
+		notify(&stderr_notifier, "Arm instructions are shown as raw words: "
+					 "this itrace was built without Capstone (libcapstone-dev)");
+	/* The other formats have a place to say so. */
+	if (format_writers[options->format] == annotation_write_csv &&
+	    summary_has_gaps(annotation->summary))
+		notify(&stderr_notifier, "the trace has gaps, so the counts are not exact");
+}
+
+static struct error *annotate_print(const struct routine_index *index,
+				    const struct routine_list *list,
+				    const struct annotate_options *options)
+{
+	struct annotation annotation = { .summary = index->summary,
+					 .color = terminal_has_color(STDOUT_FILENO) };
+	struct output output;
+
+	sources_init(&annotation.sources, !options->without_source);
+	array_for_each(routine, &list->routines) {
+		array_push(&annotation.listings, (struct listing){ 0 });
+		listing_init(array_last(&annotation.listings), index, routine);
+	}
+	annotate_warn(&annotation, options);
+	output_open(&output, STDOUT_FILENO, "standard output");
+	format_writers[options->format](&output, &annotation);
+	array_for_each(listing, &annotation.listings)
+		listing_deinit(listing);
+	array_deinit(&annotation.listings);
+	sources_deinit(&annotation.sources);
+	return output_close(&output);
+}
+
+static struct error *annotate_counted(struct counted *counted,
+				      const struct annotate_options *options)
+{
+	CLEANUP(routine_list_deinit) struct routine_list list = { 0 };
+	CLEANUP(routine_index_deinit) struct routine_index index;
+
+	routine_index_init(&index, &counted->summary, &counted->profile);
+	TRY(query_routines(&index, options->query, &stderr_notifier, &list));
+	return annotate_print(&index, &list, options);
+}
+
+static struct error *annotate(struct input *input, const struct annotate_options *options,
+			      bool *has_gaps)
+{
+	CLEANUP(counted_deinit) struct counted counted;
+
+	counted_init(&counted, input);
+	TRY(counted_load(&counted, options->event));
+	*has_gaps = summary_has_gaps(&counted.summary);
+	return annotate_counted(&counted, options);
+}
+
+extern const struct command annotate_command;
+
+static struct error *annotate_parse(struct input *input, struct annotate_options *options, int argc,
+				    char **argv)
+{
+	static const struct option names[] = {
+		{ "format", required_argument, NULL, OPTION_FORMAT },
+		{ "event", required_argument, NULL, OPTION_EVENT },
+		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
+		{ 0 },
+	};
+	const struct option_set sets[] = {
+		{ "", names, annotate_take_option, options },
+		input_option_set(input),
+	};
+
+	TRY(command_parse(&annotate_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (optind < argc)
+		options->query = argv[optind++];
+	return command_expect_no_operands(argc, argv);
+}
+
+static int annotate_run(int argc, char **argv)
+{
+	CLEANUP(input_deinit) struct input input;
+	struct annotate_options options = { 0 };
+	bool has_gaps = false;
+
+	input_init(&input);
+
+	struct error *error = annotate_parse(&input, &options, argc, argv);
+
+	if (!error)
+		error = annotate(&input, &options, &has_gaps);
+	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+}
+
+const struct command annotate_command = {
+	.name = "annotate",
+	.summary = "show a function's source and instructions, with their counts",
+	.help = (const char *const[]){
+		"usage: itrace annotate [OPTIONS] [SYMBOL[@FILE] | 0xADDRESS[@FILE]]\n\n"
+		"Shows how often each instruction of a function ran, and where its branches went.\n"
+		"The default is the hottest function.\n\n"
+		"Options:\n"
+		"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
+		"      --event NAME       the sampled event to show (default: the trace, else the first)\n"
+		"      --no-source        read no source file\n",
+		input_help,
+		"\nExamples:\n"
+		"  itrace annotate\n"
+		"  itrace annotate malloc@libc.so.6\n"
+		"  itrace annotate 0x4308@gzip\n"
+		"  itrace annotate --format dot main | dot -Tsvg >main.svg\n",
+		NULL,
+	},
+	.run = annotate_run,
+};

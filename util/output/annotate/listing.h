@@ -1,0 +1,54 @@
+/*
+ * A listing is a routine, instruction by instruction, with what was counted for each.
+ *
+ * The instructions that ran are where the trace says they are. Those between them are found by
+ * decoding onwards, so data among the code cannot put the counts on the wrong bytes.
+ */
+#pragma once
+
+#include "util/output/annotate/routine.h"
+
+struct listed_instruction {
+	uint64_t offset, address;
+	uint64_t count;		   /* of runs, or of samples */
+	uint64_t taken;		   /* of a branch */
+	uint64_t target;	   /* the address that a direct branch goes to */
+	struct source_line source; /* ->file is NULL if it is unknown */
+	char *text;
+	/* Where an indirect branch went, most often first. Returns have none. */
+	ARRAY(const struct edge *) edges;
+	uint8_t size;
+	uint8_t kind;	/* enum branch_kind */
+	bool is_target; /* of a branch of this listing */
+};
+
+struct listing {
+	const struct routine_index *index;
+	const struct routine *routine;
+	ARRAY(struct listed_instruction) instructions; /* by offset */
+	uint64_t weight;			       /* the sum of their counts */
+	uint64_t highest_count;
+	char *name;	    /* the symbol's, or else the first address */
+	bool has_mnemonics; /* see disassembler_has_mnemonics() */
+	bool is_shortened;  /* it is so long that some code that never ran is left out */
+};
+
+/* @index and @routine must outlive it. */
+void listing_init(struct listing *listing, const struct routine_index *index,
+		  const struct routine *routine);
+void listing_deinit(struct listing *listing);
+
+/* The instruction that starts at @address, or NULL. */
+struct listed_instruction *listing_at(const struct listing *listing, uint64_t address);
+/* The instruction that @edge leads to, if it is in the listing. */
+struct listed_instruction *listing_at_edge(const struct listing *listing, const struct edge *edge);
+/* Whether it is known how often @instruction, a conditional branch that ran, went each way. */
+bool listing_has_ratio(const struct listing *listing, const struct listed_instruction *instruction);
+
+/* NAME+0xOFFSET, or 0xADDRESS without a symbol. @image may be NULL; @offset is then an address. */
+ALLOCATOR char *place_name(struct image *image, uint64_t offset);
+
+static inline uint64_t edge_address(const struct edge *edge)
+{
+	return edge->to_image ? image_address(edge->to_image, edge->to_offset) : edge->to_offset;
+}

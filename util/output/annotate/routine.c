@@ -1,0 +1,185 @@
+#include "util/output/annotate/routine.h"
+
+#include <elf.h>
+
+#include "util/base/sort.h"
+
+/* Without a symbol, this many bytes that never ran are taken to lie between two routines. */
+#define ROUTINE_MAX_HOLE 512
+
+struct symbol_key {
+	const struct symbol *symbol;
+	uint64_t space;
+};
+
+struct symbol_routine {
+	struct symbol_key key;
+	size_t number; /* the routine's index plus one */
+};
+
+struct partition {
+	struct routine_list *list;
+	struct table by_symbol;
+	bool *is_called; /* by the index of a block */
+};
+
+enum isa_mode image_usual_mode(struct image *image)
+{
+	switch (image_elf_machine(image)) {
+	case EM_386:
+		return ISA_X86_32;
+	case EM_ARM:
+		return ISA_A32;
+	case EM_AARCH64:
+		return ISA_A64;
+	default:
+		return ISA_X86_64;
+	}
+}
+
+bool routine_has_code(const struct routine *routine)
+{
+	const uint8_t *code;
+
+	return image_code(routine->image, routine->start, &code);
+}
+
+static void tally_add_site(struct tally *tally, struct image *image, const struct sample_site *site)
+{
+	struct run_key key = { site->key.offset, image->index, 1, 1, image_usual_mode(image) };
+	struct instruction instruction;
+	const uint8_t *code;
+	size_t size = image_code(image, key.offset, &code);
+
+	if (size && isa_decode(key.mode, code, size, 0, &instruction) == ISA_DECODED)
+		key.size = instruction.length;
+	if (key.offset + key.size > key.offset)
+		tally_run(tally, &key, &(uint8_t){ key.size })->count += site->samples;
+}
+
+static void index_take_samples(struct routine_index *index)
+{
+	const struct summary *summary = index->summary;
+
+	table_for_each(const struct sample_site, site, &summary->samples->sites) {
+		if (site->samples && site->key.image != TALLY_NO_IMAGE)
+			tally_add_site(&index->sampled_runs,
+				       image_set_at(summary->images, site->key.image), site);
+	}
+	profile_init(&index->sampled_profile, &index->sampled_runs, summary->images);
+	index->profile = &index->sampled_profile;
+	index->total = summary->samples->ranked;
+}
+
+static struct routine *partition_named(struct partition *partition, const struct block *block,
+				       const struct symbol *symbol, uint64_t offset)
+{
+	struct routine_list *list = partition->list;
+	const struct symbol_key key = { symbol, code_space(block->image->index, block->mode) };
+	struct symbol_routine *entry = table_insert(&partition->by_symbol, &key);
+
+	if (!entry->number) {
+		struct routine routine = {
+			block->image, symbol, symbol->start, symbol->start + symbol->size, 0, block->mode,
+		};
+
+		/* A patch may be only a part of the symbol. */
+		if (!routine_has_code(&routine))
+			routine.start = offset;
+		array_push(&list->routines, routine);
+		entry->number = list->routines.count;
+	}
+	return &list->routines.items[entry->number - 1];
+}
+
+static struct routine *partition_nameless(struct partition *partition, const struct block *block,
+					  uint64_t offset, bool is_called)
+{
+	struct routine_list *list = partition->list;
+	const struct routine *last = list->routines.count ? array_last(&list->routines) : NULL;
+
+	if (!last || last->symbol || last->image != block->image || last->mode != block->mode ||
+	    (offset >= last->end && (is_called || offset - last->end > ROUTINE_MAX_HOLE)))
+		array_push(&list->routines,
+			   (struct routine){ block->image, NULL, offset, offset, 0, block->mode });
+	return array_last(&list->routines);
+}
+
+/* A block may run on from one symbol into the next. */
+static void partition_add_block(struct partition *partition, const struct profile *profile,
+				const struct block *block)
+{
+	bool is_called = partition->is_called[block - profile->blocks.items];
+	struct routine *routine = NULL;
+	uint64_t offset = block->offset;
+
+	for (uint32_t i = 0; i < block->length; i++) {
+		if (!routine || offset >= routine->end) {
+			const struct symbol *symbol = image_symbol_at(block->image, offset);
+
+			routine = symbol ? partition_named(partition, block, symbol, offset) :
+					   partition_nameless(partition, block, offset,
+							      is_called && !i);
+		}
+		offset += profile->sizes.items[block->first + i];
+		routine->end = max_u64(routine->end, offset);
+		routine->weight += profile->counts.items[block->first + i];
+	}
+}
+
+static void routine_list_sort(struct routine_list *list)
+{
+	size_t count = list->routines.count;
+	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
+	struct routine_list sorted = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ ~list->routines.items[i].weight, i };
+	sort_items(order, count);
+	for (size_t i = 0; i < count; i++)
+		array_push(&sorted.routines, list->routines.items[order[i].index]);
+	routine_list_deinit(list);
+	*list = sorted;
+}
+
+static void index_partition(struct routine_index *index)
+{
+	struct profile *profile = index->profile;
+	AUTO_FREE bool *is_called = xcalloc(profile->blocks.count, sizeof(*is_called));
+	struct partition partition = { .list = &index->all, .is_called = is_called };
+
+	profile_find_edges(profile);
+	array_for_each(edge, &profile->edges) {
+		if (edge->to && branch_is_call(edge->from->kind))
+			is_called[edge->to - profile->blocks.items] = true;
+	}
+	table_init(&partition.by_symbol, sizeof(struct symbol_key), sizeof(struct symbol_routine));
+	array_for_each(block, &profile->blocks)
+		partition_add_block(&partition, profile, block);
+	table_deinit(&partition.by_symbol);
+	routine_list_sort(&index->all);
+}
+
+void routine_index_init(struct routine_index *index, const struct summary *summary,
+			struct profile *profile)
+{
+	*index = (struct routine_index){ .summary = summary,
+					 .profile = profile,
+					 .total = profile->instructions };
+	tally_init(&index->sampled_runs);
+	if (summary->samples)
+		index_take_samples(index);
+	index_partition(index);
+}
+
+void routine_index_deinit(struct routine_index *index)
+{
+	routine_list_deinit(&index->all);
+	profile_deinit(&index->sampled_profile);
+	tally_deinit(&index->sampled_runs);
+}
+
+void routine_list_deinit(struct routine_list *list)
+{
+	array_deinit(&list->routines);
+}

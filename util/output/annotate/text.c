@@ -1,0 +1,178 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "util/base/escape.h"
+#include "util/base/units.h"
+#include "util/output/annotate/annotation.h"
+#include "util/output/style.h"
+#include "util/output/summary.h"
+
+#define SHARE_WIDTH 7
+#define TEXT_WIDTH 40
+#define MAX_TARGETS 8
+/* An instruction is warm, or hot, from these percentages of the listing's highest count. */
+#define WARM_PERCENT 10
+#define HOT_PERCENT 50
+
+struct printer {
+	struct output *output;
+	struct annotation *annotation;
+	const struct listing *listing;
+	int count_width, address_width;
+};
+
+static void print_style(const struct printer *printer, const char *style)
+{
+	output_style(printer->output, printer->annotation->color, style);
+}
+
+static void print_margin(const struct printer *printer)
+{
+	output_printf(printer->output, "%*s  %*s  ", SHARE_WIDTH, "", printer->count_width, "");
+}
+
+static void print_source_problem(const struct printer *printer)
+{
+	array_for_each(instruction, &printer->listing->instructions) {
+		const char *file = instruction->source.file;
+		const struct error *problem =
+			file ? sources_problem(&printer->annotation->sources, file) : NULL;
+
+		if (problem) {
+			output_string(printer->output, "No source: ");
+			escape_text(printer->output, problem->message);
+			output_char(printer->output, '\n');
+			return;
+		}
+	}
+}
+
+static void print_heading(const struct printer *printer)
+{
+	const struct listing *listing = printer->listing;
+	const struct routine_index *index = listing->index;
+	struct output *output = printer->output;
+
+	output_char(output, '\n');
+	print_style(printer, STYLE_BOLD);
+	output_string(output, listing->routine->symbol ? "" : "Code without a symbol at ");
+	escape_text(output, listing->name);
+	print_style(printer, STYLE_PLAIN);
+	output_string(output, " in ");
+	escape_text(output, listing->routine->image->path);
+	output_printf(output, ": %s %s%s, %.2f%% of all%s\n", format_count(listing->weight).text,
+		      routine_index_unit(index), plural(listing->weight),
+		      percent_of(listing->weight, index->total),
+		      index->summary->samples ? " (an estimate)" : "");
+	print_source_problem(printer);
+	output_printf(output, "\n%*s  %*s\n", SHARE_WIDTH, "Share", printer->count_width,
+		      index->summary->samples ? "Samples" : "Count");
+}
+
+static void print_source(const struct printer *printer, const struct source_line *source)
+{
+	const char *text = sources_line(&printer->annotation->sources, source);
+
+	print_margin(printer);
+	print_style(printer, STYLE_CYAN);
+	escape_text(printer->output, path_last_part(source->file));
+	output_printf(printer->output, ":%u", source->line);
+	print_style(printer, STYLE_PLAIN);
+	if (text) {
+		output_string(printer->output, "  ");
+		print_style(printer, STYLE_BOLD);
+		escape_text(printer->output, text + strspn(text, " "));
+		print_style(printer, STYLE_PLAIN);
+	}
+	output_char(printer->output, '\n');
+}
+
+static void print_targets(const struct printer *printer,
+			  const struct listed_instruction *instruction)
+{
+	struct output *output = printer->output;
+
+	for (size_t i = 0; i < instruction->edges.count; i++) {
+		const struct edge *edge = instruction->edges.items[i];
+		AUTO_FREE char *name = place_name(edge->to_image, edge->to_offset);
+
+		print_margin(printer);
+		output_printf(output, "  %*s    ", printer->address_width, "");
+		if (i == MAX_TARGETS) {
+			output_printf(output, "and %zu more; --format json lists all\n",
+				      instruction->edges.count - i);
+			return;
+		}
+		output_printf(output, "-> %6.2f%% (%s) ", percent_of(edge->count, instruction->count),
+			      format_count(edge->count).text);
+		escape_text(output, name);
+		if (edge->to_image && edge->to_image->base != printer->listing->routine->image->base) {
+			output_string(output, " in ");
+			escape_text(output, path_last_part(edge->to_image->path));
+		}
+		output_char(output, '\n');
+	}
+}
+
+static const char *heat_style(const struct listing *listing, uint64_t count)
+{
+	double heat = percent_of(count, listing->highest_count);
+
+	if (!count)
+		return STYLE_DIM;
+	return heat >= HOT_PERCENT ? STYLE_RED : heat >= WARM_PERCENT ? STYLE_YELLOW : "";
+}
+
+static void print_instruction(const struct printer *printer,
+			      const struct listed_instruction *instruction)
+{
+	const struct listing *listing = printer->listing;
+	struct output *output = printer->output;
+	uint64_t count = instruction->count;
+
+	print_style(printer, heat_style(listing, count));
+	if (count)
+		output_printf(output, "%*.2f%%", SHARE_WIDTH - 1, percent_of(count, listing->weight));
+	else
+		output_repeat(output, ' ', SHARE_WIDTH);
+	output_printf(output, "  %*s  ", printer->count_width, format_count(count).text);
+	print_style(printer, count ? STYLE_PLAIN : "");
+	output_printf(output, "%c %*" PRIx64 ":  ", instruction->is_target ? '>' : ' ',
+		      printer->address_width, instruction->address);
+
+	size_t width = escape_text(output, instruction->text);
+
+	if (listing_has_ratio(listing, instruction)) {
+		output_repeat(output, ' ', TEXT_WIDTH - min_u64(width, TEXT_WIDTH));
+		print_style(printer, STYLE_GREEN);
+		output_printf(output, "  taken %.2f%% (%s)", percent_of(instruction->taken, count),
+			      format_count(instruction->taken).text);
+	}
+	print_style(printer, STYLE_PLAIN);
+	output_char(output, '\n');
+	print_targets(printer, instruction);
+}
+
+void annotation_write_text(struct output *output, struct annotation *annotation)
+{
+	summary_write_text(output, annotation->summary, annotation->color);
+	array_for_each(listing, &annotation->listings) {
+		const struct routine *routine = listing->routine;
+		const struct printer printer = {
+			.output = output,
+			.annotation = annotation,
+			.listing = listing,
+			.count_width = max_u64(strlen(format_count(listing->highest_count).text),
+					       strlen("Samples")),
+			.address_width = snprintf(NULL, 0, "%" PRIx64,
+						  image_address(routine->image, routine->end - 1)),
+		};
+
+		print_heading(&printer);
+		array_for_each(instruction, &listing->instructions) {
+			if (listing_starts_line(listing, instruction))
+				print_source(&printer, &instruction->source);
+			print_instruction(&printer, instruction);
+		}
+	}
+}
