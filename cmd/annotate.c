@@ -1,13 +1,12 @@
 #include <unistd.h>
 
 #include "cmd/common/counted.h"
-#include "cmd/common/progress.h"
+#include "cmd/common/terminal.h"
 #include "util/output/annotate/annotation.h"
 #include "util/output/annotate/query.h"
 
 enum {
 	OPTION_FORMAT = FIRST_OWN_OPTION,
-	OPTION_EVENT,
 	OPTION_NO_SOURCE,
 };
 
@@ -34,7 +33,7 @@ static struct error *annotate_take_option(void *context, int option, const char 
 	if (option == OPTION_FORMAT)
 		return command_choose("--format", argument, format_names, ARRAY_SIZE(format_names),
 				      &options->format);
-	if (option == OPTION_EVENT)
+	if (option == 'e')
 		options->event = argument;
 	else
 		options->without_source = true;
@@ -65,7 +64,7 @@ static struct error *annotate_print(const struct routine_index *index,
 				    const struct annotate_options *options)
 {
 	struct annotation annotation = { .summary = index->summary,
-					 .color = terminal_has_color(STDOUT_FILENO) };
+					 .style = terminal_style(STDOUT_FILENO) };
 	struct output output;
 
 	sources_init(&annotation.sources, !options->without_source);
@@ -112,12 +111,12 @@ static struct error *annotate_parse(struct input *input, struct annotate_options
 {
 	static const struct option names[] = {
 		{ "format", required_argument, NULL, OPTION_FORMAT },
-		{ "event", required_argument, NULL, OPTION_EVENT },
+		{ "event", required_argument, NULL, 'e' },
 		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
 		{ 0 },
 	};
 	const struct option_set sets[] = {
-		{ "", names, annotate_take_option, options },
+		{ "e:", names, annotate_take_option, options },
 		input_option_set(input),
 	};
 
@@ -151,7 +150,7 @@ const struct command annotate_command = {
 		"The default is the hottest function.\n\n"
 		"Options:\n"
 		"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
-		"      --event NAME       the sampled event to show (default: the trace, else the first)\n"
+		"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
 		"      --no-source        read no source file\n",
 		input_help,
 		"\nExamples:\n"

@@ -1,15 +1,15 @@
 /* Annotated code in each format. */
 #pragma once
 
-#include "util/base/output.h"
 #include "util/output/annotate/listing.h"
 #include "util/output/annotate/sources.h"
+#include "util/output/style.h"
 
 struct annotation {
 	const struct summary *summary;
 	ARRAY(struct listing) listings;
 	struct sources sources;
-	bool color; /* of text */
+	struct text_style style;
 };
 
 void annotation_write_text(struct output *output, struct annotation *annotation);

@@ -68,7 +68,6 @@ static void index_take_samples(struct routine_index *index)
 	}
 	profile_init(&index->sampled_profile, &index->sampled_runs, summary->images);
 	index->profile = &index->sampled_profile;
-	index->total = summary->samples->ranked;
 }
 
 static struct routine *partition_named(struct partition *partition, const struct block *block,
@@ -165,7 +164,7 @@ void routine_index_init(struct routine_index *index, const struct summary *summa
 {
 	*index = (struct routine_index){ .summary = summary,
 					 .profile = profile,
-					 .total = profile->instructions };
+					 .total = summary_weight(summary) };
 	tally_init(&index->sampled_runs);
 	if (summary->samples)
 		index_take_samples(index);

@@ -4,7 +4,6 @@
 #include "util/base/escape.h"
 #include "util/base/units.h"
 #include "util/output/annotate/annotation.h"
-#include "util/output/style.h"
 #include "util/output/summary.h"
 
 #define SHARE_WIDTH 7
@@ -23,7 +22,7 @@ struct printer {
 
 static void print_style(const struct printer *printer, const char *style)
 {
-	output_style(printer->output, printer->annotation->color, style);
+	output_style(printer->output, printer->annotation->style.color, style);
 }
 
 static void print_margin(const struct printer *printer)
@@ -155,7 +154,7 @@ static void print_instruction(const struct printer *printer,
 
 void annotation_write_text(struct output *output, struct annotation *annotation)
 {
-	summary_write_text(output, annotation->summary, annotation->color);
+	summary_write_text(output, annotation->summary, &annotation->style);
 	array_for_each(listing, &annotation->listings) {
 		const struct routine *routine = listing->routine;
 		const struct printer printer = {

@@ -1,0 +1,78 @@
+// What all parts of the page share. Names reach the page only through plain(), and only as text.
+
+const byId = id => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const unit = data.sampled ? "sample" : "instruction";
+const totalWeight =
+  data.sampled ? data.summary.samples - data.summary.asleep : data.summary.instructions;
+
+// Spells out the characters that would hide, break a line or reorder it.
+function plain(text) {
+  return String(text).replace(/[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, character =>
+    Array.from(new TextEncoder().encode(character),
+               byte => "\\x" + byte.toString(16).padStart(2, "0")).join(""));
+}
+
+// An attribute that starts with "on" is a listener. Children are nodes or text; null is skipped.
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on"))
+      node.addEventListener(name.slice(2), value);
+    else if (value !== null)
+      node.setAttribute(name, plain(value));
+  }
+  for (const child of children.flat())
+    node.append(child instanceof Node ? child : plain(child ?? ""));
+  return node;
+}
+
+const html = (tag, attributes, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS(byId("curve").namespaceURI, tag), attributes, children);
+
+function show(id, ...children) {
+  byId(id).replaceChildren();
+  fill(byId(id), {}, children);
+}
+
+const formatCount = count => count.toLocaleString("en-US");
+const formatPercent = percent => percent.toFixed(2) + "%";
+const formatShare = (part, whole) => formatPercent(whole ? 100 * part / whole : 0);
+const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const lastPart = path => path.slice(path.lastIndexOf("/") + 1);
+
+function formatScaled(value, step, units) {
+  let index = 0;
+  for (; value >= step && index < units.length - 1; index++)
+    value /= step;
+  return `${Number(value.toPrecision(3))} ${units[index]}`;
+}
+
+const formatSize = bytes => formatScaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+const formatDuration = ns => formatScaled(ns, 1000, ["ns", "\u00b5s", "ms", "s"]);
+
+const meter = fraction =>
+  html("span", {class: "meter"}, html("span", {style: `width: ${100 * fraction}%`}));
+
+// The cells of a row of a sheet that have keys, as an object.
+const rowFields = (sheet, row) => Object.fromEntries(
+  sheet.columns.map((column, index) => [column.key, row[index]]).filter(([key]) => key));
+
+// Listeners that show the lines which getLines() returns beside the pointer.
+function tooltip(getLines) {
+  const tip = byId("tip");
+  return {
+    onpointermove(event) {
+      show("tip", getLines().map(line => html("div", {}, line)));
+      tip.hidden = false;
+      const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20);
+      const fitsBelow = event.clientY + 18 + tip.offsetHeight < innerHeight;
+      tip.style.left = Math.max(0, left) + "px";
+      tip.style.top = event.clientY + (fitsBelow ? 18 : -tip.offsetHeight - 8) + "px";
+    },
+    onpointerleave: () => tip.hidden = true,
+    onpointerdown: () => tip.hidden = true,
+  };
+}
+

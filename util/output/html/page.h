@@ -1,0 +1,24 @@
+/*
+ * The report as one HTML file that needs no network.
+ *
+ * The file is the fixed markup, style and script of assets/, and one JSON object. Nothing from the
+ * input is ever written as markup: the script puts it on the page as text. Each part is bounded,
+ * and carries the figures with which the page says what was left out.
+ */
+#pragma once
+
+#include "util/analysis/call_tree.h"
+#include "util/output/view/view.h"
+
+struct page {
+	const struct summary *summary;
+	struct profile *profile;
+	const struct sheet *histogram;		/* all blocks, the heaviest first */
+	const struct sheet *tables[VIEW_KINDS]; /* NULL for a view that it does not have */
+	enum view_kind first_table;
+	uint64_t row_limit; /* of each table, or 0 */
+	const struct call_tree *tree;
+	const struct error *tree_problem; /* why there is no tree, or NULL */
+};
+
+void page_write(struct output *output, const struct page *page);

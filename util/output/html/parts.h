@@ -1,0 +1,18 @@
+/* The parts of a page's data. Each function writes one JSON value. */
+#pragma once
+
+#include "util/analysis/call_tree.h"
+#include "util/analysis/summary.h"
+#include "util/output/sheet.h"
+
+/* {total, columns: [{key, title, type}], rows: [[cell]]}, with the first @limit rows. */
+void page_write_sheet(struct output *output, const struct sheet *sheet, size_t limit);
+/* [[rank, cumulative percent]] over all of @blocks, at ranks that suit a logarithmic axis. */
+void page_write_curve(struct output *output, const struct sheet *blocks);
+/* {total, shortened, functions: [[symbol, dso]], nodes: [[parent, function, total, self, calls]]} */
+void page_write_flame(struct output *output, const struct call_tree *tree);
+/*
+ * {total, functions: [{name, symbol, dso, weight, raw, rows}]}. A row is an instruction,
+ * [address, text, count, branch?], or the source line of those that follow, {file, line, code}.
+ */
+void page_write_code(struct output *output, const struct summary *summary, struct profile *profile);
