@@ -40,19 +40,22 @@ static struct error *annotate_take_option(void *context, int option, const char 
 	return NULL;
 }
 
-static void annotate_warn(const struct annotation *annotation, const struct annotate_options *options)
+static void annotate_warn(const struct annotation *annotation,
+			  const struct annotate_options *options)
 {
 	bool has_mnemonics = true;
 
 	array_for_each(listing, &annotation->listings) {
 		has_mnemonics &= listing->has_mnemonics;
 		if (listing->is_shortened)
-			notify(&stderr_notifier, "%s is very long; some code that never ran is left out",
+			notify(&stderr_notifier,
+			       "%s is very long; some code that never ran is left out",
 			       listing->name);
 	}
 	if (!has_mnemonics)
-		notify(&stderr_notifier, "Arm instructions are shown as raw words: "
-					 "this itrace was built without Capstone (libcapstone-dev)");
+		notify(&stderr_notifier,
+		       "Arm instructions are shown as raw words: "
+		       "this itrace was built without Capstone (libcapstone-dev)");
 	/* The other formats have a place to say so. */
 	if (format_writers[options->format] == annotation_write_csv &&
 	    summary_has_gaps(annotation->summary))
@@ -144,21 +147,22 @@ static int annotate_run(int argc, char **argv)
 const struct command annotate_command = {
 	.name = "annotate",
 	.summary = "show a function's source and instructions, with their counts",
-	.help = (const char *const[]){
-		"usage: itrace annotate [OPTIONS] [SYMBOL[@FILE] | 0xADDRESS[@FILE]]\n\n"
-		"Shows how often each instruction of a function ran, and where its branches went.\n"
-		"The default is the hottest function.\n\n"
-		"Options:\n"
-		"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
-		"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
-		"      --no-source        read no source file\n",
-		input_help,
-		"\nExamples:\n"
-		"  itrace annotate\n"
-		"  itrace annotate malloc@libc.so.6\n"
-		"  itrace annotate 0x4308@gzip\n"
-		"  itrace annotate --format dot main | dot -Tsvg >main.svg\n",
-		NULL,
-	},
+	.help =
+		(const char *const[]){
+			"usage: itrace annotate [OPTIONS] [SYMBOL[@FILE] | 0xADDRESS[@FILE]]\n\n"
+			"Shows how often each instruction of a function ran, and where its branches went.\n"
+			"The default is the hottest function.\n\n"
+			"Options:\n"
+			"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
+			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
+			"      --no-source        read no source file\n",
+			input_help,
+			"\nExamples:\n"
+			"  itrace annotate\n"
+			"  itrace annotate malloc@libc.so.6\n"
+			"  itrace annotate 0x4308@gzip\n"
+			"  itrace annotate --format dot main | dot -Tsvg >main.svg\n",
+			NULL,
+		},
 	.run = annotate_run,
 };

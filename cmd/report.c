@@ -2,14 +2,17 @@
 
 #include "cmd/common/counted.h"
 #include "cmd/common/terminal.h"
+#include "cmd/report/html.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
+#define DEFAULT_HTML_ROWS 1000
 
 enum report_format {
 	FORMAT_TEXT,
 	FORMAT_JSON,
 	FORMAT_CSV,
+	FORMAT_HTML,
 };
 
 enum {
@@ -39,7 +42,7 @@ static struct error *report_take_view(struct report_options *options, const char
 
 static struct error *report_take_option(void *context, int option, const char *argument)
 {
-	static const char *const formats[] = { "text", "json", "csv" };
+	static const char *const formats[] = { "text", "json", "csv", "html" };
 	struct report_options *options = context;
 	struct view_options *view = &options->view;
 
@@ -124,14 +127,18 @@ static struct error *report(struct input *input, struct report_options *options,
 		options->view.kind = VIEW_FUNCTION;
 	if (!options->has_row_limit && options->format == FORMAT_TEXT)
 		options->view.row_limit = DEFAULT_TEXT_ROWS;
+	if (!options->has_row_limit && options->format == FORMAT_HTML)
+		options->view.row_limit = DEFAULT_HTML_ROWS;
 	TRY(view_check_options(&options->view));
 	TRY(counted_load(&counted, options->event));
 	if (!options->has_view && counted.summary.samples)
 		options->view.kind = VIEW_FUNCTION;
+	*has_gaps = summary_has_gaps(&counted.summary);
+	if (options->format == FORMAT_HTML)
+		return report_html(&counted, &options->view);
 	TRY(counted_view(&counted, &options->view, &view));
 	if (options->format == FORMAT_CSV)
 		report_warn(&counted.summary);
-	*has_gaps = summary_has_gaps(&counted.summary);
 
 	struct error *error = report_write(&counted.summary, view, options);
 
@@ -186,8 +193,9 @@ const struct command report_command = {
 			"      --by VIEW          block, function, caller, dso, thread, line, edge or loop\n"
 			"                         (default: block for a trace, function for samples)\n"
 			"      --children         by function or caller: add the callees, and rank by that\n"
-			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, else all)\n"
-			"      --format FORMAT    text, json or csv\n"
+			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, 1000 as\n"
+			"                         html, else all)\n"
+			"      --format FORMAT    text, json, csv, or html for one page with every view\n"
 			"  -s, --sort KEYS        order by these JSON keys, each with an optional :asc or :desc\n"
 			"  -d, --dsos LIST        only these images; * matches anything\n"
 			"  -S, --symbols LIST     only these functions\n"
@@ -199,6 +207,7 @@ const struct command report_command = {
 			"  itrace report --by function --children\n"
 			"  itrace report --by caller --symbols malloc --sort calls\n"
 			"  itrace report --by loop --dsos gzip --percent-limit 1\n"
+			"  itrace report --format html >report.html\n"
 			"  itrace report -i other.data --format json -n 100\n",
 			NULL,
 		},

@@ -1,5 +1,7 @@
 #include "cmd/report/html.h"
 
+#include <unistd.h>
+
 #include "util/output/html/page.h"
 
 struct page_parts {
@@ -38,10 +40,10 @@ static struct error *make_views(struct page_parts *parts, struct counted *counte
 			    &parts->histogram);
 }
 
-struct error *report_html(struct counted *counted, const struct view_options *options,
-			  struct output *output)
+struct error *report_html(struct counted *counted, const struct view_options *options)
 {
 	CLEANUP(page_parts_deinit) struct page_parts parts = { 0 };
+	struct output output;
 
 	TRY(make_views(&parts, counted, *options));
 	parts.tree_problem = counted_call_tree(counted, &parts.tree);
@@ -58,6 +60,7 @@ struct error *report_html(struct counted *counted, const struct view_options *op
 
 	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
 		page.tables[kind] = parts.views[kind] ? view_sheet(parts.views[kind]) : NULL;
-	page_write(output, &page);
-	return NULL;
+	output_open(&output, STDOUT_FILENO, "standard output");
+	page_write(&output, &page);
+	return output_close(&output);
 }

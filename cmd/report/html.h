@@ -3,6 +3,6 @@
 
 #include "cmd/common/counted.h"
 
-/* @options say which table the page opens with, and filter every table that they suit. */
-MUST_CHECK struct error *report_html(struct counted *counted, const struct view_options *options,
-				     struct output *output);
+/* Writes to stdout. @options say which table the page opens with, and filter every table that they
+ * suit. */
+MUST_CHECK struct error *report_html(struct counted *counted, const struct view_options *options);

@@ -180,7 +180,9 @@ static bool write_conditional(const struct spelling *spelling, const char *name)
 /* A vector comparison has its predicate in its name: cmpltsd, and not cmpsd $1. */
 static bool write_comparison(struct spelling *spelling, const char *name)
 {
-	static const char *const reals[] = { "eq", "lt", "le", "unord", "neq", "nlt", "nle", "ord" };
+	static const char *const reals[] = {
+		"eq", "lt", "le", "unord", "neq", "nlt", "nle", "ord"
+	};
 	static const char *const integers[] = { "eq", "lt", "le", NULL, "neq", "nlt", "nle", NULL };
 	const char *stem = strstr(name, "cmp");
 

@@ -51,7 +51,7 @@ static void graph_label_instruction(const struct graph *graph,
 	    (is_first || listing_starts_line(graph->listing, instruction))) {
 		const char *code = sources_line(graph->sources, &instruction->source);
 
-		label_add(output, path_last_part(instruction->source.file));
+		label_add(output, short_path(instruction->source.file));
 		output_printf(output, " + \":%u  \"", instruction->source.line);
 		label_add(output, code ? code + strspn(code, " ") : "");
 		output_string(output, " + \"\\l\"\n\t\t\t");
@@ -74,9 +74,10 @@ static void graph_node(const struct graph *graph, const struct listed_instructio
 	for (const struct listed_instruction *next = first; next <= last; next++)
 		graph_label_instruction(graph, next, next == first);
 	if (count)
-		output_printf(graph->output, ", fillcolor=\"%.2f %.2f 1\"];\n", HOT_HUE,
-			      HOT_SATURATION *
-				      graph_heat(graph, min_u64(count, graph->listing->highest_count)));
+		output_printf(
+			graph->output, ", fillcolor=\"%.2f %.2f 1\"];\n", HOT_HUE,
+			HOT_SATURATION *
+				graph_heat(graph, min_u64(count, graph->listing->highest_count)));
 	else
 		output_string(graph->output, ", color=gray60, fontcolor=gray50];\n");
 }
@@ -140,14 +141,16 @@ static void graph_edges(const struct graph *graph, const struct listed_instructi
 	if (last->kind == BRANCH_CONDITIONAL)
 		graph_direct_edge(graph, first, last, next, last->count - last->taken);
 	else if (!ends_node(last) && following) /* A call need not come back. */
-		graph_direct_edge(graph, first, last, next, min_u64(last->count, following->count));
+		graph_direct_edge(graph, first, last, next,
+				  min_u64(last->count, following->count - following->arrivals));
 	for (size_t i = 0; last->kind == BRANCH_INDIRECT_JUMP && i < last->edges.count; i++) {
 		const struct edge *edge = last->edges.items[i];
 		AUTO_FREE char *name = place_name(edge->to_image, edge->to_offset);
 
-		graph_edge(graph, first, last,
-			   &(struct way){ listing_at_edge(graph->listing, edge), name, edge->count },
-			   i);
+		graph_edge(
+			graph, first, last,
+			&(struct way){ listing_at_edge(graph->listing, edge), name, edge->count },
+			i);
 	}
 }
 
@@ -163,9 +166,9 @@ static void graph_write(const struct graph *graph)
 	label_add(output, listing->routine->image->path);
 	output_printf(output, " + \": %s %s%s%s\";\n", format_count(listing->weight).text,
 		      routine_index_unit(listing->index), plural(listing->weight),
-		      graph->is_sampled			       ? ", an estimate" :
+		      graph->is_sampled				? ", an estimate" :
 		      summary_is_exact(listing->index->summary) ? "" :
-								 ", not exact");
+								  ", not exact");
 	array_for_each(last, &listing->instructions) {
 		const struct listed_instruction *next = last + 1;
 

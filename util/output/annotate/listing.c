@@ -183,26 +183,30 @@ static void lister_fill(struct lister *lister, uint64_t offset, uint64_t end)
 	}
 }
 
-static void mark_target(struct listed_instruction *instruction)
+static void mark_target(struct listed_instruction *instruction, uint64_t arrivals)
 {
-	if (instruction)
-		instruction->is_target = true;
+	if (!instruction)
+		return;
+	instruction->is_target = true;
+	instruction->arrivals = min_u64(instruction->arrivals + arrivals, instruction->count);
 }
 
 static void listing_mark_targets(struct listing *listing)
 {
 	array_for_each(instruction, &listing->instructions) {
 		if (branch_is_direct(instruction->kind))
-			mark_target(listing_at(listing, instruction->target));
+			mark_target(listing_at(listing, instruction->target), instruction->taken);
 		array_for_each(edge, &instruction->edges)
-			mark_target(listing_at_edge(listing, *edge));
+			mark_target(listing_at_edge(listing, *edge), (*edge)->count);
 	}
 }
 
 void listing_init(struct listing *listing, const struct routine_index *index,
 		  const struct routine *routine)
 {
-	struct lister lister = { .listing = listing, .profile = index->profile, .routine = routine };
+	struct lister lister = { .listing = listing,
+				 .profile = index->profile,
+				 .routine = routine };
 	uint64_t next = routine->start;
 
 	disassembler_init(&lister.disassembler, routine->mode);
@@ -241,7 +245,8 @@ struct listed_instruction *listing_at(const struct listing *listing, uint64_t ad
 	if (!listing->instructions.count)
 		return NULL;
 
-	const struct listed_instruction key = { .offset = first->offset + (address - first->address) };
+	const struct listed_instruction key = { .offset = first->offset +
+							  (address - first->address) };
 
 	return bsearch(&key, first, listing->instructions.count, sizeof(key), instruction_compare);
 }

@@ -12,6 +12,7 @@ struct listed_instruction {
 	uint64_t offset, address;
 	uint64_t count;		   /* of runs, or of samples */
 	uint64_t taken;		   /* of a branch */
+	uint64_t arrivals;	   /* the runs that came from a branch of this listing */
 	uint64_t target;	   /* the address that a direct branch goes to */
 	struct source_line source; /* ->file is NULL if it is unknown */
 	char *text;

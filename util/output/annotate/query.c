@@ -53,8 +53,11 @@ static void query_run(const struct query *query, const struct routine_index *ind
 		     (symbol = query_symbol(query, image, symbol));) {
 			table_insert(&symbols, &symbol);
 			if (!idle.image)
-				idle = (struct routine){ image, symbol, symbol->start,
-							 symbol->start + symbol->size, 0,
+				idle = (struct routine){ image,
+							 symbol,
+							 symbol->start,
+							 symbol->start + symbol->size,
+							 0,
 							 image_usual_mode(image) };
 		}
 	}

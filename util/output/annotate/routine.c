@@ -79,7 +79,8 @@ static struct routine *partition_named(struct partition *partition, const struct
 
 	if (!entry->number) {
 		struct routine routine = {
-			block->image, symbol, symbol->start, symbol->start + symbol->size, 0, block->mode,
+			block->image, symbol, symbol->start, symbol->start + symbol->size, 0,
+			block->mode,
 		};
 
 		/* A patch may be only a part of the symbol. */

@@ -45,7 +45,7 @@ static void json_targets(struct output *output, const struct listed_instruction 
 
 		output_string(output, item == instruction->edges.items ? "" : ", ");
 		json_place(output, edge->to_image, edge->to_offset);
-		output_printf(output, ", \"count\": %" PRIu64 ", \"percent\": %.4f}", edge->count,
+		output_printf(output, ", \"count\": %" PRIu64 ", \"share\": %.4f}", edge->count,
 			      percent_of(edge->count, instruction->count));
 	}
 	output_char(output, ']');

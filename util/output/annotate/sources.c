@@ -69,7 +69,8 @@ static void copy_line(struct buffer *line, const uint8_t *next, const uint8_t *e
 {
 	for (; next < end && *next != '\n' && *next != '\r'; next++) {
 		if (line->size >= LINE_MAX_SIZE &&
-		    (!continues_a_character(*next) || line->size >= LINE_MAX_SIZE + sizeof(uint32_t))) {
+		    (!continues_a_character(*next) ||
+		     line->size >= LINE_MAX_SIZE + sizeof(uint32_t))) {
 			buffer_printf(line, "...");
 			return;
 		}

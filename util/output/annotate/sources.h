@@ -19,7 +19,8 @@ struct sources {
 void sources_init(struct sources *sources, bool is_enabled);
 void sources_deinit(struct sources *sources);
 
-/* With spaces for tabs, and cut if it is very long; NULL if unknown. It lasts until the next call. */
+/* With spaces for tabs, and cut if it is very long; NULL if unknown. It lasts until the next call.
+ */
 const char *sources_line(struct sources *sources, const struct source_line *place);
 /* Why @path cannot be read, or NULL. */
 const struct error *sources_problem(struct sources *sources, const char *path);
@@ -28,11 +29,4 @@ static inline bool source_line_equals(const struct source_line *a, const struct 
 {
 	return a->line == b->line &&
 	       (a->file == b->file || (a->file && b->file && !strcmp(a->file, b->file)));
-}
-
-static inline const char *path_last_part(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
 }

@@ -74,7 +74,7 @@ static void print_source(const struct printer *printer, const struct source_line
 
 	print_margin(printer);
 	print_style(printer, STYLE_CYAN);
-	escape_text(printer->output, path_last_part(source->file));
+	escape_text(printer->output, short_path(source->file));
 	output_printf(printer->output, ":%u", source->line);
 	print_style(printer, STYLE_PLAIN);
 	if (text) {
@@ -102,12 +102,14 @@ static void print_targets(const struct printer *printer,
 				      instruction->edges.count - i);
 			return;
 		}
-		output_printf(output, "-> %6.2f%% (%s) ", percent_of(edge->count, instruction->count),
+		output_printf(output, "-> %6.2f%% (%s) ",
+			      percent_of(edge->count, instruction->count),
 			      format_count(edge->count).text);
 		escape_text(output, name);
-		if (edge->to_image && edge->to_image->base != printer->listing->routine->image->base) {
+		if (edge->to_image &&
+		    edge->to_image->base != printer->listing->routine->image->base) {
 			output_string(output, " in ");
-			escape_text(output, path_last_part(edge->to_image->path));
+			escape_text(output, short_path(edge->to_image->path));
 		}
 		output_char(output, '\n');
 	}
@@ -131,7 +133,8 @@ static void print_instruction(const struct printer *printer,
 
 	print_style(printer, heat_style(listing, count));
 	if (count)
-		output_printf(output, "%*.2f%%", SHARE_WIDTH - 1, percent_of(count, listing->weight));
+		output_printf(output, "%*.2f%%", SHARE_WIDTH - 1,
+			      percent_of(count, listing->weight));
 	else
 		output_repeat(output, ' ', SHARE_WIDTH);
 	output_printf(output, "  %*s  ", printer->count_width, format_count(count).text);

@@ -73,7 +73,8 @@ static size_t write_listing(struct output *output, struct sources *sources,
 		if (written == CODE_MAX_INSTRUCTIONS || (!is_whole && !instruction->count))
 			continue;
 		output_string(output, written++ ? ",\n" : "\n");
-		if (instruction->source.file && !source_line_equals(&instruction->source, &source)) {
+		if (instruction->source.file &&
+		    !source_line_equals(&instruction->source, &source)) {
 			write_source(output, sources, &instruction->source, &source);
 			source = instruction->source;
 		}

@@ -8,7 +8,8 @@ static void write_functions(struct output *output, const struct table *functions
 {
 	output_string(output, "\"functions\": [");
 	for (size_t i = 0; i < functions->count; i++) {
-		const struct function *function = *(const struct function **)table_entry(functions, i);
+		const struct function *function =
+			*(const struct function **)table_entry(functions, i);
 
 		json_text(output, i ? ",\n[" : "\n[",
 			  function && function->symbol ? symbol_name(function->symbol) : NULL);

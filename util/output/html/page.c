@@ -7,7 +7,7 @@
 #define HISTOGRAM_BARS 60
 
 /* Defines @name as a string with the content of the @files, which the assembler reads. */
-#define EMBED(name, files)                                                               \
+#define EMBED(name, files)                                                            \
 	__asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection\n"); \
 	extern const char(name)[] __attribute__((visibility("hidden")))
 #define ASSET(file) ".incbin \"util/output/html/assets/" file "\"\n"

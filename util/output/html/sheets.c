@@ -28,7 +28,8 @@ static void write_cell(struct output *output, enum column_type type, const struc
 		output_printf(output, "\"0x%" PRIx64 "\"", cell->number);
 	} else if (type == COLUMN_PLACE || type == COLUMN_SOURCE) {
 		json_text(output, "[", cell->text);
-		output_printf(output, type == COLUMN_PLACE ? ",\"0x%" PRIx64 "\"]" : ",%" PRIu64 "]",
+		output_printf(output,
+			      type == COLUMN_PLACE ? ",\"0x%" PRIx64 "\"]" : ",%" PRIu64 "]",
 			      cell->number);
 	} else if (type == COLUMN_CHANGE) {
 		output_printf(output, "%" PRId64, cell->change);

@@ -1,0 +1,6 @@
+# Opens the HTML report in Chromium.
+
+.PHONY: test-browser
+
+test-browser: all
+	$(Q)$(PYTEST) tests/browser
