@@ -172,6 +172,35 @@ struct error *backend_init(struct backend *backend, struct record_plan *plan)
 	return create_from_kernel(backend, plan);
 }
 
+static bool names_pmu(const struct record_options *options, const char *pmu)
+{
+	array_for_each(event, &options->events) {
+		if (strstr(event->text, pmu))
+			return true;
+	}
+	return false;
+}
+
+bool backend_would_trace(const struct record_plan *plan)
+{
+	const struct record_options *options = &plan->options;
+
+	for (size_t i = 0; i < ARRAY_SIZE(trace_units); i++) {
+		const char *pmu = trace_units[i].pmu;
+
+		if (options->events.count ? names_pmu(options, pmu) : kernel_has_pmu(pmu))
+			return true;
+	}
+	if (options->events.count)
+		return asks_for_emulation(options);
+
+	struct error *obstacle = check_emulation_target(plan) ?: emulated_probe(plan);
+	bool can_emulate = !obstacle;
+
+	error_destroy(obstacle);
+	return can_emulate;
+}
+
 void backend_deinit(struct backend *backend)
 {
 	if (backend->format && backend->format->free)

@@ -20,5 +20,7 @@ struct backend {
  * the best that this machine has.
  */
 MUST_CHECK struct error *backend_init(struct backend *backend, struct record_plan *plan);
+/* Whether backend_init() would take an instruction trace for the plan, rather than samples. */
+bool backend_would_trace(const struct record_plan *plan);
 /* Frees the format, then the source. Also for a zeroed backend, or after a failed init. */
 void backend_deinit(struct backend *backend);

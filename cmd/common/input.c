@@ -175,7 +175,7 @@ struct error *input_count(struct input *input, struct count_result *result)
 	progress_init(&progress, "decoding");
 	if (!input->session)
 		TRY(input_open(input));
-	options.progress = progress_update;
+	options.progress = input->quiet ? NULL : progress_update;
 	options.context = &progress;
 	return session_count(input->session, &options, result);
 }

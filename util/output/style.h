@@ -1,6 +1,7 @@
 /* Text for people: colours, and lines that keep within a terminal. */
 #pragma once
 
+#include "util/analysis/names.h"
 #include "util/base/output.h"
 
 #define STYLE_PLAIN "\033[0m"
@@ -10,8 +11,6 @@
 #define STYLE_GREEN "\033[32m"
 #define STYLE_YELLOW "\033[33m"
 #define STYLE_CYAN "\033[36m"
-
-#define UNKNOWN_NAME "[unknown]"
 
 struct text_style {
 	bool color;

@@ -1,46 +1,11 @@
 #include "util/output/view/rows.h"
 
-#include <fnmatch.h>
-
-/* A name may hold commas itself, as a template's does, so every stretch between commas is tried. */
-static bool list_has(const char *list, const char *name)
-{
-	size_t length = strlen(name);
-
-	for (const char *item = list;; item++) {
-		if (!strncmp(item, name, length) && (!item[length] || item[length] == ','))
-			return true;
-
-		const char *end = strchrnul(item, ',');
-
-		if (memchr(item, '*', end - item)) {
-			AUTO_FREE char *pattern = xstrndup(item, end - item);
-
-			if (!fnmatch(pattern, name, 0))
-				return true;
-		}
-		if (!*end)
-			return false;
-		item = end;
-	}
-}
-
 bool view_admits(const struct view *view, const struct row *row)
 {
-	const char *dsos = view->options.dsos;
-	const char *symbols = view->options.symbols;
-	const char *path = row->image ? row->image->path : UNKNOWN_NAME;
+	const struct view_options *options = &view->options;
 
-	if (dsos && !list_has(dsos, path) && !list_has(dsos, short_path(path)))
-		return false;
-	if (!symbols)
-		return true;
-
-	const struct symbol *symbol = row_symbol(row);
-
-	if (!symbol)
-		return list_has(symbols, UNKNOWN_NAME);
-	return list_has(symbols, symbol_name(symbol)) || list_has(symbols, symbol->raw_name);
+	return names_admit_image(options->dsos, row->image ? row->image->path : UNKNOWN_NAME) &&
+	       (!options->symbols || names_admit_symbol(options->symbols, row_symbol(row)));
 }
 
 void view_add(struct view *view, struct row row)

@@ -1,0 +1,173 @@
+#include "util/analysis/ranking.h"
+
+#include "util/analysis/spots.h"
+
+void ranking_init(struct ranking *ranking)
+{
+	*ranking = (struct ranking){ 0 };
+	for (int view = 0; view < RANKING_VIEWS; view++)
+		table_init(&ranking->rows[view], sizeof(uint64_t[2]), sizeof(struct ranking_row));
+}
+
+static void rows_clear(struct table *rows)
+{
+	table_for_each(struct ranking_row, row, rows) {
+		free(row->dso);
+		free(row->symbol);
+	}
+	table_deinit(rows);
+}
+
+void ranking_deinit(struct ranking *ranking)
+{
+	for (int view = 0; view < RANKING_VIEWS; view++)
+		rows_clear(&ranking->rows[view]);
+	free(ranking->source);
+}
+
+void ranking_clear(struct ranking *ranking)
+{
+	ranking_deinit(ranking);
+	ranking_init(ranking);
+}
+
+static void heat_add(struct heat *heat, struct heat other)
+{
+	heat->total += other.total;
+	heat->recent += other.recent;
+}
+
+/* Copies the names of @added if it is new. */
+static void rows_add(struct table *rows, const struct ranking_row *added)
+{
+	struct ranking_row *row = table_insert(rows, added->key);
+
+	if (!row->heat.total) {
+		row->dso = added->dso ? xstrdup(added->dso) : NULL;
+		row->symbol = added->symbol ? xstrdup(added->symbol) : NULL;
+		row->offset = added->offset;
+	}
+	heat_add(&row->heat, added->heat);
+}
+
+static uint64_t hash_name(const char *name)
+{
+	return name ? hash_bytes(name, strlen(name)) : 0;
+}
+
+static void ranking_add_spot(struct ranking *ranking, const struct spot *spot)
+{
+	const struct symbol *symbol = spot->function->symbol;
+	struct image *image = spot->image;
+	struct ranking_row row = { .dso = image ? (char *)image->path : NULL,
+				   .heat = { spot->weight, (double)spot->weight } };
+
+	heat_add(&ranking->heat, row.heat);
+	row.key[0] = hash_name(row.dso);
+	rows_add(&ranking->rows[RANKING_DSO], &row);
+
+	row.symbol = symbol ? (char *)symbol_name(symbol) : NULL;
+	row.key[1] = symbol ? hash_name(symbol->raw_name) : 0;
+	rows_add(&ranking->rows[RANKING_FUNCTION], &row);
+
+	row.key[0] = image ? hash_name(image->identity) : 0;
+	row.key[1] = row.offset = spot->offset;
+	if (image)
+		row.offset =
+			symbol ? spot->offset - symbol->start : image_address(image, spot->offset);
+	rows_add(&ranking->rows[RANKING_BLOCK], &row);
+}
+
+void ranking_fill(struct ranking *ranking, const struct summary *summary,
+		  const struct profile *profile)
+{
+	const struct recording *recording = summary->recording;
+	CLEANUP(function_table_deinit) struct function_table functions;
+	CLEANUP(spots_deinit) struct spots spots;
+
+	function_table_init(&functions);
+	spots_init(&spots, summary, profile, &functions);
+	array_for_each(spot, &spots.list) {
+		if (spot->weight)
+			ranking_add_spot(ranking, spot);
+	}
+	ranking->source = xstrdup(summary->source);
+	ranking->is_sampled = summary->samples;
+	ranking->is_emulated = recording->emulated;
+	ranking->snapshots = recording->snapshots.count + recording->aux_samples;
+	ranking->losses =
+		tally_gap_count(summary->tally) + recording->lost_records + recording->lost_samples;
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct ranking_row *a = left;
+	const struct ranking_row *b = right;
+
+	return compare_u64(b->heat.total, a->heat.total) ?: memcmp(a->key, b->key, sizeof(a->key));
+}
+
+static int compare_recent(const void *left, const void *right)
+{
+	double a = ((const struct ranking_row *)left)->heat.recent;
+	double b = ((const struct ranking_row *)right)->heat.recent;
+
+	return (b > a) - (b < a) ?: compare_totals(left, right);
+}
+
+struct ranking_row *ranking_sorted(const struct ranking *ranking, enum ranking_view view,
+				   bool by_total)
+{
+	const struct table *rows = &ranking->rows[view];
+	struct ranking_row *sorted = xmemdup(rows->entries, rows->count * sizeof(*sorted));
+
+	qsort(sorted, rows->count, sizeof(*sorted), by_total ? compare_totals : compare_recent);
+	return sorted;
+}
+
+/* Keeps the head of each order, and leaves half of the room free. */
+static void ranking_forget(struct ranking *ranking, enum ranking_view view)
+{
+	struct table *rows = &ranking->rows[view];
+	struct table kept;
+
+	table_init(&kept, rows->key_size, rows->entry_size);
+	for (int by_total = 0; by_total <= 1; by_total++) {
+		AUTO_FREE struct ranking_row *sorted = ranking_sorted(ranking, view, by_total);
+
+		for (size_t i = 0; i < RANKING_MAX_ROWS / 4; i++) {
+			if (!table_find(&kept, sorted[i].key))
+				rows_add(&kept, &sorted[i]);
+		}
+	}
+	rows_clear(rows);
+	*rows = kept;
+}
+
+void ranking_merge(struct ranking *ranking, struct ranking *other)
+{
+	for (int view = 0; view < RANKING_VIEWS; view++) {
+		table_for_each(const struct ranking_row, row, &other->rows[view])
+			rows_add(&ranking->rows[view], row);
+		if (ranking->rows[view].count > RANKING_MAX_ROWS)
+			ranking_forget(ranking, view);
+	}
+	if (!ranking->source && other->source) {
+		ranking->source = xstrdup(other->source);
+		ranking->is_sampled = other->is_sampled;
+		ranking->is_emulated = other->is_emulated;
+	}
+	heat_add(&ranking->heat, other->heat);
+	ranking->snapshots += other->snapshots;
+	ranking->losses += other->losses;
+	ranking_clear(other);
+}
+
+void ranking_cool(struct ranking *ranking)
+{
+	ranking->heat.recent /= 2;
+	for (int view = 0; view < RANKING_VIEWS; view++) {
+		table_for_each(struct ranking_row, row, &ranking->rows[view])
+			row->heat.recent /= 2;
+	}
+}

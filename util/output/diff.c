@@ -1,0 +1,237 @@
+#include "util/output/diff.h"
+
+#include <inttypes.h>
+
+#include "util/output/json.h"
+#include "util/output/style.h"
+
+enum diff_column {
+	CHANGE,
+	PERCENT,
+	WEIGHT_BEFORE,
+	WEIGHT_AFTER,
+	SYMBOL,
+	LABEL,
+	DSO,
+	DSO_BEFORE,
+	/* The rest are for blocks. */
+	ADDRESS,
+	OFFSET,
+	LENGTH,
+	COUNT_BEFORE,
+	COUNT_AFTER,
+	COLUMNS,
+};
+
+static const struct column columns[COLUMNS] = {
+	[CHANGE] = { "change", "Change", COLUMN_CHANGE, 0 },
+	[PERCENT] = { "percent", "%", COLUMN_PERCENT, 1 },
+	[WEIGHT_BEFORE] = { "before", "Before", COLUMN_COUNT, 2 },
+	[WEIGHT_AFTER] = { "after", "After", COLUMN_COUNT, 2 },
+	[DSO] = { "dso", "Image", COLUMN_PATH, 1 },
+	[DSO_BEFORE] = { "dso_before", NULL, COLUMN_PATH, 0 },
+	[SYMBOL] = { "symbol", NULL, COLUMN_TEXT, 0 },
+	[LABEL] = { NULL, "Symbol", COLUMN_TEXT, 0 },
+	[ADDRESS] = { "address", NULL, COLUMN_ADDRESS, 0 },
+	[OFFSET] = { "offset", NULL, COLUMN_NUMBER, 0 },
+	[LENGTH] = { "length", NULL, COLUMN_NUMBER, 0 },
+	[COUNT_BEFORE] = { "count_before", NULL, COLUMN_COUNT, 0 },
+	[COUNT_AFTER] = { "count_after", NULL, COLUMN_COUNT, 0 },
+};
+
+static const char *const side_names[SIDES] = { "before", "after" };
+
+struct sheet_context {
+	const struct diff *diff;
+	struct buffer label;
+};
+
+static const char *row_label(struct sheet_context *context, const struct diff_row *row)
+{
+	if (!context->diff->options.by_block)
+		return row->symbol ? symbol_name(row->symbol) : UNKNOWN_NAME;
+	if (!row->image)
+		return "[all of it: not the same build]";
+	context->label.size = 0;
+	if (row->symbol)
+		buffer_printf(&context->label, "%s+0x%" PRIx64, symbol_name(row->symbol),
+			      row->offset - row->symbol->start);
+	else
+		buffer_printf(&context->label, "0x%" PRIx64,
+			      image_address(row->image, row->offset));
+	return buffer_string(&context->label);
+}
+
+static struct cell block_cell(const struct diff_row *row, size_t column)
+{
+	switch (column) {
+	case ADDRESS:
+		return cell_number(image_address(row->image, row->offset));
+	case OFFSET:
+		return row->symbol ? cell_number(row->offset - row->symbol->start) :
+				     (struct cell){ 0 };
+	case LENGTH:
+		return cell_number(row->length);
+	default:
+		return cell_number(row->count[column - COUNT_BEFORE]);
+	}
+}
+
+static struct cell diff_cell(const struct sheet *sheet, size_t index, size_t column)
+{
+	struct sheet_context *context = sheet->context;
+	const struct diff_row *row = &context->diff->rows.items[index];
+
+	switch (column) {
+	case CHANGE:
+		return (struct cell){ .is_known = true, .change = diff_change(row->weight) };
+	case PERCENT:
+		return row->weight[BEFORE] ? cell_real(diff_percent(row->weight)) :
+					     (struct cell){ 0 };
+	case WEIGHT_BEFORE:
+	case WEIGHT_AFTER:
+		return cell_number(row->weight[column - WEIGHT_BEFORE]);
+	case DSO:
+		return cell_text(diff_row_dso(row));
+	case DSO_BEFORE:
+		return cell_text(row->dso[BEFORE]);
+	case SYMBOL:
+		return cell_text(row->symbol ? symbol_name(row->symbol) : NULL);
+	case LABEL:
+		return cell_text(row_label(context, row));
+	default:
+		return row->image ? block_cell(row, column) : (struct cell){ 0 };
+	}
+}
+
+static struct sheet diff_sheet(struct sheet_context *context, uint64_t row_limit)
+{
+	struct sheet sheet = {
+		.column_count = context->diff->options.by_block ? COLUMNS : ADDRESS,
+		.row_count = min_u64(row_limit, context->diff->rows.count),
+		.cell = diff_cell,
+		.context = context,
+	};
+
+	memcpy(sheet.columns, columns, sizeof(columns));
+	return sheet;
+}
+
+const char *diff_shortfall(const struct summary *summary)
+{
+	if (summary_is_exact(summary))
+		return NULL;
+	if (summary->samples || summary->recording->mode == RECORDING_SAMPLE)
+		return "it is sampled";
+	return summary->has_flow ? "it has gaps" : "its trace does not tell what ran";
+}
+
+static void write_side_text(struct output *output, const struct diff *diff, enum diff_side side)
+{
+	const struct summary *summary = diff->inputs[side].summary;
+	const char *shortfall = diff_shortfall(summary);
+
+	output_printf(output, "%-7s %s %s in ", side_names[side],
+		      format_count(diff->total[side]).text, diff_unit(summary));
+	escape_text(output, diff->inputs[side].name);
+	output_string(output, " (");
+	escape_text(output, summary->source);
+	output_printf(output, "%s, %s%s)\n",
+		      summary->recording->mode == RECORDING_SNAPSHOT ? ", snapshots only" : "",
+		      shortfall ? "an estimate: " : "exact", shortfall ?: "");
+}
+
+static void write_change(struct output *output, int64_t change)
+{
+	if (change)
+		output_char(output, change > 0 ? '+' : '-');
+	output_string(output, format_count(llabs(change)).text);
+}
+
+static void write_total_text(struct output *output, const struct diff *diff, bool color)
+{
+	output_string(output, "change  ");
+	output_style(output, color, STYLE_BOLD);
+	write_change(output, diff_change(diff->total));
+	if (diff->total[BEFORE] && diff_change(diff->total))
+		output_printf(output, " (%+.2f%%)", diff_percent(diff->total));
+	output_style(output, color, STYLE_PLAIN);
+	output_printf(output, "; %s of %s %s%s%s changed\n", format_count(diff->changed).text,
+		      format_count(diff->rows.count).text,
+		      diff->options.dsos || diff->options.symbols ? "selected " : "",
+		      diff->options.by_block ? "block" : "function", plural(diff->rows.count));
+}
+
+static void write_rest_text(struct output *output, const struct diff *diff, size_t shown)
+{
+	int64_t rest = 0;
+
+	for (size_t i = shown; i < diff->changed; i++)
+		rest += diff_change(diff->rows.items[i].weight);
+	write_change(output, rest);
+	output_printf(output, " in %s more; -n 0 shows all\n",
+		      format_count(diff->changed - shown).text);
+}
+
+void diff_write_text(struct output *output, const struct diff *diff, uint64_t row_limit,
+		     const struct text_style *style)
+{
+	struct sheet_context context = { .diff = diff };
+	struct sheet sheet = diff_sheet(&context, min_u64(row_limit, diff->changed));
+
+	write_side_text(output, diff, BEFORE);
+	write_side_text(output, diff, AFTER);
+	write_total_text(output, diff, style->color);
+	if (!diff->changed)
+		return;
+	output_char(output, '\n');
+	sheet_write_text(output, &sheet, style);
+	if (sheet.row_count < diff->changed)
+		write_rest_text(output, diff, sheet.row_count);
+	buffer_deinit(&context.label);
+}
+
+static void write_side_json(struct output *output, const struct diff *diff, enum diff_side side)
+{
+	const struct summary *summary = diff->inputs[side].summary;
+
+	output_printf(output, " \"%s\": {", side_names[side]);
+	json_text(output, "\"input\": ", diff->inputs[side].name);
+	json_text(output, ", \"source\": ", summary->source);
+	json_text(output, ", \"mode\": ", recording_mode_name(summary->recording->mode));
+	output_printf(output, ", \"exact\": %s", json_bool(summary_is_exact(summary)));
+	json_number(output, ", \"total\": ", true, diff->total[side]);
+	output_string(output, "},\n");
+}
+
+void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
+{
+	const struct summary *before = diff->inputs[BEFORE].summary;
+	struct sheet_context context = { .diff = diff };
+	struct sheet sheet = diff_sheet(&context, row_limit);
+
+	output_printf(output, "{\"schema\": 1, \"by\": \"%s\", \"unit\": \"%s\", \"exact\": %s,\n",
+		      diff->options.by_block ? "block" : "function", diff_unit(before),
+		      json_bool(summary_is_exact(before) &&
+				summary_is_exact(diff->inputs[AFTER].summary)));
+	write_side_json(output, diff, BEFORE);
+	write_side_json(output, diff, AFTER);
+	output_printf(output, " \"change\": %" PRId64 ", \"percent\": ", diff_change(diff->total));
+	if (diff->total[BEFORE])
+		output_printf(output, "%.6f", diff_percent(diff->total));
+	else
+		output_string(output, "null");
+	output_string(output, ",\n \"rows\": ");
+	sheet_write_json(output, &sheet);
+	output_string(output, "}\n");
+	buffer_deinit(&context.label);
+}
+
+void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit)
+{
+	struct sheet_context context = { .diff = diff };
+	struct sheet sheet = diff_sheet(&context, row_limit);
+
+	sheet_write_csv(output, &sheet);
+	buffer_deinit(&context.label);
+}

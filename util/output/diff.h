@@ -1,0 +1,14 @@
+/* A diff in each format. @row_limit is the most rows to write. */
+#pragma once
+
+#include "util/analysis/diff/diff.h"
+#include "util/output/sheet.h"
+
+/* Only the rows that changed, and a line for what the limit leaves out. */
+void diff_write_text(struct output *output, const struct diff *diff, uint64_t row_limit,
+		     const struct text_style *style);
+void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit);
+void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit);
+
+/* Why the counts of @summary are not exact, as "it has gaps". NULL if they are. */
+const char *diff_shortfall(const struct summary *summary);
