@@ -3,9 +3,9 @@
 #include <sys/utsname.h>
 
 #include "util/base/file.h"
+#include "util/base/shell.h"
 
 #define MAX_CPUINFO_SIZE (16 * MIB)
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
 
 struct host {
 	struct utsname system;
@@ -83,18 +83,6 @@ static struct perfdata_event_description describe_event(const struct record_plan
 		array_push(&description.ids,
 			   (struct perfdata_id_index_entry){ id->id, id->ring, id->cpu, id->tid });
 	return description;
-}
-
-void append_shell_word(struct buffer *text, const char *word)
-{
-	if (*word && !word[strspn(word, PLAIN_CHARACTERS)]) {
-		buffer_printf(text, "%s", word);
-		return;
-	}
-	buffer_printf(text, "'");
-	for (; *word; word++)
-		buffer_printf(text, *word == '\'' ? "%c\\''" : "%c", *word);
-	buffer_printf(text, "'");
 }
 
 static void write_recording_note(struct perfdata_writer *writer, const struct record_plan *plan)

@@ -9,6 +9,3 @@
 struct perfdata_writer *description_start_file(const struct perfdata_destination *destination,
 					       const struct record_plan *plan,
 					       const struct recorder_settings *settings);
-
-/* Appends @word, quoted if a shell would not take it as it is. */
-void append_shell_word(struct buffer *text, const char *word);
