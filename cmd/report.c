@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cmd/common/counted.h"
+#include "cmd/common/shard.h"
 #include "cmd/common/terminal.h"
 #include "cmd/report/html.h"
 #include "util/output/summary.h"
@@ -172,6 +173,7 @@ static int report_run(int argc, char **argv)
 	const struct option_set sets[] = {
 		{ "n:s:d:S:e:", names, report_take_option, &options },
 		input_option_set(&input),
+		shard_option_set(&input),
 	};
 	struct error *error = command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets));
 
@@ -201,6 +203,7 @@ const struct command report_command = {
 			"  -S, --symbols LIST     only these functions\n"
 			"      --percent-limit P  only rows with at least this share\n"
 			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n",
+			shard_help,
 			input_help,
 			"\nExamples:\n"
 			"  itrace report\n"

@@ -1,0 +1,32 @@
+/*
+ * An origin is a recording that a stored profile has counts from, and which of its shards those
+ * are. It holds what must not be summed over shards, or must be kept apart from other recordings.
+ */
+#pragma once
+
+#include "util/flow/tally.h"
+#include "util/session/count.h"
+
+#define MAX_SHARDS 65536
+
+struct origin {
+	uint64_t identity;  /* a hash that is the same for every copy of the recording */
+	uint64_t selection; /* a hash of what was selected from it */
+	char *source;
+	bool has_flow;
+	struct recording facts;
+	uint32_t shard_count;
+	ARRAY(uint32_t) shards;		    /* from 0, ascending */
+	ARRAY(struct tally_thread) threads; /* one may be there once for each shard */
+};
+
+/* For what was counted of @session with @options. The origin needs its deinit if this fails too. */
+MUST_CHECK struct error *origin_init(struct origin *origin, const struct session *session,
+				     const struct count_options *options);
+void origin_deinit(struct origin *origin);
+
+/* Takes the shards of @other, which is of the same recording, unless they overlap with its own. */
+MUST_CHECK struct error *origin_absorb(struct origin *origin, const struct origin *other);
+
+/* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
+void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);

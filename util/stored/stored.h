@@ -1,0 +1,63 @@
+/*
+ * A stored profile is the counts of any number of recordings, or of shards of them, apart from the
+ * trace. Profiles add up in any order and grouping, and without their images' files.
+ *
+ * Its tally names images by their place in ->sketches. Its fringes wait for the shards that are
+ * still missing. Threads are not in the tally but in the origins, since their ids and snapshot
+ * numbers mean something only within one recording.
+ */
+#pragma once
+
+#include "util/analysis/summary.h"
+#include "util/base/output.h"
+#include "util/image/sketch.h"
+#include "util/stored/origin.h"
+
+struct stored_profile {
+	ARRAY(struct origin) origins;
+	ARRAY(struct sketch) sketches;
+	struct table sketch_indices; /* by identity */
+	struct count_result result;
+	uint64_t instructions;
+
+	struct image_set *images; /* or NULL */
+	struct recording facts;	  /* of all origins, once it is closed */
+};
+
+void stored_profile_init(struct stored_profile *profile);
+void stored_profile_deinit(struct stored_profile *profile);
+
+/* Fills an empty @profile with @result, which is what @options counted of @session. Empties it. */
+MUST_CHECK struct error *stored_profile_capture(struct stored_profile *profile,
+						const struct session *session,
+						const struct count_options *options,
+						struct count_result *result);
+/* Adds @other. After this, and after a failure for both, all that is left to do is the deinit. */
+MUST_CHECK struct error *stored_profile_merge(struct stored_profile *profile,
+					      struct stored_profile *other);
+
+/* After either of these two, it cannot be merged or written. */
+
+/* Makes ->images, in the order of the sketches, and tells of the files that are not found. */
+MUST_CHECK struct error *stored_profile_find_images(struct stored_profile *profile,
+						    const struct image_search *search,
+						    const struct notifier *notifier);
+/* Makes the counts final and sums the recordings' facts. The summary has images if they were found.
+ */
+struct summary stored_profile_close(struct stored_profile *profile);
+
+/* Says which shards are missing, if any are. */
+void stored_profile_tell_missing(const struct stored_profile *profile,
+				 const struct notifier *notifier);
+
+/* Takes over @sketch, and returns its index. A known image absorbs it. */
+uint32_t stored_profile_add_sketch(struct stored_profile *profile, struct sketch *sketch);
+
+/* The file: see Documentation/profile-format.md. A @path of "-" is the standard input. */
+
+/* It takes nothing out of a pipe. */
+bool stored_profile_is_at(const char *path);
+/* Into an empty @profile. */
+MUST_CHECK struct error *stored_profile_read(struct stored_profile *profile, const char *path);
+MUST_CHECK struct error *stored_profile_write(const struct stored_profile *profile,
+					      struct output *output);

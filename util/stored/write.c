@@ -1,0 +1,266 @@
+#include <zstd.h>
+
+#include "util/base/varint.h"
+#include "util/stored/format.h"
+#include "util/stored/stored.h"
+
+#define COMPRESSION_LEVEL 6
+
+struct writer {
+	struct buffer body;
+	struct buffer fields; /* of the record being made */
+};
+
+static void put(struct writer *writer, uint64_t number)
+{
+	buffer_append_varint(&writer->fields, number);
+}
+
+static void put_signed(struct writer *writer, int64_t number)
+{
+	put(writer, zigzag_encode(number));
+}
+
+/* An index plus one, so that none is 0. */
+static void put_image(struct writer *writer, uint32_t index)
+{
+	put(writer, (uint32_t)(index + 1));
+}
+
+static void put_text(struct writer *writer, const char *text)
+{
+	buffer_append_sized(&writer->fields, text, text ? strnlen(text, PROFILE_MAX_TEXT_SIZE) : 0);
+}
+
+static void end_record(struct writer *writer, enum profile_record kind)
+{
+	buffer_append_varint(&writer->body, kind);
+	buffer_append_sized(&writer->body, writer->fields.bytes, writer->fields.size);
+	writer->fields.size = 0;
+}
+
+static void write_recording(struct writer *writer, const struct origin *origin)
+{
+	const struct recording *facts = &origin->facts;
+
+	put(writer, origin->identity);
+	put(writer, origin->selection);
+	put(writer, origin->shard_count);
+	put_text(writer, origin->source);
+	put_text(writer, facts->command);
+	put(writer, facts->mode);
+	put(writer, origin->has_flow);
+	put(writer, facts->emulated);
+	put(writer, facts->incomplete);
+	put(writer, facts->span.first);
+	put(writer, facts->span.last);
+	put(writer, facts->samples);
+	put(writer, facts->aux_samples);
+	put(writer, facts->trace_bytes);
+	put(writer, facts->duplicate_bytes);
+	put(writer, facts->lost_records);
+	put(writer, facts->lost_samples);
+	put(writer, facts->is_excerpt);
+	end_record(writer, PROFILE_RECORDING);
+}
+
+static void write_snapshot(struct writer *writer, const struct snapshot_facts *snapshot)
+{
+	put(writer, snapshot->number);
+	put(writer, snapshot->time);
+	put_signed(writer, snapshot->tid);
+	put(writer, snapshot->bytes);
+	put_text(writer, snapshot->reason);
+	end_record(writer, PROFILE_SNAPSHOT);
+}
+
+static void write_counter(struct writer *writer, const struct counter_total *counter)
+{
+	put_text(writer, counter->event);
+	put_signed(writer, counter->cpu);
+	put(writer, counter->value);
+	put(writer, counter->scaled);
+	end_record(writer, PROFILE_COUNTER);
+}
+
+static void write_thread(struct writer *writer, const struct tally_thread *thread)
+{
+	put_signed(writer, thread->key.pid);
+	put_signed(writer, thread->key.tid);
+	put(writer, thread->key.snapshot);
+	put_text(writer, thread->name);
+	put(writer, thread->instructions);
+	put(writer, thread->first_time);
+	put(writer, thread->last_time);
+	end_record(writer, PROFILE_THREAD);
+}
+
+static void write_origin(struct writer *writer, const struct origin *origin)
+{
+	write_recording(writer, origin);
+	array_for_each(shard, &origin->shards) {
+		put(writer, *shard);
+		end_record(writer, PROFILE_SHARD);
+	}
+	array_for_each(snapshot, &origin->facts.snapshots)
+		write_snapshot(writer, snapshot);
+	array_for_each(counter, &origin->facts.counters)
+		write_counter(writer, counter);
+	array_for_each(thread, &origin->threads)
+		write_thread(writer, thread);
+}
+
+static void write_sketch(struct writer *writer, const struct sketch *sketch)
+{
+	put_text(writer, sketch->identity);
+	put_text(writer, sketch->path);
+	put_image(writer, sketch->base);
+	put_text(writer, sketch->problem);
+	put_text(writer, sketch->hint);
+	end_record(writer, PROFILE_IMAGE);
+	array_for_each(extent, &sketch->layout.extents) {
+		put(writer, extent->offset);
+		put(writer, extent->size);
+		put(writer, extent->address);
+		buffer_append_sized(&writer->fields, extent->bytes,
+				    extent->bytes ? extent->size : 0);
+		end_record(writer, PROFILE_EXTENT);
+	}
+	table_for_each(const struct sketch_symbol, symbol, &sketch->symbols) {
+		put(writer, symbol->start);
+		put(writer, symbol->size);
+		put_text(writer, symbol->name);
+		end_record(writer, PROFILE_SYMBOL);
+	}
+}
+
+static void write_runs(struct writer *writer, const struct tally *tally)
+{
+	uint64_t previous_end = 0;
+
+	table_for_each(const struct tally_run, run, &tally->runs) {
+		put_image(writer, run->key.image);
+		put(writer, run->key.mode);
+		put(writer, zigzag_encode(run->key.offset - previous_end));
+		buffer_append_sized(&writer->fields, tally_sizes(tally, run), run->key.length);
+		put(writer, run->kind);
+		put(writer, run->trait);
+		put(writer, run->count);
+		put(writer, run->count - run->taken);
+		put(writer, run->taken - run->direct_taken);
+		put_signed(writer, run->displacement);
+		put(writer, run->revisit_span);
+		put(writer, run->revisit_intervals);
+		end_record(writer, PROFILE_RUN);
+		previous_end = run->key.offset + run->key.size;
+	}
+}
+
+static void write_edge(struct writer *writer, const struct tally_edge *edge)
+{
+	put_image(writer, edge->key.from_image);
+	put(writer, edge->key.from_mode);
+	put(writer, edge->key.from_offset);
+	put_image(writer, edge->key.to_image);
+	put(writer, edge->key.to_mode);
+	put(writer, edge->key.to_offset);
+	put(writer, edge->kind);
+	put(writer, edge->trait);
+	put(writer, edge->count);
+	end_record(writer, PROFILE_EDGE);
+}
+
+static void write_gaps(struct writer *writer, const struct tally *tally)
+{
+	put(writer, tally->gaps[GAP_OVERFLOW]);
+	put(writer, tally->gaps[GAP_LOST]);
+	put(writer, tally->gaps[GAP_BAD_PACKET]);
+	put(writer, tally->skipped_bytes);
+	end_record(writer, PROFILE_GAPS);
+	table_for_each(const struct tally_missing, missing, &tally->missing) {
+		put_image(writer, missing->image);
+		put(writer, missing->gaps);
+		end_record(writer, PROFILE_NO_CODE);
+	}
+}
+
+static void write_stretch(struct writer *writer, const struct stretch *stretch)
+{
+	struct visit previous = { 0 };
+
+	put_signed(writer, stretch->tid);
+	put(writer, stretch->stay.from);
+	put(writer, stretch->stay.until);
+	put(writer, stretch->closed_before);
+	put(writer, stretch->closed_after);
+	end_record(writer, PROFILE_STRETCH);
+	array_for_each(visit, &stretch->visits) {
+		put_signed(writer, (int64_t)visit->run - previous.run);
+		put(writer, visit->count);
+		put(writer, zigzag_encode(visit->first - previous.first));
+		put(writer, zigzag_encode(visit->last - visit->first));
+		end_record(writer, PROFILE_VISIT);
+		previous = *visit;
+	}
+}
+
+static void write_fringe(struct writer *writer, const struct fringe *fringe)
+{
+	put(writer, fringe->recording);
+	put(writer, fringe->queue);
+	put(writer, fringe->begin);
+	put(writer, fringe->end);
+	put(writer, fringe->has_break);
+	put(writer, fringe->first_time);
+	end_record(writer, PROFILE_FRINGE);
+	array_for_each(stretch, &fringe->stretches)
+		write_stretch(writer, stretch);
+}
+
+static struct buffer stored_profile_encode(const struct stored_profile *profile)
+{
+	const struct tally *tally = &profile->result.tally;
+	struct writer writer = { 0 };
+
+	array_for_each(origin, &profile->origins)
+		write_origin(&writer, origin);
+	array_for_each(sketch, &profile->sketches)
+		write_sketch(&writer, sketch);
+	write_runs(&writer, tally);
+	table_for_each(const struct tally_edge, edge, &tally->edges)
+		write_edge(&writer, edge);
+	write_gaps(&writer, tally);
+	array_for_each(fringe, &profile->result.fringes)
+		write_fringe(&writer, fringe);
+	buffer_deinit(&writer.fields);
+	return writer.body;
+}
+
+struct error *stored_profile_write(const struct stored_profile *profile, struct output *output)
+{
+	CLEANUP(buffer_deinit) struct buffer body = stored_profile_encode(profile);
+
+	if (body.size > PROFILE_MAX_BODY_SIZE)
+		return error_create("cannot write %s: the profile is over the format's limit of %s",
+				    output->name, format_size(PROFILE_MAX_BODY_SIZE).text);
+
+	size_t room = ZSTD_compressBound(body.size);
+	AUTO_FREE void *frame = xmalloc(room);
+	size_t size = ZSTD_compress(frame, room, body.bytes, body.size, COMPRESSION_LEVEL);
+
+	if (ZSTD_isError(size))
+		return error_create("cannot compress %s: %s", output->name,
+				    ZSTD_getErrorName(size));
+
+	struct profile_header header = {
+		.version = htole32(PROFILE_VERSION),
+		.checksum = htole32(profile_checksum(frame, size)),
+		.frame_size = htole64(size),
+		.body_size = htole64(body.size),
+	};
+
+	memcpy(header.magic, PROFILE_MAGIC, sizeof(header.magic));
+	output_bytes(output, &header, sizeof(header));
+	output_bytes(output, frame, size);
+	return NULL;
+}
