@@ -1,0 +1,242 @@
+#include "cmd/common/counted.h"
+#include "cmd/common/destination.h"
+#include "cmd/common/shard.h"
+#include "util/output/export/dso.h"
+
+enum {
+	OPTION_TO = FIRST_OWN_OPTION,
+	OPTION_DSO,
+};
+
+struct export_options {
+	const struct export_format *format;
+	const char *dso; /* or NULL */
+	const char *output;
+};
+
+static struct error *export_take_format(struct export_options *options, const char *name)
+{
+	const char *names[EXPORT_FORMAT_COUNT];
+	int choice;
+
+	for (size_t i = 0; i < EXPORT_FORMAT_COUNT; i++)
+		names[i] = export_formats[i].name;
+	TRY(command_choose("--to", name, names, EXPORT_FORMAT_COUNT, &choice));
+	options->format = &export_formats[choice];
+	return NULL;
+}
+
+static struct error *export_take_option(void *context, int option, const char *argument)
+{
+	struct export_options *options = context;
+
+	if (option == OPTION_TO)
+		return export_take_format(options, argument);
+	if (option == OPTION_DSO)
+		options->dso = argument;
+	else
+		options->output = argument;
+	return NULL;
+}
+
+/* One run of the command. */
+struct job {
+	const struct export_options *options;
+	struct counted counted;
+	struct call_tree tree;
+	struct image_set *files; /* has the one that --dso names */
+	struct export export;
+};
+
+static void job_deinit(struct job *job)
+{
+	call_tree_deinit(&job->tree);
+	counted_deinit(&job->counted);
+	image_set_destroy(job->files);
+}
+
+static struct error *job_check_input(const struct job *job)
+{
+	const struct export_format *format = job->options->format;
+	const struct summary *summary = &job->counted.summary;
+	bool takes_samples = format->basis == EXPORT_TREE || format->basis == EXPORT_ANY;
+	AUTO_FREE char *what = xasprintf("--to %s", format->name);
+
+	if (summary->samples && !takes_samples)
+		return error_hint(error_create("%s needs an instruction trace, and %s has samples",
+					       what, job->counted.input->options.path),
+				  "samples go --to folded or pprof");
+	if (format->basis == EXPORT_TREE || format->basis == EXPORT_FLOW)
+		return counted_expect_stacks(&job->counted, what);
+	if (format->basis != EXPORT_IMAGE && !job->export.session)
+		notify(&stderr_notifier,
+		       "without call stacks, only functions' own costs are written");
+	return NULL;
+}
+
+static struct error *job_prepare(struct job *job)
+{
+	enum export_basis basis = job->options->format->basis;
+	struct counted *counted = &job->counted;
+	struct export *export = &job->export;
+
+	TRY(counted_load(counted, NULL));
+	export->summary = &counted->summary;
+	export->profile = &counted->profile;
+	export->functions = &counted->functions;
+	export->session = counted_has_stacks(counted) ? counted->input->session : NULL;
+	TRY(job_check_input(job));
+	if (job->options->dso)
+		TRY(export_choose_dso(export, job->options->dso, job->files));
+	else if (basis == EXPORT_IMAGE)
+		TRY(export_choose_program(export));
+	if (!export->session || (basis != EXPORT_TREE && basis != EXPORT_ANY))
+		return NULL;
+	export->tree = &job->tree;
+	TRY(counted_call_tree(counted, &job->tree));
+	if (job->tree.is_shortened)
+		notify(&stderr_notifier,
+		       "the deepest stacks are shortened; each function's own count is still exact");
+	return NULL;
+}
+
+static struct error *job_prepare_stored(struct job *job)
+{
+	if (job->options->dso)
+		return error_usage("--dso does not go with --to profile, which has every image");
+	job->export.stored = &job->counted.stored;
+	return counted_store(&job->counted);
+}
+
+static void warn_of_gaps(const struct summary *summary)
+{
+	uint64_t gaps = tally_gap_count(summary->tally);
+
+	if (gaps)
+		notify(&stderr_notifier,
+		       "warning: the trace has %s gap%s, and what ran in them is missing; 'itrace report' says why",
+		       format_count(gaps).text, plural(gaps));
+	else if (summary_has_gaps(summary))
+		notify(&stderr_notifier,
+		       "warning: the trace has gaps, and what ran in them is missing; 'itrace report' says why");
+	else if (!summary_is_exact(summary))
+		notify(&stderr_notifier, "the counts are of samples, and so are estimates");
+}
+
+static void job_tell_consumer(const struct job *job)
+{
+	const char *output = job->options->output;
+	struct image *binary = job->export.binary;
+	const char *file = binary ? image_file(binary) : NULL;
+	/* A file that is in an archive has no path to show. */
+	bool is_packed = job->counted.input->session && job->counted.input->session->bundle &&
+			 binary == job->export.dso;
+	AUTO_FREE char *command =
+		export_consumer(job->options->format, strcmp(output, "-") != 0 ? output : "FILE",
+				binary && (!file || is_packed) ? binary->path : file);
+
+	notify(&stderr_notifier, "to use it:\n%s", command);
+}
+
+/* Returns whether the trace that was asked for has gaps: a shard does not lack the others. */
+static bool job_warn(struct job *job)
+{
+	struct summary summary = job->counted.summary;
+
+	if (job->export.stored) {
+		summary = stored_profile_close(&job->counted.stored);
+		summary.missing_shards = 0;
+	}
+	warn_of_gaps(&summary);
+	return summary_has_gaps(&summary);
+}
+
+static struct error *export(struct input *input, const struct export_options *options,
+			    bool *has_gaps)
+{
+	const struct export_format *format = options->format;
+	struct destination destination;
+
+	if (!format)
+		return error_hint(error_usage("export needs --to FORMAT"),
+				  "'itrace export --help' lists the formats");
+	TRY(destination_check(options->output, format->is_binary, input->options.path));
+
+	CLEANUP(job_deinit)
+	struct job job = {
+		.options = options,
+		.files = image_set_create(NULL),
+		.export = { .output = &destination.output, .notifier = &stderr_notifier },
+	};
+
+	counted_init(&job.counted, input);
+	TRY(format->basis == EXPORT_STORED ? job_prepare_stored(&job) : job_prepare(&job));
+	TRY(destination_open(&destination, options->output));
+	TRY(destination_close(&destination, format->write(&job.export)));
+	*has_gaps = job_warn(&job);
+	job_tell_consumer(&job);
+	return NULL;
+}
+
+extern const struct command export_command;
+
+static int export_run(int argc, char **argv)
+{
+	static const struct option names[] = {
+		{ "to", required_argument, NULL, OPTION_TO },
+		{ "dso", required_argument, NULL, OPTION_DSO },
+		{ "output", required_argument, NULL, 'o' },
+		{ 0 },
+	};
+	CLEANUP(input_deinit) struct input input;
+	struct export_options options = { .output = "-" };
+	bool has_gaps = false;
+
+	input_init(&input);
+
+	const struct option_set sets[] = {
+		{ "o:", names, export_take_option, &options },
+		input_option_set(&input),
+		shard_option_set(&input),
+	};
+	struct error *error = command_parse(&export_command, argc, argv, sets, ARRAY_SIZE(sets));
+
+	if (!error)
+		error = command_expect_no_operands(argc, argv) ?:
+								 export(&input, &options, &has_gaps);
+	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+}
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "write the counts for a compiler, a viewer or 'itrace merge'",
+	.help =
+		(const char *const[]){
+			"usage: itrace export --to FORMAT [OPTIONS]\n\n"
+			"Writes a recording's exact counts for another tool, and prints the command\n"
+			"that reads them.\n\n"
+			"Formats:\n"
+			"  bolt       branches and ranges of one program, for perf2bolt\n"
+			"  autofdo    the same for create_llvm_prof and create_gcov\n"
+			"  llvm       the same for llvm-profgen\n"
+			"  lcov       line, branch and function coverage of one program\n"
+			"  callgrind  every instruction, jump and call, for KCachegrind\n"
+			"  folded     call stacks for flame graphs\n"
+			"  pprof      call stacks for pprof\n"
+			"  perfetto   a timeline of calls for ui.perfetto.dev\n"
+			"  profile    a compact summary for 'itrace merge', which -i takes too\n\n"
+			"Options:\n"
+			"      --to FORMAT        one of those\n"
+			"      --dso FILE         only this program or library (default for the first\n"
+			"                         four: the traced program)\n"
+			"  -o, --output FILE      (default: stdout)\n",
+			shard_help,
+			input_help,
+			"\nExamples:\n"
+			"  itrace export --to bolt --dso ./server -o server.preagg\n"
+			"  itrace export --to folded | flamegraph.pl > flame.svg\n"
+			"  itrace export --to profile --shard 2/8 -o 2.part\n",
+			NULL,
+		},
+	.run = export_run,
+};

@@ -1,0 +1,232 @@
+/* Callgrind's format: the count of every instruction, the jumps, and the calls with their cost. */
+#include <inttypes.h>
+
+#include "util/base/escape.h"
+#include "util/output/export/call_sites.h"
+#include "util/output/export/formats.h"
+
+#define UNKNOWN_NAME "???"
+
+struct callgrind {
+	const struct export *export;
+	struct output *output;
+	/* A name is spelled out once, and after that is its index plus one. Keys are pointers. */
+	struct table objects, files, functions;
+	ARRAY(struct source_line) homes; /* of the functions, by index */
+	const struct function *function;
+	const char *file;
+	uint64_t total;
+};
+
+static void write_name(struct callgrind *callgrind, const char *prefix, struct table *names,
+		       const void *key, const char *name)
+{
+	size_t known = names->count;
+	size_t index = table_index(names, table_insert(names, &key));
+
+	output_printf(callgrind->output, "%s=(%zu)", prefix, index + 1);
+	if (index == known) {
+		output_char(callgrind->output, ' ');
+		escape_text(callgrind->output, name && *name ? name : UNKNOWN_NAME);
+	}
+	output_char(callgrind->output, '\n');
+}
+
+static void write_file(struct callgrind *callgrind, const char *prefix, const char *file)
+{
+	write_name(callgrind, prefix, &callgrind->files, file, file);
+}
+
+static struct source_line function_home(struct callgrind *callgrind, const struct function *wanted)
+{
+	const struct export *export = callgrind->export;
+
+	while (callgrind->homes.count <= wanted->index) {
+		const struct function *function =
+			function_table_at(export->functions, callgrind->homes.count);
+		struct source_line home = { 0 };
+
+		if (function->image)
+			home = export_symbol_line(export_readable(export, function->image),
+						  function->symbol);
+		array_push(&callgrind->homes, home);
+	}
+	return callgrind->homes.items[wanted->index];
+}
+
+/* @prefixes are those for its object, its file and its name. */
+static void write_function(struct callgrind *callgrind, const char *const prefixes[3],
+			   const struct function *function)
+{
+	AUTO_FREE char *label = export_label(function);
+
+	write_name(callgrind, prefixes[0], &callgrind->objects, function->image,
+		   function->image ? function->image->path : NULL);
+	write_file(callgrind, prefixes[1], function_home(callgrind, function).file);
+	write_name(callgrind, prefixes[2], &callgrind->functions, function, label);
+}
+
+struct position {
+	uint64_t address;
+	struct source_line source;
+};
+
+static struct position position_of(const struct callgrind *callgrind, struct image *image,
+				   uint64_t offset)
+{
+	struct image *readable = export_readable(callgrind->export, image);
+	struct position position = { .address = image_address(readable, offset) };
+
+	image_line(readable, offset, &position.source);
+	return position;
+}
+
+static void write_position(struct callgrind *callgrind, struct position position)
+{
+	output_string(callgrind->output, "0x");
+	output_hex(callgrind->output, position.address, 0);
+	output_char(callgrind->output, ' ');
+	output_decimal(callgrind->output, position.source.line, 0);
+}
+
+static void write_cost(struct callgrind *callgrind, struct position position, uint64_t cost)
+{
+	write_position(callgrind, position);
+	output_char(callgrind->output, ' ');
+	output_decimal(callgrind->output, cost, 0);
+	output_char(callgrind->output, '\n');
+}
+
+/* Makes the function and the file of a place the current ones. */
+static struct position move_to(struct callgrind *callgrind, struct image *image, uint64_t offset)
+{
+	static const char *const prefixes[] = { "\nob", "fl", "fn" };
+	const struct function *function =
+		function_at_offset(callgrind->export->functions, image, offset);
+	struct position position = position_of(callgrind, image, offset);
+	const char *home = function_home(callgrind, function).file;
+	const char *file = position.source.file ?: home;
+
+	if (function != callgrind->function) {
+		write_function(callgrind, prefixes, function);
+		callgrind->function = function;
+		callgrind->file = home;
+	}
+	if (file != callgrind->file)
+		write_file(callgrind, file == home ? "fe" : "fi", file);
+	callgrind->file = file;
+	return position;
+}
+
+static void write_block(struct callgrind *callgrind, const struct block *block)
+{
+	const struct profile *profile = callgrind->export->profile;
+	uint64_t offset = block->offset;
+
+	for (uint32_t i = block->first; i < block->first + block->length; i++) {
+		write_cost(callgrind, move_to(callgrind, block->image, offset),
+			   profile->counts.items[i]);
+		offset += profile->sizes.items[i];
+	}
+	callgrind->total += block->instructions;
+}
+
+/* Only one within the current function: a jump to another is among the calls. */
+static void write_jump(struct callgrind *callgrind, const struct edge *edge)
+{
+	const struct export *export = callgrind->export;
+	const struct block *from = edge->from;
+
+	if (branch_is_call(from->kind) || from->kind == BRANCH_FAR || !edge->to_image ||
+	    function_at_offset(export->functions, edge->to_image, edge->to_offset) !=
+		    callgrind->function)
+		return;
+
+	struct position target = position_of(callgrind, edge->to_image, edge->to_offset);
+
+	if (target.source.file && target.source.file != callgrind->file)
+		write_file(callgrind, "jfi", target.source.file);
+	/* Taken and then executed, as valgrind writes them; its manual has another order. */
+	if (from->kind == BRANCH_CONDITIONAL)
+		output_printf(callgrind->output, "jcnd=%" PRIu64 "/%" PRIu64 " ", edge->count,
+			      block_last_count(export->profile, from));
+	else
+		output_printf(callgrind->output, "jump=%" PRIu64 " ", edge->count);
+	write_position(callgrind, target);
+	output_char(callgrind->output, '\n');
+	write_position(callgrind, position_of(callgrind, from->image,
+					      block_last_offset(export->profile, from)));
+	output_char(callgrind->output, '\n');
+}
+
+static void write_blocks(struct callgrind *callgrind)
+{
+	struct profile *profile = callgrind->export->profile;
+	size_t next_edge = 0;
+
+	profile_find_edges(profile);
+	array_for_each(block, &profile->blocks) {
+		bool is_wanted = export_has_image(callgrind->export, block->image);
+
+		if (is_wanted)
+			write_block(callgrind, block);
+		for (; next_edge < profile->edges.count &&
+		       profile->edges.items[next_edge].from == block;
+		     next_edge++) {
+			if (is_wanted)
+				write_jump(callgrind, &profile->edges.items[next_edge]);
+		}
+	}
+}
+
+static void write_call(struct callgrind *callgrind, const struct call_site *site)
+{
+	static const char *const prefixes[] = { "cob", "cfi", "cfn" };
+	const struct function *callee = site->key.callee;
+	struct position from = move_to(callgrind, site->key.image, site->key.offset);
+	struct position entry = { .source = function_home(callgrind, callee) };
+
+	if (callee->symbol)
+		entry.address = image_address(callee->image, callee->symbol->start);
+	write_function(callgrind, prefixes, callee);
+	output_printf(callgrind->output, "calls=%" PRIu64 " ", site->calls);
+	write_position(callgrind, entry);
+	output_char(callgrind->output, '\n');
+	write_cost(callgrind, from, site->instructions);
+}
+
+static void write_header(const struct export *export)
+{
+	const char *command = export->summary->recording->command;
+
+	output_string(export->output, "# callgrind format\nversion: 1\ncreator: itrace\n");
+	if (command) {
+		output_string(export->output, "cmd: ");
+		escape_text(export->output, command);
+		output_char(export->output, '\n');
+	}
+	output_string(export->output, "positions: instr line\nevents: Ir\n");
+}
+
+struct error *callgrind_write(const struct export *export)
+{
+	CLEANUP(table_deinit) struct table sites = { 0 };
+	struct callgrind callgrind = { .export = export, .output = export->output };
+	struct table *names[] = { &callgrind.objects, &callgrind.files, &callgrind.functions };
+
+	if (export->session)
+		TRY(call_sites_collect(&sites, export->session, export->functions));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		table_init(names[i], sizeof(void *), sizeof(void *));
+	write_header(export);
+	write_blocks(&callgrind);
+	table_for_each(const struct call_site, site, &sites) {
+		if (export_has_image(export, site->key.image))
+			write_call(&callgrind, site);
+	}
+	output_printf(export->output, "\ntotals: %" PRIu64 "\n", callgrind.total);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		table_deinit(names[i]);
+	array_deinit(&callgrind.homes);
+	return NULL;
+}

@@ -1,0 +1,48 @@
+/* Exports: a counted input, written as another tool wants it. Each format has a file here. */
+#pragma once
+
+#include "util/analysis/call_tree.h"
+#include "util/analysis/profile.h"
+#include "util/stored/stored.h"
+
+struct export
+{
+	struct output *output;
+	const struct notifier *notifier;
+
+	/* Under EXPORT_STORED there is only this. */
+	const struct stored_profile *stored;
+
+	const struct summary *summary;
+	struct profile *profile;
+	struct function_table *functions;
+	struct session *session;      /* NULL if the trace is not at hand to be decoded in order */
+	const struct call_tree *tree; /* for EXPORT_TREE, and EXPORT_ANY where it can be had */
+	struct image *dso;	      /* the only image to write of, or NULL for all */
+	struct image *binary;	      /* the same build as ->dso, to read code and lines from */
+};
+
+/* What a format is made from. */
+enum export_basis {
+	EXPORT_IMAGE,  /* the counts of one image */
+	EXPORT_COUNTS, /* all counts */
+	EXPORT_TREE,   /* the call tree, of a trace or of samples */
+	EXPORT_ANY,    /* the call tree, or else all counts */
+	EXPORT_FLOW,   /* the trace in order */
+	EXPORT_STORED, /* counts that can still be merged */
+};
+
+struct export_format {
+	const char *name;
+	enum export_basis basis;
+	bool is_binary;
+	const char *consumer; /* a command, with {file} and {binary} in it */
+	struct error *(*write)(const struct export *export);
+};
+
+#define EXPORT_FORMAT_COUNT 9
+
+extern const struct export_format export_formats[EXPORT_FORMAT_COUNT];
+
+/* The command that reads @file, for the caller to free. @binary may be NULL if it needs none. */
+char *export_consumer(const struct export_format *format, const char *file, const char *binary);

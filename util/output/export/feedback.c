@@ -1,0 +1,189 @@
+#include "util/output/export/feedback.h"
+
+/* A walk over the instructions in ascending order. */
+struct sweep {
+	struct feedback_list *ranges;
+	ARRAY(struct feedback_pair) open; /* the ranges that reach the last instruction */
+	uint64_t last;
+	uint64_t flowing; /* the sum of their counts */
+};
+
+/* Ends ranges, the newest first, until only @going_on is left of the flow. */
+static void sweep_drain(struct sweep *sweep, uint64_t going_on)
+{
+	while (sweep->open.count && sweep->flowing > going_on) {
+		struct feedback_pair *newest = array_last(&sweep->open);
+		uint64_t count = min_u64(newest->count, sweep->flowing - going_on);
+
+		array_push(&sweep->ranges->pairs,
+			   (struct feedback_pair){ newest->from, sweep->last, count });
+		sweep->flowing -= count;
+		newest->count -= count;
+		sweep->open.count -= !newest->count;
+	}
+}
+
+static void sweep_step(struct sweep *sweep, uint64_t offset, uint64_t count, uint64_t most_fallen)
+{
+	sweep_drain(sweep, min_u64(count, most_fallen));
+	if (count > sweep->flowing)
+		array_push(&sweep->open, (struct feedback_pair){ .from = offset,
+								 .count = count - sweep->flowing });
+	sweep->flowing = count;
+	sweep->last = offset;
+}
+
+/* How often, at most, control went on to what follows the block, at once or after a call. */
+static uint64_t block_going_on(const struct profile *profile, const struct block *block)
+{
+	uint64_t count = block_last_count(profile, block);
+
+	if (branch_is_call(block->kind) || block->trait == TRAIT_SYSCALL)
+		return count;
+	if (block->kind == BRANCH_NONE || block->kind == BRANCH_CONDITIONAL)
+		return count - min_u64(block->taken, count);
+	return 0;
+}
+
+static void sweep_block(struct sweep *sweep, const struct profile *profile,
+			const struct block *block, uint64_t most_fallen)
+{
+	uint64_t offset = block->offset;
+
+	for (uint32_t i = block->first; i < block->first + block->length; i++) {
+		const struct symbol *symbol = image_symbol_at(block->image, offset);
+
+		sweep_step(sweep, offset, profile->counts.items[i],
+			   symbol && symbol->start == offset ? 0 : most_fallen);
+		offset += profile->sizes.items[i];
+		most_fallen = UINT64_MAX;
+	}
+}
+
+/* @arrivals is how often a branch went to each block. */
+static void feedback_find_ranges(struct feedback *feedback, const struct export *export,
+				 const uint64_t *arrivals)
+{
+	const struct profile *profile = export->profile;
+	struct sweep sweep = { .ranges = &feedback->ranges };
+	const struct block *previous = NULL;
+
+	array_for_each(block, &profile->blocks) {
+		if (block->image != export->dso)
+			continue;
+
+		uint64_t arrived = min_u64(arrivals[block - profile->blocks.items], block->count);
+		bool touches = previous && previous->offset + previous->size == block->offset;
+
+		sweep_block(&sweep, profile, block,
+			    touches ? min_u64(block_going_on(profile, previous),
+					      block->count - arrived) :
+				      0);
+		previous = block;
+	}
+	sweep_drain(&sweep, 0);
+	array_deinit(&sweep.open);
+}
+
+static void feedback_find_branches(struct feedback *feedback, const struct export *export,
+				   uint64_t *arrivals)
+{
+	const struct profile *profile = export->profile;
+
+	array_for_each(edge, &profile->edges) {
+		bool starts_inside = edge->from->image == export->dso;
+		bool ends_inside = edge->to_image == export->dso;
+
+		if (edge->from->kind == BRANCH_FAR || !(starts_inside || ends_inside))
+			continue;
+		if (edge->to && edge->to->offset == edge->to_offset)
+			arrivals[edge->to - profile->blocks.items] += edge->count;
+		array_push(&feedback->branches.pairs,
+			   (struct feedback_pair){
+				   starts_inside ? block_last_offset(profile, edge->from) :
+						   FEEDBACK_OUTSIDE,
+				   ends_inside ? edge->to_offset : FEEDBACK_OUTSIDE,
+				   edge->count,
+			   });
+	}
+}
+
+static int pair_compare(const void *left, const void *right)
+{
+	const struct feedback_pair *a = left;
+	const struct feedback_pair *b = right;
+
+	return compare_u64(a->from, b->from) ?: compare_u64(a->to, b->to);
+}
+
+/* Sorts the pairs and adds up equal ones, of which some readers would keep only the last. */
+static void feedback_list_settle(struct feedback_list *list)
+{
+	size_t kept = 0;
+
+	array_sort(&list->pairs, pair_compare);
+	array_for_each(pair, &list->pairs) {
+		if (kept && !pair_compare(&list->pairs.items[kept - 1], pair))
+			list->pairs.items[kept - 1].count += pair->count;
+		else
+			list->pairs.items[kept++] = *pair;
+	}
+	list->pairs.count = kept;
+}
+
+void feedback_init(struct feedback *feedback, const struct export *export)
+{
+	AUTO_FREE uint64_t *arrivals = xcalloc(export->profile->blocks.count, sizeof(*arrivals));
+
+	*feedback = (struct feedback){ 0 };
+	profile_find_edges(export->profile);
+	feedback_find_branches(feedback, export, arrivals);
+	feedback_find_ranges(feedback, export, arrivals);
+	feedback_list_settle(&feedback->branches);
+	feedback_list_settle(&feedback->ranges);
+}
+
+void feedback_deinit(struct feedback *feedback)
+{
+	array_deinit(&feedback->ranges.pairs);
+	array_deinit(&feedback->branches.pairs);
+}
+
+static bool syntax_has_pair(const struct feedback_syntax *syntax, const struct feedback_pair *pair)
+{
+	return syntax->outside || (pair->from != FEEDBACK_OUTSIDE && pair->to != FEEDBACK_OUTSIDE);
+}
+
+static void write_place(const struct export *export, const struct feedback_syntax *syntax,
+			uint64_t offset)
+{
+	if (offset == FEEDBACK_OUTSIDE)
+		output_string(export->output, syntax->outside);
+	else
+		output_hex(export->output,
+			   syntax->as_offsets ? offset : image_address(export->binary, offset), 0);
+}
+
+void feedback_write(const struct export *export, const struct feedback_list *list,
+		    const struct feedback_syntax *syntax)
+{
+	struct output *output = export->output;
+	size_t count = 0;
+
+	array_for_each(pair, &list->pairs)
+		count += syntax_has_pair(syntax, pair);
+	if (syntax->is_counted)
+		output_printf(output, "%zu\n", count);
+	array_for_each(pair, &list->pairs) {
+		if (!syntax_has_pair(syntax, pair))
+			continue;
+		output_string(output, syntax->before ?: "");
+		write_place(export, syntax, pair->from);
+		output_string(output, syntax->between);
+		write_place(export, syntax, pair->to);
+		output_string(output, syntax->before_count);
+		output_decimal(output, pair->count, 0);
+		output_string(output, syntax->after ?: "");
+		output_char(output, '\n');
+	}
+}

@@ -1,0 +1,270 @@
+/*
+ * A call timeline in the JSON trace event format: a slice for each call, on a track for each
+ * thread.
+ *
+ * A trace has far fewer timestamps than calls. So a thread's marks wait for its next timestamp, and
+ * are then spread over the interval by the instructions between them. Where the thread may have
+ * been idle for part of it, or no timestamp comes, an instruction takes a nanosecond at most.
+ */
+#include <inttypes.h>
+
+#include "util/base/escape.h"
+#include "util/output/export/formats.h"
+#include "util/session/stream.h"
+
+#define MAX_WAITING_MARKS 65536
+/* More is some hundreds of megabytes, which the viewer may not be able to load. */
+#define COMFORTABLE_MARK_COUNT 4000000
+
+enum mark_type {
+	MARK_BEGIN,
+	MARK_END,
+	MARK_CUT, /* an end, since the trace broke off */
+	MARK_GAP,
+};
+
+struct mark {
+	enum mark_type type;
+	uint64_t position; /* in the thread's instructions */
+	union {
+		const struct function *function; /* that begins */
+		uint64_t instructions;		 /* of the call that ends */
+		enum gap_kind gap;
+	};
+};
+
+struct track {
+	const struct call_stack *stack;
+	ARRAY(struct mark) waiting;
+	uint64_t stamp;		 /* the last timestamp */
+	uint64_t time, position; /* from which the waiting marks are spread */
+};
+
+struct timeline {
+	const struct export *export;
+	struct table tracks;
+	ARRAY(char *) labels; /* by function index */
+	uint64_t origin;      /* the first timestamp */
+	uint64_t mark_count;
+};
+
+static void write_ids(struct output *output, const struct thread *thread)
+{
+	output_string(output, ",\n{\"pid\":");
+	output_decimal(output, thread && thread->pid > 0 ? thread->pid : 0, 0);
+	output_string(output, ",\"tid\":");
+	output_decimal(output, thread && thread->tid > 0 ? thread->tid : 0, 0);
+}
+
+static void write_microseconds(struct output *output, uint64_t ns)
+{
+	output_decimal(output, ns / NS_PER_US, 0);
+	output_char(output, '.');
+	for (uint64_t unit = NS_PER_US / 10; unit; unit /= 10)
+		output_char(output, (char)('0' + ns / unit % 10));
+}
+
+static const char *timeline_label(struct timeline *timeline, const struct function *function)
+{
+	while (timeline->labels.count <= function->index)
+		array_push(&timeline->labels, NULL);
+
+	char **label = &timeline->labels.items[function->index];
+
+	if (!*label)
+		*label = export_label(function);
+	return *label;
+}
+
+static void timeline_write_mark(struct timeline *timeline, const struct track *track,
+				const struct mark *mark, uint64_t time)
+{
+	struct output *output = timeline->export->output;
+
+	write_ids(output, track->stack->thread);
+	output_string(output, ",\"ts\":");
+	write_microseconds(output, time);
+	if (mark->type == MARK_BEGIN) {
+		output_string(output, ",\"ph\":\"B\",\"name\":");
+		escape_json(output, timeline_label(timeline, mark->function));
+	} else if (mark->type == MARK_GAP) {
+		output_printf(output, ",\"ph\":\"i\",\"s\":\"t\",\"name\":\"gap: %s\"",
+			      gap_kind_name(mark->gap));
+	} else {
+		output_string(output, ",\"ph\":\"E\",\"args\":{\"instructions\":");
+		output_decimal(output, mark->instructions, 0);
+		output_string(output, mark->type == MARK_CUT ? ",\"cut\":true}" : "}");
+	}
+	output_char(output, '}');
+	timeline->mark_count++;
+}
+
+static uint64_t track_instructions(const struct track *track)
+{
+	return track->stack->instructions - track->position;
+}
+
+/* Writes the waiting marks, as if the instructions up to now took @duration. */
+static void timeline_spread(struct timeline *timeline, struct track *track, uint64_t duration)
+{
+	uint64_t instructions = max_u64(track_instructions(track), 1);
+
+	array_for_each(mark, &track->waiting) {
+		unsigned __int128 done = mark->position - track->position;
+
+		timeline_write_mark(timeline, track, mark,
+				    track->time + done * duration / instructions);
+	}
+	track->waiting.count = 0;
+	track->time += duration;
+	track->position = track->stack->instructions;
+}
+
+static struct track *timeline_track(struct timeline *timeline, struct call_stack *stack)
+{
+	if (!stack->cookie) {
+		table_insert(&timeline->tracks, &stack);
+		stack->cookie = timeline->tracks.count;
+	}
+	return table_entry(&timeline->tracks, stack->cookie - 1);
+}
+
+static void timeline_mark(struct timeline *timeline, struct call_stack *stack, struct mark mark)
+{
+	struct track *track = timeline_track(timeline, stack);
+
+	mark.position = stack->instructions;
+	array_push(&track->waiting, mark);
+	if (track->waiting.count == MAX_WAITING_MARKS)
+		timeline_spread(timeline, track, track_instructions(track));
+}
+
+static void timeline_enter(void *context, struct call_stack *stack, struct frame *frame)
+{
+	struct timeline *timeline = context;
+
+	if (export_has_image(timeline->export, frame->function->image))
+		timeline_mark(timeline, stack,
+			      (struct mark){ .type = MARK_BEGIN, .function = frame->function });
+}
+
+static void timeline_leave(void *context, struct call_stack *stack, struct frame *frame,
+			   bool is_cut)
+{
+	struct timeline *timeline = context;
+
+	if (export_has_image(timeline->export, frame->function->image))
+		timeline_mark(
+			timeline, stack,
+			(struct mark){ .type = is_cut ? MARK_CUT : MARK_END,
+				       .instructions = stack->instructions - frame->instructions });
+}
+
+static void timeline_stamp(struct timeline *timeline, struct call_stack *stack,
+			   const struct flow_event *event)
+{
+	struct track *track = timeline_track(timeline, stack);
+
+	if (event->time <= track->stamp)
+		return;
+	if (!timeline->origin)
+		timeline->origin = event->time;
+
+	uint64_t time = max_u64(event->time - min_u64(timeline->origin, event->time), track->time);
+	bool kept_running = track->stamp && stack->frames.count && event->type != FLOW_BEGIN &&
+			    stack->paused_at == FLOW_NO_ADDRESS;
+
+	timeline_spread(
+		timeline, track,
+		min_u64(time - track->time, kept_running ? UINT64_MAX : track_instructions(track)));
+	track->stamp = event->time;
+	track->time = time;
+}
+
+static void timeline_take(struct timeline *timeline, struct call_stacks *stacks,
+			  const struct flow_event *event)
+{
+	struct call_stack *stack = call_stacks_of(stacks, event->thread);
+
+	/* The time of a gap may be that of its far side, where no slice must reach. */
+	if (event->type != FLOW_GAP && event->type != FLOW_CUT)
+		timeline_stamp(timeline, stack, event);
+	call_stacks_take(stacks, event);
+	if (event->type == FLOW_GAP)
+		timeline_mark(timeline, stack,
+			      (struct mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
+}
+
+static struct error *timeline_walk(struct timeline *timeline, struct call_stacks *stacks)
+{
+	const struct stream_options options = { .detail = FLOW_CALLS };
+	const struct stream_item *item;
+	struct stream *stream;
+	struct error *error = NULL;
+
+	TRY(stream_open(timeline->export->session, &options, &stream));
+	while (!timeline->export->output->errnum && !(error = stream_next(stream, &item)) && item) {
+		for (size_t i = 0; i < item->count; i++)
+			timeline_take(timeline, stacks, &item->events[i]);
+	}
+	stream_close(stream);
+	call_stacks_finish(stacks);
+	return error;
+}
+
+static void write_track_name(struct output *output, const char *kind, const struct thread *thread)
+{
+	write_ids(output, thread);
+	output_printf(output, ",\"ph\":\"M\",\"name\":\"%s_name\",\"args\":{\"name\":", kind);
+	escape_json(output, thread_comm(thread, UINT64_MAX));
+	output_string(output, "}}");
+}
+
+static void timeline_finish(struct timeline *timeline)
+{
+	const struct export *export = timeline->export;
+
+	table_for_each(struct track, track, &timeline->tracks) {
+		const struct thread *thread = track->stack->thread;
+
+		timeline_spread(timeline, track, track_instructions(track));
+		array_deinit(&track->waiting);
+		if (thread)
+			write_track_name(export->output, "thread", thread);
+		if (thread && thread->pid == thread->tid)
+			write_track_name(export->output, "process", thread);
+	}
+	output_printf(export->output, "\n],\"otherData\":{\"first_ns\":\"%" PRIu64 "\"}}\n",
+		      timeline->origin);
+	if (!timeline->origin)
+		notify(export->notifier,
+		       "the trace has no time, so a nanosecond in the timeline is one instruction");
+	if (timeline->mark_count > COMFORTABLE_MARK_COUNT)
+		notify(export->notifier,
+		       "%s events may be too many for the viewer; select fewer with --time or --dso",
+		       format_count(timeline->mark_count).text);
+}
+
+struct error *perfetto_write(const struct export *export)
+{
+	struct timeline timeline = { .export = export };
+	const struct call_observer observer = { timeline_enter, timeline_leave, &timeline };
+	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
+
+	table_init(&timeline.tracks, sizeof(struct call_stack *), sizeof(struct track));
+	call_stacks_init(&stacks, export->functions, &observer);
+	/* With this first event, every other can begin with its comma. */
+	output_string(
+		export->output,
+		"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+		"{\"pid\":0,\"tid\":0,\"ph\":\"M\",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":1}}");
+
+	struct error *error = timeline_walk(&timeline, &stacks);
+
+	timeline_finish(&timeline);
+	array_for_each(label, &timeline.labels)
+		free(*label);
+	array_deinit(&timeline.labels);
+	table_deinit(&timeline.tracks);
+	return error;
+}

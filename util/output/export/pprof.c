@@ -1,0 +1,241 @@
+/*
+ * pprof's profile.proto, gzipped. A function has one location, and both have its index plus one as
+ * their id. Fields may come in any order, so each is written when it is first needed.
+ */
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "util/base/varint.h"
+#include "util/output/export/dso.h"
+#include "util/output/export/formats.h"
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+#define CHUNK_SIZE (64 * KIB)
+
+#define FIELD_SHIFT 3
+#define WIRE_SIZED 2
+
+enum {
+	PROFILE_SAMPLE_TYPE = 1,
+	PROFILE_SAMPLE,
+	PROFILE_MAPPING,
+	PROFILE_LOCATION,
+	PROFILE_FUNCTION,
+	PROFILE_STRING
+};
+enum {
+	VALUE_TYPE = 1,
+	VALUE_UNIT
+};
+enum {
+	SAMPLE_LOCATION = 1,
+	SAMPLE_VALUE
+};
+enum {
+	MAPPING_ID = 1,
+	MAPPING_FILE = 5,
+	MAPPING_BUILD_ID,
+	MAPPING_HAS_FUNCTIONS
+};
+enum {
+	LOCATION_ID = 1,
+	LOCATION_MAPPING,
+	LOCATION_ADDRESS,
+	LOCATION_LINE
+};
+enum {
+	LINE_FUNCTION = 1,
+	LINE_NUMBER
+};
+enum {
+	FUNCTION_ID = 1,
+	FUNCTION_NAME,
+	FUNCTION_SYSTEM_NAME,
+	FUNCTION_FILE,
+	FUNCTION_LINE
+};
+
+struct pprof {
+	const struct export *export;
+	z_stream gzip;
+	struct buffer pending; /* fields of the profile that are not yet compressed */
+	struct buffer message; /* the one being made */
+	uint64_t string_count;
+	bool *has_mapping; /* by image index */
+	bool has_calls;
+};
+
+static void put_number(struct buffer *message, unsigned int field, uint64_t value)
+{
+	buffer_append_varint(message, field << FIELD_SHIFT);
+	buffer_append_varint(message, value);
+}
+
+static void put_bytes(struct buffer *message, unsigned int field, const void *bytes, size_t size)
+{
+	buffer_append_varint(message, field << FIELD_SHIFT | WIRE_SIZED);
+	buffer_append_sized(message, bytes, size);
+}
+
+static void pprof_compress(struct pprof *pprof, int flush)
+{
+	uint8_t chunk[CHUNK_SIZE];
+
+	pprof->gzip.next_in = pprof->pending.bytes;
+	pprof->gzip.avail_in = pprof->pending.size;
+	do {
+		pprof->gzip.next_out = chunk;
+		pprof->gzip.avail_out = sizeof(chunk);
+		deflate(&pprof->gzip, flush);
+		output_bytes(pprof->export->output, chunk, sizeof(chunk) - pprof->gzip.avail_out);
+	} while (!pprof->gzip.avail_out);
+	pprof->pending.size = 0;
+}
+
+static void pprof_end_message(struct pprof *pprof, unsigned int field)
+{
+	put_bytes(&pprof->pending, field, pprof->message.bytes, pprof->message.size);
+	pprof->message.size = 0;
+	if (pprof->pending.size >= CHUNK_SIZE)
+		pprof_compress(pprof, Z_NO_FLUSH);
+}
+
+static uint64_t pprof_add_string(struct pprof *pprof, const char *text)
+{
+	AUTO_FREE char *plain = export_plain(text, 0, 0);
+
+	put_bytes(&pprof->pending, PROFILE_STRING, plain, strlen(plain));
+	return pprof->string_count++;
+}
+
+static void pprof_put_string(struct pprof *pprof, unsigned int field, const char *text)
+{
+	if (text)
+		put_number(&pprof->message, field, pprof_add_string(pprof, text));
+}
+
+static void pprof_add_sample_type(struct pprof *pprof, const char *type)
+{
+	pprof_put_string(pprof, VALUE_TYPE, type);
+	pprof_put_string(pprof, VALUE_UNIT, "count");
+	pprof_end_message(pprof, PROFILE_SAMPLE_TYPE);
+}
+
+static void pprof_add_mapping(struct pprof *pprof, const struct image *image)
+{
+	struct build_id id;
+
+	if (pprof->has_mapping[image->index])
+		return;
+	pprof->has_mapping[image->index] = true;
+	put_number(&pprof->message, MAPPING_ID, image->index + 1);
+	pprof_put_string(pprof, MAPPING_FILE, image->path);
+	if (build_id_parse(image->identity, &id))
+		pprof_put_string(pprof, MAPPING_BUILD_ID, image->identity);
+	put_number(&pprof->message, MAPPING_HAS_FUNCTIONS, true);
+	pprof_end_message(pprof, PROFILE_MAPPING);
+}
+
+static void pprof_add_location(struct pprof *pprof, const struct function *function,
+			       unsigned int line_number)
+{
+	CLEANUP(buffer_deinit) struct buffer line = { 0 };
+
+	if (function->image) {
+		pprof_add_mapping(pprof, function->image);
+		put_number(&pprof->message, LOCATION_MAPPING, function->image->index + 1);
+	}
+	if (function->image && function->symbol)
+		put_number(&pprof->message, LOCATION_ADDRESS,
+			   image_address(function->image, function->symbol->start));
+	put_number(&pprof->message, LOCATION_ID, function->index + 1);
+	put_number(&line, LINE_FUNCTION, function->index + 1);
+	put_number(&line, LINE_NUMBER, line_number);
+	put_bytes(&pprof->message, LOCATION_LINE, line.bytes, line.size);
+	pprof_end_message(pprof, PROFILE_LOCATION);
+}
+
+static void pprof_add_function(struct pprof *pprof, const struct function *function)
+{
+	AUTO_FREE char *label = export_label(function);
+	struct source_line source = { 0 };
+
+	if (function->image)
+		source = export_symbol_line(export_readable(pprof->export, function->image),
+					    function->symbol);
+	put_number(&pprof->message, FUNCTION_ID, function->index + 1);
+	pprof_put_string(pprof, FUNCTION_NAME, label);
+	pprof_put_string(pprof, FUNCTION_SYSTEM_NAME,
+			 function->symbol ? function->symbol->raw_name : NULL);
+	pprof_put_string(pprof, FUNCTION_FILE, source.file);
+	put_number(&pprof->message, FUNCTION_LINE, source.line);
+	pprof_end_message(pprof, PROFILE_FUNCTION);
+	pprof_add_location(pprof, function, source.line);
+}
+
+static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
+{
+	array_for_each(node, &tree->nodes) {
+		if (!node->function || !(node->self || node->calls) ||
+		    !export_has_image(pprof->export, node->function->image))
+			continue;
+		for (const struct call_node *frame = node; frame->function;
+		     frame = &tree->nodes.items[frame->parent])
+			put_number(&pprof->message, SAMPLE_LOCATION, frame->function->index + 1);
+		if (pprof->has_calls)
+			put_number(&pprof->message, SAMPLE_VALUE, node->calls);
+		put_number(&pprof->message, SAMPLE_VALUE, node->self);
+		pprof_end_message(pprof, PROFILE_SAMPLE);
+	}
+}
+
+/* Without call stacks, each block is a sample of one frame. */
+static void pprof_add_blocks(struct pprof *pprof)
+{
+	const struct export *export = pprof->export;
+
+	array_for_each(block, &export->profile->blocks) {
+		if (!export_has_image(export, block->image))
+			continue;
+		put_number(
+			&pprof->message, SAMPLE_LOCATION,
+			function_at_offset(export->functions, block->image, block->offset)->index +
+				1);
+		put_number(&pprof->message, SAMPLE_VALUE, block->instructions);
+		pprof_end_message(pprof, PROFILE_SAMPLE);
+	}
+}
+
+struct error *pprof_write(const struct export *export)
+{
+	const struct summary *summary = export->summary;
+	const struct image *program = export->dso ?: export_find_program(export);
+	AUTO_FREE bool *has_mapping = xcalloc(image_set_count(summary->images), sizeof(bool));
+	struct pprof pprof = { .export = export,
+			       .has_mapping = has_mapping,
+			       .has_calls = export->tree && !summary->samples };
+
+	if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		memory_exhausted();
+	pprof_add_string(&pprof, "");
+	if (pprof.has_calls)
+		pprof_add_sample_type(&pprof, "calls");
+	/* The last type is the one that is shown unless another is asked for. */
+	pprof_add_sample_type(&pprof, summary->samples ? "samples" : "instructions");
+	/* pprof takes the first mapping for the program. */
+	if (program)
+		pprof_add_mapping(&pprof, program);
+	if (export->tree)
+		pprof_add_tree(&pprof, export->tree);
+	else
+		pprof_add_blocks(&pprof);
+	for (size_t i = 0; i < function_table_count(export->functions); i++)
+		pprof_add_function(&pprof, function_table_at(export->functions, i));
+	pprof_compress(&pprof, Z_FINISH);
+	deflateEnd(&pprof.gzip);
+	buffer_deinit(&pprof.pending);
+	buffer_deinit(&pprof.message);
+	return NULL;
+}
