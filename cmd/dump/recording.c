@@ -207,7 +207,7 @@ struct error *dump_recording(struct listing *listing, const char *path)
 	table_init(&dump.pt_rings, sizeof(uint32_t), sizeof(struct pt_ring));
 	TRY(open_input(&dump, path));
 	perfdata_tie(dump.reader, &listing->output);
-	dump.tracepoints = tracepoints_create(perfdata_metadata(dump.reader));
+	dump.tracepoints = tracepoints_create(perfdata_metadata(dump.reader), NULL);
 	dump.piece = xmalloc(DUMP_PIECE_SIZE);
 	if (perfdata_is_seekable(dump.reader))
 		TRY(look_ahead(&dump));

@@ -178,6 +178,13 @@ def test_events_are_told_apart_by_an_id_in_the_middle():
     assert [sample["event"] for sample in records(dump(recording.write()), "SAMPLE")] == ["b", "a"]
 
 
+def test_an_aux_sample_without_a_cpu_has_that_of_its_id():
+    recording = Recording()
+    event = recording.event("a", sample_type=Sample.IDENTIFIER | Sample.AUX)
+    recording.add(Record.ID_INDEX, recording.words([1, event.id, 0, 3, -1])).sample(event, aux=PSB)
+    assert records(dump(recording.write()), "SAMPLE")[0]["cpu"] == 3
+
+
 def test_unknown_records_and_features_are_skipped():
     recording = side_band()
     recording.records.insert(3, recording.encode(55, bytes(8)) + recording.encode(40000, b"odd"))

@@ -8,7 +8,6 @@ import re
 import signal
 import struct
 import subprocess
-from collections import Counter
 
 import pytest
 
@@ -128,8 +127,10 @@ def test_ptwrite_and_power_events():
 
 
 def test_ptwrites_of_aux_samples_from_hardware():
-    lines = objects("-i", corpus("pt/memgaze-auxsample-ptw-5.5-a.data"), "--itrace=w")
-    assert Counter(line["type"] for line in lines) == {"ptwrite": 85859, "sample": 252}
+    flags = ["-i", corpus("pt/memgaze-auxsample-ptw-5.5-a.data"), "--itrace=w", "-F-time", "-G"]
+    lines = script(*flags)
+    assert sum(" ptwrite: " in line for line in lines) == 85859
+    assert_same_lines(lines, perf(*flags))
 
 
 def sampled():

@@ -212,6 +212,15 @@ static void take_event_update(struct perfdata_metadata *metadata, struct cursor 
 		perfdata_rename_event(metadata, event->index, cursor_string(&body));
 }
 
+static void take_id_index(struct perfdata_metadata *metadata, struct cursor body)
+{
+	struct perfdata_id_index_entry entry;
+
+	for (uint64_t count = cursor_u64(&body);
+	     count && perfdata_next_id_index_entry(&body, &entry); count--)
+		perfdata_set_cpu_of_id(metadata, entry.id, entry.cpu);
+}
+
 struct error *perfdata_take_description(struct perfdata_metadata *metadata,
 					const struct frame *frame)
 {
@@ -227,6 +236,9 @@ struct error *perfdata_take_description(struct perfdata_metadata *metadata,
 	}
 	case PERFDATA_RECORD_EVENT_UPDATE:
 		take_event_update(metadata, body);
+		return NULL;
+	case PERFDATA_RECORD_ID_INDEX:
+		take_id_index(metadata, body);
 		return NULL;
 	case PERFDATA_RECORD_BUILD_ID:
 		return add_build_id(metadata, frame->header.misc, &body);

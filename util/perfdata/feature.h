@@ -8,6 +8,6 @@
 bool perfdata_feature_is_known(uint64_t feature);
 MUST_CHECK struct error *perfdata_take_feature(struct perfdata_metadata *metadata, uint64_t feature,
 					       struct cursor content);
-/* Takes what an ATTR, FEATURE, EVENT_UPDATE, BUILD_ID or TRACING_DATA record says. */
+/* Takes what an ATTR, FEATURE, EVENT_UPDATE, ID_INDEX, BUILD_ID or TRACING_DATA record says. */
 MUST_CHECK struct error *perfdata_take_description(struct perfdata_metadata *metadata,
 						   const struct frame *frame);

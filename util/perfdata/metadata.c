@@ -7,6 +7,7 @@
 struct id_entry {
 	uint64_t id;
 	const struct perfdata_event *event;
+	int32_t cpu;
 };
 
 void perfdata_metadata_init(struct perfdata_metadata *metadata)
@@ -67,6 +68,7 @@ static struct error *add_ids(struct perfdata_metadata *metadata, struct perfdata
 		if (entry->event)
 			continue;
 		entry->event = event;
+		entry->cpu = -1;
 		array_push(&event->ids, id);
 	}
 	return NULL;
@@ -99,6 +101,21 @@ void perfdata_rename_event(struct perfdata_metadata *metadata, size_t index, con
 		return;
 	free(metadata->events.items[index]->name);
 	metadata->events.items[index]->name = xstrdup(name);
+}
+
+void perfdata_set_cpu_of_id(struct perfdata_metadata *metadata, uint64_t id, int32_t cpu)
+{
+	struct id_entry *entry = table_find(&metadata->events_by_id, &id);
+
+	if (entry)
+		entry->cpu = cpu;
+}
+
+int32_t perfdata_cpu_of_id(const struct perfdata_metadata *metadata, uint64_t id)
+{
+	const struct id_entry *entry = table_find(&metadata->events_by_id, &id);
+
+	return entry ? entry->cpu : -1;
 }
 
 const struct perfdata_event *perfdata_event_by_id(const struct perfdata_metadata *metadata,

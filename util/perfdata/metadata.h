@@ -51,11 +51,14 @@ struct perfdata_metadata {
 void perfdata_metadata_init(struct perfdata_metadata *metadata);
 void perfdata_metadata_deinit(struct perfdata_metadata *metadata);
 
-/* These two are for the reader. @attr is a whole attr as it is stored, and @ids are u64s. */
+/* These three are for the reader. @attr is a whole attr as it is stored, and @ids are u64s. */
 MUST_CHECK struct error *perfdata_add_event(struct perfdata_metadata *metadata, struct cursor attr,
 					    struct cursor ids);
 void perfdata_rename_event(struct perfdata_metadata *metadata, size_t index, const char *name);
+void perfdata_set_cpu_of_id(struct perfdata_metadata *metadata, uint64_t id, int32_t cpu);
 
+/* The CPU that the sample id @id was opened on, by the ID_INDEX records so far; or -1. */
+int32_t perfdata_cpu_of_id(const struct perfdata_metadata *metadata, uint64_t id);
 /* The event that has the sample id @id, or NULL. */
 const struct perfdata_event *perfdata_event_by_id(const struct perfdata_metadata *metadata,
 						  uint64_t id);

@@ -25,6 +25,7 @@ enum verdict {
 
 struct tracepoints {
 	const struct perfdata_metadata *metadata;
+	struct kernel_names names;
 	struct tep_handle *library; /* once the formats are loaded */
 	struct trace_seq text;
 	uint8_t *padded;
@@ -32,11 +33,14 @@ struct tracepoints {
 	unsigned int failed_trials;
 };
 
-struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata)
+struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata,
+				       const struct kernel_names *names)
 {
 	struct tracepoints *tracepoints = xcalloc(1, sizeof(*tracepoints));
 
 	tracepoints->metadata = metadata;
+	if (names)
+		tracepoints->names = *names;
 	return tracepoints;
 }
 
@@ -94,6 +98,17 @@ static void load_strings(struct tep_handle *library, struct cursor *data)
 	}
 }
 
+static char *find_function(void *context, unsigned long long *address, char **module)
+{
+	const struct kernel_names *names = context;
+	uint64_t start = *address;
+	const char *name = names->find(names->context, &start);
+
+	*address = start;
+	*module = NULL;
+	return (char *)name;
+}
+
 static void load(struct tracepoints *tracepoints)
 {
 	const struct buffer *tracing_data = &tracepoints->metadata->tracing_data;
@@ -106,6 +121,8 @@ static void load(struct tracepoints *tracepoints)
 	tracepoints->padded = xcalloc(1, PADDED_SIZE);
 	trace_seq_init(&tracepoints->text);
 	tep_set_loglevel(TEP_LOG_NONE);
+	if (tracepoints->names.find)
+		tep_set_function_resolver(library, find_function, &tracepoints->names);
 
 	load_machine(library, &data);
 	load_system(library, &data, "ftrace");

@@ -5,8 +5,16 @@
 
 struct tracepoints;
 
-/* @metadata must outlive it. Its tracing data may come later. */
-struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata);
+/* Names the kernel's functions, for formats that print one. */
+struct kernel_names {
+	/* The function that holds *@address, which becomes its start; or NULL. */
+	const char *(*find)(void *context, uint64_t *address);
+	void *context;
+};
+
+/* @metadata must outlive it; its tracing data may come later. @names may be NULL. */
+struct tracepoints *tracepoints_create(const struct perfdata_metadata *metadata,
+				       const struct kernel_names *names);
 void tracepoints_destroy(struct tracepoints *tracepoints);
 
 /*

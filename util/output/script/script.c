@@ -10,6 +10,7 @@ struct script {
 	struct tracepoints *tracepoints;
 	struct printer *printer;
 	struct synthesiser synthesiser;
+	struct code_view view;	   /* of the recorded sample that is being printed */
 	struct line_stacks stacks; /* of a recorded sample */
 };
 
@@ -36,6 +37,18 @@ static struct printer *create_printer(struct script *script, struct output *outp
 static struct place find_place(const struct code_view *view, uint64_t address)
 {
 	return (struct place){ address, code_view_find(view, address) };
+}
+
+static const char *find_kernel_function(void *context, uint64_t *address)
+{
+	const struct script *script = context;
+	uint64_t offset;
+	const struct symbol *symbol = place_symbol(find_place(&script->view, *address), &offset);
+
+	if (!symbol)
+		return NULL;
+	*address -= offset;
+	return symbol_name(symbol);
 }
 
 static void find_stacks(struct line_stacks *stacks, const struct code_view *view,
@@ -78,6 +91,7 @@ static void take_sample(struct script *script, const struct perfdata_record *rec
 	script->stacks.has_callchain = record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN &&
 				       !script->options->hide_callchains;
 	find_stacks(&script->stacks, &view, &record->sample);
+	script->view = view;
 	print_line(script->printer, &line);
 }
 
@@ -145,7 +159,9 @@ static void script_init(struct script *script, struct session *session,
 	*script = (struct script){ .session = session, .options = options };
 	if (session->reader) {
 		perfdata_tie(session->reader, output);
-		script->tracepoints = tracepoints_create(perfdata_metadata(session->reader));
+		script->tracepoints =
+			tracepoints_create(perfdata_metadata(session->reader),
+					   &(struct kernel_names){ find_kernel_function, script });
 	} else {
 		trace_facts_guess(&script->facts, session);
 	}

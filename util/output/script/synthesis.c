@@ -349,6 +349,8 @@ static void take_notice(const struct batch *batch, const struct flow_event *even
 		[NOTICE_POWER_EXIT] = { LINE_PWRX, SYNTH_POWER },
 	};
 
+	if (event->from != FLOW_NO_ADDRESS)
+		batch->state->noticed = place_at(event->from, event->region);
 	if (event->notice >= ARRAY_SIZE(notices) ||
 	    !(batch->synthesiser->options.wanted & notices[event->notice].wanted_by) ||
 	    batch->synthesiser->facts->is_coresight)
@@ -357,7 +359,13 @@ static void take_notice(const struct batch *batch, const struct flow_event *even
 	struct line line = line_for(batch, notices[event->notice].kind, event);
 
 	batch->state->has_ratio |= line.kind == LINE_CBR;
+	if (line.kind == LINE_CBR)
+		line.from = batch->state->noticed;
 	line.payload = event->payload;
+	if (line.kind == LINE_PSB && batch->synthesiser->has_perf_quirks &&
+	    !batch->state->has_synced)
+		line.payload = 0;
+	batch->state->has_synced |= line.kind == LINE_PSB;
 	line.has_own_address = event->has_own_address;
 	emit_with_stacks(batch->synthesiser, &line);
 }
@@ -388,8 +396,10 @@ void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item 
 
 	for (size_t i = 0; i < item->count; i++) {
 		take_event(&batch, &item->events[i]);
-		if (item->events[i].type != FLOW_NOTICE)
-			batch.previous = &item->events[i];
+		if (item->events[i].type == FLOW_NOTICE)
+			continue;
+		batch.previous = &item->events[i];
+		state->noticed = (struct place){ 0 };
 	}
 	state->last_event = *batch.previous;
 }

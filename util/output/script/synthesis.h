@@ -12,7 +12,9 @@ struct queue_state {
 	uint64_t time, instructions_since, next_sample_time;
 
 	struct flow_event last_event; /* of the last batch */
-	bool has_ratio;		      /* a core-to-bus ratio has been printed */
+	struct place noticed; /* the last address that a notice had, for a CBR without one */
+	bool has_synced;      /* perf gives the first PSB the offset 0 */
+	bool has_ratio;	      /* a core-to-bus ratio has been printed */
 };
 
 struct synthesiser {
