@@ -1,5 +1,7 @@
 #include "util/analysis/call_graph.h"
 
+#define RECENT_ARCS 16384
+
 struct arc_key {
 	const struct function *caller, *callee;
 };
@@ -36,6 +38,7 @@ struct graph_builder {
 	struct call_graph *graph;
 	struct table arcs;
 	ARRAY(struct episode) episodes; /* a stack's cookie is its index plus one */
+	uint32_t recent[RECENT_ARCS];	/* by hash, a guess at an arc's index in its episode */
 };
 
 static void builder_init(struct graph_builder *builder, struct call_graph *graph)
@@ -79,7 +82,8 @@ static void builder_close_episode(struct graph_builder *builder, struct episode 
 	table_deinit(&episode->functions);
 }
 
-static struct episode *builder_episode(struct graph_builder *builder, struct call_stack *stack)
+static inline struct episode *builder_episode(struct graph_builder *builder,
+					      struct call_stack *stack)
 {
 	if (unlikely(!stack->cookie)) {
 		struct episode episode = { 0 };
@@ -104,7 +108,7 @@ static inline struct presence *episode_callee(const struct episode *episode,
 	return &((struct open_function *)episode->functions.entries)[arc->callee].presence;
 }
 
-static inline uint32_t episode_find_arc(struct episode *episode, struct arc_key key)
+static uint32_t episode_find_arc(struct episode *episode, struct arc_key key)
 {
 	size_t count = episode->arcs.count;
 	struct open_arc *arc = table_insert(&episode->arcs, &key);
@@ -113,6 +117,18 @@ static inline uint32_t episode_find_arc(struct episode *episode, struct arc_key 
 		arc->callee = table_index(&episode->functions,
 					  table_insert(&episode->functions, &key.callee));
 	return arc - episode_arc_at(episode, 0);
+}
+
+static inline uint32_t builder_find_arc(struct graph_builder *builder, struct episode *episode,
+					struct arc_key key)
+{
+	uint32_t hash = hash_word((uintptr_t)key.caller * 3 + (uintptr_t)key.callee);
+	uint32_t *guess = &builder->recent[hash % RECENT_ARCS];
+
+	if (unlikely(*guess >= episode->arcs.count ||
+		     memcmp(episode_arc_at(episode, *guess), &key, sizeof(key)) != 0))
+		*guess = episode_find_arc(episode, key);
+	return *guess;
 }
 
 /* The outermost frame has returned into @caller, which was below it all along. */
@@ -144,8 +160,8 @@ static void builder_enter(void *context, struct call_stack *stack, struct frame 
 		builder_close_episode(context, episode);
 		episode->start = stack->instructions;
 	}
-	frame->cookie =
-		episode_find_arc(episode, (struct arc_key){ frame->caller, frame->function });
+	frame->cookie = builder_find_arc(context, episode,
+					 (struct arc_key){ frame->caller, frame->function });
 	if (unlikely(is_outermost))
 		episode->outermost_arc = frame->cookie;
 

@@ -284,13 +284,20 @@ static inline struct transfer transfer_to(struct call_stacks *stacks, struct cal
 	};
 }
 
-static inline void stack_take_run(struct call_stacks *stacks, struct call_stack *stack,
-				  const struct flow_event *run)
+static void stack_settle(struct call_stacks *stacks, struct call_stack *stack,
+			 const struct flow_event *run)
 {
 	struct transfer transfer = transfer_to(stacks, stack, run, run->region, run->start);
 
-	if (unlikely(transfer.caller != transfer.function))
-		transfer_jump(&transfer);
+	transfer_jump(&transfer);
+}
+
+static inline void stack_take_run(struct call_stacks *stacks, struct call_stack *stack,
+				  const struct flow_event *run)
+{
+	if (unlikely(!stack->is_settled))
+		stack_settle(stacks, stack, run);
+	stack->is_settled = false;
 	array_last(&stack->frames)->self += run->instructions;
 	stack->instructions += run->instructions;
 	stacks->instructions += run->instructions;
@@ -298,12 +305,15 @@ static inline void stack_take_run(struct call_stacks *stacks, struct call_stack 
 		stack->paused_at = run->from + run->size;
 		stack->paused_region = run->region;
 	}
-	if (run->to != FLOW_NO_ADDRESS && (run->flags & FLOW_TAKEN)) {
-		transfer = transfer_to(stacks, stack, run, run->to_region, run->to);
-		transfer_branch(&transfer, run);
-		if (unlikely(run->flags & FLOW_ENDS_TRACE))
-			stack->paused_at = run->to;
-	}
+	if (run->to == FLOW_NO_ADDRESS || !(run->flags & FLOW_TAKEN))
+		return;
+
+	struct transfer transfer = transfer_to(stacks, stack, run, run->to_region, run->to);
+
+	transfer_branch(&transfer, run);
+	stack->is_settled = array_last(&stack->frames)->function == transfer.function;
+	if (unlikely(run->flags & FLOW_ENDS_TRACE))
+		stack->paused_at = run->to;
 }
 
 static void stack_take_other(struct call_stacks *stacks, struct call_stack *stack,
@@ -311,6 +321,7 @@ static void stack_take_other(struct call_stacks *stacks, struct call_stack *stac
 {
 	struct transfer transfer = transfer_to(stacks, stack, event, event->to_region, event->to);
 
+	stack->is_settled = false;
 	if (event->type == FLOW_BEGIN) {
 		transfer_resume(&transfer);
 	} else if (event->type != FLOW_INTERRUPT) {

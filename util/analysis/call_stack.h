@@ -44,6 +44,7 @@ struct call_stack {
 	uint64_t time, instructions;
 	uint64_t cookie; /* for the observer */
 
+	bool is_settled; /* the next run is known to be in the innermost frame */
 	/* Where the thread was when tracing went off. */
 	uint64_t paused_at;
 	const struct region *paused_region;

@@ -276,7 +276,8 @@ static void header_snapshots(const struct header *header, const struct tally_thr
 		escape_text(output, snapshot->reason ? snapshot->reason : "");
 		output_char(output, '\n');
 		for (size_t t = 0, listed = 0; t < thread_count && listed < MAX_LISTED; t++) {
-			if (threads[t].key.snapshot == snapshot->number) {
+			if (threads[t].key.snapshot == snapshot->number &&
+			    threads[t].key.tid >= 0) {
 				header_history(header, snapshot, &threads[t]);
 				listed++;
 			}

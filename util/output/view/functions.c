@@ -109,11 +109,22 @@ static struct cell get_function_calls(UNUSED const struct view *view, const stru
 	return cell_number(((const struct function_sums *)row->item)->calls);
 }
 
+/* It tells apart overloads, and other functions of one name. */
+static struct cell get_start(UNUSED const struct view *view, const struct row *row)
+{
+	const struct symbol *symbol = row->function->symbol;
+
+	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
+}
+
 static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
 {
 	return (struct cell){ 0 };
 }
 
+static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+					      get_start,
+					      USE_ALWAYS };
 static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
 							  get_function_calls,
 							  USE_TRACE };
@@ -124,7 +135,7 @@ static const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_CO
 const struct view_type function_view = {
 	.add_rows = add_functions,
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
-			   &symbol_key, &dso_key, &children_column, WEIGHT_COLUMNS,
+			   &symbol_key, &dso_key, &start_key, &children_column, WEIGHT_COLUMNS,
 			   &function_calls_column, &unknown_calls_key, &function_column,
 			   &image_column),
 	.total = function_total,
