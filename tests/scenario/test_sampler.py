@@ -1,0 +1,177 @@
+"""report on samples: made-up ones with known answers, real ones, and public captures."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from harness import corpus, itrace, report, require, run
+from perfdata import KERNEL, PER_CPU, Record, Recording, Sample
+from recording import Recorder, require_perf_events
+from timeline import BASE, PID, SIZE, Elf, Timeline
+
+CONTEXT_KERNEL, CONTEXT_USER = -128, -512
+KERNEL_ADDRESS = 0xFFFFFFFF81000010
+SECOND = 10**9
+LENGTH = 4  # of each function, in bytes
+
+
+class Sampled(Recording):
+    def __init__(self, chains=True):
+        super().__init__()
+        self.event("dummy:u")
+        self.clock = self.event("cpu-clock:u", sample_type=PER_CPU | Sample.CALLCHAIN * chains)
+        self.faults = self.event("page-faults")
+        self.library = Elf("library.so", top=LENGTH - 1, middle=LENGTH - 1, bottom=LENGTH - 1)
+        self.comm(PID, "test")
+        self.mmap2(PID, BASE, SIZE, self.library.path)
+        self.time = SECOND
+
+    def at(self, name):
+        return BASE + self.library.addresses[name]
+
+    def hit(self, count, name, *callers, event=None, **fields):
+        """Each caller's call is its last instruction, so it returns to just past its end."""
+        chain = [CONTEXT_USER, self.at(name), *(self.at(caller) + LENGTH for caller in callers)]
+        for _ in range(count):
+            self.time += SECOND
+            self.sample(event or self.clock, **dict(pid=PID, ip=self.at(name), time=self.time,
+                                                    callchain=chain) | fields)
+        return self
+
+
+def column(result, value, *keys):
+    return {tuple(row[key] for key in keys) if keys[1:] else row[keys[0]]: row[value]
+            for row in result["rows"]}
+
+
+@pytest.fixture
+def sampled():
+    recording = Sampled()
+    recording.hit(2, "top", event=recording.faults)
+    recording.hit(5, "bottom", "middle", "middle", "top").hit(3, "bottom", "top", tid=PID + 1)
+    recording.hit(1, "middle", "top").hit(4, "top", pid=0)
+    recording.hit(2, "top", ip=KERNEL_ADDRESS, mode=KERNEL,
+                  callchain=[CONTEXT_KERNEL, KERNEL_ADDRESS, CONTEXT_USER, recording.at("top")])
+    recording.write()
+    return recording
+
+
+@pytest.mark.parametrize("pipe", [False, True])
+def test_functions_are_ranked_without_the_idle_task(sampled, pipe):
+    result = report("-i", "-", input=sampled.pipe_form(), text=False) if pipe else report()
+    assert [result[key] for key in ("source", "mode", "exact", "by")] == [
+        "cpu-clock:u", "sample", False, "function"]
+    assert (result["summary"]["samples"], result["summary"]["asleep"]) == (15, 4)
+    assert result["summary"]["off_cpu_ns"] is None
+    assert list(column(result, "samples", "symbol").items()) == [
+        ("bottom", 8), (None, 2), ("middle", 1)]
+
+
+def test_it_is_always_called_an_estimate(sampled):
+    assert "15 samples, 4 asleep; an estimate" in itrace("report").stdout
+    assert "estimates" in itrace("report", "--format", "csv").stderr
+
+
+def test_call_chains(sampled):
+    assert column(report("--by", "caller"), "samples", "caller", "symbol") == {
+        ("middle", "bottom"): 5, ("top", "bottom"): 3, ("top", None): 2, ("top", "middle"): 1}
+    assert column(report("--children"), "inclusive", "symbol") == {
+        "top": 11, "bottom": 8, "middle": 6, None: 2}
+
+
+@pytest.mark.parametrize("view", "block function caller dso thread line".split())
+def test_totals_add_up(sampled, view):
+    assert sum(row["samples"] for row in report("--by", view)["rows"]) == 11
+
+
+def test_selections(sampled):
+    assert column(report("--tid", PID + 1), "samples", "symbol") == dict(bottom=3)
+    assert column(report("--time", "10,12"), "samples", "symbol") == dict(bottom=2, middle=1)
+    assert column(report("--time", "90%-100%"), "samples", "symbol") == {None: 2}
+    assert column(report("--event", "page-faults"), "samples", "symbol") == dict(top=2)
+    assert report("--event", "cpu-clock") == report()
+
+
+def test_time_off_the_cpu():
+    recording = Sampled().hit(1, "top")
+    for tid, left, back in (PID, 3, 5), (PID + 1, 6, 13), (PID, 14, 15), (0, 16, 19):
+        recording.switch(tid and PID, tid, out=True, time=left * SECOND)
+        recording.switch(tid and PID, tid, time=back * SECOND)
+    recording.write()
+    result = report("--by", "thread")
+    assert result["summary"]["off_cpu_ns"] == 10 * SECOND
+    assert column(result, "off_cpu_ns", "tid") == {PID: 3 * SECOND, PID + 1: 7 * SECOND}
+    assert report("--time", "0,4")["summary"]["off_cpu_ns"] == pytest.approx(SECOND, abs=1)
+    assert re.search(r"Off CPU +10.0 s", itrace("report").stdout)
+
+
+def test_lost_samples_are_told():
+    recording = Sampled().hit(1, "top")
+    recording.add_kernel(Record.LOST_SAMPLES, recording.words([9])).write()
+    assert "9 samples lost" in itrace("report", "--strict", status=3).stdout
+
+
+def test_the_trace_comes_before_samples():
+    library = Elf("library.so", traced=3, sampled=3)
+    timeline = Timeline()
+    timeline.load(library)
+    timeline.sample(timeline.event("cycles"), PID, ip=BASE + library.addresses["sampled"], time=5)
+    timeline.visit(BASE + library.addresses["traced"], 10).finish().write()
+    assert column(report(), "instructions", "symbol") == dict(traced=3)
+    assert report("--event", "intel_pt") == report()
+    assert column(report("--event", "cycles"), "samples", "symbol") == dict(sampled=1)
+
+
+@pytest.mark.parametrize("flags, message", [
+    (["--event", "cycles"], "no event cycles\n  it has dummy:u, cpu-clock:u, page-faults"),
+    (["--by", "loop"], "needs an instruction trace"),
+    (["--by", "edge"], "needs an instruction trace"),
+    (["--by", "caller"], "no call chains\n  record with -g"),
+])
+def test_what_samples_cannot_tell(flags, message):
+    Sampled(chains=False).hit(1, "top").write()
+    assert message in itrace("report", *flags, status=1).stderr
+
+
+def test_nothing_to_report():
+    Sampled().write()
+    assert "neither an instruction trace nor samples" in itrace("report", status=1).stderr
+
+
+def perf_samples(data, event):
+    """(by image, of the idle task), as stock perf reads them."""
+    lines = run(require("perf"), "script", "-f", "-G", "-i", data, "-F", "tid,event,ip,dso").stdout
+    found = re.findall(rf"^ *(-?\d+) +{re.escape(event)}: +\w+ \((.*)\)$", lines, re.M)
+    return Counter(dso for tid, dso in found if tid != "0"), sum(tid == "0" for tid, _ in found)
+
+
+@pytest.mark.parametrize("recorder", ["itrace", "perf"])
+def test_real_samples_match_perf(workload, recorder):
+    require_perf_events()
+    program = workload("obedient.c")
+    arguments = "record", "-e", "page-faults:u", "-c", 1, "-g", "--", program
+    if recorder == "perf":
+        run(require("perf"), *arguments, status=None)
+    else:
+        itrace(*arguments, status=None)
+    result = report("--by", "dso")
+    assert column(result, "samples", "dso") == perf_samples("perf.data", result["source"])[0] != {}
+
+
+def test_every_public_capture():
+    for data in sorted(corpus("perfdata").iterdir()):
+        result = report("-i", data, "--by", "thread")
+        summary = result["summary"]
+        assert summary["samples"] and not result["exact"], data
+        for rows in result["rows"], report("-i", data)["rows"]:
+            assert sum(row["samples"] for row in rows) == summary["samples"] - summary["asleep"]
+
+
+@pytest.mark.parametrize("name", ["callgraph-3.8", "systemwide.0-3.8", "armv7-3.4", "i686-3.4"])
+def test_public_captures_match_perf(name):
+    data = corpus(f"perfdata/quipper-{name}.data")
+    result = report("-i", data)
+    images, asleep = perf_samples(data, result["source"])
+    assert (result["summary"]["samples"], result["summary"]["asleep"]) == (
+        images.total() + asleep, asleep)

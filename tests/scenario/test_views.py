@@ -1,0 +1,265 @@
+"""Every view of a trace, on programs whose answers are known, for PT and for CoreSight."""
+
+import csv
+import io
+import os
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from emulation import ARM_SYSROOT
+from harness import WORKLOADS, itrace, record, report, require, run
+from timeline import BASE, Elf, Timeline
+
+VIEWS = "block function caller dso thread line edge loop".split()
+ROUNDS = 20  # of stacks.cc
+REAL_ENVIRONMENT = dict(os.environ)  # rustup looks for its toolchains in the real home
+
+
+class Traced:
+    def __init__(self, program, folder, *flags):
+        self.program, self.data = program, folder / "perf.data"
+        record(program, flags=flags, output=self.data, env={"HOME": folder, "PATH": "/usr/bin"})
+
+    def rows(self, view, *flags):
+        return report("-i", self.data, "--by", view, *flags)["rows"]
+
+    def own(self, view, *flags):
+        return self.rows(view, "--dsos", self.program.name, *flags)
+
+
+@pytest.fixture(scope="module", params=["x86_64", "aarch64"])
+def trace(request, workload, tmp_path_factory):
+    def build_and_record(source, *flags):
+        require(f"qemu-{request.param}")
+        compiler = f"{request.param}-linux-gnu-{'g++' if source.endswith('.cc') else 'gcc'}"
+        return Traced(workload(f"views/{source}", *flags, compiler=compiler),
+                      tmp_path_factory.mktemp("trace"),
+                      *["--sysroot", ARM_SYSROOT] * (request.param == "aarch64"))
+    return build_and_record
+
+
+@pytest.fixture(scope="module")
+def shapes(trace):
+    return trace("shapes.c")
+
+
+@pytest.fixture(scope="module")
+def stacks(trace):
+    return trace("stacks.cc", "-O2")
+
+
+def line_of(words):
+    lines = (WORKLOADS / "views/shapes.c").read_text().splitlines()
+    return 1 + next(index for index, line in enumerate(lines) if f"/* {words} */" in line)
+
+
+def sums(rows, value, *keys):
+    totals = Counter()
+    for row in rows:
+        totals[tuple(row[key] for key in keys) if keys[1:] else row[keys[0]]] += row[value]
+    return totals
+
+
+def callers(traced, symbol):
+    return sums(traced.rows("caller", "--symbols", symbol), "calls", "caller")
+
+
+@pytest.mark.parametrize("view", VIEWS[:6])
+def test_totals_add_up(shapes, view):
+    result = report("-i", shapes.data, "--by", view)
+    weights = [row["instructions"] for row in result["rows"]]
+    assert result["exact"] and result["by"] == view
+    assert sum(weights) == result["summary"]["instructions"]
+    assert weights == sorted(weights, reverse=True) and weights[-1] > 0
+    assert result["rows"][-1]["cumulative"] == 100
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_formats_and_limits_agree(shapes, view):
+    rows = shapes.rows(view)
+    table = itrace("report", "-i", shapes.data, "--by", view, "--format", "csv").stdout
+    lines = list(csv.DictReader(io.StringIO(table)))
+    assert len(lines) == len(rows) > 0
+    for line, row in zip(lines, rows):
+        assert list(line) == list(row)
+        for key in row.keys() - {"frames"}:
+            assert (type(row[key])(line[key]) if line[key] else None) == row[key]
+    assert shapes.rows(view, "-n", 5, "-j", 2, "--unit-size", 1024) == rows[:5]
+    text = itrace("report", "-i", shapes.data, "--by", view).stdout
+    assert len(text.split("\n\n")[1].splitlines()) == 1 + min(20, len(rows))
+
+
+def test_coverage(shapes):
+    result = report("-i", shapes.data)
+    weights, summary = [row["instructions"] for row in result["rows"]], result["summary"]
+    assert summary["blocks"] == len(weights) and list(summary["coverage"]) == ["50", "90", "99"]
+    for percent, count in summary["coverage"].items():
+        assert 100 * sum(weights[:count - 1]) < int(percent) * sum(weights)
+        assert 100 * sum(weights[:count]) >= int(percent) * sum(weights)
+
+
+def test_functions_and_callers(shapes):
+    calls = dict(main=1, few=1, repeat=2, leaf=5074, nest=7, rare=55, fibonacci=1973, work=1)
+    functions, pairs = shapes.own("function"), shapes.own("caller")
+    assert calls.items() <= sums(functions, "calls", "symbol").items()
+    assert calls.items() <= sums(pairs, "calls", "symbol").items()
+    assert sums(pairs, "instructions", "symbol") == sums(functions, "instructions", "symbol")
+    assert callers(shapes, "leaf") == dict(repeat=5003, dispatch=70, few=1)
+    assert callers(shapes, "fibonacci") == dict(main=1, fibonacci=1972)
+
+
+def test_children(shapes):
+    rows = shapes.rows("function", "--children")
+    own, total = sums(rows, "instructions", "symbol"), sums(rows, "inclusive", "symbol")
+    leaf, rare = own["leaf"] // 5074, own["rare"] // 55
+    assert total["fibonacci"] == own["fibonacci"]
+    assert total["repeat"] == own["repeat"] + 5003 * leaf
+    assert total["dispatch"] == own["dispatch"] + 70 * leaf + 30 * rare
+    assert rows == sorted(rows, key=lambda row: -row["inclusive"])
+    pairs = sums(shapes.own("caller", "--children"), "inclusive", "caller", "symbol")
+    assert pairs["few", "repeat"] + pairs["work", "repeat"] == total["repeat"]
+
+
+def test_threads_and_images(shapes):
+    threads = {row["comm"]: row for row in shapes.rows("thread")}
+    assert threads.keys() == {"shapes", "worker"}
+    assert threads["worker"]["pid"] == threads["shapes"]["tid"] != threads["worker"]["tid"]
+    alone = shapes.rows("function", "--tid", threads["worker"]["tid"])
+    assert sum(row["instructions"] for row in alone) == threads["worker"]["instructions"]
+    assert sums(alone, "calls", "symbol")["leaf"] == 5000
+    assert (sums(shapes.rows("dso"), "instructions", "dso") ==
+            sums(shapes.rows("block"), "instructions", "dso"))
+
+
+def test_lines_with_inlined_frames(shapes):
+    found = {tuple((frame["function"], frame["line"]) for frame in row["frames"]): row["count"]
+             for row in shapes.rows("line", "--symbols", "host") if row["function"] == "inner"}
+    inner = "inner", line_of("inner")
+    assert found == {(inner, ("outer", line_of("outer")), ("host", line_of("first site"))): 100,
+                     (inner, ("host", line_of("second site"))): 30}
+    block = shapes.rows("block", "--symbols", "rare")[0]
+    named = run("addr2line", "-e", shapes.program, block["address"]).stdout.strip()
+    assert named == f"{block['file']}:{block['line']}"
+
+
+def test_edges(shapes):
+    rows = shapes.own("edge")
+    decision, = (row for row in rows
+                 if row["line"] == line_of("decision") and row["kind"] == "conditional")
+    assert sorted((decision["taken"], decision["not_taken"])) == [25, 75]
+    assert {row["target_symbol"]: (row["taken"], row["taken_share"]) for row in rows
+            if (row["symbol"], row["kind"]) == ("dispatch", "indirect_call")} == dict(
+                leaf=(70, 70), rare=(30, 30))
+    assert sums(rows, "count", "symbol", "kind")["fibonacci", "return"] == 1973
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])
+def test_loops(trace, level):
+    traced = trace("shapes.c", level)
+    rows = traced.rows("loop", "--symbols", "nest,repeat,fibonacci", "--sort", "iterations")
+    assert [(row["symbol"], row["depth"], row["entries"], row["iterations"], row["mean_trip_count"])
+            for row in rows] == [("repeat", 1, 2, 5003, 2501.5), ("nest", 2, 70, 1750, 25),
+                                 ("nest", 1, 7, 70, 10)]
+    assert rows[2]["instructions"] == rows[2]["self_instructions"] + rows[1]["instructions"]
+
+
+def test_stacks_survive_every_way_out(stacks):
+    assert callers(stacks, "mark") == dict(
+        tail_calls=ROUNDS, long_jumps=ROUNDS, exceptions=ROUNDS, signals=2 * ROUNDS,
+        handler=2 * ROUNDS)
+    assert callers(stacks, "ping") == dict(tail_calls=ROUNDS, pong=50 * ROUNDS)
+    assert callers(stacks, "space::Thrower<int, char>::go") == dict(dive=ROUNDS)
+    assert callers(stacks, "*getpid") == dict(signals=2 * ROUNDS)
+    rows = stacks.own("caller", "--children")
+    called = {row["symbol"]: row["inclusive"] for row in rows if row["caller"] == "main"}
+    main, = (row for row in rows if row["symbol"] == "main")
+    for name in "tail_calls", "long_jumps", "signals":
+        assert called[name] < called["last"] / 10
+    assert 0.99 * main["inclusive"] < sum(called.values()) < main["inclusive"]
+
+
+def test_a_start_in_mid_stack_learns_its_callers(workload):
+    record(workload("views/stacks.cc", "-O2"), flags=["-Se8K"])
+    rows = report("--by", "caller", "--children")["rows"]
+    last, = (row for row in rows if row["symbol"] == "last")
+    main, = (row for row in rows if row["symbol"] == "main")
+    assert (last["caller"], last["calls"], main["calls"]) == ("main", 0, 0)
+    assert main["inclusive"] == main["instructions"] + last["inclusive"]
+    loop = report("--by", "loop")["rows"][0]
+    assert loop["symbol"] == "last" and loop["entries"] <= 1 and 1000 < loop["iterations"] < 100000
+
+
+def test_stacks_from_a_pipe(shapes):
+    stream = record(shapes.program, output="-", text=False,
+                    flags=["--sysroot", ARM_SYSROOT] * (b"aarch64" in shapes.program.read_bytes()))
+    rows = report("-i", "-", "--by", "caller", "-S", "leaf", input=stream.stdout, text=False)["rows"]
+    assert sums(rows, "calls", "caller") == dict(repeat=5003, dispatch=70, few=1)
+
+
+def test_sorting_and_filters(shapes):
+    rows = shapes.rows("block")
+
+    def addresses(rows):
+        return [(row["dso"], row["address"]) for row in rows]
+
+    def check(expected, *flags):
+        assert addresses(shapes.rows("block", *flags)) == addresses(expected) != []
+
+    check(sorted(rows, key=lambda row: (-row["count"], row["length"])), "--sort=count,length:asc")
+    check(sorted(rows, key=lambda row: (not row["symbol"], row["symbol"] or "")), "--sort=symbol")
+    check([row for row in rows if row["symbol"] in ("leaf", "nest")], "--symbols=leaf,ne*")
+    check([row for row in rows if row["dso"] == str(shapes.program)], "--dsos", shapes.program)
+    check([row for row in rows if "libc.so" in row["dso"]], "--dsos=nothing,libc.so.6")
+    check([row for row in rows if row["share"] >= 1.5], "--percent-limit=1.5")
+    revisits = [row["revisit_ns"] for row in shapes.rows("block", "--sort=revisit")]
+    known = [revisit for revisit in revisits if revisit is not None]
+    assert revisits[:len(known)] == sorted(known, reverse=True)
+
+
+def test_revisit_across_seconds():
+    library = Elf("library.so", often=3, once=2)
+    timeline = Timeline()
+    timeline.load(library)
+    for time in 999_999_990, 1_000_000_010, 21_000_000_001:
+        timeline.visit(BASE + library.addresses["often"], time)
+    timeline.visit(BASE + library.addresses["once"], 22_000_000_000).finish().write()
+    assert {row["symbol"]: row["revisit_ns"] for row in report()["rows"]} == dict(
+        often=10_000_000_005.5, once=None)
+    assert " 10.0 s " in itrace("report").stdout
+
+
+@pytest.mark.parametrize("mangling", [[], ["-Csymbol-mangling-version=v0"]])
+def test_rust_names(mangling):
+    run(require("rustc"), *mangling, WORKLOADS / "views/names.rs", env=REAL_ENVIRONMENT)
+    record("./names")
+    rows = report("--by", "function", "--symbols", "*::area")["rows"]
+    assert sums(rows, "calls", "symbol") == {
+        "<names::geometry::Square as names::geometry::Shape>::area": 123}
+
+
+def callgrind_counts(program):
+    """Instructions by function, for the program's own."""
+    run(require("valgrind"), "--tool=callgrind", "--callgrind-out-file=out", "--skip-plt=no",
+        "--compress-strings=no", "--separate-recs=1", "--demangle=no", program)
+    counts, image, function, is_call = Counter(), None, None, False
+    for line in Path("out").read_text().splitlines():
+        image = line[3:] if line.startswith("ob=") else image
+        function = line[3:] if line.startswith("fn=") else function
+        if re.match(r"[-+*\d]", line) and not is_call and Path(image) == program:
+            counts[function] += int(line.split()[1])
+        is_call = line.startswith("calls=")
+    return counts
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_functions_match_callgrind(workload, level):
+    program = Path(shutil.copy(workload("views/shapes.c", level), ".")).resolve()
+    record(program)
+    ours = sums(report("--by", "function", "--dsos", program)["rows"], "instructions", "symbol")
+    theirs = callgrind_counts(program)
+    names = "main leaf repeat few nest rare choose dispatch fibonacci host work".split()
+    assert {name: ours[name] for name in names} == {name: theirs[name] or None for name in names}
