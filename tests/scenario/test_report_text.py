@@ -18,19 +18,17 @@ from timeline import BASE, PID, Elf, Timeline
 
 VIEWS = "block function caller dso thread line edge loop".split()
 STYLE = re.compile(r"\x1b\[\d+m")
-HOSTILE = b'=1+1,"<b>\x1b[31m\n\xff'
+HOSTILE = b'=1,"<b>\x1b[31m\n\xff'
 
 
-def on_terminal(*arguments, columns=100, stream="stdout", before_reading=None, **environment):
+def on_terminal(*arguments, columns=100, stream="stdout", **environment):
     """What report writes to a terminal."""
     master, slave = pty.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     environment = os.environ | dict(TERM="xterm", LC_ALL="C.UTF-8") | environment
-    streams = dict(stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) | {stream: slave}
+    streams = dict(stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) | {stream: slave}
     with subprocess.Popen([ITRACE, "report", *arguments], env=environment, **streams) as process:
         os.close(slave)
-        if before_reading:
-            before_reading(process)
         text = b""
         with open(master, "rb", buffering=0) as screen, pytest.raises(OSError):
             while True:
@@ -81,10 +79,13 @@ def test_lines_fit_the_terminal(data, view, columns):
     assert max(map(len, text.splitlines())) <= columns
 
 
-def test_progress_shows_on_a_terminal_and_is_wiped(data):
-    assert on_terminal("-i", data, stream="stderr", TERM="dumb") == ""
-    assert re.fullmatch(r"((\r\x1b\[Kdecoding \[#* *\] +\d+% of [^\r]+)+\r\x1b\[K)?",
-                        on_terminal("-i", data, stream="stderr"))
+def test_progress_shows_on_a_terminal_and_is_wiped(data, workload):
+    slow = dict(LD_PRELOAD=workload("views/fast_clock.c", "-shared", "-fPIC"),
+                ASAN_OPTIONS="verify_asan_link_order=0")
+    assert re.fullmatch(r"(\r\x1b\[Kdecoding \[#* *\] +\d+% of [^\r]+)+\r\x1b\[K",
+                        on_terminal("-i", data, stream="stderr", **slow))
+    assert on_terminal("-i", data, stream="stderr", TERM="dumb", **slow) == ""
+    assert itrace("report", "-i", data, env=os.environ | slow).stderr == ""
 
 
 @pytest.mark.parametrize("content", [b"", b"PERFILE", b"not a recording\n" * 20, None])
@@ -126,8 +127,8 @@ def test_hostile_names_stay_text(view, key):
     timeline.load(library)
     timeline.visit(BASE + library.addresses["victim"], 10).finish().write()
 
-    shown = r'=1+1,"<b>\x1b[31m\x0a\xff'
-    assert '=1+1,"<b>\x1b[31m\n\\xff' in report("--by", view)["rows"][0][key]
+    shown = r'=1,"<b>\x1b[31m\x0a\xff'
+    assert '=1,"<b>\x1b[31m\n\\xff' in report("--by", view)["rows"][0][key]
     table = itrace("report", "--by", view, "--format=csv", text=False).stdout.decode()
     line, = csv.DictReader(io.StringIO(table))
     assert shown in line[key] and not any(field.startswith("=") for field in line.values())

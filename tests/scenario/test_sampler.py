@@ -1,5 +1,6 @@
 """report on samples: made-up ones with known answers, real ones, and public captures."""
 
+import os
 import re
 from collections import Counter
 
@@ -150,13 +151,30 @@ def perf_samples(data, event):
 def test_real_samples_match_perf(workload, recorder):
     require_perf_events()
     program = workload("obedient.c")
-    arguments = "record", "-e", "page-faults:u", "-c", 1, "-g", "--", program
+    arguments = "record", "-o", "perf.data", "-e", "page-faults:u", "-c", 1, "-g", "--", program
     if recorder == "perf":
         run(require("perf"), *arguments, status=None)
     else:
         itrace(*arguments, status=None)
     result = report("--by", "dso")
     assert column(result, "samples", "dso") == perf_samples("perf.data", result["source"])[0] != {}
+
+
+def test_control_masks_the_samples(workload):
+    require_perf_events()
+    for name in "control", "ack":
+        os.mkfifo(name)
+    with (open("control", "r+b", 0) as control, open("ack", "r+b", 0) as ack,
+          Recorder("-e", "cpu-clock:u", "-c", 20000, "--control", "fifo:control,ack", "-D", -1,
+                   "--", workload("obedient.c")) as recorder):
+        recorder.order("r")
+        for command, letters in (b"disable\n", "a"), (b"enable\n", "b"), (b"disable\n", "a"):
+            control.write(command)
+            assert ack.read(5) == b"ack\n\0"
+            recorder.order(letters * 500)
+        recorder.finish()
+    symbols = column(report(), "samples", "symbol")
+    assert "banana" in symbols and "apple" not in symbols
 
 
 def test_every_public_capture():

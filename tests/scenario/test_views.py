@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from emulation import ARM_SYSROOT
-from harness import WORKLOADS, itrace, record, report, require, run
+from hardware import Execution
+from harness import WORKLOADS, corpus, itrace, record, report, require, run
 from timeline import BASE, Elf, Timeline
 
 VIEWS = "block function caller dso thread line edge loop".split()
@@ -76,6 +77,32 @@ def test_totals_add_up(shapes, view):
     assert sum(weights) == result["summary"]["instructions"]
     assert weights == sorted(weights, reverse=True) and weights[-1] > 0
     assert result["rows"][-1]["cumulative"] == 100
+
+
+def check_totals(*arguments):
+    results = {view: report(*arguments, "--by", view) for view in VIEWS}
+    total = results["block"]["summary"]["instructions"]
+    for view in VIEWS[:6]:
+        assert sum(row["instructions"] for row in results[view]["rows"]) == total, view
+    loops = results["loop"]["rows"]
+    assert (sum(row["self_instructions"] for row in loops) ==
+            sum(row["instructions"] for row in loops if row["depth"] == 1) <= total)
+    for view in "function", "caller":
+        for row in report(*arguments, "--by", view, "--children")["rows"]:
+            assert row["instructions"] <= row["inclusive"] <= total
+    return total
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ITRACE_SEEDS", 3))))
+def test_totals_of_random_executions(seed):
+    features = "tsc compress_returns far interrupts transactions stale_returns damage".split()
+    Execution(*features, cpus=2, threads=3, seed=seed).per_cpu_recording().write()
+    assert check_totals()
+
+
+@pytest.mark.parametrize("name", ["juno_r1_1", "tc2-ptm-rstk-t32", "ete_spec_1"])
+def test_totals_of_public_captures(name):
+    assert check_totals("-i", corpus("coresight") / name)
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -182,6 +209,11 @@ def test_stacks_survive_every_way_out(stacks):
     assert 0.99 * main["inclusive"] < sum(called.values()) < main["inclusive"]
 
 
+def test_a_loop_goes_on_after_a_catch(stacks):
+    row, = stacks.rows("loop", "--symbols", "catching_loop")
+    assert (row["entries"], row["iterations"]) == (1, 30)
+
+
 def test_a_start_in_mid_stack_learns_its_callers(workload):
     record(workload("views/stacks.cc", "-O2"), flags=["-Se8K"])
     rows = report("--by", "caller", "--children")["rows"]
@@ -239,6 +271,20 @@ def test_rust_names(mangling):
     rows = report("--by", "function", "--symbols", "*::area")["rows"]
     assert sums(rows, "calls", "symbol") == {
         "<names::geometry::Square as names::geometry::Shape>::area": 123}
+
+
+def test_mangled_names_need_no_compiler():
+    names = {"_RNvNtCs1234_4shop4cart5total": "shop::cart::total",
+             "_ZN4shop4cart3add17h0123456789abcdefE": "shop::cart::add",
+             "_ZN3BoxIicE4openEv": "Box<int, char>::open"}
+    library = Elf("library.so", **dict.fromkeys(names, 2))
+    timeline = Timeline()
+    timeline.load(library)
+    for time, name in enumerate(names, 1):
+        timeline.visit(BASE + library.addresses[name], time)
+    timeline.finish().write()
+    rows = report("--by", "function", "--symbols", ",".join(names.values()))["rows"]
+    assert sums(rows, "calls", "symbol") == dict.fromkeys(names.values(), 1)
 
 
 def callgrind_counts(program):

@@ -136,9 +136,8 @@ static void transfer_pass_stub(struct transfer *transfer)
 	transfer->region = stub.site_region;
 	transfer_enter(transfer, stub.origin == FRAME_INFERRED ? FRAME_FOUND : stub.origin,
 		       stub.return_address);
-	/* On the way to the lazy binder lies the first entry of the PLT, which has no name. */
-	array_last(&stack->frames)->is_stub |=
-		!transfer->function->symbol && transfer->function->image == stub.function->image;
+	/* In stripped files, the first entry of the PLT and the lazy binder have no name. */
+	array_last(&stack->frames)->is_stub |= !transfer->function->symbol;
 }
 
 /* The function gives up an earlier frame in the same chain, so that a cycle does not pile up. */

@@ -5,8 +5,6 @@
 #include "util/base/memory.h"
 
 #define COLD_SUFFIX ".cold"
-#define PLT_SUFFIX "@plt"
-#define LAZY_BINDER "_dl_runtime_resolve"
 
 struct function_key {
 	struct image *image;
@@ -63,6 +61,12 @@ uint32_t *function_table_ranks(const struct function_table *table)
 	return ranks;
 }
 
+/* With lazy binding, a first call goes through all three. */
+static bool is_stub_name(const char *name)
+{
+	return strstr(name, "@plt") || !strcmp(name, ".plt") || strstr(name, "_dl_runtime_resolve");
+}
+
 const struct function *function_at_offset(struct function_table *table, struct image *image,
 					  uint64_t offset)
 {
@@ -82,7 +86,7 @@ const struct function *function_at_offset(struct function_table *table, struct i
 			.image = key.image,
 			.symbol = key.symbol,
 			.index = table->functions.count - 1,
-			.is_stub = strstr(name, PLT_SUFFIX) || strstr(name, LAZY_BINDER),
+			.is_stub = is_stub_name(name),
 			.is_part = strstr(name, COLD_SUFFIX),
 		};
 	}

@@ -77,6 +77,24 @@ KEEP static void exceptions()
 	sink++;
 }
 
+KEEP static void sometimes_throw(int number)
+{
+	if (number % 10 == 5)
+		throw number;
+}
+
+KEEP static void catching_loop(int count)
+{
+	for (int i = 0; i < count; i++) {
+		try {
+			sometimes_throw(i);
+		} catch (int) {
+			sink--;
+		}
+		sink++;
+	}
+}
+
 KEEP static void handler(int number)
 {
 	mark();
@@ -111,6 +129,7 @@ int main()
 		exceptions();
 		signals();
 	}
+	catching_loop(30);
 	last();
 	return 0;
 }
