@@ -48,7 +48,7 @@ def data(workload, tmp_path_factory):
 def test_header_and_columns(data):
     result = report("-i", data)
     summary, row = result["summary"], result["rows"][0]
-    header, table = (part.splitlines() for part in itrace("report", "-i", data).stdout.split("\n\n"))
+    header, table = map(str.splitlines, itrace("report", "-i", data).stdout.split("\n\n"))
     assert re.fullmatch(r"Command +/.*\.\..*long", header[0]) and len(header[0]) == 100
     assert re.fullmatch(r"Recorded +intel_pt \(emulated\), full mode: .* of trace", header[1])
     assert header[2:] == [

@@ -228,8 +228,8 @@ def test_a_start_in_mid_stack_learns_its_callers(workload):
 def test_stacks_from_a_pipe(shapes):
     stream = record(shapes.program, output="-", text=False,
                     flags=["--sysroot", ARM_SYSROOT] * (b"aarch64" in shapes.program.read_bytes()))
-    rows = report("-i", "-", "--by", "caller", "-S", "leaf", input=stream.stdout, text=False)["rows"]
-    assert sums(rows, "calls", "caller") == dict(repeat=5003, dispatch=70, few=1)
+    result = report("-i", "-", "--by", "caller", "-S", "leaf", input=stream.stdout, text=False)
+    assert sums(result["rows"], "calls", "caller") == dict(repeat=5003, dispatch=70, few=1)
 
 
 def test_sorting_and_filters(shapes):

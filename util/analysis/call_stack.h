@@ -4,7 +4,7 @@
  * A trace has no stack pointer, so frames are matched by return address, and failing that by
  * function: a jump into the middle of a function that is on the stack unwinds to it, as longjmp
  * and exceptions do. A trace that starts in mid-stack learns its outer frames from later returns.
- * A gap closes all frames.
+ * A gap closes all frames, and so does the end of a snapshot.
  */
 #pragma once
 
@@ -61,6 +61,9 @@ struct call_observer {
 struct call_stacks {
 	struct function_table *functions;
 	struct call_observer observer;
+	/* For the owner to set. A full CoreSight trace is cut at each buffer, but misses nothing.
+	 */
+	bool outlasts_cuts;
 	struct table stacks;
 	struct call_stack *current;
 	uint64_t instructions; /* of all */

@@ -29,6 +29,7 @@ struct error *call_walk(struct session *session, struct function_table *function
 
 	TRY(stream_open(session, &(struct stream_options){ .detail = FLOW_CALLS }, &stream));
 	call_stacks_init(&stacks, functions, observer);
+	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
 
 	struct error *error = call_walk_stream(stream, &stacks, listener);
 
