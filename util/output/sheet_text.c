@@ -12,6 +12,7 @@
 /* Names are cut to the first width before a column is given up, and then to the second. */
 #define FAIR_NAME_WIDTH 18
 #define LEAST_NAME_WIDTH 8
+#define FAIR_PATH_WIDTH 12
 /* Where nothing is cut, a longer name pushes the rest of its own line only. */
 #define MAX_PADDED_WIDTH 60
 #define HOT_PERCENT 5.0
@@ -182,6 +183,10 @@ static void page_lay_out(struct page *page)
 	page->gap = WIDE_GAP;
 	if (!page_fits(page))
 		page->gap = 1;
+	for (size_t i = 0; i < page->sheet->column_count && !page_fits(page); i++) {
+		if (page->sheet->columns[i].type == COLUMN_PATH)
+			page->widths[i] = min_u64(page->widths[i], FAIR_PATH_WIDTH);
+	}
 	for (;;) {
 		struct page narrowed = *page;
 

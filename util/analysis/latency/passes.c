@@ -35,16 +35,16 @@ bool latency_matches(struct latency *latency, const struct frame *frame)
 	uint8_t *match = &latency->matches.items[function->index];
 
 	if (*match == MATCH_UNKNOWN)
-		*match = function_has_name(function, latency->name, latency->file) ? MATCH_YES : MATCH_NO;
+		*match = function_has_name(function, latency->name, latency->file) ? MATCH_YES :
+										     MATCH_NO;
 	if (*match == MATCH_YES && !latency->function)
 		latency->function = function;
 	return *match == MATCH_YES;
 }
 
-struct error *latency_walk(struct latency *latency, struct session *session,
-			   const struct call_observer *observer,
-			   void (*take)(void *context, struct call_stack *stack,
-					const struct flow_event *event))
+struct error *
+latency_walk(struct latency *latency, struct session *session, const struct call_observer *observer,
+	     void (*take)(void *context, struct call_stack *stack, const struct flow_event *event))
 {
 	struct stream_options options = { .detail = take ? FLOW_BRANCHES : FLOW_CALLS };
 	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
@@ -53,12 +53,14 @@ struct error *latency_walk(struct latency *latency, struct session *session,
 	struct error *error;
 
 	call_stacks_init(&stacks, &latency->functions, observer);
+	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
 	TRY(stream_open(session, &options, &stream));
 	while (!(error = stream_next(stream, &item)) && item) {
-		for (const struct flow_event *event = item->events; event < item->events + item->count;
-		     event++) {
+		for (const struct flow_event *event = item->events;
+		     event < item->events + item->count; event++) {
 			if (take)
-				take(observer->context, call_stacks_of(&stacks, event->thread), event);
+				take(observer->context, call_stacks_of(&stacks, event->thread),
+				     event);
 			call_stacks_take(&stacks, event);
 		}
 	}

@@ -253,6 +253,7 @@ struct error *perfetto_write(const struct export *export)
 
 	table_init(&timeline.tracks, sizeof(struct call_stack *), sizeof(struct track));
 	call_stacks_init(&stacks, export->functions, &observer);
+	stacks.outlasts_cuts = export->session->recording.mode == RECORDING_FULL;
 	/* With this first event, every other can begin with its comma. */
 	output_string(
 		export->output,
