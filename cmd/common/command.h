@@ -10,6 +10,7 @@ enum exit_status {
 	STATUS_FAILED = 1,
 	STATUS_USAGE = 2,
 	STATUS_GAPS = 3, /* under --strict */
+	STATUS_SIGNAL_BASE = 128,
 };
 
 struct command {

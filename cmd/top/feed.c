@@ -173,10 +173,14 @@ struct error *feed_poll(struct feed *feed)
 	if (!feed->pid || waitpid(feed->pid, &status, WNOHANG) <= 0)
 		return NULL;
 	feed->pid = 0;
-	if (WIFSIGNALED(status))
-		return error_create("the recorder died of %s", signal_name(WTERMSIG(status)).text);
-	feed->status = WEXITSTATUS(status);
-	return NULL;
+
+	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+	feed->status = signal ? STATUS_SIGNAL_BASE + signal : WEXITSTATUS(status);
+	/* A request to stop kills a recorder that is only just starting. */
+	if (!signal || signal == SIGINT || signal == SIGTERM || signal == SIGHUP)
+		return NULL;
+	return error_create("the recorder died of %s", signal_name(signal).text);
 }
 
 static int is_finished_piece(const struct dirent *entry)

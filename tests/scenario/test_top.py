@@ -172,13 +172,16 @@ def test_a_pause_holds_the_picture_but_not_the_counting(watching):
 
 
 def test_the_picture_fits_the_window(watching):
-    watching.press("p", "b")
-    watching.wait_for(r"paused(.*\n)+.*Instructions +Block")
+    many_blocks = r"Instructions +Block.*\n(.*%.*\n){10}"
+    watching.press("b")
+    watching.wait_for(many_blocks)
+    watching.press("p")
+    watching.wait_for("paused")
     watching.tmux("resize-window", "-x", 36, "-y", 7)
     watching.wait_for(r"\Aitrace top.*(\.\.|…).*\n(.*\n){3}.*Block.*\n.*apple\+0x.*\n.*\n\Z")
     watching.tmux("resize-window", "-x", 2, "-y", 2)
     watching.tmux("resize-window", "-x", 120, "-y", 40)
-    watching.wait_for(r"Instructions +Block(.*\n)(.*%.*\n){10}")
+    watching.wait_for(many_blocks)
 
 
 def test_the_commands_end_leaves_a_last_frame_and_its_status(watching):
@@ -318,6 +321,12 @@ def test_a_running_process_is_sampled_and_left_alone(program):
         top.stdout.close()
         assert top.wait(TIMEOUT) == 0
         assert target.poll() is None
+
+
+def test_output_that_cannot_be_written_is_an_error(program):
+    for redirection in (">&-", ">/dev/full"):
+        result = run("sh", "-c", f"{shlex.join([*EMULATED, program])} {redirection}", status=1)
+        assert result.stderr.startswith("itrace: cannot write standard output")
 
 
 @pytest.mark.parametrize("words, status, message", [
