@@ -96,12 +96,12 @@ static void cutter_add_row(struct cutter *cutter, enum diff_side side, const str
 	array_push(&cutter->diff->rows, row);
 }
 
-/* The row that begins at @start, or NULL. */
+/* @start is one of the table. */
 static struct diff_row *cutter_row(const struct cutter *cutter, const struct start *start)
 {
-	const struct start *found = table_find(&cutter->starts, start);
+	const struct table *starts = &cutter->starts;
 
-	return found ? &cutter->diff->rows.items[table_index(&cutter->starts, found)] : NULL;
+	return &cutter->diff->rows.items[table_index(starts, table_find(starts, start))];
 }
 
 static void cutter_spread(struct cutter *cutter, enum diff_side side, const struct block *block)
@@ -116,10 +116,8 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 		return;
 	}
 	for (size_t i = block->first; i < block->first + block->length; i++) {
-		struct diff_row *next = cutter_row(cutter, &place);
-
-		if (next) {
-			row = next;
+		if (table_find(&cutter->starts, &place)) {
+			row = cutter_row(cutter, &place);
 			row->count[side] += profile->counts.items[i];
 			length = 0;
 		}
