@@ -257,6 +257,31 @@ TEST(truncation_reaches_the_format_even_without_trace)
 	expect_read(bench, "");
 }
 
+static bool produce_meanwhile(UNUSED struct event_source *source, struct ring *ring,
+			      UNUSED const struct perf_event_header *record)
+{
+	produce_trace(container_of(ring, struct fake_ring, ring), 24);
+	return true;
+}
+
+TEST(a_run_is_read_in_the_same_round_as_its_record)
+{
+	static const struct event_source_ops ops = { .inspect = produce_meanwhile };
+	static const uint64_t offset_and_size[] = { 8, 16 };
+	struct bench *bench = *state;
+	struct fake_ring *fake = &bench->rings[0];
+
+	bench->source.ops = &ops;
+	bench->format.read_finish = NULL;
+	produce_trace(fake, 8);
+	produce_record(fake, PERF_RECORD_AUX, 32, 0);
+	memcpy(fake->data + sizeof(struct perf_event_header), offset_and_size,
+	       sizeof(offset_and_size));
+	expect_read(bench, "record(11,0) ring0[0,24) ");
+	assert_int_equal(fake->control.aux_tail, 24);
+	expect_read(bench, "ring0[24,32) ");
+}
+
 TEST(heads_that_make_no_sense_are_losses)
 {
 	struct bench *bench = *state;
@@ -408,6 +433,7 @@ int main(void)
 		RING_TEST(a_record_that_wraps_is_joined),
 		RING_TEST(the_source_can_keep_a_record_to_itself),
 		RING_TEST(truncation_reaches_the_format_even_without_trace),
+		RING_TEST(a_run_is_read_in_the_same_round_as_its_record),
 		RING_TEST(heads_that_make_no_sense_are_losses),
 		RING_TEST(records_that_make_no_sense_are_losses),
 		RING_TEST(a_failing_read_finish_ends_the_read),

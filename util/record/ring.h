@@ -32,6 +32,7 @@ struct ring {
 	uint64_t data_tail;
 	uint64_t aux_old;   /* where the last read or snapshot of the AUX area ended */
 	uint64_t aux_floor; /* the trace before this is in an earlier file */
+	uint64_t run_end;   /* of the last AUX record that was read, in full mode */
 	bool truncated;	    /* an AUX record has said so since the last read_finish() */
 
 	/* For find_snapshot(), where aux_head is not a running total. */

@@ -32,14 +32,13 @@ static void locate(const uint8_t *area, uint64_t area_size, uint64_t start, uint
 	pieces[1] = (struct iovec){ (void *)area, size - first };
 }
 
-static bool says_truncated(const struct perf_event_header *record)
+static void see_run(struct ring *ring, const struct perf_event_header *record)
 {
 	struct cursor body = cursor_over(record + 1, record->size - sizeof(*record));
+	uint64_t offset = cursor_u64(&body);
 
-	if (record->type != PERF_RECORD_AUX)
-		return false;
-	cursor_bytes(&body, 2 * sizeof(uint64_t)); /* offset and size */
-	return cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+	ring->run_end = offset + cursor_u64(&body);
+	ring->truncated |= cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
 }
 
 /* Returns false at the first thing that is not one of the kernel's records. */
@@ -56,7 +55,8 @@ static bool deliver_records(struct ring_reader *reader, struct ring *ring)
 		    record->size > left || record->size % PERFDATA_ALIGNMENT)
 			return false;
 		at += record->size;
-		ring->truncated |= says_truncated(record);
+		if (record->type == PERF_RECORD_AUX)
+			see_run(ring, record);
 		if (source->ops->inspect && !source->ops->inspect(source, ring, record))
 			continue;
 		if (!record->type || record->type >= PERFDATA_RECORD_FIRST_USER)
@@ -126,6 +126,9 @@ static struct error *read_aux_area(struct ring_reader *reader, struct ring *ring
 	/* A producer that ran out of room is restarted below, so give it all the room there is. */
 	if (ring->truncated)
 		span = unread_span(ring);
+	/* A run that has ended meanwhile must not go to a later file than its record. */
+	if (ring->run_end > span.head && ring->run_end <= ring_aux_head(ring))
+		span.head = ring->run_end;
 	if (span.head - span.start > ring->aux_size)
 		report_damage(reader, ring);
 	else
