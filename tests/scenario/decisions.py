@@ -28,7 +28,7 @@ def symbols(program):
 def record_hostile():
     """The name of decide() and of often(), the paths, a source line and the thread are hostile."""
     name = os.fsdecode(HOSTILE)
-    folder = Path(name.replace("/", "").replace("\n", "")).absolute()
+    folder = Path(name.replace("/", "")).absolute()
     folder.mkdir()
     source = folder / "=<i>\"&.c"
     source.write_text(SOURCE.read_text())

@@ -41,6 +41,20 @@ static struct region *insert(struct code_map *map, size_t index, struct region r
 	return place;
 }
 
+/* The kernel writes a newline in a path as \012, and those four characters just the same. */
+static const char *restore_newlines(char *path)
+{
+	static const char escape[] = "\\012";
+
+	for (char *next = path; (next = strstr(next, escape)) && access(path, F_OK); next++) {
+		const char *rest = next + strlen(escape);
+
+		*next = '\n';
+		memmove(next + 1, rest, strlen(rest) + 1);
+	}
+	return path;
+}
+
 /* Gives the path if the mapping is a private one of a file, else "". */
 static const char *parse_mapping(char *line, struct mapping_message *mapping)
 {
@@ -53,7 +67,8 @@ static const char *parse_mapping(char *line, struct mapping_message *mapping)
 	       &mapping->inode, &length);
 	mapping->size = end - mapping->address;
 	line[strcspn(line, "\n")] = '\0';
-	return length && access[3] == 'p' && line[length] == '/' ? line + length : "";
+	return length && access[3] == 'p' && line[length] == '/' ? restore_newlines(line + length) :
+								   "";
 }
 
 /* Asks the kernel what is mapped at @address. Without /proc, it is a page of anonymous memory. */
