@@ -81,6 +81,15 @@ def test_samples_have_the_views_that_need_no_trace(workload):
     assert [function["weight"] for function in data["code"]["functions"]] == [30, 10]
 
 
+def test_a_stored_profile_has_all_but_the_flame_graph(workload):
+    record(workload("decisions.c", "-O0"))
+    itrace("export", "--to", "profile", "-o", "stored")
+    stored, traced = data_of(page("-i", "stored")), data_of(page())
+    assert "flame" not in stored and "stored profile" in stored["no_flame"]
+    assert stored["code"] == traced["code"]
+    assert stored["tables"]["function"] == traced["tables"]["function"]
+
+
 def test_hostile_names_add_no_markup_and_the_page_names_no_address(workload):
     record(workload("decisions.c", "-O0"))
     harmless = page()

@@ -7,8 +7,10 @@
 /* Routines are taken, the heaviest first, until the page has this many of either. */
 #define CODE_MAX_ROUTINES 500
 #define CODE_MAX_INSTRUCTIONS 50000
-/* A longer one shows only the instructions that ran. */
-#define CODE_MAX_WHOLE 5000
+/* A longer one shows only the instructions that ran. From a share on, it may be longer. */
+#define CODE_MAX_WHOLE 200
+#define CODE_MAX_WHOLE_IF_HOT 5000
+#define CODE_HOT_PERCENT 1
 #define CODE_MAX_TARGETS 8
 
 static void write_targets(struct output *output, const struct listed_instruction *instruction)
@@ -59,7 +61,9 @@ static size_t write_listing(struct output *output, struct sources *sources,
 			    const struct listing *listing)
 {
 	const struct routine *routine = listing->routine;
-	bool is_whole = listing->instructions.count <= CODE_MAX_WHOLE;
+	bool is_hot = percent_of(listing->weight, listing->index->total) >= CODE_HOT_PERCENT;
+	bool is_whole =
+		listing->instructions.count <= (is_hot ? CODE_MAX_WHOLE_IF_HOT : CODE_MAX_WHOLE);
 	struct source_line source = { 0 };
 	size_t written = 0;
 

@@ -84,8 +84,8 @@ function listingNote(listing) {
   return [
     `${counted(listing.weight, unit)}, ${formatShare(listing.weight, totalWeight)} of all` +
     `${data.sampled ? " (an estimate)" : ""}, in ${listing.dso}.`,
-    omitted && `It is long, so ${formatCount(omitted)} of its instructions are left out; ` +
-               "itrace annotate shows them.",
+    omitted && `Left out: ${formatCount(omitted)} of its instructions, those without a count first; ` +
+               "itrace annotate shows all.",
     listing.raw && "These are raw words: itrace was built without Capstone.",
   ].filter(Boolean).join(" ");
 }

@@ -3,6 +3,7 @@
 const FRAME_HEIGHT = 21;
 const MIN_FRAME_WIDTH = 1.5;
 const MIN_LABEL_WIDTH = 26;
+const CALLERS_IN_VIEW = 3;
 
 const flame = {nodes: [], focus: null};
 
@@ -92,6 +93,7 @@ function zoomFlame(node) {
   byId("flame-code").hidden = !findCode(node);
   show("flame-code", "Code of " + node.name);
   drawFlame();
+  byId("flame").scrollTop = (node.depth - CALLERS_IN_VIEW) * FRAME_HEIGHT;
 }
 
 function showFlame() {
