@@ -85,6 +85,15 @@ static struct error *annotate_print(const struct routine_index *index,
 	return output_close(&output);
 }
 
+static struct error *expect_known_branches(const struct routine_list *list)
+{
+	array_for_each(routine, &list->routines) {
+		if (routine->mode == ISA_A32 || routine->mode == ISA_T32)
+			return error_create("there is no control-flow graph for 32-bit Arm code");
+	}
+	return NULL;
+}
+
 static struct error *annotate_counted(struct counted *counted,
 				      const struct annotate_options *options)
 {
@@ -93,6 +102,8 @@ static struct error *annotate_counted(struct counted *counted,
 
 	routine_index_init(&index, &counted->summary, &counted->profile);
 	TRY(query_routines(&index, options->query, &stderr_notifier, &list));
+	if (format_writers[options->format] == annotation_write_dot)
+		TRY(expect_known_branches(&list));
 	return annotate_print(&index, &list, options);
 }
 

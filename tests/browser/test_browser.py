@@ -8,7 +8,7 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from decisions import (HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, SOURCE, record_hostile, write_samples)
+from decisions import HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, SOURCE, record_hostile, write_samples
 from harness import TIMEOUT, itrace, record, report, run
 
 
@@ -161,6 +161,15 @@ def test_missing_code_is_not_called_exact(page, program):
     page.open()
     assert page.texts("#tiles .value")[1] == "Not exact"
     assert f"No code for {program}" in page.text("#notes")
+
+
+def test_a_stored_profile_says_why_it_has_no_flame_graph(page, program):
+    record(program)
+    itrace("export", "--to", "profile", "-o", "stored")
+    page.open("-i", "stored")
+    assert "stored profile" in page.text("#flame-note") and not page.all("#flame button")
+    page.open_code(page.one("#table a", "decide"))
+    assert "taken 90.00% (9,000)" in page.text("#listing")
 
 
 def test_samples_are_an_estimate(page, program):

@@ -14,7 +14,7 @@ import pytest
 
 from decisions import (HOSTILE_SHOWN, ROUNDS, SOURCE, line_of, record_hostile, symbols,
                        write_samples)
-from harness import itrace, record, report, require, run
+from harness import corpus, itrace, record, report, require, run
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86-64 code")
 
@@ -127,6 +127,12 @@ def test_arm_has_mnemonics_or_a_notice(workload):
     else:
         assert re.search(r":  b\.ne +[0-9a-f]+ <decide\+0x", result.stdout)
         assert result.stdout.endswith(":  ret\n")
+
+
+def test_thumb_code_has_counts_but_no_graph():
+    capture = corpus("coresight/tc2-ptm-rstk-t32")
+    assert any(row["count"] and row["size"] == 2 for row in annotate("-i", capture)["rows"])
+    assert "32-bit Arm" in itrace("annotate", "-i", capture, "--format", "dot", status=1).stderr
 
 
 def test_functions_are_found_by_name_file_and_address(program):

@@ -117,7 +117,9 @@ static struct error *keep_those_with_code(const struct routine_list *found, size
 					  struct routine_list *list)
 {
 	if (!found->routines.count)
-		return error_create("nothing was counted in known code, so there is none to show");
+		return error_hint(
+			error_create("nothing was counted in known code, so there is none to show"),
+			"'itrace report' says what is missing");
 	array_for_each(routine, &found->routines) {
 		if (list->routines.count < limit && routine_has_code(routine))
 			array_push(&list->routines, *routine);

@@ -92,14 +92,22 @@ static struct routine *partition_named(struct partition *partition, const struct
 	return &list->routines.items[entry->number - 1];
 }
 
+/* Whether the nameless instruction at @offset of @block belongs to the @routine before it. */
+static bool routine_reaches(const struct routine *routine, const struct block *block,
+			    uint64_t offset, bool is_called)
+{
+	if (routine->symbol || routine->image != block->image || routine->mode != block->mode)
+		return false;
+	return offset < routine->end || (!is_called && offset - routine->end <= ROUTINE_MAX_HOLE);
+}
+
 static struct routine *partition_nameless(struct partition *partition, const struct block *block,
 					  uint64_t offset, bool is_called)
 {
 	struct routine_list *list = partition->list;
-	const struct routine *last = list->routines.count ? array_last(&list->routines) : NULL;
 
-	if (!last || last->symbol || last->image != block->image || last->mode != block->mode ||
-	    (offset >= last->end && (is_called || offset - last->end > ROUTINE_MAX_HOLE)))
+	if (!list->routines.count ||
+	    !routine_reaches(array_last(&list->routines), block, offset, is_called))
 		array_push(&list->routines,
 			   (struct routine){ block->image, NULL, offset, offset, 0, block->mode });
 	return array_last(&list->routines);
