@@ -136,9 +136,9 @@ def test_a_wrong_shard_is_refused(shard):
 
 
 def test_a_fleet_adds_up_by_identity(workload):
-    other_build = workload("known.c", "-O2")
+    build, other_build = workload("known.c"), workload("known.c", "-O2")
     parts, totals = [], []
-    for host, program, flags in [("a", workload("known.c"), []), ("b", workload("known.c"), ["-Se"]),
+    for host, program, flags in [("a", build, []), ("b", build, ["-Se"]),
                                  ("c", other_build, ["-Se"])]:
         record(Path(shutil.copy(program, host)).resolve(), flags=flags)
         parts += [store(f"{host}{i}.part", "--shard", f"{i}/2") for i in (1, 2)]
@@ -164,6 +164,15 @@ def test_a_profile_stands_for_its_recording(program):
     piped = itrace("report", "--format", "json", "-i", "-", input=Path("stored").read_bytes(),
                    text=False)
     assert json.loads(piped.stdout) == report()
+
+
+def test_annotate_and_diff_take_a_profile(program):
+    stored = store("stored")
+    assert itrace("annotate", "-i", stored, "choose").stdout == itrace("annotate", "choose").stdout
+    record(program, 2000, output="later.data")
+    rows = [json.loads(itrace("diff", "--format", "json", before, "later.data").stdout)["rows"]
+            for before in (stored, "perf.data")]
+    assert rows[0] and rows[0] == rows[1]
 
 
 def test_what_a_profile_cannot_do(program):

@@ -6,6 +6,9 @@
 #define ROUNDS 1000
 #define DEPTH 20
 
+/* Not static, since BOLT renames local symbols. */
+void rare(void), common(void), never(void), choose(int round), descend(int depth), farewell(void);
+
 static volatile long sink;
 
 KEEP void rare(void)

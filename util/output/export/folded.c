@@ -1,38 +1,51 @@
 /* Folded stacks: "outer;inner;leaf WEIGHT", a line for each node of the call tree. */
 #include "util/output/export/formats.h"
 
-/* @labels is by function index, and is filled as they are needed. */
-static void write_chain(const struct export *export, const struct call_node *node, char **labels)
-{
-	const struct function *function = node->function;
+struct folder {
+	const struct export *export;
+	char **labels; /* by function index, made as they are needed */
+	ARRAY(const struct function *) chain;
+};
 
-	if (node->parent != CALL_TREE_ROOT) {
-		write_chain(export, &export->tree->nodes.items[node->parent], labels);
-		output_char(export->output, ';');
-	}
-	if (!labels[function->index]) {
+static const char *folder_label(struct folder *folder, const struct function *function)
+{
+	if (!folder->labels[function->index]) {
 		AUTO_FREE char *label = export_label(function);
 
-		labels[function->index] = export_plain(label, ';', ':');
+		folder->labels[function->index] = export_plain(label, ';', ':');
 	}
-	output_string(export->output, labels[function->index]);
+	return folder->labels[function->index];
+}
+
+static void folder_write_line(struct folder *folder, const struct call_node *leaf)
+{
+	const struct call_node *nodes = folder->export->tree->nodes.items;
+	struct output *output = folder->export->output;
+
+	for (const struct call_node *node = leaf; node->function; node = &nodes[node->parent])
+		array_push(&folder->chain, node->function);
+	while (folder->chain.count) {
+		output_string(output,
+			      folder_label(folder, folder->chain.items[--folder->chain.count]));
+		output_char(output, folder->chain.count ? ';' : ' ');
+	}
+	output_decimal(output, leaf->self, 0);
+	output_char(output, '\n');
 }
 
 struct error *folded_write(const struct export *export)
 {
 	size_t function_count = function_table_count(export->functions);
 	AUTO_FREE char **labels = xcalloc(function_count, sizeof(*labels));
+	struct folder folder = { .export = export, .labels = labels };
 
 	array_for_each(node, &export->tree->nodes) {
-		if (!node->function || !node->self || export->output->errnum ||
-		    !export_has_image(export, node->function->image))
-			continue;
-		write_chain(export, node, labels);
-		output_char(export->output, ' ');
-		output_decimal(export->output, node->self, 0);
-		output_char(export->output, '\n');
+		if (node->function && node->self && !export->output->errnum &&
+		    export_has_image(export, node->function->image))
+			folder_write_line(&folder, node);
 	}
 	for (size_t i = 0; i < function_count; i++)
 		free(labels[i]);
+	array_deinit(&folder.chain);
 	return NULL;
 }
