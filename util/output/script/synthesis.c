@@ -192,7 +192,7 @@ static inline bool is_sample_due(const struct batch *batch, uint64_t time)
 	if (now < state->next_sample_time)
 		return false;
 
-	uint64_t step = period < 1 ? 1 : period < INT64_MAX ? (uint64_t)period : INT64_MAX;
+	uint64_t step = period < 1 ? 1 : period < (double)INT64_MAX ? (uint64_t)period : INT64_MAX;
 
 	state->next_sample_time = now - now % step + step;
 	return true;
