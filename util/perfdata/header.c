@@ -64,18 +64,18 @@ static struct error *read_event(struct source *source, struct perfdata_section e
 {
 	uint8_t copy[PERFDATA_MAX_ATTR_SIZE];
 	size_t attr_size = entry.size - sizeof(struct perfdata_section);
-	struct cursor attr = cursor_over(copy, attr_size);
 	struct cursor bytes;
 
 	TRY(load(source, entry, sizeof(copy), "an event's attr", &bytes));
 	if (cursor_left(&bytes) < entry.size)
 		return error_create("%s: the file shrank while it was read", source->name);
 	memcpy(copy, bytes.next, attr_size);
-	attr.big_endian = source->big_endian;
 	cursor_bytes(&bytes, attr_size);
 
+	struct cursor attr = cursor_over(copy, attr_size);
 	struct perfdata_section ids = read_section(&bytes);
 
+	attr.big_endian = source->big_endian;
 	TRY(load(source, ids, *id_bytes_left, "an event's ids", &bytes));
 	*id_bytes_left -= ids.size;
 	return error_wrap(perfdata_add_event(metadata, attr, bytes), "%s", source->name);

@@ -121,7 +121,8 @@ static void lcov_add_functions(struct lcov *lcov)
 	const struct symbol *symbols;
 	size_t count = image_symbols(export->binary, &symbols);
 
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct symbol *symbol = &symbols[i];
 		const struct block *block = lcov_block_at(lcov, symbol->start);
 		struct fact fact = { .source = export_symbol_line(export->binary, symbol),
 				     .kind = FACT_FUNCTION,
