@@ -1,6 +1,7 @@
 #include "util/session/pt_ring.h"
 
 #include "util/pt/overlap.h"
+#include "util/session/limits.h"
 
 void pt_ring_deinit(struct pt_ring *ring)
 {
@@ -58,6 +59,16 @@ static struct error *pt_ring_find_overlap(const struct pt_ring *ring,
 					  const struct trace_chunk *chunk,
 					  struct pt_overlap *overlap)
 {
+	uint64_t larger = max_u64(ring->last.data.size, chunk->data.size);
+
+	if (larger > SESSION_MAX_SNAPSHOT_SIZE)
+		return error_hint(
+			error_create(
+				"cannot join snapshots: one of %s bytes is over the limit of %s",
+				format_count(larger).text,
+				format_size(SESSION_MAX_SNAPSHOT_SIZE).text),
+			"decode one at a time, with --snapshot N");
+
 	AUTO_FREE uint8_t *older = xmalloc(ring->last.data.size);
 	AUTO_FREE uint8_t *newer = xmalloc(chunk->data.size);
 

@@ -5,6 +5,7 @@
 #include "util/etm/snapshot.h"
 #include "util/session/chunks.h"
 #include "util/session/etm_source.h"
+#include "util/session/limits.h"
 #include "util/session/pt_source.h"
 #include "util/session/sideband.h"
 
@@ -135,6 +136,27 @@ static struct error *session_take_info(struct session *session, const struct per
 	return NULL;
 }
 
+static struct error *session_check_limit(const struct session *session, uint64_t count,
+					 uint64_t limit, const char *what)
+{
+	if (count <= limit)
+		return NULL;
+	return error_create("%s is over the limit of %s %s", perfdata_name(session->reader),
+			    format_count(limit).text, what);
+}
+
+static struct error *session_check_limits(const struct session *session)
+{
+	TRY(session_check_limit(session, machine_thread_count(session->machine),
+				SESSION_MAX_THREADS, "threads"));
+	TRY(session_check_limit(session, sideband_mapping_count(session->sideband),
+				SESSION_MAX_MAPPINGS, "mappings of code"));
+	TRY(session_check_limit(session, session->chunks->waiting.count, SESSION_MAX_CHUNKS,
+				"pieces of trace"));
+	return session_check_limit(session, session->queues.count, SESSION_MAX_QUEUES,
+				   "traced CPUs or threads");
+}
+
 static struct error *session_add_chunk(struct session *session, struct trace_chunk chunk)
 {
 	uint32_t wanted = session->options->selection.snapshot;
@@ -244,7 +266,8 @@ struct error *session_feed(struct session *session, const struct perfdata_record
 	if (session->loaded)
 		return NULL;
 	TRY(perfdata_next(session->reader, record));
-	return *record ? session_take(session, *record) : session_end(session);
+	TRY(*record ? session_take(session, *record) : session_end(session));
+	return session_check_limits(session);
 }
 
 struct error *session_load(struct session *session)

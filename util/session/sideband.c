@@ -29,6 +29,7 @@ struct sideband {
 	const struct notifier *notifier;
 	bool knows_host;
 	size_t build_ids_taken;
+	uint64_t mapping_count;
 	struct perfdata_time_conv time_conv;
 	struct buffer pieces; /* of the code that is being saved */
 	struct code_queue waiting;
@@ -167,6 +168,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 
 	if (!in_kernel && !(mmap->protection & PROT_EXEC))
 		return;
+	sideband->mapping_count++;
 	if (!in_kernel && jitdump_is_named(mmap->path)) {
 		open_jit(sideband, record);
 		return;
@@ -332,4 +334,9 @@ void sideband_advance(struct sideband *sideband, uint64_t time)
 	array_for_each(jit, &sideband->jits)
 		read_jit(sideband, jit);
 	code_queue_release(&sideband->waiting, sideband->machine, time);
+}
+
+uint64_t sideband_mapping_count(const struct sideband *sideband)
+{
+	return sideband->mapping_count;
 }

@@ -21,3 +21,6 @@ void sideband_take(struct sideband *sideband, const struct perfdata_record *reco
  * what there is up to @time. Call it before trace up to then is decoded: at the end, UINT64_MAX.
  */
 void sideband_advance(struct sideband *sideband, uint64_t time);
+
+/* How many mappings of code it has taken. */
+uint64_t sideband_mapping_count(const struct sideband *sideband);
