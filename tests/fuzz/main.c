@@ -1,4 +1,5 @@
 /* One libFuzzer program for all targets: itrace-fuzz --target=NAME [LIBFUZZER'S ARGUMENTS] */
+#include <sanitizer/lsan_interface.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -23,6 +24,12 @@ static const struct {
 };
 
 static fuzz_target *chosen;
+
+/* The library loses a few tokens when it gives up on a damaged format. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+	return "leak:libtraceevent.so";
+}
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
 {
