@@ -296,6 +296,17 @@ def test_last_branches_lead_to_the_wild_call(traced, isa):
         (0, None), (1, "dispatch"), (2, "serve"), (3, "main")]
 
 
+@pytest.mark.parametrize("isa", ["x86_64", "aarch64"])
+def test_the_last_stack_has_no_call_that_longjmp_left(workload, isa):
+    require(f"qemu-{isa}")
+    program = workload("crash_after_longjmp.c", "-static", compiler=f"{isa}-linux-gnu-gcc")
+    record(program, flags=["-S", "--snapshot-on", "crash"], status=128 + signal.SIGSEGV)
+    for branches in "b", "cr":
+        lines = objects("--last", "1", f"--itrace={branches}")
+        stack = [line["symbol"] for line in lines if line["type"] == "frame"]
+        assert stack[:5] == [None, "recover", "recover", "recover", "main"], branches
+
+
 def test_last_branches_are_kept_for_each_thread():
     Execution("tsc", "mtc", seed=4, cpus=2, threads=3, rounds=4, steps=100).per_cpu_recording(
         ).write()

@@ -3,8 +3,17 @@
 /* Past it the outer half is forgotten. Calls that never return would pile up for ever. */
 #define MAX_DEPTH 8192
 
+void histories_follow_unwinding(struct histories *histories)
+{
+	histories->functions = xmalloc(sizeof(*histories->functions));
+	function_table_init(histories->functions);
+}
+
 void histories_deinit(struct histories *histories)
 {
+	if (histories->functions)
+		function_table_deinit(histories->functions);
+	free(histories->functions);
 	array_for_each(history, &histories->threads) {
 		array_deinit(&history->calls);
 		array_deinit(&history->branches);
@@ -65,6 +74,32 @@ static void follow_calls(struct history *history, const struct line *branch)
 	}
 }
 
+static bool in_one_function(struct function_table *functions, struct place a, struct place b)
+{
+	const struct function *first = function_at(functions, a.region, a.address);
+	const struct function *second = function_at(functions, b.region, b.address);
+
+	return function_is_part_of(first, second) || function_is_part_of(second, first);
+}
+
+/* A jump into the middle of a function that has a call open leaves that call. */
+static void follow_unwinding(struct history *history, struct function_table *functions,
+			     const struct line *branch)
+{
+	uint64_t offset;
+
+	if (branch->flags & ~(FLAG_BRANCH | FLAG_RETURN) ||
+	    in_one_function(functions, branch->from, branch->to) ||
+	    !place_symbol(branch->to, &offset) || !offset)
+		return;
+	for (size_t depth = history->calls.count; depth; depth--) {
+		if (in_one_function(functions, history->calls.items[depth - 1].site, branch->to)) {
+			history->calls.count = depth - 1;
+			return;
+		}
+	}
+}
+
 static void remember_branch(struct history *history, size_t size, const struct line *line)
 {
 	struct line_branch branch = {
@@ -91,7 +126,12 @@ void histories_follow(struct histories *histories, struct line *branch)
 	}
 	if (histories->branch_stack_size)
 		remember_branch(history, histories->branch_stack_size, branch);
+
+	size_t open_calls = history->calls.count;
+
 	follow_calls(history, branch);
+	if (histories->functions && history->calls.count == open_calls)
+		follow_unwinding(history, histories->functions, branch);
 	history->cpu = branch->cpu;
 	history->position =
 		branch->flags & FLAG_END && !branch->to.address ? branch->from : branch->to;

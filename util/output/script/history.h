@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "util/analysis/function.h"
 #include "util/output/script/line.h"
 
 struct open_call {
@@ -25,9 +26,12 @@ struct history {
 struct histories {
 	ARRAY(struct history) threads; /* by index + 1; the first is that of an unknown thread */
 	unsigned int branch_stack_size;
-	bool survive_migration; /* perf starts afresh on another CPU */
+	bool survive_migration;		  /* perf starts afresh on another CPU */
+	struct function_table *functions; /* with it, jumps leave calls too; else NULL */
 };
 
+/* Makes longjmp and exceptions close the calls that they leave, which perf does not. */
+void histories_follow_unwinding(struct histories *histories);
 void histories_deinit(struct histories *histories);
 
 /* It lasts until the next call. */

@@ -26,6 +26,8 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.histories.survive_migration = !has_perf_quirks,
 		.histories.branch_stack_size = itrace->branch_stack_size,
 	};
+	if (options->last)
+		histories_follow_unwinding(&synthesiser->histories);
 	if (itrace->wanted & SYNTH_CALLS)
 		synthesiser->branch_filter |= FLAG_CALL | FLAG_ASYNC | FLAG_END;
 	if (itrace->wanted & SYNTH_RETURNS)
