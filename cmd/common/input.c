@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/common/progress.h"
+#include "util/stored/stored.h"
 
 #define DEFAULT_PATH "perf.data"
 #define MAX_THREADS 1024
@@ -164,7 +165,15 @@ struct option_set input_option_set(struct input *input)
 
 struct error *input_open(struct input *input)
 {
-	return session_open(&input->options, &input->session);
+	const char *path = input->options.path;
+	struct error *error = session_open(&input->options, &input->session);
+
+	if (!error || !strcmp(path, "-") || !stored_profile_is_at(path))
+		return error;
+	error_destroy(error);
+	return error_hint(
+		error_create("%s is a stored profile, which has counts but no trace", path),
+		"give this command the whole recording");
 }
 
 struct error *input_count(struct input *input, struct count_result *result)

@@ -225,3 +225,8 @@ def test_outputs_and_inputs_that_will_not_do(library):
     Path(ARCHIVE).write_bytes(itrace("archive", "-o", "-", text=False).stdout)
     assert instructions("-i", ARCHIVE) == {"first": 3}
     assert "already" in itrace("archive", "-i", ARCHIVE, "-o", "again", status=1).stderr
+
+
+def test_an_archive_in_a_pipe_is_refused_with_the_cure(library):
+    with subprocess.Popen([ITRACE, "archive", "-o", "-"], stdout=subprocess.PIPE) as packer:
+        assert "save it" in itrace("report", "-i", "-", stdin=packer.stdout, status=1).stderr

@@ -54,3 +54,16 @@ def test_a_function_that_never_ran_is_an_error(recorded):
     assert "no function named 'spin' ran in the trace from libc.so.6" in \
         itrace("latency", "spin@libc.so.6", status=1).stderr
     assert "name the function" in itrace("latency", status=2).stderr
+
+
+def test_calls_too_short_to_time_are_said_to_be(unit, workload):  # noqa: F811
+    unit.record(workload("branchless.c", compiler=f"{unit.isa}-linux-gnu-gcc"), terms="cyc")
+    untimed = sum(row["duration_ns"] == 0 for row in latency("add")["rows"])
+    assert untimed == (10 if unit.isa == "x86_64" else 0)
+    assert ("10 calls too short" in itrace("latency", "add").stdout) == bool(untimed)
+
+
+def test_a_stored_profile_is_refused_as_what_it_is(recorded):
+    itrace("export", "--to", "profile", "-o", "counts")
+    for command in ["latency", "spin"], ["script"]:
+        assert "counts is a stored profile" in itrace(*command, "-i", "counts", status=1).stderr

@@ -1,6 +1,7 @@
 #include "util/perfdata/header.h"
 
 #include <inttypes.h>
+#include <zstd.h>
 
 #include "util/base/units.h"
 #include "util/perfdata/feature.h"
@@ -174,6 +175,10 @@ struct error *perfdata_read_header(struct framer *framer, struct perfdata_metada
 	uint64_t magic = cursor_u64(&bytes);
 
 	source->big_endian = bytes.big_endian = magic == __builtin_bswap64(PERFDATA_MAGIC);
+	if ((uint32_t)magic == ZSTD_MAGICNUMBER)
+		return error_hint(
+			error_create("%s is compressed, and not a perf.data file", source->name),
+			"an archive cannot be read from a pipe: save it, and name it with -i");
 	if (magic != PERFDATA_MAGIC && !source->big_endian)
 		return error_create("%s is not a perf.data file", source->name);
 

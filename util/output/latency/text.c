@@ -19,6 +19,19 @@ static void text_function(struct output *output, const struct function *function
 		escape_text(output, function->image ? function->image->path : "[unmapped]");
 }
 
+static void text_untimed_calls(struct output *output, const struct latency *latency)
+{
+	uint64_t count = 0;
+
+	array_for_each(call, &latency->calls)
+		count += !call->duration;
+	if (count)
+		output_printf(
+			output,
+			"          %s call%s too short for the trace to time, and shown as 0 ns\n",
+			format_count(count).text, plural(count));
+}
+
 static void text_header(struct output *output, const struct latency *latency, bool emulated)
 {
 	output_string(output, "Function  ");
@@ -33,22 +46,32 @@ static void text_header(struct output *output, const struct latency *latency, bo
 	if (!latency->calls.count)
 		return;
 	if (!latency->has_time)
-		output_string(output, "Time      the trace has none, so calls are ranked by instructions\n");
+		output_string(
+			output,
+			"Time      the trace has none, so calls are ranked by instructions\n");
 	else if (latency->resolution)
-		output_printf(output, "Time      resolution about %s, the median between timestamps\n",
+		output_printf(output,
+			      "Time      resolution about %s, the median between timestamps\n",
 			      format_duration((double)latency->resolution).text);
 	else
-		output_string(output, "Time      resolution too coarse: no thread runs across a timestamp\n");
+		output_string(
+			output,
+			"Time      resolution too coarse: no thread runs across a timestamp\n");
+	if (latency->has_time)
+		text_untimed_calls(output, latency);
 	if (emulated)
-		output_string(output, "          emulated time is not native time: compare calls with each other.\n"
-				      "          -e emulated/cyc/ stamps every call and return\n");
+		output_string(
+			output,
+			"          emulated time is not native time: compare calls with each other.\n"
+			"          -e emulated/cyc/ stamps every call and return\n");
 }
 
 static void text_percentiles(struct output *output, const struct spread *spread, bool of_durations)
 {
 	output_printf(output, "%-12s", of_durations ? "Duration" : "Instructions");
 	for (size_t i = 0; i < PERCENTILE_COUNT; i++)
-		output_printf(output, " %11s", format_cost((double)spread->values[i], of_durations).text);
+		output_printf(output, " %11s",
+			      format_cost((double)spread->values[i], of_durations).text);
 	output_printf(output, " %11s\n", format_cost(spread->mean, of_durations).text);
 }
 
@@ -63,7 +86,8 @@ static void text_histogram(struct output *output, const struct spread *spread, b
 		output_printf(output, "%10s .. %10s %11s%s",
 			      format_cost((double)bucket_least(i), of_durations).text,
 			      format_cost((double)bucket_most(i), of_durations).text,
-			      format_count(spread->buckets[i]).text, spread->buckets[i] ? "  " : "");
+			      format_count(spread->buckets[i]).text,
+			      spread->buckets[i] ? "  " : "");
 		output_repeat(output, '#', (spread->buckets[i] * BAR_WIDTH + most - 1) / most);
 		output_char(output, '\n');
 	}
@@ -86,7 +110,8 @@ static void text_spreads(struct output *output, const struct latency *latency)
 
 static void text_place(struct output *output, struct code_place place)
 {
-	const struct symbol *symbol = place.image ? image_symbol_at(place.image, place.offset) : NULL;
+	const struct symbol *symbol =
+		place.image ? image_symbol_at(place.image, place.offset) : NULL;
 	struct source_line source;
 
 	if (symbol) {
@@ -94,7 +119,8 @@ static void text_place(struct output *output, struct code_place place)
 		output_printf(output, "+0x%" PRIx64, place.offset - symbol->start);
 	} else {
 		output_printf(output, "0x%" PRIx64,
-			      place.image ? image_address(place.image, place.offset) : place.offset);
+			      place.image ? image_address(place.image, place.offset) :
+					    place.offset);
 	}
 	if (place.image && image_line(place.image, place.offset, &source)) {
 		output_string(output, " (");
@@ -111,22 +137,26 @@ static void text_detour(struct output *output, const struct slow_call *slow,
 	output_string(output, " -> ");
 	text_place(output, detour->to);
 	if (detour->is_repetition)
-		output_printf(output, ": %s times, typically %.1f\n", format_count(detour->count).text,
-			      detour->typical_count);
+		output_printf(output, ": %s times, typically %.1f\n",
+			      format_count(detour->count).text, detour->typical_count);
 	else
 		output_printf(output, ": %s of %s other calls went this way\n",
-			      format_count(detour->other_calls).text, format_count(slow->other_count).text);
+			      format_count(detour->other_calls).text,
+			      format_count(slow->other_count).text);
 }
 
 static void text_callee(struct output *output, const struct callee_excess *callee, bool has_time)
 {
 	output_string(output, "  callee  ");
 	text_function(output, callee->function);
-	output_printf(output, ": %s call%s, ", format_count(callee->calls).text, plural(callee->calls));
+	output_printf(output, ": %s call%s, ", format_count(callee->calls).text,
+		      plural(callee->calls));
 	if (has_time)
-		output_printf(output, "%s (typically %s), ", format_duration((double)callee->duration).text,
+		output_printf(output, "%s (typically %s), ",
+			      format_duration((double)callee->duration).text,
 			      format_duration(callee->typical_duration).text);
-	output_printf(output, "%s instructions (typically %s)\n", format_count(callee->instructions).text,
+	output_printf(output, "%s instructions (typically %s)\n",
+		      format_count(callee->instructions).text,
 		      format_cost(callee->typical_instructions, false).text);
 }
 
@@ -138,8 +168,8 @@ static void text_slow_call(struct output *output, const struct latency *latency,
 	output_printf(output, "\nSlowest #%td: ", slow - latency->slowest.items + 1);
 	if (latency->has_time)
 		output_printf(output, "%s at %" PRIu64 ".%09" PRIu64 " s, ",
-			      format_duration((double)call->duration).text, call->time / NS_PER_SECOND,
-			      call->time % NS_PER_SECOND);
+			      format_duration((double)call->duration).text,
+			      call->time / NS_PER_SECOND, call->time % NS_PER_SECOND);
 	output_printf(output, "%s instructions", format_count(call->instructions).text);
 	if (call->thread)
 		output_printf(output, ", thread %d", call->thread->tid);
