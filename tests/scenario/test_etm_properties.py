@@ -30,11 +30,10 @@ def execute(features, **options):
 
 
 def check_counts(result, counts):
-    """A dump is named after its address, and a row has its offset in it."""
     assert result["summary"]["gaps"] == NO_GAPS
     assert result["summary"]["instructions"] == sum(counts.values())
     for row in result["rows"]:
-        start = int(row["dso"].rsplit("/")[-1].removesuffix(".bin"), 16) + int(row["address"], 16)
+        start = int(row["address"], 16)
         ran = [counts[start + 4 * i] for i in range(row["length"])]
         assert (row["count"], row["instructions"]) == (ran[0], sum(ran)), row
 

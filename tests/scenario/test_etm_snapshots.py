@@ -84,6 +84,7 @@ def test_a_dump_may_be_part_of_a_file():
     (snapshot / "8000.bin").write_bytes(b"junk" + LOOP[START])
     edit(snapshot / "cpu_16.ini", "address=", "offset=4\nlength=0x8\naddress=")
     assert summary(snapshot) == (4, {"no_code": 1})
+    assert [row["address"] for row in report("-i", snapshot)["rows"]] == [hex(START)]
 
 
 def test_missing_and_contradicting_dumps_are_reported():

@@ -52,7 +52,7 @@ static void add_segments(struct image_state *state, unsigned int executable)
 	}
 }
 
-static struct error *open_dump(struct image_state *state)
+static struct error *open_raw_bytes(struct image_state *state)
 {
 	array_push(&state->layout.extents,
 		   (struct extent){ .size = state->binary->size, .bytes = state->binary->bytes });
@@ -64,7 +64,7 @@ static struct error *open_file(struct image_state *state)
 	if (!state->binary)
 		TRY(find_file(state));
 	if (!state->binary->elf)
-		return open_dump(state);
+		return open_raw_bytes(state);
 	if (binary_lacks_code(state->binary))
 		return error_hint(error_create("%s holds debug information, but no code",
 					       state->binary->path),
@@ -85,7 +85,7 @@ static void collect_file_symbols(struct image_state *state)
 }
 
 static const struct image_kind file_kind = { open_file, collect_file_symbols };
-static const struct image_kind dump_kind = { open_dump, NULL };
+static const struct image_kind dump_kind = { NULL, NULL };
 
 static void add_path(struct image_state *state, const char *path)
 {
@@ -126,11 +126,18 @@ struct image *image_of_binary(struct image_set *set, const char *path, struct bi
 	return adopt(set, &file_kind, path, &identity, binary);
 }
 
-struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary)
+struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
+			    struct extent code)
 {
 	struct identity identity = identity_of_hash(hash_bytes(binary->bytes, binary->size));
+	struct image *image = adopt(set, &dump_kind, path, &identity, binary);
+	struct image_state *state = image_state(image);
 
-	return adopt(set, &dump_kind, path, &identity, binary);
+	if (state->kind == &dump_kind) {
+		code.bytes = state->binary->bytes + code.offset;
+		array_push(&state->layout.extents, code);
+	}
+	return image;
 }
 
 struct image *image_of_nothing(struct image_set *set, const char *path,

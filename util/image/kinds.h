@@ -35,8 +35,9 @@ struct kernel *image_set_kernel(const struct image_set *set);
 
 /* Takes over @binary, which is the file that is called @path. */
 struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary);
-/* The same, but all its bytes are code, whatever they look like. */
-struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary);
+/* The same, but @code says which of its bytes are code, whatever they look like, and where. */
+struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
+			    struct extent code);
 /* It has no code; @problem, which it takes over, says why. */
 struct image *image_of_nothing(struct image_set *set, const char *path,
 			       const struct identity *identity, struct error *problem);

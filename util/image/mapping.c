@@ -186,13 +186,16 @@ struct error *machine_add_dump(struct machine *machine, const char *path, uint64
 	struct binary *binary;
 
 	TRY(binary_open(path, &binary));
-
-	uint64_t file_size = binary->size;
-	struct image *image = image_of_dump(machine->images, path, binary);
-
-	if (offset > file_size)
+	if (offset > binary->size) {
+		binary_close(binary);
 		return error_at(path, offset, "the file ends before its code starts");
-	place_fixed(machine, image, offset, min_u64(size ?: UINT64_MAX, file_size - offset),
+	}
+
+	struct extent code = { .offset = offset,
+			       .size = min_u64(size ?: UINT64_MAX, binary->size - offset),
+			       .address = address };
+
+	place_fixed(machine, image_of_dump(machine->images, path, binary, code), offset, code.size,
 		    address);
 	return NULL;
 }
