@@ -17,6 +17,7 @@ from harness import BUILD, require, run
 TOOLS = BUILD / "oracle"
 STEPPER_UNSUPPORTED = 77
 PT_LOAD = 1
+GENERATED_CODE = "/itrace-generated-code-"
 
 
 @dataclass
@@ -38,7 +39,7 @@ def profile_of(flow, code, targets):
 
 
 class Places:
-    """Turns offsets in ELF files into places."""
+    """Turns offsets in ELF files into places. Generated code has no file, and so no path."""
 
     def __init__(self):
         self.segments = {}
@@ -52,6 +53,8 @@ class Places:
         return [header[1:] for header in headers if header[0] == PT_LOAD]
 
     def at(self, path, offset):
+        if path.startswith(GENERATED_CODE):
+            return None, offset
         if path not in self.segments:
             self.segments[path] = self.read_segments(path)
         for start, address, size in self.segments[path]:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from emulation import check_calls, check_perf_agrees, entries, exact_report
+from emulation import Unit, check_calls, check_perf_agrees, entries, exact_report
 from harness import itrace
-from oracles import check_rows, libipt_profile, perf_script
+from oracles import Instruction, check_rows, libipt_profile, perf_counts, perf_script
 
 pytest_plugins = ["emulation"]
 
+A64_SIZE = 4
 ROUNDS = 50
 WILD_ADDRESS = "12345678"
 
@@ -85,6 +86,22 @@ def test_forks(unit):
     output = unit.record(unit.build("tasks.c", "-static"), "forks", 10).stdout
     check_perf_agrees(check_calls(output))
     assert len(thread_ids()) == 11
+
+
+@pytest.mark.parametrize("program, scene", [
+    (["tasks.c"], "work 50"),
+    (["tasks.c", "-static"], "threads 3"),
+    (["signals.c", "-static"], "stacked"),
+])
+def test_perf_counts_each_address_of_aarch64_the_same(workload, program, scene):
+    unit = Unit("aarch64", workload)
+    unit.record(unit.build(*program), *scene.split())
+    result, counts = exact_report(), perf_counts()
+    assert result["summary"]["instructions"] == sum(counts.values())
+    # The two have different names for the code by which QEMU returns from a signal handler.
+    check_rows([row for row in result["rows"] if Path(row["dso"]).is_file()],
+               {place: Instruction(A64_SIZE, is_branch=False, is_target=None, count=count)
+                for place, count in counts.items() if place[0]})
 
 
 def test_no_inherit(x86):
