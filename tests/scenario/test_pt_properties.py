@@ -23,6 +23,7 @@ WHOLE_SYSTEM = ["kernel", "modes", "filter", "virtualized"]
 BEYOND_LIBIPT = ["pebs", "event_trace", "stale_returns", "damage"]
 TIMED = [["tsc"], ["tsc", "mtc"], ["tsc", "cyc"], ["tsc", "mtc", "cyc"]]
 PSB_PLUS_SIZE = 128  # at most, with padding
+LONG_TRACE_SIZE = 1 << 20
 
 
 def seeds(count):
@@ -109,10 +110,7 @@ def test_missing_code_costs_instructions_but_invents_none(seed):
 def test_images_of_raw_bytes():
     execution = Execution("modes", "kernel", "compress_returns", seed=2)
     arguments = ["--raw-pt", "cpu0.pt", *(f"--image={image}" for image in execution.raw_images())]
-    result = report(*arguments)
-    for row in result["rows"]:  # Such a file has no addresses but its offsets.
-        row["address"] = hex(int(row["address"], 16) + execution.segments[Path(row["dso"]).stem])
-    execution.truth().check_report(result)
+    execution.truth().check_report(report(*arguments))
     execution.truth().check_script(script(*arguments))
 
 
@@ -260,6 +258,23 @@ def test_migrating_threads_get_their_instructions(seed, clocks):
         truth = slices_where(execution, lambda part: part.tid == tid)
         assert_same_flow(addresses(line for line in lines if line["tid"] == tid), truth.flow)
         truth.check_report(report("--tid", tid))
+
+
+@seeds(2)
+@PER_CPU_CLOCKS
+def test_a_long_trace_changes_thread_and_selection_at_the_same_instruction(seed, clocks):
+    """Counting a long trace passes over most timestamps, but must not pass over these."""
+    execution = migrating_threads(seed, clocks)
+    during = execution.slices[5]
+    selection = "--time", f"{seconds((during.begin + during.end) // 2)},"
+    expected = report(*selection)["summary"]["instructions"]
+
+    recording = execution.per_cpu_recording()
+    recording.auxtrace(bytes(LONG_TRACE_SIZE), cpu=2)
+    recording.write()
+    for tid in range(PID, PID + 3):
+        slices_where(execution, lambda part: part.tid == tid).check_report(report("--tid", tid))
+    assert report(*selection)["summary"]["instructions"] == expected
 
 
 @seeds(2)

@@ -134,6 +134,7 @@ static void rig_init(struct rig *rig)
 	rig->decoder.base = (struct decoder){ .walker = &rig->walker, .coarse_time = true };
 	rig->decoder.config = &rig->config;
 	rig->decoder.next_time_position = UINT64_MAX;
+	rig->walker.context.until = UINT64_MAX;
 	pt_clock_take_tma(&rig->decoder.clock, &clock_config, 0);
 }
 

@@ -96,6 +96,14 @@ void walker_set_transaction(struct walker *walker, bool active);
 /* The scope would now answer differently. */
 void walker_refresh_context(struct walker *walker);
 
+/* The time at which the thread, its code or the selection may next change, or UINT64_MAX. */
+static inline uint64_t walker_context_end(struct walker *walker)
+{
+	if (walker->context_is_stale)
+		walker_refresh_context(walker);
+	return walker->context.until;
+}
+
 /* Where it stands once all that is queued is followed, or FLOW_NO_ADDRESS. */
 uint64_t walker_address(struct walker *walker);
 /* Whether it can get to @address with no more trace. */

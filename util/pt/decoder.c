@@ -97,6 +97,29 @@ static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, 
 	return packet.size;
 }
 
+/* A scan that passes over the time at which the context ends is taken back. */
+static size_t pt_decoder_scan_coarsely(struct pt_decoder *decoder, const uint8_t *bytes,
+				       size_t size, uint64_t position)
+{
+	struct walker *walker = decoder->base.walker;
+
+	if (walker_context_end(walker) == UINT64_MAX)
+		return decoder->coarse_scanner(decoder, bytes, size, position);
+
+	struct flow_tail tail = walker->queue.tail;
+	struct pt_clock clock = decoder->clock;
+	uint64_t last_ip = decoder->last_ip;
+	size_t used = decoder->coarse_scanner(decoder, bytes, size, position);
+
+	if (!pt_decoder_is_past_context(decoder))
+		return used;
+	walker->queue.tail = tail;
+	decoder->clock = clock;
+	decoder->last_ip = last_ip;
+	decoder->nears_context_end = true;
+	return 0;
+}
+
 static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
 			      uint64_t position)
 {
@@ -106,7 +129,8 @@ static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, 
 	    !decoder->config->has_flow)
 		return 0;
 
-	pt_scanner *scan = decoder->base.coarse_time ? decoder->coarse_scanner : pt_scan_plainly;
+	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end;
+	pt_scanner *scan = is_coarse ? pt_decoder_scan_coarsely : pt_scan_plainly;
 	size_t used = scan(decoder, bytes, size, position);
 
 	if (flow_tail_is_full(&walker->queue.tail))

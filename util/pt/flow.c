@@ -7,6 +7,15 @@ static void pt_publish_time(struct pt_decoder *decoder, uint64_t position)
 			pt_clock_time(&decoder->clock, &decoder->config->clock));
 	decoder->base.walker->ticks = decoder->clock.latest;
 	decoder->next_time_position = position + DECODER_COARSE_TIME_BYTES;
+	decoder->nears_context_end = false;
+}
+
+bool pt_decoder_is_past_context(struct pt_decoder *decoder)
+{
+	uint64_t end = walker_context_end(decoder->base.walker);
+	struct pt_clock clock = decoder->clock;
+
+	return end != UINT64_MAX && pt_clock_time(&clock, &decoder->config->clock) >= end;
 }
 
 static uint64_t pt_take_ip(struct pt_decoder *decoder, const struct pt_packet *packet)
@@ -290,7 +299,7 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 	default:
 		return false;
 	}
-	if (is_due && decoder->expected != EXPECT_PSBEND)
+	if (decoder->expected != EXPECT_PSBEND && (is_due || pt_decoder_is_past_context(decoder)))
 		pt_publish_time(decoder, position);
 	return true;
 }

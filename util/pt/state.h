@@ -42,6 +42,7 @@ struct pt_decoder {
 	uint64_t last_ip;
 	struct pt_clock clock;
 	uint64_t next_time_position; /* see DECODER_COARSE_TIME_BYTES */
+	bool nears_context_end;	     /* so no timing packet may be passed over */
 
 	enum pt_expectation expected;
 	enum flow_notice notice; /* that waits for its FUP, with its payload */
@@ -60,6 +61,9 @@ struct pt_decoder {
 
 /* Acts on any packet, which starts at @position in the stream. */
 void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet, uint64_t position);
+
+/* Whether its clock has reached a time at which the walker's context may change. */
+bool pt_decoder_is_past_context(struct pt_decoder *decoder);
 
 /* It needs no special instructions, and takes short TNT, TIP and PAD. */
 pt_scanner pt_scan_plainly;
