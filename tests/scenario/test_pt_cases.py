@@ -287,6 +287,13 @@ def test_no_state_leaks_from_one_snapshot_to_the_next(stale):
     assert_decodes_to(f"call function {RECOVERED}", {})
 
 
+@pytest.mark.parametrize("size", [7, 231])
+def test_a_trace_without_a_sync_point_is_all_skipped(size):
+    Path("trace.pt").write_bytes(b"x" * size)
+    result = report("--raw-pt", "trace.pt", "--strict", status=3)
+    assert (result["exact"], result["summary"]["skipped_bytes"]) == (False, size)
+
+
 def test_snapshots_that_are_the_same_count_once():
     recording = start_case(snapshot=True)
     for _ in range(3):

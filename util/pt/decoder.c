@@ -43,8 +43,11 @@ static size_t pt_decoder_seek_sync(struct pt_decoder *decoder, const uint8_t *by
 	size_t offset = pt_find_psb(bytes, size);
 
 	decoder->in_sync = size - offset >= needed;
-	if (!decoder->in_sync)
+	if (!decoder->in_sync) {
 		offset = size > needed ? size - needed : 0;
+		while (offset < size && bytes[offset] != PT_OP_EXTENDED)
+			offset++;
+	}
 	for (size_t i = 0; i < offset && !decoder->was_in_sync; i++)
 		decoder->base.skipped_bytes += bytes[i] != PT_OP_PAD;
 	decoder->was_in_sync |= decoder->in_sync;
