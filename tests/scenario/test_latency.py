@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from emulation import unit  # noqa: F401
+from emulation import unit, x86  # noqa: F401
 from harness import itrace, report
 
 
@@ -67,3 +67,10 @@ def test_a_stored_profile_is_refused_as_what_it_is(recorded):
     itrace("export", "--to", "profile", "-o", "counts")
     for command in ["latency", "spin"], ["script"]:
         assert "counts is a stored profile" in itrace(*command, "-i", "counts", status=1).stderr
+
+
+def test_the_cold_part_of_a_function_is_no_call_of_it(x86, workload):  # noqa: F811
+    x86.record(workload("cold_part.cc", "-O2", compiler="g++"))
+    assert len(report("--by", "function", "--symbols", "input::check")["rows"]) == 2
+    result = latency("input::check")
+    assert (result["calls"], result["cut_calls"]) == (10, 0)

@@ -10,7 +10,8 @@ enum match {
 
 static bool function_has_name(const struct function *function, const char *name, const char *file)
 {
-	if (!function->symbol)
+	/* The cold part of a C++ function demangles to the same name, but is never called. */
+	if (!function->symbol || function->is_part)
 		return false;
 	if (file && strcmp(function->image->path, file) != 0 &&
 	    strcmp(basename(function->image->path), basename(file)) != 0)
