@@ -1,5 +1,6 @@
 // Calls a function ten times. Three of them throw, in a part that the compiler moves out.
-namespace input {
+namespace input
+{
 __attribute__((noipa)) int check(int value)
 {
 	if (value < 3)

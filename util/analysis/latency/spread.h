@@ -26,7 +26,7 @@ struct spread spread_of(const struct latency *latency, bool of_durations);
 
 static inline uint64_t bucket_least(unsigned int bucket)
 {
-	return bucket ? UINT64_C(1) << (bucket - 1) : 0;
+	return bucket ? low_bits(bucket - 1) + 1 : 0;
 }
 
 static inline uint64_t bucket_most(unsigned int bucket)
