@@ -353,21 +353,33 @@ void walker_drain(struct walker *walker)
 		flow_queue_add_outcomes(queue, &queue->tail, outcomes >> (64 - left), left);
 }
 
-bool walker_catch_up(struct walker *walker, bool breaks_off)
+/* The queue holds outcomes that wait for a target, and none is coming. */
+static void walker_stop_waiting(struct walker *walker, bool breaks_off)
 {
 	const struct flow_rules *rules = &walker->cache->graph.rules;
 
+	flow_queue_clear(&walker->queue);
+	if (!rules->every_branch_has_outcome) {
+		if (!breaks_off)
+			walker_fail(walker, CAUSE_MISMATCH);
+		return;
+	}
+
+	/* Since it was entered, the cache may have been cleared or the view may have changed. */
+	struct node *node = walker_enter(walker);
+
+	if (node && rules->return_stack && !breaks_off)
+		walker_return(walker, node);
+	else if (node)
+		walker_jump(walker, FLOW_NO_ADDRESS, 0);
+}
+
+bool walker_catch_up(struct walker *walker, bool breaks_off)
+{
 	walker_drain(walker);
 	walker_prepare(walker);
 	walker->idle_steps = 0;
-	if (!flow_queue_is_empty(&walker->queue)) {
-		flow_queue_clear(&walker->queue);
-		if (!rules->every_branch_has_outcome && !breaks_off)
-			walker_fail(walker, CAUSE_MISMATCH);
-		else if (rules->every_branch_has_outcome && rules->return_stack && !breaks_off)
-			walker_return(walker, walker_node(walker));
-		else if (rules->every_branch_has_outcome)
-			walker_jump(walker, FLOW_NO_ADDRESS, 0);
-	}
+	if (!flow_queue_is_empty(&walker->queue))
+		walker_stop_waiting(walker, breaks_off);
 	return walker->state == WALKER_ACTIVE;
 }
