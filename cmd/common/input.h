@@ -11,7 +11,7 @@ struct input {
 	struct session_options options;
 	struct count_options count;
 	bool strict;
-	bool quiet; /* no progress bar */
+	bool quiet;		 /* no progress bar */
 	struct session *session; /* after input_open() */
 };
 

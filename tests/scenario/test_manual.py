@@ -26,7 +26,8 @@ def sections(page):
 
 
 SECTIONS = sections("README.md") | sections("Documentation/guide.md")
-WORKED_EXAMPLES = {"Trace a crash to its cause", "Catch the one slow request", "Count generated code"}
+WORKED_EXAMPLES = {"Trace a crash to its cause", "Catch the one slow request",
+                   "Count generated code"}
 
 
 def follow(title):

@@ -16,8 +16,8 @@ struct count_options {
 
 struct count_result {
 	struct tally tally;
-	ARRAY(struct fringe)
-		fringes; /* what reaches into other shards, ordered by queue and position */
+	/* What reaches into other shards, ordered by queue and position. */
+	ARRAY(struct fringe) fringes;
 };
 
 void count_result_init(struct count_result *result);

@@ -64,7 +64,7 @@ template <typename A, typename B> struct Thrower {
 		throw A();
 	}
 };
-}
+} // namespace space
 
 KEEP static void exceptions()
 {

@@ -86,7 +86,8 @@ static void search_leave(void *context, struct call_stack *stack, struct frame *
 		search_close_call(search, open, is_cut);
 	if (open->list.count && array_last(&open->list)->depth + 1 == stack->frames.count)
 		route_add_callee(&array_last(&open->list)->route, frame->function,
-				 stack->instructions - frame->instructions, stack->time - frame->time);
+				 stack->instructions - frame->instructions,
+				 stack->time - frame->time);
 }
 
 static bool run_has_choice(const struct flow_event *event)
@@ -144,13 +145,14 @@ struct error *latency_find_detours(struct latency *latency, struct session *sess
 	CLEANUP(search_deinit) struct search search;
 
 	search_init(&search, latency);
-	TRY(latency_walk(latency, session, &(struct call_observer){ search_enter, search_leave, &search },
+	TRY(latency_walk(latency, session,
+			 &(struct call_observer){ search_enter, search_leave, &search },
 			 search_take));
 	array_for_each(slow, &latency->slowest) {
 		const struct suspect *suspect = search_suspect(&search, &slow->call);
 
-		route_compare(&suspect->route, &search.typical, suspect->is_outermost, latency->has_time,
-			      slow);
+		route_compare(&suspect->route, &search.typical, suspect->is_outermost,
+			      latency->has_time, slow);
 	}
 	sort_items(search.intervals.items, search.intervals.count);
 	if (search.intervals.count)

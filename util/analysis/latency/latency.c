@@ -32,13 +32,14 @@ static void latency_leave(void *context, struct call_stack *stack, struct frame 
 		return;
 	}
 	latency->has_time &= frame->time != 0;
-	array_push(&latency->calls, (struct call){
-					    .thread = stack->thread,
-					    .time = frame->time,
-					    .duration = stack->time - frame->time,
-					    .instructions = stack->instructions - frame->instructions,
-					    .start = frame->instructions,
-				    });
+	array_push(&latency->calls,
+		   (struct call){
+			   .thread = stack->thread,
+			   .time = frame->time,
+			   .duration = stack->time - frame->time,
+			   .instructions = stack->instructions - frame->instructions,
+			   .start = frame->instructions,
+		   });
 }
 
 static void latency_pick_slowest(struct latency *latency, size_t count)
@@ -59,12 +60,14 @@ static void latency_pick_slowest(struct latency *latency, size_t count)
 struct error *latency_measure(struct latency *latency, struct session *session, size_t slow_count)
 {
 	TRY(latency_walk(latency, session,
-			 &(struct call_observer){ .leave = latency_leave, .context = latency }, NULL));
+			 &(struct call_observer){ .leave = latency_leave, .context = latency },
+			 NULL));
 	if (!latency->function)
-		return error_hint(error_create("no function named '%s' ran in the trace%s%s", latency->name,
-					       latency->file ? " from " : "",
-					       latency->file ? latency->file : ""),
-				  "'itrace report --by function' lists those that did; an inlined one has no calls");
+		return error_hint(
+			error_create("no function named '%s' ran in the trace%s%s", latency->name,
+				     latency->file ? " from " : "",
+				     latency->file ? latency->file : ""),
+			"'itrace report --by function' lists those that did; an inlined one has no calls");
 	latency_pick_slowest(latency, slow_count);
 	return latency->calls.count ? latency_find_detours(latency, session) : NULL;
 }

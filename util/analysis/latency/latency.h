@@ -42,8 +42,8 @@ struct callee_excess {
 
 struct slow_call {
 	struct call call;
-	uint64_t other_count;		    /* the calls that it was compared with */
-	ARRAY(struct detour) detours;	    /* in the order in which they first happened */
+	uint64_t other_count;		     /* the calls that it was compared with */
+	ARRAY(struct detour) detours;	     /* in the order in which they first happened */
 	ARRAY(struct callee_excess) callees; /* direct ones; the greatest excess first */
 };
 

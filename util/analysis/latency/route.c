@@ -2,7 +2,8 @@
 
 #define MAX_DETOURS 8
 #define MAX_CALLEES 5
-/* A branch counts as repeated if it ran this many times as often as is typical, and this much more. */
+/* A branch counts as repeated if it ran this many times as often as is typical, and this much more.
+ */
 #define REPETITION_FACTOR 4
 #define REPETITION_MARGIN 16
 /* A callee's excess is worth telling if it is at least this part of the whole call. */
@@ -52,7 +53,8 @@ static struct code_place place_of(const struct region *region, uint64_t address)
 
 void route_add_branch(struct route *route, const struct flow_event *run)
 {
-	struct way_key key = { place_of(run->region, run->from), place_of(run->to_region, run->to) };
+	struct way_key key = { place_of(run->region, run->from),
+			       place_of(run->to_region, run->to) };
 	struct way *way = table_insert(&route->ways, &key);
 
 	if (way->count++)
@@ -108,7 +110,8 @@ static void route_compare_way(const struct way *way, const struct route *all, bo
 	/* A branch that typical calls never get to only follows from an earlier detour. */
 	if (!site || 2 * (site->calls - is_included) < slow->other_count)
 		return;
-	detour.typical_count = detour.other_calls ? (double)other_count / (double)detour.other_calls : 0;
+	detour.typical_count =
+		detour.other_calls ? (double)other_count / (double)detour.other_calls : 0;
 	detour.is_repetition = 2 * detour.other_calls >= slow->other_count;
 	if (!detour.is_repetition ||
 	    (double)way->count >= REPETITION_FACTOR * detour.typical_count + REPETITION_MARGIN)
@@ -125,15 +128,17 @@ static void route_compare_callee(const struct callee *callee, const struct route
 				 bool is_included, bool has_time, struct slow_call *slow)
 {
 	const struct callee *total = table_find(&all->callees, &callee->function);
-	struct callee_excess excess = { callee->function, callee->calls, callee->instructions,
-					callee->duration, 0, 0 };
+	struct callee_excess excess = {
+		callee->function, callee->calls, callee->instructions, callee->duration, 0, 0
+	};
 
 	if (total) {
 		excess.typical_instructions =
 			(double)(total->instructions - (is_included ? callee->instructions : 0)) /
 			(double)slow->other_count;
-		excess.typical_duration = (double)(total->duration - (is_included ? callee->duration : 0)) /
-					  (double)slow->other_count;
+		excess.typical_duration =
+			(double)(total->duration - (is_included ? callee->duration : 0)) /
+			(double)slow->other_count;
 	}
 	if (excess_of(&excess, has_time) * EXCESS_PART <=
 	    (double)(has_time ? slow->call.duration : slow->call.instructions))
@@ -143,7 +148,8 @@ static void route_compare_callee(const struct callee *callee, const struct route
 
 	struct callee_excess *place = array_last(&slow->callees);
 
-	for (; place > slow->callees.items && excess_of(place - 1, has_time) < excess_of(&excess, has_time);
+	for (; place > slow->callees.items &&
+	       excess_of(place - 1, has_time) < excess_of(&excess, has_time);
 	     place--)
 		*place = place[-1];
 	*place = excess;

@@ -1,12 +1,13 @@
-/* A route is what one call did, or the sum of what several did: which branches, and which callees. */
+/* A route is what one call did, or the sum of what several did: which branches, and which callees.
+ */
 #pragma once
 
 #include "util/analysis/latency/latency.h"
 
 struct route {
 	uint64_t call_count;
-	struct table ways;    /* of a branch; in the order of their first use */
-	struct table sites;   /* the branches, whichever way they went */
+	struct table ways;  /* of a branch; in the order of their first use */
+	struct table sites; /* the branches, whichever way they went */
 	struct table callees;
 };
 

@@ -3,7 +3,8 @@
 #include "util/base/sort.h"
 
 const struct percentile percentiles[PERCENTILE_COUNT] = {
-	{ "min", 0 }, { "p50", 500 }, { "p90", 900 }, { "p99", 990 }, { "p99.9", 999 }, { "max", 1000 },
+	{ "min", 0 },	{ "p50", 500 },	  { "p90", 900 },
+	{ "p99", 990 }, { "p99.9", 999 }, { "max", 1000 },
 };
 
 static unsigned int bucket_of(uint64_t value)

@@ -22,7 +22,9 @@ static void json_spread(struct output *output, const char *key, const struct spr
 			      spread->values[i]);
 	output_printf(output, ", \"mean\": %.3f, \"histogram\": [", spread->mean);
 	for (unsigned int i = spread->first_bucket; i <= spread->last_bucket; i++)
-		output_printf(output, "%s{\"from\": %" PRIu64 ", \"to\": %" PRIu64 ", \"calls\": %" PRIu64 "}",
+		output_printf(output,
+			      "%s{\"from\": %" PRIu64 ", \"to\": %" PRIu64 ", \"calls\": %" PRIu64
+			      "}",
 			      i > spread->first_bucket ? ", " : "", bucket_least(i), bucket_most(i),
 			      spread->buckets[i]);
 	output_string(output, "]},\n");
@@ -40,7 +42,8 @@ static void json_spreads(struct output *output, const struct latency *latency)
 
 static void json_place(struct output *output, struct code_place place)
 {
-	const struct symbol *symbol = place.image ? image_symbol_at(place.image, place.offset) : NULL;
+	const struct symbol *symbol =
+		place.image ? image_symbol_at(place.image, place.offset) : NULL;
 	struct source_line source = { 0 };
 	bool has_line = place.image && image_line(place.image, place.offset, &source);
 
@@ -70,9 +73,11 @@ static void json_callee(struct output *output, const struct callee_excess *calle
 	json_function(output, callee->function);
 	json_number(output, ", \"calls\": ", true, callee->calls);
 	json_number(output, ", \"instructions\": ", true, callee->instructions);
-	json_number(output, ", \"typical_instructions\": ", true, (uint64_t)(callee->typical_instructions + 0.5));
+	json_number(output, ", \"typical_instructions\": ", true,
+		    (uint64_t)(callee->typical_instructions + 0.5));
 	json_number(output, ", \"duration_ns\": ", has_time, callee->duration);
-	json_number(output, ", \"typical_duration_ns\": ", has_time, (uint64_t)(callee->typical_duration + 0.5));
+	json_number(output, ", \"typical_duration_ns\": ", has_time,
+		    (uint64_t)(callee->typical_duration + 0.5));
 	output_char(output, '}');
 }
 
