@@ -66,7 +66,8 @@ static inline bool transfer_is_to_entry(const struct transfer *transfer)
 {
 	const struct symbol *symbol = transfer->function->symbol;
 
-	return symbol && region_offset(transfer->to_region, transfer->to) == symbol->start &&
+	return symbol && transfer->to_region &&
+	       region_offset(transfer->to_region, transfer->to) == symbol->start &&
 	       !transfer->function->is_part;
 }
 

@@ -3,7 +3,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#if __has_attribute(noipa)
 #define KEEP __attribute__((noipa))
+#else
+#define KEEP __attribute__((noinline))
+#endif
 #define INLINE static inline __attribute__((always_inline))
 
 static volatile unsigned int sink;
@@ -52,6 +56,7 @@ KEEP static void dispatch(void (*function)(void))
 	sink++;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 KEEP static unsigned int fibonacci(unsigned int n)
 {
 	unsigned int sum = n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);

@@ -3,7 +3,11 @@
 #include <csignal>
 #include <unistd.h>
 
+#if __has_attribute(noipa)
 #define KEEP __attribute__((noipa))
+#else
+#define KEEP __attribute__((noinline))
+#endif
 
 static const int ROUNDS = 20;
 static volatile int sink;

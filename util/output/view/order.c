@@ -18,21 +18,30 @@ static bool key_has_name(const char *key, const char *name)
 	return !strncmp(key, name, length) && (!key[length] || !strcmp(key + length, UNIT_SUFFIX));
 }
 
-static struct error *view_find_column(const struct view *view, const char *name,
-				      const struct view_column **found)
+static bool column_can_sort(const struct view_column *column)
+{
+	return column->column.key && column->column.type != COLUMN_FRAMES &&
+	       column != &cumulative_column;
+}
+
+static const struct view_column *view_find_column(const struct view *view, const char *name)
+{
+	for (size_t i = 0; i < view->sheet.column_count; i++) {
+		if (column_can_sort(view->columns[i]) &&
+		    key_has_name(view->columns[i]->column.key, name))
+			return view->columns[i];
+	}
+	return NULL;
+}
+
+static struct error *no_such_key(const struct view *view, const char *name)
 {
 	CLEANUP(buffer_deinit) struct buffer keys = { 0 };
 
 	for (size_t i = 0; i < view->sheet.column_count; i++) {
-		const struct column *column = &view->columns[i]->column;
-
-		if (!column->key || column->type == COLUMN_FRAMES ||
-		    view->columns[i] == &cumulative_column)
-			continue;
-		*found = view->columns[i];
-		if (key_has_name(column->key, name))
-			return NULL;
-		buffer_printf(&keys, "%s%s", keys.size ? ", " : "", column->key);
+		if (column_can_sort(view->columns[i]))
+			buffer_printf(&keys, "%s%s", keys.size ? ", " : "",
+				      view->columns[i]->column.key);
 	}
 	return error_hint(error_usage("--sort: --by %s has no key '%s'",
 				      view_names[view->options.kind], name),
@@ -48,13 +57,14 @@ static bool type_descends(enum column_type type)
 static struct error *row_order_add(struct row_order *order, const struct view *view, char *text)
 {
 	const char *name = strsep(&text, ":");
-	const struct view_column *column = NULL;
+	const struct view_column *column = view_find_column(view, name);
 
+	if (!column)
+		return no_such_key(view, name);
 	if (text && strcmp(text, "asc") != 0 && strcmp(text, "desc") != 0)
 		return error_usage("--sort: '%s' is neither asc nor desc", text);
 	if (order->count == ARRAY_SIZE(order->keys))
 		return error_usage("--sort has too many keys");
-	TRY(view_find_column(view, name, &column));
 	order->keys[order->count].column = column;
 	order->keys[order->count++].descends =
 		text ? !strcmp(text, "desc") : type_descends(column->column.type);
