@@ -199,6 +199,14 @@ struct error *session_count(struct session *session, const struct count_options 
 
 	TRY(unit_pool_init(&pool, session, options));
 	TRY(workers_count(session, &pool, options, result));
+	if (selection_is_partial(&session->options->selection) && !result->tally.runs.count &&
+	    pool.total_bytes && !options->shard_count)
+		notify(session->options->notifier,
+		       "no instruction of the trace is in the selection");
+	if (session->options->raw_pt && !session->options->images.count &&
+	    result->tally.gaps[GAP_NO_CODE])
+		notify(session->options->notifier,
+		       "raw trace holds no code; name it with --image FILE[@ADDR]");
 	if (!options->shard)
 		tally_add_gaps(&result->tally, GAP_LOST, TALLY_NO_IMAGE,
 			       session->recording.lost_gaps);

@@ -76,6 +76,12 @@ struct error *selection_parse_times(struct selection *selection, const char *tex
 	return NULL;
 }
 
+bool selection_is_partial(const struct selection *selection)
+{
+	return selection->pids.ids.count || selection->tids.ids.count ||
+	       selection->cpus.ids.count || selection->times.count || selection->snapshot;
+}
+
 static bool id_is_selected(const struct id_list *list, int32_t id)
 {
 	return !list->ids.count || id_list_contains(list, id);

@@ -20,6 +20,9 @@ void selection_deinit(struct selection *selection);
 /* Adds perf's forms of --time: "A,B", "A,", ",B", "10%/2" or "0%-10%", several apart. */
 MUST_CHECK struct error *selection_parse_times(struct selection *selection, const char *text);
 
+/* Whether it leaves anything out. */
+bool selection_is_partial(const struct selection *selection);
+
 /* A pid, tid or cpu of -1 is unknown, and is selected only if all are. */
 bool selection_has_task(const struct selection *selection, int32_t pid, int32_t tid, int32_t cpu);
 
