@@ -27,7 +27,9 @@ struct error *call_walk(struct session *session, struct function_table *function
 	struct call_stacks stacks;
 	struct stream *stream;
 
-	TRY(stream_open(session, &(struct stream_options){ .detail = FLOW_CALLS }, &stream));
+	TRY(stream_open(session,
+			&(struct stream_options){ .detail = FLOW_CALLS, .coarse_time = true },
+			&stream));
 	call_stacks_init(&stacks, functions, observer);
 	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
 

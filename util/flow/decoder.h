@@ -35,7 +35,7 @@ struct decoder {
 	/* The session sets these before each call of ->decode. */
 	uint64_t position;  /* of the first byte, in the stream */
 	uint64_t reference; /* the trace's own clock at about this time, or 0 */
-	bool coarse_time;   /* only counts are wanted, of a long trace */
+	bool coarse_time;   /* fine times are not wanted, and the trace is long */
 	/*
 	 * The bytes now start with the next unit's sync point. Bring the walker to where a new
 	 * decoder would start it, and set ->stopped.

@@ -4,7 +4,7 @@
 #define WINDOW_SIZE (128 * KIB)
 #define SMALL_WINDOW_SIZE (16 * KIB)
 
-/* Counting a longer trace takes times coarsely; see struct decoder. */
+/* A longer trace may have its times taken coarsely; see struct decoder. */
 #define FINE_TIME_LIMIT MIB
 
 static const struct trace_piece *cursor_piece(const struct trace_cursor *cursor)
@@ -72,6 +72,7 @@ void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 		.queue = queue,
 		.position = begin,
 		.end = end,
+		.allows_coarse_time = cache->detail == FLOW_COUNTS,
 		.next_piece = begin ? trace_queue_find(queue, begin) + 1 : 0,
 	};
 	walker_init(&cursor->walker, cache, &cursor->scope);
@@ -113,7 +114,7 @@ static void cursor_decode(struct trace_cursor *cursor, size_t wanted)
 
 	decoder->position = cursor->position - left;
 	decoder->reference = cursor_piece(cursor)->reference;
-	decoder->coarse_time = cursor->walker.cache->detail == FLOW_COUNTS &&
+	decoder->coarse_time = cursor->allows_coarse_time &&
 			       cursor->session->recording.trace_bytes > FINE_TIME_LIMIT;
 	decoder->stop_at_sync = cursor->position > cursor->end;
 	cursor->window_used += cursor->queue->config->ops->decode(

@@ -10,6 +10,7 @@ struct trace_cursor {
 	const struct trace_queue *queue;
 	struct walker walker; /* under FLOW_CALLS and FLOW_BRANCHES, its ->events are the result */
 	struct decoder *decoder;
+	bool allows_coarse_time; /* as counting does */
 
 	uint64_t position; /* of the next byte to read */
 	uint64_t end;	   /* a sync point at which another cursor takes over, or UINT64_MAX */
