@@ -1,7 +1,7 @@
 /* Calls a function without branches ten times. */
 static volatile int sum;
 
-__attribute__((noipa)) static void add(int value)
+__attribute__((noinline)) static void add(int value)
 {
 	sum += value;
 }

@@ -5,7 +5,7 @@ static jmp_buf saved;
 static void (*volatile wild)(void) = (void (*)(void))0xdead0000;
 static volatile int returns, leaves = 1;
 
-__attribute__((noipa)) static void give_up(int depth)
+__attribute__((noinline)) static void give_up(int depth) // NOLINT(misc-no-recursion)
 {
 	if (depth)
 		give_up(depth - 1);
@@ -14,7 +14,7 @@ __attribute__((noipa)) static void give_up(int depth)
 	returns++;
 }
 
-__attribute__((noipa)) static void recover(int depth)
+__attribute__((noinline)) static void recover(int depth) // NOLINT(misc-no-recursion)
 {
 	if (depth)
 		recover(depth - 1);

@@ -32,7 +32,7 @@ STEP union path_slot *path_choose_exit(union path_slot *slots, struct path_head 
 	return first + __builtin_clz(differing | (head.pattern & -head.pattern));
 }
 
-_Static_assert(EXIT_RETURNS == 0 && EXIT_TAKES_TARGET == SIGN_BIT, "one test tells exits apart");
+_Static_assert(EXIT_RETURNS == 0 && (int32_t)EXIT_TAKES_TARGET < 0, "one test tells exits apart");
 
 /* A compiler would make branches of this. */
 STEP uint32_t exit_choose_next(uint32_t next, uint32_t return_site, uint32_t target)

@@ -57,7 +57,7 @@ static void roster_arrive(struct roster *roster, struct cpu_turns *cpu, int32_t 
 	struct turn *last = cpu->turns.count ? array_last(&cpu->turns) : NULL;
 
 	cpu->vacant_since = 0;
-	if (last)
+	if (last && last->stay < roster->stays.count)
 		roster->stays.items[last->stay].until = since;
 
 	struct turn turn = { last ? since : 0, tid,
