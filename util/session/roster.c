@@ -54,19 +54,24 @@ static uint32_t roster_extend_stay(struct roster *roster, int32_t cpu, int32_t t
 static void roster_arrive(struct roster *roster, struct cpu_turns *cpu, int32_t tid, uint64_t time)
 {
 	uint64_t since = cpu->vacant_since ? cpu->vacant_since : time;
-	struct turn *last = cpu->turns.count ? array_last(&cpu->turns) : NULL;
 
 	cpu->vacant_since = 0;
-	if (last && last->stay < roster->stays.count)
-		roster->stays.items[last->stay].until = since;
-
-	struct turn turn = { last ? since : 0, tid,
-			     roster_extend_stay(roster, cpu->cpu, tid, since) };
-
-	if (last && last->stay == turn.stay)
+	if (!cpu->turns.count) {
+		array_push(
+			&cpu->turns,
+			(struct turn){ 0, tid, roster_extend_stay(roster, cpu->cpu, tid, since) });
 		return;
-	cpu->is_shared |= last && last->tid != tid;
-	array_push(&cpu->turns, turn);
+	}
+
+	struct turn last = *array_last(&cpu->turns);
+
+	roster->stays.items[last.stay].until = since;
+
+	struct turn turn = { since, tid, roster_extend_stay(roster, cpu->cpu, tid, since) };
+
+	cpu->is_shared |= last.tid != tid;
+	if (last.stay != turn.stay)
+		array_push(&cpu->turns, turn);
 }
 
 void roster_take(struct roster *roster, const struct perfdata_record *record)
