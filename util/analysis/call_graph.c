@@ -196,12 +196,16 @@ struct error *call_graph_from_trace(struct call_graph *graph, struct session *se
 				    const struct progress_listener *listener)
 {
 	struct graph_builder builder;
+	const struct call_walk walk = {
+		.functions = functions,
+		.observer = { builder_enter, builder_leave, &builder },
+		.coarse_time = true,
+		.listener = listener,
+	};
 
 	builder_init(&builder, graph);
 
-	struct error *error = call_walk(
-		session, functions,
-		&(struct call_observer){ builder_enter, builder_leave, &builder }, listener);
+	struct error *error = call_walk(session, &walk);
 
 	array_for_each(episode, &builder.episodes)
 		builder_close_episode(&builder, episode);

@@ -214,12 +214,16 @@ struct error *call_tree_from_trace(struct call_tree *tree, struct session *sessi
 				   const struct progress_listener *listener)
 {
 	struct tree_builder builder;
+	const struct call_walk walk = {
+		.functions = functions,
+		.observer = { builder_enter, builder_leave, &builder },
+		.coarse_time = true,
+		.listener = listener,
+	};
 
 	builder_init(&builder, tree);
 
-	struct error *error = call_walk(
-		session, functions,
-		&(struct call_observer){ builder_enter, builder_leave, &builder }, listener);
+	struct error *error = call_walk(session, &walk);
 
 	array_for_each(sapling, &builder.saplings)
 		builder_plant(&builder, sapling);

@@ -4,36 +4,49 @@
 
 #define ITEMS_PER_UPDATE 1024
 
-static struct error *call_walk_stream(struct stream *stream, struct call_stacks *stacks,
-				      const struct progress_listener *listener)
+static inline void call_walk_take(const struct call_walk *walk, struct call_stacks *stacks,
+				  const struct flow_event *event)
 {
-	for (uint64_t items = 1;; items++) {
+	if (walk->before)
+		walk->before(walk->observer.context, call_stacks_of(stacks, event->thread), event);
+	call_stacks_take(stacks, event);
+	if (walk->after)
+		walk->after(walk->observer.context, call_stacks_of(stacks, event->thread), event);
+}
+
+static struct error *call_walk_stream(const struct call_walk *walk, struct stream *stream,
+				      struct call_stacks *stacks)
+{
+	const struct progress_listener *listener = walk->listener;
+
+	for (uint64_t items = 1; !walk->output || !walk->output->errnum; items++) {
 		const struct stream_item *item;
 
 		TRY(stream_next(stream, &item));
 		if (!item)
-			return NULL;
+			break;
 		for (size_t i = 0; i < item->count; i++)
-			call_stacks_take(stacks, &item->events[i]);
+			call_walk_take(walk, stacks, &item->events[i]);
 		if (listener && items % ITEMS_PER_UPDATE == 0)
 			listener->update(listener->context, stacks->instructions, listener->total);
 	}
+	return NULL;
 }
 
-struct error *call_walk(struct session *session, struct function_table *functions,
-			const struct call_observer *observer,
-			const struct progress_listener *listener)
+struct error *call_walk(struct session *session, const struct call_walk *walk)
 {
+	const struct stream_options options = {
+		.detail = walk->every_branch ? FLOW_BRANCHES : FLOW_CALLS,
+		.coarse_time = walk->coarse_time,
+	};
 	struct call_stacks stacks;
 	struct stream *stream;
 
-	TRY(stream_open(session,
-			&(struct stream_options){ .detail = FLOW_CALLS, .coarse_time = true },
-			&stream));
-	call_stacks_init(&stacks, functions, observer);
+	TRY(stream_open(session, &options, &stream));
+	call_stacks_init(&stacks, walk->functions, &walk->observer);
 	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
 
-	struct error *error = call_walk_stream(stream, &stacks, listener);
+	struct error *error = call_walk_stream(walk, stream, &stacks);
 
 	call_stacks_finish(&stacks);
 	call_stacks_deinit(&stacks);

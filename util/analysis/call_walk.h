@@ -1,7 +1,8 @@
-/* A pass over a session's trace that keeps the call stacks of its threads, for an observer. */
+/* A pass over a session's trace, in time order, that keeps the call stacks of its threads. */
 #pragma once
 
 #include "util/analysis/call_stack.h"
+#include "util/base/output.h"
 #include "util/session/session.h"
 
 /* Hears now and then how many of all instructions have been walked. */
@@ -11,7 +12,19 @@ struct progress_listener {
 	uint64_t total;
 };
 
-/* Every frame that is entered is left by the end. @listener may be NULL. */
-MUST_CHECK struct error *call_walk(struct session *session, struct function_table *functions,
-				   const struct call_observer *observer,
-				   const struct progress_listener *listener);
+/* @context is the observer's, and @stack that of the event's thread. */
+typedef void event_watcher(void *context, struct call_stack *stack, const struct flow_event *event);
+
+/* All but the first two may be left out. */
+struct call_walk {
+	struct function_table *functions;
+	struct call_observer observer;
+	event_watcher *before, *after; /* an event changes its stack */
+	bool every_branch;	       /* else the events are those of FLOW_CALLS */
+	bool coarse_time;	       /* see struct stream_options */
+	const struct progress_listener *listener;
+	const struct output *output; /* the walk ends early once this has failed */
+};
+
+/* Every frame that is entered is left by the end, after which the stacks are gone. */
+MUST_CHECK struct error *call_walk(struct session *session, const struct call_walk *walk);

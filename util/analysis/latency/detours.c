@@ -1,5 +1,6 @@
 #include "util/analysis/latency/detours.h"
 
+#include "util/analysis/call_walk.h"
 #include "util/analysis/latency/passes.h"
 #include "util/analysis/latency/route.h"
 #include "util/base/sort.h"
@@ -143,11 +144,15 @@ static void search_deinit(struct search *search)
 struct error *latency_find_detours(struct latency *latency, struct session *session)
 {
 	CLEANUP(search_deinit) struct search search;
+	const struct call_walk walk = {
+		.functions = &latency->functions,
+		.observer = { search_enter, search_leave, &search },
+		.before = search_take,
+		.every_branch = true,
+	};
 
 	search_init(&search, latency);
-	TRY(latency_walk(latency, session,
-			 &(struct call_observer){ search_enter, search_leave, &search },
-			 search_take));
+	TRY(call_walk(session, &walk));
 	array_for_each(slow, &latency->slowest) {
 		const struct suspect *suspect = search_suspect(&search, &slow->call);
 

@@ -1,4 +1,5 @@
 /* The first pass: the calls. */
+#include "util/analysis/call_walk.h"
 #include "util/analysis/latency/detours.h"
 #include "util/analysis/latency/passes.h"
 #include "util/base/sort.h"
@@ -59,9 +60,12 @@ static void latency_pick_slowest(struct latency *latency, size_t count)
 
 struct error *latency_measure(struct latency *latency, struct session *session, size_t slow_count)
 {
-	TRY(latency_walk(latency, session,
-			 &(struct call_observer){ .leave = latency_leave, .context = latency },
-			 NULL));
+	const struct call_walk walk = {
+		.functions = &latency->functions,
+		.observer = { .leave = latency_leave, .context = latency },
+	};
+
+	TRY(call_walk(session, &walk));
 	if (!latency->function)
 		return error_hint(
 			error_create("no function named '%s' ran in the trace%s%s", latency->name,

@@ -1,7 +1,5 @@
 #include "util/analysis/latency/passes.h"
 
-#include "util/session/stream.h"
-
 enum match {
 	MATCH_UNKNOWN,
 	MATCH_NO,
@@ -41,31 +39,4 @@ bool latency_matches(struct latency *latency, const struct frame *frame)
 	if (*match == MATCH_YES && !latency->function)
 		latency->function = function;
 	return *match == MATCH_YES;
-}
-
-struct error *
-latency_walk(struct latency *latency, struct session *session, const struct call_observer *observer,
-	     void (*take)(void *context, struct call_stack *stack, const struct flow_event *event))
-{
-	struct stream_options options = { .detail = take ? FLOW_BRANCHES : FLOW_CALLS };
-	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
-	const struct stream_item *item;
-	struct stream *stream;
-	struct error *error;
-
-	call_stacks_init(&stacks, &latency->functions, observer);
-	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
-	TRY(stream_open(session, &options, &stream));
-	while (!(error = stream_next(stream, &item)) && item) {
-		for (const struct flow_event *event = item->events;
-		     event < item->events + item->count; event++) {
-			if (take)
-				take(observer->context, call_stacks_of(&stacks, event->thread),
-				     event);
-			call_stacks_take(&stacks, event);
-		}
-	}
-	call_stacks_finish(&stacks);
-	stream_close(stream);
-	return error;
 }

@@ -62,12 +62,16 @@ struct error *call_sites_collect(struct table *sites, struct session *session,
 				 struct function_table *functions)
 {
 	struct collector collector = { .sites = sites };
-	const struct call_observer observer = { collector_enter, collector_leave, &collector };
+	const struct call_walk walk = {
+		.functions = functions,
+		.observer = { collector_enter, collector_leave, &collector },
+		.coarse_time = true,
+	};
 
 	table_init(sites, sizeof(struct call_site_key), sizeof(struct call_site));
 	table_init(&collector.activities, sizeof(struct activity_key), sizeof(struct activity));
 
-	struct error *error = call_walk(session, functions, &observer, NULL);
+	struct error *error = call_walk(session, &walk);
 
 	table_deinit(&collector.activities);
 	return error;

@@ -8,9 +8,9 @@
  */
 #include <inttypes.h>
 
+#include "util/analysis/call_walk.h"
 #include "util/base/escape.h"
 #include "util/output/export/formats.h"
-#include "util/session/stream.h"
 
 #define MAX_WAITING_MARKS 65536
 /* More is some hundreds of megabytes, which the viewer may not be able to load. */
@@ -34,7 +34,8 @@ struct mark {
 };
 
 struct track {
-	const struct call_stack *stack;
+	const struct thread *thread; /* or NULL */
+	uint64_t instructions;	     /* that it has run so far */
 	ARRAY(struct mark) waiting;
 	uint64_t stamp;		 /* the last timestamp */
 	uint64_t time, position; /* from which the waiting marks are spread */
@@ -42,9 +43,9 @@ struct track {
 
 struct timeline {
 	const struct export *export;
-	struct table tracks;
-	ARRAY(char *) labels; /* by function index */
-	uint64_t origin;      /* the first timestamp */
+	ARRAY(struct track) tracks; /* a stack's cookie is its index here, plus one */
+	ARRAY(char *) labels;	    /* by function index */
+	uint64_t origin;	    /* the first timestamp */
 	uint64_t mark_count;
 };
 
@@ -81,7 +82,7 @@ static void timeline_write_mark(struct timeline *timeline, const struct track *t
 {
 	struct output *output = timeline->export->output;
 
-	write_ids(output, track->stack->thread);
+	write_ids(output, track->thread);
 	output_string(output, ",\"ts\":");
 	write_microseconds(output, time);
 	if (mark->type == MARK_BEGIN) {
@@ -101,7 +102,7 @@ static void timeline_write_mark(struct timeline *timeline, const struct track *t
 
 static uint64_t track_instructions(const struct track *track)
 {
-	return track->stack->instructions - track->position;
+	return track->instructions - track->position;
 }
 
 /* Writes the waiting marks, as if the instructions up to now took @duration. */
@@ -117,16 +118,21 @@ static void timeline_spread(struct timeline *timeline, struct track *track, uint
 	}
 	track->waiting.count = 0;
 	track->time += duration;
-	track->position = track->stack->instructions;
+	track->position = track->instructions;
 }
 
+/* The track of @stack, brought up to date. */
 static struct track *timeline_track(struct timeline *timeline, struct call_stack *stack)
 {
 	if (!stack->cookie) {
-		table_insert(&timeline->tracks, &stack);
+		array_push(&timeline->tracks, (struct track){ .thread = stack->thread });
 		stack->cookie = timeline->tracks.count;
 	}
-	return table_entry(&timeline->tracks, stack->cookie - 1);
+
+	struct track *track = &timeline->tracks.items[stack->cookie - 1];
+
+	track->instructions = stack->instructions;
+	return track;
 }
 
 static void timeline_mark(struct timeline *timeline, struct call_stack *stack, struct mark mark)
@@ -160,9 +166,13 @@ static void timeline_leave(void *context, struct call_stack *stack, struct frame
 				       .instructions = stack->instructions - frame->instructions });
 }
 
-static void timeline_stamp(struct timeline *timeline, struct call_stack *stack,
-			   const struct flow_event *event)
+static void timeline_stamp(void *context, struct call_stack *stack, const struct flow_event *event)
 {
+	/* The time of a gap may be that of its far side, where no slice must reach. */
+	if (event->type == FLOW_GAP || event->type == FLOW_CUT)
+		return;
+
+	struct timeline *timeline = context;
 	struct track *track = timeline_track(timeline, stack);
 
 	if (event->time <= track->stamp)
@@ -181,35 +191,12 @@ static void timeline_stamp(struct timeline *timeline, struct call_stack *stack,
 	track->time = time;
 }
 
-static void timeline_take(struct timeline *timeline, struct call_stacks *stacks,
-			  const struct flow_event *event)
+static void timeline_mark_gap(void *context, struct call_stack *stack,
+			      const struct flow_event *event)
 {
-	struct call_stack *stack = call_stacks_of(stacks, event->thread);
-
-	/* The time of a gap may be that of its far side, where no slice must reach. */
-	if (event->type != FLOW_GAP && event->type != FLOW_CUT)
-		timeline_stamp(timeline, stack, event);
-	call_stacks_take(stacks, event);
 	if (event->type == FLOW_GAP)
-		timeline_mark(timeline, stack,
+		timeline_mark(context, stack,
 			      (struct mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
-}
-
-static struct error *timeline_walk(struct timeline *timeline, struct call_stacks *stacks)
-{
-	const struct stream_options options = { .detail = FLOW_CALLS };
-	const struct stream_item *item;
-	struct stream *stream;
-	struct error *error = NULL;
-
-	TRY(stream_open(timeline->export->session, &options, &stream));
-	while (!timeline->export->output->errnum && !(error = stream_next(stream, &item)) && item) {
-		for (size_t i = 0; i < item->count; i++)
-			timeline_take(timeline, stacks, &item->events[i]);
-	}
-	stream_close(stream);
-	call_stacks_finish(stacks);
-	return error;
 }
 
 static void write_track_name(struct output *output, const char *kind, const struct thread *thread)
@@ -224,8 +211,8 @@ static void timeline_finish(struct timeline *timeline)
 {
 	const struct export *export = timeline->export;
 
-	table_for_each(struct track, track, &timeline->tracks) {
-		const struct thread *thread = track->stack->thread;
+	array_for_each(track, &timeline->tracks) {
+		const struct thread *thread = track->thread;
 
 		timeline_spread(timeline, track, track_instructions(track));
 		array_deinit(&track->waiting);
@@ -248,24 +235,26 @@ static void timeline_finish(struct timeline *timeline)
 struct error *perfetto_write(const struct export *export)
 {
 	struct timeline timeline = { .export = export };
-	const struct call_observer observer = { timeline_enter, timeline_leave, &timeline };
-	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
+	const struct call_walk walk = {
+		.functions = export->functions,
+		.observer = { timeline_enter, timeline_leave, &timeline },
+		.before = timeline_stamp,
+		.after = timeline_mark_gap,
+		.output = export->output,
+	};
 
-	table_init(&timeline.tracks, sizeof(struct call_stack *), sizeof(struct track));
-	call_stacks_init(&stacks, export->functions, &observer);
-	stacks.outlasts_cuts = export->session->recording.mode == RECORDING_FULL;
 	/* With this first event, every other can begin with its comma. */
 	output_string(
 		export->output,
 		"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
 		"{\"pid\":0,\"tid\":0,\"ph\":\"M\",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":1}}");
 
-	struct error *error = timeline_walk(&timeline, &stacks);
+	struct error *error = call_walk(export->session, &walk);
 
 	timeline_finish(&timeline);
 	array_for_each(label, &timeline.labels)
 		free(*label);
 	array_deinit(&timeline.labels);
-	table_deinit(&timeline.tracks);
+	array_deinit(&timeline.tracks);
 	return error;
 }
