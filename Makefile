@@ -38,9 +38,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -DITRACE_VERSION='"$(VERSION)"' \
 	-DHAVE_CAPSTONE=$(CAPSTONE) -DHAVE_LIBIBERTY=$(LIBIBERTY) -DHAVE_OPENCSD=$(OPENCSD) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
-LIBS := -lZydis -ldw -lelf -lzstd -ltraceevent -lz -lm $(call if_enabled,$(CAPSTONE),-lcapstone) \
-	$(call if_enabled,$(LIBIBERTY),-liberty) \
-	$(call if_enabled,$(OPENCSD),-lopencsd_c_api) $(LDLIBS)
+# Capstone and OpenCSD are loaded at their first use.
+LIBS := -lZydis -ldw -lelf -lzstd -ltraceevent -lz -lm \
+	$(call if_enabled,$(LIBIBERTY),-liberty) $(LDLIBS)
 LINK = $(CC) $(ALL_CFLAGS) $(SANITIZE_FLAGS) -Wl,--as-needed $(LDFLAGS)
 
 sources = $(sort $(shell find $1 -name '*.c' -not -path '*/plugin/*' 2>/dev/null))

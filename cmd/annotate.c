@@ -55,7 +55,7 @@ static void annotate_warn(const struct annotation *annotation,
 	if (!has_mnemonics)
 		notify(&stderr_notifier,
 		       "Arm instructions are shown as raw words: "
-		       "this itrace was built without Capstone (libcapstone-dev)");
+		       "this itrace was built without Capstone (libcapstone-dev), or cannot load it");
 	/* The other formats have a place to say so. */
 	if (format_writers[options->format] == annotation_write_csv &&
 	    summary_has_gaps(annotation->summary))

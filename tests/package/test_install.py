@@ -48,6 +48,9 @@ def test_the_package(scratch):
     package, = BUILD.glob("itrace_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
     assert all(library in depends for library in ("libc6", "libdw1", "libzydis", "libzstd1"))
+    version = run(BUILD / "itrace", "--version").stdout
+    assert all((f"lib{name}" in depends) == (f"+{name}" in version)
+               for name in ("capstone", "opencsd"))
     if not IS_ROOT:
         pytest.skip("installing a package needs root")
     if run("dpkg", "--status", "itrace", status=None).returncode == 0:
@@ -85,5 +88,5 @@ def test_the_source_archive_builds_without_the_optional_libraries(scratch):
     program = scratch / "prefix/bin/itrace"
     version = run(program, "--version").stdout
     assert all(f"-{name}" in version for name in ("capstone", "libiberty", "opencsd"))
-    assert not any(name in run("ldd", program).stdout for name in ("capstone", "opencsd"))
+    assert not any(name in program.read_bytes() for name in (b"cs_disasm", b"ocsd_dt_"))
     check_main_job(program, scratch)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "util/base/buffer.h"
+#include "util/base/dynamic.h"
 #include "util/etm/guard.h"
 
 #define PACKET_TEXT_SIZE 512
@@ -13,7 +14,19 @@
 /* A single-source tree needs a valid id, and takes its bytes whatever that is. */
 #define ANY_TRACE_ID 0x10
 
+struct library {
+	DYNAMIC_MEMBER(ocsd_create_dcd_tree);
+	DYNAMIC_MEMBER(ocsd_destroy_dcd_tree);
+	DYNAMIC_MEMBER(ocsd_dt_add_callback_mem_acc);
+	DYNAMIC_MEMBER(ocsd_dt_attach_packet_callback);
+	DYNAMIC_MEMBER(ocsd_dt_create_decoder);
+	DYNAMIC_MEMBER(ocsd_dt_process_data);
+	DYNAMIC_MEMBER(ocsd_dt_set_gen_elem_outfn);
+	DYNAMIC_MEMBER(ocsd_pkt_str);
+};
+
 struct opencsd {
+	struct library library;
 	dcd_tree_handle_t tree;
 	ocsd_trace_protocol_t protocol;
 	struct opencsd_listener listener;
@@ -43,6 +56,22 @@ static const ocsd_core_profile_t profiles[] = {
 	[ETM_PROFILE_R] = profile_CortexR,
 	[ETM_PROFILE_M] = profile_CortexM,
 };
+
+static struct error *load_library(struct library *library)
+{
+	const struct dynamic_function functions[] = {
+		DYNAMIC_FUNCTION(library, ocsd_create_dcd_tree),
+		DYNAMIC_FUNCTION(library, ocsd_destroy_dcd_tree),
+		DYNAMIC_FUNCTION(library, ocsd_dt_add_callback_mem_acc),
+		DYNAMIC_FUNCTION(library, ocsd_dt_attach_packet_callback),
+		DYNAMIC_FUNCTION(library, ocsd_dt_create_decoder),
+		DYNAMIC_FUNCTION(library, ocsd_dt_process_data),
+		DYNAMIC_FUNCTION(library, ocsd_dt_set_gen_elem_outfn),
+		DYNAMIC_FUNCTION(library, ocsd_pkt_str),
+	};
+
+	return dynamic_load("libopencsd_c_api", OCSD_VER_MAJOR, functions, ARRAY_SIZE(functions));
+}
 
 /* OpenCSD 1.3 leaks a few bytes for each decoder and each mispredict, which we cannot mend. */
 static void enter_library(void)
@@ -78,7 +107,7 @@ static ocsd_arch_version_t architecture(const struct etm_unit *unit)
 			     .reg_idr2 = (unit)->trcidr2, .reg_idr8 = (unit)->trcidr8, \
 			     .reg_configr = (unit)->trcconfigr, .reg_traceidr = ANY_TRACE_ID
 
-static ocsd_err_t add_unit(dcd_tree_handle_t tree, const struct etm_unit *unit, int flags)
+static ocsd_err_t add_unit(const struct opencsd *opencsd, const struct etm_unit *unit, int flags)
 {
 	const void *configs[] = {
 		[ETM_PROTOCOL_ETMV3] = &(ocsd_etmv3_cfg){ ETMV3_CONFIG(unit) },
@@ -89,8 +118,8 @@ static ocsd_err_t add_unit(dcd_tree_handle_t tree, const struct etm_unit *unit, 
 	};
 	unsigned char id;
 
-	return ocsd_dt_create_decoder(tree, decoders[unit->protocol].name, flags,
-				      configs[unit->protocol], &id);
+	return opencsd->library.ocsd_dt_create_decoder(opencsd->tree, decoders[unit->protocol].name,
+						       flags, configs[unit->protocol], &id);
 }
 
 static void on_packet(const void *context, ocsd_datapath_op_t operation,
@@ -101,7 +130,7 @@ static void on_packet(const void *context, ocsd_datapath_op_t operation,
 	char text[PACKET_TEXT_SIZE];
 
 	if (operation == OCSD_OP_DATA &&
-	    ocsd_pkt_str(opencsd->protocol, packet, text, sizeof(text)) == OCSD_OK)
+	    opencsd->library.ocsd_pkt_str(opencsd->protocol, packet, text, sizeof(text)) == OCSD_OK)
 		opencsd->listener.packet(opencsd->listener.context, bytes, size, text);
 }
 
@@ -242,32 +271,38 @@ static int decoder_flags(const struct etm_unit *unit)
 
 static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 {
-	dcd_tree_handle_t tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+	dcd_tree_handle_t tree = opencsd->library.ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
 
 	opencsd->tree = tree;
 	if (!tree)
 		return false;
 	if (opencsd->listener.packet)
-		return !add_unit(tree, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
-		       !ocsd_dt_attach_packet_callback(tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON,
-						       on_packet, opencsd);
-	return !add_unit(tree, unit, decoder_flags(unit)) &&
-	       !ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
-	       !ocsd_dt_add_callback_mem_acc(tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY,
-					     on_code_request, opencsd);
+		return !add_unit(opencsd, unit, OCSD_CREATE_FLG_PACKET_PROC) &&
+		       !opencsd->library.ocsd_dt_attach_packet_callback(
+			       tree, ANY_TRACE_ID, OCSD_C_API_CB_PKT_MON, on_packet, opencsd);
+	return !add_unit(opencsd, unit, decoder_flags(unit)) &&
+	       !opencsd->library.ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
+	       !opencsd->library.ocsd_dt_add_callback_mem_acc(
+		       tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, on_code_request, opencsd);
 }
 
 struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listener listener,
 			     struct opencsd **opencsd)
 {
+	struct library library;
+
+	*opencsd = NULL;
+	TRY(error_wrap(load_library(&library), "this %s trace needs OpenCSD",
+		       etm_protocol_name(unit->protocol)));
 	*opencsd = xmalloc(sizeof(**opencsd));
-	**opencsd = (struct opencsd){ .protocol = decoders[unit->protocol].protocol,
+	**opencsd = (struct opencsd){ .library = library,
+				      .protocol = decoders[unit->protocol].protocol,
 				      .listener = listener,
 				      .is_guarded = listener.element && etm_parser_supports(unit) };
 	etm_guard_init(&(*opencsd)->guard, unit);
 	enter_library();
 	if (!build_tree(*opencsd, unit)) {
-		ocsd_destroy_dcd_tree((*opencsd)->tree);
+		library.ocsd_destroy_dcd_tree((*opencsd)->tree);
 		free(*opencsd);
 		*opencsd = NULL;
 	}
@@ -277,13 +312,18 @@ struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listene
 				       etm_protocol_name(unit->protocol));
 }
 
+static void operate(const struct opencsd *opencsd, ocsd_datapath_op_t operation)
+{
+	opencsd->library.ocsd_dt_process_data(opencsd->tree, operation, 0, 0, NULL, NULL);
+}
+
 void opencsd_destroy(struct opencsd *opencsd)
 {
 	if (!opencsd)
 		return;
 	enter_library();
-	ocsd_dt_process_data(opencsd->tree, OCSD_OP_EOT, 0, 0, NULL, NULL);
-	ocsd_destroy_dcd_tree(opencsd->tree);
+	operate(opencsd, OCSD_OP_EOT);
+	opencsd->library.ocsd_destroy_dcd_tree(opencsd->tree);
 	leave_library();
 	buffer_deinit(&opencsd->unread);
 	free(opencsd);
@@ -291,7 +331,7 @@ void opencsd_destroy(struct opencsd *opencsd)
 
 static void give_up(struct opencsd *opencsd)
 {
-	ocsd_dt_process_data(opencsd->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	operate(opencsd, OCSD_OP_RESET);
 	tell(opencsd, OPENCSD_BAD_PACKET);
 }
 
@@ -299,9 +339,9 @@ static void feed(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 {
 	for (size_t at = 0; at < size;) {
 		uint32_t taken = 0;
-		ocsd_datapath_resp_t response =
-			ocsd_dt_process_data(opencsd->tree, OCSD_OP_DATA, 0,
-					     min_u64(size - at, MOST_AT_ONCE), bytes + at, &taken);
+		ocsd_datapath_resp_t response = opencsd->library.ocsd_dt_process_data(
+			opencsd->tree, OCSD_OP_DATA, 0, min_u64(size - at, MOST_AT_ONCE),
+			bytes + at, &taken);
 
 		if (OCSD_DATA_RESP_IS_FATAL(response) || !taken)
 			give_up(opencsd);

@@ -42,7 +42,7 @@ struct opencsd_listener {
 
 struct opencsd;
 
-/* Fails if OpenCSD does not take the unit's configuration, or was left out of this build. */
+/* Fails if OpenCSD does not take the unit's configuration, or is not there. */
 MUST_CHECK struct error *opencsd_create(const struct etm_unit *unit,
 					struct opencsd_listener listener, struct opencsd **opencsd);
 /* Delivers what it still holds. */

@@ -1,11 +1,10 @@
 #include "util/image/debuginfod.h"
 
-#include <dlfcn.h>
-
+#include "util/base/dynamic.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
 
-#define CLIENT_LIBRARY "libdebuginfod.so.1"
+#define CLIENT_MAJOR 1
 
 static struct binary *download(const char *function, const struct build_id *id)
 {
@@ -14,17 +13,17 @@ static struct binary *download(const char *function, const struct build_id *id)
 	if (!id->size || !servers || !*servers)
 		return NULL;
 
-	/* It stays loaded, as the libraries that it brings in cannot all be unloaded. */
-	void *library = dlopen(CLIENT_LIBRARY, RTLD_LAZY);
+	void *(*begin)(void);
+	void (*end)(void *client);
+	int (*find)(void *client, const uint8_t *id, int size, char **path);
+	const struct dynamic_function functions[] = { { "debuginfod_begin", &begin },
+						      { "debuginfod_end", &end },
+						      { function, &find } };
+	struct error *error =
+		dynamic_load("libdebuginfod", CLIENT_MAJOR, functions, ARRAY_SIZE(functions));
+	void *client = error ? NULL : begin();
 
-	if (!library)
-		return NULL;
-
-	void *(*begin)(void) = dlsym(library, "debuginfod_begin");
-	void (*end)(void *) = dlsym(library, "debuginfod_end");
-	int (*find)(void *, const uint8_t *, int, char **) = dlsym(library, function);
-	void *client = begin && end && find ? begin() : NULL;
-
+	error_destroy(error);
 	if (!client)
 		return NULL;
 

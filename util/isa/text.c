@@ -3,36 +3,68 @@
 #include <inttypes.h>
 
 #include "util/base/cursor.h"
+#include "util/base/dynamic.h"
+#include "util/base/memory.h"
 #include "util/isa/text_x86.h"
 
 #if HAVE_CAPSTONE
 #include <capstone/capstone.h>
 
+struct capstone {
+	DYNAMIC_MEMBER(cs_open);
+	DYNAMIC_MEMBER(cs_close);
+	DYNAMIC_MEMBER(cs_disasm);
+	DYNAMIC_MEMBER(cs_free);
+	csh handle;
+};
+
+static bool capstone_open(struct capstone *capstone, enum isa_mode mode)
+{
+	const struct dynamic_function functions[] = {
+		DYNAMIC_FUNCTION(capstone, cs_open),
+		DYNAMIC_FUNCTION(capstone, cs_close),
+		DYNAMIC_FUNCTION(capstone, cs_disasm),
+		DYNAMIC_FUNCTION(capstone, cs_free),
+	};
+	struct error *error =
+		dynamic_load("libcapstone", CS_API_MAJOR, functions, ARRAY_SIZE(functions));
+
+	if (error) {
+		error_destroy(error);
+		return false;
+	}
+	return !capstone->cs_open(mode == ISA_A64 ? CS_ARCH_ARM64 : CS_ARCH_ARM,
+				  mode == ISA_T32 ? CS_MODE_THUMB : CS_MODE_ARM, &capstone->handle);
+}
+
 void disassembler_init(struct disassembler *disassembler, enum isa_mode mode)
 {
-	csh handle;
+	struct capstone capstone;
 
 	*disassembler = (struct disassembler){ .mode = mode };
-	if (!isa_is_x86(mode) && !cs_open(mode == ISA_A64 ? CS_ARCH_ARM64 : CS_ARCH_ARM,
-					  mode == ISA_T32 ? CS_MODE_THUMB : CS_MODE_ARM, &handle))
-		disassembler->capstone = handle;
+	if (!isa_is_x86(mode) && capstone_open(&capstone, mode))
+		disassembler->capstone = xmemdup(&capstone, sizeof(capstone));
 }
 
 void disassembler_deinit(struct disassembler *disassembler)
 {
-	if (disassembler->capstone)
-		cs_close(&disassembler->capstone);
+	struct capstone *capstone = disassembler->capstone;
+
+	if (capstone)
+		capstone->cs_close(&capstone->handle);
+	free(capstone);
 }
 
 static bool disassemble_arm(const struct disassembler *disassembler, const uint8_t *code,
 			    size_t size, uint64_t address, struct buffer *text)
 {
+	const struct capstone *capstone = disassembler->capstone;
 	struct instruction instruction;
 	cs_insn *decoded;
 
-	if (!disassembler->capstone ||
+	if (!capstone ||
 	    isa_decode_arm(disassembler->mode, code, size, address, &instruction) != ISA_DECODED ||
-	    !cs_disasm(disassembler->capstone, code, size, address, 1, &decoded))
+	    !capstone->cs_disasm(capstone->handle, code, size, address, 1, &decoded))
 		return false;
 
 	const char *operands = decoded->op_str;
@@ -42,7 +74,7 @@ static bool disassemble_arm(const struct disassembler *disassembler, const uint8
 	buffer_append(text, operands, target ? (size_t)(target - operands) : strlen(operands));
 	if (target)
 		buffer_printf(text, "%" PRIx64, instruction.target);
-	cs_free(decoded, 1);
+	capstone->cs_free(decoded, 1);
 	return true;
 }
 #else

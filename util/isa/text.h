@@ -4,15 +4,17 @@
 #include "util/base/buffer.h"
 #include "util/isa/isa.h"
 
+struct capstone;
+
 struct disassembler {
 	enum isa_mode mode;
-	size_t capstone; /* its handle, or 0 */
+	struct capstone *capstone; /* or NULL */
 };
 
 void disassembler_init(struct disassembler *disassembler, enum isa_mode mode);
 void disassembler_deinit(struct disassembler *disassembler);
 
-/* False for Arm in a build without Capstone: every instruction is then written as a raw word. */
+/* False for Arm without Capstone: every instruction is then written as a raw word. */
 bool disassembler_has_mnemonics(const struct disassembler *disassembler);
 
 /*

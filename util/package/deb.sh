@@ -1,11 +1,12 @@
 #!/bin/sh
 # Makes a Debian package of a tree that 'make install PREFIX=/usr' has filled.
-# usage: deb.sh TREE VERSION OUTPUT-DIRECTORY
+# usage: deb.sh TREE VERSION OUTPUT-DIRECTORY [LIBRARY THAT IT LOADS...]
 set -eu
 
 tree=$(realpath "$1")
 version=$2
 output=$(realpath "$3")
+shift 3
 
 install -D -m 644 LICENSE "$tree/usr/share/doc/itrace/copyright"
 gzip -9n "$tree"/usr/share/man/man1/*.1
@@ -20,6 +21,12 @@ touch debian/control
 # shellcheck disable=SC2086
 libraries=$(dpkg-shlibdeps -O --warnings=0 $binaries | sed 's/^shlibs:Depends=//')
 rm -r debian
+
+# These are loaded at their first use, so dpkg-shlibdeps does not see them.
+for library in "$@"; do
+	file=$(realpath "$("${CC:-cc}" -print-file-name="lib$library.so")")
+	libraries="$libraries, $(dpkg-query --search "*/${file##*/}" | cut -d: -f1 | head -n 1)"
+done
 
 echo 'activate-noawait ldconfig' >DEBIAN/triggers
 cat >DEBIAN/control <<END

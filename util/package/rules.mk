@@ -29,7 +29,8 @@ uninstall-manual:
 deb: all man
 	$(Q)rm -rf $(BUILD)/deb
 	$(Q)$(MAKE) -s install DESTDIR=$(abspath $(BUILD))/deb PREFIX=/usr
-	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD)
+	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) \
+		$(call if_enabled,$(CAPSTONE),capstone) $(call if_enabled,$(OPENCSD),opencsd_c_api)
 
 # What is committed.
 dist:

@@ -7,5 +7,5 @@ test-programs: $(BUILD)/oracle/opencsd
 $(BUILD)/oracle/opencsd: $(call objects,$(call sources,tests/oracle/opencsd)) $(CORE)
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
-	$(Q)$(LINK) -o $@ $^ $(LIBS)
+	$(Q)$(LINK) -o $@ $^ $(LIBS) -lopencsd_c_api
 endif
