@@ -14,9 +14,9 @@ struct dynamic_function {
 };
 
 /* For a struct of function pointers that have the names and types of the library's functions. */
-#define DYNAMIC_MEMBER(name) typeof(name) *(name)
+#define DYNAMIC_MEMBER(name) typeof (&(name))(name)
 #define DYNAMIC_FUNCTION(members, name) ((struct dynamic_function){ #name, &(members)->name })
 
 /* Finds @functions in NAME.so.MAJOR. It stays loaded, so asking for it again costs little. */
-MUST_CHECK struct error *dynamic_load(const char *name, int major, const struct dynamic_function *functions,
-				      size_t count);
+MUST_CHECK struct error *dynamic_load(const char *name, int major,
+				      const struct dynamic_function *functions, size_t count);
