@@ -1,11 +1,6 @@
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-
+#include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 #include "util/archive/archive.h"
-#include "util/base/file.h"
 
 #define DEFAULT_OUTPUT "perf.data.tar.zst"
 
@@ -43,50 +38,12 @@ static struct error *load_recording(struct input *input)
 	return session_load(input->session);
 }
 
-/* Writes beside @path, so that an older archive stays until the new one is whole. */
-static struct error *replace_file(const char *path, const struct archive_content *content,
-				  struct archive_summary *summary)
-{
-	AUTO_FREE char *staging = xasprintf("%s.XXXXXX", path);
-	AUTO_CLOSE int fd = mkostemp(staging, O_CLOEXEC);
-
-	if (fd < 0)
-		return error_errno(errno, "cannot create %s", path);
-
-	struct error *error = archive_write(fd, path, content, summary);
-
-	if (!error && (fsync(fd) || rename(staging, path)))
-		error = error_errno(errno, "cannot write %s", path);
-	if (error)
-		unlink(staging);
-	return error;
-}
-
-static struct error *write_output(const char *path, const struct archive_content *content,
-				  struct archive_summary *summary)
-{
-	struct stat output, input;
-
-	if (!strcmp(path, "-")) {
-		if (isatty(STDOUT_FILENO))
-			return error_usage("will not write an archive to a terminal");
-		return archive_write(STDOUT_FILENO, "standard output", content, summary);
-	}
-	if (stat(path, &output))
-		return replace_file(path, content, summary);
-	if (!S_ISREG(output.st_mode))
-		return error_hint(error_create("cannot replace %s: not a regular file", path),
-				  "use -o - to write to a pipe or a device");
-	if (!stat(content->recording, &input) && input.st_dev == output.st_dev &&
-	    input.st_ino == output.st_ino)
-		return error_usage("%s is the recording itself", path);
-	return replace_file(path, content, summary);
-}
-
 static struct error *archive(struct input *input, const struct archive_options *options)
 {
 	struct archive_summary summary = { 0 };
+	struct destination destination;
 
+	TRY(destination_check(options->output, true, input->options.path));
 	TRY(load_recording(input));
 
 	const struct archive_content content = {
@@ -97,7 +54,9 @@ static struct error *archive(struct input *input, const struct archive_options *
 		.notifier = &stderr_notifier,
 	};
 
-	TRY(write_output(options->output, &content, &summary));
+	TRY(destination_open(&destination, options->output,
+			     DESTINATION_PRIVATE | DESTINATION_DURABLE));
+	TRY(destination_close(&destination, archive_write(&destination.output, &content, &summary)));
 	notify(&stderr_notifier, "packed %s file%s (%s) into %s%s",
 	       format_count(summary.files).text, plural(summary.files),
 	       format_size(summary.bytes).text, options->output,

@@ -132,7 +132,7 @@ static void job_tell_consumer(const struct job *job)
 	bool is_packed = job->counted.input->session && job->counted.input->session->bundle &&
 			 binary == job->export.dso;
 	AUTO_FREE char *command =
-		export_consumer(job->options->format, strcmp(output, "-") != 0 ? output : "FILE",
+		export_consumer(job->options->format, strcmp(output, STANDARD_OUTPUT) != 0 ? output : "FILE",
 				binary && (!file || is_packed) ? binary->path : file);
 
 	notify(&stderr_notifier, "to use it:\n%s", command);
@@ -171,7 +171,7 @@ static struct error *export(struct input *input, const struct export_options *op
 
 	counted_init(&job.counted, input);
 	TRY(format->basis == EXPORT_STORED ? job_prepare_stored(&job) : job_prepare(&job));
-	TRY(destination_open(&destination, options->output));
+	TRY(destination_open(&destination, options->output, 0));
 	TRY(destination_close(&destination, format->write(&job.export)));
 	*has_gaps = job_warn(&job);
 	job_tell_consumer(&job);
@@ -189,7 +189,7 @@ static int export_run(int argc, char **argv)
 		{ 0 },
 	};
 	CLEANUP(input_deinit) struct input input;
-	struct export_options options = { .output = "-" };
+	struct export_options options = { .output = STANDARD_OUTPUT };
 	bool has_gaps = false;
 
 	input_init(&input);

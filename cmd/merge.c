@@ -29,7 +29,7 @@ static struct error *merge(char **paths, int count, const char *output)
 	TRY(destination_check(output, true, NULL));
 	for (int i = 0; i < count; i++)
 		TRY(merge_file(&sum, paths[i]));
-	TRY(destination_open(&destination, output));
+	TRY(destination_open(&destination, output, 0));
 	TRY(destination_close(&destination, stored_profile_write(&sum, &destination.output)));
 	notify(&stderr_notifier, "merged %d profile%s: %s instructions of %zu recording%s", count,
 	       plural(count), format_count(sum.instructions).text, sum.origins.count,
@@ -46,7 +46,7 @@ static int merge_run(int argc, char **argv)
 		{ "output", required_argument, NULL, 'o' },
 		{ 0 },
 	};
-	const char *output = "-";
+	const char *output = STANDARD_OUTPUT;
 	const struct option_set set = { "o:", names, merge_take_option, &output };
 	struct error *error = command_parse(&merge_command, argc, argv, &set, 1);
 

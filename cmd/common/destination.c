@@ -2,84 +2,92 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <signal.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "util/base/memory.h"
+#include "cmd/common/command.h"
+#include "util/base/file.h"
 
-#define FILE_MODE 0666
-
-static bool is_standard_output(const char *path)
-{
-	return !strcmp(path, "-");
-}
+#define PUBLIC_MODE 0666
+#define PRIVATE_MODE 0600
 
 struct error *destination_check(const char *path, bool is_binary, const char *input)
 {
+	bool is_standard = !strcmp(path, STANDARD_OUTPUT);
 	struct stat written, source;
 
-	if (is_standard_output(path) && is_binary && isatty(STDOUT_FILENO))
+	if (is_standard && is_binary && isatty(STDOUT_FILENO))
 		return error_hint(error_usage("will not write binary data to a terminal"),
 				  "name a file with -o FILE");
-	if (!is_standard_output(path) && input && !stat(path, &written) && !stat(input, &source) &&
+	if (!is_standard && input && !stat(path, &written) && !stat(input, &source) &&
 	    written.st_dev == source.st_dev && written.st_ino == source.st_ino)
 		return error_usage("-o %s would overwrite the input", path);
 	return NULL;
 }
 
-/* With the permissions of the file that it will replace, or else of a new one. */
-static int destination_stage(struct destination *destination, const struct stat *earlier)
+/* @earlier is what has the name now, or NULL. A file hands its permissions on. */
+static struct error *destination_stage(struct destination *destination, const struct stat *earlier)
 {
-	mode_t mask = umask(0);
+	bool is_private = destination->flags & DESTINATION_PRIVATE;
 
-	umask(mask);
-	destination->staging = xasprintf("%s.XXXXXX", destination->path);
-
-	int fd = mkostemp(destination->staging, O_CLOEXEC);
-
-	if (fd >= 0)
-		fchmod(fd, FILE_MODE & (earlier ? earlier->st_mode : ~mask));
-	return fd;
+	TRY(staged_file_init(&destination->file, destination->path,
+			     is_private ? PRIVATE_MODE : PUBLIC_MODE));
+	if (earlier && S_ISREG(earlier->st_mode) && !is_private)
+		fchmod(destination->file.fd, earlier->st_mode & PUBLIC_MODE);
+	if (earlier && S_ISLNK(earlier->st_mode))
+		notify(&stderr_notifier,
+		       "warning: %s is a symbolic link, which is replaced and not followed",
+		       destination->path);
+	output_open(&destination->output, destination->file.fd, destination->path);
+	return NULL;
 }
 
-struct error *destination_open(struct destination *destination, const char *path)
+static struct error *destination_open_stream(struct destination *destination)
 {
+	const char *path = destination->path;
+
+	destination->stream = open(path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+	if (destination->stream < 0)
+		return error_errno(errno, "cannot write %s", path);
+	output_open(&destination->output, destination->stream, path);
+	return NULL;
+}
+
+struct error *destination_open(struct destination *destination, const char *path,
+			       unsigned int flags)
+{
+	int fd = file_named_descriptor(path);
 	struct stat earlier;
 
-	*destination = (struct destination){ .path = path };
-	if (is_standard_output(path)) {
-		output_open(&destination->output, STDOUT_FILENO, "standard output");
+	*destination = (struct destination){
+		.path = path, .flags = flags, .file.fd = -1, .stream = -1
+	};
+	/* So that a limit on the size of files is an error like a full disk, and no core dump. */
+	signal(SIGXFSZ, SIG_IGN);
+	if (fd >= 0) {
+		output_open(&destination->output, fd, fd == STDOUT_FILENO ? "standard output" : path);
 		return NULL;
 	}
+	if (lstat(path, &earlier))
+		return destination_stage(destination, NULL);
+	if (S_ISREG(earlier.st_mode) || S_ISLNK(earlier.st_mode))
+		return destination_stage(destination, &earlier);
+	return destination_open_stream(destination);
+}
 
-	bool exists = !lstat(path, &earlier);
-	int fd =
-		exists && !S_ISREG(earlier.st_mode) ?
-			open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, FILE_MODE) :
-			destination_stage(destination, exists ? &earlier : NULL);
-
-	if (fd < 0) {
-		struct error *error = error_errno(errno, "cannot create %s", path);
-
-		free(destination->staging);
-		return error;
-	}
-	output_open(&destination->output, fd, path);
-	return NULL;
+static struct error *destination_publish(struct destination *destination)
+{
+	if (destination->flags & DESTINATION_DURABLE && fsync(destination->file.fd))
+		return error_errno(errno, "cannot write %s", destination->path);
+	return staged_file_publish(&destination->file, destination->path);
 }
 
 struct error *destination_close(struct destination *destination, struct error *error)
 {
-	AUTO_FREE char *staging = destination->staging;
-	const char *path = destination->path;
-
 	error = error_first(error, output_close(&destination->output));
-	if (!is_standard_output(path) && close(destination->output.fd) && !error)
-		error = error_errno(errno, "cannot write %s", path);
-	if (staging && !error && rename(staging, path))
-		error = error_errno(errno, "cannot write %s", path);
-	if (staging && error)
-		unlink(staging);
+	if (!error && destination->file.fd >= 0)
+		error = destination_publish(destination);
+	staged_file_deinit(&destination->file);
+	file_close(&destination->stream);
 	return error;
 }

@@ -1,20 +1,33 @@
 /*
- * Where a command's result goes: the standard output, or what -o names. A regular file is written
- * beside its name and renamed when it is whole, so a failure leaves an earlier one as it was.
+ * Where a command's result goes: the standard output, or what -o names.
+ *
+ * A descriptor, a FIFO or a device is written as it is. Anything else is replaced by a staged file
+ * once that is whole, so nothing is ever written through a symbolic link.
  */
 #pragma once
 
 #include "util/base/output.h"
+#include "util/base/staged_file.h"
+
+#define STANDARD_OUTPUT "-"
+
+enum destination_flag {
+	DESTINATION_PRIVATE = 1 << 0, /* only its owner may read the file */
+	DESTINATION_DURABLE = 1 << 1, /* the file is on the disk before it gets its name */
+};
 
 struct destination {
-	const char *path; /* "-" for the standard output */
-	char *staging;	  /* or NULL */
+	const char *path;
+	unsigned int flags;
+	struct staged_file file; /* its ->fd is -1 if the output goes to a stream */
+	int stream;		 /* a FIFO or a device that was opened, or -1 */
 	struct output output;
 };
 
 /* Refuses to send binary data to a terminal, or to replace @input, which may be NULL. */
 MUST_CHECK struct error *destination_check(const char *path, bool is_binary, const char *input);
 
-MUST_CHECK struct error *destination_open(struct destination *destination, const char *path);
+MUST_CHECK struct error *destination_open(struct destination *destination, const char *path,
+					  unsigned int flags);
 /* Keeps the file unless writing it ended in @error, which may be NULL. Returns the first error. */
 MUST_CHECK struct error *destination_close(struct destination *destination, struct error *error);

@@ -214,9 +214,9 @@ def test_a_damaged_archive_is_an_error(library):
 
 def test_outputs_and_inputs_that_will_not_do(library):
     recording = Path("perf.data").read_bytes()
-    assert "recording itself" in itrace("archive", "-o", "./perf.data", status=2).stderr
+    assert "overwrite the input" in itrace("archive", "-o", "./perf.data", status=2).stderr
     assert "cannot create" in itrace("archive", "-o", "none/x", status=1).stderr
-    assert "not a regular file" in itrace("archive", "-o", "lib", status=1).stderr
+    assert "Is a directory" in itrace("archive", "-o", "lib", status=1).stderr
     assert "--pid" in itrace("archive", "--pid", "7", status=2).stderr
     assert Path("perf.data").read_bytes() == recording
     pipe = Timeline().pipe_form()

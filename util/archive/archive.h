@@ -1,15 +1,16 @@
 /*
  * An archive is a recording together with all that decoding it needs, as a zstd tar:
  *
- *	perf.data		the recording: a file, or a directory
- *	.debug/			a build-id cache with the images and, if asked for, their debug
- *files usr/bin/gzip, ...	the same images under their paths, jitdumps and perf maps
- *	kcore_dir/, vmlinux	the kernel's code and symbols, if it was traced
+ *   perf.data            the recording: a file, or a directory
+ *   .debug/              a build-id cache with the images and, if asked for, their debug files
+ *   usr/bin/gzip, ...    the same images under their paths, jitdumps and perf maps
+ *   kcore_dir/, vmlinux  the kernel's code and symbols, if it was traced
  *
  * Unpacked, the top directory serves as --symfs, for perf too.
  */
 #pragma once
 
+#include "util/base/output.h"
 #include "util/image/bundle.h"
 #include "util/image/image_set.h"
 #include "util/perfdata/reader.h"
@@ -40,6 +41,6 @@ struct archive_summary {
 	uint64_t missing;      /* images */
 };
 
-MUST_CHECK struct error *archive_write(int fd, const char *path,
+MUST_CHECK struct error *archive_write(struct output *output,
 				       const struct archive_content *content,
 				       struct archive_summary *summary);

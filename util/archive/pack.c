@@ -126,10 +126,10 @@ static bool covers_kernel(const struct perfdata_metadata *metadata)
 	return false;
 }
 
-struct error *archive_write(int fd, const char *path, const struct archive_content *content,
+struct error *archive_write(struct output *output, const struct archive_content *content,
 			    struct archive_summary *summary)
 {
-	struct packing packing = { content, summary, tar_writer_create(fd, path), { 0 } };
+	struct packing packing = { content, summary, tar_writer_create(output), { 0 } };
 	const struct packer packer = { .with_debug_files = content->with_debug_files,
 				       .with_kernel = covers_kernel(content->metadata),
 				       .take = take_image,

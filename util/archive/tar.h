@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "util/base/error.h"
+#include "util/base/output.h"
 
 #define TAR_BLOCK_SIZE 512
 
@@ -52,8 +52,7 @@ static inline unsigned int tar_checksum(const struct tar_header *header)
 
 struct tar_writer;
 
-/* @fd stays the caller's. @path names it in errors. */
-struct tar_writer *tar_writer_create(int fd, const char *path);
+struct tar_writer *tar_writer_create(struct output *output);
 void tar_writer_destroy(struct tar_writer *writer);
 /* Starts a file. Exactly @size bytes must follow. */
 MUST_CHECK struct error *tar_add_file(struct tar_writer *writer, const char *name, uint64_t size);

@@ -5,27 +5,23 @@
 #include <zstd.h>
 
 #include "util/archive/tar.h"
-#include "util/base/file.h"
 #include "util/base/memory.h"
 
-#define OUTPUT_SIZE (256 * KIB)
 #define LARGEST_PLAIN_SIZE (8 * GIB - 1)
 #define MEMBER_MODE 0600 /* a trace shows all that a program did */
 
 struct tar_writer {
-	int fd;
-	const char *path;
+	struct output *output;
 	ZSTD_CCtx *zstd;
 	uint64_t position; /* before compression */
-	uint8_t output[OUTPUT_SIZE];
+	uint8_t packed[OUTPUT_BUFFER_SIZE];
 };
 
-struct tar_writer *tar_writer_create(int fd, const char *path)
+struct tar_writer *tar_writer_create(struct output *output)
 {
 	struct tar_writer *writer = xcalloc(1, sizeof(*writer));
 
-	writer->fd = fd;
-	writer->path = path;
+	writer->output = output;
 	writer->zstd = ZSTD_createCCtx();
 	if (!writer->zstd)
 		memory_exhausted();
@@ -46,13 +42,14 @@ static struct error *compress(struct tar_writer *writer, ZSTD_inBuffer input,
 
 	writer->position += input.size;
 	do {
-		ZSTD_outBuffer output = { writer->output, sizeof(writer->output), 0 };
+		ZSTD_outBuffer packed = { writer->packed, sizeof(writer->packed), 0 };
 
-		pending = ZSTD_compressStream2(writer->zstd, &output, &input, mode);
+		pending = ZSTD_compressStream2(writer->zstd, &packed, &input, mode);
 		if (ZSTD_isError(pending))
-			return error_create("cannot compress %s: %s", writer->path,
+			return error_create("cannot compress %s: %s", writer->output->name,
 					    ZSTD_getErrorName(pending));
-		TRY(file_write_all(writer->fd, writer->path, output.dst, output.pos));
+		output_bytes(writer->output, packed.dst, packed.pos);
+		TRY(output_error(writer->output));
 	} while (input.pos < input.size || (mode == ZSTD_e_end && pending));
 	return NULL;
 }

@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "util/base/memory.h"
+#include "util/base/units.h"
 
 #define READ_STEP (64 * KIB)
 
@@ -83,6 +84,10 @@ struct error *file_create_temporary(int *fd)
 	if (!directory || !*directory)
 		directory = "/tmp";
 
+	*fd = open(directory, O_RDWR | O_TMPFILE | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (*fd >= 0)
+		return NULL;
+
 	AUTO_FREE char *path = xasprintf("%s/itrace-XXXXXX", directory);
 
 	*fd = mkostemp(path, O_CLOEXEC);
@@ -91,6 +96,27 @@ struct error *file_create_temporary(int *fd)
 				  "set TMPDIR to a writable directory");
 	unlink(path);
 	return NULL;
+}
+
+int file_named_descriptor(const char *path)
+{
+	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
+	uint64_t number;
+
+	if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
+		return STDOUT_FILENO;
+	if (!strcmp(path, "/dev/stderr"))
+		return STDERR_FILENO;
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		if (strncmp(path, folders[i], strlen(folders[i])) != 0)
+			continue;
+
+		const char *digits = path + strlen(folders[i]);
+
+		if (scan_fixed_point(&digits, 1, &number) && !*digits && number <= INT_MAX)
+			return number;
+	}
+	return -1;
 }
 
 struct error *file_make_directories(const char *path, mode_t mode)

@@ -17,6 +17,8 @@ MUST_CHECK struct error *file_read_at(int fd, const char *path, void *bytes, siz
 MUST_CHECK struct error *file_write_all(int fd, const char *path, const void *bytes, size_t size);
 /* A file without a name, in $TMPDIR or /tmp. It goes away when it is closed. */
 MUST_CHECK struct error *file_create_temporary(int *fd);
+/* The descriptor that the name of an output stands for, as "-" and /dev/fd/3 do, or else -1. */
+int file_named_descriptor(const char *path);
 /* Creates a directory and its missing parents. */
 MUST_CHECK struct error *file_make_directories(const char *path, mode_t mode);
 

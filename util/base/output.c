@@ -29,9 +29,12 @@ struct error *output_close(struct output *output)
 	free(output->buffer);
 	output->buffer = NULL;
 	/* A reader that has seen enough, as head has, is no failure. */
-	if (!output->errnum || output->errnum == EPIPE)
-		return NULL;
-	return error_errno(output->errnum, "cannot write %s", output->name);
+	return output->errnum == EPIPE ? NULL : output_error(output);
+}
+
+struct error *output_error(const struct output *output)
+{
+	return output->errnum ? error_errno(output->errnum, "cannot write %s", output->name) : NULL;
 }
 
 void output_flush(struct output *output)

@@ -26,6 +26,8 @@ void output_open(struct output *output, int fd, const char *name);
 void output_use_thread(struct output *output);
 /* Flushes and frees the buffer. The descriptor stays open. */
 MUST_CHECK struct error *output_close(struct output *output);
+/* The first failure so far, for a writer that cannot stop without one. */
+MUST_CHECK struct error *output_error(const struct output *output);
 void output_flush(struct output *output);
 
 void output_bytes_slowly(struct output *output, const void *bytes, size_t size);

@@ -8,9 +8,11 @@
 
 #include "util/base/file.h"
 #include "util/base/memory.h"
+#include "util/base/staged_file.h"
 
 #define COPY_STEP (256 * KIB)
 #define DIRECTORY_MODE 0755
+#define FILE_MODE 0600
 
 /* What goes into an entry: the file ->fd or, if that is -1, the bytes. */
 struct content {
@@ -83,19 +85,11 @@ static struct error *write_content(int fd, const char *path, const struct conten
 
 static struct error *store_file(const char *path, const struct content *content)
 {
-	AUTO_FREE char *temporary = xasprintf("%s.XXXXXX", path);
-	AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+	CLEANUP(staged_file_deinit) struct staged_file file;
 
-	if (fd < 0)
-		return error_errno(errno, "cannot create %s", path);
-
-	struct error *error = write_content(fd, path, content);
-
-	if (!error && rename(temporary, path))
-		error = error_errno(errno, "cannot create %s", path);
-	if (error)
-		unlink(temporary);
-	return error;
+	TRY(staged_file_init(&file, path, FILE_MODE));
+	TRY(write_content(file.fd, path, content));
+	return staged_file_publish(&file, path);
 }
 
 /* Replaces a link that leads nowhere, too. */
