@@ -66,12 +66,6 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(SANITIZE_FLAGS) -MMD -MP -c -o $@ $<
 
-# Each cmd/NAME.c defines NAME_command.
-COMMANDS := $(filter-out main,$(basename $(notdir $(sort $(wildcard cmd/*.c)))))
-$(BUILD)/obj/cmd/main.o $(BUILD)/tidy/cmd/main.c: \
-	ALL_CPPFLAGS += -D'COMMANDS(X)=$(foreach name,$(COMMANDS),X($(name)))'
-$(BUILD)/obj/cmd/main.o: cmd
-
 $(CORE): $(CORE_OBJECTS)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 

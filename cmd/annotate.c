@@ -118,8 +118,6 @@ static struct error *annotate(struct input *input, const struct annotate_options
 	return annotate_counted(&counted, options);
 }
 
-extern const struct command annotate_command;
-
 static struct error *annotate_parse(struct input *input, struct annotate_options *options, int argc,
 				    char **argv)
 {

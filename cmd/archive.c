@@ -1,6 +1,6 @@
+#include "util/archive/archive.h"
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "util/archive/archive.h"
 
 #define DEFAULT_OUTPUT "perf.data.tar.zst"
 
@@ -56,7 +56,8 @@ static struct error *archive(struct input *input, const struct archive_options *
 
 	TRY(destination_open(&destination, options->output,
 			     DESTINATION_PRIVATE | DESTINATION_DURABLE));
-	TRY(destination_close(&destination, archive_write(&destination.output, &content, &summary)));
+	TRY(destination_close(&destination,
+			      archive_write(&destination.output, &content, &summary)));
 	notify(&stderr_notifier, "packed %s file%s (%s) into %s%s",
 	       format_count(summary.files).text, plural(summary.files),
 	       format_size(summary.bytes).text, options->output,
@@ -81,8 +82,6 @@ static struct option_set place_options(struct input *input, struct option *names
 	}
 	return (struct option_set){ "i:k:", names, set.take, set.context };
 }
-
-extern const struct command archive_command;
 
 static int archive_run(int argc, char **argv)
 {

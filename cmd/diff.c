@@ -29,8 +29,6 @@ struct diff_arguments {
 	double limit; /* in percent */
 };
 
-extern const struct command diff_command;
-
 static struct error *diff_name_input(struct diff_arguments *arguments, const char *path,
 				     bool raw_pt)
 {

@@ -109,8 +109,6 @@ static struct error *take_option(void *format, UNUSED int option, const char *ar
 	return command_choose("--format", argument, names, ARRAY_SIZE(names), format);
 }
 
-extern const struct command doctor_command;
-
 static struct error *doctor(int argc, char **argv)
 {
 	static const struct option names[] = { { "format", required_argument, NULL, 'f' }, { 0 } };

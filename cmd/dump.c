@@ -46,8 +46,6 @@ static struct error *list_input(struct listing *listing, const struct session_op
 	return dump_recording(listing, input->path);
 }
 
-extern const struct command dump_command;
-
 static struct error *dump(int argc, char **argv, bool *fails_strictly)
 {
 	static const struct option names[] = {

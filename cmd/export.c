@@ -131,9 +131,9 @@ static void job_tell_consumer(const struct job *job)
 	/* A file that is in an archive has no path to show. */
 	bool is_packed = job->counted.input->session && job->counted.input->session->bundle &&
 			 binary == job->export.dso;
-	AUTO_FREE char *command =
-		export_consumer(job->options->format, strcmp(output, STANDARD_OUTPUT) != 0 ? output : "FILE",
-				binary && (!file || is_packed) ? binary->path : file);
+	AUTO_FREE char *command = export_consumer(
+		job->options->format, strcmp(output, STANDARD_OUTPUT) != 0 ? output : "FILE",
+		binary && (!file || is_packed) ? binary->path : file);
 
 	notify(&stderr_notifier, "to use it:\n%s", command);
 }
@@ -177,8 +177,6 @@ static struct error *export(struct input *input, const struct export_options *op
 	job_tell_consumer(&job);
 	return NULL;
 }
-
-extern const struct command export_command;
 
 static int export_run(int argc, char **argv)
 {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
 #include "util/output/summary.h"
@@ -41,7 +42,7 @@ static struct error *latency_print(const struct latency *latency, const struct s
 	const struct text_style style = terminal_style(STDOUT_FILENO);
 	struct output output;
 
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	if (format == FORMAT_JSON) {
 		output_char(&output, '{');
 		summary_write_json(&output, summary, "call");
@@ -74,8 +75,6 @@ static struct error *latency_report(struct input *input, const struct latency_op
 			    options->slowest ? options->slowest : MAX_SLOWEST));
 	return latency_print(&latency, &summary, options->format);
 }
-
-extern const struct command latency_command;
 
 static struct error *latency_parse(struct input *input, struct latency_options *options, int argc,
 				   char **argv)

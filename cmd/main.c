@@ -3,12 +3,11 @@
 
 #include "cmd/common/command.h"
 
-/* The Makefile defines COMMANDS from the files in this folder. */
-#define DECLARE(name) extern const struct command name##_command;
-#define LIST(name) &name##_command,
-
-COMMANDS(DECLARE)
-static const struct command *const commands[] = { COMMANDS(LIST) NULL };
+static const struct command *const commands[] = {
+	&annotate_command, &archive_command, &diff_command,    &doctor_command,
+	&dump_command,	   &export_command,  &latency_command, &merge_command,
+	&record_command,   &report_command,  &script_command,  &top_command,
+};
 
 static void print_help(FILE *stream)
 {
@@ -16,8 +15,8 @@ static void print_help(FILE *stream)
 	      "Records every instruction that a program runs, and says exactly where they went.\n\n"
 	      "Commands:\n",
 	      stream);
-	for (const struct command *const *command = commands; *command; command++)
-		fprintf(stream, "  %-9s %s\n", (*command)->name, (*command)->summary);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  itrace record -- gzip -k big.txt   trace a command into perf.data\n"
 	      "  itrace report                      show its hottest blocks\n"
@@ -37,9 +36,9 @@ static void print_version(void)
 
 static int run_command(int argc, char **argv)
 {
-	for (const struct command *const *command = commands; *command; command++) {
-		if (!strcmp(argv[0], (*command)->name))
-			return (*command)->run(argc, argv);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(argv[0], commands[i]->name))
+			return commands[i]->run(argc, argv);
 	}
 	return command_finish(error_usage("'%s' is not a command; see 'itrace --help'", argv[0]));
 }

@@ -34,11 +34,9 @@ static struct error *merge(char **paths, int count, const char *output)
 	notify(&stderr_notifier, "merged %d profile%s: %s instructions of %zu recording%s", count,
 	       plural(count), format_count(sum.instructions).text, sum.origins.count,
 	       plural(sum.origins.count));
-	stored_profile_tell_missing(&sum, &stderr_notifier);
+	stored_profile_warn(&sum, &stderr_notifier);
 	return NULL;
 }
-
-extern const struct command merge_command;
 
 static int merge_run(int argc, char **argv)
 {

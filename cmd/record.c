@@ -9,8 +9,6 @@
 #include "util/record/recorder.h"
 #include "util/record/signals.h"
 
-extern const struct command record_command;
-
 /* Otherwise the recording could get descriptor 2, and messages would be written into it. */
 static void reserve_standard_descriptors(void)
 {

@@ -147,8 +147,6 @@ static struct error *report(struct input *input, struct report_options *options,
 	return error;
 }
 
-extern const struct command report_command;
-
 static int report_run(int argc, char **argv)
 {
 	static const struct option names[] = {

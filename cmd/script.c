@@ -1,7 +1,6 @@
-#include <unistd.h>
-
-#include "cmd/common/input.h"
 #include "util/output/script/script.h"
+#include "cmd/common/destination.h"
+#include "cmd/common/input.h"
 
 /* Each --show-*-events has the value OPTION_SHOW plus its enum shown_records. */
 enum {
@@ -103,8 +102,6 @@ static struct option_set script_option_set(struct script_options *options)
 	return (struct option_set){ "F:G", names, take_option, options };
 }
 
-extern const struct command script_command;
-
 static struct error *read_options(int argc, char **argv, struct script_options *options,
 				  struct input *input)
 {
@@ -149,7 +146,7 @@ static struct error *script(int argc, char **argv, bool *fails_strictly)
 	input_init(&input);
 	TRY(read_options(argc, argv, &options, &input));
 	TRY(input_open(&input));
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	if (input.count.threads > 1)
 		output_use_thread(&output);
 

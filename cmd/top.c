@@ -1,7 +1,5 @@
 #include "cmd/top/loop.h"
 
-extern const struct command top_command;
-
 static int top_run(int argc, char **argv)
 {
 	CLEANUP(top_options_deinit) struct top_options options;

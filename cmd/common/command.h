@@ -22,6 +22,20 @@ struct command {
 	int (*run)(int argc, char **argv);
 };
 
+/* Each is in the file of its name. */
+extern const struct command annotate_command;
+extern const struct command archive_command;
+extern const struct command diff_command;
+extern const struct command doctor_command;
+extern const struct command dump_command;
+extern const struct command export_command;
+extern const struct command latency_command;
+extern const struct command merge_command;
+extern const struct command record_command;
+extern const struct command report_command;
+extern const struct command script_command;
+extern const struct command top_command;
+
 struct option_set {
 	const char *letters; /* as for getopt(); a leading + stops at the first operand */
 	const struct option *names;

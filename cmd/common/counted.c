@@ -75,7 +75,7 @@ static struct error *counted_read_stored(struct counted *counted, const char *ev
 					      input->options.path),
 				  "select from the recording when you export the profile");
 	TRY(stored_profile_read(&counted->stored, input->options.path));
-	stored_profile_tell_missing(&counted->stored, input->options.notifier);
+	stored_profile_warn(&counted->stored, input->options.notifier);
 	return NULL;
 }
 

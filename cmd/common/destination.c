@@ -11,6 +11,18 @@
 #define PUBLIC_MODE 0666
 #define PRIVATE_MODE 0600
 
+static void start_output(struct output *output, int fd, const char *path)
+{
+	/* So that a limit on the size of files is an error like a full disk, and no core dump. */
+	signal(SIGXFSZ, SIG_IGN);
+	output_open(output, fd, strcmp(path, STANDARD_OUTPUT) ? path : "standard output");
+}
+
+void standard_output_open(struct output *output)
+{
+	start_output(output, STDOUT_FILENO, STANDARD_OUTPUT);
+}
+
 struct error *destination_check(const char *path, bool is_binary, const char *input)
 {
 	bool is_standard = !strcmp(path, STANDARD_OUTPUT);
@@ -38,7 +50,7 @@ static struct error *destination_stage(struct destination *destination, const st
 		notify(&stderr_notifier,
 		       "warning: %s is a symbolic link, which is replaced and not followed",
 		       destination->path);
-	output_open(&destination->output, destination->file.fd, destination->path);
+	start_output(&destination->output, destination->file.fd, destination->path);
 	return NULL;
 }
 
@@ -49,7 +61,7 @@ static struct error *destination_open_stream(struct destination *destination)
 	destination->stream = open(path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
 	if (destination->stream < 0)
 		return error_errno(errno, "cannot write %s", path);
-	output_open(&destination->output, destination->stream, path);
+	start_output(&destination->output, destination->stream, path);
 	return NULL;
 }
 
@@ -59,13 +71,10 @@ struct error *destination_open(struct destination *destination, const char *path
 	int fd = file_named_descriptor(path);
 	struct stat earlier;
 
-	*destination = (struct destination){
-		.path = path, .flags = flags, .file.fd = -1, .stream = -1
-	};
-	/* So that a limit on the size of files is an error like a full disk, and no core dump. */
-	signal(SIGXFSZ, SIG_IGN);
+	*destination =
+		(struct destination){ .path = path, .flags = flags, .file.fd = -1, .stream = -1 };
 	if (fd >= 0) {
-		output_open(&destination->output, fd, fd == STDOUT_FILENO ? "standard output" : path);
+		start_output(&destination->output, fd, path);
 		return NULL;
 	}
 	if (lstat(path, &earlier))

@@ -24,6 +24,9 @@ struct destination {
 	struct output output;
 };
 
+/* For a command without -o. output_close() ends it. */
+void standard_output_open(struct output *output);
+
 /* Refuses to send binary data to a terminal, or to replace @input, which may be NULL. */
 MUST_CHECK struct error *destination_check(const char *path, bool is_binary, const char *input);
 

@@ -1,5 +1,6 @@
 #include "cmd/common/input.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -64,6 +65,29 @@ void input_deinit(struct input *input)
 	selection_deinit(&input->options.selection);
 }
 
+static void input_take_path(struct input *input, const char *path, bool is_raw_pt)
+{
+	struct session_options *options = &input->options;
+
+	if (input->has_path && (strcmp(path, options->path) != 0 || is_raw_pt != options->raw_pt))
+		notify(options->notifier, "warning: there is only one input, so %s %s is ignored",
+		       options->raw_pt ? "--raw-pt" : "-i", options->path);
+	options->path = path;
+	options->raw_pt = is_raw_pt;
+	input->has_path = true;
+}
+
+static void input_take_cache(struct session_options *options, const char *directory)
+{
+	AUTO_FREE char *inside = xasprintf("%s/.", directory);
+
+	if (access(inside, X_OK))
+		notify(options->notifier,
+		       "warning: no build-id cache is used: --buildid-dir %s: %s", directory,
+		       strerror(errno));
+	options->search.build_id_dir = directory;
+}
+
 /* A file's name may hold an @ too, so one that exists as it is typed has no address. */
 static struct error *input_add_image(struct input *input, const char *argument)
 {
@@ -107,8 +131,7 @@ static struct error *input_take_option(void *context, int option, const char *ar
 	switch (option) {
 	case 'i':
 	case OPTION_RAW_PT:
-		options->path = argument;
-		options->raw_pt = option == OPTION_RAW_PT;
+		input_take_path(input, argument, option == OPTION_RAW_PT);
 		return NULL;
 	case OPTION_IMAGE:
 		return input_add_image(input, argument);
@@ -116,7 +139,7 @@ static struct error *input_take_option(void *context, int option, const char *ar
 		options->search.symfs = argument;
 		return NULL;
 	case OPTION_BUILD_ID_DIR:
-		options->search.build_id_dir = argument;
+		input_take_cache(options, argument);
 		return NULL;
 	case 'k':
 		options->search.vmlinux = argument;

@@ -10,6 +10,7 @@
 struct input {
 	struct session_options options;
 	struct count_options count;
+	bool has_path; /* from the command line */
 	bool strict;
 	bool quiet;		 /* no progress bar */
 	struct session *session; /* after input_open() */

@@ -1,11 +1,10 @@
 #include "cmd/dump/listing.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
-
+#include "cmd/common/destination.h"
 #include "util/base/escape.h"
 #include "util/output/record_fields.h"
+#include <inttypes.h>
+#include <stdio.h>
 
 #define SCHEMA_VERSION 1
 #define BYTES_SHOWN 16
@@ -31,7 +30,7 @@ void listing_open(struct listing *listing, bool json, bool only_counts)
 {
 	*listing = (struct listing){ .fields = { .output = &listing->output, .json = json },
 				     .only_counts = only_counts };
-	output_open(&listing->output, STDOUT_FILENO, "standard output");
+	standard_output_open(&listing->output);
 	table_init(&listing->record_counts, NAME_SIZE, sizeof(struct tally));
 	table_init(&listing->packet_counts, NAME_SIZE, sizeof(struct tally));
 }

@@ -19,8 +19,6 @@
 #define MAX_WAITING_PIECES "8"
 #define MAX_OPEN_DIRECTORIES 16
 
-extern const struct command record_command;
-
 struct command_line {
 	ARRAY(char *) words;
 };

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import signal
 import struct
 import zlib
 from pathlib import Path
@@ -68,6 +69,24 @@ def test_shards_of_threads_and_counters(x86):
 def test_shards_of_snapshots(unit):
     unit.record(unit.build("tasks.c", "-static"), "threads", 5, flags=["-Se", "-m,64K"])
     assert_shards_add_up()
+
+
+@pytest.mark.parametrize("buffer, wraps", [("4M", False), ("8K", True)])
+def test_trace_that_is_counted_twice_is_warned_of(x86, buffer, wraps):
+    program = x86.build("tasks.c", "-static")
+    with x86.start(program, "on-request", flags=["-S", f"-m,{buffer}"]) as recorder:
+        for _ in range(2):
+            print(300000, file=recorder.stdin, flush=True)
+            assert recorder.stdout.readline()
+            recorder.send_signal(signal.SIGUSR2)
+            assert any("SIGUSR2" in line for line in recorder.stderr)
+        recorder.communicate()
+    store("whole"), store("1", "--snapshot", 1), store("2", "--snapshot", 2)
+    whole = report()["summary"]["instructions"]
+    for parts, overlap in [(("whole", "1"), True), (("2", "whole"), True), (("1", "2"), not wraps)]:
+        assert ("counted twice" in itrace("merge", "-o", "sum", *parts).stderr) == overlap
+        assert ("counted twice" in itrace("report", "-i", "sum").stderr) == overlap
+        assert (report("-i", "sum")["summary"]["instructions"] > whole) == overlap
 
 
 def test_shards_with_gaps(workload):

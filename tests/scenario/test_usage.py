@@ -3,6 +3,7 @@
 import pytest
 
 from harness import ITRACE, ROOT, itrace, run
+from timeline import Timeline
 
 COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
 
@@ -46,3 +47,16 @@ def test_bash_completes(line, expected):
         _itrace "$2" "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}"'''
     words = run("bash", "-c", script, "bash", ROOT / "util/package/completion.bash", ITRACE)
     assert sorted(set(words.stdout.split())) == expected
+
+
+@pytest.mark.parametrize("first, second", [("-i", "--raw-pt"), ("--raw-pt", "-i"), ("-i", "-i")])
+def test_an_input_that_is_ignored_is_named(first, second):
+    stderr = itrace("script", first, "one", second, "two", status=1).stderr
+    assert f"{first} one is ignored" in stderr and "two: No such file" in stderr
+
+
+def test_a_build_id_cache_that_is_not_there_is_named():
+    Timeline().finish().write()
+    assert "absent: No such file" in itrace("script", "--buildid-dir", "absent").stderr
+    assert "perf.data: Not a directory" in itrace("script", "--buildid-dir", "perf.data").stderr
+    assert itrace("script", "--buildid-dir", ".").stderr == ""

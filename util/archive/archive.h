@@ -41,6 +41,5 @@ struct archive_summary {
 	uint64_t missing;      /* images */
 };
 
-MUST_CHECK struct error *archive_write(struct output *output,
-				       const struct archive_content *content,
+MUST_CHECK struct error *archive_write(struct output *output, const struct archive_content *content,
 				       struct archive_summary *summary);

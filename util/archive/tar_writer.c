@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "util/archive/tar.h"
+#include "util/base/buffer.h"
 #include "util/base/memory.h"
 
 #define LARGEST_PLAIN_SIZE (8 * GIB - 1)

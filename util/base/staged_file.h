@@ -1,5 +1,5 @@
 /*
- * A file that gets its name only when it is whole, so that a failure leaves an earlier one as it was.
+ * A file that gets its name only when it is whole, so a failure leaves an earlier one as it was.
  *
  * Until then it has no name, and goes away however the process ends. Only where the file system
  * cannot do that, or without /proc, does it have a provisional name, which SIGKILL leaves behind.

@@ -123,6 +123,36 @@ struct error *origin_absorb(struct origin *origin, const struct origin *other)
 	return NULL;
 }
 
+/* --snapshot N leaves only that snapshot's trace in the queues, which changes the identity. */
+static bool is_same_recording(const struct origin *a, const struct origin *b)
+{
+	return a->facts.mode != RECORDING_FULL && a->selection != b->selection &&
+	       a->facts.span.first == b->facts.span.first &&
+	       a->facts.span.last == b->facts.span.last &&
+	       a->facts.trace_bytes == b->facts.trace_bytes;
+}
+
+/* Two snapshots have trace in common if the ring did not wrap between them. */
+static bool may_share_trace(const struct tally_thread *a, const struct tally_thread *b)
+{
+	return a->key.tid == b->key.tid && a->instructions && b->instructions &&
+	       ((a->key.snapshot && a->key.snapshot == b->key.snapshot) ||
+		(a->first_time <= b->last_time && b->first_time <= a->last_time));
+}
+
+bool origin_may_overlap(const struct origin *origin, const struct origin *other)
+{
+	if (!is_same_recording(origin, other))
+		return false;
+	array_for_each(thread, &origin->threads) {
+		array_for_each(other_thread, &other->threads) {
+			if (may_share_trace(thread, other_thread))
+				return true;
+		}
+	}
+	return false;
+}
+
 static void recording_add_counter(struct recording *sum, const struct counter_total *counter)
 {
 	array_for_each(total, &sum->counters) {

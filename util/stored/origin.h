@@ -28,5 +28,8 @@ void origin_deinit(struct origin *origin);
 /* Takes the shards of @other, which is of the same recording, unless they overlap with its own. */
 MUST_CHECK struct error *origin_absorb(struct origin *origin, const struct origin *other);
 
+/* Whether two of different identities are parts of one recording that may have trace in common. */
+bool origin_may_overlap(const struct origin *origin, const struct origin *other);
+
 /* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
 void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);

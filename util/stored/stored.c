@@ -222,9 +222,23 @@ static void origin_tell_missing(const struct origin *origin, const struct notifi
 		       missing > MAX_MISSING_NAMED ? " and more" : "");
 }
 
-void stored_profile_tell_missing(const struct stored_profile *profile,
-				 const struct notifier *notifier)
+static bool has_overlap(const struct stored_profile *profile)
+{
+	array_for_each(origin, &profile->origins) {
+		for (const struct origin *other = profile->origins.items; other < origin; other++) {
+			if (origin_may_overlap(origin, other))
+				return true;
+		}
+	}
+	return false;
+}
+
+void stored_profile_warn(const struct stored_profile *profile, const struct notifier *notifier)
 {
 	array_for_each(origin, &profile->origins)
 		origin_tell_missing(origin, notifier);
+	if (has_overlap(profile))
+		notify(notifier,
+		       "warning: what --snapshot selected overlaps another profile of its recording, and may be counted twice\n"
+		       "merge only the whole recording, which counts what its snapshots share once");
 }

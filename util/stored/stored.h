@@ -46,9 +46,8 @@ MUST_CHECK struct error *stored_profile_find_images(struct stored_profile *profi
  */
 struct summary stored_profile_close(struct stored_profile *profile);
 
-/* Says which shards are missing, if any are. */
-void stored_profile_tell_missing(const struct stored_profile *profile,
-				 const struct notifier *notifier);
+/* Says which shards are missing, and whether trace may be counted twice. */
+void stored_profile_warn(const struct stored_profile *profile, const struct notifier *notifier);
 
 /* Takes over @sketch, and returns its index. A known image absorbs it. */
 uint32_t stored_profile_add_sketch(struct stored_profile *profile, struct sketch *sketch);
