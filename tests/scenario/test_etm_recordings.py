@@ -1,5 +1,6 @@
 """CoreSight trace in perf.data, as the kernel's drivers, perf and simpleperf lay it out."""
 
+import json
 import struct
 from pathlib import Path
 
@@ -206,3 +207,28 @@ def test_timestamps_count_only_on_the_clock_of_the_records(timed, instructions, 
     recording.aux(0, len(frames((0x10, trace))), pid=PID, time=4000)
     assert summary(recording) == (instructions, {})
     assert report("-i", "perf.data")["rows"][-1].get("revisit_ns") == revisit
+
+
+@pytest.mark.parametrize("trace_ids, snapshot, revisit", [
+    ((0x10,), False, 200), ((0x10, 0x12), False, 20), ((0x10,), True, 20)])
+def test_revisits_span_runs_where_the_thread_ran_nowhere_else(trace_ids, snapshot, revisit):
+    runs = [frames((0x10, Packets().sync().timestamp(ticks).raw(TRACE_ON).place(START).atoms("E")
+                    .timestamp(ticks + 10).atoms("E"))) for ticks in (100, 390)]
+    recording = start(trace_ids, config=coresight.TIMESTAMPS, timed=True, snapshot=snapshot)
+    add_runs(recording, *runs, per_thread=True)
+    assert report("-i", recording.write())["rows"][0]["revisit_ns"] == revisit
+
+
+@pytest.mark.parametrize("second_id, snapshot, inclusive, depth", [
+    (0x10, False, 103, 2), (0x12, False, 103, 2), (0x10, True, 3, 1)])
+def test_calls_stay_open_between_the_runs_of_a_full_trace(second_id, snapshot, inclusive, depth):
+    recording = start((0x10, 0x12), snapshot=snapshot)
+    Path("caller").write_bytes(struct.pack("<I", 0x94000000 | -1024 & 0x3FFFFFF))  # bl START
+    recording.mmap2(PID, START + 4096, 4096, Path("caller").absolute(), time=2)
+    add_runs(recording, frames((0x10, Packets().start(START + 4096).atoms("EE"))),
+             frames((second_id, turns(50))), per_thread=True)
+    caller, = (row for row in report("-i", recording.write(), "--by", "function",
+                                     "--children")["rows"] if row["dso"].endswith("caller"))
+    assert caller["inclusive"] == inclusive
+    lines = itrace("script", "--itrace=i50ig", "--format", "jsonl").stdout.splitlines()
+    assert [len(json.loads(line)["callchain"]) for line in lines] == [depth, depth]

@@ -343,7 +343,7 @@ void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event
 	stack->time = max_u64(stack->time, event->time);
 	if (likely(event->type == FLOW_RUN))
 		stack_take_run(stacks, stack, event);
-	else if (event->type != FLOW_NOTICE && !(event->type == FLOW_CUT && stacks->outlasts_cuts))
+	else if (event->type != FLOW_NOTICE)
 		stack_take_other(stacks, stack, event);
 }
 

@@ -61,9 +61,6 @@ struct call_observer {
 struct call_stacks {
 	struct function_table *functions;
 	struct call_observer observer;
-	/* For the owner to set. A full CoreSight trace is cut at each buffer, but misses nothing.
-	 */
-	bool outlasts_cuts;
 	struct table stacks;
 	struct call_stack *current;
 	uint64_t instructions; /* of all */

@@ -44,7 +44,6 @@ struct error *call_walk(struct session *session, const struct call_walk *walk)
 
 	TRY(stream_open(session, &options, &stream));
 	call_stacks_init(&stacks, walk->functions, &walk->observer);
-	stacks.outlasts_cuts = session->recording.mode == RECORDING_FULL;
 
 	struct error *error = call_walk_stream(walk, stream, &stacks);
 

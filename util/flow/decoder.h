@@ -53,7 +53,7 @@ struct decoder_ops {
 	size_t (*decode)(struct decoder *decoder, const uint8_t *bytes, size_t size);
 	/*
 	 * The stream breaks off, or ends. Tell the walker what is still held back, forget all state
-	 * and look for a sync point again. The session then calls walker_cut() or walker_gap().
+	 * and look for a sync point again. The session then tells the walker why.
 	 */
 	void (*reset)(struct decoder *decoder);
 	/*

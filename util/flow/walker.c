@@ -218,17 +218,22 @@ void walker_hand_over(struct walker *walker)
 		counter_settle(&walker->cache->counter);
 }
 
-void walker_cut(struct walker *walker)
+void walker_pause(struct walker *walker, bool may_migrate)
 {
-	walker_catch_up(walker, true);
-	walker_report(walker, FLOW_CUT);
 	walker_hand_over(walker);
 	walker_sync(walker);
 	walker->tid = FLOW_NO_TID;
 	walker->in_transaction = false;
 	walker->context_is_stale = true;
-	if (walker_counts(walker))
+	if (may_migrate && walker_counts(walker))
 		counter_break(&walker->cache->counter);
+}
+
+void walker_cut(struct walker *walker)
+{
+	walker_catch_up(walker, true);
+	walker_report(walker, FLOW_CUT);
+	walker_pause(walker, true);
 }
 
 void walker_gap(struct walker *walker, enum gap_cause cause)

@@ -152,6 +152,15 @@ static void cursor_break_off(struct trace_cursor *cursor)
 	cursor->window_used = 0;
 }
 
+/* A full recording misses nothing where a run or a queue ends, so the thread's calls stay open. */
+static void cursor_stop(struct trace_cursor *cursor, bool may_go_on)
+{
+	if (may_go_on && cursor->session->recording.mode == RECORDING_FULL)
+		walker_pause(&cursor->walker, cursor->queue->threads_migrate);
+	else
+		walker_cut(&cursor->walker);
+}
+
 static void cursor_finish(struct trace_cursor *cursor)
 {
 	bool hands_over = cursor->position > cursor->end;
@@ -160,7 +169,7 @@ static void cursor_finish(struct trace_cursor *cursor)
 		walker_hand_over(&cursor->walker);
 	cursor_break_off(cursor);
 	if (!hands_over && cursor->next_piece)
-		walker_cut(&cursor->walker);
+		cursor_stop(cursor, cursor->queue->threads_migrate);
 	buffer_deinit(&cursor->window);
 	cursor->finished = true;
 }
@@ -180,7 +189,7 @@ static void cursor_enter_piece(struct trace_cursor *cursor)
 		if (piece->link == PIECE_AFTER_LOSS)
 			walker_gap(walker, CAUSE_LOST);
 		if (cursor->next_piece)
-			walker_cut(walker);
+			cursor_stop(cursor, piece->link == PIECE_RESTARTS);
 	}
 	/* A pipe may have brought records that change the answer. */
 	if (!cursor->session->loaded || piece->snapshot != last->snapshot ||

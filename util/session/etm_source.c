@@ -131,8 +131,14 @@ static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fr
 		*state = prepare_unit(etm, unit);
 	if (!(*state)->is_decodable)
 		return NULL;
-	return session_add_queue(etm->session, fragment->stretch->per_thread ? -1 : unit->cpu,
-				 &(*state)->config.decoder);
+
+	struct trace_queue *queue =
+		session_add_queue(etm->session, fragment->stretch->per_thread ? -1 : unit->cpu,
+				  &(*state)->config.decoder);
+
+	/* Even a thread's own ring has a queue for each unit that wrote to it. */
+	queue->threads_migrate = etm->capture.info.units.count > 1;
+	return queue;
 }
 
 static struct error *take_fragment(struct etm_capture *capture, const struct etm_fragment *fragment)

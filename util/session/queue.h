@@ -33,7 +33,8 @@ struct trace_piece {
 
 struct trace_queue {
 	uint32_t index;
-	int32_t cpu; /* or -1 */
+	int32_t cpu;	      /* or -1 */
+	bool threads_migrate; /* so a thread's trace may go on in another queue */
 	const struct decoder_config *config;
 	ARRAY(struct trace_piece) pieces;
 	uint64_t size;

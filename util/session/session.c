@@ -284,6 +284,7 @@ struct trace_queue *session_add_queue(struct session *session, int32_t cpu,
 
 	*queue = (struct trace_queue){ .index = session->queues.count,
 				       .cpu = cpu,
+				       .threads_migrate = cpu >= 0,
 				       .config = config };
 	array_push(&session->queues, queue);
 	return queue;
