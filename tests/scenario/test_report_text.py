@@ -1,40 +1,20 @@
 """What a person sees of report: the header, the terminal, errors, and names that mean harm."""
 
 import csv
-import fcntl
 import io
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 from pathlib import Path
 
 import pytest
 
-from harness import ITRACE, TIMEOUT, itrace, record, report, run
+from harness import itrace, record, report, run
+from terminal import on_terminal
 from timeline import BASE, PID, Elf, Timeline
 
 VIEWS = "block function caller dso thread line edge loop".split()
 STYLE = re.compile(r"\x1b\[\d+m")
 HOSTILE = b'=1,"<b>\x1b[31m\n\xff'
-
-
-def on_terminal(*arguments, columns=100, stream="stdout", **environment):
-    """What report writes to a terminal."""
-    master, slave = pty.openpty()
-    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    environment = os.environ | dict(TERM="xterm", LC_ALL="C.UTF-8") | environment
-    streams = dict(stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) | {stream: slave}
-    with subprocess.Popen([ITRACE, "report", *arguments], env=environment, **streams) as process:
-        os.close(slave)
-        text = b""
-        with open(master, "rb", buffering=0) as screen, pytest.raises(OSError):
-            while True:
-                text += screen.read(65536)
-        assert process.wait(TIMEOUT) == 0
-    return text.decode().replace("\r\n", "\n")
 
 
 @pytest.fixture(scope="module")

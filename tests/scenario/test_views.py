@@ -264,6 +264,16 @@ def test_revisit_across_seconds():
     assert " 10.0 s " in itrace("report").stdout
 
 
+def test_revisit_is_unknown_within_one_tick_of_the_clock():
+    library = Elf("library.so", often=3)
+    timeline = Timeline()
+    timeline.load(library)
+    for _ in range(3):
+        timeline.visit(BASE + library.addresses["often"], 10)
+    timeline.finish().write()
+    assert [(row["count"], row["revisit_ns"]) for row in report()["rows"]] == [(3, None)]
+
+
 @pytest.mark.parametrize("mangling", [[], ["-Csymbol-mangling-version=v0"]])
 def test_rust_names(mangling):
     run(require("rustc"), *mangling, WORKLOADS / "views/names.rs", env=REAL_ENVIRONMENT)
@@ -276,6 +286,7 @@ def test_rust_names(mangling):
 def test_mangled_names_need_no_compiler():
     names = {"_RNvNtCs1234_4shop4cart5total": "shop::cart::total",
              "_ZN4shop4cart3add17h0123456789abcdefE": "shop::cart::add",
+             "_ZN4shop12a..cold..Box3add17h0123456789abcdefE": "shop::a::cold::Box::add",
              "_ZN3BoxIicE4openEv": "Box<int, char>::open"}
     library = Elf("library.so", **dict.fromkeys(names, 2))
     timeline = Timeline()

@@ -38,7 +38,7 @@ class Elf:
         run(require("gcc"), "-nostdlib", "-Wl,--build-id", *(flags or ["-shared"]), "-o", path,
             "-x", "assembler", "-", input=source)
         self.addresses = {name: int(address, 16) for address, name in
-                          re.findall(r"(\w+) T (\w+)", run("nm", path).stdout)}
+                          re.findall(r"(\w+) T (\S+)", run("nm", path).stdout)}
         found = re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)
         self.build_id = found and bytes.fromhex(found[1])
 

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "util/base/memory.h"
-
-#define COLD_SUFFIX ".cold"
+#include "util/image/demangle.h"
 
 struct function_key {
 	struct image *image;
@@ -87,7 +86,7 @@ const struct function *function_at_offset(struct function_table *table, struct i
 			.symbol = key.symbol,
 			.index = table->functions.count - 1,
 			.is_stub = is_stub_name(name),
-			.is_part = strstr(name, COLD_SUFFIX),
+			.is_part = cold_suffix(name),
 		};
 	}
 	table->last = entry->function;

@@ -1,27 +1,93 @@
 #include "util/analysis/names.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
-#include "util/base/memory.h"
+#include "util/base/buffer.h"
+#include "util/image/demangle.h"
 
-/* A name may hold commas itself, as a template's does, so every stretch between commas is tried. */
+#define OPERATOR "operator"
+#define LONGEST_KEPT_ARGUMENTS 12
+
+/* Not in "operator<", nor where Rust starts a path with "<Type as Trait>". */
+static bool opens_arguments(const char *text, const char *at)
+{
+	size_t before = at - text;
+
+	if (*at != '<' || !before || !(isalnum((uint8_t)at[-1]) || strchr("_:]", at[-1])))
+		return false;
+	return before < strlen(OPERATOR) ||
+	       strncmp(at - strlen(OPERATOR), OPERATOR, strlen(OPERATOR)) != 0;
+}
+
+/* The > that ends the template arguments which start @at a place in @text, or NULL if none do. */
+static const char *arguments_end(const char *text, const char *at)
+{
+	if (!opens_arguments(text, at))
+		return NULL;
+	for (size_t depth = 0; *at; at++) {
+		depth += *at == '<';
+		if (*at == '>' && at[-1] != '-' && !--depth)
+			return at;
+	}
+	return NULL;
+}
+
+char *name_fold(const char *text, const char *mark)
+{
+	struct buffer folded = { 0 };
+
+	for (const char *next = text; *next; next++) {
+		const char *end = arguments_end(text, next);
+
+		if (end && end - next - 1 > LONGEST_KEPT_ARGUMENTS) {
+			buffer_printf(&folded, "<%s", mark);
+			next = end;
+		}
+		buffer_append(&folded, next, 1);
+	}
+	return buffer_string(&folded);
+}
+
+/* A comma among template arguments does not end an item. */
+static const char *item_end(const char *item)
+{
+	const char *end = item;
+
+	for (; *end && *end != ','; end++)
+		end = arguments_end(item, end) ?: end;
+	return end;
+}
+
+/* Among template arguments, a * that follows a type makes a pointer of it. */
+static bool pattern_matches(const char *item, const char *end, const char *name)
+{
+	CLEANUP(buffer_deinit) struct buffer pattern = { 0 };
+	const char *arguments = item;
+
+	for (const char *next = item; next < end; next++) {
+		if (next >= arguments)
+			arguments = arguments_end(item, next) ?: arguments;
+		if (*next == '*' && next < arguments && !strchr("<,: ", next[-1]))
+			buffer_append(&pattern, "\\", 1);
+		buffer_append(&pattern, next, 1);
+	}
+	return !fnmatch(buffer_string(&pattern), name, 0);
+}
+
+/* A name may hold any other comma too, so it is compared across them. */
 static bool list_has(const char *list, const char *name)
 {
 	size_t length = strlen(name);
 
-	for (const char *item = list;; item++) {
+	for (const char *item = list;; item += 1 + strspn(item + 1, " ")) {
+		const char *end = item_end(item);
+
 		if (!strncmp(item, name, length) && (!item[length] || item[length] == ','))
 			return true;
-
-		const char *end = strchrnul(item, ',');
-
-		if (memchr(item, '*', end - item)) {
-			AUTO_FREE char *pattern = xstrndup(item, end - item);
-
-			if (!fnmatch(pattern, name, 0))
-				return true;
-		}
+		if (memchr(item, '*', end - item) && pattern_matches(item, end, name))
+			return true;
 		if (!*end)
 			return false;
 		item = end;
@@ -33,11 +99,21 @@ bool names_admit_image(const char *list, const char *path)
 	return !list || list_has(list, path) || list_has(list, basename(path));
 }
 
+static bool list_has_function(const char *list, const char *name)
+{
+	const char *suffix = cold_suffix(name) ?: strchr(name, '@');
+	AUTO_FREE char *plain =
+		suffix && strcmp(suffix, "@plt") != 0 ? xstrndup(name, suffix - name) : NULL;
+
+	return list_has(list, name) || (plain && list_has(list, plain));
+}
+
 bool names_admit_symbol(const char *list, const struct symbol *symbol)
 {
 	if (!list)
 		return true;
 	if (!symbol)
 		return list_has(list, UNKNOWN_NAME);
-	return list_has(list, symbol_name(symbol)) || list_has(list, symbol->raw_name);
+	return list_has_function(list, symbol_name(symbol)) ||
+	       list_has_function(list, symbol->raw_name);
 }

@@ -4,6 +4,15 @@
 
 #include "util/base/buffer.h"
 
+/* Rust's older names spell "a::cold" as "a..cold". */
+const char *cold_suffix(const char *name)
+{
+	const char *at = strstr(name, COLD_SUFFIX);
+
+	return at && at > name && at[-1] != '.' && strchr(".@", at[strlen(COLD_SUFFIX)]) ? at :
+											   NULL;
+}
+
 #if HAVE_LIBIBERTY
 /* It declares xmalloc() and the like in its own way, so memory.h cannot be used here. */
 #include <libiberty/demangle.h>
@@ -36,7 +45,7 @@ char *demangle(const char *name)
 		buffer_deinit(&plain);
 		return NULL;
 	}
-	buffer_append(&plain, suffix, strlen(suffix));
+	buffer_printf(&plain, "%s%s", cold_suffix(name) ? COLD_SUFFIX : "", suffix);
 	return buffer_string(&plain);
 }
 #else

@@ -24,6 +24,7 @@ struct page {
 	const struct text_style *style;
 	size_t widths[SHEET_MAX_COLUMNS]; /* 0 for a column that is left out */
 	size_t gap;
+	bool folds;  /* template arguments are left out */
 	size_t owed; /* spaces, which are written only if something follows them */
 	struct buffer text;
 };
@@ -100,6 +101,14 @@ static void format_number(struct buffer *text, enum column_type type, const stru
 	}
 }
 
+static void page_fold_text(struct page *page)
+{
+	AUTO_FREE char *folded = name_fold(buffer_string(&page->text), style_ellipsis(page->style));
+
+	page->text.size = 0;
+	buffer_printf(&page->text, "%s", folded);
+}
+
 static const char *page_format(struct page *page, enum column_type type, const struct cell *cell)
 {
 	if (!cell->is_known)
@@ -111,6 +120,8 @@ static const char *page_format(struct page *page, enum column_type type, const s
 		format_name(&page->text, type, cell);
 	else
 		format_number(&page->text, type, cell);
+	if (page->folds && is_name(type))
+		page_fold_text(page);
 	return buffer_string(&page->text);
 }
 
@@ -176,11 +187,19 @@ static bool page_drop_column(struct page *page)
 	return rank;
 }
 
-static void page_lay_out(struct page *page)
+static void page_measure_all(struct page *page)
 {
 	for (size_t i = 0; i < page->sheet->column_count; i++)
 		page->widths[i] = page->sheet->columns[i].title ? page_measure(page, i) : 0;
+}
+
+static void page_lay_out(struct page *page)
+{
 	page->gap = WIDE_GAP;
+	page_measure_all(page);
+	page->folds = !page_fits(page);
+	if (page->folds)
+		page_measure_all(page);
 	if (!page_fits(page))
 		page->gap = 1;
 	for (size_t i = 0; i < page->sheet->column_count && !page_fits(page); i++) {

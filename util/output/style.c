@@ -14,7 +14,7 @@ size_t output_fitted(struct output *output, const char *text, size_t width,
 	if (escape_text_width(text) <= width)
 		return escape_text(output, text);
 
-	const char *mark = style->unicode ? "…" : "..";
+	const char *mark = style_ellipsis(style);
 	size_t room = width - escape_text_width(mark);
 	size_t length = strlen(text);
 	const char *tail = text + length - min_u64(length, room - room / 2);

@@ -24,6 +24,12 @@ static inline void output_style(struct output *output, bool color, const char *s
 		output_string(output, style);
 }
 
+/* What stands for the part of a name that is left out. */
+static inline const char *style_ellipsis(const struct text_style *style)
+{
+	return style->unicode ? "…" : "..";
+}
+
 /* As escape_text(), but leaves out the middle of what is wider than @width, which is 8 or more. */
 size_t output_fitted(struct output *output, const char *text, size_t width,
 		     const struct text_style *style);

@@ -8,7 +8,7 @@ enum match {
 
 static bool function_has_name(const struct function *function, const char *name, const char *file)
 {
-	/* The cold part of a C++ function demangles to the same name, but is never called. */
+	/* The cold part of a function is never called. */
 	if (!function->symbol || function->is_part)
 		return false;
 	if (file && strcmp(function->image->path, file) != 0 &&

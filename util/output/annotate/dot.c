@@ -46,6 +46,7 @@ static void graph_label_instruction(const struct graph *graph,
 				    const struct listed_instruction *instruction, bool is_first)
 {
 	struct output *output = graph->output;
+	AUTO_FREE char *text = name_fold(instruction->text, "...");
 
 	if (instruction->source.file &&
 	    (is_first || listing_starts_line(graph->listing, instruction))) {
@@ -57,7 +58,7 @@ static void graph_label_instruction(const struct graph *graph,
 		output_string(output, " + \"\\l\"\n\t\t\t");
 	}
 	output_printf(output, " + \"  %" PRIx64 ":  \"", instruction->address);
-	label_add(output, instruction->text);
+	label_add(output, text);
 	output_string(output, " + \"\\l\"\n\t\t\t");
 }
 

@@ -1,5 +1,6 @@
 #include "util/output/annotate/query.h"
 
+#include "util/analysis/names.h"
 #include "util/base/units.h"
 
 struct query {
@@ -31,11 +32,14 @@ static const struct symbol *query_symbol(const struct query *query, struct image
 		       NULL;
 }
 
-static bool query_lies_in(const struct query *query, const struct routine *routine)
+static bool query_admits(const struct query *query, const struct routine *routine)
 {
-	return !query->name && query_allows(query, routine->image) &&
-	       query->address - image_address(routine->image, routine->start) <
-		       routine->end - routine->start;
+	if (!query_allows(query, routine->image))
+		return false;
+	if (query->name)
+		return routine->symbol && names_admit_symbol(query->name, routine->symbol);
+	return query->address - image_address(routine->image, routine->start) <
+	       routine->end - routine->start;
 }
 
 static void query_run(const struct query *query, const struct routine_index *index,
@@ -62,13 +66,31 @@ static void query_run(const struct query *query, const struct routine_index *ind
 		}
 	}
 	array_for_each(routine, &index->all.routines) {
-		if (table_find(&symbols, &routine->symbol) || query_lies_in(query, routine))
+		if (table_find(&symbols, &routine->symbol) || query_admits(query, routine))
 			array_push(&list->routines, *routine);
 	}
 	/* An address is in many files, so a symbol that never ran there says too little. */
 	if (!list->routines.count && idle.image && (query->name || query->file))
 		array_push(&list->routines, idle);
 	table_deinit(&symbols);
+}
+
+/* The name of a template or a method is too long to type, so users give a part of it. */
+static struct error *error_no_symbol(const struct routine_index *index, const char *text)
+{
+	struct error *error = error_create("the recorded code has no symbol '%s'", text);
+
+	array_for_each(routine, &index->all.routines) {
+		if (!routine->symbol || !strstr(symbol_name(routine->symbol), text))
+			continue;
+
+		AUTO_FREE char *name = name_fold(symbol_name(routine->symbol), "..");
+
+		return error_hint(error, "'*%s*' gives those that have it in their name, as %s",
+				  text, name);
+	}
+	return error_hint(error, "'itrace report --by function' lists what ran; "
+				 "for code without symbols, give an address, as 0x4308");
 }
 
 static struct error *query_text(const struct routine_index *index, const char *text,
@@ -96,9 +118,7 @@ static struct error *query_text(const struct routine_index *index, const char *t
 	if (!query.name)
 		return error_hint(error_create("nothing was counted at or around %s", text),
 				  "give an address as 'itrace report' or objdump shows it");
-	return error_hint(error_create("the recorded code has no symbol '%s'", text),
-			  "'itrace report --by function' lists what ran; "
-			  "for code without symbols, give an address, as 0x4308");
+	return error_no_symbol(index, text);
 }
 
 static struct error *error_no_code(const struct routine *routine)

@@ -142,7 +142,9 @@ static void print_instruction(const struct printer *printer,
 	output_printf(output, "%c %*" PRIx64 ":  ", instruction->is_target ? '>' : ' ',
 		      printer->address_width, instruction->address);
 
-	size_t width = escape_text(output, instruction->text);
+	AUTO_FREE char *text =
+		name_fold(instruction->text, style_ellipsis(&printer->annotation->style));
+	size_t width = escape_text(output, text);
 
 	if (listing_has_ratio(listing, instruction)) {
 		output_repeat(output, ' ', TEXT_WIDTH - min_u64(width, TEXT_WIDTH));

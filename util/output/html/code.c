@@ -70,6 +70,8 @@ static size_t write_listing(struct output *output, struct sources *sources,
 	json_text(output, "{\"name\": ", listing->name);
 	json_text(output, ", \"symbol\": ", routine->symbol ? symbol_name(routine->symbol) : NULL);
 	json_text(output, ", \"dso\": ", routine->image->path);
+	output_printf(output, ", \"start\": \"0x%" PRIx64 "\"",
+		      image_address(routine->image, routine->start));
 	json_number(output, ", \"weight\": ", true, listing->weight);
 	json_number(output, ", \"length\": ", true, listing->instructions.count);
 	output_printf(output, ", \"raw\": %s, \"rows\": [", json_bool(!listing->has_mnemonics));

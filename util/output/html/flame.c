@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "util/base/sort.h"
 #include "util/output/html/parts.h"
 #include "util/output/json.h"
@@ -14,6 +16,9 @@ static void write_functions(struct output *output, const struct table *functions
 		json_text(output, i ? ",\n[" : "\n[",
 			  function && function->symbol ? symbol_name(function->symbol) : NULL);
 		json_text(output, ",", function && function->image ? function->image->path : NULL);
+		if (function && function->symbol)
+			output_printf(output, ",\"0x%" PRIx64 "\"",
+				      image_address(function->image, function->symbol->start));
 		output_char(output, ']');
 	}
 	output_char(output, ']');

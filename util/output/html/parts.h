@@ -9,11 +9,13 @@
 void page_write_sheet(struct output *output, const struct sheet *sheet, size_t limit);
 /* [[rank, cumulative percent]] over all of @blocks, at ranks that suit a logarithmic axis. */
 void page_write_curve(struct output *output, const struct sheet *blocks);
-/* {total, shortened, functions: [[symbol, dso]], nodes: [[parent, function, total, self, calls]]}
+/*
+ * {total, shortened, functions: [[symbol, dso, start]], nodes: [[parent, function, total, self,
+ * calls]]}
  */
 void page_write_flame(struct output *output, const struct call_tree *tree);
 /*
- * {total, functions: [{name, symbol, dso, weight, raw, rows}]}. A row is an instruction,
+ * {total, functions: [{name, symbol, dso, start, weight, raw, rows}]}. A row is an instruction,
  * [address, text, count, branch?], or the source line of those that follow, {file, line, code}.
  */
 void page_write_code(struct output *output, const struct summary *summary, struct profile *profile);

@@ -36,11 +36,13 @@ static struct cell get_length(UNUSED const struct view *view, const struct row *
 	return cell_number(((const struct block *)row->item)->length);
 }
 
+/* A span of 0 means that the trace's clock never ticked in between. */
 static struct cell get_revisit(UNUSED const struct view *view, const struct row *row)
 {
 	const struct block *block = row->item;
 
-	return cell_ratio((double)block->revisit_span, block->revisit_intervals);
+	return cell_ratio((double)block->revisit_span,
+			  block->revisit_span ? block->revisit_intervals : 0);
 }
 
 static const struct view_column count_column = { { "count", "Count", COLUMN_COUNT, 0 },

@@ -98,6 +98,40 @@ static void add_functions(struct view *view)
 	}
 }
 
+struct name_key {
+	const struct image *image;
+	uint64_t hash;
+};
+
+struct name_use {
+	struct name_key key;
+	const struct function *first;
+	bool is_shared;
+};
+
+static struct name_use *names_find(struct table *names, const struct function *function)
+{
+	const char *name = cell_function(function).text;
+
+	return table_insert(names,
+			    &(struct name_key){ function->image, hash_bytes(name, strlen(name)) });
+}
+
+static void mark_namesakes(struct view *view)
+{
+	CLEANUP(table_deinit) struct table names;
+
+	table_init(&names, sizeof(struct name_key), sizeof(struct name_use));
+	array_for_each(row, &view->rows) {
+		struct name_use *use = names_find(&names, row->function);
+
+		use->first = use->first ?: row->function;
+		use->is_shared |= use->first != row->function;
+	}
+	array_for_each(row, &view->rows)
+		row->has_namesake = names_find(&names, row->function)->is_shared;
+}
+
 /* Call stacks change only at branches, so they miss code that a function merely runs into. */
 static uint64_t function_total(const struct view *view, const struct row *row)
 {
@@ -117,6 +151,11 @@ static struct cell get_start(UNUSED const struct view *view, const struct row *r
 	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
 }
 
+static struct cell get_start_of_namesake(const struct view *view, const struct row *row)
+{
+	return row->has_namesake ? get_start(view, row) : (struct cell){ 0 };
+}
+
 static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
 {
 	return (struct cell){ 0 };
@@ -125,6 +164,9 @@ static struct cell get_unknown(UNUSED const struct view *view, UNUSED const stru
 static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
 					      get_start,
 					      USE_ALWAYS };
+static const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
+						    get_start_of_namesake,
+						    USE_ALWAYS };
 static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
 							  get_function_calls,
 							  USE_TRACE };
@@ -137,7 +179,8 @@ const struct view_type function_view = {
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
 			   &symbol_key, &dso_key, &start_key, &children_column, WEIGHT_COLUMNS,
 			   &function_calls_column, &unknown_calls_key, &function_column,
-			   &image_column),
+			   &image_column, &namesake_column),
+	.finish_rows = mark_namesakes,
 	.total = function_total,
 };
 
@@ -244,6 +287,7 @@ const struct view_type caller_view = {
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
 			   &symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
 			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
-			   &function_column, &image_column),
+			   &function_column, &image_column, &start_key, &namesake_column),
+	.finish_rows = mark_namesakes,
 	.total = arc_total,
 };

@@ -13,7 +13,8 @@ struct row {
 	struct image *image;
 	uint64_t offset;
 	const struct function *function;
-	const void *item; /* the view's own */
+	const void *item;  /* the view's own */
+	bool has_namesake; /* another function that is shown has the same name and image */
 };
 
 /* Where a column applies. */
@@ -33,6 +34,7 @@ struct view_column {
 
 struct view_type {
 	void (*add_rows)(struct view *view);
+	void (*finish_rows)(struct view *view);	  /* once they are sorted and cut; may be NULL */
 	const struct view_column *const *columns; /* made by COLUMNS() */
 	bool needs_trace;
 	/* With --children: the weight of a row with its callees. NULL if it has none. */

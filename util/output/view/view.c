@@ -117,6 +117,8 @@ static struct error *view_fill(struct view *view)
 	AUTO_FREE struct sort_item *items = row_order_apply(&order, view);
 
 	view_arrange(view, items);
+	if (view->type->finish_rows)
+		view->type->finish_rows(view);
 	return NULL;
 }
 

@@ -24,10 +24,10 @@ function rowOfPlace(listing, {dso, address, symbol, file, line}) {
   if (listing.dso !== dso)
     return undefined;
   if (address)
-    return listing.byAddress.get(address);
-  if (file)
-    return listing.byLine.get(`${file}:${line}`);
-  return symbol === undefined || symbol === listing.symbol ? -1 : undefined;
+    return listing.byAddress.get(address) ?? (address === listing.start ? -1 : undefined);
+  if (symbol !== undefined && symbol !== listing.symbol)
+    return undefined;
+  return file ? listing.byLine.get(`${file}:${line}`) : -1;
 }
 
 // Generated code may have several versions at one address; a block's count tells them apart.
@@ -51,7 +51,7 @@ function linkedText(text, href) {
 function branchNotes(count, {taken, targets = [], ways = 0}) {
   const notes = targets.map(([name, dso, address, times]) => html("div", {}, meter(times / count),
     `${formatShare(times, count)} (${formatCount(times)}) to `,
-    linkedText(name, findCode({dso, address}))));
+    linkedText(folded(name), findCode({dso, address}))));
   if (ways > targets.length)
     notes.push(html("div", {}, "and " + counted(ways - targets.length, "more target")));
   if (taken !== undefined)
@@ -68,7 +68,7 @@ function instructionRow(listing, highest, [address, text, count, branch = {}]) {
          count ? formatShare(count, listing.weight) : null),
     html("td", {}, formatCount(count)),
     html("td", {class: "address"}, address),
-    html("td", {class: "name"}, linkedText(text, href)),
+    html("td", {class: "name", title: href ? text : null}, linkedText(folded(text), href)),
     html("td", {class: "name"}, branchNotes(count, branch)));
 }
 
@@ -125,7 +125,7 @@ function setUpCode() {
 
   listings.forEach(indexListing);
   show("code-choice", listings.map((listing, value) => html(
-    "option", {value}, `${formatShare(listing.weight, totalWeight)} ${listing.name}`)));
+    "option", {value}, `${formatShare(listing.weight, totalWeight)} ${folded(listing.name)}`)));
   byId("code-choice").onchange = event => openCode(`#code=${event.target.value},-1`);
   byId("code-close").onclick = () => byId("code").close();
   byId("code").onclose = () => {

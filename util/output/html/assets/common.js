@@ -1,5 +1,7 @@
 // What all parts of the page share. Names reach the page only through plain(), and only as text.
 
+const LONGEST_KEPT_ARGUMENTS = 12;
+
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const unit = data.sampled ? "sample" : "instruction";
@@ -41,6 +43,21 @@ const formatPercent = percent => percent.toFixed(2) + "%";
 const formatShare = (part, whole) => formatPercent(whole ? 100 * part / whole : 0);
 const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const lastPart = path => path.slice(path.lastIndexOf("/") + 1);
+
+// A name without its long lists of template arguments.
+function folded(name) {
+  let result = "", start = 0, depth = 0;
+  for (const {0: bracket, index} of name.matchAll(/operator<+|->|[<>]/g)) {
+    if (bracket === "<" && (depth || /[\w:\]]/.test(name[index - 1] ?? "")) && !depth++) {
+      result += name.slice(start, index + 1);
+      start = index + 1;
+    } else if (bracket === ">" && depth && !--depth && index - start > LONGEST_KEPT_ARGUMENTS) {
+      result += "\u2026";
+      start = index;
+    }
+  }
+  return result + name.slice(start);
+}
 
 function formatScaled(value, step, units) {
   let index = 0;

@@ -10,10 +10,10 @@ const flame = {nodes: [], focus: null};
 // A parent comes before its children, and those come heaviest first.
 function readFlame() {
   for (const [parentIndex, functionIndex, total, self, calls] of data.flame.nodes) {
-    const [symbol, dso] = data.flame.functions[functionIndex];
+    const [symbol, dso, address] = data.flame.functions[functionIndex];
     const parent = flame.nodes[parentIndex];
     const name = parent ? symbol ?? `[${dso ? lastPart(dso) : "unknown"}]` : "all";
-    const node = {parent, name, symbol, dso, total, self, calls, children: [],
+    const node = {parent, name, symbol, dso, address, total, self, calls, children: [],
                   depth: parent ? parent.depth + 1 : 0};
     parent?.children.push(node);
     flame.nodes.push(node);
@@ -37,7 +37,7 @@ function frameButton(node, left, width, kind) {
            `--hue: ${frameHue(node.name)}`,
     ...tooltip(() => describeFrame(node)),
     onclick: () => zoomFlame(node),
-  }, width * flame.width >= MIN_LABEL_WIDTH ? node.name : null);
+  }, width * flame.width >= MIN_LABEL_WIDTH ? folded(node.name) : null);
 }
 
 // The weight under the frames that match, where one below another counts once.
@@ -91,7 +91,7 @@ function zoomFlame(node) {
   flame.focus = node;
   byId("flame-reset").hidden = !node.parent;
   byId("flame-code").hidden = !findCode(node);
-  show("flame-code", "Code of " + node.name);
+  show("flame-code", "Code of " + folded(node.name));
   drawFlame();
   byId("flame").scrollTop = (node.depth - CALLERS_IN_VIEW) * FRAME_HEIGHT;
 }

@@ -71,7 +71,7 @@ function bodyRow(sheet, columns, row) {
     if (!isName(column))
       return html("td", {}, content);
     return html("td", {class: "name", title: column.type === "path" ? cell : content},
-                column === linked ? html("a", link, content) : content);
+                column === linked ? html("a", link, folded(content)) : folded(content));
   }));
 }
 
