@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cmd/common/counted.h"
+#include "cmd/common/destination.h"
 #include "cmd/common/terminal.h"
 #include "util/output/annotate/annotation.h"
 #include "util/output/annotate/query.h"
@@ -76,7 +77,7 @@ static struct error *annotate_print(const struct routine_index *index,
 		listing_init(array_last(&annotation.listings), index, routine);
 	}
 	annotate_warn(&annotation, options);
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	format_writers[options->format](&output, &annotation);
 	array_for_each(listing, &annotation.listings)
 		listing_deinit(listing);

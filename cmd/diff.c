@@ -1,10 +1,13 @@
 #include <unistd.h>
 
 #include "cmd/common/counted.h"
+#include "cmd/common/destination.h"
 #include "cmd/common/terminal.h"
 #include "util/output/diff.h"
 
 #define DEFAULT_TEXT_ROWS 20
+/* Mean periods that are closer than this factor are taken as the same. */
+#define PERIOD_TOLERANCE 1.05
 
 enum diff_format {
 	FORMAT_TEXT,
@@ -23,6 +26,7 @@ struct diff_arguments {
 	struct input inputs[SIDES];
 	size_t input_count; /* that have been named */
 	struct diff_options options;
+	const char *event; /* or NULL */
 	int format;
 	uint64_t rows; /* 0 until it is given */
 	bool has_limit;
@@ -63,6 +67,9 @@ static struct error *diff_take_option(void *context, int option, const char *arg
 	case 'i':
 	case OPTION_RAW_PT:
 		return diff_name_input(arguments, argument, option == OPTION_RAW_PT);
+	case 'e':
+		arguments->event = argument;
+		return NULL;
 	case 'd':
 		arguments->options.dsos = argument;
 		return NULL;
@@ -92,6 +99,7 @@ static struct error *diff_parse(struct diff_arguments *arguments, int argc, char
 		{ "by", required_argument, NULL, OPTION_BY },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "fail-above", required_argument, NULL, OPTION_FAIL_ABOVE },
+		{ "event", required_argument, NULL, 'e' },
 		{ "dsos", required_argument, NULL, 'd' },
 		{ "symbols", required_argument, NULL, 'S' },
 		{ "raw-pt", required_argument, NULL, OPTION_RAW_PT },
@@ -100,7 +108,7 @@ static struct error *diff_parse(struct diff_arguments *arguments, int argc, char
 	};
 	const struct option_set shared = input_option_set(arguments->inputs);
 	const struct option_set sets[] = {
-		{ "n:d:S:i:", names, diff_take_option, arguments },
+		{ "n:d:S:i:e:", names, diff_take_option, arguments },
 		{ shared.letters, shared.names, diff_take_input_option, arguments },
 	};
 	const struct input *inputs = arguments->inputs;
@@ -119,7 +127,7 @@ static struct error *diff_print(const struct diff *diff, const struct diff_argum
 	struct text_style style = terminal_style(STDOUT_FILENO);
 	struct output output;
 
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	if (arguments->format == FORMAT_JSON)
 		diff_write_json(&output, diff, arguments->rows ?: UINT64_MAX);
 	else if (arguments->format == FORMAT_CSV)
@@ -138,6 +146,26 @@ static void diff_warn_of_builds(const struct diff *diff)
 			       "--by function compares it",
 			       diff_row_dso(row));
 	}
+}
+
+static uint64_t mean_period(const struct diff_input *input)
+{
+	const struct samples *samples = input->summary->samples;
+
+	return samples && samples->ranked ? samples->period / samples->ranked : 0;
+}
+
+static void diff_warn_of_periods(const struct diff_input inputs[SIDES])
+{
+	uint64_t before = mean_period(&inputs[BEFORE]), after = mean_period(&inputs[AFTER]);
+	uint64_t least = min_u64(before, after);
+
+	if (least && (double)max_u64(before, after) > PERIOD_TOLERANCE * (double)least)
+		notify(&stderr_notifier,
+		       "a sample stands for %s events in %s and for %s in %s; "
+		       "record both with the same -c to compare them",
+		       format_count(before).text, inputs[BEFORE].name, format_count(after).text,
+		       inputs[AFTER].name);
 }
 
 static struct error *diff_check_input(const struct diff_input *input, bool is_gate)
@@ -180,6 +208,7 @@ static struct error *diff_compare(const struct diff_arguments *arguments,
 	TRY(diff_init(&diff, inputs, &arguments->options));
 	TRY(diff_print(&diff, arguments));
 	diff_warn_of_builds(&diff);
+	diff_warn_of_periods(inputs);
 	TRY(diff_check_input(&inputs[BEFORE], arguments->has_limit));
 	TRY(diff_check_input(&inputs[AFTER], arguments->has_limit));
 	return arguments->has_limit ? diff_check_growth(&diff, arguments->limit) : NULL;
@@ -198,8 +227,8 @@ static struct error *diff_load_and_compare(struct diff_arguments *arguments, boo
 
 	counted_init(&before, &arguments->inputs[BEFORE]);
 	counted_init(&after, &arguments->inputs[AFTER]);
-	TRY(counted_load(&before, NULL));
-	TRY(counted_load(&after, NULL));
+	TRY(counted_load(&before, arguments->event));
+	TRY(counted_load(&after, arguments->event));
 	TRY(diff_compare(arguments,
 			 (struct diff_input[]){ diff_input_of(&before), diff_input_of(&after) }));
 	*has_gaps = summary_has_gaps(&before.summary) || summary_has_gaps(&after.summary);
@@ -238,6 +267,7 @@ const struct command diff_command = {
 			"                         or an input is not exact\n"
 			"  -d, --dsos LIST        only these images, by path or file name\n"
 			"  -S, --symbols LIST     only these functions\n"
+			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, else all)\n"
 			"      --format FORMAT    text, json or csv\n",
 			input_help,

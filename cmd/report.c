@@ -1,9 +1,11 @@
 #include <unistd.h>
 
 #include "cmd/common/counted.h"
+#include "cmd/common/destination.h"
 #include "cmd/common/shard.h"
 #include "cmd/common/terminal.h"
 #include "cmd/report/html.h"
+#include "util/output/chosen.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
@@ -22,6 +24,7 @@ enum {
 	OPTION_CHILDREN,
 	OPTION_NO_CHILDREN,
 	OPTION_PERCENT_LIMIT,
+	OPTION_STDIO,
 };
 
 struct report_options {
@@ -51,6 +54,8 @@ static struct error *report_take_option(void *context, int option, const char *a
 	case OPTION_FORMAT:
 		return command_choose("--format", argument, formats, ARRAY_SIZE(formats),
 				      &options->format);
+	case OPTION_STDIO:
+		return NULL;
 	case OPTION_BY:
 		return report_take_view(options, argument);
 	case OPTION_PERCENT_LIMIT:
@@ -77,7 +82,7 @@ static struct error *report_take_option(void *context, int option, const char *a
 }
 
 static void report_write_text(struct output *output, const struct summary *summary,
-			      const struct view *view)
+			      const struct view *view, const struct view_options *options)
 {
 	const struct text_style style = terminal_style(STDOUT_FILENO);
 
@@ -85,6 +90,8 @@ static void report_write_text(struct output *output, const struct summary *summa
 	output_char(output, '\n');
 	if (view_sheet(view)->row_count)
 		sheet_write_text(output, view_sheet(view), &style);
+	else if (options->dsos || options->symbols)
+		output_string(output, "No rows. A name must match whole; * matches anything.\n");
 	else
 		output_string(output, "No rows.\n");
 }
@@ -94,9 +101,9 @@ static struct error *report_write(const struct summary *summary, const struct vi
 {
 	struct output output;
 
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	if (options->format == FORMAT_TEXT) {
-		report_write_text(&output, summary, view);
+		report_write_text(&output, summary, view, &options->view);
 	} else if (options->format == FORMAT_CSV) {
 		sheet_write_csv(&output, view_sheet(view));
 	} else {
@@ -118,20 +125,28 @@ static void report_warn(const struct summary *summary)
 		notify(&stderr_notifier, "these are samples, so shares are estimates");
 }
 
-static struct error *report(struct input *input, struct report_options *options, bool *has_gaps)
+static void report_take_defaults(struct report_options *options)
 {
-	CLEANUP(counted_deinit) struct counted counted;
-	struct view *view;
-
-	counted_init(&counted, input);
 	if (!options->has_view && options->view.children)
 		options->view.kind = VIEW_FUNCTION;
 	if (!options->has_row_limit && options->format == FORMAT_TEXT)
 		options->view.row_limit = DEFAULT_TEXT_ROWS;
 	if (!options->has_row_limit && options->format == FORMAT_HTML)
 		options->view.row_limit = DEFAULT_HTML_ROWS;
+}
+
+static struct error *report(struct input *input, struct report_options *options, bool *has_gaps)
+{
+	AUTO_FREE char *filter =
+		chosen_rows(options->view.dsos, options->view.symbols, options->view.percent_limit);
+	CLEANUP(counted_deinit) struct counted counted;
+	struct view *view;
+
+	counted_init(&counted, input);
+	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
 	TRY(counted_load(&counted, options->event));
+	counted.summary.filter = filter;
 	if (!options->has_view && counted.summary.samples)
 		options->view.kind = VIEW_FUNCTION;
 	*has_gaps = summary_has_gaps(&counted.summary);
@@ -154,6 +169,8 @@ static int report_run(int argc, char **argv)
 		{ "children", no_argument, NULL, OPTION_CHILDREN },
 		{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
+		/* What perf needs to print text, which is the default here. */
+		{ "stdio", no_argument, NULL, OPTION_STDIO },
 		{ "rows", required_argument, NULL, 'n' },
 		{ "sort", required_argument, NULL, 's' },
 		{ "dsos", required_argument, NULL, 'd' },

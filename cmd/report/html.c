@@ -1,7 +1,6 @@
 #include "cmd/report/html.h"
 
-#include <unistd.h>
-
+#include "cmd/common/destination.h"
 #include "util/output/html/page.h"
 
 struct page_parts {
@@ -60,7 +59,7 @@ struct error *report_html(struct counted *counted, const struct view_options *op
 
 	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
 		page.tables[kind] = parts.views[kind] ? view_sheet(parts.views[kind]) : NULL;
-	output_open(&output, STDOUT_FILENO, "standard output");
+	standard_output_open(&output);
 	page_write(&output, &page);
 	return output_close(&output);
 }

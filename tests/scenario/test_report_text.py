@@ -41,6 +41,14 @@ def test_header_and_columns(data):
     assert words[7:] == [f"last+{row['offset']:#x}", f"stacks.cc:{row['line']}", "stacks"]
 
 
+def test_perfs_flag_for_text(data):
+    assert itrace("report", "-i", data, "--stdio").stdout == itrace("report", "-i", data).stdout
+
+
+def test_a_name_that_matches_nothing(data):
+    assert "A name must match whole" in itrace("report", "-i", data, "--dsos", "libc").stdout
+
+
 def test_colour_only_on_a_terminal(data):
     coloured = on_terminal("-i", data)
     assert STYLE.search(coloured) and "█" in coloured

@@ -18,10 +18,11 @@ LENGTH = 4  # of each function, in bytes
 
 
 class Sampled(Recording):
-    def __init__(self, chains=True):
+    def __init__(self, chains=True, clock="cpu-clock:u"):
         super().__init__()
         self.event("dummy:u")
-        self.clock = self.event("cpu-clock:u", sample_type=PER_CPU | Sample.CALLCHAIN * chains)
+        self.clock = self.event(
+            clock, sample_type=PER_CPU | Sample.PERIOD | Sample.CALLCHAIN * chains)
         self.faults = self.event("page-faults")
         self.library = Elf("library.so", top=LENGTH - 1, middle=LENGTH - 1, bottom=LENGTH - 1)
         self.comm(PID, "test")
@@ -84,6 +85,63 @@ def test_call_chains(sampled):
 @pytest.mark.parametrize("view", "block function caller dso thread line".split())
 def test_totals_add_up(sampled, view):
     assert sum(row["samples"] for row in report("--by", view)["rows"]) == 11
+
+
+@pytest.fixture
+def uneven():
+    recording = Sampled().hit(6, "bottom", "middle", "top", period=10).hit(9, "top", pid=0)
+    recording.hit(1, "bottom", "top", period=40, tid=PID + 1).hit(3, "middle", "top", period=100)
+    recording.write()
+
+
+@pytest.mark.parametrize("view", "block function caller dso thread line".split())
+def test_periods_add_up(uneven, view):
+    result = report("--by", view)
+    assert sum(row["period"] for row in result["rows"]) == result["summary"]["period"] == 400
+    assert all(row["period_share"] == row["period"] / 4 for row in result["rows"])
+
+
+def test_periods_stand_beside_the_samples(uneven):
+    assert list(column(report(), "share", "symbol").items()) == [("bottom", 70), ("middle", 30)]
+    assert list(column(report("--sort", "period"), "period", "symbol").items()) == [
+        ("middle", 300), ("bottom", 100)]
+    assert column(report("--by", "thread"), "period", "tid") == {PID: 360, PID + 1: 40}
+    assert column(report("--children"), "inclusive_period_share", "symbol") == dict(
+        top=100, middle=90, bottom=25)
+    assert column(report("--by", "caller", "--children"), "inclusive_period", "caller", "symbol") == {
+        (None, "top"): 400, ("top", "middle"): 360, ("middle", "bottom"): 60, ("top", "bottom"): 40}
+    assert re.search(r"Events +400;.* By period .* 7 +25.00% +bottom", itrace("report").stdout, re.S)
+
+
+def test_equal_periods_get_no_column(sampled):
+    assert "period" not in itrace("report").stdout
+
+
+def test_diff_takes_perfs_name_of_an_event_and_minds_the_period():
+    Sampled().hit(4, "top", period=10).write("ours")
+    Sampled(clock="cpu-clock:upppH").hit(2, "top", period=20).write("perfs")
+    Sampled(clock="cpu-clock:k").hit(2, "top", period=10).write("kernel")
+    assert "for 10 events in ours and for 20 in perfs" in itrace("diff", "ours", "perfs").stderr
+    assert "stands for" not in itrace("diff", "ours", "ours").stderr
+    assert "cannot compare" in itrace("diff", "ours", "kernel", status=1).stderr
+
+
+def test_diff_of_another_event(sampled):
+    assert "before  2 samples" in itrace("diff", "-e", "page-faults", "perf.data").stdout
+
+
+def test_the_header_says_what_was_left_out(sampled):
+    part = f"--tid 3-5,{PID} --time 2.5,12.000000001 --time 20,"
+    rows = "--dsos lib* --symbols top,bottom --percent-limit 0.5"
+    flags = f"{rows} {part}".split()
+    assert [report(*flags)[key] for key in ("selection", "filter")] == [part, rows]
+    assert re.search(f"^Selected  {part}; .*\nRows      {re.escape(rows)}; ",
+                     itrace("report", *flags).stdout, re.M)
+    assert report("--time", "12.5%/2")["selection"] == "--time 12.5%-25%"
+    assert [report()[key] for key in ("selection", "filter")] == [None, None]
+    assert f"Selected  --pid {PID};" in itrace("annotate", "--pid", PID).stdout
+    assert f"only    --pid {PID} --symbols bottom\n" in \
+        itrace("diff", "--pid", PID, "-S", "bottom", "perf.data").stdout
 
 
 def test_selections(sampled):
@@ -158,6 +216,15 @@ def test_real_samples_match_perf(workload, recorder):
         itrace(*arguments, status=None)
     result = report("--by", "dso")
     assert column(result, "samples", "dso") == perf_samples("perf.data", result["source"])[0] != {}
+
+
+def test_periods_match_perf():
+    data = corpus("perfdata/quipper-callgraph-3.8.data")
+    lines = run(require("perf"), "script", "-f", "-G", "-i", data, "-F", "tid,period").stdout
+    periods = Counter()
+    for tid, period in re.findall(r"^ *([1-9]\d*) +(\d+)", lines, re.M):
+        periods[int(tid)] += int(period)
+    assert column(report("-i", data, "--by", "thread"), "period", "tid") == periods != {}
 
 
 def test_control_masks_the_samples(workload):

@@ -8,6 +8,7 @@
 /* A sample, or a stay off the CPU. */
 struct moment {
 	uint64_t time, end;
+	uint64_t period;
 	struct samples *samples; /* NULL for a stay */
 	uint32_t site;		 /* NO_SITE for the idle task */
 	uint32_t thread;
@@ -168,6 +169,20 @@ static uint64_t sampler_selected_time(const struct sampler *sampler, uint64_t be
 	return sum;
 }
 
+static void samples_rank(struct samples *samples, const struct moment *moment)
+{
+	struct sample_site *site = table_entry(&samples->sites, moment->site);
+	struct sampled_thread *thread = table_entry(&samples->threads, moment->thread);
+
+	samples->periods_differ |= samples->period != samples->ranked * moment->period;
+	samples->ranked++;
+	site->samples++;
+	thread->samples++;
+	samples->period += moment->period;
+	site->period += moment->period;
+	thread->period += moment->period;
+}
+
 static void sampler_count(struct sampler *sampler, const struct moment *moment)
 {
 	struct samples *samples = moment->samples;
@@ -182,13 +197,10 @@ static void sampler_count(struct sampler *sampler, const struct moment *moment)
 	if (!selection_has_time(sampler->selection, sampler->session->recording.span, moment->time,
 				&until))
 		return;
-	if (moment->site == NO_SITE) {
+	if (moment->site == NO_SITE)
 		samples->asleep++;
-		return;
-	}
-	samples->ranked++;
-	((struct sample_site *)table_entry(&samples->sites, moment->site))->samples++;
-	((struct sampled_thread *)table_entry(&samples->threads, moment->thread))->samples++;
+	else
+		samples_rank(samples, moment);
 }
 
 static void sampler_add(struct sampler *sampler, struct moment moment)
@@ -207,7 +219,10 @@ static bool sampler_selects(const struct sampler *sampler, const struct perfdata
 static void sampler_take_sample(struct sampler *sampler, const struct perfdata_record *record)
 {
 	struct samples *samples = sampler_samples_of(sampler, record->event);
-	struct moment moment = { .time = record->time, .samples = samples, .site = NO_SITE };
+	struct moment moment = { .time = record->time,
+				 .period = record->sample.period,
+				 .samples = samples,
+				 .site = NO_SITE };
 
 	if (!sampler_selects(sampler, record))
 		return;
@@ -335,6 +350,15 @@ struct error *samples_load(struct samples *samples, struct session *session, con
 			sampler_take(&sampler, record);
 	}
 	return sampler_finish(&sampler, samples);
+}
+
+void samples_weigh(struct samples *weighed, const struct samples *samples)
+{
+	table_for_each(const struct sample_site, site, &samples->sites) {
+		struct sample_site *copy = table_insert(&weighed->sites, &site->key);
+
+		copy->samples = site->period;
+	}
 }
 
 const struct function **samples_functions(const struct samples *samples, struct image_set *images,

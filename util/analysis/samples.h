@@ -3,6 +3,8 @@
  *
  * Each sample is a chain of places, from its outermost caller to where it fell. Chains that start
  * alike share their sites, so the sites form a tree. No symbol is looked up here.
+ *
+ * A sample's period is the number of events that it stands for. At a fixed frequency it varies.
  */
 #pragma once
 
@@ -21,12 +23,13 @@ struct site_key {
 struct sample_site {
 	struct site_key key;
 	uint64_t samples; /* that fell here; 0 if it is only a caller */
+	uint64_t period;  /* the sum of theirs */
 };
 
 struct sampled_thread {
 	struct thread_key key;
 	char name[THREAD_NAME_SIZE];
-	uint64_t samples;
+	uint64_t samples, period;
 	uint64_t off_cpu; /* in nanoseconds */
 };
 
@@ -35,8 +38,10 @@ struct samples {
 	struct table sites;
 	struct table threads;
 	uint64_t ranked;  /* the sum over the sites, and over the threads */
+	uint64_t period;  /* of those */
 	uint64_t asleep;  /* samples of the idle task, which are in neither */
 	uint64_t off_cpu; /* the sum over the threads */
+	bool periods_differ;
 	bool has_chains;
 	bool has_switches; /* without them, the time off the CPU is unknown */
 };
@@ -51,6 +56,9 @@ void samples_deinit(struct samples *samples);
  */
 MUST_CHECK struct error *samples_load(struct samples *samples, struct session *session,
 				      const char *event);
+
+/* Gives the empty @weighed the sites of @samples, as if each event had been a sample. */
+void samples_weigh(struct samples *weighed, const struct samples *samples);
 
 /* The function of each site, for the caller to free. */
 const struct function **samples_functions(const struct samples *samples, struct image_set *images,

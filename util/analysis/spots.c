@@ -28,7 +28,7 @@ static void spots_add_block(struct spots *spots, const struct profile *profile,
 	    function_at_offset(functions, block->image, block_last_offset(profile, block)))
 		array_push(&spots->list,
 			   (struct spot){ function, block->image, block->offset,
-					  block->instructions, block->first, block->length });
+					  block->instructions, block->first, block->length, 0 });
 	else
 		spots_split_block(spots, profile, block, functions);
 }
@@ -58,14 +58,17 @@ static void spots_add_samples(struct spots *spots, const struct summary *summary
 										 site->key.offset),
 						  .image = image,
 						  .offset = site->key.offset,
-						  .weight = site->samples });
+						  .weight = site->samples,
+						  .period = site->period });
 	}
 	array_sort(&spots->list, spot_compare);
 	array_for_each(spot, &spots->list) {
-		if (kept && !spot_compare(spot, &spots->list.items[kept - 1]))
+		if (kept && !spot_compare(spot, &spots->list.items[kept - 1])) {
 			spots->list.items[kept - 1].weight += spot->weight;
-		else
+			spots->list.items[kept - 1].period += spot->period;
+		} else {
 			spots->list.items[kept++] = *spot;
+		}
 	}
 	spots->list.count = kept;
 }

@@ -13,6 +13,7 @@ struct spot {
 	uint64_t weight;
 	/* Its instructions in the profile's ->sizes and ->counts; none for samples. */
 	uint32_t first, length;
+	uint64_t period; /* of samples */
 };
 
 struct spots {

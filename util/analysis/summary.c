@@ -8,6 +8,7 @@ struct summary summary_of(const struct session *session, const struct tally *tal
 		.recording = &session->recording,
 		.tally = tally,
 		.images = machine_images(session->machine),
+		.selection = &session->options->selection,
 	};
 
 	table_for_each(const struct tally_thread, thread, &tally->threads)
@@ -23,6 +24,7 @@ struct summary summary_of_samples(const struct session *session, const struct ta
 		.recording = &session->recording,
 		.tally = empty,
 		.images = machine_images(session->machine),
+		.selection = &session->options->selection,
 		.samples = samples,
 	};
 }

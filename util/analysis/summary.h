@@ -11,9 +11,11 @@ struct summary {
 	const struct tally *tally;
 	struct image_set *images;
 	uint64_t instructions;
-	uint64_t missing_shards;       /* parts of the trace that were not counted */
-	struct coverage coverage;      /* zero unless its owner has a profile */
-	const struct samples *samples; /* NULL for a trace; else ->tally is empty */
+	uint64_t missing_shards;	   /* parts of the trace that were not counted */
+	struct coverage coverage;	   /* zero unless its owner has a profile */
+	const struct samples *samples;	   /* NULL for a trace; else ->tally is empty */
+	const struct selection *selection; /* what was counted; may be NULL for all */
+	const char *filter; /* the options that leave rows out, if its owner has any */
 };
 
 /* @session must be loaded. It and @tally must outlive the summary. */

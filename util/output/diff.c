@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "util/output/chosen.h"
 #include "util/output/json.h"
 #include "util/output/style.h"
 
@@ -141,6 +142,18 @@ static void write_side_text(struct output *output, const struct diff *diff, enum
 		      shortfall ? "an estimate: " : "exact", shortfall ?: "");
 }
 
+static void write_choices_text(struct output *output, const struct diff *diff)
+{
+	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].summary->selection);
+	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
+
+	if (!part && !rows)
+		return;
+	output_printf(output, "only    %s%s", part ?: "", part && rows ? " " : "");
+	escape_text(output, rows ?: "");
+	output_char(output, '\n');
+}
+
 static void write_change(struct output *output, int64_t change)
 {
 	if (change)
@@ -181,6 +194,7 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 
 	write_side_text(output, diff, BEFORE);
 	write_side_text(output, diff, AFTER);
+	write_choices_text(output, diff);
 	write_total_text(output, diff, style->color);
 	if (!diff->changed)
 		return;
@@ -198,10 +212,20 @@ static void write_side_json(struct output *output, const struct diff *diff, enum
 	output_printf(output, " \"%s\": {", side_names[side]);
 	json_text(output, "\"input\": ", diff->inputs[side].name);
 	json_text(output, ", \"source\": ", summary->source);
-	json_text(output, ", \"mode\": ", recording_mode_name(summary->recording->mode));
+	json_text(output, ", \"mode\": ", recording_mode_name(summary_mode(summary)));
 	output_printf(output, ", \"exact\": %s", json_bool(summary_is_exact(summary)));
 	json_number(output, ", \"total\": ", true, diff->total[side]);
 	output_string(output, "},\n");
+}
+
+static void write_choices_json(struct output *output, const struct diff *diff)
+{
+	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].summary->selection);
+	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
+
+	json_text(output, " \"selection\": ", part);
+	json_text(output, ", \"filter\": ", rows);
+	output_string(output, ",\n");
 }
 
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
@@ -216,6 +240,7 @@ void diff_write_json(struct output *output, const struct diff *diff, uint64_t ro
 				summary_is_exact(diff->inputs[AFTER].summary)));
 	write_side_json(output, diff, BEFORE);
 	write_side_json(output, diff, AFTER);
+	write_choices_json(output, diff);
 	output_printf(output, " \"change\": %" PRId64 ", \"percent\": ", diff_change(diff->total));
 	if (diff->total[BEFORE])
 		output_printf(output, "%.6f", diff_percent(diff->total));

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "util/output/chosen.h"
 #include "util/output/json.h"
 #include "util/output/summary.h"
 
@@ -12,6 +13,7 @@ static void json_samples(struct output *output, const struct summary *summary)
 	json_number(output, ", \"samples\": ", true,
 		    samples ? samples->ranked + samples->asleep : summary->recording->samples);
 	json_number(output, ", \"asleep\": ", true, samples ? samples->asleep : 0);
+	json_number(output, ", \"period\": ", samples, samples ? samples->period : 0);
 	json_number(output, ", \"lost_samples\": ", true, summary->recording->lost_samples);
 	json_number(output, ", \"off_cpu_ns\": ", samples && samples->has_switches,
 		    samples ? samples->off_cpu : 0);
@@ -123,6 +125,7 @@ static void json_snapshots(struct output *output, const struct summary *summary)
 void summary_write_json(struct output *output, const struct summary *summary, const char *view)
 {
 	const struct recording *recording = summary->recording;
+	AUTO_FREE char *part = chosen_part(summary->selection);
 
 	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
 	json_text(output, ", \"source\": ", summary->source);
@@ -130,6 +133,8 @@ void summary_write_json(struct output *output, const struct summary *summary, co
 		      json_bool(recording->emulated), recording_mode_name(summary_mode(summary)),
 		      json_bool(summary_is_exact(summary)), view);
 	json_text(output, ", \"command\": ", recording->command);
+	json_text(output, ", \"selection\": ", part);
+	json_text(output, ", \"filter\": ", summary->filter);
 	output_string(output, ",\n");
 	json_totals(output, summary);
 	json_counters(output, recording);

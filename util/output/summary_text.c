@@ -1,4 +1,5 @@
 #include "util/base/escape.h"
+#include "util/output/chosen.h"
 #include "util/output/summary.h"
 
 #define LABEL_WIDTH 10
@@ -38,6 +39,16 @@ static void header_command(const struct header *header)
 	header_label(header, "Command");
 	output_fitted(header->output, command, width - LABEL_WIDTH, header->style);
 	output_char(header->output, '\n');
+}
+
+static void header_choice(const struct header *header, const char *label, const char *options,
+			  const char *effect)
+{
+	if (!options)
+		return;
+	header_label(header, label);
+	escape_text(header->output, options);
+	output_printf(header->output, "; %s\n", effect);
 }
 
 static void header_source(const struct header *header)
@@ -136,6 +147,11 @@ static void header_samples(const struct header *header)
 	output_string(output, "an estimate, not exact counts");
 	output_style(output, header->style->color, STYLE_PLAIN);
 	output_char(output, '\n');
+	if (samples->periods_differ) {
+		header_label(header, "Events");
+		output_printf(output, "%s; samples differ in period, so see also --sort period\n",
+			      format_count(samples->period).text);
+	}
 	if (samples->has_switches) {
 		header_label(header, "Off CPU");
 		output_printf(output, "%s, over all threads\n",
@@ -321,6 +337,7 @@ void summary_write_text(struct output *output, const struct summary *summary,
 	const struct header header = { output, summary, style };
 	size_t thread_count;
 	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &thread_count);
+	AUTO_FREE char *part = chosen_part(summary->selection);
 
 	header_command(&header);
 	if (summary->samples) {
@@ -331,6 +348,8 @@ void summary_write_text(struct output *output, const struct summary *summary,
 		header_verdict(&header);
 		header_coverage(&header);
 	}
+	header_choice(&header, "Selected", part, "the rest is not counted");
+	header_choice(&header, "Rows", summary->filter, "shares are of all that is counted");
 	header_counters(&header);
 	header_losses(&header);
 	header_unknown_threads(&header, threads, thread_count);

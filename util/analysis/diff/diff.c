@@ -3,12 +3,35 @@
 #include "util/analysis/diff/blocks.h"
 #include "util/analysis/names.h"
 
+/* Without the modifiers that perf adds by itself, as in "cycles:ppp" and "cycles:pppH". */
+static size_t event_name_length(const char *name)
+{
+	size_t length = strlen(name);
+	const char *modifiers = strrchr(name, ':');
+
+	if (!modifiers || modifiers[1 + strspn(modifiers + 1, "ukpPH")])
+		return length;
+	while (strchr("pPH", name[length - 1]))
+		length--;
+	return length - (name[length - 1] == ':');
+}
+
+static bool are_one_event(const struct summary *a, const struct summary *b)
+{
+	if (!a->samples || !b->samples)
+		return false;
+
+	size_t length = event_name_length(a->source);
+
+	return length == event_name_length(b->source) && !strncmp(a->source, b->source, length);
+}
+
 static struct error *diff_check(const struct diff *diff)
 {
 	const struct diff_input *before = &diff->inputs[BEFORE], *after = &diff->inputs[AFTER];
 	bool is_sampled = before->summary->samples || after->summary->samples;
 
-	if (is_sampled && strcmp(before->summary->source, after->summary->source) != 0)
+	if (is_sampled && !are_one_event(before->summary, after->summary))
 		return error_create("cannot compare %s of %s in %s with %s of %s in %s",
 				    diff_unit(before->summary), before->summary->source,
 				    before->name, diff_unit(after->summary), after->summary->source,
@@ -52,13 +75,21 @@ static void diff_select(struct diff *diff)
 	diff->rows.count = kept;
 }
 
+static const char *row_name(const struct diff_row *row)
+{
+	return row->symbol ? symbol_name(row->symbol) : "";
+}
+
+static const char *row_build(const struct diff_row *row)
+{
+	return row->image ? row->image->identity : "";
+}
+
 static int compare_identities(const struct diff_row *a, const struct diff_row *b)
 {
-	return strcmp(diff_row_dso(a), diff_row_dso(b))	 ?:
-		       compare_u64(a->offset, b->offset) ?:
-		       strcmp(a->symbol ? symbol_name(a->symbol) : "", b->symbol ? symbol_name(b->symbol) : "") ?:
-		       strcmp(a->image ? a->image->identity : "",
-			      b->image ? b->image->identity : "");
+	int order = strcmp(diff_row_dso(a), diff_row_dso(b)) ?: compare_u64(a->offset, b->offset);
+
+	return order ?: strcmp(row_name(a), row_name(b)) ?: strcmp(row_build(a), row_build(b));
 }
 
 static int row_compare(const void *left, const void *right)

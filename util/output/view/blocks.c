@@ -9,6 +9,7 @@ static void add_sampled_places(struct view *view)
 	spots_init(&spots, view->source.summary, view->source.profile, view->source.functions);
 	array_for_each(spot, &spots.list)
 		view_add(view, (struct row){ .weight = spot->weight,
+					     .period = spot->period,
 					     .image = spot->image,
 					     .offset = spot->offset });
 	spots_deinit(&spots);
@@ -57,8 +58,8 @@ static const struct view_column revisit_column = { { "revisit_ns", "Revisit", CO
 
 const struct view_type block_view = {
 	.add_rows = add_blocks,
-	.columns =
-		COLUMNS(&share_column, &cumulative_column, &bar_column, PLACE_KEYS, &count_column,
-			&length_column, &instructions_key, &samples_column, &revisit_column,
-			&file_key, &line_key, &place_column, &source_column, &image_column),
+	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, PLACE_KEYS,
+			   &count_column, &length_column, &instructions_key, &samples_column,
+			   PERIOD_COLUMNS, &revisit_column, &file_key, &line_key, &place_column,
+			   &source_column, &image_column, PERIOD_KEYS),
 };

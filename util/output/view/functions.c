@@ -1,16 +1,11 @@
-/* By function, by image, and by pair of caller and callee. */
+/* By function, and by image. */
 #include "util/analysis/spots.h"
-#include "util/output/view/rows.h"
+#include "util/output/view/function_rows.h"
 
 struct function_sums {
 	const struct function *function;
-	uint64_t weight, calls;
+	uint64_t weight, period, calls;
 };
-
-static uint64_t graph_total(const struct call_graph *graph, const struct function *function)
-{
-	return function->index < graph->totals.count ? graph->totals.items[function->index] : 0;
-}
 
 /* Code without a name has no known entry, so its calls are those that the trace shows. */
 static void count_unnamed_calls(struct function_sums *sums, const uint32_t *ranks,
@@ -65,6 +60,7 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 		const struct function *function = spot->function;
 
 		sums[ranks[function->index]].weight += spot->weight;
+		sums[ranks[function->index]].period += spot->period;
 		if (spot->length && function->symbol && spot->offset == function->symbol->start &&
 		    !function->is_part)
 			sums[ranks[function->index]].calls +=
@@ -79,63 +75,35 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 	return sums;
 }
 
-static struct row function_row(const struct function *function, uint64_t weight, const void *item)
+static struct row function_row(const struct function_sums *sums)
 {
-	return (struct row){
-		.weight = weight, .image = function->image, .function = function, .item = item
-	};
+	return (struct row){ .weight = sums->weight,
+			     .period = sums->period,
+			     .image = sums->function->image,
+			     .function = sums->function,
+			     .item = sums };
+}
+
+static uint64_t graph_total(const struct call_graph *graph, const struct function *function)
+{
+	return function->index < graph->totals.count ? graph->totals.items[function->index] : 0;
 }
 
 static void add_functions(struct view *view)
 {
 	const struct function_sums *sums = sum_functions(view, true);
+	CLEANUP(call_graph_deinit) struct call_graph periods = view_period_graph(view);
 
 	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
-		struct row row = function_row(sums[i].function, sums[i].weight, &sums[i]);
+		struct row row = function_row(&sums[i]);
 
+		/* Stacks change only at branches, so they miss code that a function runs into. */
+		row.inclusive.weight =
+			max_u64(row.weight, graph_total(view->source.calls, row.function));
+		row.inclusive.period = graph_total(&periods, row.function);
 		if (row_rank(view, &row))
 			view_add(view, row);
 	}
-}
-
-struct name_key {
-	const struct image *image;
-	uint64_t hash;
-};
-
-struct name_use {
-	struct name_key key;
-	const struct function *first;
-	bool is_shared;
-};
-
-static struct name_use *names_find(struct table *names, const struct function *function)
-{
-	const char *name = cell_function(function).text;
-
-	return table_insert(names,
-			    &(struct name_key){ function->image, hash_bytes(name, strlen(name)) });
-}
-
-static void mark_namesakes(struct view *view)
-{
-	CLEANUP(table_deinit) struct table names;
-
-	table_init(&names, sizeof(struct name_key), sizeof(struct name_use));
-	array_for_each(row, &view->rows) {
-		struct name_use *use = names_find(&names, row->function);
-
-		use->first = use->first ?: row->function;
-		use->is_shared |= use->first != row->function;
-	}
-	array_for_each(row, &view->rows)
-		row->has_namesake = names_find(&names, row->function)->is_shared;
-}
-
-/* Call stacks change only at branches, so they miss code that a function merely runs into. */
-static uint64_t function_total(const struct view *view, const struct row *row)
-{
-	return max_u64(row->weight, graph_total(view->source.calls, row->function));
 }
 
 static struct cell get_function_calls(UNUSED const struct view *view, const struct row *row)
@@ -143,45 +111,17 @@ static struct cell get_function_calls(UNUSED const struct view *view, const stru
 	return cell_number(((const struct function_sums *)row->item)->calls);
 }
 
-/* It tells apart overloads, and other functions of one name. */
-static struct cell get_start(UNUSED const struct view *view, const struct row *row)
-{
-	const struct symbol *symbol = row->function->symbol;
-
-	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
-}
-
-static struct cell get_start_of_namesake(const struct view *view, const struct row *row)
-{
-	return row->has_namesake ? get_start(view, row) : (struct cell){ 0 };
-}
-
-static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
-{
-	return (struct cell){ 0 };
-}
-
-static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
-					      get_start,
-					      USE_ALWAYS };
-static const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
-						    get_start_of_namesake,
-						    USE_ALWAYS };
 static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
 							  get_function_calls,
 							  USE_TRACE };
-static const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
-						      get_unknown,
-						      USE_SAMPLES };
-
 const struct view_type function_view = {
 	.add_rows = add_functions,
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
 			   &symbol_key, &dso_key, &start_key, &children_column, WEIGHT_COLUMNS,
 			   &function_calls_column, &unknown_calls_key, &function_column,
-			   &image_column, &namesake_column),
+			   &image_column, &namesake_column, PERIOD_KEYS),
 	.finish_rows = mark_namesakes,
-	.total = function_total,
+	.has_children = true,
 };
 
 static void add_images(struct view *view)
@@ -189,105 +129,21 @@ static void add_images(struct view *view)
 	const struct function_sums *sums = sum_functions(view, false);
 
 	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
-		struct row row = function_row(sums[i].function, sums[i].weight, NULL);
+		struct row row = function_row(&sums[i]);
 
 		if (!row.weight || !view_admits(view, &row))
 			continue;
-		if (view->rows.count && array_last(&view->rows)->image == row.image)
+		if (view->rows.count && array_last(&view->rows)->image == row.image) {
 			array_last(&view->rows)->weight += row.weight;
-		else
+			array_last(&view->rows)->period += row.period;
+		} else {
 			array_push(&view->rows, row);
+		}
 	}
 }
 
 const struct view_type dso_view = {
 	.add_rows = add_images,
 	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &dso_key, WEIGHT_COLUMNS,
-			   &image_column),
-};
-
-static void add_arcs(struct view *view)
-{
-	const struct call_arc *arcs = view->source.calls->arcs.items;
-	size_t count = view->source.calls->arcs.count;
-	AUTO_FREE uint32_t *ranks = function_table_ranks(view->source.functions);
-	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
-
-	for (size_t i = 0; i < count; i++) {
-		uint64_t caller = arcs[i].caller ? ranks[arcs[i].caller->index] + 1 : 0;
-
-		order[i] =
-			(struct sort_item){ (uint64_t)ranks[arcs[i].callee->index] << 32 | caller,
-					    i };
-	}
-	sort_items(order, count);
-	for (size_t i = 0; i < count; i++) {
-		const struct call_arc *arc = &arcs[order[i].index];
-		struct row row = function_row(arc->callee, arc->self, arc);
-
-		if (row_rank(view, &row))
-			view_add(view, row);
-	}
-}
-
-static const struct call_arc *row_arc(const struct row *row)
-{
-	return row->item;
-}
-
-static uint64_t arc_total(UNUSED const struct view *view, const struct row *row)
-{
-	return row_arc(row)->total;
-}
-
-static struct cell get_arc_calls(UNUSED const struct view *view, const struct row *row)
-{
-	return cell_number(row_arc(row)->calls);
-}
-
-static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
-{
-	const struct function *caller = row_arc(row)->caller;
-
-	return cell_text(caller && caller->symbol ? symbol_name(caller->symbol) : NULL);
-}
-
-static struct cell get_caller_dso(UNUSED const struct view *view, const struct row *row)
-{
-	const struct function *caller = row_arc(row)->caller;
-
-	return cell_text(caller && caller->image ? caller->image->path : NULL);
-}
-
-/* For want of a name, the image tells callers apart. */
-static struct cell get_caller_name(const struct view *view, const struct row *row)
-{
-	struct cell image = get_caller_dso(view, row);
-
-	if (image.is_known && !row_arc(row)->caller->symbol)
-		return cell_text(short_path(image.text));
-	return cell_function(row_arc(row)->caller);
-}
-
-static const struct view_column arc_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
-						     get_arc_calls,
-						     USE_TRACE };
-static const struct view_column caller_key = { { "caller", NULL, COLUMN_TEXT, 0 },
-					       get_caller,
-					       USE_ALWAYS };
-static const struct view_column caller_dso_key = { { "caller_dso", NULL, COLUMN_PATH, 0 },
-						   get_caller_dso,
-						   USE_ALWAYS };
-static const struct view_column caller_column = { { NULL, "Caller", COLUMN_TEXT, 0 },
-						  get_caller_name,
-						  USE_ALWAYS };
-
-const struct view_type caller_view = {
-	.add_rows = add_arcs,
-	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
-			   &symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
-			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
-			   &function_column, &image_column, &start_key, &namesake_column),
-	.finish_rows = mark_namesakes,
-	.total = arc_total,
+			   &image_column, PERIOD_KEYS),
 };

@@ -7,7 +7,7 @@
 
 struct line_sums {
 	uint64_t hash; /* of the frames */
-	uint64_t weight;
+	uint64_t weight, period;
 	uint64_t count;	 /* of its instruction that ran most */
 	uint64_t offset; /* the first that has it */
 	size_t depth;
@@ -47,8 +47,8 @@ static uint64_t hash_frames(const struct source_frame *frames, size_t depth)
 	return hash;
 }
 
-static void finder_add(struct line_finder *finder, struct image *image, uint64_t offset,
-		       uint64_t weight)
+static struct line_sums *finder_add(struct line_finder *finder, struct image *image,
+				    uint64_t offset, uint64_t weight)
 {
 	struct source_frame frames[MAX_FRAMES];
 	struct source_line source;
@@ -65,6 +65,7 @@ static void finder_add(struct line_finder *finder, struct image *image, uint64_t
 	}
 	line->weight += weight;
 	line->count = max_u64(line->count, weight);
+	return line;
 }
 
 static void finder_add_spot(struct line_finder *finder, const struct spot *spot)
@@ -73,7 +74,7 @@ static void finder_add_spot(struct line_finder *finder, const struct spot *spot)
 	uint64_t offset = spot->offset;
 
 	if (!spot->length)
-		finder_add(finder, spot->image, offset, spot->weight);
+		finder_add(finder, spot->image, offset, spot->weight)->period += spot->period;
 	for (size_t i = spot->first; i < spot->first + spot->length; i++) {
 		finder_add(finder, spot->image, offset, profile->counts.items[i]);
 		offset += profile->sizes.items[i];
@@ -117,6 +118,7 @@ static void finder_add_function(struct line_finder *finder, const struct functio
 	table_deinit(&finder->lines);
 	for (size_t i = 0; i < count; i++) {
 		row.weight = lines[i].weight;
+		row.period = lines[i].period;
 		row.offset = lines[i].offset;
 		row.item = &lines[i];
 		array_push(&finder->view->rows, row);
@@ -222,5 +224,5 @@ const struct view_type line_view = {
 	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &file_key, &line_key,
 			   &function_key, &symbol_key, &dso_key, WEIGHT_COLUMNS, &count_column,
 			   &frames_key, &line_column, &function_column, &image_column,
-			   &inlined_column),
+			   &inlined_column, PERIOD_KEYS),
 };

@@ -29,7 +29,7 @@ const struct symbol *row_symbol(const struct row *row)
 
 uint64_t row_rank(const struct view *view, const struct row *row)
 {
-	return view->options.children ? view->type->total(view, row) : row->weight;
+	return view->options.children ? row->inclusive.weight : row->weight;
 }
 
 struct cell cell_place(struct image *image, uint64_t offset)
@@ -80,6 +80,27 @@ static struct cell get_children(const struct view *view, const struct row *row)
 static struct cell get_children_share(const struct view *view, const struct row *row)
 {
 	return cell_ratio(100 * (double)row_rank(view, row), view->whole);
+}
+
+static struct cell get_period(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row->period);
+}
+
+static struct cell get_period_share(const struct view *view, const struct row *row)
+{
+	return cell_ratio(100 * (double)row->period, view->source.summary->samples->period);
+}
+
+static struct cell get_inclusive_period(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row->inclusive.period);
+}
+
+static struct cell get_inclusive_period_share(const struct view *view, const struct row *row)
+{
+	return cell_ratio(100 * (double)row->inclusive.period,
+			  view->source.summary->samples->period);
 }
 
 static struct cell get_place(UNUSED const struct view *view, const struct row *row)
@@ -153,6 +174,26 @@ const struct view_column children_share_column = {
 const struct view_column children_column = { { "inclusive", "Inclusive", COLUMN_COUNT, 3 },
 					     get_children,
 					     USE_CHILDREN };
+const struct view_column by_period_column = { { NULL, "By period", COLUMN_PERCENT, 0 },
+					      get_period_share,
+					      USE_PERIODS | USE_SELF };
+const struct view_column children_by_period_column = { { NULL, "Incl. by period", COLUMN_PERCENT,
+							 0 },
+						       get_inclusive_period_share,
+						       USE_PERIODS | USE_CHILDREN };
+const struct view_column period_key = { { "period", NULL, COLUMN_COUNT, 0 },
+					get_period,
+					USE_SAMPLES };
+const struct view_column period_share_key = { { "period_share", NULL, COLUMN_PERCENT, 0 },
+					      get_period_share,
+					      USE_SAMPLES };
+const struct view_column inclusive_period_key = { { "inclusive_period", NULL, COLUMN_COUNT, 0 },
+						  get_inclusive_period,
+						  USE_SAMPLES | USE_CHILDREN };
+const struct view_column inclusive_period_share_key = { { "inclusive_period_share", NULL,
+							  COLUMN_PERCENT, 0 },
+							get_inclusive_period_share,
+							USE_SAMPLES | USE_CHILDREN };
 const struct view_column place_column = { { NULL, "Place", COLUMN_PLACE, 0 },
 					  get_place,
 					  USE_ALWAYS };

@@ -8,6 +8,10 @@
 
 struct row {
 	uint64_t weight;
+	uint64_t period; /* of samples: the events that they stand for */
+	struct {
+		uint64_t weight, period;
+	} inclusive;	     /* with --children: those with its callees */
 	uint64_t cumulative; /* up to and with this row, once they are sorted */
 	/* Where it is. In a row of a whole function, ->function is set and ->offset is not. */
 	struct image *image;
@@ -17,19 +21,20 @@ struct row {
 	bool has_namesake; /* another function that is shown has the same name and image */
 };
 
-/* Where a column applies. */
+/* What must all hold for a column to apply. */
 enum column_use {
-	USE_ALWAYS,
-	USE_TRACE,
-	USE_SAMPLES,
-	USE_SELF, /* without --children */
-	USE_CHILDREN,
+	USE_ALWAYS = 0,
+	USE_TRACE = 1 << 0,
+	USE_SAMPLES = 1 << 1,
+	USE_SELF = 1 << 2, /* without --children */
+	USE_CHILDREN = 1 << 3,
+	USE_PERIODS = 1 << 4, /* the samples differ in theirs */
 };
 
 struct view_column {
 	struct column column;
 	struct cell (*get)(const struct view *view, const struct row *row);
-	enum column_use use;
+	unsigned int use; /* enum column_use */
 };
 
 struct view_type {
@@ -37,8 +42,7 @@ struct view_type {
 	void (*finish_rows)(struct view *view);	  /* once they are sorted and cut; may be NULL */
 	const struct view_column *const *columns; /* made by COLUMNS() */
 	bool needs_trace;
-	/* With --children: the weight of a row with its callees. NULL if it has none. */
-	uint64_t (*total)(const struct view *view, const struct row *row);
+	bool has_children; /* its rows can have ->inclusive */
 };
 
 struct view {
@@ -66,7 +70,7 @@ void *view_keep(struct view *view, void *memory);
 
 /* Or NULL. */
 const struct symbol *row_symbol(const struct row *row);
-/* What it is ranked by: its weight, or with --children its total. */
+/* What it is ranked by: its weight, or with --children the inclusive one. */
 uint64_t row_rank(const struct view *view, const struct row *row);
 
 /* A name and an offset from it, or else an address. @image may be NULL. */
@@ -78,8 +82,12 @@ struct cell cell_function(const struct function *function);
 extern const struct view_column share_column, cumulative_column, bar_column, instructions_column,
 	samples_column, instructions_key, children_share_column, children_column, place_column,
 	function_column, source_column, line_column, dso_key, image_column, address_key, symbol_key,
-	offset_key, file_key, line_key;
+	offset_key, file_key, line_key, by_period_column, children_by_period_column, period_key,
+	period_share_key, inclusive_period_key, inclusive_period_share_key;
 
-#define WEIGHT_COLUMNS &instructions_column, &samples_column
+#define WEIGHT_COLUMNS &instructions_column, &samples_column, PERIOD_COLUMNS
+#define PERIOD_COLUMNS &children_by_period_column, &by_period_column
+#define PERIOD_KEYS \
+	&period_key, &period_share_key, &inclusive_period_key, &inclusive_period_share_key
 #define PLACE_KEYS &dso_key, &address_key, &symbol_key, &offset_key
 #define COLUMNS(...) ((const struct view_column *const[]){ __VA_ARGS__, NULL })

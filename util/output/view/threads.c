@@ -4,7 +4,7 @@
 struct thread_sums {
 	struct thread_key key; /* without a snapshot */
 	const char *name;
-	uint64_t weight, off_cpu;
+	uint64_t weight, period, off_cpu;
 };
 
 static int thread_compare(const void *left, const void *right)
@@ -36,7 +36,7 @@ static void sum_sampled_threads(struct table *threads, const struct samples *sam
 	table_for_each(const struct sampled_thread, thread, &samples->threads)
 		*(struct thread_sums *)table_insert(threads, &thread->key) =
 			(struct thread_sums){ thread->key, thread->name, thread->samples,
-					      thread->off_cpu };
+					      thread->period, thread->off_cpu };
 }
 
 static void add_threads(struct view *view)
@@ -55,8 +55,9 @@ static void add_threads(struct view *view)
 	qsort(sorted, threads.count, sizeof(*sorted), thread_compare);
 	for (size_t i = 0; i < threads.count; i++) {
 		if (sorted[i].weight || sorted[i].off_cpu)
-			view_add(view,
-				 (struct row){ .weight = sorted[i].weight, .item = &sorted[i] });
+			view_add(view, (struct row){ .weight = sorted[i].weight,
+						     .period = sorted[i].period,
+						     .item = &sorted[i] });
 	}
 }
 
@@ -108,5 +109,5 @@ static const struct view_column off_cpu_column = { { "off_cpu_ns", "Off CPU", CO
 const struct view_type thread_view = {
 	.add_rows = add_threads,
 	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, WEIGHT_COLUMNS,
-			   &off_cpu_column, &pid_column, &tid_column, &name_column),
+			   &off_cpu_column, &pid_column, &tid_column, &name_column, PERIOD_KEYS),
 };

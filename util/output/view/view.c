@@ -15,7 +15,7 @@ bool view_needs_calls(const struct view_options *options)
 
 struct error *view_check_options(const struct view_options *options)
 {
-	if (options->children && !view_types[options->kind]->total)
+	if (options->children && !view_types[options->kind]->has_children)
 		return error_usage("--children goes with --by function or caller, not %s",
 				   view_names[options->kind]);
 	if (options->kind == VIEW_THREAD && (options->dsos || options->symbols))
@@ -38,18 +38,12 @@ static struct error *view_check_source(const struct summary *summary,
 
 static bool view_uses(const struct view *view, const struct view_column *column)
 {
-	switch (column->use) {
-	case USE_TRACE:
-		return !view->source.summary->samples;
-	case USE_SAMPLES:
-		return view->source.summary->samples;
-	case USE_SELF:
-		return !view->options.children;
-	case USE_CHILDREN:
-		return view->options.children;
-	default:
-		return true;
-	}
+	const struct samples *samples = view->source.summary->samples;
+	unsigned int holding = (samples ? USE_SAMPLES : USE_TRACE) |
+			       (view->options.children ? USE_CHILDREN : USE_SELF) |
+			       (samples && samples->periods_differ ? USE_PERIODS : 0);
+
+	return !(column->use & ~holding);
 }
 
 static struct cell view_cell(const struct sheet *sheet, size_t row, size_t column)

@@ -76,7 +76,11 @@ function summaryFacts() {
     return `${event}: ${formatCount(parts.reduce((sum, part) => sum + part.value, 0))}` +
            (parts.some(part => part.scaled) ? " (scaled for multiplexing)" : "");
   });
-  return [...counters, ...firstOf(snapshots, "snapshot")];
+  return [
+    data.selection && `Only a part is counted: ${data.selection}`,
+    data.filter && `The tables have only some rows: ${data.filter}`,
+    ...counters, ...firstOf(snapshots, "snapshot"),
+  ].filter(Boolean);
 }
 
 function showSummary() {

@@ -1,0 +1,94 @@
+#include "util/output/chosen.h"
+
+#include <inttypes.h>
+
+#include "util/base/buffer.h"
+
+/* Of a time in nanoseconds as seconds, and of billionths of a recording as a percentage. */
+#define SECOND_DECIMALS 9
+#define PERCENT_DECIMALS 7
+
+static void add_option(struct buffer *text, const char *name)
+{
+	buffer_printf(text, "%s--%s ", text->size ? " " : "", name);
+}
+
+static void add_ids(struct buffer *text, const char *name, const struct id_list *list)
+{
+	const int *ids = list->ids.items;
+
+	if (list->ids.count)
+		add_option(text, name);
+	for (size_t first = 0, last; first < list->ids.count; first = last + 1) {
+		last = first;
+		while (last + 1 < list->ids.count && ids[last + 1] - 1 == ids[last])
+			last++;
+		buffer_printf(text, "%s%d", first ? "," : "", ids[first]);
+		if (last > first)
+			buffer_printf(text, "-%d", ids[last]);
+	}
+}
+
+static void add_fixed_point(struct buffer *text, uint64_t value, int decimals)
+{
+	uint64_t unit = 1;
+
+	for (; decimals && value % 10 == 0; decimals--)
+		value /= 10;
+	for (int i = 0; i < decimals; i++)
+		unit *= 10;
+	buffer_printf(text, "%" PRIu64, value / unit);
+	if (decimals)
+		buffer_printf(text, ".%0*" PRIu64, decimals, value % unit);
+}
+
+static void add_range(struct buffer *text, const struct time_range *range)
+{
+	int decimals = range->relative ? PERCENT_DECIMALS : SECOND_DECIMALS;
+
+	add_option(text, "time");
+	add_fixed_point(text, range->from, decimals);
+	buffer_printf(text, "%s", range->relative ? "%-" : ",");
+	if (range->to != UINT64_MAX)
+		add_fixed_point(text, range->to, decimals);
+	buffer_printf(text, "%s", range->relative ? "%" : "");
+}
+
+char *chosen_part(const struct selection *selection)
+{
+	struct buffer text = { 0 };
+
+	if (!selection)
+		return NULL;
+	add_ids(&text, "pid", &selection->pids);
+	add_ids(&text, "tid", &selection->tids);
+	add_ids(&text, "cpu", &selection->cpus);
+	array_for_each(range, &selection->times)
+		add_range(&text, range);
+	if (selection->snapshot) {
+		add_option(&text, "snapshot");
+		buffer_printf(&text, "%u", selection->snapshot);
+	}
+	return text.size ? buffer_string(&text) : NULL;
+}
+
+static void add_names(struct buffer *text, const char *name, const char *list)
+{
+	if (!list)
+		return;
+	add_option(text, name);
+	buffer_printf(text, "%s", list);
+}
+
+char *chosen_rows(const char *dsos, const char *symbols, double percent_limit)
+{
+	struct buffer text = { 0 };
+
+	add_names(&text, "dsos", dsos);
+	add_names(&text, "symbols", symbols);
+	if (percent_limit > 0) {
+		add_option(&text, "percent-limit");
+		buffer_printf(&text, "%g", percent_limit);
+	}
+	return text.size ? buffer_string(&text) : NULL;
+}

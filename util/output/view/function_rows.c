@@ -1,0 +1,76 @@
+#include "util/output/view/function_rows.h"
+
+struct name_key {
+	const struct image *image;
+	uint64_t hash;
+};
+
+struct name_use {
+	struct name_key key;
+	const struct function *first;
+	bool is_shared;
+};
+
+static struct name_use *names_find(struct table *names, const struct function *function)
+{
+	const char *name = cell_function(function).text;
+
+	return table_insert(names,
+			    &(struct name_key){ function->image, hash_bytes(name, strlen(name)) });
+}
+
+void mark_namesakes(struct view *view)
+{
+	CLEANUP(table_deinit) struct table names;
+
+	table_init(&names, sizeof(struct name_key), sizeof(struct name_use));
+	array_for_each(row, &view->rows) {
+		struct name_use *use = names_find(&names, row->function);
+
+		use->first = use->first ?: row->function;
+		use->is_shared |= use->first != row->function;
+	}
+	array_for_each(row, &view->rows)
+		row->has_namesake = names_find(&names, row->function)->is_shared;
+}
+
+struct call_graph view_period_graph(const struct view *view)
+{
+	const struct summary *summary = view->source.summary;
+	CLEANUP(samples_deinit) struct samples weighed;
+	struct call_graph graph = { 0 };
+
+	samples_init(&weighed);
+	if (summary->samples && view_needs_calls(&view->options)) {
+		samples_weigh(&weighed, summary->samples);
+		call_graph_from_samples(&graph, &weighed, summary->images, view->source.functions);
+	}
+	return graph;
+}
+
+static struct cell get_start(UNUSED const struct view *view, const struct row *row)
+{
+	const struct symbol *symbol = row->function->symbol;
+
+	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
+}
+
+static struct cell get_start_of_namesake(const struct view *view, const struct row *row)
+{
+	return row->has_namesake ? get_start(view, row) : (struct cell){ 0 };
+}
+
+static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
+{
+	return (struct cell){ 0 };
+}
+
+const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+				       get_start,
+				       USE_ALWAYS };
+const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
+					     get_start_of_namesake,
+					     USE_ALWAYS };
+const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
+					       get_unknown,
+					       USE_SAMPLES };
