@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -17,7 +16,6 @@
 
 #define OUTPUT_NAME "top.data"
 #define MAX_WAITING_PIECES "8"
-#define MAX_OPEN_DIRECTORIES 16
 
 struct command_line {
 	ARRAY(char *) words;
@@ -69,7 +67,7 @@ static void feed_compose(const struct feed *feed, const struct top_options *opti
 		xstrdup("itrace"),
 		xstrdup(record_command.name),
 		xstrdup("--quiet"),
-		xasprintf("--output=%s/" OUTPUT_NAME, feed->directory),
+		xasprintf("--output=%s/" OUTPUT_NAME, feed->directory.path),
 		xasprintf("--buildid-dir=%s", feed->cache),
 		xasprintf("--switch-output=%" PRIu64 "ns", options->period_ns),
 		xstrdup("--switch-max-files=" MAX_WAITING_PIECES),
@@ -84,15 +82,9 @@ static void feed_compose(const struct feed *feed, const struct top_options *opti
 
 static struct error *feed_make_directory(struct feed *feed)
 {
-	const char *variable = getenv("TMPDIR");
-	const char *parent = variable && *variable ? variable : "/tmp";
-	AUTO_FREE char *path = xasprintf("%s/itrace-top-XXXXXX", parent);
-
-	if (!mkdtemp(path))
-		return error_errno(errno, "cannot make a directory in %s", parent);
-	feed->directory = xstrdup(path);
-	feed->cache = xasprintf("%s/cache", path);
-	feed->piece = xasprintf("%s/piece", path);
+	TRY(scratch_init(&feed->directory));
+	feed->cache = xasprintf("%s/cache", feed->directory.path);
+	feed->piece = xasprintf("%s/piece", feed->directory.path);
 	return file_make_directories(feed->cache, S_IRWXU);
 }
 
@@ -120,6 +112,7 @@ static struct error *feed_start(struct feed *feed, char *const *argv, int output
 		return error_errno(errno, "cannot start the recorder");
 	if (pid) {
 		feed->pid = pid;
+		scratch_guard(&feed->directory, pid);
 		return NULL;
 	}
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -142,18 +135,9 @@ struct error *feed_init(struct feed *feed, const struct top_options *options, in
 	return feed_start(feed, line.words.items, output_fd, signal_mask);
 }
 
-static int remove_entry(const char *path, UNUSED const struct stat *status, UNUSED int type,
-			UNUSED struct FTW *place)
-{
-	remove(path);
-	return 0;
-}
-
 void feed_deinit(struct feed *feed)
 {
-	if (feed->directory)
-		nftw(feed->directory, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
-	free(feed->directory);
+	scratch_deinit(&feed->directory);
 	free(feed->cache);
 	free(feed->piece);
 }
@@ -189,11 +173,11 @@ static int is_finished_piece(const struct dirent *entry)
 bool feed_take_piece(const struct feed *feed)
 {
 	AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(feed->directory, &entries, is_finished_piece, alphasort);
+	int count = scandir(feed->directory.path, &entries, is_finished_piece, alphasort);
 	bool taken = false;
 
 	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", feed->directory, entries[i]->d_name);
+		AUTO_FREE char *path = xasprintf("%s/%s", feed->directory.path, entries[i]->d_name);
 
 		/* The recorder may have dropped it meanwhile. */
 		taken = taken || !rename(path, feed->piece);

@@ -8,9 +8,10 @@
 #include <signal.h>
 
 #include "cmd/top/options.h"
+#include "cmd/top/scratch.h"
 
 struct feed {
-	char *directory;
+	struct scratch directory;
 	char *cache; /* of images by build id */
 	char *piece; /* where feed_take_piece() puts one */
 	pid_t pid;   /* 0 unless it runs */

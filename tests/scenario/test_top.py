@@ -202,7 +202,15 @@ def test_a_sudden_end_restores_the_terminal_and_ends_the_command(watching):
     pid = command_pid()
     os.kill(top_pid(), signal.SIGUSR1)
     watching.check_restored()
-    wait_until(lambda: state_of(pid)[0] == "Z")
+    wait_until(lambda: state_of(pid)[0] == "Z" and not os.listdir("tmp"))
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_sigkill_leaves_no_directory(program, kill):
+    with started(*EMULATED, program, stdout=subprocess.PIPE, start_new_session=True) as top:
+        assert top.stdout.readline() and os.listdir("tmp")
+        kill(top.pid, signal.SIGKILL)
+        wait_until(lambda: not os.listdir("tmp"))
 
 
 def test_control_z_and_control_c(watching):
