@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cmd/common/progress.h"
+#include "util/base/malloc_tuning.h"
 #include "util/stored/stored.h"
 
 #define DEFAULT_PATH "perf.data"
@@ -189,6 +190,8 @@ struct option_set input_option_set(struct input *input)
 struct error *input_open(struct input *input)
 {
 	const char *path = input->options.path;
+	malloc_tune();
+
 	struct error *error = session_open(&input->options, &input->session);
 
 	if (!error || !strcmp(path, "-") || !stored_profile_is_at(path))

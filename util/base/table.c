@@ -13,7 +13,7 @@ static uint64_t hash_mix(uint64_t hash, uint64_t word)
 	return hash ^ hash >> 32;
 }
 
-uint64_t hash_bytes(const void *bytes, size_t size)
+static inline uint64_t hash_inline(const void *bytes, size_t size)
 {
 	const uint8_t *next = bytes;
 	uint64_t hash = size;
@@ -21,6 +21,21 @@ uint64_t hash_bytes(const void *bytes, size_t size)
 	for (; size >= 8; size -= 8, next += 8)
 		hash = hash_mix(hash, load_le64(next));
 	return hash_mix(hash, load_le(next, size));
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size)
+{
+	return hash_inline(bytes, size);
+}
+
+/* Keys are a few words long, for which a call of memcmp() costs more than the comparison. */
+static inline bool keys_equal(const uint8_t *a, const uint8_t *b, size_t size)
+{
+	uint64_t difference = 0;
+
+	for (; size >= 8; size -= 8, a += 8, b += 8)
+		difference |= load_le64(a) ^ load_le64(b);
+	return !difference && load_le(a, size) == load_le(b, size);
 }
 
 void table_init(struct table *table, size_t key_size, size_t entry_size)
@@ -36,14 +51,14 @@ void table_deinit(struct table *table)
 }
 
 /* The slot that holds @key, or the free one where it belongs. */
-static uint64_t *table_slot(const struct table *table, const void *key, uint32_t hash)
+static inline uint64_t *table_slot(const struct table *table, const void *key, uint32_t hash)
 {
 	for (size_t i = hash;; i++) {
 		uint64_t *slot = &table->slots[i & (table->slot_count - 1)];
 
 		if (!*slot ||
 		    (*slot >> 32 == hash &&
-		     !memcmp(table_entry(table, (uint32_t)*slot - 1), key, table->key_size)))
+		     keys_equal(table_entry(table, (uint32_t)*slot - 1), key, table->key_size)))
 			return slot;
 	}
 }
@@ -51,7 +66,7 @@ static uint64_t *table_slot(const struct table *table, const void *key, uint32_t
 void *table_find(const struct table *table, const void *key)
 {
 	uint32_t found =
-		table->count ? *table_slot(table, key, hash_bytes(key, table->key_size)) : 0;
+		table->count ? *table_slot(table, key, hash_inline(key, table->key_size)) : 0;
 
 	return found ? table_entry(table, found - 1) : NULL;
 }
@@ -92,7 +107,7 @@ void *table_insert(struct table *table, const void *key)
 		table_grow(table);
 	}
 
-	uint32_t hash = hash_bytes(key, table->key_size);
+	uint32_t hash = hash_inline(key, table->key_size);
 	uint64_t *slot = table_slot(table, key, hash);
 
 	if (!*slot) {

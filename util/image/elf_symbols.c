@@ -58,13 +58,16 @@ static enum symbol_binding binding_of(const GElf_Sym *symbol)
 }
 
 /* For each section, the address where its code ends, or 0 if it has none that counts. */
-static uint64_t *find_code_ends(const struct binary *binary)
+static uint64_t *find_code_ends(const struct binary *binary, size_t *count)
 {
-	uint64_t *ends = xcalloc(SHN_LORESERVE, sizeof(*ends));
+	if (elf_getshdrnum(binary->elf, count))
+		*count = 0;
+
+	uint64_t *ends = xcalloc(*count, sizeof(*ends));
 	GElf_Shdr header;
 
 	for (Elf_Scn *section = NULL; (section = binary_next_section(binary, section, &header));) {
-		if (elf_ndxscn(section) < SHN_LORESERVE && header.sh_flags & SHF_EXECINSTR &&
+		if (elf_ndxscn(section) < *count && header.sh_flags & SHF_EXECINSTR &&
 		    (binary->header.e_type != ET_REL ||
 		     !strcmp(binary_section_name(binary, &header), ".text")))
 			ends[elf_ndxscn(section)] = header.sh_addr + header.sh_size;
@@ -78,7 +81,8 @@ void elf_symbols_collect(const struct binary *binary, unsigned int type,
 	GElf_Shdr header;
 	struct elf_symbols symbols =
 		elf_symbols_open(binary, binary_section_of_type(binary, type, &header));
-	AUTO_FREE uint64_t *ends = find_code_ends(binary);
+	size_t section_count;
+	AUTO_FREE uint64_t *ends = find_code_ends(binary, &section_count);
 	GElf_Sym symbol;
 	const char *name;
 
@@ -87,7 +91,8 @@ void elf_symbols_collect(const struct binary *binary, unsigned int type,
 		uint64_t address = symbol.st_value & ~low_bits(binary->header.e_machine == EM_ARM);
 		uint64_t start = address;
 
-		if (!names_code(&symbol, name) || address >= ends[symbol.st_shndx] ||
+		if (!names_code(&symbol, name) || symbol.st_shndx >= section_count ||
+		    address >= ends[symbol.st_shndx] ||
 		    (binary->header.e_type != ET_REL && !layout_offset(layout, address, &start)))
 			continue;
 		symbol_table_add(table,

@@ -6,9 +6,12 @@
 #define HIGHEST_OPCODE 255
 #define LEB128_MORE 0x80
 #define LEB128_BITS 7
+/* Guessing stops once it has cost such a part of running all programs. */
+#define GUESSED_FRACTION 2
 
 struct program {
 	uint64_t offset;
+	struct cursor code;
 	uint8_t instruction_size;
 	uint8_t line_range;
 	uint8_t opcode_base;
@@ -70,40 +73,99 @@ static void run_special(struct program *program, unsigned int opcode)
 }
 
 /* Follows the address register alone. */
-static void run_program(struct program *program, struct cursor *code, struct spans *programs)
+static inline void run_opcode(struct program *program, struct spans *programs)
 {
-	while (cursor_left(code)) {
-		uint8_t opcode = cursor_u8(code);
+	struct cursor *code = &program->code;
+	uint8_t opcode = cursor_u8(code);
 
-		if (opcode >= program->opcode_base) {
-			run_special(program, opcode);
-		} else if (!opcode) {
-			run_extended(program, code, programs);
-		} else if (opcode == DW_LNS_const_add_pc) {
-			run_special(program, HIGHEST_OPCODE);
-		} else if (opcode == DW_LNS_advance_pc) {
-			program->address += read_leb128(code) * program->instruction_size;
-		} else if (opcode == DW_LNS_fixed_advance_pc) {
-			program->address += cursor_u16(code);
-		} else {
-			for (unsigned int i = program->operand_counts[opcode - 1]; i; i--)
-				read_leb128(code);
-		}
+	if (opcode >= program->opcode_base) {
+		run_special(program, opcode);
+	} else if (!opcode) {
+		run_extended(program, code, programs);
+	} else if (opcode == DW_LNS_const_add_pc) {
+		run_special(program, HIGHEST_OPCODE);
+	} else if (opcode == DW_LNS_advance_pc) {
+		program->address += read_leb128(code) * program->instruction_size;
+	} else if (opcode == DW_LNS_fixed_advance_pc) {
+		program->address += cursor_u16(code);
+	} else {
+		for (unsigned int i = program->operand_counts[opcode - 1]; i; i--)
+			read_leb128(code);
 	}
 }
 
-bool line_scan(struct cursor section, struct spans *programs)
+/* Takes the program at *@offset, and moves that to the next. */
+static bool take_program(const struct line_scan *scan, uint64_t *offset, struct program *program)
 {
-	const uint8_t *first = section.next;
+	struct cursor rest = scan->section;
 
-	while (cursor_left(&section)) {
-		struct program program = { .offset = section.next - first,
-					   .sequence_start = UINT64_MAX };
-		struct cursor unit = cursor_take(&section, cursor_u32(&section));
+	cursor_bytes(&rest, *offset);
+	*program = (struct program){ .offset = *offset, .sequence_start = UINT64_MAX };
+	program->code = cursor_take(&rest, cursor_u32(&rest));
+	*offset = rest.next - scan->section.next;
+	return read_header(&program->code, program);
+}
 
-		if (!read_header(&unit, &program))
-			return false;
-		run_program(&program, &unit, programs);
+/* Returns the offset of the next. */
+static uint64_t run_program(const struct line_scan *scan, uint64_t offset, struct spans *programs)
+{
+	struct program program;
+
+	if (take_program(scan, &offset, &program)) {
+		while (cursor_left(&program.code))
+			run_opcode(&program, programs);
 	}
+	return offset;
+}
+
+bool line_scan_init(struct line_scan *scan, struct cursor section)
+{
+	*scan = (struct line_scan){ .section = section };
+	for (uint64_t offset = 0; offset < cursor_left(&section);) {
+		struct program program;
+
+		if (!take_program(scan, &offset, &program))
+			return false;
+		while (cursor_left(&program.code) && program.sequence_start == UINT64_MAX)
+			run_opcode(&program, &scan->guesses);
+		spans_add(&scan->guesses, program.sequence_start, UINT64_MAX, program.offset);
+	}
+	spans_sort_by_start(&scan->guesses);
 	return true;
+}
+
+void line_scan_deinit(struct line_scan *scan)
+{
+	spans_deinit(&scan->guesses);
+	spans_deinit(&scan->programs);
+}
+
+const struct spans *line_scan_all(struct line_scan *scan)
+{
+	if (!scan->is_complete) {
+		for (uint64_t offset = 0; offset < cursor_left(&scan->section);)
+			offset = run_program(scan, offset, &scan->programs);
+		spans_sort(&scan->programs);
+		scan->is_complete = true;
+	}
+	return &scan->programs;
+}
+
+/* Most of a unit's code lies in one piece, so the guess is usually right. */
+static const struct span *find_by_guess(struct line_scan *scan, uint64_t address)
+{
+	const struct span *guess = spans_find(&scan->guesses, address);
+	CLEANUP(spans_deinit) struct spans covered = { 0 };
+
+	if (!guess || scan->is_complete ||
+	    scan->guessed_bytes > cursor_left(&scan->section) / GUESSED_FRACTION)
+		return NULL;
+	scan->guessed_bytes += run_program(scan, guess->offset, &covered) - guess->offset;
+	spans_sort(&covered);
+	return spans_find(&covered, address) ? guess : NULL;
+}
+
+const struct span *line_scan_find(struct line_scan *scan, uint64_t address)
+{
+	return find_by_guess(scan, address) ?: spans_find(line_scan_all(scan), address);
 }

@@ -9,5 +9,19 @@
 #include "util/base/cursor.h"
 #include "util/image/spans.h"
 
+struct line_scan {
+	struct cursor section;
+	struct spans guesses;	/* from each program's first address up to the next one's */
+	uint64_t guessed_bytes; /* of the programs that were run to check a guess */
+	bool is_complete;
+	struct spans programs; /* once it is */
+};
+
 /* False if a program is damaged, or older than DWARF 5 and so in need of .debug_info. */
-bool line_scan(struct cursor section, struct spans *programs);
+bool line_scan_init(struct line_scan *scan, struct cursor section);
+void line_scan_deinit(struct line_scan *scan);
+
+/* A span whose ->offset is the program of @address, or NULL. The first few calls are cheap. */
+const struct span *line_scan_find(struct line_scan *scan, uint64_t address);
+/* What each program covers. */
+const struct spans *line_scan_all(struct line_scan *scan);

@@ -34,7 +34,7 @@ struct lines {
 	/* The short cut for a compressed file: a second copy that shows libdw only the lines. */
 	struct binary *bare_binary;
 	Dwarf *bare;
-	struct spans programs;
+	struct line_scan scan;
 
 	bool opened; /* what follows */
 	Dwarf *dwarf;
@@ -72,9 +72,7 @@ static void open_bare(struct lines *lines)
 	struct cursor section = cursor_over(data ? data->d_buf : NULL, data ? data->d_size : 0);
 
 	section.big_endian = binary->header.e_ident[EI_DATA] == ELFDATA2MSB;
-	if (lines->bare && line_scan(section, &lines->programs)) {
-		spans_sort(&lines->programs);
-	} else {
+	if (!line_scan_init(&lines->scan, section)) {
 		dwarf_end(lines->bare);
 		lines->bare = NULL;
 	}
@@ -99,11 +97,11 @@ void lines_destroy(struct lines *lines)
 	if (!lines)
 		return;
 	table_for_each(struct unit, unit, &lines->units)
-		array_deinit(&unit->functions.all);
+		spans_deinit(&unit->functions);
 	table_deinit(&lines->units);
-	array_deinit(&lines->unit_spans.all);
+	spans_deinit(&lines->unit_spans);
 	dwarf_end(lines->dwarf);
-	array_deinit(&lines->programs.all);
+	line_scan_deinit(&lines->scan);
 	dwarf_end(lines->bare);
 	binary_close(lines->bare_binary);
 	table_for_each(struct name, name, &lines->names)
@@ -141,7 +139,7 @@ static void open_units(struct lines *lines)
 static const struct spans *row_spans(struct lines *lines)
 {
 	if (lines->bare)
-		return &lines->programs;
+		return line_scan_all(&lines->scan);
 	open_units(lines);
 	return &lines->unit_spans;
 }
@@ -219,7 +217,8 @@ static bool row_source(struct lines *lines, const struct rows *rows, size_t inde
 
 bool lines_find(struct lines *lines, uint64_t address, struct source_line *source)
 {
-	const struct span *span = spans_find(row_spans(lines), address);
+	const struct span *span = lines->bare ? line_scan_find(&lines->scan, address) :
+						spans_find(row_spans(lines), address);
 	struct rows rows;
 
 	if (!span || !read_rows(lines, span->offset, &rows))

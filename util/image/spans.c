@@ -7,7 +7,6 @@ static int compare_spans(const void *left, const void *right)
 	return compare_u64(a->start, b->start) ?: compare_u64(a->offset, b->offset);
 }
 
-/* Where spans overlap, as the copies of an inline function do, the first keeps the addresses. */
 void spans_sort(struct spans *spans)
 {
 	size_t kept = 0;
@@ -15,13 +14,21 @@ void spans_sort(struct spans *spans)
 
 	array_sort(&spans->all, compare_spans);
 	array_for_each(span, &spans->all) {
-		if (span->end <= covered)
+		if (span->end <= covered || span->start == span->end)
 			continue;
 		span->start = max_u64(span->start, covered);
 		covered = span->end;
 		spans->all.items[kept++] = *span;
 	}
 	spans->all.count = kept;
+}
+
+void spans_sort_by_start(struct spans *spans)
+{
+	array_sort(&spans->all, compare_spans);
+	for (size_t i = 1; i < spans->all.count; i++)
+		spans->all.items[i - 1].end = spans->all.items[i].start;
+	spans_sort(spans);
 }
 
 static int compare_address(const void *key, const void *item)
