@@ -9,15 +9,28 @@
 #include "util/base/relay.h"
 
 #define MAX_DIGITS 20
+#define FIRST_MEMORY_SIZE 256
+/* Handing a buffer to the thread may cost a wake-up, so it had better be large. */
+#define RELAYED_BUFFER_SIZE (256 * KIB)
 
 void output_open(struct output *output, int fd, const char *name)
 {
-	*output = (struct output){ .buffer = xmalloc(OUTPUT_BUFFER_SIZE), .fd = fd, .name = name };
+	*output = (struct output){ .buffer = xmalloc(OUTPUT_BUFFER_SIZE),
+				   .capacity = OUTPUT_BUFFER_SIZE,
+				   .fd = fd,
+				   .name = name };
+}
+
+static void output_resize(struct output *output, size_t capacity)
+{
+	output->buffer = xreallocarray(output->buffer, capacity, 1);
+	output->capacity = capacity;
 }
 
 void output_use_thread(struct output *output)
 {
-	output->relay = relay_create(output->fd, OUTPUT_BUFFER_SIZE);
+	output_resize(output, RELAYED_BUFFER_SIZE);
+	output->relay = relay_create(output->fd, output->capacity);
 }
 
 struct error *output_close(struct output *output)
@@ -55,13 +68,39 @@ void output_flush(struct output *output)
 	error_destroy(error);
 }
 
+void output_open_memory(struct output *output)
+{
+	*output = (struct output){ .fd = -1 };
+	output_resize(output, FIRST_MEMORY_SIZE);
+}
+
+void output_close_memory(struct output *output)
+{
+	free(output->buffer);
+	output->buffer = NULL;
+}
+
+char *output_text(struct output *output)
+{
+	output_char(output, '\0');
+	output->used--;
+	return output->buffer;
+}
+
+/* Returns how many of @size bytes now fit, which is at least one. */
+static size_t output_make_room(struct output *output, size_t size)
+{
+	if (output->used == output->capacity && output->name)
+		output_flush(output);
+	else if (output->used == output->capacity)
+		output_resize(output, 2 * output->capacity);
+	return min_u64(size, output->capacity - output->used);
+}
+
 void output_bytes_slowly(struct output *output, const void *bytes, size_t size)
 {
 	for (const char *next = bytes, *end = next + size; next < end;) {
-		if (output->used == OUTPUT_BUFFER_SIZE)
-			output_flush(output);
-
-		size_t part = min_u64(end - next, OUTPUT_BUFFER_SIZE - output->used);
+		size_t part = output_make_room(output, end - next);
 
 		memcpy(output->buffer + output->used, next, part);
 		output->used += part;
@@ -71,7 +110,7 @@ void output_bytes_slowly(struct output *output, const void *bytes, size_t size)
 
 void output_printf(struct output *output, const char *format, ...)
 {
-	size_t room = OUTPUT_BUFFER_SIZE - output->used;
+	size_t room = output->capacity - output->used;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -93,10 +132,7 @@ void output_printf(struct output *output, const char *format, ...)
 void output_repeat(struct output *output, char character, size_t count)
 {
 	while (count) {
-		if (output->used == OUTPUT_BUFFER_SIZE)
-			output_flush(output);
-
-		size_t part = min_u64(count, OUTPUT_BUFFER_SIZE - output->used);
+		size_t part = output_make_room(output, count);
 
 		memset(output->buffer + output->used, character, part);
 		output->used += part;

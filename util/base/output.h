@@ -1,5 +1,5 @@
 /*
- * Buffered output to a descriptor, fast enough for millions of lines a second.
+ * Buffered output to a descriptor or into memory, fast enough for millions of lines a second.
  *
  * Writing never fails. The first failure is kept in ->errnum, later output is dropped, and
  * output_close() reports it. A long loop looks at ->errnum to stop early.
@@ -14,10 +14,10 @@
 
 struct output {
 	char *buffer;
-	size_t used;
+	size_t used, capacity;
 	int fd;
 	int errnum;
-	const char *name;    /* for errors */
+	const char *name;    /* for errors; NULL in memory */
 	struct relay *relay; /* or NULL */
 };
 
@@ -30,6 +30,12 @@ MUST_CHECK struct error *output_close(struct output *output);
 MUST_CHECK struct error *output_error(const struct output *output);
 void output_flush(struct output *output);
 
+/* All that is written stays in ->buffer, which grows. Setting ->used to 0 empties it. */
+void output_open_memory(struct output *output);
+void output_close_memory(struct output *output);
+/* The content with a NUL after it, valid until more is written. */
+char *output_text(struct output *output);
+
 void output_bytes_slowly(struct output *output, const void *bytes, size_t size);
 void output_printf(struct output *output, const char *format, ...) PRINTF_LIKE(2, 3);
 void output_repeat(struct output *output, char character, size_t count);
@@ -39,7 +45,7 @@ void output_hex(struct output *output, uint64_t value, unsigned int width);
 
 static inline void output_bytes(struct output *output, const void *bytes, size_t size)
 {
-	if (unlikely(size > OUTPUT_BUFFER_SIZE - output->used)) {
+	if (unlikely(size > output->capacity - output->used)) {
 		output_bytes_slowly(output, bytes, size);
 		return;
 	}

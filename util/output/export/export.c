@@ -5,8 +5,7 @@
 #define FILE_MARK "{file}"
 #define BINARY_MARK "{binary}"
 #define MAX_INLINE_DEPTH 64
-/* Even with every byte escaped, this much stays in an output's buffer. */
-#define MAX_NAME_SIZE (OUTPUT_BUFFER_SIZE / 8)
+#define MAX_NAME_SIZE (8 * KIB)
 
 static struct error *profile_write(const struct export *export)
 {
@@ -77,15 +76,13 @@ struct source_line export_symbol_line(struct image *image, const struct symbol *
 char *export_plain(const char *name, char separator, char replacement)
 {
 	AUTO_FREE char *cut = xstrndup(name, strnlen(name, MAX_NAME_SIZE));
-	struct output scratch;
+	CLEANUP(output_close_memory) struct output escaped;
 
-	output_open(&scratch, -1, "a name");
-	escape_text(&scratch, cut);
+	output_open_memory(&escaped);
+	escape_text(&escaped, cut);
 
-	char *plain = xstrndup(scratch.buffer, scratch.used);
+	char *plain = xstrdup(output_text(&escaped));
 
-	scratch.used = 0;
-	error_destroy(output_close(&scratch));
 	for (char *next = plain; *next; next++) {
 		if (*next == separator)
 			*next = replacement;

@@ -124,6 +124,11 @@ const struct symbol *place_symbol(struct place place, uint64_t *offset);
 uint64_t place_file_address(struct place place);
 bool place_source(struct place place, struct source_line *source);
 
+static inline bool place_equals(struct place a, struct place b)
+{
+	return a.address == b.address && a.region == b.region;
+}
+
 static inline const char *place_dso(struct place place)
 {
 	return place.region ? place.region->image->path : "[unknown]";

@@ -3,8 +3,7 @@
 
 #include "util/base/escape.h"
 #include "util/output/script/layout.h"
-#include "util/output/script/line_start.h"
-#include "util/output/script/text_cache.h"
+#include "util/output/script/line_cache.h"
 #include "util/output/script/text_parts.h"
 
 #define COMM_WIDTH 16
@@ -20,7 +19,7 @@ struct text_printer {
 	struct print_context context;
 	struct layouts layouts;
 	struct text_cache places;
-	struct line_start start;
+	struct line_cache lines;
 	char flags[FLAG_COMBINATIONS][FLAGS_WIDTH + 1]; /* each is made at its first use */
 	size_t call_column;				/* the width of the indented calls */
 };
@@ -75,21 +74,20 @@ static void print_cpu(struct output *output, int32_t cpu)
 	output_string(output, "] ");
 }
 
-static void write_start(struct text_printer *self, struct output *output,
-			const struct layout *layout, const struct line *line)
+static void write_head(void *context, struct output *output, const struct line *line)
 {
+	struct text_printer *self = context;
+	const struct layout *layout = layout_of_line(&self->layouts, line);
 	const struct thread *thread = line->thread;
-	struct line_start *start = &self->start;
 
 	print_task(output, layout, line_comm(line), thread ? thread->pid : -1,
 		   thread ? thread->tid : -1);
 	if (layout->fields & FIELD_CPU)
 		print_cpu(output, line->cpu);
-	start->fraction_digits = 0;
 	if (layout->fields & FIELD_TIME) {
-		start->fraction_digits =
-			text_time(output, line->time, self->context.options->nanoseconds);
-		start->fraction_at = output->used - start->fraction_digits;
+		size_t digits = text_time(output, line->time, self->context.options->nanoseconds);
+
+		line_head_mark_fraction(&self->lines.head, digits);
 		output_string(output, ": ");
 	}
 	if (layout->fields & FIELD_PERIOD) {
@@ -100,20 +98,7 @@ static void write_start(struct text_printer *self, struct output *output,
 		escape_text(output, layout->label);
 }
 
-static inline void print_start(struct text_printer *self, const struct layout *layout,
-			       const struct line *line)
-{
-	if (!line_start_serves(&self->start, layout, line)) {
-		struct output *scratch = text_cache_scratch(&self->places);
-
-		write_start(self, scratch, layout, line);
-		if (!line_start_keep(&self->start, layout, line, scratch))
-			write_start(self, self->context.output, layout, line);
-	}
-	line_start_print(&self->start, self->context.output);
-}
-
-static inline void print_flags(struct text_printer *self, unsigned int flags)
+static void print_flags(struct text_printer *self, struct output *output, unsigned int flags)
 {
 	char *text = self->flags[flags];
 
@@ -123,46 +108,45 @@ static inline void print_flags(struct text_printer *self, unsigned int flags)
 
 		snprintf(text, FLAGS_WIDTH + 1, "  %-18.18s%3s ", words.text, marks ? "(x)" : "");
 	}
-	output_bytes(self->context.output, text, FLAGS_WIDTH);
+	output_bytes(output, text, FLAGS_WIDTH);
 }
 
-static inline void print_place(struct text_printer *self, struct place place, uint32_t style)
+static void print_place(struct text_printer *self, struct output *output, struct place place,
+			uint32_t style)
 {
-	text_cache_print(&self->places, self->context.output, place, style);
+	text_cache_print_place(&self->places, output, place, style, text_place);
 }
 
-static void print_callchain(struct text_printer *self, const struct line *line, uint32_t fields)
+static void print_callchain(struct text_printer *self, struct output *output,
+			    const struct line *line, uint32_t fields)
 {
-	struct output *output = self->context.output;
-
 	output_char(output, '\n');
 	array_for_each(place, &line->stacks->callchain) {
 		output_char(output, '\t');
-		print_place(self, *place, (fields & PLACE_STYLES) | STYLE_IN_CALLCHAIN);
+		print_place(self, output, *place, (fields & PLACE_STYLES) | STYLE_IN_CALLCHAIN);
 		if (fields & FIELD_SRCLINE)
-			print_place(self, *place, FIELD_SRCLINE);
+			print_place(self, output, *place, FIELD_SRCLINE);
 		output_char(output, '\n');
 	}
 }
 
 /* Returns whether the source line is still to be printed. */
-static inline bool print_ip(struct text_printer *self, const struct layout *layout,
-			    const struct line *line)
+static bool print_ip(struct text_printer *self, struct output *output, const struct layout *layout,
+		     const struct line *line)
 {
 	if (!(layout->fields & FIELD_IP))
 		return false;
 	if (layout->has_callchain && line->stacks && line->stacks->has_callchain) {
-		print_callchain(self, line, layout->fields);
+		print_callchain(self, output, line, layout->fields);
 		return false;
 	}
-	output_char(self->context.output, ' ');
-	print_place(self, line->from, layout->fields & PLACE_STYLES);
+	output_char(output, ' ');
+	print_place(self, output, line->from, layout->fields & PLACE_STYLES);
 	return layout->fields & FIELD_SRCLINE;
 }
 
-static void print_calling_dso(struct text_printer *self, struct place place)
+static void print_calling_dso(struct text_printer *self, struct output *output, struct place place)
 {
-	struct output *output = self->context.output;
 	const char *dso = place_dso(place);
 	char cut[PADDED_DSO_WIDTH] = { 0 };
 
@@ -198,40 +182,40 @@ static size_t print_function(struct output *output, const struct line *line)
 }
 
 /* The column moves in big steps and is slow to shrink, so that what follows it stays aligned. */
-static void print_indented_call(struct text_printer *self, const struct line *line, uint32_t fields)
+static void print_indented_call(struct text_printer *self, struct output *output,
+				const struct line *line, uint32_t fields)
 {
 	const size_t step = 32, margin = 4, slack = 52;
 
 	if (fields & FIELD_DSO && !(fields & (FIELD_IP | FIELD_ADDR)))
-		print_calling_dso(self, line->from);
+		print_calling_dso(self, output, line->from);
 
-	size_t width = print_function(self->context.output, line);
+	size_t width = print_function(output, line);
 
 	if (width > self->call_column || (width && width + slack < self->call_column))
 		self->call_column = align_up(width + margin, step);
-	output_repeat(self->context.output, ' ', self->call_column - width);
+	output_repeat(output, ' ', self->call_column - width);
 }
 
-static inline void print_branch(struct text_printer *self, const struct layout *layout,
-				const struct line *line)
+static void print_branch(struct text_printer *self, struct output *output,
+			 const struct layout *layout, const struct line *line)
 {
 	if (layout->fields & FIELD_CALLINDENT)
-		print_indented_call(self, line, layout->fields);
+		print_indented_call(self, output, line, layout->fields);
 
-	bool source_is_due = print_ip(self, layout, line);
+	bool source_is_due = print_ip(self, output, layout, line);
 
 	if (layout->shows_target) {
-		output_string(self->context.output, " => ");
-		print_place(self, line->to, layout->fields & PLACE_STYLES);
+		output_string(output, " => ");
+		print_place(self, output, line->to, layout->fields & PLACE_STYLES);
 	}
 	if (source_is_due)
-		print_place(self, line->from, FIELD_SRCLINE);
+		print_place(self, output, line->from, FIELD_SRCLINE);
 }
 
-static void print_sample(struct text_printer *self, const struct layout *layout,
-			 const struct line *line)
+static void print_sample(struct text_printer *self, struct output *output,
+			 const struct layout *layout, const struct line *line)
 {
-	struct output *output = self->context.output;
 	uint32_t fields = layout->fields;
 
 	if (fields & FIELD_TRACE && line->record &&
@@ -241,11 +225,28 @@ static void print_sample(struct text_printer *self, const struct layout *layout,
 	if (fields & FIELD_SYNTH && line->kind >= LINE_PTWRITE)
 		text_payload(output, line, self->context.facts);
 	if (fields & FIELD_ADDR)
-		print_place(self, line->to, layout->addr_is_place ? fields & PLACE_STYLES : 0);
-	if (print_ip(self, layout, line))
-		print_place(self, line->from, FIELD_SRCLINE);
+		print_place(self, output, line->to,
+			    layout->addr_is_place ? fields & PLACE_STYLES : 0);
+	if (print_ip(self, output, layout, line))
+		print_place(self, output, line->from, FIELD_SRCLINE);
 	if (fields & FIELD_BRSTACK && line->stacks)
 		text_branch_stack(output, line->stacks, fields);
+}
+
+static void write_tail(void *context, struct output *output, const struct line *line)
+{
+	struct text_printer *self = context;
+	const struct layout *layout = layout_of_line(&self->layouts, line);
+
+	if (layout->fields & FIELD_FLAGS)
+		print_flags(self, output, line->flags);
+	if (layout->is_branch)
+		print_branch(self, output, layout, line);
+	else
+		print_sample(self, output, layout, line);
+	if (layout->fields & (FIELD_INSN | FIELD_INSNLEN))
+		text_instruction(output, line, layout->fields);
+	output_char(output, '\n');
 }
 
 static void print_gap(struct text_printer *self, const struct line *line)
@@ -261,6 +262,7 @@ static void print_gap(struct text_printer *self, const struct line *line)
 static void text_line(struct printer *printer, const struct line *line)
 {
 	struct text_printer *self = container_of(printer, struct text_printer, printer);
+	struct output *output = self->context.output;
 
 	if (unlikely(line->kind > LINE_SAMPLE)) {
 		if (line->kind == LINE_GAP)
@@ -272,16 +274,8 @@ static void text_line(struct printer *printer, const struct line *line)
 
 	if (!layout->fields)
 		return;
-	print_start(self, layout, line);
-	if (layout->fields & FIELD_FLAGS)
-		print_flags(self, line->flags);
-	if (layout->is_branch)
-		print_branch(self, layout, line);
-	else
-		print_sample(self, layout, line);
-	if (layout->fields & (FIELD_INSN | FIELD_INSNLEN))
-		text_instruction(self->context.output, line, layout->fields);
-	output_char(self->context.output, '\n');
+	line_cache_print_head(&self->lines, output, layout, line, write_head, self);
+	line_cache_print_tail(&self->lines, output, layout->fields, line, write_tail, self);
 }
 
 static void text_side_band(struct printer *printer, const struct perfdata_record *record)
@@ -314,7 +308,7 @@ static void text_finish(struct printer *printer)
 {
 	struct text_printer *self = container_of(printer, struct text_printer, printer);
 
-	buffer_deinit(&self->start.text);
+	line_cache_deinit(&self->lines);
 	text_cache_deinit(&self->places);
 	layouts_deinit(&self->layouts);
 	free(self);
@@ -328,6 +322,7 @@ struct printer *text_printer_create(const struct print_context *context)
 	self->printer.ops = &ops;
 	self->context = *context;
 	self->layouts.context = &self->context;
-	text_cache_init(&self->places, text_place);
+	text_cache_init(&self->places);
+	line_cache_init(&self->lines);
 	return &self->printer;
 }

@@ -1,50 +1,72 @@
 /*
- * Keeps the text that was made for a place. A trace comes back to the same few addresses millions
- * of times, so printing one is mostly a look-up and a copy.
+ * Keeps the text that was made for a place, or for a branch between two. A trace comes back to the
+ * same few addresses millions of times, so printing one is mostly a look-up and a copy.
  */
 #pragma once
 
 #include "util/base/output.h"
+#include "util/base/table.h"
 #include "util/output/script/line.h"
 
 #define TEXT_CACHE_BITS 17
 
-/* Writes the text for @place. It must be the same each time for the same @style. */
-typedef void place_writer(struct output *output, struct place place, uint32_t style);
+/* All that a text depends on. */
+struct text_key {
+	struct place from, to;
+	uint64_t style;
+};
 
 struct cached_text {
-	struct place place;
-	uint32_t style;
+	struct text_key key;
+	uint32_t start;
 	uint32_t size; /* 0 in a free slot */
-	const char *text;
 };
 
 struct text_cache {
-	place_writer *write;
 	struct cached_text *slots;
-	char *arena;
-	size_t arena_used;
-	struct output scratch;
+	struct output texts;
+	size_t next_start; /* of the text that is being written */
 };
 
-void text_cache_init(struct text_cache *cache, place_writer *write);
+void text_cache_init(struct text_cache *cache);
 void text_cache_deinit(struct text_cache *cache);
 
-/* Starts a piece of text, to be taken out of ->buffer if ->errnum stays 0. */
-struct output *text_cache_scratch(struct text_cache *cache);
-
-void text_cache_print_new(struct text_cache *cache, struct output *output, struct cached_text *slot,
-			  struct place place, uint32_t style);
-
-static inline void text_cache_print(struct text_cache *cache, struct output *output,
-				    struct place place, uint32_t style)
+static inline struct cached_text *text_cache_slot(const struct text_cache *cache,
+						  struct text_key key)
 {
-	uint64_t hash = (place.address + ((uint64_t)style << 32)) * UINT64_C(0x9e3779b97f4a7c15);
-	struct cached_text *slot = &cache->slots[hash >> (64 - TEXT_CACHE_BITS)];
+	uint64_t mixed = key.from.address + (key.to.address << 21) + (key.style << 42);
 
-	if (likely(slot->place.address == place.address && slot->place.region == place.region &&
-		   slot->style == style && slot->size))
-		output_bytes(output, slot->text, slot->size);
-	else
-		text_cache_print_new(cache, output, slot, place, style);
+	return &cache->slots[mixed * GOLDEN_RATIO_64 >> (64 - TEXT_CACHE_BITS)];
+}
+
+/* Returns false if it does not have the text. */
+static inline bool text_cache_print(const struct text_cache *cache, struct output *output,
+				    struct text_key key)
+{
+	const struct cached_text *slot = text_cache_slot(cache, key);
+
+	if (unlikely(!slot->size || slot->key.style != key.style ||
+		     !place_equals(slot->key.from, key.from) ||
+		     !place_equals(slot->key.to, key.to)))
+		return false;
+	output_bytes(output, cache->texts.buffer + slot->start, slot->size);
+	return true;
+}
+
+/* Where to write a text that it does not have. */
+struct output *text_cache_begin(struct text_cache *cache);
+/* Keeps that text for @key, and prints it. */
+void text_cache_end(struct text_cache *cache, struct output *output, struct text_key key);
+
+typedef void place_writer(struct output *output, struct place place, uint32_t style);
+
+static inline void text_cache_print_place(struct text_cache *cache, struct output *output,
+					  struct place place, uint32_t style, place_writer *write)
+{
+	struct text_key key = { .from = place, .style = style };
+
+	if (!text_cache_print(cache, output, key)) {
+		write(text_cache_begin(cache), place, style);
+		text_cache_end(cache, output, key);
+	}
 }

@@ -6,7 +6,7 @@
 
 #include "util/base/escape.h"
 #include "util/output/fields.h"
-#include "util/output/script/line_start.h"
+#include "util/output/script/line_cache.h"
 #include "util/output/script/payload.h"
 
 #define SECONDS_WIDTH 5

@@ -1,0 +1,53 @@
+#include "util/output/script/line_cache.h"
+
+void line_cache_init(struct line_cache *cache)
+{
+	cache->head = (struct line_head){ 0 };
+	output_open_memory(&cache->head.text);
+	text_cache_init(&cache->tails);
+}
+
+void line_cache_deinit(struct line_cache *cache)
+{
+	output_close_memory(&cache->head.text);
+	text_cache_deinit(&cache->tails);
+}
+
+void write_fraction(char *digits, size_t count, uint64_t time)
+{
+	uint32_t rest = time % NS_PER_SECOND;
+
+	for (size_t place = NANOSECOND_DIGITS; place--; rest /= 10) {
+		if (place < count)
+			digits[place] = '0' + rest % 10;
+	}
+}
+
+void line_head_mark_fraction(struct line_head *head, size_t digits)
+{
+	head->fraction_digits = digits;
+	head->fraction_at = head->text.used - digits;
+}
+
+void line_head_renew(struct line_head *head, const void *shape, const struct line *line,
+		     line_writer *write, void *context)
+{
+	const char *comm = line_comm(line);
+
+	if (line_head_has_task(head, shape, line) && head->fraction_digits && head->comm == comm &&
+	    head->time / NS_PER_SECOND == line->time / NS_PER_SECOND) {
+		head->time = line->time;
+		write_fraction(head->text.buffer + head->fraction_at, head->fraction_digits,
+			       line->time);
+		return;
+	}
+	*head = (struct line_head){ .shape = shape,
+				    .thread = line->thread,
+				    .comm = comm,
+				    .time = line->time,
+				    .period = line->period,
+				    .cpu = line->cpu,
+				    .text = head->text };
+	head->text.used = 0;
+	write(context, &head->text, line);
+}

@@ -1,0 +1,79 @@
+/*
+ * Prints a line in two parts, and has the format write each only when it is new.
+ *
+ * The head says who and when. It is mostly that of the line before, but for the last digits of the
+ * time. The tail says where, and is the same whenever that branch or instruction comes again.
+ */
+#pragma once
+
+#include "util/output/script/options.h"
+#include "util/output/script/text_cache.h"
+
+#define NANOSECOND_DIGITS 9
+#define MICROSECOND_DIGITS 6
+
+struct line_head {
+	const void *shape; /* all else that the text depends on; NULL if there is none yet */
+	const struct thread *thread;
+	const char *comm;
+	uint64_t time, period;
+	int32_t cpu;
+	struct output text;
+	size_t fraction_at, fraction_digits; /* of the time's fraction of a second, if known */
+};
+
+struct line_cache {
+	struct line_head head;
+	struct text_cache tails;
+};
+
+/* Writes a part of @line for the printer that @context is. */
+typedef void line_writer(void *context, struct output *output, const struct line *line);
+
+void line_cache_init(struct line_cache *cache);
+void line_cache_deinit(struct line_cache *cache);
+
+/* For the writer of a head: the last @digits written, if any, are the fraction of the time. */
+void line_head_mark_fraction(struct line_head *head, size_t digits);
+void line_head_renew(struct line_head *head, const void *shape, const struct line *line,
+		     line_writer *write, void *context);
+
+static inline bool line_head_has_task(const struct line_head *head, const void *shape,
+				      const struct line *line)
+{
+	return head->shape == shape && head->thread == line->thread && head->cpu == line->cpu &&
+	       head->period == line->period;
+}
+
+static inline void line_cache_print_head(struct line_cache *cache, struct output *output,
+					 const void *shape, const struct line *line,
+					 line_writer *write, void *context)
+{
+	struct line_head *head = &cache->head;
+
+	if (unlikely(!line_head_has_task(head, shape, line) || head->time != line->time))
+		line_head_renew(head, shape, line, write, context);
+	output_bytes(output, head->text.buffer, head->text.used);
+}
+
+/* @fields are those that are printed, of enum script_field. */
+static inline void line_cache_print_tail(struct line_cache *cache, struct output *output,
+					 uint32_t fields, const struct line *line,
+					 line_writer *write, void *context)
+{
+	struct text_key key = { line->from, line->to,
+				line->flags | line->size << 16 | (uint64_t)line->kind << 24 |
+					(uint64_t)fields << 32 };
+	bool recurs =
+		line->kind <= LINE_INSTRUCTION && !line->stacks && !(fields & FIELD_CALLINDENT);
+
+	if (!recurs) {
+		write(context, output, line);
+	} else if (!text_cache_print(&cache->tails, output, key)) {
+		write(context, text_cache_begin(&cache->tails), line);
+		text_cache_end(&cache->tails, output, key);
+	}
+}
+
+/* Writes the first @count of the nine digits of the nanoseconds in @time. */
+void write_fraction(char *digits, size_t count, uint64_t time);
