@@ -51,3 +51,14 @@ void line_head_renew(struct line_head *head, const void *shape, const struct lin
 	head->text.used = 0;
 	write(context, &head->text, line);
 }
+
+void line_cache_write_tail(struct line_cache *cache, struct output *output, uint32_t fields,
+			   const struct line *line, line_writer *write, void *context)
+{
+	if (!line_tail_recurs(line, fields)) {
+		write(context, output, line);
+		return;
+	}
+	write(context, text_cache_begin(&cache->tails), line);
+	text_cache_end(&cache->tails, output, line_tail_key(line, fields));
+}

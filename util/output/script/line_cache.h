@@ -56,23 +56,30 @@ static inline void line_cache_print_head(struct line_cache *cache, struct output
 	output_bytes(output, head->text.buffer, head->text.used);
 }
 
+static inline struct text_key line_tail_key(const struct line *line, uint32_t fields)
+{
+	return (struct text_key){ line->from, line->to,
+				  line->flags | line->size << 16 | line->kind << 24 |
+					  (uint64_t)fields << 32 };
+}
+
+/* Whether the key says all about the tail. */
+static inline bool line_tail_recurs(const struct line *line, uint32_t fields)
+{
+	return line->kind <= LINE_INSTRUCTION && !line->stacks && !(fields & FIELD_CALLINDENT);
+}
+
+void line_cache_write_tail(struct line_cache *cache, struct output *output, uint32_t fields,
+			   const struct line *line, line_writer *write, void *context);
+
 /* @fields are those that are printed, of enum script_field. */
 static inline void line_cache_print_tail(struct line_cache *cache, struct output *output,
 					 uint32_t fields, const struct line *line,
 					 line_writer *write, void *context)
 {
-	struct text_key key = { line->from, line->to,
-				line->flags | line->size << 16 | (uint64_t)line->kind << 24 |
-					(uint64_t)fields << 32 };
-	bool recurs =
-		line->kind <= LINE_INSTRUCTION && !line->stacks && !(fields & FIELD_CALLINDENT);
-
-	if (!recurs) {
-		write(context, output, line);
-	} else if (!text_cache_print(&cache->tails, output, key)) {
-		write(context, text_cache_begin(&cache->tails), line);
-		text_cache_end(&cache->tails, output, key);
-	}
+	if (!line_tail_recurs(line, fields) ||
+	    !text_cache_print(&cache->tails, output, line_tail_key(line, fields)))
+		line_cache_write_tail(cache, output, fields, line, write, context);
 }
 
 /* Writes the first @count of the nine digits of the nanoseconds in @time. */

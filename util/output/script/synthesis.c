@@ -141,23 +141,22 @@ static unsigned int far_branch_flags(enum instruction_trait trait)
 /* Those of the last instruction of a run, whether it branched or not. */
 static inline unsigned int run_flags(const struct flow_event *run)
 {
-	switch (run->kind) {
-	case BRANCH_CONDITIONAL:
-		return FLAG_BRANCH | FLAG_CONDITIONAL;
-	case BRANCH_JUMP:
-		return FLAG_BRANCH;
-	case BRANCH_INDIRECT_JUMP: /* perf takes Arm's for returns */
-		return isa_is_x86(run->mode) ? FLAG_BRANCH : FLAG_BRANCH | FLAG_RETURN;
-	case BRANCH_CALL:
-	case BRANCH_INDIRECT_CALL:
-		return FLAG_BRANCH | FLAG_CALL;
-	case BRANCH_RETURN:
-		return FLAG_BRANCH | FLAG_RETURN;
-	case BRANCH_FAR:
+	/* A table, since the processor could not foresee which case of a switch comes next. */
+	static const uint8_t flags_of_kind[UINT8_MAX + 1] = {
+		[BRANCH_CONDITIONAL] = FLAG_BRANCH | FLAG_CONDITIONAL,
+		[BRANCH_JUMP] = FLAG_BRANCH,
+		[BRANCH_INDIRECT_JUMP] = FLAG_BRANCH,
+		[BRANCH_CALL] = FLAG_BRANCH | FLAG_CALL,
+		[BRANCH_INDIRECT_CALL] = FLAG_BRANCH | FLAG_CALL,
+		[BRANCH_RETURN] = FLAG_BRANCH | FLAG_RETURN,
+	};
+
+	if (unlikely(run->kind == BRANCH_FAR))
 		return far_branch_flags(run->trait);
-	default:
-		return 0;
-	}
+	/* perf takes Arm's indirect jumps for returns. */
+	if (!isa_is_x86(run->mode) && run->kind == BRANCH_INDIRECT_JUMP)
+		return FLAG_BRANCH | FLAG_RETURN;
+	return flags_of_kind[run->kind];
 }
 
 /* Makes @line that of the last instruction of @run. */
