@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import itrace, report, run
+from harness import itrace, record, report, run
 from perfdata import KERNEL, Record
 from timeline import (BASE, KERNEL_LINKED, KERNEL_LOADED, PID, SIZE, Elf, Jitdump, Timeline, code,
                       instructions, kallsyms, vmlinux, write_kcore_directory)
@@ -275,3 +275,30 @@ def test_saved_code_is_applied_in_time_order():
     timeline.mmap2(PID, BASE, SIZE, "//anon", time=50).fork(8, PID, time=150)
     timeline.visit(BASE, 110).visit(BASE, 210).visit(BASE, 300, tid=8).finish().write()
     assert [(row["length"], row["count"]) for row in report()["rows"]] == [(10, 1), (3, 2)]
+
+
+@pytest.mark.parametrize("flags", [[], ["-z"], ["-N"]])
+def test_a_rebuild_without_a_build_id_is_told_by_its_content(workload, flags):
+    old, new = (workload("known.c", "-Wl,--build-id=none", level) for level in ("-O1", "-O0"))
+    program = Path(shutil.copy(old, "program")).absolute()
+    record(program, flags=flags)
+    before = report()
+    assert before["exact"]
+    shutil.copy(new, program)
+    if flags == ["-N"]:
+        assert report()["summary"]["gaps"]["no_code"]
+        assert f"{program} is not the file that was recorded" in complaints()
+        return
+    assert report() == before
+    itrace("archive", "-o", "archive")
+    shutil.rmtree("home/.debug")
+    assert report("-i", "archive") == before
+
+
+def test_a_trusted_file_that_is_newer_than_the_recording_is_doubted():
+    library = Elf("a.so", first=3)
+    timeline = Timeline().load(library, identify=False).visit(BASE + library.addresses["first"], 10)
+    recorded_at = timeline.finish().write().stat().st_mtime
+    assert not itrace("report").stderr
+    os.utime(library.path, (recorded_at + 1, recorded_at + 1))
+    assert f"{library.path} is newer than the recording" in itrace("report").stderr

@@ -7,9 +7,12 @@
 
 #include "util/base/cursor.h"
 #include "util/base/file.h"
+#include "util/base/memory.h"
+#include "util/base/table.h"
 
 #define KERNEL_NOTES "/sys/kernel/notes"
 #define NOTE_ALIGNMENT 4
+#define LARGEST_HASHED_FILE (256 * MIB)
 
 struct build_id build_id_make(const void *bytes, size_t size)
 {
@@ -101,4 +104,25 @@ struct build_id build_id_of_running_kernel(void)
 
 	error_destroy(file_read_all(KERNEL_NOTES, MIB, &notes));
 	return build_id_of_notes(notes.bytes, notes.size);
+}
+
+/* The file is read and not mapped, since it may shrink meanwhile. */
+uint64_t content_hash_of_fd(int fd, uint64_t size)
+{
+	char magic[SELFMAG];
+
+	if (size > LARGEST_HASHED_FILE || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
+	    memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return 0;
+
+	AUTO_FREE void *bytes = malloc(size);
+
+	return bytes && pread(fd, bytes, size, 0) == (ssize_t)size ? hash_bytes(bytes, size) : 0;
+}
+
+struct build_id build_id_of_hash(uint64_t hash)
+{
+	uint64_t digits = htobe64(hash);
+
+	return build_id_make(&digits, sizeof(digits));
 }

@@ -28,3 +28,8 @@ MUST_CHECK struct error *build_id_of_file(const char *path, struct build_id *id)
 /* From a run of ELF notes in the host's byte order. */
 struct build_id build_id_of_notes(const void *notes, size_t size);
 struct build_id build_id_of_running_kernel(void);
+
+/* What stands in for a missing build id: hash_bytes() of an ELF file. 0 for any other file. */
+uint64_t content_hash_of_fd(int fd, uint64_t size);
+/* The id under which such a file is cached. */
+struct build_id build_id_of_hash(uint64_t hash);

@@ -2,9 +2,8 @@
  * perf's build-id cache, which keeps a copy of each traced file so that a recording still decodes
  * after the file was rebuilt or deleted:
  *
- *	CACHE/usr/bin/gzip/ID/elf	the copy; "vdso" for [vdso], "kallsyms" for
- *[kernel.kallsyms] CACHE/.build-id/I/D		a link to that directory, split after two digits of
- *the id
+ *	CACHE/usr/bin/gzip/ID/elf	the copy; "vdso" for [vdso], "kallsyms" for the kernel
+ *	CACHE/.build-id/I/D		a link to that directory, split after two digits
  */
 #pragma once
 

@@ -112,7 +112,7 @@ static struct image *adopt(struct image_set *set, const struct image_kind *kind,
 	return &state->image;
 }
 
-static struct identity identity_of_binary(const struct binary *binary)
+struct identity identity_of_binary(const struct binary *binary)
 {
 	if (binary->build_id.size)
 		return identity_of_file(binary->path, &binary->build_id);
@@ -179,22 +179,43 @@ struct image *image_set_file(struct image_set *set, const char *path, const stru
 	return image_of_binary(set, path, binary);
 }
 
-static struct image *find_by_hash(struct image_set *set, const char *path,
-				  const struct identity *identity)
+/* Closes *@binary, which may be NULL, unless it has @identity. */
+static bool keep_if_same(struct binary **binary, const struct identity *identity)
 {
-	struct binary *binary;
-	struct error *error =
-		locate_by_path(image_set_search(set), path, &(struct build_id){ 0 }, &binary);
+	struct identity found = *binary ? identity_of_binary(*binary) : (struct identity){ 0 };
 
-	if (!error) {
-		struct identity found = identity_of_binary(binary);
-
-		if (!memcmp(&found, identity, sizeof(found)))
-			return adopt(set, &file_kind, path, identity, binary);
-		error = error_create("%s is not the file that was recorded: its content differs",
-				     binary->path);
-		binary_close(binary);
+	if (memcmp(&found, identity, sizeof(found)) != 0) {
+		binary_close(*binary);
+		*binary = NULL;
 	}
+	return *binary;
+}
+
+struct image *image_of_content(struct image_set *set, const char *path,
+			       const struct identity *identity)
+{
+	const struct image_search *search = image_set_search(set);
+	struct image *known = image_set_lookup(set, identity);
+	struct binary *binary;
+
+	if (known) {
+		add_path(image_state(known), path);
+		return known;
+	}
+
+	struct error *error = locate_by_path(search, path, &(struct build_id){ 0 }, &binary);
+
+	if (!keep_if_same(&binary, identity)) {
+		binary = locate_by_hash(search, &identity->bytes);
+		keep_if_same(&binary, identity);
+	}
+	if (binary) {
+		error_destroy(error);
+		return adopt(set, &file_kind, path, identity, binary);
+	}
+	if (!error)
+		error = error_create("%s is not the file that was recorded: its content differs",
+				     path);
 	return image_of_nothing(set, path, identity, explain_missing(error, path));
 }
 
@@ -203,7 +224,7 @@ struct image *image_set_find(struct image_set *set, const char *path, const char
 	struct identity wanted = identity_parse(identity, path);
 
 	if (wanted.form == IDENTITY_HASH)
-		return find_by_hash(set, path, &wanted);
+		return image_of_content(set, path, &wanted);
 	if (wanted.form == IDENTITY_NAME)
 		return image_of_nothing(set, path, &wanted,
 					error_create("it is not known which file %s was", path));

@@ -63,9 +63,7 @@ const struct image_search *image_set_search(const struct image_set *set)
 
 struct identity identity_of_hash(uint64_t hash)
 {
-	uint64_t digits = htobe64(hash);
-
-	return (struct identity){ IDENTITY_HASH, build_id_make(&digits, sizeof(digits)) };
+	return (struct identity){ IDENTITY_HASH, build_id_of_hash(hash) };
 }
 
 struct identity identity_of_file(const char *path, const struct build_id *id)
@@ -94,13 +92,26 @@ struct identity identity_parse(const char *text, const char *path)
 	return identity_of_file(path, NULL);
 }
 
-struct image_state *image_set_intern(struct image_set *set, const struct image_kind *kind,
-				     const char *path, const struct identity *identity, bool *added)
+static struct identity key_of(const struct identity *identity)
 {
 	struct identity key = *identity;
 
 	key.bytes.size = 0; /* a padded build id is the same id */
+	return key;
+}
 
+struct image *image_set_lookup(const struct image_set *set, const struct identity *identity)
+{
+	struct identity key = key_of(identity);
+	const struct entry *entry = table_find(&set->entries, &key);
+
+	return entry ? &entry->state->image : NULL;
+}
+
+struct image_state *image_set_intern(struct image_set *set, const struct image_kind *kind,
+				     const char *path, const struct identity *identity, bool *added)
+{
+	struct identity key = key_of(identity);
 	struct entry *entry = table_insert(&set->entries, &key);
 
 	*added = !entry->state;

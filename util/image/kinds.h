@@ -25,6 +25,8 @@ struct identity identity_of_file(const char *path, const struct build_id *id);
 /* From an image's ->identity and ->path. */
 struct identity identity_parse(const char *text, const char *path);
 
+/* NULL if the set has no such image. */
+struct image *image_set_lookup(const struct image_set *set, const struct identity *identity);
 /* Finds or adds an image. *@added says whether it is new, so that its ->detail is still to set. */
 struct image_state *image_set_intern(struct image_set *set, const struct image_kind *kind,
 				     const char *path, const struct identity *identity,
@@ -33,11 +35,15 @@ struct kernel *image_set_kernel(const struct image_set *set);
 
 /* file_image.c */
 
+struct identity identity_of_binary(const struct binary *binary);
 /* Takes over @binary, which is the file that is called @path. */
 struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary);
 /* The same, but @code says which of its bytes are code, whatever they look like, and where. */
 struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
 			    struct extent code);
+/* The file without a build id that was recorded as @path, and had that hash as its @identity. */
+struct image *image_of_content(struct image_set *set, const char *path,
+			       const struct identity *identity);
 /* It has no code; @problem, which it takes over, says why. */
 struct image *image_of_nothing(struct image_set *set, const char *path,
 			       const struct identity *identity, struct error *problem);

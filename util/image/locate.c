@@ -114,17 +114,29 @@ static struct binary *try_build(char *path, const struct build_id *id)
 	return binary;
 }
 
-static struct binary *try_cache(const struct image_search *search, const struct build_id *id,
-				const char *suffix)
+/* The file in the cache's @entry, if it has the build id @id. */
+static struct binary *try_entry(const struct image_search *search, const struct build_id *entry,
+				const char *suffix, const struct build_id *id)
 {
-	AUTO_FREE char *name = build_id_path(SYMFS_CACHE, id, suffix);
+	AUTO_FREE char *name = build_id_path(SYMFS_CACHE, entry, suffix);
 	const char *bundled = bundle_path(search->bundle, name);
 
 	if (bundled)
 		return binary_open_build(bundled, id);
 	if (!search->build_id_dir)
 		return NULL;
-	return try_build(build_id_path(search->build_id_dir, id, suffix), id);
+	return try_build(build_id_path(search->build_id_dir, entry, suffix), id);
+}
+
+static struct binary *try_cache(const struct image_search *search, const struct build_id *id,
+				const char *suffix)
+{
+	return try_entry(search, id, suffix, id);
+}
+
+struct binary *locate_by_hash(const struct image_search *search, const struct build_id *hash)
+{
+	return try_entry(search, hash, "/elf", &(struct build_id){ 0 });
 }
 
 static struct binary *try_own_vdso(const struct build_id *id)

@@ -21,6 +21,8 @@ MUST_CHECK struct error *locate_by_path(const struct image_search *search, const
 /* Any copy of that build, or NULL. */
 struct binary *locate_by_build_id(const struct image_search *search, const char *path,
 				  const struct build_id *id);
+/* What the cache has as the copy of a file without a build id, or NULL. It is not checked. */
+struct binary *locate_by_hash(const struct image_search *search, const struct build_id *hash);
 /* A file with the symbols and lines of @binary, which was recorded as @path, or NULL. */
 struct binary *locate_debug_file(const struct image_search *search, const char *path,
 				 const struct binary *binary);

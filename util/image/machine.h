@@ -12,6 +12,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "util/image/image_set.h"
 #include "util/image/region.h"
 #include "util/image/thread.h"
@@ -36,6 +38,7 @@ struct mapping {
 	uint64_t start, size, offset;
 	const char *path;
 	struct build_id build_id; /* if the record has one */
+	uint64_t content_hash;	  /* of a file without one, or 0 */
 };
 
 /* Code whose bytes are in the recording. */
@@ -93,6 +96,9 @@ void machine_exec(struct machine *machine, int32_t pid, uint64_t time);
 void machine_expect_build_id(struct machine *machine, const char *path, const struct build_id *id);
 /* The same for a guess: it does not replace what is known. */
 void machine_assume_build_id(struct machine *machine, const char *path, const struct build_id *id);
+/* Has @notifier told of each file that nothing identifies, if it has changed since @recorded_at. */
+void machine_doubt_files_after(struct machine *machine, struct timespec recorded_at,
+			       const struct notifier *notifier);
 /* The content of what later mappings call @path, as "[vdso]". */
 void machine_provide_file(struct machine *machine, const char *path, const void *bytes,
 			  size_t size);

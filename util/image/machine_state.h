@@ -17,6 +17,9 @@ struct machine {
 
 	struct table paths; /* what is known about each */
 	struct table poked; /* the addresses of the text pokes so far */
+
+	struct timespec recorded_at;
+	const struct notifier *notifier; /* NULL unless that time is known */
 };
 
 struct path_facts {

@@ -1,4 +1,6 @@
 /* Turns the mappings that perf records, and the files that a user names, into regions. */
+#include <sys/stat.h>
+
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"
 #include "util/image/kinds.h"
@@ -65,12 +67,41 @@ static bool is_anonymous(const char *path)
 	return !*path;
 }
 
+void machine_doubt_files_after(struct machine *machine, struct timespec recorded_at,
+			       const struct notifier *notifier)
+{
+	machine->recorded_at = recorded_at;
+	machine->notifier = notifier;
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* The files of a symfs are copies, whose times say nothing. */
+static void doubt_file(const struct machine *machine, const char *path)
+{
+	struct stat status;
+
+	if (machine->notifier && !*image_set_search(machine->images)->symfs &&
+	    !stat(path, &status) && S_ISREG(status.st_mode) &&
+	    is_later(status.st_mtim, machine->recorded_at))
+		notify(machine->notifier,
+		       "%s is newer than the recording, which has no build id for it\n"
+		       "if it was rebuilt its counts are wrong; supply the old file with --symfs DIR",
+		       path);
+}
+
 static struct image *image_at_path(struct machine *machine, const char *path)
 {
 	struct path_facts *facts = path_facts(machine, path);
 
-	if (!facts->image)
-		facts->image = image_set_file(machine->images, path, &facts->build_id);
+	if (facts->image)
+		return facts->image;
+	if (!facts->build_id.size)
+		doubt_file(machine, path);
+	facts->image = image_set_file(machine->images, path, &facts->build_id);
 	return facts->image;
 }
 
@@ -78,6 +109,11 @@ static struct image *user_image(struct machine *machine, const struct mapping *m
 {
 	if (mapping->build_id.size)
 		return image_set_file(machine->images, mapping->path, &mapping->build_id);
+	if (mapping->content_hash) {
+		struct identity identity = identity_of_hash(mapping->content_hash);
+
+		return image_of_content(machine->images, mapping->path, &identity);
+	}
 
 	struct image *image = image_at_path(machine, mapping->path);
 
@@ -158,7 +194,7 @@ void machine_map(struct machine *machine, const struct mapping *mapping, uint64_
 		map_kernel(machine, *mapping, time);
 	else if (mapping->pid == KERNEL_PID)
 		map_module(machine, mapping, time);
-	else if (is_anonymous(mapping->path) &&
+	else if (is_anonymous(mapping->path) && !mapping->content_hash &&
 		 !build_id_of_mapping(machine, mapping, mapping->path).size)
 		place(machine, mapping, image_of_anonymous(machine->images, mapping->pid),
 		      mapping->start, time);

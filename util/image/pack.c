@@ -45,11 +45,10 @@ static struct error *pack_elf(const struct packer *packer, struct image_state *s
 	const struct binary *binary = state->binary;
 	const char *path =
 		strcmp(state->image.path, KERNEL_NAME) ? state->image.path : SYMFS_VMLINUX;
+	struct build_id id = identity_of_binary(binary).bytes;
 	struct names names = { 0 };
 
-	if (binary->build_id.size)
-		array_push(&names.all, build_id_path(SYMFS_CACHE, &binary->build_id,
-						     build_id_cache_leaf(path)));
+	array_push(&names.all, build_id_path(SYMFS_CACHE, &id, build_id_cache_leaf(path)));
 	array_push(&names.all, xstrdup(path));
 	array_for_each(other, &state->other_paths)
 		array_push(&names.all, xstrdup(*other));

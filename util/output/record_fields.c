@@ -260,6 +260,12 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 		fields_string(fields, "note", "loss");
 		fields_string(fields, "reason", note.loss.reason);
 		break;
+	case NOTE_FILE:
+		fields_string(fields, "note", "file");
+		fields_hex(fields, "start", note.file.address);
+		fields_hex(fields, "hash", note.file.hash);
+		fields_string(fields, "name", note.file.path);
+		break;
 	case NOTE_END:
 		fields_string(fields, "note", "end");
 		fields_number(fields, "signal", note.end.signal);

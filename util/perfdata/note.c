@@ -42,6 +42,7 @@ static const struct layout layouts[] = {
 	[NOTE_LOSS] = { { AT(loss.time), AT(loss.cpu), AT(loss.tid), AT(loss.bytes) },
 			{ AT(loss.reason) } },
 	[NOTE_END] = { { AT(end.time), AT(end.signal) }, { 0 } },
+	[NOTE_FILE] = { { AT(file.pid), AT(file.address), AT(file.hash) }, { AT(file.path) } },
 };
 
 static size_t count_items(const uint8_t *offsets)

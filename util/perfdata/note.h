@@ -24,6 +24,7 @@ enum note_kind {
 	NOTE_CODE = 4,
 	NOTE_LOSS = 5,
 	NOTE_END = 6,
+	NOTE_FILE = 7,
 };
 
 enum note_mode {
@@ -104,6 +105,14 @@ struct note_end {
 	uint64_t signal; /* that the command died of, or 0 */
 };
 
+/* Before a mapping of an ELF file that has no build id: which content the file had. */
+struct note_file {
+	int64_t pid;
+	uint64_t address;
+	uint64_t hash; /* see content_hash_of_fd() */
+	const char *path;
+};
+
 struct note {
 	enum note_kind kind;
 	union {
@@ -113,6 +122,7 @@ struct note {
 		struct note_code code;
 		struct note_loss loss;
 		struct note_end end;
+		struct note_file file;
 	};
 };
 

@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "util/base/file.h"
 #include "util/image/build_id_cache.h"
@@ -18,10 +19,19 @@ struct image_key {
 	uint64_t id_hash;
 };
 
+struct hashed_file {
+	struct file_key {
+		uint64_t path_hash, inode;
+	} key;
+	struct timespec changed; /* when it was hashed */
+	uint64_t hash;		 /* or 0 */
+};
+
 void images_init(struct images *images, const struct record_plan *plan)
 {
 	*images = (struct images){ .cache = plan->build_id_cache, .plan = plan };
 	table_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
+	table_init(&images->hashed, sizeof(struct file_key), sizeof(struct hashed_file));
 	table_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
 }
 
@@ -39,6 +49,7 @@ void images_deinit(struct images *images)
 	drop_waiting(images);
 	table_deinit(&images->listed);
 	table_deinit(&images->copied);
+	table_deinit(&images->hashed);
 	buffer_deinit(&images->stamped);
 	free(images->first_missed);
 }
@@ -154,6 +165,50 @@ static void list_vdso(struct images *images, struct perfdata_writer *writer)
 							     note.code.bytes, note.code.size));
 }
 
+static struct file_key file_key(const struct mapping *mapping)
+{
+	return (struct file_key){ hash_bytes(mapping->path, strlen(mapping->path)),
+				  mapping->inode };
+}
+
+/* The id to cache a file without a build id under, or one of size 0. */
+static struct build_id hash_file(struct images *images, const struct mapping *mapping, int fd)
+{
+	struct file_key key = file_key(mapping);
+	struct hashed_file *file = table_insert(&images->hashed, &key);
+	struct stat status;
+
+	if (!fstat(fd, &status) && (file->changed.tv_sec != status.st_ctim.tv_sec ||
+				    file->changed.tv_nsec != status.st_ctim.tv_nsec)) {
+		file->changed = status.st_ctim;
+		file->hash = content_hash_of_fd(fd, status.st_size);
+	}
+	return file->hash ? build_id_of_hash(file->hash) : (struct build_id){ 0 };
+}
+
+/* The inode may be another file's by now. */
+static void forget_hash(struct images *images, const struct mapping *mapping)
+{
+	struct file_key key = file_key(mapping);
+	struct hashed_file *file = table_find(&images->hashed, &key);
+
+	if (file)
+		*file = (struct hashed_file){ .key = key };
+}
+
+/* A made-up id in the mapping itself would have perf refuse the file. */
+static void list_hash(const struct images *images, const struct mapping *mapping,
+		      struct perfdata_writer *writer)
+{
+	struct file_key key = file_key(mapping);
+	const struct hashed_file *file = table_find(&images->hashed, &key);
+
+	if (file && file->hash)
+		perfdata_write_note(
+			writer, &(struct note){ NOTE_FILE, .file = { mapping->pid, mapping->start,
+								     file->hash, mapping->path } });
+}
+
 /* The build id of a mapping's file, or one of size 0. */
 static struct build_id catch_file(struct images *images, const struct mapping *mapping)
 {
@@ -161,9 +216,12 @@ static struct build_id catch_file(struct images *images, const struct mapping *m
 	int fd = mapping_open(mapping, &id);
 
 	if (fd >= 0) {
-		copy_later(images, mapping->path, &id, fd);
+		struct build_id entry = id.size ? id : hash_file(images, mapping, fd);
+
+		copy_later(images, mapping->path, &entry, fd);
 		return id;
 	}
+	forget_hash(images, mapping);
 	if (!images->missed++)
 		images->first_missed = xstrdup(mapping->path);
 	return build_id_make(REPLACED_ID, mapping_was_replaced(mapping) ? strlen(REPLACED_ID) : 0);
@@ -197,7 +255,9 @@ void images_list(struct images *images, const struct perf_event_header *record,
 		list_kernel(images, writer);
 	else if (is_own_vdso(images, &mapping))
 		list_vdso(images, writer);
-	else if (mapping.id.size && add_image(&images->listed, mapping.path, &mapping.id))
+	else if (!mapping.id.size)
+		list_hash(images, &mapping, writer);
+	else if (add_image(&images->listed, mapping.path, &mapping.id))
 		perfdata_write_build_id(writer, mapping.path, mapping.in_kernel, mapping.id.bytes,
 					mapping.id.size);
 }

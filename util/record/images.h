@@ -1,9 +1,10 @@
 /*
  * The images that a recording needs, caught as their mappings go by.
  *
- * Each is identified by its build id and copied into perf's build-id cache, so that the recording
- * decodes after the file was rebuilt or its container is gone. A path may no longer lead to the
- * file that was mapped, so a file is only believed if it has the mapping's inode or build id.
+ * Each is identified by its build id, else by a hash of its content, and copied into perf's
+ * build-id cache, so that the recording decodes after the file was rebuilt or its container is
+ * gone. A path may no longer lead to the file that was mapped, so a file is only believed if it has
+ * the mapping's inode or build id.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct images {
 
 	struct table listed; /* the images that the current file has a build id record for */
 	struct table copied;
+	struct table hashed; /* the files without a build id */
 	ARRAY(struct image_copy) waiting;
 	struct buffer stamped;
 	uint64_t missed; /* mappings whose file was out of reach */
@@ -41,7 +43,7 @@ void images_deinit(struct images *images);
  */
 const struct perf_event_header *images_identify(struct images *images,
 						const struct perf_event_header *record);
-/* Writes the build id of an identified mapping, and the vDSO's bytes, unless the file has them. */
+/* Writes what identifies a mapping's image, and the vDSO's bytes, unless the file has them. */
 void images_list(struct images *images, const struct perf_event_header *record,
 		 struct perfdata_writer *writer);
 /* A new file has none of them. */

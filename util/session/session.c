@@ -1,5 +1,7 @@
 #include "util/session/session.h"
 
+#include <sys/stat.h>
+
 #include "util/archive/archive.h"
 #include "util/base/file.h"
 #include "util/etm/snapshot.h"
@@ -29,6 +31,16 @@ static struct error *session_open_raw(struct session *session)
 	return session->source->ops->finish(session->source);
 }
 
+static void session_doubt_newer_files(struct session *session)
+{
+	const struct session_options *options = session->options;
+	struct stat status;
+
+	if (!session->bundle && perfdata_is_seekable(session->reader) &&
+	    !stat(options->path, &status))
+		machine_doubt_files_after(session->machine, status.st_mtim, options->notifier);
+}
+
 static struct error *session_open_recording(struct session *session)
 {
 	const struct session_options *options = session->options;
@@ -46,6 +58,7 @@ static struct error *session_open_recording(struct session *session)
 	if (session->bundle)
 		archive_extend_search(session->bundle, &search);
 	session->machine = machine_create(&search);
+	session_doubt_newer_files(session);
 	session->sideband = sideband_create(session->machine, perfdata_metadata(session->reader),
 					    options->notifier);
 	return NULL;

@@ -23,6 +23,15 @@ struct jit {
 	uint64_t mapped_at;
 };
 
+/* What a file note says of the mapping that comes after it. */
+struct noted_file {
+	struct noted_key {
+		int64_t pid;
+		uint64_t address, path_hash;
+	} key;
+	uint64_t content_hash;
+};
+
 struct sideband {
 	struct machine *machine;
 	const struct perfdata_metadata *metadata;
@@ -33,6 +42,7 @@ struct sideband {
 	struct perfdata_time_conv time_conv;
 	struct buffer pieces; /* of the code that is being saved */
 	struct code_queue waiting;
+	struct table noted_files;
 	ARRAY(struct jit) jits;
 };
 
@@ -43,6 +53,7 @@ struct sideband *sideband_create(struct machine *machine, const struct perfdata_
 
 	*sideband =
 		(struct sideband){ .machine = machine, .metadata = metadata, .notifier = notifier };
+	table_init(&sideband->noted_files, sizeof(struct noted_key), sizeof(struct noted_file));
 	return sideband;
 }
 
@@ -57,6 +68,7 @@ void sideband_destroy(struct sideband *sideband)
 	}
 	array_deinit(&sideband->jits);
 	buffer_deinit(&sideband->pieces);
+	table_deinit(&sideband->noted_files);
 	free(sideband);
 }
 
@@ -161,6 +173,27 @@ static void open_jit(struct sideband *sideband, const struct perfdata_record *re
 	read_jit(sideband, &jit);
 }
 
+static struct noted_key noted_key(int64_t pid, uint64_t address, const char *path)
+{
+	return (struct noted_key){ pid, address, hash_bytes(path, strlen(path)) };
+}
+
+static void take_file_note(struct sideband *sideband, const struct note_file *note)
+{
+	struct noted_key key = noted_key(note->pid, note->address, note->path);
+	struct noted_file *file = table_insert(&sideband->noted_files, &key);
+
+	file->content_hash = note->hash;
+}
+
+static uint64_t noted_hash(const struct sideband *sideband, const struct perfdata_record *record)
+{
+	struct noted_key key = noted_key(record->pid, record->mmap.start, record->mmap.path);
+	const struct noted_file *file = table_find(&sideband->noted_files, &key);
+
+	return file ? file->content_hash : 0;
+}
+
 static void take_mmap(struct sideband *sideband, const struct perfdata_record *record)
 {
 	const struct perfdata_mmap *mmap = &record->mmap;
@@ -181,6 +214,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 			    .offset = mmap->file_offset,
 			    .path = mmap->path,
 			    .build_id = build_id_make(mmap->build_id, mmap->build_id_size),
+			    .content_hash = noted_hash(sideband, record),
 		    },
 		    record->time);
 }
@@ -261,9 +295,12 @@ static void take_note(struct sideband *sideband, const struct perfdata_record *r
 {
 	struct note note;
 
-	if (note_parse(record->body.next, cursor_left(&record->body), &note) &&
-	    note.kind == NOTE_CODE)
+	if (!note_parse(record->body.next, cursor_left(&record->body), &note))
+		return;
+	if (note.kind == NOTE_CODE)
 		take_saved_code(sideband, &note.code);
+	else if (note.kind == NOTE_FILE)
+		take_file_note(sideband, &note.file);
 }
 
 static void take_thread(struct sideband *sideband, const struct perfdata_record *record)
@@ -338,5 +375,5 @@ void sideband_advance(struct sideband *sideband, uint64_t time)
 
 uint64_t sideband_mapping_count(const struct sideband *sideband)
 {
-	return sideband->mapping_count;
+	return max_u64(sideband->mapping_count, sideband->noted_files.count);
 }
