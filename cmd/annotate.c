@@ -161,7 +161,7 @@ const struct command annotate_command = {
 		(const char *const[]){
 			"usage: itrace annotate [OPTIONS] [SYMBOL[@FILE] | 0xADDRESS[@FILE]]\n\n"
 			"Shows how often each instruction of a function ran, and where its branches went.\n"
-			"The default is the hottest function.\n\n"
+			"The default is the hottest function. In SYMBOL, * matches anything.\n\n"
 			"Options:\n"
 			"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
 			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"

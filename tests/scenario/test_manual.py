@@ -55,8 +55,9 @@ def test_links_lead_to_files():
 def test_a_corrupted_pointer_is_traced_to_its_call_site_from_the_archive_alone():
     assert "status 139" in follow("Trace a crash to its cause")
     shutil.rmtree(Path.home() / ".debug")
-    text = itrace("script", "-i", "crash.tar.zst", "--last", "3").stdout
+    text = itrace("script", "-i", "crash.tar.zst", "--last", "4").stdout
     site = line_of("crash.c", "/* the call site */")
+    assert re.search(r"return +set_name\+", text)
     assert re.search(rf"call +welcome\+0x\w+ at crash.c:{site} => 0x414141414141 ", text)
     assert re.search(r"#1 +welcome\+.*\n +#2 +main\+", text)
 
