@@ -150,6 +150,10 @@ static struct error *report(struct input *input, struct report_options *options,
 	if (!options->has_view && counted.summary.samples)
 		options->view.kind = VIEW_FUNCTION;
 	*has_gaps = summary_has_gaps(&counted.summary);
+	if (counted.samples.lacks_user_chains &&
+	    (view_needs_calls(&options->view) || options->format == FORMAT_HTML))
+		notify(&stderr_notifier, "the call chains have no callers in user space; "
+					 "record with -g, not with --call-graph dwarf or lbr");
 	if (options->format == FORMAT_HTML)
 		return report_html(&counted, &options->view);
 	TRY(counted_view(&counted, &options->view, &view));

@@ -31,7 +31,8 @@ Sample = enum.IntFlag("Sample", """IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD
     CGROUP DATA_PAGE_SIZE CODE_PAGE_SIZE""")
 
 ATTR_FLAGS = dict(exclude_user=4, exclude_kernel=5, exclude_hv=6, mmap=8, comm=9, freq=10, task=13,
-                  sample_id_all=18, mmap2=23, comm_exec=24, context_switch=26)
+                  sample_id_all=18, exclude_callchain_user=22, mmap2=23, comm_exec=24,
+                  context_switch=26)
 PT_TERMS = dict(pt=1, cyc=1 << 1, pwr_evt=1 << 4, fup_on_ptw=1 << 5, mtc=1 << 9, tsc=1 << 10,
                 noretcomp=1 << 11, ptw=1 << 12, branch=1 << 13)
 PT_MTC_PERIOD_SHIFT = 14

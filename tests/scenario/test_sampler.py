@@ -13,6 +13,7 @@ from timeline import BASE, PID, SIZE, Elf, Timeline
 
 CONTEXT_KERNEL, CONTEXT_USER = -128, -512
 KERNEL_ADDRESS = 0xFFFFFFFF81000010
+FORMAT_TIME_ENABLED, FORMAT_ID, FORMAT_GROUP = 1, 4, 8
 SECOND = 10**9
 LENGTH = 4  # of each function, in bytes
 
@@ -108,9 +109,30 @@ def test_periods_stand_beside_the_samples(uneven):
     assert column(report("--by", "thread"), "period", "tid") == {PID: 360, PID + 1: 40}
     assert column(report("--children"), "inclusive_period_share", "symbol") == dict(
         top=100, middle=90, bottom=25)
-    assert column(report("--by", "caller", "--children"), "inclusive_period", "caller", "symbol") == {
+    callers = report("--by", "caller", "--children")
+    assert column(callers, "inclusive_period", "caller", "symbol") == {
         (None, "top"): 400, ("top", "middle"): 360, ("middle", "bottom"): 60, ("top", "bottom"): 40}
-    assert re.search(r"Events +400;.* By period .* 7 +25.00% +bottom", itrace("report").stdout, re.S)
+    assert re.search(r"Events +400;.* By period .* 7 +25.00% +bottom",
+                     itrace("report").stdout, re.S)
+
+
+def test_a_leaders_sample_is_one_of_each_member_that_counted_on():
+    recording = Sampled()
+    leader = recording.event("cycles", sample_type=PER_CPU | Sample.READ,
+                             read_format=FORMAT_TIME_ENABLED | FORMAT_ID | FORMAT_GROUP)
+    for name, faults in ("top", 5), ("middle", 5), ("bottom", 12), ("top", 13):
+        recording.hit(1, name, event=leader, read=[2, 0, 0, leader.id, faults, recording.faults.id])
+    recording.write()
+    result = report("--event", "page-faults")
+    assert column(result, "period", "symbol", "samples") == {("top", 2): 6, ("bottom", 1): 7}
+    assert report("--event", "cycles")["summary"]["samples"] == 4
+
+
+def test_chains_that_were_left_to_unwinding_are_told(sampled):
+    assert not itrace("report", "--by", "caller").stderr
+    sampled.clock.flags += ("exclude_callchain_user",)
+    sampled.write()
+    assert "no callers in user space" in itrace("report", "--by", "caller").stderr
 
 
 def test_equal_periods_get_no_column(sampled):

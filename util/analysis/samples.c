@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "util/analysis/sample_reader.h"
+
 #define IDLE_TID 0
 #define NO_SITE UINT32_MAX
 
@@ -27,7 +29,7 @@ struct sampler {
 	ARRAY(struct samples *) events; /* by index; NULL until one has a sample */
 	struct table absences;
 	ARRAY(struct moment) waiting; /* for the recording's length, which --time may refer to */
-	ARRAY(uint64_t) chain;
+	struct sample_reader reader;
 };
 
 void samples_init(struct samples *samples)
@@ -54,7 +56,7 @@ static void sampler_deinit(struct sampler *sampler)
 	array_deinit(&sampler->events);
 	table_deinit(&sampler->absences);
 	array_deinit(&sampler->waiting);
-	array_deinit(&sampler->chain);
+	sample_reader_deinit(&sampler->reader);
 }
 
 /* Terms and modifiers may be left out: "cycles" names "cycles:ppp". */
@@ -95,58 +97,16 @@ static uint32_t sampler_thread(const struct sampler *sampler, struct table *thre
 	return table_index(threads, thread);
 }
 
-/* The mark that a call chain has before the addresses of the mode that @record fell in. */
-static uint64_t own_context(const struct perfdata_record *record)
-{
-	switch (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) {
-	case PERF_RECORD_MISC_KERNEL:
-		return PERF_CONTEXT_KERNEL;
-	case PERF_RECORD_MISC_GUEST_KERNEL:
-		return PERF_CONTEXT_GUEST_KERNEL;
-	case PERF_RECORD_MISC_GUEST_USER:
-		return PERF_CONTEXT_GUEST_USER;
-	default:
-		return PERF_CONTEXT_USER;
-	}
-}
-
-/*
- * Leaves the sample's address and its callers in ->chain. The first address after a mark is where
- * that mode was stopped. The others are return addresses, which may lie past their function's end.
- */
-static void sampler_read_chain(struct sampler *sampler, const struct perfdata_record *record)
-{
-	struct cursor words = record->sample.callchain;
-	uint64_t mark = 0;
-
-	sampler->chain.count = 0;
-	array_push(&sampler->chain, record->sample.ip);
-	for (bool is_first = true; cursor_left(&words) >= sizeof(uint64_t);) {
-		uint64_t word = cursor_u64(&words);
-
-		if (word >= PERF_CONTEXT_MAX) {
-			mark = word;
-			continue;
-		}
-		if (word &&
-		    !(is_first && (word == record->sample.ip || mark == own_context(record))))
-			array_push(&sampler->chain, mark ? word : word - 1);
-		is_first = false;
-		mark = 0;
-	}
-}
-
 static uint32_t sampler_site(struct sampler *sampler, struct samples *samples,
 			     const struct perfdata_record *record)
 {
 	struct code_view view = machine_view(sampler->session->machine, record->pid, record->time);
-	bool is_guest = own_context(record) == PERF_CONTEXT_GUEST_KERNEL ||
-			own_context(record) == PERF_CONTEXT_GUEST_USER;
+	bool is_guest = sample_is_of_guest(record);
 	uint32_t site = SITE_NO_CALLER;
 
-	sampler_read_chain(sampler, record);
-	for (size_t depth = sampler->chain.count; depth--;) {
-		uint64_t address = sampler->chain.items[depth];
+	sample_reader_take_chain(&sampler->reader, record);
+	for (size_t depth = sampler->reader.chain.count; depth--;) {
+		uint64_t address = sampler->reader.chain.items[depth];
 		const struct region *region = is_guest ? NULL : code_view_find(&view, address);
 		struct site_key key = { region ? region_offset(region, address) : address,
 					region ? region->image->index : TALLY_NO_IMAGE, site };
@@ -216,13 +176,13 @@ static bool sampler_selects(const struct sampler *sampler, const struct perfdata
 	return selection_has_task(sampler->selection, record->pid, record->tid, record->cpu);
 }
 
-static void sampler_take_sample(struct sampler *sampler, const struct perfdata_record *record)
+static void sampler_take_event(struct sampler *sampler, const struct perfdata_record *record,
+			       const struct sampled_event *sampled)
 {
-	struct samples *samples = sampler_samples_of(sampler, record->event);
-	struct moment moment = { .time = record->time,
-				 .period = record->sample.period,
-				 .samples = samples,
-				 .site = NO_SITE };
+	struct samples *samples = sampler_samples_of(sampler, sampled->event);
+	struct moment moment = {
+		.time = record->time, .period = sampled->period, .samples = samples, .site = NO_SITE
+	};
 
 	if (!sampler_selects(sampler, record))
 		return;
@@ -231,6 +191,14 @@ static void sampler_take_sample(struct sampler *sampler, const struct perfdata_r
 		moment.thread = sampler_thread(sampler, &samples->threads, record);
 	}
 	sampler_add(sampler, moment);
+}
+
+static void sampler_take_sample(struct sampler *sampler, const struct perfdata_record *record)
+{
+	sample_reader_take_events(&sampler->reader, perfdata_metadata(sampler->session->reader),
+				  record);
+	array_for_each(sampled, &sampler->reader.events)
+		sampler_take_event(sampler, record, sampled);
 }
 
 static void sampler_take_switch(struct sampler *sampler, const struct perfdata_record *record)
@@ -332,6 +300,7 @@ static struct error *sampler_finish(struct sampler *sampler, struct samples *sam
 	samples_init(taken);
 	samples->event = xstrdup(event->name);
 	samples->has_chains = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
+	samples->lacks_user_chains = samples->has_chains && event->attr.exclude_callchain_user;
 	samples_add_absences(samples, &sampler->absences);
 	return NULL;
 }
@@ -343,6 +312,7 @@ struct error *samples_load(struct samples *samples, struct session *session, con
 				   .selection = &session->options->selection,
 				   .wanted = event };
 
+	sample_reader_init(&sampler.reader);
 	table_init(&sampler.absences, sizeof(struct thread_key), sizeof(struct absence));
 	for (const struct perfdata_record *record; !session->loaded;) {
 		TRY(session_feed(session, &record));

@@ -43,7 +43,8 @@ struct samples {
 	uint64_t off_cpu; /* the sum over the threads */
 	bool periods_differ;
 	bool has_chains;
-	bool has_switches; /* without them, the time off the CPU is unknown */
+	bool lacks_user_chains; /* they were left to DWARF unwinding, or to branch records */
+	bool has_switches;	/* without them, the time off the CPU is unknown */
 };
 
 void samples_init(struct samples *samples);
