@@ -87,14 +87,15 @@ static struct error *display_draw(struct display *display)
 	struct frame_settings settings = display->settings;
 	CLEANUP(buffer_deinit) struct buffer text = { 0 };
 	AUTO_FREE char *last_output = transcript_last_line(&display->transcript);
+	uint64_t room = max_u64(screen_height(screen), FRAME_HEAD_LINES) - FRAME_HEAD_LINES;
 
 	settings.style = terminal_style(STDOUT_FILENO);
 	settings.row_limit = display->rows ?: DEFAULT_PLAIN_ROWS;
 	if (screen->is_taken) {
-		uint64_t room = max_u64(screen_height(screen), FRAME_HEAD_LINES) - FRAME_HEAD_LINES;
-
 		settings.row_limit = min_u64(display->rows ?: room, room);
 		settings.last_output = settings.is_paused ? "" : last_output;
+	} else if (screen->is_full && !display->rows) {
+		settings.row_limit = min_u64(settings.row_limit, room);
 	}
 	TRY(frame_render(&display->shown, &settings, &text));
 	screen_show(screen, &text);

@@ -179,3 +179,20 @@ def test_samples_are_an_estimate(page, program):
     assert page.column("Samples") == ["30", "10"]
     page.open_code(page.one("#table a", "often"))
     assert "10 samples, 25.00% of all (an estimate)" in page.text("#code-note")
+
+
+def test_templates_are_folded_and_overloads_lead_to_their_own_code(page):
+    Path("names.cc").write_text("""
+        template <class T> struct Box { static int open(int n) { return n ? 1 : 2; } };
+        int area(int side) { for (int i = 0; i < 90000; i++) side++; return side; }
+        int area(long side) { for (int i = 0; i < 60000; i++) side--; return side; }
+        int main() { area(1); area(1L); return Box<Box<unsigned long>>::open(1) - 1; }""")
+    run("g++", "-g", "names.cc")
+    record("./a.out")
+    page.open("--by", "function", "--symbols", "area,Box*")
+    assert page.column("Function") == ["area", "area", "Box<…>::open"]
+    assert "--symbols area,Box*" in page.text("#notes")
+    lighter = [frame for frame in page.all("#flame button") if frame.text == "area"][1]
+    lighter.click()
+    page.open_code(page.one("#flame-code"))
+    assert "60,000" in page.text("#listing") and "90,000" not in page.text("#listing")

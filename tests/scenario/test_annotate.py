@@ -209,3 +209,13 @@ def test_hostile_names_stay_text():
     assert not any(node.tag.endswith(("img", "script")) for node in picture.iter())
     assert "=<img src=x onerror=alert(1)></script>" in "".join(picture.itertext())
     assert len(json.loads(graphviz("json0"))["edges"]) == 6
+
+
+@pytest.mark.parametrize("start, end", [("\ufeff", "\r\n"), ("", "\r")])
+def test_source_from_other_editors(start, end):
+    lines = ["int main(void) { /* café */", "return 0;", "}"]
+    Path("program.c").write_bytes((start + end.join(lines)).encode())
+    run("gcc", "-g", "-o", "program", "program.c")
+    record("./program")
+    rows = json.loads(itrace("annotate", "--format", "json", "main").stdout)["rows"]
+    assert {row["line"]: row["code"] for row in rows} == dict(enumerate(lines, 1))

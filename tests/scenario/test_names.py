@@ -53,6 +53,7 @@ def test_a_part_of_a_name_leads_to_a_pattern(library):
 def test_template_arguments_give_way_first(library):
     narrow = on_terminal(columns=80, NO_COLOR="1")
     assert " store::Table<…>::insert+0x0 " in narrow and " Box<int, char>::open+0x0 " in narrow
+    assert " …Table<…>::insert+0x0 " in on_terminal(columns=67, NO_COLOR="1")
     assert LONG in on_terminal(columns=200) and LONG in itrace("report").stdout
 
 

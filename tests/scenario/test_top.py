@@ -185,9 +185,11 @@ def test_the_picture_fits_the_window(watching):
 
 
 def test_the_commands_end_leaves_a_last_frame_and_its_status(watching):
+    watching.tmux("resize-window", "-y", 14)
     Path("stop").touch()
-    watching.check_ended(7)
+    watching.check_restored()
     assert re.search(r"itrace top, overall(.*\n){2}.*" + first_row("apple"), watching.text())
+    watching.check_ended(7)
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])

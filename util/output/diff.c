@@ -4,7 +4,7 @@
 
 #include "util/output/chosen.h"
 #include "util/output/json.h"
-#include "util/output/style.h"
+#include "util/output/place.h"
 
 enum diff_column {
 	CHANGE,
@@ -21,6 +21,7 @@ enum diff_column {
 	LENGTH,
 	COUNT_BEFORE,
 	COUNT_AFTER,
+	REMARK,
 	COLUMNS,
 };
 
@@ -38,29 +39,16 @@ static const struct column columns[COLUMNS] = {
 	[LENGTH] = { "length", NULL, COLUMN_NUMBER, 0 },
 	[COUNT_BEFORE] = { "count_before", NULL, COLUMN_COUNT, 0 },
 	[COUNT_AFTER] = { "count_after", NULL, COLUMN_COUNT, 0 },
+	[REMARK] = { NULL, "Note", COLUMN_TEXT, 0 },
 };
 
 static const char *const side_names[SIDES] = { "before", "after" };
 
-struct sheet_context {
-	const struct diff *diff;
-	struct buffer label;
-};
-
-static const char *row_label(struct sheet_context *context, const struct diff_row *row)
+static struct cell row_label(const struct diff *diff, const struct diff_row *row)
 {
-	if (!context->diff->options.by_block)
-		return row->symbol ? symbol_name(row->symbol) : UNKNOWN_NAME;
-	if (!row->image)
-		return "[all of it: not the same build]";
-	context->label.size = 0;
-	if (row->symbol)
-		buffer_printf(&context->label, "%s+0x%" PRIx64, symbol_name(row->symbol),
-			      row->offset - row->symbol->start);
-	else
-		buffer_printf(&context->label, "0x%" PRIx64,
-			      image_address(row->image, row->offset));
-	return buffer_string(&context->label);
+	if (!diff->options.by_block)
+		return cell_text(row->symbol ? symbol_name(row->symbol) : UNKNOWN_NAME);
+	return row->image ? cell_place(row->image, row->offset) : (struct cell){ 0 };
 }
 
 static struct cell block_cell(const struct diff_row *row, size_t column)
@@ -80,8 +68,8 @@ static struct cell block_cell(const struct diff_row *row, size_t column)
 
 static struct cell diff_cell(const struct sheet *sheet, size_t index, size_t column)
 {
-	struct sheet_context *context = sheet->context;
-	const struct diff_row *row = &context->diff->rows.items[index];
+	const struct diff *diff = sheet->context;
+	const struct diff_row *row = &diff->rows.items[index];
 
 	switch (column) {
 	case CHANGE:
@@ -99,22 +87,26 @@ static struct cell diff_cell(const struct sheet *sheet, size_t index, size_t col
 	case SYMBOL:
 		return cell_text(row->symbol ? symbol_name(row->symbol) : NULL);
 	case LABEL:
-		return cell_text(row_label(context, row));
+		return row_label(diff, row);
+	case REMARK:
+		return cell_text(row->image ? NULL : "all of it: not the same build");
 	default:
 		return row->image ? block_cell(row, column) : (struct cell){ 0 };
 	}
 }
 
-static struct sheet diff_sheet(struct sheet_context *context, uint64_t row_limit)
+static struct sheet diff_sheet(const struct diff *diff, uint64_t row_limit)
 {
 	struct sheet sheet = {
-		.column_count = context->diff->options.by_block ? COLUMNS : ADDRESS,
-		.row_count = min_u64(row_limit, context->diff->rows.count),
+		.column_count = diff->options.by_block ? COLUMNS : ADDRESS,
+		.row_count = min_u64(row_limit, diff->rows.count),
 		.cell = diff_cell,
-		.context = context,
+		.context = (void *)diff,
 	};
 
 	memcpy(sheet.columns, columns, sizeof(columns));
+	if (diff->options.by_block)
+		sheet.columns[LABEL].type = COLUMN_PLACE;
 	return sheet;
 }
 
@@ -189,8 +181,7 @@ static void write_rest_text(struct output *output, const struct diff *diff, size
 void diff_write_text(struct output *output, const struct diff *diff, uint64_t row_limit,
 		     const struct text_style *style)
 {
-	struct sheet_context context = { .diff = diff };
-	struct sheet sheet = diff_sheet(&context, min_u64(row_limit, diff->changed));
+	struct sheet sheet = diff_sheet(diff, min_u64(row_limit, diff->changed));
 
 	write_side_text(output, diff, BEFORE);
 	write_side_text(output, diff, AFTER);
@@ -202,7 +193,6 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 	sheet_write_text(output, &sheet, style);
 	if (sheet.row_count < diff->changed)
 		write_rest_text(output, diff, sheet.row_count);
-	buffer_deinit(&context.label);
 }
 
 static void write_side_json(struct output *output, const struct diff *diff, enum diff_side side)
@@ -231,8 +221,7 @@ static void write_choices_json(struct output *output, const struct diff *diff)
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
 	const struct summary *before = diff->inputs[BEFORE].summary;
-	struct sheet_context context = { .diff = diff };
-	struct sheet sheet = diff_sheet(&context, row_limit);
+	struct sheet sheet = diff_sheet(diff, row_limit);
 
 	output_printf(output, "{\"schema\": 1, \"by\": \"%s\", \"unit\": \"%s\", \"exact\": %s,\n",
 		      diff->options.by_block ? "block" : "function", diff_unit(before),
@@ -249,14 +238,11 @@ void diff_write_json(struct output *output, const struct diff *diff, uint64_t ro
 	output_string(output, ",\n \"rows\": ");
 	sheet_write_json(output, &sheet);
 	output_string(output, "}\n");
-	buffer_deinit(&context.label);
 }
 
 void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
-	struct sheet_context context = { .diff = diff };
-	struct sheet sheet = diff_sheet(&context, row_limit);
+	struct sheet sheet = diff_sheet(diff, row_limit);
 
 	sheet_write_csv(output, &sheet);
-	buffer_deinit(&context.label);
 }

@@ -1,13 +1,8 @@
 /* A sheet for people: aligned, and fitted to the terminal. */
-#include <inttypes.h>
-
-#include "util/base/buffer.h"
 #include "util/base/escape.h"
-#include "util/base/units.h"
-#include "util/output/sheet.h"
+#include "util/output/cell_text.h"
 
-#define BAR_WIDTH 8
-#define EIGHTHS 8
+#define SCOPE "::"
 #define WIDE_GAP 2
 /* Names are cut to the first width before a column is given up, and then to the second. */
 #define FAIR_NAME_WIDTH 18
@@ -29,78 +24,6 @@ struct page {
 	struct buffer text;
 };
 
-static bool is_name(enum column_type type)
-{
-	return column_is_text(type) || type == COLUMN_FRAMES || type == COLUMN_PLACE ||
-	       type == COLUMN_SOURCE;
-}
-
-static void format_bar(struct buffer *text, double fraction, bool unicode)
-{
-	static const char *const parts[EIGHTHS] = { "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" };
-	unsigned int eighths =
-		min_u64((uint64_t)(fraction * BAR_WIDTH * EIGHTHS), (uint64_t)BAR_WIDTH * EIGHTHS);
-
-	for (unsigned int i = 0; i < (eighths + (unicode ? 0 : EIGHTHS / 2)) / EIGHTHS; i++)
-		buffer_printf(text, "%s", unicode ? "█" : "#");
-	if (unicode)
-		buffer_printf(text, "%s", parts[eighths % EIGHTHS]);
-}
-
-static void format_frames(struct buffer *text, const struct cell *cell)
-{
-	for (size_t i = 0; i < cell->number; i++) {
-		const struct source_frame *frame = &cell->frames[i];
-
-		buffer_printf(text, "%s%s", i ? " < " : "", frame->function ?: UNKNOWN_NAME);
-		if (i && frame->source.file)
-			buffer_printf(text, ":%u", frame->source.line);
-	}
-}
-
-static void format_name(struct buffer *text, enum column_type type, const struct cell *cell)
-{
-	if (type == COLUMN_FRAMES)
-		format_frames(text, cell);
-	else if (type == COLUMN_PLACE)
-		buffer_printf(text, "%s%s0x%" PRIx64, cell->text ?: "", cell->text ? "+" : "",
-			      cell->number);
-	else if (type == COLUMN_SOURCE)
-		buffer_printf(text, "%s:%" PRIu64, short_path(cell->text), cell->number);
-	else
-		buffer_printf(text, "%s",
-			      type == COLUMN_PATH ? short_path(cell->text) : cell->text);
-}
-
-static void format_number(struct buffer *text, enum column_type type, const struct cell *cell)
-{
-	switch (type) {
-	case COLUMN_COUNT:
-		buffer_printf(text, "%s", format_count(cell->number).text);
-		break;
-	case COLUMN_CHANGE:
-		buffer_printf(text, "%s%s", cell->change > 0 ? "+" : "",
-			      cell->change < 0 ? "-" : "");
-		buffer_printf(text, "%s",
-			      format_count(cell->change < 0 ? -cell->number : cell->number).text);
-		break;
-	case COLUMN_ADDRESS:
-		buffer_printf(text, "0x%" PRIx64, cell->number);
-		break;
-	case COLUMN_REAL:
-		buffer_printf(text, "%.1f", cell->real);
-		break;
-	case COLUMN_PERCENT:
-		buffer_printf(text, "%.2f%%", cell->real);
-		break;
-	case COLUMN_DURATION:
-		buffer_printf(text, "%s", format_duration(cell->real).text);
-		break;
-	default:
-		buffer_printf(text, "%" PRIu64, cell->number);
-	}
-}
-
 static void page_fold_text(struct page *page)
 {
 	AUTO_FREE char *folded = name_fold(buffer_string(&page->text), style_ellipsis(page->style));
@@ -114,13 +37,8 @@ static const char *page_format(struct page *page, enum column_type type, const s
 	if (!cell->is_known)
 		return "";
 	page->text.size = 0;
-	if (type == COLUMN_BAR)
-		format_bar(&page->text, cell->real, page->style->unicode);
-	else if (is_name(type))
-		format_name(&page->text, type, cell);
-	else
-		format_number(&page->text, type, cell);
-	if (page->folds && is_name(type))
+	cell_format(&page->text, type, cell, page->style->unicode);
+	if (page->folds && column_is_name(type))
 		page_fold_text(page);
 	return buffer_string(&page->text);
 }
@@ -159,7 +77,8 @@ static bool page_narrow(struct page *page, size_t least)
 		size_t *widest = &least;
 
 		for (size_t i = page->sheet->column_count; i--;) {
-			if (is_name(page->sheet->columns[i].type) && page->widths[i] > *widest)
+			if (column_is_name(page->sheet->columns[i].type) &&
+			    page->widths[i] > *widest)
 				widest = &page->widths[i];
 		}
 		if (widest == &least)
@@ -215,11 +134,40 @@ static void page_lay_out(struct page *page)
 	page_narrow(page, LEAST_NAME_WIDTH);
 }
 
+/* The longest end of a qualified @name that starts with an identifier and is within @width. */
+static const char *qualified_tail(const char *name, size_t width)
+{
+	for (const char *tail = name; (tail = strstr(tail, SCOPE));) {
+		tail += strlen(SCOPE);
+		if (!strchr("<{", *tail) && escape_text_width(tail) <= width)
+			return tail;
+	}
+	return NULL;
+}
+
+/* A name that is too wide loses its outer scopes, or else its middle. Returns the width written. */
+static size_t page_write_fitted(struct page *page, enum column_type type, const char *text,
+				size_t width)
+{
+	const char *mark = style_ellipsis(page->style);
+	bool is_symbol = type == COLUMN_TEXT || type == COLUMN_PLACE;
+	const char *tail = is_symbol && escape_text_width(text) > width ?
+				   qualified_tail(text, width - escape_text_width(mark)) :
+				   NULL;
+
+	if (!tail)
+		return output_fitted(page->output, text, width, page->style);
+
+	size_t written = escape_text(page->output, mark);
+
+	return written + escape_text(page->output, tail);
+}
+
 static void page_put(struct page *page, size_t index, const char *text, const char *color)
 {
 	enum column_type type = page->sheet->columns[index].type;
 	size_t width = page->widths[index];
-	bool is_left = is_name(type) || type == COLUMN_BAR;
+	bool is_left = column_is_name(type) || type == COLUMN_BAR;
 	size_t used = is_left ? 0 : width - min_u64(width, strlen(text));
 	bool has_color = color && page->style->color;
 
@@ -229,8 +177,7 @@ static void page_put(struct page *page, size_t index, const char *text, const ch
 	}
 	output_repeat(page->output, ' ', page->owed + used);
 	output_style(page->output, has_color, color);
-	used += output_fitted(page->output, text, page->style->width ? width : SIZE_MAX,
-			      page->style);
+	used += page_write_fitted(page, type, text, page->style->width ? width : SIZE_MAX);
 	output_style(page->output, has_color, STYLE_PLAIN);
 	page->owed = width - min_u64(width, used) + page->gap;
 }

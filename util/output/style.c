@@ -3,11 +3,6 @@
 #include "util/base/escape.h"
 #include "util/base/memory.h"
 
-static bool continues_character(char byte)
-{
-	return ((uint8_t)byte & 0xc0) == 0x80;
-}
-
 size_t output_fitted(struct output *output, const char *text, size_t width,
 		     const struct text_style *style)
 {

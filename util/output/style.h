@@ -24,6 +24,12 @@ static inline void output_style(struct output *output, bool color, const char *s
 		output_string(output, style);
 }
 
+/* In UTF-8. */
+static inline bool continues_character(uint8_t byte)
+{
+	return (byte & 0xc0) == 0x80;
+}
+
 /* What stands for the part of a name that is left out. */
 static inline const char *style_ellipsis(const struct text_style *style)
 {

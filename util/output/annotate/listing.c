@@ -1,7 +1,5 @@
 #include "util/output/annotate/listing.h"
 
-#include <inttypes.h>
-
 #include "util/isa/text.h"
 
 /* Beyond this many instructions, only those that ran are listed. A symbol's size is input. */
@@ -14,17 +12,6 @@ struct lister {
 	struct disassembler disassembler;
 	ARRAY(struct listed_instruction) counted;
 };
-
-char *place_name(struct image *image, uint64_t offset)
-{
-	const struct symbol *symbol = image ? image_symbol_at(image, offset) : NULL;
-
-	if (!symbol)
-		return xasprintf("0x%" PRIx64, image ? image_address(image, offset) : offset);
-	if (offset == symbol->start)
-		return xstrdup(symbol_name(symbol));
-	return xasprintf("%s+0x%" PRIx64, symbol_name(symbol), offset - symbol->start);
-}
 
 /* Whether @block lies before the routine, shares a byte with it, or lies after it. */
 static int lister_compare_block(const void *lister_pointer, const void *block_pointer)

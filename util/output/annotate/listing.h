@@ -7,6 +7,7 @@
 #pragma once
 
 #include "util/output/annotate/routine.h"
+#include "util/output/place.h"
 
 struct listed_instruction {
 	uint64_t offset, address;
@@ -45,9 +46,6 @@ struct listed_instruction *listing_at(const struct listing *listing, uint64_t ad
 struct listed_instruction *listing_at_edge(const struct listing *listing, const struct edge *edge);
 /* Whether it is known how often @instruction, a conditional branch that ran, went each way. */
 bool listing_has_ratio(const struct listing *listing, const struct listed_instruction *instruction);
-
-/* NAME+0xOFFSET, or 0xADDRESS without a symbol. @image may be NULL; @offset is then an address. */
-ALLOCATOR char *place_name(struct image *image, uint64_t offset);
 
 static inline uint64_t edge_address(const struct edge *edge)
 {

@@ -5,16 +5,6 @@
 #include "util/output/json.h"
 #include "util/output/summary.h"
 
-static const char *const branch_names[] = {
-	[BRANCH_CONDITIONAL] = "conditional",
-	[BRANCH_JUMP] = "jump",
-	[BRANCH_CALL] = "call",
-	[BRANCH_INDIRECT_JUMP] = "indirect_jump",
-	[BRANCH_INDIRECT_CALL] = "indirect_call",
-	[BRANCH_RETURN] = "return",
-	[BRANCH_FAR] = "far",
-};
-
 static const char *count_key(const struct summary *summary)
 {
 	return summary->samples ? "samples" : "count";
@@ -62,7 +52,7 @@ static void json_row(struct output *output, struct annotation *annotation,
 	json_text(output, ", \"text\": ", instruction->text);
 	output_printf(output, ", \"%s\": %" PRIu64, count_key(annotation->summary),
 		      instruction->count);
-	json_text(output, ", \"branch\": ", branch_names[instruction->kind]);
+	json_text(output, ", \"branch\": ", branch_name(instruction->kind));
 	json_number(output, ", \"taken\": ", has_ways, instruction->taken);
 	json_number(output, ", \"not_taken\": ", has_ways, instruction->count - instruction->taken);
 	json_targets(output, instruction);
@@ -148,7 +138,7 @@ static void csv_row(struct output *output, struct annotation *annotation,
 	csv_number(output, true, instruction->size);
 	csv_text(output, instruction->text);
 	csv_number(output, true, instruction->count);
-	csv_text(output, branch_names[instruction->kind]);
+	csv_text(output, branch_name(instruction->kind));
 	csv_number(output, has_ways, instruction->taken);
 	csv_number(output, has_ways, instruction->count - instruction->taken);
 	csv_targets(output, instruction);

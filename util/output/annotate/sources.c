@@ -2,10 +2,12 @@
 
 #include "util/base/array.h"
 #include "util/base/file.h"
+#include "util/output/style.h"
 
 #define SOURCE_MAX_SIZE (64 * MIB)
 #define LINE_MAX_SIZE 240
 #define TAB_WIDTH 8
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct source_file {
 	uint64_t path_hash;
@@ -32,6 +34,20 @@ void sources_deinit(struct sources *sources)
 	buffer_deinit(&sources->line);
 }
 
+/* As compilers count them: a line ends at LF, CR LF or CR. */
+static void source_file_find_lines(struct source_file *file)
+{
+	const uint8_t *bytes = file->content.bytes;
+	size_t size = file->content.size, mark = strlen(BYTE_ORDER_MARK);
+	size_t first = size >= mark && !memcmp(bytes, BYTE_ORDER_MARK, mark) ? mark : 0;
+
+	for (size_t i = first; i < size; i++) {
+		if (i == first || bytes[i - 1] == '\n' ||
+		    (bytes[i - 1] == '\r' && bytes[i] != '\n'))
+			array_push(&file->line_starts, i);
+	}
+}
+
 static struct error *source_file_load(struct source_file *file, const char *path)
 {
 	AUTO_CLOSE int fd = -1;
@@ -42,10 +58,7 @@ static struct error *source_file_load(struct source_file *file, const char *path
 		return error_create("cannot read %s: it is too large for a source file", path);
 	if (size)
 		TRY(file_read_at(fd, path, buffer_extend(&file->content, size), size, 0));
-	for (uint32_t i = 0; i < size; i++) {
-		if (!i || file->content.bytes[i - 1] == '\n')
-			array_push(&file->line_starts, i);
-	}
+	source_file_find_lines(file);
 	return NULL;
 }
 
@@ -60,16 +73,11 @@ static const struct source_file *sources_file(struct sources *sources, const cha
 	return file;
 }
 
-static bool continues_a_character(uint8_t byte)
-{
-	return (byte & 0xc0) == 0x80;
-}
-
 static void copy_line(struct buffer *line, const uint8_t *next, const uint8_t *end)
 {
 	for (; next < end && *next != '\n' && *next != '\r'; next++) {
 		if (line->size >= LINE_MAX_SIZE &&
-		    (!continues_a_character(*next) ||
+		    (!continues_character(*next) ||
 		     line->size >= LINE_MAX_SIZE + sizeof(uint32_t))) {
 			buffer_printf(line, "...");
 			return;

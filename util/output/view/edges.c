@@ -1,4 +1,5 @@
 /* By edge: a row for each branch and target. Its weight is how often the branch went that way. */
+#include "util/output/place.h"
 #include "util/output/view/rows.h"
 
 struct branch_way {
@@ -68,18 +69,7 @@ static const struct branch_way *row_way(const struct row *row)
 
 static struct cell get_kind(UNUSED const struct view *view, const struct row *row)
 {
-	static const char *const names[] = {
-		[BRANCH_CONDITIONAL] = "conditional",
-		[BRANCH_JUMP] = "jump",
-		[BRANCH_CALL] = "call",
-		[BRANCH_INDIRECT_JUMP] = "indirect_jump",
-		[BRANCH_INDIRECT_CALL] = "indirect_call",
-		[BRANCH_RETURN] = "return",
-		[BRANCH_FAR] = "far",
-		[BRANCH_WAYPOINT] = NULL,
-	};
-
-	return cell_text(names[row_way(row)->block->kind]);
+	return cell_text(branch_name(row_way(row)->block->kind));
 }
 
 static struct cell get_count(UNUSED const struct view *view, const struct row *row)

@@ -1,5 +1,14 @@
 #include "util/output/view/rows.h"
 
+#include "util/output/place.h"
+
+static const struct symbol *row_symbol(const struct row *row)
+{
+	if (row->function)
+		return row->function->symbol;
+	return row->image ? image_symbol_at(row->image, row->offset) : NULL;
+}
+
 bool view_admits(const struct view *view, const struct row *row)
 {
 	const struct view_options *options = &view->options;
@@ -20,30 +29,9 @@ void *view_keep(struct view *view, void *memory)
 	return memory;
 }
 
-const struct symbol *row_symbol(const struct row *row)
-{
-	if (row->function)
-		return row->function->symbol;
-	return row->image ? image_symbol_at(row->image, row->offset) : NULL;
-}
-
 uint64_t row_rank(const struct view *view, const struct row *row)
 {
 	return view->options.children ? row->inclusive.weight : row->weight;
-}
-
-struct cell cell_place(struct image *image, uint64_t offset)
-{
-	const struct symbol *symbol = image ? image_symbol_at(image, offset) : NULL;
-	struct cell cell = cell_number(offset);
-
-	if (symbol) {
-		cell.text = symbol_name(symbol);
-		cell.number -= symbol->start;
-	} else if (image) {
-		cell.number = image_address(image, offset);
-	}
-	return cell;
 }
 
 struct cell cell_function(const struct function *function)

@@ -68,13 +68,9 @@ void view_add(struct view *view, struct row row);
 /* Returns @memory, which the view now owns. */
 void *view_keep(struct view *view, void *memory);
 
-/* Or NULL. */
-const struct symbol *row_symbol(const struct row *row);
 /* What it is ranked by: its weight, or with --children the inclusive one. */
 uint64_t row_rank(const struct view *view, const struct row *row);
 
-/* A name and an offset from it, or else an address. @image may be NULL. */
-struct cell cell_place(struct image *image, uint64_t offset);
 /* For text, where no name stays empty. */
 struct cell cell_function(const struct function *function);
 
