@@ -185,7 +185,8 @@ static inline bool block_contains(uint64_t block, uint64_t address)
 
 /* Branch outcomes that are not in the ring yet are bits, oldest highest, under a stop bit. */
 #define NO_OUTCOMES 1
-#define OUTCOME_LIMIT (UINT64_C(1) << 59)
+#define MOST_OUTCOMES 60
+#define OUTCOME_LIMIT (UINT64_C(1) << (MOST_OUTCOMES - 1)) /* the next is the last that fits */
 
 /*
  * How far a thread has come beyond its head: outcomes, then the block that it is in. It is stored

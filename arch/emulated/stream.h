@@ -48,6 +48,25 @@ static inline void stream_outcomes(struct stream *stream, uint64_t outcomes)
 		stream->next = etm_encode_atoms(stream->next, outcomes);
 }
 
+/* The same for exactly MOST_OUTCOMES of them. */
+static inline void stream_most_outcomes(struct stream *stream, uint64_t outcomes)
+{
+	if (stream->isa == GUEST_X86_64)
+		stream->next = pt_encode_full_tnts(stream->next, outcomes, MOST_OUTCOMES);
+	else
+		stream_outcomes(stream, outcomes);
+}
+
+/* As stream_indirect(), if that is quick. Else it does nothing, and returns false. */
+static inline bool stream_near_indirect(struct stream *stream, uint64_t outcomes, uint64_t target)
+{
+	if (stream->isa != GUEST_X86_64 || !pt_encoder_is_near(&stream->pt, target))
+		return false;
+	stream->next = pt_encode_near_target(&stream->pt,
+					     pt_encode_outcomes(stream->next, outcomes), target);
+	return true;
+}
+
 /* @outcomes, then an indirect branch to @target. */
 static inline void stream_indirect(struct stream *stream, uint64_t outcomes, uint64_t target)
 {

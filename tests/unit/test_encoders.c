@@ -81,6 +81,21 @@ TEST(pt_outcomes_come_back)
 	}
 }
 
+TEST(pt_full_tnts_are_those_of_any_outcomes)
+{
+	const unsigned int count = 10 * PT_SHORT_TNT_BITS;
+	uint8_t expected[ROOM], bytes[ROOM];
+
+	for (uint64_t round = 0, seed = 4; round < ROUNDS; round++) {
+		uint64_t outcomes =
+			UINT64_C(1) << count | (random_outcomes(&seed) & low_bits(count));
+		size_t size = pt_encode_outcomes(expected, outcomes) - expected;
+
+		assert_ptr_equal(pt_encode_full_tnts(bytes, outcomes, count), bytes + size);
+		assert_memory_equal(bytes, expected, size);
+	}
+}
+
 TEST(pt_targets_come_back_from_the_fewest_bytes)
 {
 	struct pt_encoder encoder = { 0 };
@@ -166,6 +181,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(pt_outcomes_come_back),
+		cmocka_unit_test(pt_full_tnts_are_those_of_any_outcomes),
 		cmocka_unit_test(pt_targets_come_back_from_the_fewest_bytes),
 		cmocka_unit_test(pt_compresses_only_returns_that_every_decoder_can_follow),
 		cmocka_unit_test(etm_atoms_come_back),

@@ -12,8 +12,8 @@
 
 struct pt_encoder {
 	uint64_t last_ip;
-	/* The return addresses that a decoder knows too: ->depth of them, up to ->top, circular. */
-	uint32_t top, depth;
+	/* The return addresses that a decoder knows too: circular, from ->top down to a 0. */
+	uint64_t top;
 	uint64_t returns[PT_RETURN_STACK_DEPTH];
 };
 
@@ -32,19 +32,36 @@ uint8_t *pt_encode_interrupt(struct pt_encoder *encoder, uint8_t *out, uint64_t 
 /* A packet with the IP in a form that does not depend on the last one. */
 uint8_t *pt_encode_whole_ip(struct pt_encoder *encoder, uint8_t *out, uint8_t opcode, uint64_t ip);
 
+/* A short TNT packet for the lowest outcomes, of which there are enough to fill it. */
+static inline uint8_t pt_full_tnt(uint64_t outcomes)
+{
+	return (outcomes | 1 << PT_SHORT_TNT_BITS) << 1;
+}
+
+/* pt_encode_outcomes() without a branch, for a constant @count that fills its last packet. */
+static inline uint8_t *pt_encode_full_tnts(uint8_t *out, uint64_t outcomes, unsigned int count)
+{
+#pragma GCC unroll 10
+	for (; count; count -= PT_SHORT_TNT_BITS)
+		*out++ = pt_full_tnt(outcomes >> (count - PT_SHORT_TNT_BITS));
+	return out;
+}
+
 /* Short TNT packets for @outcomes: any number of bits, oldest highest, under a stop bit. */
 static inline uint8_t *pt_encode_outcomes(uint8_t *out, uint64_t outcomes)
 {
-	const uint64_t stop = 1 << PT_SHORT_TNT_BITS;
-	unsigned int count = 63 - __builtin_clzll(outcomes);
+	if (outcomes >> (PT_SHORT_TNT_BITS + 1)) {
+		unsigned int count = 63 - __builtin_clzll(outcomes);
 
-	while (count > PT_SHORT_TNT_BITS) {
-		count -= PT_SHORT_TNT_BITS;
-		*out++ = (stop | (outcomes >> count & (stop - 1))) << 1;
+		do {
+			count -= PT_SHORT_TNT_BITS;
+			*out++ = pt_full_tnt(outcomes >> count);
+		} while (count > PT_SHORT_TNT_BITS);
+		outcomes = 1 << count | (outcomes & ((1 << count) - 1));
 	}
 	/* Written even when it is empty, which saves a branch that is hard to predict. */
-	*out = (1 << count | (outcomes & ((1 << count) - 1))) << 1;
-	return out + (count != 0);
+	*out = outcomes << 1;
+	return out + (outcomes > 1);
 }
 
 static inline uint8_t *pt_encode_ip(struct pt_encoder *encoder, uint8_t *out, uint8_t opcode,
@@ -58,17 +75,27 @@ static inline uint8_t *pt_encode_ip(struct pt_encoder *encoder, uint8_t *out, ui
 	return out + 1 + pt_ip_size(form);
 }
 
+static inline bool pt_encoder_is_near(const struct pt_encoder *encoder, uint64_t ip)
+{
+	return !((ip ^ encoder->last_ip) >> 32);
+}
+
+/* pt_encode_target() for an @ip that is near, without a branch. */
+static inline uint8_t *pt_encode_near_target(struct pt_encoder *encoder, uint8_t *out, uint64_t ip)
+{
+	bool wide = (ip ^ encoder->last_ip) > UINT16_MAX;
+
+	return pt_encode_ip(encoder, out, PT_OP_TIP, PT_IP_UPDATE_16 + wide, ip);
+}
+
 /* The TIP of an indirect branch, with as few bytes of @ip as it takes. */
 static inline uint8_t *pt_encode_target(struct pt_encoder *encoder, uint8_t *out, uint64_t ip)
 {
-	uint64_t changed = ip ^ encoder->last_ip;
-
-	if (unlikely(changed >> 48))
+	if (pt_encoder_is_near(encoder, ip))
+		return pt_encode_near_target(encoder, out, ip);
+	if ((ip ^ encoder->last_ip) >> 48)
 		return pt_encode_whole_ip(encoder, out, PT_OP_TIP, ip);
-
-	/* The 16-bit, 32-bit and 48-bit updates are forms 1, 2 and 4. */
-	return pt_encode_ip(encoder, out, PT_OP_TIP,
-			    PT_IP_UPDATE_16 << ((changed >> 16 != 0) + (changed >> 32 != 0)), ip);
+	return pt_encode_ip(encoder, out, PT_OP_TIP, PT_IP_UPDATE_48, ip);
 }
 
 /* Notes a call, but not one to the next instruction, which decoders do not count as a call. */
@@ -76,7 +103,6 @@ static inline void pt_encoder_call(struct pt_encoder *encoder, uint64_t return_a
 {
 	encoder->top = (encoder->top + 1) % PT_RETURN_STACK_DEPTH;
 	encoder->returns[encoder->top] = return_address;
-	encoder->depth += encoder->depth < PT_RETURN_STACK_DEPTH;
 }
 
 /*
@@ -85,17 +111,17 @@ static inline void pt_encoder_call(struct pt_encoder *encoder, uint64_t return_a
  */
 static inline bool pt_encoder_return(struct pt_encoder *encoder, uint64_t target)
 {
-	if (unlikely(!encoder->depth || encoder->returns[encoder->top] != target)) {
-		encoder->depth = 0;
+	uint64_t expected = encoder->returns[encoder->top];
+
+	encoder->returns[encoder->top] = 0;
+	if (unlikely(expected != target || !expected))
 		return false;
-	}
 	encoder->top = (encoder->top - 1) % PT_RETURN_STACK_DEPTH;
-	encoder->depth--;
 	return true;
 }
 
 /* No return to a call that was noted so far will be compressed. */
 static inline void pt_encoder_forget_calls(struct pt_encoder *encoder)
 {
-	encoder->depth = 0;
+	encoder->returns[encoder->top] = 0;
 }

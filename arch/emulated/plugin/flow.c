@@ -230,12 +230,19 @@ NEVER_INLINE void enter_slowly(enum block_kind kind, uint64_t block)
 }
 
 /* With all branches written, the block's own callback has nothing but the block to note. */
-ALWAYS_INLINE void commit_and_enter(struct thread *thread, enum block_kind kind, uint64_t block)
+ALWAYS_INLINE void commit_and_enter(enum block_kind kind, uint64_t block)
 {
+	struct thread *thread = this_thread;
+
 	writer_commit(&thread->writer, block);
 	thread->outcomes = NO_OUTCOMES;
 	thread->exit = EXIT_PLAIN;
 	flow_callbacks[kind](0, (void *)block);
+}
+
+NEVER_INLINE void enter_when_due(enum block_kind kind, uint64_t block)
+{
+	commit_and_enter(kind, block);
 }
 
 NEVER_INLINE void enter_indirectly(enum block_kind kind, uint64_t block)
@@ -243,7 +250,22 @@ NEVER_INLINE void enter_indirectly(enum block_kind kind, uint64_t block)
 	struct thread *thread = this_thread;
 
 	stream_indirect(&thread->writer.stream, thread->outcomes, block_start(block));
-	commit_and_enter(thread, kind, block);
+	commit_and_enter(kind, block);
+}
+
+/* Its usual case. A call that returned here would make every block save registers. */
+ALWAYS_INLINE void enter_nearby(struct thread *thread, enum block_kind kind, uint64_t block)
+{
+	struct writer *writer = &thread->writer;
+
+	if (!stream_near_indirect(&writer->stream, thread->outcomes, block_start(block))) {
+		enter_indirectly(kind, block);
+	} else if (unlikely(writer_is_due(writer))) {
+		enter_when_due(kind, block);
+	} else {
+		writer_move_head(writer);
+		begin_block(thread, NO_OUTCOMES, block, kind);
+	}
 }
 
 NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
@@ -254,8 +276,8 @@ NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
 		enter_slowly(kind, block);
 		return;
 	}
-	stream_outcomes(&thread->writer.stream, with_outcome(thread, block));
-	commit_and_enter(thread, kind, block);
+	stream_most_outcomes(&thread->writer.stream, with_outcome(thread, block));
+	commit_and_enter(kind, block);
 }
 
 /*
@@ -272,13 +294,13 @@ ALWAYS_INLINE void enter(void *data, enum block_kind kind)
 		enter_at_limit(kind, block);
 	else if (likely(thread->exit == EXIT_OUTCOME))
 		begin_block(thread, with_outcome(thread, block), block, kind);
-	else if (thread->exit == EXIT_PLAIN)
+	else if (likely(thread->exit == EXIT_PLAIN))
 		begin_block(thread, thread->outcomes, block, kind);
 	else if (thread->exit == EXIT_RETURN &&
 		 pt_encoder_return(&thread->writer.stream.pt, block_start(block)))
 		begin_block(thread, thread->outcomes << 1 | 1, block, kind);
 	else if (thread->exit <= EXIT_INDIRECT)
-		enter_indirectly(kind, block);
+		enter_nearby(thread, kind, block);
 	else
 		enter_slowly(kind, block);
 }

@@ -21,7 +21,7 @@ void writer_init(struct writer *writer, struct link *link, struct shared_thread 
 }
 
 /* Moves what was written past the ring's end to its start. */
-void writer_wrap(struct writer *writer)
+static void wrap(struct writer *writer)
 {
 	uint64_t size = writer->link->settings.ring_size;
 	uint8_t *ring = writer->shared->ring;
@@ -30,6 +30,14 @@ void writer_wrap(struct writer *writer)
 	writer->stream.next -= size;
 	writer->origin -= size;
 	writer->lap_end += size;
+}
+
+static void publish(struct writer *writer, uint64_t block)
+{
+	if (writer_position(writer) >= writer->lap_end)
+		wrap(writer);
+	writer_move_head(writer);
+	writer_show_progress(writer, NO_OUTCOMES, block);
 }
 
 /* No two timestamps are the same: decoders tell sync points apart by them. */
@@ -72,15 +80,16 @@ static void make_room(struct writer *writer)
 
 static void start_period(struct writer *writer, uint64_t block)
 {
-	writer->next_time = writer_position(writer) + TIME_PERIOD;
-	writer_publish(writer, block);
+	publish(writer, block);
+	writer->due = writer->stream.next +
+		      min_u64(TIME_PERIOD, writer->lap_end - writer_position(writer));
 	make_room(writer);
 }
 
 static void publish_cut(struct writer *writer, uint64_t block)
 {
 	stream_end_piece(&writer->stream);
-	writer_publish(writer, block);
+	publish(writer, block);
 	__atomic_store_n(&writer->shared->cut, writer_position(writer), __ATOMIC_RELEASE);
 }
 

@@ -15,7 +15,8 @@ struct writer {
 	/* Positions are running totals of bytes. */
 	uint64_t origin; /* a pointer into the ring, less its position */
 	uint64_t lap_end;
-	uint64_t next_time, next_sync, next_bell;
+	uint64_t next_sync, next_bell;
+	const uint8_t *due; /* where the next timestamp is; not past the ring's end */
 	uint64_t last_time;
 	struct link *link;
 	struct stream stream;
@@ -29,7 +30,6 @@ void writer_resume(struct writer *writer, uint64_t block);
 void writer_pause(struct writer *writer);
 void writer_stamp(struct writer *writer);
 
-void writer_wrap(struct writer *writer);
 void writer_mark_and_commit(struct writer *writer, uint64_t block);
 
 static inline uint64_t writer_position(const struct writer *writer)
@@ -43,24 +43,30 @@ static inline void writer_show_progress(struct writer *writer, uint64_t outcomes
 		(thread_progress){ outcomes, block };
 }
 
-static inline void writer_publish(struct writer *writer, uint64_t block)
+/* Until then, writer_move_head() and writer_show_progress() are all that a commit takes. */
+static inline bool writer_is_due(const struct writer *writer)
+{
+	return writer->stream.next >= writer->due;
+}
+
+/* The old progress does not go with the new head, so there is none until it is shown again. */
+static inline void writer_move_head(struct writer *writer)
 {
 	struct shared_thread *shared = writer->shared;
 	uint64_t head = writer_position(writer);
 
-	if (unlikely(head >= writer->lap_end))
-		writer_wrap(writer);
 	writer_show_progress(writer, NO_OUTCOMES, BLOCK_CHANGING);
 	__atomic_store_n(&shared->head, head, __ATOMIC_RELEASE);
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	writer_show_progress(writer, NO_OUTCOMES, block);
 }
 
 /* Publishes the stream, in which a branch has just led to the start of @block. */
 static inline void writer_commit(struct writer *writer, uint64_t block)
 {
-	if (unlikely(writer_position(writer) >= writer->next_time))
+	if (unlikely(writer_is_due(writer))) {
 		writer_mark_and_commit(writer, block);
-	else
-		writer_publish(writer, block);
+		return;
+	}
+	writer_move_head(writer);
+	writer_show_progress(writer, NO_OUTCOMES, block);
 }
