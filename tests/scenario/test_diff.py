@@ -84,7 +84,9 @@ def test_blocks_are_cut_wherever_either_side_cuts_them(trace):
 def test_another_build_has_no_blocks(trace):
     trace("a", 10)
     trace("b", 10, flags=["-DSTEP_NOPS=14"])
-    assert "program is not the same build" in itrace("diff", "--by", "block", "a", "b").stderr
+    text = itrace("diff", "--by", "block", "a", "b")
+    assert "program is not the same build" in text.stderr
+    assert "all of it: not the same build" in text.stdout
     rows = [row for row in diff("--by", "block", "a", "b")["rows"] if "program" in row["dso"]]
     assert [(row["address"], row["change"]) for row in rows] == [(None, 50)]
     refusal = itrace("diff", "--by", "block", "--dsos", "program", "a", "b", status=1)
