@@ -6,6 +6,11 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 PYTHON ?= /usr/bin/python3
 
+# Not every shell expands the ~ of PREFIX=~/.local, and the rules quote it.
+ifneq ($(filter ~ ~/%,$(firstword $(PREFIX))),)
+override PREFIX := $(HOME)$(PREFIX:~%=%)
+endif
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:

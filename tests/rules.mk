@@ -24,7 +24,7 @@ test: test-unit test-scenario
 test-unit: $(UNIT_TESTS)
 	$(Q)for test in $^; do $$test || exit; done
 
-PYTEST = ITRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -c tests/pytest.ini
+PYTEST = ITRACE_BUILD="$(abspath $(BUILD))" $(PYTHON) -B -m pytest -c tests/pytest.ini
 PYTEST_FLAGS ?= -n auto
 
 test-scenario: test-programs

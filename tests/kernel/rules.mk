@@ -2,8 +2,8 @@
 
 .PHONY: test-kernel test-hardware guest-programs
 
-GUEST := $(abspath $(BUILD))/guest
-GUEST_CPPFLAGS := -DA64_ROUTINES='"$(GUEST)/routines-a64"'
+GUEST := $(BUILD)/guest
+GUEST_CPPFLAGS := -DA64_ROUTINES='"$(abspath $(GUEST))/routines-a64"'
 
 $(GUEST)/kernel/vmlinuz: tests/kernel/fetch-kernel.sh
 	$(call say,FETCH,"Debian's cloud kernel")
@@ -12,8 +12,8 @@ $(GUEST)/kernel/vmlinuz: tests/kernel/fetch-kernel.sh
 # Kbuild writes beside the sources, so it gets links to them, and none of our variables.
 $(GUEST)/module/trace_units.ko: $(wildcard tests/kernel/module/*) $(GUEST)/kernel/vmlinuz
 	$(call say,KBUILD,$@)
-	$(Q)mkdir -p $(@D) && ln -sf $(abspath $(filter tests/%,$^)) $(@D)
-	$(Q)env -i PATH="$$PATH" make -s -j2 -C $(GUEST)/kernel/headers M=$(@D) W=1 \
+	$(Q)mkdir -p $(@D) && ln -rsf $(filter tests/%,$^) $(@D)
+	$(Q)env -i PATH="$$PATH" make -s -j2 -C $(GUEST)/kernel/headers M="$(abspath $(@D))" W=1 \
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
 $(GUEST)/speller: tests/kernel/programs/speller.c tests/kernel/programs/routines_x86.S \
@@ -39,8 +39,8 @@ $(GUEST)/module/tidy: $(GUEST)/module/trace_units.ko .clang-tidy
 	$(Q)cd $(GUEST)/kernel/headers && clang-tidy --quiet --checks=$(MODULE_TIDY_CHECKS) \
 		$(abspath $(wildcard tests/kernel/module/*.c)) -- -w -O2 -std=gnu11 -nostdinc \
 		-fshort-wchar -DKBUILD_MODNAME='"trace_units"' \
-		$$(head -1 $(@D)/.main.o.cmd | grep -oE -- ' (-I|-include |-D)[^ ]*' | grep -v KBUILD) \
-		>$@.log 2>&1 || { cat $@.log; false; }
+		$$(head -1 "$(abspath $(@D))/.main.o.cmd" | grep -oE -- ' (-I|-include |-D)[^ ]*' | grep -v KBUILD) \
+		>"$(abspath $@).log" 2>&1 || { cat "$(abspath $@).log"; false; }
 	@touch $@
 
 test-kernel: guest-programs $(GUEST)/module/tidy

@@ -24,7 +24,9 @@ def scratch():
 
 
 def make(source, *arguments):
-    run("make", f"-j{os.cpu_count()}", "-C", source, *arguments, env={"PATH": os.environ["PATH"]})
+    result = run("make", f"-j{os.cpu_count()}", "-C", source, *arguments,
+                 env={"PATH": os.environ["PATH"], "HOME": str(source.parent)})
+    assert ".mk:" not in result.stderr
 
 
 def check_main_job(program, scratch):
@@ -63,15 +65,22 @@ def test_the_package(scratch):
 
 
 def test_a_clone_installs_anywhere_and_uninstalls(scratch):
-    run(require("git"), "clone", "-q", ROOT.as_uri(), scratch / "clone")
-    place = [f"DESTDIR={scratch}/staged", "PREFIX=/opt/tools"]
-    make(scratch / "clone", "install", *place)
+    clone = scratch / "a clone, é"
+    run(require("git"), "clone", "-q", ROOT.as_uri(), clone)
+    odd = "/opt/it's a, ü & b"
+    place = [f"DESTDIR={scratch}/staged", f"PREFIX={odd}"]
+    make(clone, "install", *place)
+    make(clone, "deb")
+    assert run("git", "-C", clone, "status", "--porcelain").stdout == ""
     prefix = scratch / "moved, with é"
-    shutil.copytree(scratch / "staged/opt/tools", prefix, symlinks=True)
-    make(scratch / "clone", "uninstall", *place)
+    shutil.copytree(f"{scratch}/staged{odd}", prefix, symlinks=True)
+    make(clone, "uninstall", *place)
     assert [path for path in (scratch / "staged").rglob("*") if not path.is_dir()] == []
-    shutil.rmtree(scratch / "clone")
+    shutil.rmtree(clone)
 
+    flags = run("bash", "-c", r'''eval "printf '%s\n' $(pkg-config --cflags --libs libitrace)"''',
+                env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}).stdout
+    assert flags.splitlines() == [f"-I{odd}/include", f"-L{odd}/lib", "-litrace"]
     check_main_job(prefix / "bin/itrace", scratch)
     for command in COMMANDS:
         page = run(require("man"), "-l", prefix / f"share/man/man1/itrace-{command}.1").stdout
@@ -83,7 +92,7 @@ def test_the_source_archive_builds_without_the_optional_libraries(scratch):
     archive, = BUILD.glob("itrace-*.tar.gz")
     run("tar", "-C", scratch, "-xf", archive)
     source, = scratch.glob("itrace-*")
-    make(source, "install", f"PREFIX={scratch}/prefix", "WERROR=1", "CFLAGS=-O1",
+    make(source, "install", "PREFIX=~/prefix", "WERROR=1", "CFLAGS=-O1",
          "CAPSTONE=0", "LIBIBERTY=0", "OPENCSD=0")
     program = scratch / "prefix/bin/itrace"
     version = run(program, "--version").stdout

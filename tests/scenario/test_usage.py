@@ -39,6 +39,7 @@ def test_version_lists_the_optional_features():
     ("re", ["record", "report"]),
     ("report --stri", ["--strict"]),
     ("report --format j", ["json"]),
+    ("export --to = p", ["perfetto", "pprof", "profile"]),
     ("record -- gzi", ["gzip"]),
     ("record -- gzip --st", []),
 ])

@@ -28,8 +28,9 @@ install-library: $(BUILD)/$(LIBRARY_SHARED) $(BUILD)/libitrace.a
 	install -D -m 644 -t "$(DESTDIR)$(LIBDIR)" $^
 	ln -sf $(LIBRARY_SHARED) "$(DESTDIR)$(LIBDIR)/$(LIBRARY_SONAME)"
 	ln -sf $(LIBRARY_SONAME) "$(DESTDIR)$(LIBDIR)/libitrace.so"
-	sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|' \
-		-e 's|@LIBS@|$(strip $(filter-out -liberty,$(LIBS))) -pthread|' util/library/libitrace.pc.in | \
+	{ printf 'prefix=%s\nlibdir=%s\n' "$(PREFIX)" "$(LIBDIR)" | sed "s/[ #']/\\\\&/g"; \
+		sed 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(strip $(filter-out -liberty,$(LIBS))) -pthread|' \
+		util/library/libitrace.pc.in; } | \
 		install -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/libitrace.pc"
 
 uninstall-library:
@@ -44,5 +45,5 @@ test-programs: $(BUILD)/tests/installed/lib/pkgconfig/libitrace.pc
 
 $(BUILD)/tests/installed/lib/pkgconfig/libitrace.pc: $(BUILD)/$(LIBRARY_SHARED) $(BUILD)/libitrace.a \
 		include/itrace/itrace.h util/library/libitrace.pc.in
-	$(Q)$(MAKE) -s install-library DESTDIR= PREFIX=$(abspath $(BUILD))/tests/installed \
-		LIBDIR=$(abspath $(BUILD))/tests/installed/lib
+	$(Q)$(MAKE) -s install-library DESTDIR= PREFIX="$(abspath $(BUILD))/tests/installed" \
+		LIBDIR="$(abspath $(BUILD))/tests/installed/lib"

@@ -9,6 +9,10 @@ _itrace()
 		[[ $previous != -- ]] || mapfile -t COMPREPLY < <(compgen -c -- "$current")
 		return
 	fi
+	# The shell splits --format=json into three words.
+	if [[ $previous == = ]]; then
+		previous=${COMP_WORDS[COMP_CWORD - 2]}
+	fi
 	if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
 		words=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
 	elif [[ $current == -* ]]; then

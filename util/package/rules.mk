@@ -20,6 +20,7 @@ $(BUILD)/man/%.1: Documentation/%.md
 install-manual: man
 	install -D -m 644 -t "$(SHARE)/man/man1" $(MAN_PAGES)
 	install -D -m 644 -t "$(SHARE)/doc/itrace" Documentation/*.md
+	install -D -m 644 -t "$(SHARE)/doc/itrace/examples" Documentation/examples/*.c
 	install -D -m 644 util/package/completion.bash "$(SHARE)/bash-completion/completions/itrace"
 
 uninstall-manual:
@@ -28,7 +29,7 @@ uninstall-manual:
 
 deb: all man
 	$(Q)rm -rf $(BUILD)/deb
-	$(Q)$(MAKE) -s install DESTDIR=$(abspath $(BUILD))/deb PREFIX=/usr
+	$(Q)$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr
 	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) \
 		$(call if_enabled,$(CAPSTONE),capstone) $(call if_enabled,$(OPENCSD),opencsd_c_api)
 
