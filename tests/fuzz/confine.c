@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -24,7 +23,6 @@ WRAP(int, stat, const char *path, struct stat *status);
 WRAP(int, access, const char *path, int mode);
 WRAP(DIR *, opendir, const char *path);
 WRAP(int, scandir, const char *path, struct dirent ***entries, void *filter, void *compare);
-WRAP(int, glob, const char *pattern, int flags, void *on_error, glob_t *found);
 WRAP(char *, realpath, const char *path, char *resolved);
 
 /* libFuzzer's own calls come here too, between two inputs and when it saves a failing one. */
@@ -84,11 +82,6 @@ DIR *confined_opendir(const char *path)
 int confined_scandir(const char *path, struct dirent ***entries, void *filter, void *compare)
 {
 	return is_hidden(path) ? -1 : real_scandir(path, entries, filter, compare);
-}
-
-int confined_glob(const char *pattern, int flags, void *on_error, glob_t *found)
-{
-	return real_glob(is_hidden(pattern) ? "" : pattern, flags, on_error, found);
 }
 
 char *confined_realpath(const char *path, char *resolved)

@@ -19,7 +19,7 @@ $(FUZZ_BUILD)/seeds: tests/fuzz/seeds.py $(BUILD)/itrace $(BUILD)/oracle/generat
 	$(Q)mv $@.new $@
 
 # confine.c stands in for these.
-CONFINED_CALLS := open stat access opendir scandir glob realpath
+CONFINED_CALLS := open stat access opendir scandir realpath
 FUZZ_COMMANDS := $(filter-out $(BUILD)/obj/cmd/main.o,$(CMD_OBJECTS))
 
 $(BUILD)/itrace-fuzz: $(FUZZ_COMMANDS) $(CORE) \

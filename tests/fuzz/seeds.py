@@ -144,6 +144,8 @@ def make_jit():
     recording.save_code(timeline.BASE + 128, timeline.code(4), time=60)
     for tsc, offset in (150, 0), (250, 0), (350, 64), (450, 128):
         recording.visit(timeline.BASE + offset, tsc)
+    recording.note(timeline.NOTE_FILE, [timeline.PID, 8192, 1], b"/code.so")
+    recording.mmap2(timeline.PID, 8192, 4096, "/code.so", time=70)
     recording.finish().write("jit.data")
     save_recording("jit", recording)
 

@@ -170,7 +170,7 @@ def test_vmlinux_is_relocated_and_checked():
 
 
 @pytest.mark.parametrize("place", ["recording", "cache", "cache of another boot"])
-def test_kcore_has_the_kernel_and_its_modules(place):
+def test_kcore_has_the_kernel_and_its_modules(place, monkeypatch):
     kernel = vmlinux("image", schedule=4)
     timeline, entry = kernel_timeline(kernel)
     timeline.mmap(-1, MODULE, 0x1000, "/lib/modules/net.ko", mode=KERNEL).visit(MODULE + 16, 20)
@@ -181,8 +181,8 @@ def test_kcore_has_the_kernel_and_its_modules(place):
     else:
         timeline.finish().write()
         symbols["_text"] -= 0x200000 * (place != "cache")
-        write_kcore_directory(f"home/.debug/[kernel.kcore]/{kernel.build_id.hex()}/2025", memory,
-                              symbols)
+        write_kcore_directory(f"[a]*/[kernel.kcore]/{kernel.build_id.hex()}/2025", memory, symbols)
+        monkeypatch.setenv("PERF_BUILDID_DIR", "[a]*")
     if place == "cache of another boot":
         assert instructions("-k", "image", gaps=1) == {"schedule": 4}
         assert "net.ko" in complaints("-k", "image")

@@ -1,15 +1,19 @@
 """Past a limit of Documentation/limits.md the refusal is clear, also with little memory."""
 
+import array
+import os
 import resource
 import struct
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from arm_execution import Execution
+from coresight import write_snapshot
 from harness import BUILD, itrace, report, run
-from perfdata import Record, Recording
-from timeline import BASE, PID, PSB, SIZE, Elf, Timeline
+from perfdata import Feature, Record, Recording
+from timeline import BASE, NOTE_COUNTER, PID, PSB, SIZE, Elf, Timeline, code
 
 MIB, GIB = 1 << 20, 1 << 30
 MEMORY_CAP = 512 * MIB
@@ -31,6 +35,14 @@ def announce_trace(recording, size, offset=0):
     return recording.add(Record.AUXTRACE, recording.pack("QQQIiiI", size, offset, 0, 0, PID, -1, 0))
 
 
+def repeat_compressed(recording, start, times):
+    """Has the records from index start on come so many times, in a small file."""
+    recording.records += recording.take_records(start) * 2**13
+    recording.finish_round().compress(start, piece_size=GIB)
+    recording.records += recording.records[start:] * (times // 2**13)
+    assert recording.write().stat().st_size < MIB
+
+
 def test_an_ordinary_report_needs_little_memory():
     library = Elf("lib.so", first=3)
     timeline = Timeline().load(library).visit(BASE + library.addresses["first"], 10)
@@ -48,6 +60,73 @@ def test_too_many_events():
     assert "more than 65,536 events" in refusal()
 
 
+def test_too_many_sample_ids():
+    recording = Recording()
+    attr = recording.attr(recording.event("cpu-clock"))
+    for first in range(0, 2**22 + 1, 4096):
+        recording.add(Record.ATTR, attr + array.array("Q", range(first, first + 4096)).tobytes())
+    recording.write(pipe=True)
+    assert "more than 4,194,304 sample ids" in refusal()
+
+
+def test_a_huge_attr():
+    recording = Recording(attr_size=4104)
+    recording.event("cpu-clock")
+    recording.write()
+    assert "attr is over the limit of 4 KiB" in refusal()
+
+
+def test_too_many_build_ids():
+    timeline = Timeline().build_id("/a", bytes(20))
+    timeline.records.append(timeline.features.pop(Feature.BUILD_ID))
+    repeat_compressed(timeline, len(timeline.records) - 1, 2**20)
+    assert "more than 1,048,576 build ids" in refusal()
+
+
+def test_huge_tracepoint_formats():
+    timeline = Timeline()
+    timeline.add(Record.TRACING_DATA, timeline.pack("II", 129 * MIB, 0)).write(pipe=True)
+    assert "over the limit of 128 MiB" in refusal()
+
+
+def test_too_many_files_in_a_directory():
+    Timeline().write_directory(thread_files=[[]] * 4097)
+    assert "more than 4096 files" in refusal()
+
+
+def test_a_directory_may_have_more_files_than_the_soft_limit():
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 256))
+
+    Timeline().visit(BASE, 10).finish().write_directory(thread_files=[[]] * 64)
+    assert report(preexec_fn=few_files)["summary"]["trace_bytes"]
+
+
+def test_too_many_members_in_an_archive():
+    member = tarfile.TarInfo("folder")
+    member.type = tarfile.DIRTYPE
+    run("zstd", "-o", "archive", input=member.tobuf() * 100001, text=False)
+    assert "more than 100000 members" in refusal("archive")
+
+
+def test_counters_past_the_limit_are_left_out():
+    timeline = Timeline()
+    for cpu in [*range(2**16 + 1), 0]:
+        timeline.note(NOTE_COUNTER, [0, 0, cpu, 5, 5], b"cycles")
+    timeline.visit(BASE, 10).finish().write()
+    counters = report(preexec_fn=cap_memory)["counters"]
+    assert len(counters) == 2**16 and counters[0]["value"] == 10
+
+
+def test_a_huge_perf_map_is_not_read():
+    Path("tmp").mkdir()
+    Path(f"tmp/perf-{PID}.map").write_text(f"{BASE:x} 10 stub\n")
+    Timeline().save_code(BASE, code(3)).visit(BASE, 10).finish().write()
+    assert report("--symfs", ".")["rows"][0]["symbol"] == "stub"
+    os.truncate(f"tmp/perf-{PID}.map", 3 * GIB)
+    assert report("--symfs", ".", preexec_fn=cap_memory)["rows"][0]["symbol"] is None
+
+
 def test_too_many_threads():
     timeline = Timeline()
     start = timeline.itrace_start(PID).take_records(-1)[0]
@@ -60,10 +139,7 @@ def test_too_many_threads():
 def test_too_many_mappings_in_a_small_file():
     timeline = Timeline()
     start = len(timeline.records)
-    timeline.records += timeline.mmap(PID, BASE, SIZE, "/a").take_records(start) * 2**13
-    timeline.finish_round().compress(start, piece_size=GIB)
-    timeline.records += timeline.records[start:] * 2**9
-    assert timeline.write().stat().st_size < MIB
+    repeat_compressed(timeline.mmap(PID, BASE, SIZE, "/a"), start, 2**22)
     assert "over the limit of 4,194,304 mappings" in refusal()
 
 
@@ -108,3 +184,19 @@ def test_a_huge_ini_file():
     with (snapshot / "trace.ini").open("ab") as sparse:
         sparse.truncate(GIB)
     assert "over the limit of 4194304 bytes" in refusal(snapshot)
+
+
+def test_a_large_ini_file_that_is_listed_again_and_again():
+    snapshot = Execution(steps=10).snapshot()
+    (snapshot / "large.ini").write_text("key=a value\n" * 300000)
+    with (snapshot / "snapshot.ini").open("a") as index:
+        index.write("[device_list]\n" + "device=large.ini\n" * 4000)
+    assert "over the limit of 32 MiB" in refusal(snapshot)
+
+
+def test_too_many_dumps_in_all_cores_together():
+    snapshot = write_snapshot(b"", {}, trace_ids=(1, 2), form="coresight")
+    for core in 1, 2:
+        with (snapshot / f"cpu_{core}.ini").open("a") as ini:
+            ini.writelines(f"[dump]\nfile=a\naddress={core}{n:04}\n" for n in range(2049))
+    assert "more than 4096 memory dumps" in refusal(snapshot)

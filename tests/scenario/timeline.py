@@ -18,7 +18,7 @@ SIZE = 0x10000
 KERNEL_LINKED = 0xFFFFFFFF81000000
 KERNEL_LOADED = 0xFFFFFFFF9A000000
 
-NOTE, NOTE_CODE = 65, 4
+NOTE, NOTE_COUNTER, NOTE_CODE, NOTE_FILE = 65, 3, 4, 7
 PSB, PSBEND, MODE_64, TIP_PGD = b"\x02\x82" * 8, b"\x02\x23", b"\x99\x01", b"\x01"
 
 
@@ -112,11 +112,15 @@ class Timeline(Recording):
         return self.mmap(-1, KERNEL_LOADED, SIZE, "[kernel.kallsyms]_text", KERNEL_LOADED,
                          mode=KERNEL)
 
+    def note(self, kind, numbers, *strings):
+        body = b"itrace\0\xff" + struct.pack("<4H", 1, kind, len(numbers), len(strings))
+        body += b"".join(struct.pack("<Q", number % 2**64) for number in numbers)
+        body += b"".join(struct.pack("<I", len(text)) + text + b"\0" for text in strings)
+        return self.add(NOTE, padded(body))
+
     def save_code(self, address, content, time=0, pid=PID, name=b""):
         """The note in which itrace saves code from memory."""
-        strings = b"".join(struct.pack("<I", len(text)) + text + b"\0" for text in (name, content))
-        return self.add(NOTE, padded(b"itrace\0\xff" + struct.pack(
-            "<4Hq4Q", 1, NOTE_CODE, 5, 2, pid, time, address, len(content), 0) + strings))
+        return self.note(NOTE_CODE, [pid, time, address, len(content), 0], name, content)
 
     def visit(self, address, tsc, tid=PID):
         """The thread runs the function at an address once."""

@@ -21,7 +21,7 @@ static void free_machine(struct machine **machine)
 static void map(struct machine *machine, int32_t pid, const char *path, uint64_t start,
 		uint64_t size, uint64_t offset, uint64_t time)
 {
-	machine_map(machine, &(struct mapping){ pid, start, size, offset, path, { .size = 0 } },
+	machine_map(machine, &(struct mapping){ pid, start, size, offset, path, { .size = 0 }, 0 },
 		    time);
 }
 

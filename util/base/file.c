@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "util/base/units.h"
@@ -34,10 +35,11 @@ struct error *file_open_regular(const char *path, int *fd, uint64_t *size)
 struct error *file_read_all(const char *path, size_t limit, struct buffer *content)
 {
 	AUTO_CLOSE int fd = -1;
-	uint64_t size;
+	uint64_t size = 0;
 
 	TRY(file_open_regular(path, &fd, &size));
-	for (size_t start = content->size; content->size - start <= limit;) {
+	/* A file in /proc has no size, and another one may grow. */
+	for (size_t start = content->size; max_u64(size, content->size - start) <= limit;) {
 		ssize_t got = read(fd, buffer_extend(content, READ_STEP), READ_STEP);
 
 		content->size -= READ_STEP - (got < 0 ? 0 : got);
@@ -108,7 +110,7 @@ int file_named_descriptor(const char *path)
 	if (!strcmp(path, "/dev/stderr"))
 		return STDERR_FILENO;
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		if (strncmp(path, folders[i], strlen(folders[i])) != 0)
+		if (!starts_with(path, folders[i]))
 			continue;
 
 		const char *digits = path + strlen(folders[i]);
@@ -130,4 +132,14 @@ struct error *file_make_directories(const char *path, mode_t mode)
 			return error_errno(errno, "cannot create %s", parent);
 	}
 	return NULL;
+}
+
+void file_allow_many(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
 }

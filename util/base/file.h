@@ -21,6 +21,8 @@ MUST_CHECK struct error *file_create_temporary(int *fd);
 int file_named_descriptor(const char *path);
 /* Creates a directory and its missing parents. */
 MUST_CHECK struct error *file_make_directories(const char *path, mode_t mode);
+/* Raises the limit on open files as far as it goes. */
+void file_allow_many(void);
 
 static inline void file_close(int *fd)
 {

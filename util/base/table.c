@@ -28,6 +28,11 @@ uint64_t hash_bytes(const void *bytes, size_t size)
 	return hash_inline(bytes, size);
 }
 
+uint64_t hash_string(const char *string)
+{
+	return hash_bytes(string, strlen(string));
+}
+
 /* Keys are a few words long, for which a call of memcmp() costs more than the comparison. */
 static inline bool keys_equal(const uint8_t *a, const uint8_t *b, size_t size)
 {

@@ -45,6 +45,7 @@ static inline size_t table_index(const struct table *table, const void *entry)
 
 /* A fast hash that is the same on every host. It is not cryptographic. */
 uint64_t hash_bytes(const void *bytes, size_t size);
+uint64_t hash_string(const char *string);
 
 /* For tables of their own: one multiplication, of which any low bits may be used. */
 static inline uint32_t hash_word(uint64_t word)

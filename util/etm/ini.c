@@ -16,7 +16,7 @@ char *ini_trim(char *text)
 	return text;
 }
 
-static bool starts_with(const struct buffer *content, const char *mark)
+static bool has_mark(const struct buffer *content, const char *mark)
 {
 	return content->size >= strlen(mark) && !memcmp(content->bytes, mark, strlen(mark));
 }
@@ -36,9 +36,9 @@ static void append_character(struct buffer *text, unsigned int unit)
 /* Leaves UTF-8 without a byte order mark. */
 static void normalise_encoding(struct buffer *content)
 {
-	bool big_endian = starts_with(content, "\xfe\xff");
+	bool big_endian = has_mark(content, "\xfe\xff");
 
-	if (big_endian || starts_with(content, "\xff\xfe")) {
+	if (big_endian || has_mark(content, "\xff\xfe")) {
 		struct buffer text = {};
 
 		for (size_t at = 0; at + 1 < content->size; at += 2)
@@ -47,7 +47,7 @@ static void normalise_encoding(struct buffer *content)
 		buffer_deinit(content);
 		*content = text;
 	}
-	if (starts_with(content, "\xef\xbb\xbf"))
+	if (has_mark(content, "\xef\xbb\xbf"))
 		buffer_consume(content, 3);
 }
 
@@ -117,6 +117,7 @@ struct error *ini_read(struct ini *ini, const char *path)
 	TRY(file_read_all(path, INI_SIZE_LIMIT, &content));
 	normalise_encoding(&content);
 	ini->text = xstrdup(buffer_string(&content));
+	ini->size = content.size;
 	if (strlen(ini->text) != content.size)
 		return error_at(path, strlen(ini->text), "not a text file");
 	return parse_text(ini);

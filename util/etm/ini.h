@@ -19,6 +19,7 @@ struct ini_entry {
 struct ini {
 	char *path;
 	char *text;
+	size_t size;
 	ARRAY(struct ini_entry) entries; /* in the file's order; a key may repeat */
 };
 

@@ -4,12 +4,14 @@
 #include <libgen.h>
 #include <unistd.h>
 
+#include "util/base/units.h"
 #include "util/etm/ini.h"
 
 #define INDEX_NAME "snapshot.ini"
 #define DEVICE_LIMIT 4096
-#define DUMP_LIMIT 4096
 #define BUFFER_LIMIT 4096
+/* Of all devices together, since the list may name one large file again and again. */
+#define DEVICE_BYTES_LIMIT (32 * MIB)
 /* Where STMTCSR and ITM_TCR have their trace id. */
 #define SOFTWARE_TRACE_ID_SHIFT 16
 
@@ -18,6 +20,7 @@ struct loader {
 	char *directory;
 	struct ini index, metadata;
 	ARRAY(struct ini) devices;
+	size_t device_bytes;
 };
 
 static bool has_prefix(const char *text, const char *prefix)
@@ -99,8 +102,8 @@ static struct error *add_dump(const struct loader *loader, const struct ini *sec
 	struct etm_dump dump = {};
 	const char *file, *address;
 
-	if (core->dumps.count == DUMP_LIMIT)
-		return error_create("%s: more than %d memory dumps", section->path, DUMP_LIMIT);
+	if (core->dumps.count == ETM_DUMP_LIMIT)
+		return error_create("%s: more than %d memory dumps", section->path, ETM_DUMP_LIMIT);
 	TRY(ini_require(section, heading, "file", &file));
 	TRY(ini_require(section, heading, "address", &address));
 	TRY(ini_number(section, heading, "address", &dump.address));
@@ -148,6 +151,10 @@ static struct error *add_device(struct loader *loader, const char *file)
 	struct ini *device = array_last(&loader->devices);
 
 	TRY(read_ini(loader, file, device));
+	loader->device_bytes += device->size;
+	if (loader->device_bytes > DEVICE_BYTES_LIMIT)
+		return error_create("%s: the files of its devices are over the limit of %s",
+				    loader->index.path, format_size(DEVICE_BYTES_LIMIT).text);
 	if (strcasecmp(device_property(device, "class"), "core") != 0)
 		return NULL;
 	array_push(&loader->snapshot->cores,

@@ -9,6 +9,9 @@
 
 #include "util/etm/frame.h"
 
+/* Of one core, and of the distinct ones of all cores. */
+#define ETM_DUMP_LIMIT 4096
+
 struct etm_dump {
 	char *path;
 	uint64_t address;

@@ -40,7 +40,7 @@ char *build_id_path(const char *cache, const struct build_id *id, const char *su
 
 const char *build_id_cache_leaf(const char *name)
 {
-	if (!strncmp(name, VDSO_NAME, strlen("[vdso")))
+	if (starts_with(name, VDSO_PREFIX))
 		return "/vdso";
 	return strcmp(name, KERNEL_NAME) ? "/elf" : "/kallsyms";
 }

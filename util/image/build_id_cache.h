@@ -10,6 +10,7 @@
 #include "util/image/build_id.h"
 
 #define VDSO_NAME "[vdso]"
+#define VDSO_PREFIX "[vdso" /* of its 32-bit forms too */
 #define KERNEL_NAME "[kernel.kallsyms]"
 
 /* $PERF_BUILDID_DIR, else ~/.debug, else NULL. The caller frees it. */

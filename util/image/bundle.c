@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "util/base/array.h"
 #include "util/base/file.h"
@@ -18,23 +17,13 @@ struct bundle {
 	ARRAY(int) fds;
 };
 
-/* Every file stays open, and a system-wide recording can have thousands. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 struct bundle *bundle_create(void)
 {
 	struct bundle *bundle = xcalloc(1, sizeof(*bundle));
 
 	table_init(&bundle->members, sizeof(uint64_t), sizeof(struct member));
-	allow_many_files();
+	/* Every file stays open, and a system-wide recording can have thousands. */
+	file_allow_many();
 	return bundle;
 }
 
@@ -70,7 +59,7 @@ static uint64_t hash_name(const char *path)
 {
 	AUTO_FREE char *name = bundle_name(path);
 
-	return hash_bytes(name, strlen(name));
+	return hash_string(name);
 }
 
 static struct member *insert(struct bundle *bundle, const char *name)

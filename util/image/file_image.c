@@ -7,6 +7,7 @@
 #include "util/image/plt.h"
 
 #define MOST_OTHER_PATHS 1024
+#define MOST_HASHED GIB
 
 static struct error *explain_missing(struct error *error, const char *path)
 {
@@ -112,11 +113,17 @@ static struct image *adopt(struct image_set *set, const struct image_kind *kind,
 	return &state->image;
 }
 
+/* A recording may name a sparse file of any size. */
+static struct identity identity_of_content(const struct binary *binary)
+{
+	return identity_of_hash(hash_bytes(binary->bytes, min_u64(binary->size, MOST_HASHED)));
+}
+
 struct identity identity_of_binary(const struct binary *binary)
 {
 	if (binary->build_id.size)
 		return identity_of_file(binary->path, &binary->build_id);
-	return identity_of_hash(hash_bytes(binary->bytes, binary->size));
+	return identity_of_content(binary);
 }
 
 struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary)
@@ -129,7 +136,7 @@ struct image *image_of_binary(struct image_set *set, const char *path, struct bi
 struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
 			    struct extent code)
 {
-	struct identity identity = identity_of_hash(hash_bytes(binary->bytes, binary->size));
+	struct identity identity = identity_of_content(binary);
 	struct image *image = adopt(set, &dump_kind, path, &identity, binary);
 	struct image_state *state = image_state(image);
 

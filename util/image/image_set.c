@@ -70,8 +70,7 @@ struct identity identity_of_file(const char *path, const struct build_id *id)
 {
 	if (id && id->size)
 		return (struct identity){ IDENTITY_BUILD_ID, *id };
-	return (struct identity){ IDENTITY_NAME,
-				  identity_of_hash(hash_bytes(path, strlen(path))).bytes };
+	return (struct identity){ IDENTITY_NAME, identity_of_hash(hash_string(path)).bytes };
 }
 
 static char *identity_format(const struct identity *identity, const char *path)
@@ -84,7 +83,7 @@ static char *identity_format(const struct identity *identity, const char *path)
 
 struct identity identity_parse(const char *text, const char *path)
 {
-	bool hashed = !strncmp(text, HASH_PREFIX, strlen(HASH_PREFIX));
+	bool hashed = starts_with(text, HASH_PREFIX);
 	struct identity identity = { hashed ? IDENTITY_HASH : IDENTITY_BUILD_ID, { .size = 0 } };
 
 	if (build_id_parse(text + (hashed ? strlen(HASH_PREFIX) : 0), &identity.bytes))

@@ -1,7 +1,7 @@
 #include "util/image/kernel.h"
 
+#include <dirent.h>
 #include <gelf.h>
-#include <glob.h>
 #include <pthread.h>
 
 #include "util/base/file.h"
@@ -128,19 +128,21 @@ static void try_directory(struct kernel *kernel, const char *directory)
 		open_core(kernel, directory);
 }
 
+/* Each copy of kcore is in a directory that is named after its time. The newest is tried first. */
 static void try_cache(struct kernel *kernel, const char *cache)
 {
 	const struct build_id *id = &kernel->facts.build_id;
-	AUTO_FREE char *pattern =
-		xasprintf("%s/\\[kernel.kcore\\]/%s/*", cache, build_id_format(id).text);
+	AUTO_FREE char *copies = xasprintf("%s/[kernel.kcore]/%s", cache, build_id_format(id).text);
 	AUTO_FREE char *symbols = build_id_path(cache, id, build_id_cache_leaf(KERNEL_NAME));
-	glob_t found = { 0 };
+	AUTO_FREE struct dirent **entries = NULL;
 
-	if (!glob(pattern, 0, NULL, &found)) {
-		for (size_t i = found.gl_pathc; i--;)
-			try_directory(kernel, found.gl_pathv[i]);
+	for (int left = scandir(copies, &entries, NULL, alphasort); left > 0; left--) {
+		AUTO_FREE struct dirent *entry = entries[left - 1];
+		AUTO_FREE char *directory = xasprintf("%s/%s", copies, entry->d_name);
+
+		if (*entry->d_name != '.')
+			try_directory(kernel, directory);
 	}
-	globfree(&found);
 	if (!kernel->same_boot)
 		try_symbols(kernel, symbols);
 }

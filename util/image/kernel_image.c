@@ -61,9 +61,9 @@ static struct binary *search_vmlinux(const struct image_search *search, const st
 
 		binary = binary_open_build(path, id);
 	}
-	return binary						 ?:
-		       locate_by_build_id(search, "vmlinux", id) ?:
-								   debuginfod_open_debug_file(id);
+	if (!binary)
+		binary = locate_by_build_id(search, "vmlinux", id);
+	return binary ?: debuginfod_open_debug_file(id);
 }
 
 static struct error *find_vmlinux(struct image_state *state)
@@ -217,8 +217,7 @@ static struct image *intern_part(struct image_set *set, const struct image_kind 
 
 static struct identity identity_of_place(const char *name, uint64_t start, uint64_t size)
 {
-	const uint64_t parts[] = { htole64(hash_bytes(name, strlen(name))), htole64(start),
-				   htole64(size) };
+	const uint64_t parts[] = { htole64(hash_string(name)), htole64(start), htole64(size) };
 
 	return identity_of_hash(hash_bytes(parts, sizeof(parts)));
 }

@@ -2,10 +2,10 @@
 
 #include <dwarf.h>
 
+#include "util/base/varint.h"
+
 #define SELF_CONTAINED_VERSION 5
 #define HIGHEST_OPCODE 255
-#define LEB128_MORE 0x80
-#define LEB128_BITS 7
 /* Guessing stops once it has cost such a part of running all programs. */
 #define GUESSED_FRACTION 2
 
@@ -19,20 +19,6 @@ struct program {
 	uint64_t sequence_start;
 	uint64_t address;
 };
-
-static uint64_t read_leb128(struct cursor *code)
-{
-	uint64_t value = 0;
-
-	for (unsigned int shift = 0;; shift += LEB128_BITS) {
-		uint8_t byte = cursor_u8(code);
-
-		if (shift < 64)
-			value |= (byte & low_bits(LEB128_BITS)) << shift;
-		if (!(byte & LEB128_MORE))
-			return value;
-	}
-}
 
 /* Leaves @unit at the first opcode. */
 static bool read_header(struct cursor *unit, struct program *program)
@@ -53,7 +39,7 @@ static bool read_header(struct cursor *unit, struct program *program)
 
 static void run_extended(struct program *program, struct cursor *code, struct spans *programs)
 {
-	struct cursor operation = cursor_take(code, read_leb128(code));
+	struct cursor operation = cursor_take(code, cursor_varint(code));
 	uint8_t opcode = cursor_u8(&operation);
 	size_t size = cursor_left(&operation);
 
@@ -85,12 +71,12 @@ static inline void run_opcode(struct program *program, struct spans *programs)
 	} else if (opcode == DW_LNS_const_add_pc) {
 		run_special(program, HIGHEST_OPCODE);
 	} else if (opcode == DW_LNS_advance_pc) {
-		program->address += read_leb128(code) * program->instruction_size;
+		program->address += cursor_varint(code) * program->instruction_size;
 	} else if (opcode == DW_LNS_fixed_advance_pc) {
 		program->address += cursor_u16(code);
 	} else {
 		for (unsigned int i = program->operand_counts[opcode - 1]; i; i--)
-			read_leb128(code);
+			cursor_varint(code);
 	}
 }
 

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "util/base/bisect.h"
 #include "util/base/table.h"
 #include "util/image/demangle.h"
 #include "util/image/line_scan.h"
@@ -188,17 +189,7 @@ static uint64_t row_address(const struct rows *rows, size_t index)
 /* The index of the first row after @address. */
 static size_t rows_after(const struct rows *rows, uint64_t address)
 {
-	size_t low = 0;
-
-	for (size_t high = rows->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (row_address(rows, middle) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, rows->count, row_address(rows, i) <= address);
 }
 
 static bool row_source(struct lines *lines, const struct rows *rows, size_t index,

@@ -11,7 +11,7 @@
 
 static struct path_facts *path_facts(struct machine *machine, const char *path)
 {
-	uint64_t hash = hash_bytes(path, strlen(path));
+	uint64_t hash = hash_string(path);
 
 	return table_insert(&machine->paths, &hash);
 }
@@ -48,11 +48,6 @@ static void place(struct machine *machine, const struct mapping *mapping, struct
 		space_map(machine_space(machine, mapping->pid),
 			  region_intern(&machine->regions, image, mapping->start, end, offset),
 			  time);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
 }
 
 static bool is_anonymous(const char *path)

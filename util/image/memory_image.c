@@ -81,9 +81,8 @@ struct image *image_of_patch(struct image_set *set, struct image *base, uint64_t
 			     const void *bytes, size_t size, const char *name)
 {
 	const char *label = name ?: "";
-	const uint64_t parts[] = { htole64(hash_bytes(base->identity, strlen(base->identity))),
-				   htole64(offset), htole64(hash_bytes(bytes, size)),
-				   htole64(hash_bytes(label, strlen(label))) };
+	const uint64_t parts[] = { htole64(hash_string(base->identity)), htole64(offset),
+				   htole64(hash_bytes(bytes, size)), htole64(hash_string(label)) };
 	struct identity identity = identity_of_hash(hash_bytes(parts, sizeof(parts)));
 	bool added;
 	struct image_state *state = image_set_intern(set, name ? &function_kind : &patch_kind,

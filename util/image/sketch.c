@@ -1,8 +1,8 @@
 #include "util/image/sketch.h"
 
+#include "util/image/build_id_cache.h"
 #include "util/image/kinds.h"
 
-#define VDSO_PREFIX "[vdso"
 /* Longer code is left out. */
 #define MAX_CODE_SIZE (16 * MIB)
 
@@ -14,7 +14,7 @@ void sketch_init(struct sketch *sketch)
 
 static bool image_is_in_no_file(const struct image *image)
 {
-	return image->base != image || !strncmp(image->path, VDSO_PREFIX, strlen(VDSO_PREFIX));
+	return image->base != image || starts_with(image->path, VDSO_PREFIX);
 }
 
 void sketch_init_from(struct sketch *sketch, struct image *image)
@@ -71,9 +71,10 @@ static int layout_compare(const struct layout *a, const struct layout *b)
 		const struct extent *left = &a->extents.items[i];
 		const struct extent *right = &b->extents.items[i];
 
-		order = compare_u64(left->offset, right->offset)	   ?:
-				compare_u64(left->address, right->address) ?:
-				compare_u64(right->size, left->size);
+		order = compare_u64(left->offset, right->offset) ?:
+				compare_u64(left->address, right->address);
+		if (!order)
+			order = compare_u64(right->size, left->size);
 	}
 	return order;
 }

@@ -1,5 +1,6 @@
 #include "util/image/space.h"
 
+#include "util/base/bisect.h"
 #include "util/image/kinds.h"
 
 struct space *space_create(struct region_store *store, uint32_t index)
@@ -20,17 +21,7 @@ void space_destroy(struct space *space)
 
 uint32_t space_version_at(const struct space *space, uint64_t time)
 {
-	size_t low = 0;
-
-	for (size_t high = space->versions.count; high - low > 1;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->versions.items[middle].since <= time)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, space->versions.count - 1, space->versions.items[i + 1].since <= time);
 }
 
 uint64_t space_version_end(const struct space *space, uint32_t version)

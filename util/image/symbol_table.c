@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "util/base/bisect.h"
 #include "util/base/sort.h"
 #include "util/image/demangle.h"
 
@@ -144,17 +145,7 @@ void symbol_table_settle(struct symbol_table *table)
 
 static size_t count_symbols_up_to(const struct symbol_table *table, uint64_t offset)
 {
-	size_t low = 0;
-
-	for (size_t high = table->symbols.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->symbols.items[middle].start <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, table->symbols.count, table->symbols.items[i].start <= offset);
 }
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t offset)

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "util/base/bisect.h"
+
 struct name {
 	uint64_t since;
 	char *comm;
@@ -92,17 +94,9 @@ bool thread_has_name(const struct thread *thread)
 const char *thread_comm(const struct thread *thread, uint64_t time)
 {
 	const struct thread_history *history = history_of(thread);
-	size_t low = 0;
+	const struct name *names = history->names.items;
 
 	if (!history->names.count)
 		return thread->tid ? history->unnamed : "swapper";
-	for (size_t high = history->names.count; high - low > 1;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (history->names.items[middle].since <= time)
-			low = middle;
-		else
-			high = middle;
-	}
-	return history->names.items[low].comm;
+	return names[bisect(i, history->names.count - 1, names[i + 1].since <= time)].comm;
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/base/file.h"
 #include "util/base/units.h"
 #include "util/perfdata/feature.h"
 #include "util/perfdata/header.h"
@@ -53,12 +54,17 @@ static bool is_directory(const char *path)
 	return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
+static struct error *too_many_files(void)
+{
+	return error_create("the recording has more than %u files of records",
+			    PERFDATA_MAX_DIRECTORY_FILES);
+}
+
 /* After the first come the files that 'perf record --threads' writes, with nothing but records. */
 static struct error *open_part(struct perfdata_reader *reader, const char *path, const char *name)
 {
 	if (reader->parts.count > PERFDATA_MAX_DIRECTORY_FILES)
-		return error_create("the recording has more than %u files of records",
-				    PERFDATA_MAX_DIRECTORY_FILES);
+		return too_many_files();
 
 	struct framer *framer = add_part(reader);
 
@@ -76,9 +82,13 @@ static struct error *open_directory(struct perfdata_reader *reader, const char *
 {
 	AUTO_FREE char *first = xasprintf("%s/data", directory);
 	AUTO_FREE char *kcore = xasprintf("%s/kcore_dir", directory);
+	AUTO_FREE char *excess = xasprintf("%s.%u", first, PERFDATA_MAX_DIRECTORY_FILES);
 
 	if (access(first, F_OK))
 		return error_create("%s is a directory without a recording named data", directory);
+	if (!access(excess, F_OK))
+		return too_many_files();
+	file_allow_many();
 	if (is_directory(kcore))
 		reader->kcore_directory = xstrdup(kcore);
 	TRY(open_part(reader, first, first));

@@ -19,8 +19,8 @@ static void list_distinct_dumps(const struct etm_snapshot *snapshot, struct dump
 	table_init(&seen, sizeof(struct dump_key), sizeof(struct dump_key));
 	array_for_each(core, &snapshot->cores) {
 		array_for_each(dump, &core->dumps) {
-			struct dump_key key = { hash_bytes(dump->path, strlen(dump->path)),
-						dump->address, dump->offset, dump->size };
+			struct dump_key key = { hash_string(dump->path), dump->address,
+						dump->offset, dump->size };
 
 			if (!table_find(&seen, &key))
 				array_push(&list->dumps, dump);
@@ -57,13 +57,17 @@ static void report_conflict(const struct region *a, const struct region *b,
 		       a->image->path, b->image->path, address);
 }
 
-void etm_add_dumps(struct machine *machine, const struct etm_snapshot *snapshot,
-		   const struct notifier *notifier)
+struct error *etm_add_dumps(struct machine *machine, const struct etm_snapshot *snapshot,
+			    const struct notifier *notifier)
 {
 	struct dump_list list = {};
 	ARRAY(const struct region *) placed = {};
 
 	list_distinct_dumps(snapshot, &list);
+	if (list.dumps.count > ETM_DUMP_LIMIT) {
+		array_deinit(&list.dumps);
+		return error_create("the snapshot has more than %d memory dumps", ETM_DUMP_LIMIT);
+	}
 	/* The machine lets a later one replace an earlier one. */
 	while (list.dumps.count) {
 		const struct etm_dump *dump = list.dumps.items[--list.dumps.count];
@@ -82,4 +86,5 @@ void etm_add_dumps(struct machine *machine, const struct etm_snapshot *snapshot,
 	}
 	array_deinit(&placed);
 	array_deinit(&list.dumps);
+	return NULL;
 }

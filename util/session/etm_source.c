@@ -288,7 +288,7 @@ struct error *etm_source_load_snapshot(struct session *session, const char *path
 		etm->clock = (struct etm_clock){ .multiplier = (NS_PER_SECOND << FREQUENCY_SHIFT) /
 							       snapshot.timestamp_frequency,
 						 .shift = FREQUENCY_SHIFT };
-	etm_add_dumps(session->machine, &snapshot, session->options->notifier);
+	TRY(etm_add_dumps(session->machine, &snapshot, session->options->notifier));
 	array_for_each(buffer, &snapshot.buffers)
 		TRY(load_buffer(etm, buffer));
 	array_push(&session->recording.snapshots,

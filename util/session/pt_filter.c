@@ -24,8 +24,7 @@ static const char *pt_filter_scan_range(struct pt_filter *filter, const char *te
 void pt_filters_parse(struct pt_filters *filters, const char *text)
 {
 	while (*(text += strspn(text, SEPARATORS))) {
-		struct pt_filter filter = { .stops = strncmp(text, "filter", strlen("filter")) !=
-						     0 };
+		struct pt_filter filter = { .stops = !starts_with(text, "filter") };
 
 		text = pt_filter_scan_range(&filter, text + strcspn(text, SEPARATORS));
 		array_push(&filters->list, filter);

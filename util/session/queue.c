@@ -1,5 +1,6 @@
 #include "util/session/queue.h"
 
+#include "util/base/bisect.h"
 #include "util/base/file.h"
 
 void trace_queue_append(struct trace_queue *queue, struct trace_piece piece)
@@ -11,18 +12,9 @@ void trace_queue_append(struct trace_queue *queue, struct trace_piece piece)
 
 size_t trace_queue_find(const struct trace_queue *queue, uint64_t position)
 {
-	size_t low = 0;
+	const struct trace_piece *pieces = queue->pieces.items;
 
-	for (size_t high = queue->pieces.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct trace_piece *piece = &queue->pieces.items[middle];
-
-		if (piece->position + piece->data.size > position)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return low;
+	return bisect(i, queue->pieces.count, pieces[i].position + pieces[i].data.size <= position);
 }
 
 struct error *payload_read(const struct perfdata_payload *data, uint64_t offset, void *bytes,

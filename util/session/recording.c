@@ -5,9 +5,16 @@
 /* More than the CPUs times the counters of any real recording. */
 #define MAX_COUNTERS 65536
 
+struct counter_key {
+	uint64_t event_hash;
+	int64_t cpu;
+};
+
 void recording_init(struct recording *recording)
 {
 	*recording = (struct recording){ .last_ring = INT64_MAX };
+	table_init(&recording->counter_places, sizeof(struct counter_key),
+		   sizeof(struct counter_key));
 }
 
 void recording_deinit(struct recording *recording)
@@ -19,6 +26,7 @@ void recording_deinit(struct recording *recording)
 	array_for_each(counter, &recording->counters)
 		free(counter->event);
 	array_deinit(&recording->counters);
+	table_deinit(&recording->counter_places);
 }
 
 static void recording_take_time(struct recording *recording, uint64_t time)
@@ -32,20 +40,20 @@ static void recording_take_time(struct recording *recording, uint64_t time)
 
 static void recording_take_counter(struct recording *recording, const struct note_counter *note)
 {
-	struct counter_total *total = NULL;
+	struct counter_key key = { hash_string(note->event), note->cpu };
+	struct table *places = &recording->counter_places;
 
-	array_for_each(counter, &recording->counters) {
-		if (counter->cpu == note->cpu && !strcmp(counter->event, note->event))
-			total = counter;
-	}
-	if (!total && recording->counters.count == MAX_COUNTERS)
-		return;
-	if (!total) {
+	if (!table_find(places, &key)) {
+		if (places->count == MAX_COUNTERS)
+			return;
 		array_push(
 			&recording->counters,
 			(struct counter_total){ .event = xstrdup(note->event), .cpu = note->cpu });
-		total = array_last(&recording->counters);
 	}
+
+	struct counter_total *total =
+		&recording->counters.items[table_index(places, table_insert(places, &key))];
+
 	total->value += note->value;
 	total->scaled |= note->value != note->counted;
 }

@@ -1,5 +1,7 @@
 #include "util/session/roster.h"
 
+#include "util/base/bisect.h"
+
 /* A thread has a CPU from ->since until the next turn's. */
 struct turn {
 	uint64_t since;
@@ -103,16 +105,8 @@ bool roster_find(const struct roster *roster, int32_t cpu, uint64_t time,
 		return false;
 
 	const struct turn *turns = entry->turns.items;
-	size_t next = 1;
+	size_t next = 1 + bisect(i, entry->turns.count - 1, turns[i + 1].since <= time);
 
-	for (size_t high = entry->turns.count; next < high;) {
-		size_t middle = next + (high - next) / 2;
-
-		if (turns[middle].since > time)
-			high = middle;
-		else
-			next = middle + 1;
-	}
 	*found = (struct roster_entry){
 		.tid = turns[next - 1].tid,
 		.stay = roster->stays.items[turns[next - 1].stay],

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 #include <sys/utsname.h>
-#include <time.h>
 
 #include "util/image/build_id_cache.h"
 #include "util/image/code_queue.h"
@@ -10,18 +9,9 @@
 #include "util/image/vdso.h"
 #include "util/perfdata/bpf.h"
 #include "util/perfdata/note.h"
-#include "util/perfdata/time_conv.h"
+#include "util/session/jit_set.h"
 
 #define LARGEST_SAVED_CODE (1 * GIB)
-
-struct jit {
-	int32_t pid;
-	char *path;
-	struct jitdump *dump; /* NULL if it could not be opened */
-	bool counts_cycles;
-	uint64_t clock_offset; /* to add to its times */
-	uint64_t mapped_at;
-};
 
 /* What a file note says of the mapping that comes after it. */
 struct noted_file {
@@ -43,7 +33,7 @@ struct sideband {
 	struct buffer pieces; /* of the code that is being saved */
 	struct code_queue waiting;
 	struct table noted_files;
-	ARRAY(struct jit) jits;
+	struct jit_set jits;
 };
 
 struct sideband *sideband_create(struct machine *machine, const struct perfdata_metadata *metadata,
@@ -53,6 +43,8 @@ struct sideband *sideband_create(struct machine *machine, const struct perfdata_
 
 	*sideband =
 		(struct sideband){ .machine = machine, .metadata = metadata, .notifier = notifier };
+	jit_set_init(&sideband->jits, image_set_search(machine_images(machine)),
+		     &sideband->time_conv, &sideband->waiting);
 	table_init(&sideband->noted_files, sizeof(struct noted_key), sizeof(struct noted_file));
 	return sideband;
 }
@@ -62,11 +54,7 @@ void sideband_destroy(struct sideband *sideband)
 	if (!sideband)
 		return;
 	code_queue_deinit(&sideband->waiting);
-	array_for_each(jit, &sideband->jits) {
-		jitdump_close(jit->dump);
-		free(jit->path);
-	}
-	array_deinit(&sideband->jits);
+	jit_set_deinit(&sideband->jits);
 	buffer_deinit(&sideband->pieces);
 	table_deinit(&sideband->noted_files);
 	free(sideband);
@@ -117,65 +105,9 @@ static void take_metadata(struct sideband *sideband)
 	}
 }
 
-static void read_jit(struct sideband *sideband, const struct jit *jit)
-{
-	struct jitdump_code made;
-
-	while (jit->dump && jitdump_next(jit->dump, &made)) {
-		uint64_t time = jit->counts_cycles ?
-					perfdata_time_of_cycles(&sideband->time_conv, made.time) :
-					made.time + jit->clock_offset;
-
-		code_queue_push(&sideband->waiting,
-				&(struct written_code){ jit->pid, made.address, made.bytes,
-							made.size, made.name, jit->path },
-				max_u64(time, jit->mapped_at));
-	}
-}
-
-static bool uses_monotonic_clock(const struct perfdata_record *record)
-{
-	return record->event && record->event->attr.use_clockid &&
-	       record->event->attr.clockid == CLOCK_MONOTONIC;
-}
-
-/* A compiler makes its file and maps it in one go, which relates two clocks if nothing else does.
- */
-static void set_jit_clock(const struct sideband *sideband, struct jit *jit,
-			  const struct jitdump_clock *clock, const struct perfdata_record *record)
-{
-	jit->counts_cycles = clock->is_counter && sideband->time_conv.has_zero;
-	if (record->time && !clock->is_counter && !uses_monotonic_clock(record))
-		jit->clock_offset = record->time - clock->created;
-}
-
-static void open_jit(struct sideband *sideband, const struct perfdata_record *record)
-{
-	array_for_each(known, &sideband->jits) {
-		if (known->pid == record->pid && !strcmp(known->path, record->mmap.path))
-			return;
-	}
-
-	struct jit jit = { .pid = record->pid,
-			   .path = xstrdup(record->mmap.path),
-			   .mapped_at = record->time };
-	struct jitdump_clock clock;
-	struct error *error = jitdump_open(image_set_search(machine_images(sideband->machine)),
-					   jit.path, &jit.dump, &clock);
-
-	if (error)
-		notify(sideband->notifier, "the JIT code of process %d is missing: %s", jit.pid,
-		       error->message);
-	else
-		set_jit_clock(sideband, &jit, &clock, record);
-	error_destroy(error);
-	array_push(&sideband->jits, jit);
-	read_jit(sideband, &jit);
-}
-
 static struct noted_key noted_key(int64_t pid, uint64_t address, const char *path)
 {
-	return (struct noted_key){ pid, address, hash_bytes(path, strlen(path)) };
+	return (struct noted_key){ pid, address, hash_string(path) };
 }
 
 static void take_file_note(struct sideband *sideband, const struct note_file *note)
@@ -192,6 +124,16 @@ static uint64_t noted_hash(const struct sideband *sideband, const struct perfdat
 	const struct noted_file *file = table_find(&sideband->noted_files, &key);
 
 	return file ? file->content_hash : 0;
+}
+
+static void open_jit(struct sideband *sideband, const struct perfdata_record *record)
+{
+	struct error *error = jit_set_open(&sideband->jits, record);
+
+	if (error)
+		notify(sideband->notifier, "the JIT code of process %d is missing: %s", record->pid,
+		       error->message);
+	error_destroy(error);
 }
 
 static void take_mmap(struct sideband *sideband, const struct perfdata_record *record)
@@ -368,8 +310,7 @@ void sideband_take(struct sideband *sideband, const struct perfdata_record *reco
 
 void sideband_advance(struct sideband *sideband, uint64_t time)
 {
-	array_for_each(jit, &sideband->jits)
-		read_jit(sideband, jit);
+	jit_set_read(&sideband->jits);
 	code_queue_release(&sideband->waiting, sideband->machine, time);
 }
 
