@@ -1,5 +1,7 @@
+#include <string.h>
+
 #include "tests/unit/unit.h"
-#include "util/isa/isa.h"
+#include "util/isa/x86_common.h"
 
 #define ADDRESS 0x1000
 
@@ -72,10 +74,59 @@ TEST(a64_branches_are_classified)
 	}
 }
 
+/* Tries each ModRM byte, with a SIB that has a base and one that has none. */
+static size_t assert_short_cut_agrees(const uint8_t *start, size_t size)
+{
+	static const uint8_t rest[ISA_MAX_LENGTH] = { 0, 0, 0x91, 0xa2, 0xb3, 0xc4, 0xd5, 0xe6 };
+	size_t taken = 0;
+
+	for (unsigned int variant = 0; variant < 2 * 256; variant++) {
+		uint8_t code[2 * ISA_MAX_LENGTH] = { 0 };
+		struct instruction quick, known;
+
+		memcpy(mempcpy(code, start, size), rest, sizeof(rest));
+		code[size] = variant / 2;
+		code[size + 1] = variant % 2 ? 0xe5 : 0x24;
+		if (!x86_decode_common(code, ADDRESS, &quick))
+			continue;
+		assert_int_equal(x86_decode_any(ISA_X86_64, code, sizeof(code), ADDRESS, &known),
+				 ISA_DECODED);
+		assert_int_equal(quick.length, known.length);
+		assert_int_equal(quick.kind, known.kind);
+		assert_int_equal(quick.trait, known.trait);
+		assert_int_equal(quick.target, known.target);
+		taken++;
+	}
+	return taken;
+}
+
+TEST(the_short_cut_for_common_x86_instructions_agrees_with_zydis)
+{
+	size_t taken = 0;
+
+	for (unsigned int prefixes = 0; prefixes < 4 * 17; prefixes++) {
+		uint8_t start[4];
+		size_t size = 0;
+
+		if (prefixes & 1)
+			start[size++] = 0x66;
+		if (prefixes / 4 < 16)
+			start[size++] = 0x40 + prefixes / 4;
+		if (prefixes & 2)
+			start[size++] = 0x0f;
+		for (unsigned int opcode = 0; opcode < 256; opcode++) {
+			start[size] = opcode;
+			taken += assert_short_cut_agrees(start, size + 1);
+		}
+	}
+	assert_true(taken > 3000000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(x86_branches_are_classified),
+		cmocka_unit_test(the_short_cut_for_common_x86_instructions_agrees_with_zydis),
 		cmocka_unit_test(a64_branches_are_classified),
 	};
 

@@ -1,6 +1,6 @@
 #include <Zydis/Zydis.h>
 
-#include "util/isa/isa.h"
+#include "util/isa/x86_common.h"
 
 #define OPCODE_MOV_TO_CONTROL 0x22
 #define OPCODE_CALL_RELATIVE 0xe8
@@ -110,7 +110,7 @@ static void decoder_init(ZydisDecoder *decoder, enum isa_mode mode)
 	ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 }
 
-enum isa_result isa_decode_x86(enum isa_mode mode, const uint8_t *code, size_t size,
+enum isa_result x86_decode_any(enum isa_mode mode, const uint8_t *code, size_t size,
 			       uint64_t address, struct instruction *instruction)
 {
 	ZydisDecodedInstruction decoded;
@@ -136,4 +136,13 @@ enum isa_result isa_decode_x86(enum isa_mode mode, const uint8_t *code, size_t s
 			instruction->target &= UINT32_MAX;
 	}
 	return ISA_DECODED;
+}
+
+enum isa_result isa_decode_x86(enum isa_mode mode, const uint8_t *code, size_t size,
+			       uint64_t address, struct instruction *instruction)
+{
+	if (mode == ISA_X86_64 && size >= ISA_MAX_LENGTH &&
+	    x86_decode_common(code, address, instruction))
+		return ISA_DECODED;
+	return x86_decode_any(mode, code, size, address, instruction);
 }
