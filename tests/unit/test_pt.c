@@ -134,6 +134,7 @@ static void rig_init(struct rig *rig)
 	rig->decoder.base = (struct decoder){ .walker = &rig->walker, .coarse_time = true };
 	rig->decoder.config = &rig->config;
 	rig->decoder.next_time_position = UINT64_MAX;
+	flow_queue_clear(&rig->walker.queue);
 	rig->walker.context.until = UINT64_MAX;
 	pt_clock_take_tma(&rig->decoder.clock, &clock_config, 0);
 }
@@ -162,9 +163,10 @@ static void assert_same_state(const struct rig *a, const struct rig *b)
 	const struct flow_queue *second = &b->walker.queue;
 
 	assert_int_equal(first->tail.outcomes, second->tail.outcomes);
-	assert_memory_equal(first->bits, second->bits, (first->tail.outcomes + 7) / 8);
+	assert_memory_equal(first->bits, second->bits, sizeof(first->bits));
 	assert_int_equal(first->tail.targets, second->tail.targets);
-	assert_memory_equal(first->targets, second->targets, sizeof(first->targets));
+	assert_memory_equal(first->addresses, second->addresses, sizeof(first->addresses));
+	assert_memory_equal(first->positions, second->positions, sizeof(first->positions));
 	assert_int_equal(a->decoder.clock.tsc, b->decoder.clock.tsc);
 	assert_int_equal(a->decoder.clock.mtc_periods, b->decoder.clock.mtc_periods);
 	assert_int_equal(a->decoder.clock.cycles, b->decoder.clock.cycles);

@@ -37,30 +37,12 @@ bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rule
 	return !memcmp(&cache->graph.rules, rules, sizeof(*rules));
 }
 
-static void flow_cache_clear_paths(struct flow_cache *cache)
+void flow_cache_clear_paths(struct flow_cache *cache)
 {
 	if (cache->detail == FLOW_COUNTS)
 		counter_settle(&cache->counter);
 	path_set_deinit(&cache->paths);
 	path_set_init(&cache->paths);
-}
-
-void flow_cache_add_path(struct flow_cache *cache, uint32_t node)
-{
-	if (path_set_is_full(&cache->paths))
-		flow_cache_clear_paths(cache);
-	path_build(&cache->paths, &cache->graph, node, cache->detail);
-}
-
-void flow_cache_review_path(struct flow_cache *cache, uint32_t node)
-{
-	struct visit_sink sink = counter_sink(&cache->counter);
-
-	if (path_set_is_full(&cache->paths))
-		flow_cache_clear_paths(cache);
-	else
-		path_review(&cache->paths, &cache->graph, node, cache->detail,
-			    cache->detail == FLOW_COUNTS ? &sink : NULL);
 }
 
 void flow_cache_clear(struct flow_cache *cache)

@@ -8,7 +8,8 @@
 
 struct walker;
 
-#define LANDING_COUNT 65536
+#define LANDING_BITS 16
+#define LANDING_COUNT (1U << LANDING_BITS)
 
 /* The node that an address led to lately. */
 struct landing {
@@ -16,6 +17,11 @@ struct landing {
 	uint32_t tag; /* the view and the mode; 0 in a free entry */
 	uint32_t node;
 };
+
+static inline size_t landing_index(uint64_t address)
+{
+	return address * GOLDEN_RATIO_64 >> (64 - LANDING_BITS);
+}
 
 struct flow_cache {
 	enum flow_detail detail;
@@ -34,9 +40,7 @@ void flow_cache_destroy(struct flow_cache *cache);
 
 bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rules *rules);
 
-/* Makes a path from @node, which is hot. */
-void flow_cache_add_path(struct flow_cache *cache, uint32_t node);
-void flow_cache_review_path(struct flow_cache *cache, uint32_t node);
+void flow_cache_clear_paths(struct flow_cache *cache);
 /* Forgets all nodes. */
 void flow_cache_clear(struct flow_cache *cache);
 

@@ -2,11 +2,12 @@
 
 #include <stdio.h>
 
+#define MAX_TICKS (1U << 16)
 /* A node runs at most once for each thing that is taken from the queue. */
-#define MAX_TICKS (1U << 18)
-#define MAX_COUNT_PER_TICK \
+#define MAX_BATCHES (1U << 18)
+#define MAX_COUNT_PER_BATCH \
 	(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGETS + QUEUE_SLACK_TARGETS)
-_Static_assert(MAX_COUNT_PER_TICK < UINT32_MAX / MAX_TICKS, "counts must fit in 32 bits");
+_Static_assert(MAX_COUNT_PER_BATCH < UINT32_MAX / MAX_BATCHES, "counts must fit in 32 bits");
 
 void counter_deinit(struct counter *counter)
 {
@@ -30,9 +31,11 @@ static void counter_add_visits(void *context, uint32_t id, const struct node_vis
 	sum->last = max_u64(sum->last, visits->last);
 }
 
-struct visit_sink counter_sink(struct counter *counter)
+static void counter_add_edge(void *context, uint32_t from, uint32_t to, uint32_t count)
 {
-	return (struct visit_sink){ counter_add_visits, counter };
+	const struct counter *counter = context;
+
+	edge_table_count(counter->edges, from, to, count);
 }
 
 static struct tally_run *counter_find_run(struct counter *counter, struct node *node)
@@ -141,9 +144,10 @@ static void counter_settle_edge(struct counter *counter, const struct node_edge 
 
 void counter_settle(struct counter *counter)
 {
-	struct visit_sink sink = counter_sink(counter);
+	const struct visit_sink sink = { counter_add_visits, counter_add_edge, counter };
 
-	path_set_spread(counter->paths, counter->graph, &sink);
+	counter->batches = 0;
+	path_set_spread(counter->paths, &sink);
 	if (counter->counted.count && counter->owner.selected)
 		counter_settle_nodes(counter);
 	array_for_each(id, &counter->counted)
@@ -168,12 +172,13 @@ void counter_settle(struct counter *counter)
 
 void counter_tick(struct counter *counter, uint64_t time)
 {
-	if (counter->times.count == MAX_TICKS ||
+	if (counter->times.count == MAX_TICKS || ++counter->batches == MAX_BATCHES ||
 	    (counter->times.count && !counter->times.items[0] != !time))
 		counter_settle(counter);
 	if (!counter->counted.count && !counter->paths->counted.count)
 		counter->times.count = 0;
-	array_push(&counter->times, time);
+	if (!counter->times.count || time != *array_last(&counter->times))
+		array_push(&counter->times, time);
 }
 
 void counter_break(struct counter *counter)

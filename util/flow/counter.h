@@ -18,22 +18,21 @@ struct counter {
 	struct fringe *fringe; /* of the part of a queue that is being counted */
 
 	struct flow_context owner;
+	uint32_t batches;
 	ARRAY(uint64_t) times;	 /* by tick; all 0 or none */
 	ARRAY(uint32_t) counted; /* the nodes that have visits */
 };
 
 void counter_deinit(struct counter *counter);
 
-/* Starts a tick, in which at most one queue's worth of trace is counted. */
+/* Comes before each queue's worth of trace is counted. A new time starts a new tick. */
 void counter_tick(struct counter *counter, uint64_t time);
 void counter_set_owner(struct counter *counter, const struct flow_context *owner);
-/* Takes the counts of paths. */
-struct visit_sink counter_sink(struct counter *counter);
 void counter_settle(struct counter *counter);
 /* The trace is not contiguous here. */
 void counter_break(struct counter *counter);
 
-static inline uint32_t counter_now(const struct counter *counter)
+static inline uint16_t counter_now(const struct counter *counter)
 {
 	return counter->times.count - 1;
 }

@@ -50,9 +50,9 @@ static void edge_table_grow(struct edge_table *table)
 	edge_table_deinit(&old);
 }
 
-void edge_table_count_slowly(struct edge_table *table, uint64_t nodes)
+void edge_table_count_slowly(struct edge_table *table, uint64_t nodes, uint32_t count)
 {
 	if (table->count >= table->capacity / SPARSENESS)
 		edge_table_grow(table);
-	edge_table_add(table, nodes, 1);
+	edge_table_add(table, nodes, count);
 }

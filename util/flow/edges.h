@@ -17,15 +17,16 @@ struct edge_table {
 
 void edge_table_init(struct edge_table *table);
 void edge_table_deinit(struct edge_table *table);
-void edge_table_count_slowly(struct edge_table *table, uint64_t nodes);
+void edge_table_count_slowly(struct edge_table *table, uint64_t nodes, uint32_t count);
 
-static inline void edge_table_count(struct edge_table *table, uint32_t from, uint32_t to)
+static inline void edge_table_count(struct edge_table *table, uint32_t from, uint32_t to,
+				    uint32_t count)
 {
 	uint64_t nodes = (uint64_t)from << 32 | to;
 	struct node_edge *edge = &table->entries[hash_word(nodes) & (table->capacity - 1)];
 
 	if (likely(edge->nodes == nodes && edge->count))
-		edge->count++;
+		edge->count += count;
 	else
-		edge_table_count_slowly(table, nodes);
+		edge_table_count_slowly(table, nodes, count);
 }

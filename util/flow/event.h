@@ -107,6 +107,20 @@ struct flow_event {
 	};
 };
 
+struct flow_events {
+	struct flow_event *items;
+	size_t count, capacity;
+};
+
+/* Gives @event the time and the thread of @now, and adds its flags. */
+static inline void flow_event_stamp(struct flow_event *event, const struct flow_event *now)
+{
+	event->flags |= now->flags;
+	event->time = now->time;
+	event->ticks = now->ticks;
+	event->thread = now->thread;
+}
+
 static inline enum gap_kind gap_kind_of(enum gap_cause cause)
 {
 	switch (cause) {

@@ -2,7 +2,6 @@
 
 #include "util/base/table.h"
 
-#define GRAPH_CAPACITY (GRAPH_NODE_LIMIT + GRAPH_NODE_LIMIT / 2)
 #define FIRST_SLOT_COUNT 8192
 #define SIZE_CHUNK_BYTES 65536
 

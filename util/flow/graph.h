@@ -8,6 +8,7 @@
 #pragma once
 
 #include "util/base/array.h"
+#include "util/flow/event.h"
 #include "util/flow/rules.h"
 #include "util/image/region.h"
 #include "util/isa/isa.h"
@@ -15,6 +16,7 @@
 #define NODE_MAX_LENGTH UINT8_MAX
 /* Past this many nodes the graph should be cleared. It has room for half as many again. */
 #define GRAPH_NODE_LIMIT (1U << 20)
+#define GRAPH_CAPACITY (GRAPH_NODE_LIMIT + GRAPH_NODE_LIMIT / 2)
 
 /* What it takes to get past a node, under the graph's rules. */
 enum node_step {
@@ -33,7 +35,7 @@ enum node_step {
 /* How often something ran since the counter last settled, and its first and last tick. */
 struct node_visits {
 	uint32_t counts[2]; /* by whether the branch was taken */
-	uint32_t first, last;
+	uint16_t first, last;
 };
 
 struct node {
@@ -48,13 +50,12 @@ struct node {
 	uint32_t run;	      /* its index in the tally plus one, or 0 */
 	uint16_t size;
 	uint8_t length;
-	uint8_t seen[2]; /* outcomes, to predict it by */
+	uint8_t heat; /* how often it was passed for want of a path */
 	uint8_t step : 4, kind : 4;
 	uint8_t trait : 4, last_size : 4;
 	uint8_t mode : 3;
-	uint8_t pushes : 1;   /* when taken, it pushes its end on the return stack */
-	uint8_t is_range : 1; /* made by graph_find_range(), so its target is not known */
-	uint8_t starts_no_path : 1;
+	uint8_t pushes : 1;	   /* when taken, it pushes its end on the return stack */
+	uint8_t is_range : 1;	   /* made by graph_find_range(), so its target is not known */
 	uint8_t leaves_symbol : 2; /* a bit for each outcome, if the graph marks symbols */
 };
 
@@ -129,4 +130,37 @@ static inline bool node_takes_nothing(const struct node *node)
 static inline uint32_t graph_successor(struct graph *graph, struct node *node, bool taken)
 {
 	return likely(node->next[taken]) ? node->next[taken] : graph_link(graph, node, taken);
+}
+
+static inline bool node_takes_outcome(const struct node *node)
+{
+	return node->step == STEP_OUTCOME || node->step == STEP_RETURN ||
+	       node->step == STEP_OUTCOME_TARGET;
+}
+
+/* Whether FLOW_CALLS has an event for this way out of @node. */
+static inline bool node_is_call_event(const struct node *node, bool taken)
+{
+	return (node->leaves_symbol >> taken & 1) ||
+	       (taken && node->kind >= BRANCH_CALL && node->kind <= BRANCH_FAR);
+}
+
+/* What the code tells of a run that ends with @node. @next may be 0. */
+static inline struct flow_event graph_run_event(const struct graph *graph, const struct node *node,
+						bool taken, uint32_t next, uint64_t instructions)
+{
+	return (struct flow_event){
+		.type = FLOW_RUN,
+		.flags = taken && node->kind != BRANCH_WAYPOINT ? FLOW_TAKEN : 0,
+		.mode = node->mode,
+		.kind = node->kind,
+		.trait = node->trait,
+		.size = node->last_size,
+		.from = node_last(node),
+		.to = next ? graph->nodes[next].address : FLOW_NO_ADDRESS,
+		.region = node->region,
+		.to_region = graph->nodes[next].region,
+		.start = node->address,
+		.instructions = instructions,
+	};
 }

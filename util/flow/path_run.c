@@ -1,159 +1,292 @@
 /*
- * The inner loop of counting. Exits to a node, returns and indirect branches alternate at random,
- * so it is written not to branch on which it has met.
+ * The inner loop of counting.
+ *
+ * Each turn waits for the one before, so that wait is kept short: the outcomes alone choose an
+ * exit, which takes one load. That no guard before it has failed is checked on the side.
  */
 #include "util/flow/paths.h"
 
-#define STEP static inline __attribute__((always_inline))
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
-/* A path is reviewed each time that one of its exits has been used this often. */
-#define REVIEW_PERIOD 1024
-#define SIGN_BIT (1U << 31)
+#define STEP static inline __attribute__((always_inline))
+#define LANES 4
+
+enum stop {
+	STOP_UNLINKED, /* the link is to a node, or to a path that has been replaced */
+	STOP_NO_CREDIT,
+	STOP_REFUSED, /* the trace is not as the exit needs it, or is not all in the queue */
+};
 
 /* What changes from path to path, in registers. */
 struct runner {
+	uint32_t pattern; /* these two are a link */
+	size_t offset;
 	uint64_t outcomes; /* the next ones, at the top */
 	uint32_t position;
-	uint32_t node;
-	struct flow_target *target;
-	uint32_t *top; /* of the return stack */
+	size_t target;
+	uint32_t *top;		/* of the return stack */
+	struct path_exit *exit; /* the last one taken, or else the one that it stopped at */
 };
 
-/* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-STEP union path_slot *path_choose_exit(union path_slot *slots, struct path_head head,
-				       uint64_t outcomes)
+/* A bit for each lane in which @actual equals @expected plus @bias. */
+STEP unsigned int lanes_equal(const uint32_t *actual, const uint32_t *expected, uint32_t bias)
 {
-	uint32_t differing = (uint32_t)(outcomes >> 32) ^ head.pattern;
+#ifdef __SSE2__
+	__m128i wanted =
+		_mm_add_epi32(_mm_load_si128((const __m128i *)expected), _mm_set1_epi32((int)bias));
 
-	union path_slot *first = &slots[head.exits];
+	return _mm_movemask_ps(_mm_castsi128_ps(
+		_mm_cmpeq_epi32(_mm_loadu_si128((const __m128i *)actual), wanted)));
+#else
+	unsigned int equal = 0;
+
+	for (unsigned int i = 0; i < LANES; i++)
+		equal |= (actual[i] == expected[i] + bias) << i;
+	return equal;
+#endif
+}
+
+/* A bit for each of the path's targets that is not in the queue at its place. */
+STEP unsigned int runner_wrong_targets(const struct runner *runner, const struct flow_queue *queue,
+				       const struct path *path)
+{
+	unsigned int equal = 0;
+
+#pragma GCC unroll 4
+	for (unsigned int i = 0; i < PATH_MAX_TARGETS; i += LANES)
+		equal |= lanes_equal(&queue->keys[runner->target + i], &path->target_keys[i],
+				     target_key(0, runner->position))
+			 << i;
+	return ~equal;
+}
+
+/* The same for the return stack, whose top has the highest bit. */
+STEP unsigned int runner_wrong_pops(const struct runner *runner, const struct path *path)
+{
+	_Static_assert(PATH_MAX_POPS == LANES, "they are compared at once");
+	return lanes_equal(return_stack_recent(runner->top), path->return_sites, 0) ^
+	       low_bits(LANES);
+}
+
+STEP bool exit_is_past_failed_guard(const struct path_exit *exit, unsigned int wrong_targets,
+				    unsigned int wrong_pops)
+{
+	return (wrong_targets & ((1U << exit->targets) - 1)) | wrong_pops << exit->pops >> LANES;
+}
+
+/* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
+STEP struct path_exit *runner_choose_exit(const struct runner *runner, struct path *path)
+{
+	uint32_t pattern = runner->pattern;
+	uint32_t differing = (uint32_t)(runner->outcomes >> 32) ^ pattern;
+	struct path_exit *first = path->exits;
 
 	/* Keeps the compiler from putting this sum after the count, which is what all waits for. */
 	__asm__("" : "+r"(first));
-	return first + __builtin_clz(differing | (head.pattern & -head.pattern));
+	return first + __builtin_clz(differing | (pattern & -pattern));
 }
 
-_Static_assert(EXIT_RETURNS == 0 && (int32_t)EXIT_TAKES_TARGET < 0, "one test tells exits apart");
-
-/* A compiler would make branches of this. */
-STEP uint32_t exit_choose_next(uint32_t next, uint32_t return_site, uint32_t target)
+/* Chooses without a branch, which could not be predicted. */
+STEP uint32_t choose(bool first, uint32_t a, uint32_t b)
 {
-#ifdef __x86_64__
-	__asm__("test %0, %0; cmovz %1, %0; cmovs %2, %0"
-		: "+&r"(next)
-		: "r"(return_site), "r"(target)
-		: "cc");
-	return next;
-#else
-	return next == EXIT_RETURNS ? return_site : next & EXIT_TAKES_TARGET ? target : next;
-#endif
+	return b ^ ((a ^ b) & -(uint32_t)first);
 }
 
-/* Returns false, having changed nothing, if the trace is not as the exit needs it. */
-STEP bool runner_take_exit(struct runner *runner, const struct flow_queue *queue,
-			   const struct path_exit *exit, uint32_t never_deferred)
+/* The exit of the first guard that fails, given that one before @later does. */
+STEP struct path_exit *path_failed_guard(struct path *path, const struct path_exit *later,
+					 unsigned int wrong_targets, unsigned int wrong_pops)
 {
-	uint32_t takes_target = -(exit->next >> 31);
-	uint32_t spare = runner->target->position - runner->position - exit->needed;
-	uint32_t next = exit_choose_next(exit->next, *runner->top, runner->target->node);
+	unsigned int targets = __builtin_ctz(wrong_targets);
+	unsigned int pops = __builtin_clz((wrong_pops << 1 | 1) << (31 - LANES));
+	unsigned int target_exit = path->first_target_exit + targets;
+	bool is_target = (targets < later->targets) & (path->exits[target_exit].pops <= pops);
 
-	if (unlikely(next <= EXIT_REFUSES ||
-		     (spare & (SIGN_BIT | (never_deferred & takes_target)))))
-		return false;
-	runner->node = next;
-	runner->target->source = exit->next;
-	runner->target -= (int32_t)takes_target;
+	return &path->exits[choose(is_target, target_exit, path->first_pop_exit + pops)];
+}
+
+/*
+ * Whether all of the exit's outcomes are there before the next target. And keys have only part of a
+ * position, so whether the last target that it takes is near.
+ */
+STEP bool runner_is_between_targets(const struct runner *runner, const struct flow_queue *queue,
+				    const struct path_exit *exit)
+{
+	const uint32_t *next = &queue->positions[runner->target + exit->targets];
+	uint32_t position = runner->position + exit->outcomes;
+
+	return next[0] >= position && next[-1] <= position + UINT8_MAX;
+}
+
+/* Where a guard's branch goes instead, or 0 if the trace does not bear that out. */
+STEP uint32_t runner_guard_node(const struct runner *runner, const struct flow_queue *queue,
+				const struct flow_rules *rules, const struct path_exit *exit)
+{
+	bool takes_target = exit->next.offset == LINK_TAKES_TARGET;
+	size_t target = runner->target + exit->targets - takes_target;
+	/* In ETM a return has no target only if another outcome comes first. */
+	uint32_t least = rules->every_branch_has_outcome & !takes_target;
+	uint32_t most = choose(takes_target, rules->max_deferred_outcomes, INT32_MAX);
+	uint32_t spare = queue->positions[target] - runner->position - exit->outcomes;
+	uint32_t node = choose(takes_target, target_key_node(queue->keys[target]),
+			       runner->top[1 - exit->pops]);
+
+	return spare - least <= most ? node : 0;
+}
+
+STEP void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
+			   struct path_exit *exit)
+{
 	/* Shifting what was there is quicker than loading from the new position. */
 	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
 	runner->position += exit->outcomes;
-	return true;
+	runner->target += exit->targets;
+	runner->top -= exit->pops;
+	/* However many of these nodes count. */
+	memcpy(runner->top + 1, exit + exit->pushed, RETURN_STACK_SLACK * sizeof(*runner->top));
+	runner->top += exit->pushes;
+	exit->credit--;
 }
 
-/* Copies a whole slot, however many of its nodes count. */
-STEP void runner_update_returns(struct runner *runner, const union path_slot *slot)
+/* @node is where a guard's branch went instead, or 0. */
+STEP void path_report(struct path *path, const struct path_exit *exit, const struct path_run *run,
+		      uint32_t node)
 {
-	memcpy(runner->top + 1, slot[slot->exit.pushes].pushes, sizeof(slot->pushes));
-	runner->top += slot->exit.depth_change;
+	const struct flow_event *known = path_events(path);
+	const struct flow_event now = run->now;
+	struct flow_events *events = run->events;
+	size_t count = exit->events;
+
+	/* The one more takes the earlier instructions if there is no event, and is then unused. */
+	array_reserve(events, count + 1);
+
+	struct flow_event *added = &events->items[events->count];
+
+	for (size_t i = 0; i < count; i++) {
+		added[i] = known[i];
+		flow_event_stamp(&added[i], &now);
+	}
+	added->instructions += *run->instructions;
+	*run->instructions = (count ? 0 : *run->instructions) + exit->instructions;
+	events->count += count;
+	if (node) {
+		array_last(events)->to = run->graph->nodes[node].address;
+		array_last(events)->to_region = run->graph->nodes[node].region;
+	}
 }
 
-/* Returns a slot whose count has just become 1 or is due for review, and its path in *@path. */
-STEP union path_slot *runner_run(struct runner *runner, const struct path_run *run, uint32_t *path,
-				 bool counts)
+STEP const struct path_link *path_set_link(struct path_set *set, uint32_t node)
 {
-	const struct path_head *heads = run->paths->heads;
-	union path_slot *slots = run->paths->slots;
-	const struct flow_queue *queue = run->queue;
+	if (unlikely(set->heads[node].offset == LINK_TO_NODE))
+		set->heads[node].node = node;
+	return &set->heads[node];
+}
+
+STEP enum stop runner_run(struct runner *runner, const struct path_run *run, bool counts)
+{
+	uint8_t *bytes = run->paths->bytes;
+	struct flow_queue *queue = run->queue;
 	const uint32_t *ceiling = &run->returns->nodes[RETURN_STACK_LIMIT];
-	uint32_t never_deferred = ~(uint32_t)run->rules->max_deferred_outcomes;
-	uint32_t tick = run->tick;
 
-	while (heads[runner->node].exits && runner->top < ceiling) {
-		union path_slot *slot =
-			path_choose_exit(slots, heads[runner->node], runner->outcomes);
+	for (;;) {
+		struct path *path = (struct path *)(bytes + runner->offset);
 
-		*path = runner->node;
-		if (!runner_take_exit(runner, queue, &slot->exit, never_deferred))
-			break;
-		if (counts) {
-			runner_update_returns(runner, slot);
-			slot->exit.last = tick;
-		} else {
-			*run->instructions += slot->exit.last;
+		if (unlikely(path->pattern != runner->pattern))
+			return STOP_UNLINKED;
+
+		struct path_exit *exit = runner->exit = runner_choose_exit(runner, path);
+		unsigned int wrong_targets = runner_wrong_targets(runner, queue, path);
+		unsigned int wrong_pops = runner_wrong_pops(runner, path);
+		const struct path_link *next = &exit->next;
+		uint32_t node = 0;
+
+		if (unlikely(exit_is_past_failed_guard(exit, wrong_targets, wrong_pops))) {
+			runner->exit = exit =
+				path_failed_guard(path, exit, wrong_targets, wrong_pops);
+			node = runner_guard_node(runner, queue, &run->graph->rules, exit);
+			if (unlikely(!node))
+				return STOP_REFUSED;
+			next = path_set_link(run->paths, node);
 		}
-		if (unlikely(slot->exit.count++ % REVIEW_PERIOD == 0))
-			return slot;
+		if (unlikely(!runner_is_between_targets(runner, queue, exit) ||
+			     runner->top >= ceiling))
+			return STOP_REFUSED;
+		if (unlikely(!exit->credit))
+			return STOP_NO_CREDIT;
+		if (counts && node)
+			flow_queue_note_branch(queue, exit->next.node, node);
+		runner->pattern = next->pattern;
+		runner->offset = next->offset;
+		runner_take_exit(runner, queue, exit);
+		if (counts)
+			exit->last_tick = run->tick;
+		else
+			path_report(path, exit, run, node);
 	}
-	return NULL;
 }
 
-static void path_note_first_use(struct path_run *run, uint32_t node, const union path_slot *slot)
-{
-	struct path_set *set = run->paths;
-
-	set->first[slot - set->slots] = run->tick;
-	if (!set->details[node].is_listed) {
-		set->details[node].is_listed = true;
-		array_push(&set->counted, node);
-	}
-}
-
-STEP uint32_t paths_run_any(struct path_run *run, uint32_t node)
+/* Runs from *@link until it must stop, and leaves there the link that it did not get past. */
+STEP enum stop paths_run_any(const struct path_run *run, struct path_link *link,
+			     struct path_exit **exit)
 {
 	struct flow_queue *queue = run->queue;
 	struct runner runner = {
+		.pattern = link->pattern,
+		.offset = link->offset,
 		.outcomes = flow_queue_peek(queue, queue->next_outcome),
 		.position = queue->next_outcome,
-		.node = node,
-		.target = &queue->targets[queue->next_target],
+		.target = queue->next_target,
 		.top = &run->returns->nodes[run->returns->depth],
 	};
-	uint32_t path = 0;
-	const union path_slot *slot = run->instructions ? runner_run(&runner, run, &path, false) :
-							  runner_run(&runner, run, &path, true);
+	enum stop stop =
+		run->events ? runner_run(&runner, run, false) : runner_run(&runner, run, true);
 
 	queue->next_outcome = runner.position;
-	queue->next_target = runner.target - queue->targets;
+	queue->next_target = runner.target;
 	run->returns->depth = runner.top - run->returns->nodes;
-	run->may_go_on = slot;
-	run->to_review = slot && slot->exit.count > 1 ? path : 0;
-	if (slot && !run->to_review)
-		path_note_first_use(run, path, slot);
-	return runner.node;
+	link->pattern = runner.pattern;
+	link->offset = runner.offset;
+	*exit = runner.exit;
+	return stop;
 }
 
 #ifdef __x86_64__
-/* The same code; counting zeros and shifting are quicker so. Whatever has BMI2 has LZCNT. */
-static __attribute__((target("bmi,bmi2,lzcnt"))) uint32_t paths_run_bmi2(struct path_run *run,
-									 uint32_t node)
+/* The same code, in fewer instructions. Whatever has the first and the third has them all. */
+static __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe"))) enum stop
+paths_run_avx2(const struct path_run *run, struct path_link *link, struct path_exit **exit)
 {
-	return paths_run_any(run, node);
+	return paths_run_any(run, link, exit);
 }
 #endif
 
-uint32_t paths_run(struct path_run *run, uint32_t node)
+static enum stop paths_run_best(const struct path_run *run, struct path_link *link,
+				struct path_exit **exit)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("bmi2"))
-		return paths_run_bmi2(run, node);
+	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+		return paths_run_avx2(run, link, exit);
 #endif
-	return paths_run_any(run, node);
+	return paths_run_any(run, link, exit);
+}
+
+uint32_t paths_run(const struct path_run *run, uint32_t node, uint32_t *plain_until)
+{
+	struct path_set *set = run->paths;
+
+	for (struct path_link link = set->heads[node]; link.offset; link = set->heads[node]) {
+		struct path_exit *exit;
+		enum stop stop = paths_run_best(run, &link, &exit);
+		struct path *path = path_at(set, link);
+
+		node = link.offset ? path->head : link.node;
+		if (stop == STOP_UNLINKED) {
+			if (set->heads[node].offset && !memcmp(&exit->next, &link, sizeof(link)))
+				exit->next = set->heads[node];
+		} else if (stop == STOP_REFUSED || !path_attend(run, path, exit)) {
+			*plain_until = run->queue->next_outcome + max_u64(exit->outcomes, 1);
+			break;
+		}
+	}
+	return node;
 }

@@ -14,60 +14,96 @@
 
 /* It is full with this many, and until then has room for the slack on top. */
 #define QUEUE_OUTCOMES 12288
-#define QUEUE_TARGETS 512
+#define QUEUE_TARGETS 768
 #define QUEUE_SLACK_OUTCOMES 384
 #define QUEUE_SLACK_TARGETS 32
 #define QUEUE_MAX_APPEND 56
 
-#define TARGET_TAKEN (1U << 31)
+/* The target before this index has position 0. */
+#define QUEUE_FIRST_TARGET 1
+/* How many targets may be read at once. */
+#define QUEUE_LOOK_AHEAD 8
+#define QUEUE_TARGET_ROOM (QUEUE_TARGETS + QUEUE_SLACK_TARGETS + QUEUE_LOOK_AHEAD)
 
-struct flow_target {
-	uint64_t address;
-	uint32_t position;
-	/* The walker's. */
-	uint32_t node;
-	uint32_t source; /* TARGET_TAKEN and a node, once that node's branch has gone here */
+/* A target's key has its node, and above that the low bits of its position. */
+#define NODE_BITS 21
+
+/* An indirect branch that has been followed, but not yet counted. */
+struct taken_branch {
+	uint32_t from, to;
 };
 
 /* A decoder's inner loop works on a copy of this, which then lives in registers. */
 struct flow_tail {
-	uint64_t partial; /* the outcomes of the last, unfinished byte, at the top */
+	uint64_t recent; /* the last outcomes, the newest lowest */
 	uint32_t outcomes;
-	uint32_t targets;
+	uint32_t targets; /* the index after the last */
 };
 
 struct flow_queue {
 	struct flow_tail tail;
 	uint32_t next_outcome;
 	uint32_t next_target;
-	uint8_t bits[(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES) / 8 + 2 * sizeof(uint64_t)];
-	/* While the walker runs, the entry after the last has the end's position, and no node. */
-	struct flow_target targets[QUEUE_TARGETS + QUEUE_SLACK_TARGETS + 1];
+	/* With a spare word at each end. */
+	uint8_t bits[(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES) / 8 + 3 * sizeof(uint64_t)];
+	uint64_t addresses[QUEUE_TARGET_ROOM];
+	/* While the walker runs, the target after the last has the end's position, and no node. */
+	uint32_t positions[QUEUE_TARGET_ROOM];
+
+	/* The walker's. */
+	uint32_t keys[QUEUE_TARGET_ROOM];
+	uint32_t branch_count;
+	struct taken_branch branches[QUEUE_TARGET_ROOM];
 };
+
+static inline uint32_t target_key(uint32_t node, uint32_t position)
+{
+	return position << NODE_BITS | node;
+}
+
+static inline uint32_t target_key_node(uint32_t key)
+{
+	return key & low_bits(NODE_BITS);
+}
+
+/* Notes nothing if @from is 0, and does not branch on that. */
+static inline void flow_queue_note_branch(struct flow_queue *queue, uint32_t from, uint32_t to)
+{
+	queue->branches[queue->branch_count] = (struct taken_branch){ from, to };
+	queue->branch_count += from != 0;
+}
 
 static inline bool flow_tail_is_full(const struct flow_tail *tail)
 {
 	return tail->outcomes >= QUEUE_OUTCOMES || tail->targets >= QUEUE_TARGETS;
 }
 
-/* Appends the low @count bits of @outcomes, oldest highest; 1 is taken. Higher bits are ignored. */
+/* Appends the @count bits of @outcomes, oldest highest; 1 is taken. */
+static inline void flow_queue_append(struct flow_queue *queue, struct flow_tail *tail,
+				     uint64_t outcomes, unsigned int count)
+{
+	tail->recent = tail->recent << count | outcomes;
+	tail->outcomes += count;
+
+	/* The whole word is written again that ends with the byte of the newest. */
+	uint32_t last = tail->outcomes + 7;
+	uint64_t stored = htobe64(tail->recent << (~last % 8));
+
+	memcpy(queue->bits + last / 8, &stored, sizeof(stored));
+}
+
+/* The same, but higher bits of @outcomes are ignored. */
 static inline void flow_queue_add_outcomes(struct flow_queue *queue, struct flow_tail *tail,
 					   uint64_t outcomes, unsigned int count)
 {
-	unsigned int used = tail->outcomes % 8;
-	uint64_t word = tail->partial | outcomes << 1 << (63 - count) >> used;
-	uint64_t stored = htobe64(word);
-
-	memcpy(queue->bits + tail->outcomes / 8, &stored, sizeof(stored));
-	tail->partial = word << ((used + count) & ~7U);
-	tail->outcomes += count;
+	flow_queue_append(queue, tail, outcomes & ((UINT64_C(1) << count) - 1), count);
 }
 
 static inline void flow_queue_add_target(struct flow_queue *queue, struct flow_tail *tail,
 					 uint64_t address)
 {
-	queue->targets[tail->targets].address = address;
-	queue->targets[tail->targets++].position = tail->outcomes;
+	queue->addresses[tail->targets] = address;
+	queue->positions[tail->targets++] = tail->outcomes;
 }
 
 /* At least 57 outcomes from @position on, at the top. Those past the end mean nothing. */
@@ -75,14 +111,14 @@ static inline uint64_t flow_queue_peek(const struct flow_queue *queue, uint32_t 
 {
 	uint64_t word;
 
-	memcpy(&word, queue->bits + position / 8, sizeof(word));
+	memcpy(&word, queue->bits + sizeof(word) + position / 8, sizeof(word));
 	return be64toh(word) << position % 8;
 }
 
 /* The outcomes that may be taken before the next target is. */
 static inline uint32_t flow_queue_outcomes_left(const struct flow_queue *queue)
 {
-	return queue->targets[queue->next_target].position - queue->next_outcome;
+	return queue->positions[queue->next_target] - queue->next_outcome;
 }
 
 static inline bool flow_queue_has_target(const struct flow_queue *queue)
@@ -97,7 +133,8 @@ static inline bool flow_queue_is_empty(const struct flow_queue *queue)
 
 static inline void flow_queue_clear(struct flow_queue *queue)
 {
-	queue->tail = (struct flow_tail){ 0 };
+	queue->tail = (struct flow_tail){ .targets = QUEUE_FIRST_TARGET };
 	queue->next_outcome = 0;
-	queue->next_target = 0;
+	queue->next_target = QUEUE_FIRST_TARGET;
+	queue->branch_count = 0;
 }

@@ -10,12 +10,27 @@
 #define RETURN_STACK_LIMIT 512
 /* How many entries may be written above the top at once. */
 #define RETURN_STACK_SLACK 4
+/* How many may be read at once, from the top down. */
+#define RETURN_STACK_LOOK_BACK 4
 
 struct return_stack {
 	uint32_t depth;
-	/* The top is nodes[depth]. nodes[0] is 0, which is no node. */
-	uint32_t nodes[1 + RETURN_STACK_LIMIT + RETURN_STACK_SLACK];
+	/* The top is nodes[depth]. nodes[0] and what lies below it are 0, which is no node. */
+	uint32_t *nodes;
+	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK];
 };
+
+/* @stack is zeroed, and does not move. */
+static inline void return_stack_init(struct return_stack *stack)
+{
+	stack->nodes = &stack->room[RETURN_STACK_LOOK_BACK - 1];
+}
+
+/* The entries that may be read at once, of which @top is the last. */
+static inline const uint32_t *return_stack_recent(const uint32_t *top)
+{
+	return top - (RETURN_STACK_LOOK_BACK - 1);
+}
 
 /* Forgets the oldest entries. */
 static inline void return_stack_trim(struct return_stack *stack)

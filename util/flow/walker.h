@@ -50,8 +50,8 @@ struct walker {
 	uint32_t cycle_mark;
 	uint64_t idle_steps;
 
-	uint64_t unreported;		 /* instructions, under FLOW_CALLS */
-	ARRAY(struct flow_event) events; /* for the owner to take and clear */
+	uint64_t unreported;	   /* instructions, under FLOW_CALLS */
+	struct flow_events events; /* for the owner to take and clear */
 
 	struct return_stack returns;
 	struct flow_queue queue;

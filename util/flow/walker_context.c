@@ -19,6 +19,8 @@ void walker_init(struct walker *walker, struct flow_cache *cache, const struct f
 		.tid = FLOW_NO_TID,
 		.context_is_stale = true,
 	};
+	flow_queue_clear(&walker->queue);
+	return_stack_init(&walker->returns);
 	array_push(&cache->walkers, walker);
 }
 
@@ -115,6 +117,8 @@ void walker_prepare(struct walker *walker)
 {
 	if (unlikely(flow_cache_is_full(walker->cache)))
 		walkers_clear_cache(walker->cache);
+	if (unlikely(path_set_is_full(&walker->cache->paths)))
+		flow_cache_clear_paths(walker->cache);
 	if (unlikely(walker->context_is_stale))
 		walker_load_context(walker);
 	if (walker_counts(walker))

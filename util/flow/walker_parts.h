@@ -22,7 +22,7 @@ uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum 
 
 static inline struct landing *walker_landing(const struct walker *walker, uint64_t address)
 {
-	return &walker->cache->landings[hash_word(address) % LANDING_COUNT];
+	return &walker->cache->landings[landing_index(address)];
 }
 
 static inline uint32_t walker_landing_tag(const struct walker *walker, enum isa_mode mode)
@@ -41,6 +41,17 @@ static inline uint32_t walker_find(const struct walker *walker, uint64_t address
 }
 
 /* walker_report.c: events and gaps. */
+
+/* For flow_event_stamp(). */
+static inline struct flow_event walker_now(const struct walker *walker)
+{
+	return (struct flow_event){
+		.flags = walker->in_transaction ? FLOW_IN_TRANSACTION : 0,
+		.time = walker->time,
+		.ticks = walker->ticks,
+		.thread = walker->context.thread,
+	};
+}
 
 /* A new event for the caller to complete, from where the walker stands; NULL if none is wanted. */
 struct flow_event *walker_report(struct walker *walker, enum flow_event_type type);

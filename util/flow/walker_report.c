@@ -9,18 +9,14 @@ static inline struct flow_event *walker_new_event(struct walker *walker)
 static struct flow_event walker_event_here(const struct walker *walker, enum flow_event_type type)
 {
 	const struct node *node = walker->node ? walker_node(walker) : NULL;
+	struct flow_event event = walker_now(walker);
 
-	return (struct flow_event){
-		.type = type,
-		.flags = walker->in_transaction ? FLOW_IN_TRANSACTION : 0,
-		.mode = node ? node->mode : walker->mode,
-		.time = walker->time,
-		.ticks = walker->ticks,
-		.thread = walker->context.thread,
-		.from = node ? node->address : FLOW_NO_ADDRESS,
-		.to = FLOW_NO_ADDRESS,
-		.region = node ? node->region : NULL,
-	};
+	event.type = type;
+	event.mode = node ? node->mode : walker->mode;
+	event.from = node ? node->address : FLOW_NO_ADDRESS;
+	event.to = FLOW_NO_ADDRESS;
+	event.region = node ? node->region : NULL;
+	return event;
 }
 
 void walker_report_unreported(struct walker *walker)
@@ -62,27 +58,15 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	walker->unreported = 0;
 	if (!walker->context.selected)
 		return;
-	*walker_new_event(walker) = (struct flow_event){
-		.type = FLOW_RUN,
-		.flags = flags | (taken && node->kind != BRANCH_WAYPOINT ? FLOW_TAKEN : 0) |
-			 (walker->in_transaction ? FLOW_IN_TRANSACTION : 0),
-		.mode = node->mode,
-		.kind = node->kind,
-		.trait = node->trait,
-		.size = node->last_size,
-		.gap = 0,
-		.notice = 0,
-		.time = walker->time,
-		.ticks = walker->ticks,
-		.thread = walker->context.thread,
-		.from = node_last(node),
-		.to = next ? graph->nodes[next].address : FLOW_NO_ADDRESS,
-		.region = node->region,
-		.to_region = graph->nodes[next].region,
-		.start = node->address,
-		.instructions = instructions,
-		.sizes = walker->cache->detail == FLOW_BRANCHES ? graph_sizes(graph, node) : NULL,
-	};
+
+	struct flow_event *event = walker_new_event(walker);
+	struct flow_event now = walker_now(walker);
+
+	*event = graph_run_event(graph, node, taken, next, instructions);
+	event->flags |= flags;
+	flow_event_stamp(event, &now);
+	if (walker->cache->detail == FLOW_BRANCHES)
+		event->sizes = graph_sizes(graph, node);
 }
 
 void walker_resume_at(struct walker *walker, uint32_t node)

@@ -2,7 +2,9 @@
 #include "util/flow/walker_parts.h"
 
 /* A node gets a path when it has been passed one by one this often. */
-#define HOT_STEPS 24
+#define HOT_STEPS 20
+/* The outcomes and targets that it then has at most. */
+#define FIRST_PATH_LENGTH 16
 
 static void walker_join_straddler(struct walker *walker)
 {
@@ -68,17 +70,13 @@ static inline void walker_complete(struct walker *walker, struct node *node, boo
 		walker_report_run(walker, taken, next, flags);
 	if (taken && node->pushes)
 		return_stack_push(&walker->returns, walker_fall_through(walker, node));
-	if (unlikely(++node->seen[taken] == UINT8_MAX)) {
-		node->seen[0] /= 2;
-		node->seen[1] /= 2;
-	}
 	walker->node = next;
 }
 
 static void walker_take_edge(struct walker *walker, uint32_t next)
 {
 	if (walker_counts(walker))
-		edge_table_count(&walker->cache->edges, walker->node, next);
+		edge_table_count(&walker->cache->edges, walker->node, next, 1);
 }
 
 inline void walker_pass(struct walker *walker, bool taken, unsigned int flags)
@@ -151,11 +149,10 @@ static inline bool queue_take_outcome(struct flow_queue *queue)
 	return flow_queue_peek(queue, queue->next_outcome++) >> 63;
 }
 
-/* Returns its node. Paths may have scribbled on its source. */
+/* Returns its node. */
 static inline uint32_t queue_take_target(struct flow_queue *queue)
 {
-	queue->targets[queue->next_target].source = 0;
-	return queue->targets[queue->next_target++].node;
+	return target_key_node(queue->keys[queue->next_target++]);
 }
 
 /* These three return false if they must wait for more trace. */
@@ -235,33 +232,42 @@ static void walker_skip(struct walker *walker)
 		walker_fail(walker, CAUSE_BAD_PACKET);
 	while (walker->state == WALKER_OUT_OF_SYNC && flow_queue_has_target(queue))
 		queue_take_target(queue);
-	queue->next_outcome = queue->targets[queue->next_target].position;
+	queue->next_outcome = queue->positions[queue->next_target];
 	if (flow_queue_has_target(queue))
 		walker_resume_at(walker, queue_take_target(queue));
 }
 
-static inline void walker_run_paths(struct walker *walker, struct path_run *run)
+/* As paths_run(), and returns its plain_until. */
+static inline uint32_t walker_run_paths(struct walker *walker, const struct path_run *run)
 {
 	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
+	size_t events_before = walker->events.count;
+	uint32_t plain_until = 0;
 
-	do {
-		run->tick = counter_now(&walker->cache->counter);
-		walker->node = paths_run(run, walker->node);
-		if (run->to_review)
-			flow_cache_review_path(walker->cache, run->to_review);
-	} while (run->may_go_on);
+	walker->node = paths_run(run, walker->node, &plain_until);
+	if (!walker->context.selected)
+		walker->events.count = events_before;
 	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
 		return_stack_trim(&walker->returns);
+	return plain_until;
 }
 
-static inline bool node_wants_path(const struct flow_cache *cache, uint32_t id)
+/* Whether the node at which it stands has a path, which it gets if it is hot. */
+static inline bool walker_has_path(struct walker *walker, const struct path_run *run)
 {
-	const struct node *node = &cache->graph.nodes[id];
+	struct node *node = walker_node(walker);
 
-	return node->seen[0] + node->seen[1] >= HOT_STEPS && !node->starts_no_path &&
-	       cache->detail != FLOW_BRANCHES && !cache->paths.heads[id].exits;
+	if (likely(node->heat < HOT_STEPS)) {
+		node->heat++;
+		return false;
+	}
+	if (!run->paths->heads[walker->node].offset && !path_set_is_full(run->paths))
+		path_record(run, walker->node, FIRST_PATH_LENGTH);
+	if (!run->paths->heads[walker->node].offset)
+		node->heat = 0;
+	return node->heat;
 }
 
 /* Returns false if it must wait for more trace. */
@@ -277,31 +283,35 @@ static inline bool walker_follow_one(struct walker *walker)
 
 	struct node *node = walker_enter(walker);
 
-	if (node && unlikely(node_wants_path(walker->cache, walker->node)))
-		flow_cache_add_path(walker->cache, walker->node);
 	return !node || walker_step(walker, node);
 }
 
 static void walker_follow(struct walker *walker)
 {
 	struct flow_cache *cache = walker->cache;
-	struct path_run run = {
+	const struct path_run run = {
 		.paths = &cache->paths,
+		.graph = &cache->graph,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
-		.rules = &cache->graph.rules,
-		.instructions = walker_counts(walker) ? NULL : &walker->unreported,
+		.tick = counter_now(&cache->counter),
+		.events = walker_counts(walker) ? NULL : &walker->events,
+		.now = walker_now(walker),
+		.instructions = &walker->unreported,
 	};
+	uint32_t plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0;
 
 	while (!flow_queue_is_empty(&walker->queue)) {
 		if (unlikely(walker->state != WALKER_ACTIVE)) {
 			walker_skip(walker);
 			continue;
 		}
-		if (cache->paths.heads[walker->node].exits) {
-			walker_run_paths(walker, &run);
+		if (walker->queue.next_outcome >= plain_until && walker_has_path(walker, &run)) {
+			plain_until = walker_run_paths(walker, &run);
 			if (flow_queue_is_empty(&walker->queue))
 				return;
+			if (!plain_until)
+				continue;
 		}
 		if (!walker_follow_one(walker))
 			return;
@@ -312,24 +322,30 @@ static void walker_follow(struct walker *walker)
 static void walker_find_targets(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
-	struct flow_target *end = &queue->targets[queue->tail.targets];
+	const struct landing *landings = walker->cache->landings;
+	uint32_t tag = walker_landing_tag(walker, walker->mode);
+	size_t count = queue->tail.targets;
 
-	for (struct flow_target *target = queue->targets; target < end; target++)
-		target->node = walker_find(walker, target->address, walker->mode);
-	*end = (struct flow_target){ .position = queue->tail.outcomes };
+	for (size_t i = QUEUE_FIRST_TARGET; i < count; i++) {
+		uint64_t address = queue->addresses[i];
+		const struct landing *landing = &landings[landing_index(address)];
+		uint32_t node = likely(landing->address == address && landing->tag == tag) ?
+					landing->node :
+					walker_find_slowly(walker, address, walker->mode);
+
+		queue->keys[i] = target_key(node, queue->positions[i]);
+	}
+	queue->positions[count] = queue->tail.outcomes;
+	queue->keys[count] = 0;
 }
 
-/* Those that paths have taken. */
-static void walker_count_targets(struct walker *walker)
+static void walker_count_branches(struct walker *walker)
 {
 	const struct flow_queue *queue = &walker->queue;
-	const struct flow_target *end = &queue->targets[queue->next_target];
-	struct edge_table *edges = &walker->cache->edges;
 
-	for (const struct flow_target *target = queue->targets; target < end; target++) {
-		if (likely(target->source))
-			edge_table_count(edges, target->source & ~TARGET_TAKEN, target->node);
-	}
+	for (size_t i = 0; i < queue->branch_count; i++)
+		edge_table_count(&walker->cache->edges, queue->branches[i].from,
+				 queue->branches[i].to, 1);
 }
 
 void walker_drain(struct walker *walker)
@@ -341,8 +357,7 @@ void walker_drain(struct walker *walker)
 	walker_prepare(walker);
 	walker_find_targets(walker);
 	walker_follow(walker);
-	if (walker_counts(walker))
-		walker_count_targets(walker);
+	walker_count_branches(walker);
 
 	/* All that can be left is a few outcomes that wait for a target. */
 	unsigned int left = queue->tail.outcomes - queue->next_outcome;

@@ -1,238 +1,195 @@
 /*
- * The inner loop of PT decoding, 64 bytes at a time.
+ * The inner loop of PT decoding, 32 bytes at a time.
  *
- * Each byte is first classified as if a packet began there. Only the few packets with a payload
- * then have to be found one after the other, and that shows which bytes really are TNT and CYC.
+ * Each byte is first sized as if a packet began there. That links it to a later one, and following
+ * all these links at once shows which bytes really begin packets.
  */
 #include "util/pt/state.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define VECTOR __attribute__((target("avx2,bmi,bmi2,popcnt")))
-#define BLOCK_SIZE 64
-#define HALF_SIZE 32
-#define BLOCK_WORDS 8
-/* A CYC that starts from here on is left to the next block, which sees what follows it. */
-#define BLOCK_EDGE 62
+#define TARGET __attribute__((target("avx2,bmi,bmi2,movbe,popcnt")))
+#define STEP static inline __attribute__((always_inline)) TARGET
+
+#define BLOCK_SIZE 32
+#define LANE_SIZE 16
+#define WORD_SIZE 8
+/* With this added, a link that leaves its lane has the top bit, for which a shuffle gives 0. */
+#define LINK_BIAS (0x80 - LANE_SIZE)
 
 _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
 		       QUEUE_SLACK_TARGETS >= BLOCK_SIZE / 2,
 	       "a queue that is not full must have room for a block");
 
-/* A bit for each byte, set if a packet that began there would be of that kind. */
-struct classes {
-	uint64_t odd, extended;
-	uint64_t cyc, long_cyc;
-	uint64_t tip, mtc, tsc;
-};
-
+/* Its masks have a bit for each byte that begins a packet of that kind. */
 struct block {
 	const uint8_t *bytes;
-	struct classes is;
-	uint8_t sizes[BLOCK_SIZE]; /* of a TIP, MTC or TSC */
-
-	uint64_t starts; /* of those packets */
-	uint64_t rest;	 /* the bytes before ->end that are in none of them */
-	unsigned int end;
-
-	uint64_t outcome_masks[BLOCK_WORDS];
-	uint32_t word_positions[BLOCK_WORDS]; /* the outcomes in the queue before each word's */
+	uint32_t tnts; /* and PADs */
+	uint32_t tips;
+	uint32_t others;
+	unsigned int overhang; /* of its last packet, into the next block */
 };
 
-static inline VECTOR __m256i block_half(const struct block *block, unsigned int offset)
+STEP __m256i load_bytes(const uint8_t *bytes)
 {
-	return _mm256_loadu_si256((const __m256i *)(block->bytes + offset));
+	return _mm256_loadu_si256((const __m256i *)bytes);
 }
 
-static inline VECTOR __m256i keep_bits(__m256i bytes, uint8_t mask)
+STEP __m256i load_lanes(const uint8_t lane[LANE_SIZE])
 {
-	return _mm256_and_si256(bytes, _mm256_set1_epi8((char)mask));
+	return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)lane));
 }
 
-static inline VECTOR __m256i high_nibbles(__m256i bytes)
+STEP __m256i keep_bits(__m256i bytes, uint8_t mask)
+{
+	return bytes & _mm256_set1_epi8((char)mask);
+}
+
+STEP __m256i high_nibbles(__m256i bytes)
 {
 	return keep_bits(_mm256_srli_epi16(bytes, 4), 0x0f);
 }
 
-static inline VECTOR __m256i look_up(const uint8_t table[16], __m256i nibbles)
+STEP __m256i look_up(const uint8_t table[LANE_SIZE], __m256i nibbles)
 {
-	return _mm256_shuffle_epi8(
-		_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table)), nibbles);
+	return _mm256_shuffle_epi8(load_lanes(table), nibbles);
 }
 
-static inline VECTOR uint64_t bytes_equal(__m256i bytes, uint8_t value)
+/* All ones in the bytes whose bits in @mask are @value. */
+STEP __m256i match(__m256i bytes, uint8_t mask, uint8_t value)
 {
-	return (uint32_t)_mm256_movemask_epi8(
-		_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8((char)value)));
+	return _mm256_cmpeq_epi8(keep_bits(bytes, mask), _mm256_set1_epi8((char)value));
+}
+
+STEP uint32_t top_bits(__m256i bytes)
+{
+	return _mm256_movemask_epi8(bytes);
+}
+
+STEP uint32_t bytes_equal(__m256i bytes, uint8_t value)
+{
+	return top_bits(match(bytes, UINT8_MAX, value));
+}
+
+STEP uint32_t odd_bytes(__m256i bytes)
+{
+	return top_bits(_mm256_slli_epi16(bytes, 7));
 }
 
 /* Zeroes the bytes whose bit in @selected is not set. */
-static inline VECTOR __m256i select_bytes(__m256i bytes, uint32_t selected)
+STEP __m256i select_bytes(__m256i bytes, uint32_t selected)
 {
 	const __m256i own_byte =
 		_mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
 	const __m256i own_bit = _mm256_set1_epi64x((int64_t)0x8040201008040201);
 	__m256i spread = _mm256_shuffle_epi8(_mm256_set1_epi32((int)selected), own_byte);
 
-	return _mm256_and_si256(bytes,
-				_mm256_cmpeq_epi8(_mm256_and_si256(spread, own_bit), own_bit));
+	return bytes & _mm256_cmpeq_epi8(spread & own_bit, own_bit);
 }
 
-static inline VECTOR void block_classify_half(struct block *block, unsigned int offset)
+/*
+ * The bytes that begin packets, if the first is at *@start. Moves that on into the next block.
+ *
+ * Within each lane, every byte learns where its chain of packets leaves the lane, and which bytes
+ * it passes. Each round doubles the packets that it knows of.
+ */
+STEP uint32_t follow_packets(__m256i payload_sizes, unsigned int *start)
+{
+	static const uint8_t after[] = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16 };
+	static const uint8_t low_bit[LANE_SIZE] = { 1, 2, 4, 8, 16, 32, 64, 128 };
+	static const uint8_t high_bit[LANE_SIZE] = { [8] = 1, 2, 4, 8, 16, 32, 64, 128 };
+	__m256i links = _mm256_add_epi8(
+		payload_sizes, _mm256_add_epi8(load_lanes(after), _mm256_set1_epi8(LINK_BIAS)));
+	__m256i low = load_lanes(low_bit), high = load_lanes(high_bit);
+	uint8_t exits[BLOCK_SIZE];
+	uint16_t passed[BLOCK_SIZE];
+
+#pragma GCC unroll 4
+	for (unsigned int known = 1; known < LANE_SIZE; known *= 2) {
+		low |= _mm256_shuffle_epi8(low, links);
+		high |= _mm256_shuffle_epi8(high, links);
+		links = _mm256_max_epu8(links, _mm256_shuffle_epi8(links, links));
+	}
+	/* No payload is longer than half a lane, so only starts in the first halves matter. */
+	_mm256_storeu_si256((__m256i *)passed, _mm256_unpacklo_epi8(low, high));
+	_mm256_storeu_si256((__m256i *)exits, keep_bits(links, LANE_SIZE - 1));
+
+	unsigned int first = *start, second = exits[first];
+
+	*start = exits[LANE_SIZE + second];
+	return passed[first] | (uint32_t)passed[LANE_SIZE / 2 + second] << LANE_SIZE;
+}
+
+/* Its first packet begins at @start. Packets that the loop does not take count as one byte. */
+STEP struct block block_parse(const uint8_t *first, unsigned int start)
 {
 	/* By high nibble, which is even for a TIP, 1 for TSC and 5 for MTC. */
-	static const uint8_t sizes_by_nibble[16] = {
-		[PT_OP_TSC >> 4] = PT_TSC_SIZE, [PT_OP_MTC >> 4] = PT_MTC_SIZE,
-		[2 * PT_IP_UPDATE_16] = 3,	[2 * PT_IP_UPDATE_32] = 5,
-		[2 * PT_IP_EXTEND_48] = 7,	[2 * PT_IP_UPDATE_48] = 7,
-		[2 * PT_IP_FULL] = 9,
+	static const uint8_t payloads[LANE_SIZE] = {
+		[PT_OP_TSC >> 4] = PT_TSC_SIZE - 1, [PT_OP_MTC >> 4] = PT_MTC_SIZE - 1,
+		[2 * PT_IP_UPDATE_16] = 2,	    [2 * PT_IP_UPDATE_32] = 4,
+		[2 * PT_IP_EXTEND_48] = 6,	    [2 * PT_IP_UPDATE_48] = 6,
 	};
 	const uint8_t long_cyc = PT_OP_CYC | PT_CYC_CONTINUES;
-	__m256i bytes = block_half(block, offset);
-	__m256i sizes = look_up(sizes_by_nibble, high_nibbles(bytes));
-	struct classes *is = &block->is;
+	__m256i bytes = load_bytes(first);
+	__m256i sizes = look_up(payloads, high_nibbles(bytes));
+	__m256i tip_sizes = sizes & match(bytes, PT_OP_IP_MASK, PT_OP_TIP);
+	__m256i time_sizes = sizes & match(bytes, PT_OP_IP_MASK, PT_OP_TSC);
+	uint32_t starts = follow_packets(
+		_mm256_sub_epi8(tip_sizes | time_sizes, match(bytes, long_cyc, long_cyc)), &start);
+	uint32_t no_tnts =
+		top_bits(_mm256_slli_epi16(bytes, 7) | match(bytes, UINT8_MAX, PT_OP_EXTENDED));
+	uint32_t tips = starts & ~bytes_equal(tip_sizes, 0);
 
-	_mm256_storeu_si256((__m256i *)(block->sizes + offset), sizes);
-	is->odd |= bytes_equal(keep_bits(bytes, 1), 1) << offset;
-	is->extended |= bytes_equal(bytes, PT_OP_EXTENDED) << offset;
-	is->cyc |= bytes_equal(keep_bits(bytes, PT_OP_CYC_MASK), PT_OP_CYC) << offset;
-	is->long_cyc |= bytes_equal(keep_bits(bytes, long_cyc), long_cyc) << offset;
-	is->tip |=
-		(bytes_equal(keep_bits(bytes, PT_OP_IP_MASK), PT_OP_TIP) & ~bytes_equal(sizes, 0))
-		<< offset;
-	is->mtc |= bytes_equal(bytes, PT_OP_MTC) << offset;
-	is->tsc |= bytes_equal(bytes, PT_OP_TSC) << offset;
+	return (struct block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips, start };
 }
 
-/* The CYC packets that this loop does not take: over two bytes, at the edge, or perhaps cut. */
-static inline VECTOR uint64_t block_difficult_cycs(const struct block *block,
-						   const struct pt_config *config)
+/* The CYC packets that the loop does not take: those of over two bytes, and those perhaps cut. */
+STEP uint32_t block_difficult_cycs(const struct block *block, const struct pt_config *config)
 {
-	uint64_t difficult = block->is.odd >> 1 | ~low_bits(BLOCK_EDGE);
+	__m256i second = load_bytes(block->bytes + 1);
+	uint32_t difficult = odd_bytes(second);
 
 	if (config->overflow_cuts_cyc)
-		difficult |= (bytes_equal(block_half(block, 0), PT_EXT_OVF) |
-			      bytes_equal(block_half(block, HALF_SIZE), PT_EXT_OVF) << HALF_SIZE) >>
-				     2 &
-			     block->is.extended >> 1;
-	return block->is.long_cyc & difficult;
-}
-
-/* Steps from payload to payload until a packet that it cannot take, or that is one of @stops. */
-static inline VECTOR void block_find_packets(struct block *block, uint64_t stops)
-{
-	const struct classes *is = &block->is;
-	uint64_t known = (is->tip | is->mtc | is->tsc) & ~stops;
-	uint64_t special = (is->odd & ~is->cyc) | is->extended | stops;
-	/* A CYC's second byte is no packet, unless the first was only the end of a payload. */
-	uint64_t certain = special & ~(is->long_cyc << 1);
-	uint64_t ahead = certain;
-	uint64_t payloads = 0;
-
-	block->starts = 0;
-	block->end = BLOCK_SIZE;
-	while (ahead) {
-		uint64_t first = ahead & -ahead;
-		unsigned int start = _tzcnt_u64(ahead);
-
-		if (!(known & first)) {
-			block->end = start;
-			break;
-		}
-
-		uint64_t next = first << block->sizes[start];
-
-		block->starts |= first;
-		payloads |= next - first;
-		ahead = (certain & -next) | (special & next);
-	}
-	block->rest = _bzhi_u64(~payloads, block->end);
-	if (block->starts) {
-		unsigned int last = 63 - __builtin_clzll(block->starts);
-
-		block->end = max_u64(block->end, last + block->sizes[last]);
-	}
-}
-
-static inline VECTOR void block_mask_outcomes(struct block *block, unsigned int offset,
-					      uint64_t tnts)
-{
-	/* The bits between a TNT's stop bit and its bit 0, by the nibble that has the stop bit. */
-	static const uint8_t by_low[16] = { 0, 0, 0, 0, 2, 2, 2, 2, 6, 6, 6, 6, 6, 6, 6, 6 };
-	static const uint8_t by_high[16] = { 0,	  14,  30,  30,	 62,  62,  62,	62,
-					     126, 126, 126, 126, 126, 126, 126, 126 };
-	__m256i bytes = select_bytes(block_half(block, offset), tnts >> offset);
-
-	_mm256_storeu_si256((__m256i *)&block->outcome_masks[offset / 8],
-			    _mm256_or_si256(look_up(by_low, keep_bits(bytes, 0x0f)),
-					    look_up(by_high, high_nibbles(bytes))));
-}
-
-static inline VECTOR void block_queue_outcomes(struct block *block, struct flow_queue *queue,
-					       struct flow_tail *tail)
-{
-	uint64_t tnts = block->rest & ~block->is.odd & ~((block->is.long_cyc & block->rest) << 1);
-
-	block_mask_outcomes(block, 0, tnts);
-	block_mask_outcomes(block, HALF_SIZE, tnts);
-#pragma GCC unroll 8
-	for (unsigned int i = 0; i < BLOCK_WORDS; i++) {
-		uint64_t mask = block->outcome_masks[i];
-		uint64_t word = load_le64(block->bytes + 8 * i);
-
-		block->word_positions[i] = tail->outcomes;
-		flow_queue_add_outcomes(queue, tail,
-					_pext_u64(__builtin_bswap64(word), __builtin_bswap64(mask)),
-					_mm_popcnt_u64(mask));
-	}
-}
-
-/* Returns the last IP. */
-static inline VECTOR uint64_t block_queue_targets(const struct block *block,
-						  struct flow_queue *queue, struct flow_tail *tail,
-						  uint64_t ip)
-{
-	for (uint64_t tips = block->starts & block->is.tip; tips; tips &= tips - 1) {
-		struct flow_target *target = &queue->targets[tail->targets++];
-		unsigned int start = _tzcnt_u64(tips);
-		uint64_t earlier = _bzhi_u64(block->outcome_masks[start / 8], start % 8 * 8);
-
-		ip = pt_ip_expand(ip, block->bytes[start] >> PT_IP_FORM_SHIFT,
-				  load_le64(block->bytes + start + 1));
-		target->address = ip;
-		target->position = block->word_positions[start / 8] + _mm_popcnt_u64(earlier);
-	}
-	return ip;
+		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
+			     bytes_equal(load_bytes(block->bytes + 2), PT_EXT_OVF);
+	return difficult;
 }
 
 /* The sum of the selected bytes, each shifted right. */
-static inline VECTOR uint64_t block_sum(const struct block *block, uint64_t selected, int shift)
+STEP uint64_t sum_bytes(const uint8_t *bytes, uint32_t selected, int shift)
 {
-	__m256i sums = _mm256_setzero_si256();
-
-	for (unsigned int offset = 0; offset < BLOCK_SIZE; offset += HALF_SIZE) {
-		__m256i values = keep_bits(_mm256_srli_epi16(block_half(block, offset), shift),
-					   0xff >> shift);
-
-		sums = _mm256_add_epi64(sums,
-					_mm256_sad_epu8(select_bytes(values, selected >> offset),
-							_mm256_setzero_si256()));
-	}
-
+	__m256i values = keep_bits(_mm256_srli_epi16(load_bytes(bytes), shift), 0xff >> shift);
+	__m256i sums = _mm256_sad_epu8(select_bytes(values, selected), _mm256_setzero_si256());
 	__m128i pair =
 		_mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
 
 	return _mm_cvtsi128_si64(pair) + _mm_extract_epi64(pair, 1);
 }
 
-static inline VECTOR void block_advance_clock(const struct block *block, struct pt_decoder *decoder)
+/*
+ * Takes the timing packets before byte @due. Returns a mask with the first other packet, if any, at
+ * which it has cut the block short.
+ */
+STEP uint32_t block_take_others(struct block *block, struct pt_decoder *decoder, uint64_t due)
 {
 	struct pt_clock *clock = &decoder->clock;
-	uint64_t cycs = block->rest & block->is.cyc;
+	__m256i bytes = load_bytes(block->bytes);
+	uint32_t marks = bytes_equal(bytes, PT_OP_TSC) | bytes_equal(bytes, PT_OP_MTC);
+	uint32_t cycs = top_bits(match(bytes, PT_OP_CYC_MASK, PT_OP_CYC)) & block->others;
+	uint32_t long_cycs = top_bits(match(bytes, PT_CYC_CONTINUES, PT_CYC_CONTINUES)) & cycs;
+	uint32_t stops = block->others & ~_bzhi_u32(marks | cycs, min_u64(due, BLOCK_SIZE));
 
-	for (uint64_t marks = block->starts & ~block->is.tip; marks; marks &= marks - 1) {
-		const uint8_t *packet = block->bytes + _tzcnt_u64(marks);
+	if (long_cycs)
+		stops |= long_cycs & block_difficult_cycs(block, decoder->config);
+
+	uint32_t before = ~stops & (stops - 1);
+
+	block->tnts &= before;
+	block->tips &= before;
+	cycs &= before;
+	for (marks &= block->others & before; marks; marks &= marks - 1) {
+		const uint8_t *packet = block->bytes + _tzcnt_u32(marks);
 
 		if (*packet == PT_OP_TSC)
 			pt_clock_take_tsc(clock, load_le64(packet) >> 8, decoder->base.reference);
@@ -244,38 +201,112 @@ static inline VECTOR void block_advance_clock(const struct block *block, struct 
 		cycs &= -(marks & -marks);
 	}
 	if (cycs)
-		clock->cycles += block_sum(block, cycs, PT_CYC_SHIFT) +
-				 (block_sum(block, (cycs & block->is.long_cyc) << 1, 1)
-				  << (8 - PT_CYC_SHIFT));
+		clock->cycles +=
+			sum_bytes(block->bytes, cycs, PT_CYC_SHIFT) +
+			(sum_bytes(block->bytes + 1, cycs & long_cycs, 1) << (8 - PT_CYC_SHIFT));
+	return stops;
 }
 
-static VECTOR size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+/* Each byte becomes the sum of those up to it. */
+STEP __m256i running_sums(__m256i bytes)
+{
+	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 1));
+	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 2));
+	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 4));
+	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 8));
+
+	__m256i totals = _mm256_shuffle_epi8(bytes, _mm256_set1_epi8(LANE_SIZE - 1));
+
+	/* The first lane's total, in the second lane. */
+	return _mm256_add_epi8(bytes, _mm256_permute2x128_si256(totals, totals, 0x08));
+}
+
+/* Leaves in @earlier how many of the block's outcomes come up to each byte. */
+STEP void block_queue_outcomes(const struct block *block, struct flow_queue *queue,
+			       struct flow_tail *tail, uint8_t earlier[BLOCK_SIZE])
+{
+	/* The outcomes of a TNT, by the nibble that has its stop bit, and where they are. */
+	static const uint8_t by_low[] = { 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2 };
+	static const uint8_t by_high[] = { 0, 3, 4, 4, 5, 5, 5, 5, 6, 6, 6, 6, 6, 6, 6, 6 };
+	static const uint8_t by_count[LANE_SIZE] = { 0, 2, 6, 14, 30, 62, 126 };
+	static const uint8_t backwards[] = { 7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8 };
+	__m256i bytes = select_bytes(load_bytes(block->bytes), block->tnts);
+	__m256i counts = _mm256_max_epu8(look_up(by_low, keep_bits(bytes, 0x0f)),
+					 look_up(by_high, high_nibbles(bytes)));
+	uint64_t masks[BLOCK_SIZE / WORD_SIZE];
+
+	_mm256_storeu_si256((__m256i *)earlier, running_sums(counts));
+	_mm256_storeu_si256((__m256i *)masks,
+			    _mm256_shuffle_epi8(look_up(by_count, counts), load_lanes(backwards)));
+	/* Loads from there take fewer instructions than the extractions that a compiler prefers. */
+	__asm__("" : "+m"(masks));
+#pragma GCC unroll 4
+	for (unsigned int i = 0; i < ARRAY_SIZE(masks); i++) {
+		uint64_t word = __builtin_bswap64(load_le64(block->bytes + WORD_SIZE * i));
+
+		flow_queue_append(queue, tail, _pext_u64(word, masks[i]), _mm_popcnt_u64(masks[i]));
+	}
+}
+
+/* Returns the last IP. */
+STEP uint64_t block_queue(const struct block *block, struct flow_queue *queue,
+			  struct flow_tail *tail, uint64_t ip)
+{
+	/* By the packet's first byte, the bits that it gives, with its payload extended from 48. */
+	static const uint64_t given[UINT8_MAX + 1] = {
+		[PT_OP_TIP | PT_IP_UPDATE_16 << PT_IP_FORM_SHIFT] = UINT16_MAX,
+		[PT_OP_TIP | PT_IP_UPDATE_32 << PT_IP_FORM_SHIFT] = UINT32_MAX,
+		[PT_OP_TIP | PT_IP_UPDATE_48 << PT_IP_FORM_SHIFT] = UINT64_MAX >> 16,
+		[PT_OP_TIP | PT_IP_EXTEND_48 << PT_IP_FORM_SHIFT] = UINT64_MAX,
+	};
+	uint32_t position = tail->outcomes;
+	size_t target = tail->targets;
+	uint8_t earlier[BLOCK_SIZE];
+
+	block_queue_outcomes(block, queue, tail, earlier);
+	for (uint64_t tips = block->tips; tips; tips &= tips - 1, target++) {
+		size_t start = _tzcnt_u64(tips);
+		uint64_t payload = sign_extend(load_le64(block->bytes + start + 1), 48);
+
+		ip ^= (ip ^ payload) & given[block->bytes[start]];
+		queue->addresses[target] = ip;
+		queue->positions[target] = position + earlier[start];
+	}
+	tail->targets = target;
+	return ip;
+}
+
+static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
 				  uint64_t position)
 {
+	const size_t reach = 2 * BLOCK_SIZE + PT_MAX_PACKET_SIZE;
 	struct flow_queue *queue = &decoder->base.walker->queue;
 	struct flow_tail tail = queue->tail;
-	uint64_t time_due =
-		decoder->next_time_position - min_u64(position, decoder->next_time_position);
+	uint64_t due = decoder->next_time_position - min_u64(position, decoder->next_time_position);
 	uint64_t ip = decoder->last_ip;
 	size_t used = 0;
 
-	while (used + BLOCK_SIZE + PT_MAX_PACKET_SIZE < size && !flow_tail_is_full(&tail)) {
-		struct block block;
-		uint64_t due = ~low_bits(min_u64(time_due - min_u64(used, time_due), BLOCK_SIZE));
+	if (size <= reach || flow_tail_is_full(&tail))
+		return pt_scan_plainly(decoder, bytes, size, position);
 
-		block.bytes = bytes + used;
-		block.is = (struct classes){ 0 };
-		block_classify_half(&block, 0);
-		block_classify_half(&block, HALF_SIZE);
-		block_find_packets(&block,
-				   block_difficult_cycs(&block, decoder->config) |
-					   ((block.is.cyc | block.is.mtc | block.is.tsc) & due));
-		block_queue_outcomes(&block, queue, &tail);
-		ip = block_queue_targets(&block, queue, &tail, ip);
-		block_advance_clock(&block, decoder);
-		used += block.end;
-		if (block.end < BLOCK_EDGE)
+	for (struct block next = block_parse(bytes, 0);;) {
+		struct block block = next;
+		uint32_t stops = 0;
+
+		/* A block ahead, so that the branches below do not wait for it. */
+		next = block_parse(block.bytes + BLOCK_SIZE, block.overhang);
+		if (unlikely(block.others))
+			stops = block_take_others(&block, decoder, due - min_u64(used, due));
+		ip = block_queue(&block, queue, &tail, ip);
+		if (unlikely(stops)) {
+			used += _tzcnt_u32(stops);
 			break;
+		}
+		used += BLOCK_SIZE;
+		if (unlikely(used + reach >= size || flow_tail_is_full(&tail))) {
+			used += block.overhang;
+			break;
+		}
 	}
 	queue->tail = tail;
 	decoder->last_ip = ip;
