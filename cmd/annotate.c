@@ -136,7 +136,7 @@ static struct error *annotate_parse(struct input *input, struct annotate_options
 	TRY(command_parse(&annotate_command, argc, argv, sets, ARRAY_SIZE(sets)));
 	if (optind < argc)
 		options->query = argv[optind++];
-	return command_expect_no_operands(argc, argv);
+	return input_expect_no_operands(argc, argv);
 }
 
 static int annotate_run(int argc, char **argv)

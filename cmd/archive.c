@@ -83,7 +83,7 @@ static struct option_set place_options(struct input *input, struct option *names
 	return (struct option_set){ "i:k:", names, set.take, set.context };
 }
 
-static int archive_run(int argc, char **argv)
+static struct error *archive_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "output", required_argument, NULL, 'o' },
@@ -91,20 +91,20 @@ static int archive_run(int argc, char **argv)
 		{ 0 },
 	};
 	struct option place_names[ARRAY_SIZE(place_option_names) + 1] = { 0 };
-	CLEANUP(input_deinit) struct input input;
 	struct archive_options options = { .output = DEFAULT_OUTPUT };
-
-	input_init(&input);
-
 	const struct option_set sets[] = {
 		{ "o:", names, archive_take_option, &options },
-		place_options(&input, place_names),
+		place_options(input, place_names),
 	};
-	struct error *error = command_parse(&archive_command, argc, argv, sets, ARRAY_SIZE(sets));
 
-	return command_finish(error					     ?:
-				      command_expect_no_operands(argc, argv) ?:
-				      archive(&input, &options));
+	TRY(command_parse(&archive_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	TRY(input_expect_no_operands(argc, argv));
+	return archive(input, &options);
+}
+
+static int archive_run(int argc, char **argv)
+{
+	return input_run(archive_input, argc, argv);
 }
 
 const struct command archive_command = {

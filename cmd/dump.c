@@ -46,41 +46,33 @@ static struct error *list_input(struct listing *listing, const struct session_op
 	return dump_recording(listing, input->path);
 }
 
-static struct error *dump(int argc, char **argv, bool *fails_strictly)
+static struct error *dump_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "stats", no_argument, NULL, OPTION_STATS },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ 0 },
 	};
-	CLEANUP(input_deinit) struct input input;
 	struct dump_options options = { 0 };
 	struct listing listing;
-
-	input_init(&input);
-
 	struct option_set sets[] = { { "", names, take_option, &options },
-				     input_option_set(&input) };
+				     input_option_set(input) };
 
 	TRY(command_parse(&dump_command, argc, argv, sets, ARRAY_SIZE(sets)));
-	TRY(command_expect_no_operands(argc, argv));
-	TRY(refuse_selection(&input.options.selection));
+	TRY(input_expect_no_operands(argc, argv));
+	TRY(refuse_selection(&input->options.selection));
 
 	listing_open(&listing, options.format == DUMP_JSON, options.stats);
 
-	struct error *error = list_input(&listing, &input.options);
+	struct error *error = list_input(&listing, &input->options);
 
-	*fails_strictly = input.strict && listing.is_damaged;
+	input->has_gaps = listing.is_damaged;
 	return error_first(error, listing_close(&listing, !error));
 }
 
-static int run(int argc, char **argv)
+static int dump_run(int argc, char **argv)
 {
-	bool fails_strictly = false;
-
-	return command_finish(dump(argc, argv, &fails_strictly)) ?:
-		       fails_strictly				 ? STATUS_GAPS :
-								   STATUS_DONE;
+	return input_run(dump_input, argc, argv);
 }
 
 static const char *const help[] = {
@@ -103,5 +95,5 @@ const struct command dump_command = {
 	.name = "dump",
 	.summary = "list the records and the trace packets of a recording",
 	.help = help,
-	.run = run,
+	.run = dump_run,
 };

@@ -45,7 +45,7 @@ struct job {
 	struct counted counted;
 	struct call_tree tree;
 	struct image_set *files; /* has the one that --dso names */
-	struct export export;
+	struct export_context export;
 };
 
 static void job_deinit(struct job *job)
@@ -78,7 +78,7 @@ static struct error *job_prepare(struct job *job)
 {
 	enum export_basis basis = job->options->format->basis;
 	struct counted *counted = &job->counted;
-	struct export *export = &job->export;
+	struct export_context *export = &job->export;
 
 	TRY(counted_load(counted, NULL));
 	export->summary = &counted->summary;
@@ -151,8 +151,7 @@ static bool job_warn(struct job *job)
 	return summary_has_gaps(&summary);
 }
 
-static struct error *export(struct input *input, const struct export_options *options,
-			    bool *has_gaps)
+static struct error *export_write(struct input *input, const struct export_options *options)
 {
 	const struct export_format *format = options->format;
 	struct destination destination;
@@ -173,12 +172,12 @@ static struct error *export(struct input *input, const struct export_options *op
 	TRY(format->basis == EXPORT_STORED ? job_prepare_stored(&job) : job_prepare(&job));
 	TRY(destination_open(&destination, options->output, 0));
 	TRY(destination_close(&destination, format->write(&job.export)));
-	*has_gaps = job_warn(&job);
+	input->has_gaps = job_warn(&job);
 	job_tell_consumer(&job);
 	return NULL;
 }
 
-static int export_run(int argc, char **argv)
+static struct error *export_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "to", required_argument, NULL, OPTION_TO },
@@ -186,23 +185,21 @@ static int export_run(int argc, char **argv)
 		{ "output", required_argument, NULL, 'o' },
 		{ 0 },
 	};
-	CLEANUP(input_deinit) struct input input;
 	struct export_options options = { .output = STANDARD_OUTPUT };
-	bool has_gaps = false;
-
-	input_init(&input);
-
 	const struct option_set sets[] = {
 		{ "o:", names, export_take_option, &options },
-		input_option_set(&input),
-		shard_option_set(&input),
+		input_option_set(input),
+		shard_option_set(input),
 	};
-	struct error *error = command_parse(&export_command, argc, argv, sets, ARRAY_SIZE(sets));
 
-	if (!error)
-		error = command_expect_no_operands(argc, argv) ?:
-								 export(&input, &options, &has_gaps);
-	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+	TRY(command_parse(&export_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	TRY(input_expect_no_operands(argc, argv));
+	return export_write(input, &options);
+}
+
+static int export_run(int argc, char **argv)
+{
+	return input_run(export_input, argc, argv);
 }
 
 const struct command export_command = {

@@ -1,10 +1,9 @@
-#include "util/output/latency/latency.h"
-
 #include <unistd.h>
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
+#include "util/output/latency/latency.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_SLOWEST 3
@@ -55,8 +54,7 @@ static struct error *latency_print(const struct latency *latency, const struct s
 	return output_close(&output);
 }
 
-static struct error *latency_report(struct input *input, const struct latency_options *options,
-				    bool *has_gaps)
+static struct error *latency_report(struct input *input, const struct latency_options *options)
 {
 	CLEANUP(count_result_deinit) struct count_result result;
 	CLEANUP(latency_deinit) struct latency latency;
@@ -70,7 +68,7 @@ static struct error *latency_report(struct input *input, const struct latency_op
 	if (!summary.has_flow)
 		return error_create("%s has no instruction trace, so it has no calls",
 				    input->options.path);
-	*has_gaps = summary_has_gaps(&summary);
+	input->has_gaps = summary_has_gaps(&summary);
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
 	return latency_print(&latency, &summary, options->format);
@@ -94,22 +92,20 @@ static struct error *latency_parse(struct input *input, struct latency_options *
 		return error_usage("name the function to measure; see 'itrace latency --help'");
 	options->file = argv[optind++];
 	options->name = strsep(&options->file, "@");
-	return command_expect_no_operands(argc, argv);
+	return input_expect_no_operands(argc, argv);
+}
+
+static struct error *latency_input(struct input *input, int argc, char **argv)
+{
+	struct latency_options options = { .slowest = DEFAULT_SLOWEST };
+
+	TRY(latency_parse(input, &options, argc, argv));
+	return latency_report(input, &options);
 }
 
 static int latency_run(int argc, char **argv)
 {
-	CLEANUP(input_deinit) struct input input;
-	struct latency_options options = { .slowest = DEFAULT_SLOWEST };
-	bool has_gaps = false;
-
-	input_init(&input);
-
-	struct error *error = latency_parse(&input, &options, argc, argv);
-
-	if (!error)
-		error = latency_report(&input, &options, &has_gaps);
-	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+	return input_run(latency_input, argc, argv);
 }
 
 const struct command latency_command = {

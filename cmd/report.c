@@ -197,7 +197,7 @@ static int report_run(int argc, char **argv)
 	struct error *error = command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets));
 
 	if (!error)
-		error = command_expect_no_operands(argc, argv);
+		error = input_expect_no_operands(argc, argv);
 	if (!error)
 		error = report(&input, &options, &has_gaps);
 	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);

@@ -113,7 +113,7 @@ static struct error *read_options(int argc, char **argv, struct script_options *
 		TRY(itrace_options_parse(&options->itrace, options->last ? "b" : NULL));
 	if (options->last && !(options->itrace.wanted & SYNTH_BRANCHES))
 		return error_usage("--last shows branches, so --itrace needs b, c or r");
-	return command_expect_no_operands(argc, argv);
+	return input_expect_no_operands(argc, argv);
 }
 
 /* Returns whether anything is missing from the lines. */
@@ -136,37 +136,31 @@ static bool tell_of_gaps(const struct session *session, const struct script_tota
 	return count || session->recording.incomplete;
 }
 
-static struct error *script(int argc, char **argv, bool *fails_strictly)
+static struct error *script_input(struct input *input, int argc, char **argv)
 {
-	CLEANUP(input_deinit) struct input input;
 	struct script_options options = { 0 };
 	struct script_totals totals;
 	struct output output;
 
-	input_init(&input);
-	TRY(read_options(argc, argv, &options, &input));
-	TRY(input_open(&input));
+	TRY(read_options(argc, argv, &options, input));
+	TRY(input_open(input));
 	standard_output_open(&output);
-	if (input.count.threads > 1)
+	if (input->count.threads > 1)
 		output_use_thread(&output);
 
-	struct error *error = script_print(input.session, &options, &output, &totals);
+	struct error *error = script_print(input->session, &options, &output, &totals);
 
 	TRY(error_first(error, output_close(&output)));
-	if (options.last && !input.session->source)
+	if (options.last && !input->session->source)
 		return error_create(
 			"--last needs an instruction trace, and the input has only samples");
-	*fails_strictly = tell_of_gaps(input.session, &totals) && input.strict;
+	input->has_gaps = tell_of_gaps(input->session, &totals);
 	return NULL;
 }
 
-static int run(int argc, char **argv)
+static int script_run(int argc, char **argv)
 {
-	bool fails_strictly = false;
-
-	return command_finish(script(argc, argv, &fails_strictly)) ?:
-		       fails_strictly				   ? STATUS_GAPS :
-								     STATUS_DONE;
+	return input_run(script_input, argc, argv);
 }
 
 static const char *const help[] = {
@@ -202,5 +196,5 @@ const struct command script_command = {
 	.name = "script",
 	.summary = "print branches, instructions and samples in time order",
 	.help = help,
-	.run = run,
+	.run = script_run,
 };

@@ -187,6 +187,27 @@ struct option_set input_option_set(struct input *input)
 	return (struct option_set){ "i:k:j:C:", names, input_take_option, input };
 }
 
+struct error *input_expect_no_operands(int argc, char **argv)
+{
+	struct error *error = command_expect_no_operands(argc, argv);
+
+	if (error && !access(argv[optind], F_OK))
+		return error_hint(error, "name the input with -i");
+	return error;
+}
+
+int input_run(struct error *(*body)(struct input *input, int argc, char **argv), int argc,
+	      char **argv)
+{
+	CLEANUP(input_deinit) struct input input;
+
+	input_init(&input);
+
+	struct error *error = body(&input, argc, argv);
+
+	return !error && input.has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+}
+
 struct error *input_open(struct input *input)
 {
 	const char *path = input->options.path;

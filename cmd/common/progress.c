@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cmd/common/terminal.h"
 #include "util/base/units.h"
 
 #define FIRST_DELAY (400 * NS_PER_MS)
@@ -10,25 +11,11 @@
 #define BAR_WIDTH 30
 #define CLEAR_LINE "\r\033[K"
 
-static bool is_capable_terminal(int fd)
-{
-	const char *type = getenv("TERM");
-
-	return isatty(fd) && (!type || strcmp(type, "dumb") != 0);
-}
-
-bool terminal_has_color(int fd)
-{
-	const char *refusal = getenv("NO_COLOR");
-
-	return is_capable_terminal(fd) && !(refusal && *refusal);
-}
-
 void progress_init(struct progress *progress, const char *label)
 {
 	*progress = (struct progress){
 		.label = label,
-		.next_time = is_capable_terminal(STDERR_FILENO) ? monotonic_ns() + FIRST_DELAY :
+		.next_time = terminal_is_capable(STDERR_FILENO) ? monotonic_ns() + FIRST_DELAY :
 								  UINT64_MAX,
 	};
 }

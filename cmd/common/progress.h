@@ -1,5 +1,4 @@
-/* A progress bar on stderr. It shows only on a terminal, and only once the work has taken a while.
- */
+/* A progress bar on stderr. It shows only on a terminal, once the work has taken a while. */
 #pragma once
 
 #include "util/base/common.h"
@@ -17,6 +16,3 @@ void progress_deinit(struct progress *progress);
 void progress_update(void *context, uint64_t done, uint64_t total);
 /* The same for amounts that are not bytes. */
 void progress_update_share(void *context, uint64_t done, uint64_t total);
-
-/* Whether output to @fd should have colour: it is a terminal, and NO_COLOR is not set. */
-bool terminal_has_color(int fd);

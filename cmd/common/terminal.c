@@ -1,10 +1,23 @@
 #include "cmd/common/terminal.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cmd/common/progress.h"
+bool terminal_is_capable(int fd)
+{
+	const char *type = getenv("TERM");
+
+	return isatty(fd) && (!type || strcmp(type, "dumb") != 0);
+}
+
+static bool terminal_has_color(int fd)
+{
+	const char *refusal = getenv("NO_COLOR");
+
+	return terminal_is_capable(fd) && !(refusal && *refusal);
+}
 
 static bool locale_is_utf8(void)
 {

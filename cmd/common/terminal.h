@@ -5,3 +5,5 @@
 
 /* Anything but a terminal gets plain ASCII, with nothing cut. */
 struct text_style terminal_style(int fd);
+/* Whether @fd is a terminal that knows escape sequences. */
+bool terminal_is_capable(int fd);

@@ -1,16 +1,17 @@
 #include "cmd/dump/listing.h"
 
+#include <inttypes.h>
+
 #include "cmd/common/destination.h"
+#include "cmd/dump/metadata.h"
 #include "util/base/escape.h"
 #include "util/output/record_fields.h"
-#include <inttypes.h>
-#include <stdio.h>
 
 #define SCHEMA_VERSION 1
 #define BYTES_SHOWN 16
 #define NAME_SIZE 40
 
-struct tally {
+struct name_count {
 	char name[NAME_SIZE];
 	uint64_t count;
 };
@@ -21,9 +22,9 @@ static void count(struct table *counts, const char *name, uint64_t more)
 
 	memcpy(key, name, strnlen(name, NAME_SIZE - 1));
 
-	struct tally *tally = table_insert(counts, key);
+	struct name_count *entry = table_insert(counts, key);
 
-	tally->count += more;
+	entry->count += more;
 }
 
 void listing_open(struct listing *listing, bool json, bool only_counts)
@@ -31,8 +32,8 @@ void listing_open(struct listing *listing, bool json, bool only_counts)
 	*listing = (struct listing){ .fields = { .output = &listing->output, .json = json },
 				     .only_counts = only_counts };
 	standard_output_open(&listing->output);
-	table_init(&listing->record_counts, NAME_SIZE, sizeof(struct tally));
-	table_init(&listing->packet_counts, NAME_SIZE, sizeof(struct tally));
+	table_init(&listing->record_counts, NAME_SIZE, sizeof(struct name_count));
+	table_init(&listing->packet_counts, NAME_SIZE, sizeof(struct name_count));
 }
 
 /* Nothing is printed until there is something to list. */
@@ -43,55 +44,6 @@ static void start_document(struct listing *listing)
 	listing->has_started = true;
 	fields_open(&listing->fields, NULL, '{');
 	fields_number(&listing->fields, "schema", SCHEMA_VERSION);
-}
-
-static void write_events(struct fields *fields, const struct perfdata_metadata *metadata)
-{
-	fields_open(fields, "events", '[');
-	for (size_t i = 0; i < metadata->events.count; i++) {
-		const struct perfdata_event *event = metadata->events.items[i];
-
-		fields_open(fields, NULL, '{');
-		fields_string(fields, "name", event->name);
-		fields_number(fields, "type", event->attr.type);
-		fields_hex(fields, "config", event->attr.config);
-		fields_hex(fields, "sample_type", event->attr.sample_type);
-		fields_close(fields, '}');
-	}
-	fields_close(fields, ']');
-}
-
-static void write_command_line(struct fields *fields, const struct perfdata_metadata *metadata)
-{
-	fields_open(fields, "command_line", '[');
-	for (size_t i = 0; i < metadata->command_line.count; i++)
-		fields_string(fields, NULL, metadata->command_line.items[i]);
-	fields_close(fields, ']');
-}
-
-static void write_build_ids(struct fields *fields, const struct perfdata_metadata *metadata)
-{
-	fields_open(fields, "build_ids", '[');
-	for (size_t i = 0; i < metadata->build_ids.count; i++) {
-		const struct perfdata_build_id *build_id = &metadata->build_ids.items[i];
-
-		fields_open(fields, NULL, '{');
-		fields_bytes(fields, "build_id", build_id->bytes, build_id->size);
-		fields_string(fields, "path", build_id->path);
-		fields_close(fields, '}');
-	}
-	fields_close(fields, ']');
-}
-
-static void write_machine(struct fields *fields, const struct perfdata_metadata *metadata)
-{
-	fields_string(fields, "hostname", metadata->hostname);
-	fields_string(fields, "os_release", metadata->os_release);
-	fields_string(fields, "arch", metadata->arch);
-	fields_string(fields, "writer_version", metadata->version);
-	fields_string(fields, "cpu_description", metadata->cpu_description);
-	fields_string(fields, "cpuid", metadata->cpuid);
-	fields_number(fields, "cpus", metadata->cpus_online);
 }
 
 static void end_record(struct listing *listing)
@@ -115,22 +67,11 @@ static void end_records(struct listing *listing)
 
 void listing_metadata(struct listing *listing, const struct perfdata_metadata *metadata)
 {
-	static void (*const parts[])(struct fields *, const struct perfdata_metadata *) = {
-		write_machine, write_command_line, write_events, write_build_ids
-	};
-
 	if (listing->only_counts)
 		return;
 	start_document(listing);
 	end_records(listing);
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		if (!listing->fields.json) {
-			output_char(&listing->output, '#');
-			listing->fields.separate = true;
-		}
-		parts[i](&listing->fields, metadata);
-		output_char(&listing->output, '\n');
-	}
+	metadata_write(&listing->fields, metadata);
 }
 
 static void start_record(struct listing *listing, uint64_t position, const char *name)
@@ -230,9 +171,9 @@ void listing_count_packets(struct listing *listing, const char *name, uint64_t m
 		count(&listing->packet_counts, name, more);
 }
 
-static int compare_tallies(const void *a, const void *b)
+static int compare_names(const void *a, const void *b)
 {
-	return strcmp(((const struct tally *)a)->name, ((const struct tally *)b)->name);
+	return strcmp(((const struct name_count *)a)->name, ((const struct name_count *)b)->name);
 }
 
 static void print_count(struct listing *listing, const char *indent, const char *name,
@@ -249,13 +190,13 @@ static void print_count(struct listing *listing, const char *indent, const char 
 static void print_counts(struct listing *listing, const char *title, struct table *counts)
 {
 	if (counts->count)
-		qsort(counts->entries, counts->count, counts->entry_size, compare_tallies);
+		qsort(counts->entries, counts->count, counts->entry_size, compare_names);
 	if (listing->fields.json)
 		fields_open(&listing->fields, title, '{');
 	else if (counts->count)
 		output_printf(&listing->output, "%s\n", title);
-	table_for_each(struct tally, tally, counts)
-		print_count(listing, "  ", tally->name, tally->count);
+	table_for_each(struct name_count, entry, counts)
+		print_count(listing, "  ", entry->name, entry->count);
 	if (listing->fields.json)
 		fields_close(&listing->fields, '}');
 }

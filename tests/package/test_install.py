@@ -85,6 +85,7 @@ def test_a_clone_installs_anywhere_and_uninstalls(scratch):
     for command in COMMANDS:
         page = run(require("man"), "-l", prefix / f"share/man/man1/itrace-{command}.1").stdout
         assert "SYNOPSIS" in page and f"itrace {command}" in page
+    assert "create_llvm_prof" in (prefix / "share/man/man1/itrace-export.1").read_text()
     assert (prefix / "share/bash-completion/completions/itrace").exists()
 
 

@@ -38,6 +38,14 @@ def test_every_call_is_measured_and_a_long_loop_is_named(recorded):
     assert (branch["reason"], branch["count"], branch["typical_count"]) == ("repeated", 99999, 9)
 
 
+def test_empty_buckets_in_a_row_are_one_line(recorded):
+    text = itrace("latency", "spin").stdout
+    counts = [int(line.split()[5]) for line in text.splitlines() if " .. " in line]
+    buckets = latency("spin")["duration_ns"]["histogram"]
+    assert counts == [bucket["calls"] for before, bucket in zip([None, *buckets], buckets)
+                      if bucket["calls"] or before["calls"]]
+
+
 def test_recursive_calls_count_and_cut_ones_are_set_apart(recorded):
     lengths = [row["instructions"] for row in latency("descend")["rows"]]
     assert len(lengths) == 10

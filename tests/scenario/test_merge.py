@@ -82,6 +82,8 @@ def test_trace_that_is_counted_twice_is_warned_of(x86, buffer, wraps):
             assert any("SIGUSR2" in line for line in recorder.stderr)
         recorder.communicate()
     store("whole"), store("1", "--snapshot", 1), store("2", "--snapshot", 2)
+    assert [name for name in ("whole", "1")
+            if "selected" in itrace("report", "-i", name).stderr] == ["1"]
     whole = report()["summary"]["instructions"]
     for parts, overlap in [(("whole", "1"), True), (("2", "whole"), True), (("1", "2"), not wraps)]:
         assert ("counted twice" in itrace("merge", "-o", "sum", *parts).stderr) == overlap

@@ -5,9 +5,11 @@ import io
 import itertools
 import json
 import re
+import resource
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -274,6 +276,20 @@ def test_a_failed_write_is_reported(jobs):
     sampled().write()
     with open("/dev/full", "w") as full:
         assert "No space left" in itrace("script", "-j", jobs, stdout=full, status=1).stderr
+
+
+def test_a_long_output_is_the_same_from_the_writing_thread():
+    Execution("tsc", seed=2, steps=20000).per_cpu_recording().write()
+    alone, relayed = (itrace("script", "--itrace=bi1i", "-j", jobs).stdout for jobs in (1, 2))
+    assert len(alone) > 6 * 2**20
+    assert_same_lines(relayed.splitlines(), alone.splitlines())
+
+    limit = 2**20 + 7
+    with open("cut", "w") as file:
+        result = itrace("script", "--itrace=bi1i", "-j", 2, stdout=file, status=1,
+                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit,) * 2))
+    assert result.stderr == "itrace: cannot write standard output: File too large\n"
+    assert Path("cut").read_text() == alone[:limit]
 
 
 def line_of(source, text):

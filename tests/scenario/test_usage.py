@@ -61,3 +61,8 @@ def test_a_build_id_cache_that_is_not_there_is_named():
     assert "absent: No such file" in itrace("script", "--buildid-dir", "absent").stderr
     assert "perf.data: Not a directory" in itrace("script", "--buildid-dir", "perf.data").stderr
     assert itrace("script", "--buildid-dir", ".").stderr == ""
+
+
+def test_a_file_in_place_of_an_option_gets_a_hint():
+    assert "with -i" in itrace("report", ITRACE, status=2).stderr
+    assert "with -i" not in itrace("report", "nothing", status=2).stderr

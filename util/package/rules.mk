@@ -9,13 +9,18 @@ MAN_PAGES := $(patsubst Documentation/%.md,$(BUILD)/man/%.1,$(wildcard Documenta
 
 man: $(MAN_PAGES)
 
+# Text is neither hyphenated nor justified, and a table gives its spare width to its last column.
+MAN_LAYOUT := /^\.TH /s/.*/.nr HY 0\n&\n.nh\n.ad l/; s/^tab(|) expand allbox;/tab(|);/; s/^\(l\( [lrc]\)\+\)\.$$/\1x./
+
 # The page's first line is its title, and its other headings move up a level.
-$(BUILD)/man/%.1: Documentation/%.md
+$(BUILD)/man/%.1: Documentation/%.md util/package/rules.mk
 	$(call say,MAN,$@)
 	@mkdir -p $(@D)
 	@command -v lowdown >/dev/null || { echo "the man pages need lowdown: run 'make setup'" >&2; false; }
 	$(Q)sed '1d; s/^#\(#\+ \)/\1/' $< | lowdown -s -Tman --out-no-smarty --parse-no-metadata \
+		--parse-no-intraemph --parse-no-super --parse-no-strike \
 		-M title=$* -M section=1 -M source='itrace $(VERSION)' -o $@
+	$(Q)sed -i '$(MAN_LAYOUT)' $@
 
 install-manual: man
 	install -D -m 644 -t "$(SHARE)/man/man1" $(MAN_PAGES)

@@ -59,6 +59,11 @@ static uint64_t selection_identify(const struct selection *selection)
 	return hash_bytes(description.bytes, description.size);
 }
 
+bool origin_is_selection(const struct origin *origin)
+{
+	return origin->selection != selection_identify(&(struct selection){ 0 });
+}
+
 struct error *origin_init(struct origin *origin, const struct session *session,
 			  const struct count_options *options)
 {

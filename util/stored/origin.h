@@ -25,6 +25,8 @@ MUST_CHECK struct error *origin_init(struct origin *origin, const struct session
 				     const struct count_options *options);
 void origin_deinit(struct origin *origin);
 
+/* Whether --time, --pid or the like chose a part of the recording. */
+bool origin_is_selection(const struct origin *origin);
 /* Takes the shards of @other, which is of the same recording, unless they overlap with its own. */
 MUST_CHECK struct error *origin_absorb(struct origin *origin, const struct origin *other);
 

@@ -42,15 +42,17 @@ MUST_CHECK struct error *stored_profile_merge(struct stored_profile *profile,
 MUST_CHECK struct error *stored_profile_find_images(struct stored_profile *profile,
 						    const struct image_search *search,
 						    const struct notifier *notifier);
-/* Makes the counts final and sums the recordings' facts. The summary has images if they were found.
- */
+/* Makes the counts final and sums the recordings' facts. The summary has ->images, if any. */
 struct summary stored_profile_close(struct stored_profile *profile);
 
-/* Says which shards are missing, and whether trace may be counted twice. */
+/* Says what is missing from the counts, and whether trace may be counted twice. */
 void stored_profile_warn(const struct stored_profile *profile, const struct notifier *notifier);
 
 /* Takes over @sketch, and returns its index. A known image absorbs it. */
 uint32_t stored_profile_add_sketch(struct stored_profile *profile, struct sketch *sketch);
+/* Empties @result into it. @indices has the sketch of each image that @result names. */
+void stored_profile_add_counts(struct stored_profile *profile, struct count_result *result,
+			       const uint32_t *indices);
 
 /* The file: see Documentation/profile-format.md. A @path of "-" is the standard input. */
 

@@ -2,8 +2,7 @@
 
 #define MAX_DETOURS 8
 #define MAX_CALLEES 5
-/* A branch counts as repeated if it ran this many times as often as is typical, and this much more.
- */
+/* A branch is repeated if it ran this many times as often as is typical, and this much more. */
 #define REPETITION_FACTOR 4
 #define REPETITION_MARGIN 16
 /* A callee's excess is worth telling if it is at least this part of the whole call. */

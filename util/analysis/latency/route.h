@@ -1,5 +1,4 @@
-/* A route is what one call did, or the sum of what several did: which branches, and which callees.
- */
+/* A route is what one call did, or the sum of what several did: its branches and its callees. */
 #pragma once
 
 #include "util/analysis/latency/latency.h"

@@ -16,7 +16,7 @@ static const struct feedback_syntax branch_syntax = {
 	.as_offsets = true,
 };
 
-struct error *autofdo_write(const struct export *export)
+struct error *autofdo_write(const struct export_context *export)
 {
 	CLEANUP(feedback_deinit) struct feedback feedback;
 

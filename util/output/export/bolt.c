@@ -15,7 +15,7 @@ static const struct feedback_syntax range_syntax = {
 	.before_count = " ",
 };
 
-struct error *bolt_write(const struct export *export)
+struct error *bolt_write(const struct export_context *export)
 {
 	CLEANUP(feedback_deinit) struct feedback feedback;
 

@@ -12,8 +12,7 @@ struct call_site_key {
 struct call_site {
 	struct call_site_key key;
 	uint64_t calls;
-	/* In the callee and below it, for the calls that were not made within another of its own.
-	 */
+	/* In the callee and below it, but for calls made within another of its own. */
 	uint64_t instructions;
 };
 

@@ -4,11 +4,12 @@
 #include "util/base/escape.h"
 #include "util/output/export/call_sites.h"
 #include "util/output/export/formats.h"
+#include "util/output/export/names.h"
 
 #define UNKNOWN_NAME "???"
 
 struct callgrind {
-	const struct export *export;
+	const struct export_context *export;
 	struct output *output;
 	/* A name is spelled out once, and after that is its index plus one. Keys are pointers. */
 	struct table objects, files, functions;
@@ -39,7 +40,7 @@ static void write_file(struct callgrind *callgrind, const char *prefix, const ch
 
 static struct source_line function_home(struct callgrind *callgrind, const struct function *wanted)
 {
-	const struct export *export = callgrind->export;
+	const struct export_context *export = callgrind->export;
 
 	while (callgrind->homes.count <= wanted->index) {
 		const struct function *function =
@@ -134,7 +135,7 @@ static void write_block(struct callgrind *callgrind, const struct block *block)
 /* Only one within the current function: a jump to another is among the calls. */
 static void write_jump(struct callgrind *callgrind, const struct edge *edge)
 {
-	const struct export *export = callgrind->export;
+	const struct export_context *export = callgrind->export;
 	const struct block *from = edge->from;
 
 	if (branch_is_call(from->kind) || from->kind == BRANCH_FAR || !edge->to_image ||
@@ -195,7 +196,7 @@ static void write_call(struct callgrind *callgrind, const struct call_site *site
 	write_cost(callgrind, from, site->instructions);
 }
 
-static void write_header(const struct export *export)
+static void write_header(const struct export_context *export)
 {
 	const char *command = export->summary->recording->command;
 
@@ -208,7 +209,7 @@ static void write_header(const struct export *export)
 	output_string(export->output, "positions: instr line\nevents: Ir\n");
 }
 
-struct error *callgrind_write(const struct export *export)
+struct error *callgrind_write(const struct export_context *export)
 {
 	CLEANUP(table_deinit) struct table sites = { 0 };
 	struct callgrind callgrind = { .export = export, .output = export->output };

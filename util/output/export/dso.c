@@ -1,7 +1,7 @@
 #include "util/output/export/dso.h"
 
 /* The weight of each image, with that of its patches, by index. The caller frees it. */
-static uint64_t *image_weights(const struct export *export)
+static uint64_t *image_weights(const struct export_context *export)
 {
 	const struct summary *summary = export->summary;
 	uint64_t *weights = xcalloc(image_set_count(summary->images), sizeof(*weights));
@@ -19,7 +19,7 @@ static uint64_t *image_weights(const struct export *export)
 }
 
 /* The heaviest image that @matches, or NULL. *@count is how many of them ran. */
-static struct image *find_image(const struct export *export,
+static struct image *find_image(const struct export_context *export,
 				bool (*matches)(const struct image *image, const char *text),
 				const char *text, size_t *count)
 {
@@ -80,34 +80,34 @@ static struct error *with_list_hint(struct error *error)
 			  "'itrace report --by dso' lists what ran; name one with --dso FILE");
 }
 
-static struct error *export_take_image(struct export *export, struct image *image, size_t rivals)
+static void export_take_image(struct export_context *export, struct image *image, size_t rivals)
 {
 	export->dso = export->binary = image;
 	if (rivals > 1)
 		notify(export->notifier,
 		       "taking %s (%s), which ran most of %zu; --dso FILE takes another",
 		       image->path, image->identity, rivals);
-	return NULL;
 }
 
-struct image *export_find_program(const struct export *export)
+struct image *export_find_program(const struct export_context *export)
 {
 	size_t count;
 
 	return find_image(export, image_is_program, NULL, &count);
 }
 
-struct error *export_choose_program(struct export *export)
+struct error *export_choose_program(struct export_context *export)
 {
 	size_t count;
 	struct image *program = find_image(export, image_is_program, NULL, &count);
 
 	if (!program)
 		return with_list_hint(error_create("the trace has no instructions of a program"));
-	return export_take_image(export, program, count);
+	export_take_image(export, program, count);
+	return NULL;
 }
 
-static struct error *export_take_file(struct export *export, struct image *file)
+static struct error *export_take_file(struct export_context *export, struct image *file)
 {
 	size_t count;
 
@@ -125,7 +125,8 @@ static struct error *export_take_file(struct export *export, struct image *file)
 	return with_list_hint(error_create("the trace has no instructions of %s", file->path));
 }
 
-struct error *export_choose_dso(struct export *export, const char *name, struct image_set *files)
+struct error *export_choose_dso(struct export_context *export, const char *name,
+				struct image_set *files)
 {
 	AUTO_FREE char *path = realpath(name, NULL);
 	struct image *file = path ? image_set_file(files, path, NULL) : NULL;
@@ -138,5 +139,6 @@ struct error *export_choose_dso(struct export *export, const char *name, struct 
 
 	if (!named)
 		return with_list_hint(error_create("the trace has no instructions of %s", name));
-	return export_take_image(export, named, count);
+	export_take_image(export, named, count);
+	return NULL;
 }

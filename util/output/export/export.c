@@ -1,13 +1,10 @@
-#include "util/base/escape.h"
 #include "util/base/shell.h"
 #include "util/output/export/formats.h"
 
 #define FILE_MARK "{file}"
 #define BINARY_MARK "{binary}"
-#define MAX_INLINE_DEPTH 64
-#define MAX_NAME_SIZE (8 * KIB)
 
-static struct error *profile_write(const struct export *export)
+static struct error *profile_write(const struct export_context *export)
 {
 	return stored_profile_write(export->stored, export->output);
 }
@@ -58,46 +55,4 @@ char *export_consumer(const struct export_format *format, const char *file, cons
 			buffer_append(&command, next++, 1);
 	}
 	return buffer_string(&command);
-}
-
-struct source_line export_symbol_line(struct image *image, const struct symbol *symbol)
-{
-	struct source_frame frames[MAX_INLINE_DEPTH];
-	struct source_line source = { 0 };
-
-	if (!symbol || !image_line(image, symbol->start, &source))
-		return source;
-
-	size_t count = image_frames(image, symbol->start, frames, ARRAY_SIZE(frames));
-
-	return count && frames[count - 1].source.file ? frames[count - 1].source : source;
-}
-
-char *export_plain(const char *name, char separator, char replacement)
-{
-	AUTO_FREE char *cut = xstrndup(name, strnlen(name, MAX_NAME_SIZE));
-	CLEANUP(output_close_memory) struct output escaped;
-
-	output_open_memory(&escaped);
-	escape_text(&escaped, cut);
-
-	char *plain = xstrdup(output_text(&escaped));
-
-	for (char *next = plain; *next; next++) {
-		if (*next == separator)
-			*next = replacement;
-	}
-	return plain;
-}
-
-char *export_label(const struct function *function)
-{
-	if (function->symbol && *symbol_name(function->symbol))
-		return xstrdup(symbol_name(function->symbol));
-	if (!function->image)
-		return xstrdup("[unknown]");
-
-	const char *path = function->image->path;
-
-	return *path == '[' ? xstrdup(path) : xasprintf("[%s]", basename(path));
 }

@@ -5,8 +5,18 @@
 #include "util/analysis/profile.h"
 #include "util/stored/stored.h"
 
-struct export
-{
+/* What a format is made from. */
+enum export_basis {
+	EXPORT_IMAGE,  /* the counts of one image */
+	EXPORT_COUNTS, /* all counts */
+	EXPORT_TREE,   /* the call tree, of a trace or of samples */
+	EXPORT_ANY,    /* the call tree, or else all counts */
+	EXPORT_FLOW,   /* the trace in order */
+	EXPORT_STORED, /* counts that can still be merged */
+};
+
+/* What a writer gets. */
+struct export_context {
 	struct output *output;
 	const struct notifier *notifier;
 
@@ -22,22 +32,12 @@ struct export
 	struct image *binary;	      /* the same build as ->dso, to read code and lines from */
 };
 
-/* What a format is made from. */
-enum export_basis {
-	EXPORT_IMAGE,  /* the counts of one image */
-	EXPORT_COUNTS, /* all counts */
-	EXPORT_TREE,   /* the call tree, of a trace or of samples */
-	EXPORT_ANY,    /* the call tree, or else all counts */
-	EXPORT_FLOW,   /* the trace in order */
-	EXPORT_STORED, /* counts that can still be merged */
-};
-
 struct export_format {
 	const char *name;
 	enum export_basis basis;
 	bool is_binary;
 	const char *consumer; /* a command, with {file} and {binary} in it */
-	struct error *(*write)(const struct export *export);
+	struct error *(*write)(const struct export_context *export);
 };
 
 #define EXPORT_FORMAT_COUNT 9

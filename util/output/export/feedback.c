@@ -61,7 +61,7 @@ static void sweep_block(struct sweep *sweep, const struct profile *profile,
 }
 
 /* @arrivals is how often a branch went to each block. */
-static void feedback_find_ranges(struct feedback *feedback, const struct export *export,
+static void feedback_find_ranges(struct feedback *feedback, const struct export_context *export,
 				 const uint64_t *arrivals)
 {
 	const struct profile *profile = export->profile;
@@ -85,7 +85,7 @@ static void feedback_find_ranges(struct feedback *feedback, const struct export 
 	array_deinit(&sweep.open);
 }
 
-static void feedback_find_branches(struct feedback *feedback, const struct export *export,
+static void feedback_find_branches(struct feedback *feedback, const struct export_context *export,
 				   uint64_t *arrivals)
 {
 	const struct profile *profile = export->profile;
@@ -131,7 +131,7 @@ static void feedback_list_settle(struct feedback_list *list)
 	list->pairs.count = kept;
 }
 
-void feedback_init(struct feedback *feedback, const struct export *export)
+void feedback_init(struct feedback *feedback, const struct export_context *export)
 {
 	AUTO_FREE uint64_t *arrivals = xcalloc(export->profile->blocks.count, sizeof(*arrivals));
 
@@ -154,7 +154,7 @@ static bool syntax_has_pair(const struct feedback_syntax *syntax, const struct f
 	return syntax->outside || (pair->from != FEEDBACK_OUTSIDE && pair->to != FEEDBACK_OUTSIDE);
 }
 
-static void write_place(const struct export *export, const struct feedback_syntax *syntax,
+static void write_place(const struct export_context *export, const struct feedback_syntax *syntax,
 			uint64_t offset)
 {
 	if (offset == FEEDBACK_OUTSIDE)
@@ -164,7 +164,7 @@ static void write_place(const struct export *export, const struct feedback_synta
 			   syntax->as_offsets ? offset : image_address(export->binary, offset), 0);
 }
 
-void feedback_write(const struct export *export, const struct feedback_list *list,
+void feedback_write(const struct export_context *export, const struct feedback_list *list,
 		    const struct feedback_syntax *syntax)
 {
 	struct output *output = export->output;

@@ -27,7 +27,7 @@ struct feedback {
 	struct feedback_list ranges, branches;
 };
 
-void feedback_init(struct feedback *feedback, const struct export *export);
+void feedback_init(struct feedback *feedback, const struct export_context *export);
 void feedback_deinit(struct feedback *feedback);
 
 /* How a format spells one list: its length if ->is_counted, then a line for each pair. */
@@ -38,5 +38,5 @@ struct feedback_syntax {
 	bool as_offsets;     /* else as ELF addresses */
 };
 
-void feedback_write(const struct export *export, const struct feedback_list *list,
+void feedback_write(const struct export_context *export, const struct feedback_list *list,
 		    const struct feedback_syntax *syntax);

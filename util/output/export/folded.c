@@ -1,8 +1,9 @@
 /* Folded stacks: "outer;inner;leaf WEIGHT", a line for each node of the call tree. */
 #include "util/output/export/formats.h"
+#include "util/output/export/names.h"
 
 struct folder {
-	const struct export *export;
+	const struct export_context *export;
 	char **labels; /* by function index, made as they are needed */
 	ARRAY(const struct function *) chain;
 };
@@ -33,7 +34,7 @@ static void folder_write_line(struct folder *folder, const struct call_node *lea
 	output_char(output, '\n');
 }
 
-struct error *folded_write(const struct export *export)
+struct error *folded_write(const struct export_context *export)
 {
 	size_t function_count = function_table_count(export->functions);
 	AUTO_FREE char **labels = xcalloc(function_count, sizeof(*labels));

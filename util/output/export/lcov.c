@@ -6,9 +6,9 @@
  */
 #include <inttypes.h>
 
+#include "util/image/demangle.h"
 #include "util/output/export/formats.h"
-
-#define COLD_SUFFIX ".cold"
+#include "util/output/export/names.h"
 
 /* In the order that a file's record has them. */
 enum fact_kind {
@@ -26,7 +26,7 @@ struct fact {
 };
 
 struct lcov {
-	const struct export *export;
+	const struct export_context *export;
 	enum isa_mode mode; /* to decode what never ran in */
 	ARRAY(struct fact) facts;
 };
@@ -87,7 +87,7 @@ static void lcov_add_range(void *context, const struct line_range *range)
 }
 
 /* How often each block was reached by a jump within its function. The caller frees it. */
-static uint64_t *count_inner_jumps(const struct export *export)
+static uint64_t *count_inner_jumps(const struct export_context *export)
 {
 	const struct profile *profile = export->profile;
 	uint64_t *jumps = xcalloc(profile->blocks.count, sizeof(*jumps));
@@ -115,7 +115,7 @@ static uint64_t block_count_at(const struct profile *profile, const struct block
 
 static void lcov_add_functions(struct lcov *lcov)
 {
-	const struct export *export = lcov->export;
+	const struct export_context *export = lcov->export;
 	const struct profile *profile = export->profile;
 	AUTO_FREE uint64_t *inner_jumps = count_inner_jumps(export);
 	const struct symbol *symbols;
@@ -133,7 +133,7 @@ static void lcov_add_functions(struct lcov *lcov)
 			fact.count -=
 				min_u64(fact.count, inner_jumps[block - profile->blocks.items]);
 		}
-		if (!strstr(symbol->raw_name, COLD_SUFFIX))
+		if (!cold_suffix(symbol->raw_name))
 			lcov_add(lcov, fact);
 	}
 }
@@ -247,7 +247,7 @@ static const struct fact *write_file(struct output *output, const struct fact *f
 	return next;
 }
 
-struct error *lcov_write(const struct export *export)
+struct error *lcov_write(const struct export_context *export)
 {
 	struct lcov lcov = { .export = export };
 	const struct error *problem = image_problem(export->binary);

@@ -14,7 +14,7 @@ static const struct feedback_syntax branch_syntax = {
 	.outside = "1", /* its own mark for an external address */
 };
 
-struct error *llvm_write(const struct export *export)
+struct error *llvm_write(const struct export_context *export)
 {
 	CLEANUP(feedback_deinit) struct feedback feedback;
 

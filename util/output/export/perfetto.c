@@ -11,6 +11,7 @@
 #include "util/analysis/call_walk.h"
 #include "util/base/escape.h"
 #include "util/output/export/formats.h"
+#include "util/output/export/names.h"
 
 #define MAX_WAITING_MARKS 65536
 /* More is some hundreds of megabytes, which the viewer may not be able to load. */
@@ -42,7 +43,7 @@ struct track {
 };
 
 struct timeline {
-	const struct export *export;
+	const struct export_context *export;
 	ARRAY(struct track) tracks; /* a stack's cookie is its index here, plus one */
 	ARRAY(char *) labels;	    /* by function index */
 	uint64_t origin;	    /* the first timestamp */
@@ -209,7 +210,7 @@ static void write_track_name(struct output *output, const char *kind, const stru
 
 static void timeline_finish(struct timeline *timeline)
 {
-	const struct export *export = timeline->export;
+	const struct export_context *export = timeline->export;
 
 	array_for_each(track, &timeline->tracks) {
 		const struct thread *thread = track->thread;
@@ -232,7 +233,7 @@ static void timeline_finish(struct timeline *timeline)
 		       format_count(timeline->mark_count).text);
 }
 
-struct error *perfetto_write(const struct export *export)
+struct error *perfetto_write(const struct export_context *export)
 {
 	struct timeline timeline = { .export = export };
 	const struct call_walk walk = {

@@ -8,6 +8,7 @@
 #include "util/base/varint.h"
 #include "util/output/export/dso.h"
 #include "util/output/export/formats.h"
+#include "util/output/export/names.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define GZIP_MEMORY_LEVEL 8
@@ -57,7 +58,7 @@ enum {
 };
 
 struct pprof {
-	const struct export *export;
+	const struct export_context *export;
 	z_stream gzip;
 	struct buffer pending; /* fields of the profile that are not yet compressed */
 	struct buffer message; /* the one being made */
@@ -193,7 +194,7 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 /* Without call stacks, each block is a sample of one frame. */
 static void pprof_add_blocks(struct pprof *pprof)
 {
-	const struct export *export = pprof->export;
+	const struct export_context *export = pprof->export;
 
 	array_for_each(block, &export->profile->blocks) {
 		if (!export_has_image(export, block->image))
@@ -207,7 +208,7 @@ static void pprof_add_blocks(struct pprof *pprof)
 	}
 }
 
-struct error *pprof_write(const struct export *export)
+struct error *pprof_write(const struct export_context *export)
 {
 	const struct summary *summary = export->summary;
 	const struct image *program = export->dso ?: export_find_program(export);

@@ -83,8 +83,13 @@ static void text_histogram(struct output *output, const struct spread *spread, b
 		most = max_u64(most, spread->buckets[i]);
 	output_printf(output, "\n%24s %11s\n", of_durations ? "Duration" : "Instructions", "Calls");
 	for (unsigned int i = spread->first_bucket; i <= spread->last_bucket; i++) {
+		unsigned int first = i;
+
+		/* Empty buckets in a row become one. The last bucket is never empty. */
+		while (!spread->buckets[i] && !spread->buckets[i + 1])
+			i++;
 		output_printf(output, "%10s .. %10s %11s%s",
-			      format_cost((double)bucket_least(i), of_durations).text,
+			      format_cost((double)bucket_least(first), of_durations).text,
 			      format_cost((double)bucket_most(i), of_durations).text,
 			      format_count(spread->buckets[i]).text,
 			      spread->buckets[i] ? "  " : "");

@@ -1,6 +1,6 @@
 #include "util/output/script/synthesis.h"
 
-#define HARDWARE_INTERRUPT (FLAG_BRANCH | FLAG_CALL | FLAG_ASYNC | FLAG_INTERRUPT)
+#include "util/output/script/branch.h"
 
 /* The events of one queue, as they are worked through. */
 struct batch {
@@ -51,11 +51,6 @@ enum flow_detail synthesiser_detail(const struct synthesiser *synthesiser)
 			 options->branch_stack_size;
 
 	return every_run ? FLOW_BRANCHES : FLOW_CALLS;
-}
-
-static inline struct place place_at(uint64_t address, const struct region *region)
-{
-	return (struct place){ address == FLOW_NO_ADDRESS ? 0 : address, region };
 }
 
 /* Every member is named, which spares the compiler from clearing the whole line first. */
@@ -114,60 +109,6 @@ static void emit_with_stacks(struct synthesiser *synthesiser, struct line *line)
 		line->depth = history->calls.count;
 	}
 	emit(synthesiser, line);
-}
-
-static unsigned int far_branch_flags(enum instruction_trait trait)
-{
-	switch (trait) {
-	case TRAIT_SYSCALL:
-		return FLAG_BRANCH | FLAG_CALL | FLAG_SYSTEM;
-	case TRAIT_SYSRET:
-		return FLAG_BRANCH | FLAG_RETURN | FLAG_SYSTEM;
-	case TRAIT_INTERRUPT:
-		return FLAG_BRANCH | FLAG_CALL | FLAG_INTERRUPT;
-	case TRAIT_INTERRUPT_RETURN:
-		return FLAG_BRANCH | FLAG_RETURN | FLAG_INTERRUPT;
-	case TRAIT_FAR_CALL:
-		return FLAG_BRANCH | FLAG_CALL;
-	case TRAIT_FAR_RETURN:
-		return FLAG_BRANCH | FLAG_RETURN;
-	case TRAIT_VM_ENTRY:
-		return FLAG_BRANCH | FLAG_CALL | FLAG_VM_ENTRY;
-	default:
-		return FLAG_BRANCH;
-	}
-}
-
-/* Those of the last instruction of a run, whether it branched or not. */
-static inline unsigned int run_flags(const struct flow_event *run)
-{
-	/* A table, since the processor could not foresee which case of a switch comes next. */
-	static const uint8_t flags_of_kind[UINT8_MAX + 1] = {
-		[BRANCH_CONDITIONAL] = FLAG_BRANCH | FLAG_CONDITIONAL,
-		[BRANCH_JUMP] = FLAG_BRANCH,
-		[BRANCH_INDIRECT_JUMP] = FLAG_BRANCH,
-		[BRANCH_CALL] = FLAG_BRANCH | FLAG_CALL,
-		[BRANCH_INDIRECT_CALL] = FLAG_BRANCH | FLAG_CALL,
-		[BRANCH_RETURN] = FLAG_BRANCH | FLAG_RETURN,
-	};
-
-	if (unlikely(run->kind == BRANCH_FAR))
-		return far_branch_flags(run->trait);
-	/* perf takes Arm's indirect jumps for returns. */
-	if (!isa_is_x86(run->mode) && run->kind == BRANCH_INDIRECT_JUMP)
-		return FLAG_BRANCH | FLAG_RETURN;
-	return flags_of_kind[run->kind];
-}
-
-/* Makes @line that of the last instruction of @run. */
-static inline void describe_run_end(struct line *line, const struct flow_event *run)
-{
-	line->size = run->size;
-	line->flags |= run_flags(run);
-	if (run->flags & FLOW_ENDS_TRACE)
-		line->flags |= FLAG_BRANCH | FLAG_END;
-	if (run->flags & (FLOW_TAKEN | FLOW_ENDS_TRACE))
-		line->to = place_at(run->to, run->to_region);
 }
 
 /* Counts one more instruction, and says whether it is sampled. */
@@ -262,50 +203,11 @@ static void take_begin(const struct batch *batch, const struct flow_event *event
 	emit_branch(batch->synthesiser, &line);
 }
 
-static bool ends_in_system_call(const struct flow_event *run)
-{
-	const uint8_t *code = NULL;
-	size_t size = run->region ? region_code(run->region, run->from, &code) : 0;
-	struct instruction last;
-
-	return size && isa_decode(run->mode, code, size, run->from, &last) == ISA_DECODED &&
-	       last.trait == TRAIT_SYSCALL;
-}
-
-/* On Arm, perf has control leave from the last instruction that ran, not from the next. */
-static void describe_arm_interrupt(struct line *line, const struct flow_event *event,
-				   const struct flow_event *run)
-{
-	bool follows_run = run->type == FLOW_RUN && run->instructions && !(run->flags & FLOW_TAKEN);
-
-	if (follows_run) {
-		line->from = place_at(run->from, run->region);
-		line->size = run->size;
-	}
-	if (!(event->flags & FLOW_EXCEPTION))
-		line->flags = FLAG_BRANCH | (follows_run ? run_flags(run) : 0);
-	else if (!(event->flags & FLOW_SYNCHRONOUS))
-		line->flags = HARDWARE_INTERRUPT;
-	else if (follows_run && ends_in_system_call(run))
-		line->flags = far_branch_flags(TRAIT_SYSCALL);
-	else
-		line->flags = far_branch_flags(TRAIT_INTERRUPT);
-}
-
 static void take_interrupt(const struct batch *batch, const struct flow_event *event)
 {
 	struct line line = line_for(batch, LINE_BRANCH, event);
 
-	line.to = place_at(event->to, event->to_region);
-	if (event->flags & FLOW_ABORT)
-		line.flags = FLAG_BRANCH | FLAG_ABORT;
-	else if (batch->synthesiser->facts->is_coresight)
-		describe_arm_interrupt(&line, event, batch->previous);
-	else
-		line.flags = line.to.address ? HARDWARE_INTERRUPT : FLAG_BRANCH | FLAG_ASYNC;
-	if (event->flags & FLOW_ENDS_TRACE)
-		line.flags |= FLAG_END;
-
+	describe_interrupt(&line, event, batch->previous, batch->synthesiser->facts->is_coresight);
 	if (event->flags & FLOW_ABORT && batch->synthesiser->options.wanted & SYNTH_TRANSACTIONS) {
 		struct line abort = line;
 
