@@ -116,6 +116,7 @@ def test_counters_past_the_limit_are_left_out():
     timeline.visit(BASE, 10).finish().write()
     counters = report(preexec_fn=cap_memory)["counters"]
     assert len(counters) == 2**16 and counters[0]["value"] == 10
+    assert "more than 65,536 counters" in itrace("report").stderr
 
 
 def test_a_huge_perf_map_is_not_read():

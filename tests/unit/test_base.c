@@ -110,9 +110,9 @@ TEST(hostile_names_stay_text)
 {
 	assert_escaped(escape_json, "\"\033\xff</é", "\"\\\"\\u001b\\\\xff\\u003c/é\"");
 	assert_escaped(escape_csv, "=a,\"\n", "\"'=a,\"\"\\x0a\"");
-	assert_escaped(escape_html, "<a b='&'>", "&lt;a b=&#39;&amp;&#39;&gt;");
 	assert_escaped(escape_dot, "\"\\\xc2\x9b", "\\\"\\\\\\\\xc2\\\\x9b");
 	assert_int_equal(escape_text_width("é\033"), 5);
+	assert_int_equal(escape_text_width("日本e\u0301"), 5);
 }
 
 int main(void)

@@ -39,6 +39,27 @@ static bool character_is_control(uint32_t code)
 	       (code >= 0x2066 && code <= 0x2069);
 }
 
+/* The main blocks of marks that combine and of East Asian characters. wcwidth() needs a locale. */
+static unsigned int character_width(uint32_t code)
+{
+	static const struct {
+		uint32_t first, last;
+		unsigned int width;
+	} ranges[] = {
+		{ 0x300, 0x36f, 0 },	 { 0x1100, 0x115f, 2 },	  { 0x200b, 0x200f, 0 },
+		{ 0x2e80, 0x3098, 2 },	 { 0x3099, 0x309a, 0 },	  { 0x309b, 0xa4cf, 2 },
+		{ 0xac00, 0xd7a3, 2 },	 { 0xf900, 0xfaff, 2 },	  { 0xfe00, 0xfe0f, 0 },
+		{ 0xfe30, 0xfe6f, 2 },	 { 0xff01, 0xff60, 2 },	  { 0xffe0, 0xffe6, 2 },
+		{ 0x1f300, 0x1f64f, 2 }, { 0x1f900, 0x1f9ff, 2 }, { 0x20000, 0x3fffd, 2 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(ranges) && code >= ranges[i].first; i++) {
+		if (code <= ranges[i].last)
+			return ranges[i].width;
+	}
+	return 1;
+}
+
 /* What a format writes in place of an ASCII character; NULL leaves the character alone. */
 struct replacements {
 	const char *of[128];
@@ -67,7 +88,7 @@ static size_t escape(struct output *output, const char *name,
 		if (character.size && !character_is_control(character.code)) {
 			escape_character(output, next, character.size, replacements);
 			next += character.size;
-			width++;
+			width += character_width(character.code);
 			continue;
 		}
 		escape_character(output, (const uint8_t *)"\\", 1, replacements);
@@ -127,17 +148,6 @@ void escape_csv(struct output *output, const char *name)
 	escape(output, name, &csv);
 	if (quoted)
 		output_char(output, '"');
-}
-
-void escape_html(struct output *output, const char *name)
-{
-	static const struct replacements html = { .of = { ['<'] = "&lt;",
-							  ['>'] = "&gt;",
-							  ['&'] = "&amp;",
-							  ['"'] = "&quot;",
-							  ['\''] = "&#39;" } };
-
-	escape(output, name, &html);
 }
 
 void escape_dot(struct output *output, const char *name)

@@ -6,15 +6,13 @@
 
 #include "util/base/output.h"
 
-/* For a terminal or a line of text. Returns the number of characters written. */
+/* For a terminal or a line of text. Returns the number of columns that it takes. */
 size_t escape_text(struct output *output, const char *name);
-/* The number of characters that escape_text() would write. */
+/* The number of columns that escape_text() would take. */
 size_t escape_text_width(const char *name);
 /* A JSON string with its quotes, or null for NULL. It is also safe inside an HTML script. */
 void escape_json(struct output *output, const char *name);
 /* A CSV field, quoted if need be. What a spreadsheet would run as a formula gets a leading '. */
 void escape_csv(struct output *output, const char *name);
-/* HTML text, or the inside of a quoted attribute. */
-void escape_html(struct output *output, const char *name);
 /* The inside of a quoted Graphviz string. */
 void escape_dot(struct output *output, const char *name);

@@ -11,8 +11,6 @@
 #include "util/base/array.h"
 #include "util/base/error.h"
 
-#define ETM_AUXTRACE_TYPE 3
-
 enum etm_info_header_word {
 	ETM_INFO_VERSION,
 	ETM_INFO_PMU_AND_CPUS, /* PMU type << 32 | number of blocks */

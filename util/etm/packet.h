@@ -79,9 +79,6 @@ struct etm_parser {
 	bool is_ete;
 };
 
-/* No valid packet is longer. */
-#define ETM_PACKET_MAX_SIZE 32
-
 void etm_parser_init(struct etm_parser *parser, const struct etm_unit *unit);
 /*
  * Reads the packet that starts @bytes. Returns false, and leaves @parser as it was, if that needs

@@ -68,17 +68,6 @@ struct build_id build_id_of_fd(int fd)
 	return take_build_id(elf_begin(fd, ELF_C_READ_MMAP, NULL));
 }
 
-struct error *build_id_of_file(const char *path, struct build_id *id)
-{
-	AUTO_CLOSE int fd = -1;
-	uint64_t size;
-
-	*id = (struct build_id){ 0 };
-	TRY(file_open_regular(path, &fd, &size));
-	*id = build_id_of_fd(fd);
-	return NULL;
-}
-
 struct build_id build_id_of_notes(const void *notes, size_t size)
 {
 	struct cursor cursor = cursor_over(notes, size);

@@ -24,7 +24,6 @@ bool build_id_parse(const char *text, struct build_id *id);
 /* Each of these gives an id of size 0 for what is not ELF, or has no id. */
 struct build_id build_id_of_bytes(const void *bytes, size_t size);
 struct build_id build_id_of_fd(int fd);
-MUST_CHECK struct error *build_id_of_file(const char *path, struct build_id *id);
 /* From a run of ELF notes in the host's byte order. */
 struct build_id build_id_of_notes(const void *notes, size_t size);
 struct build_id build_id_of_running_kernel(void);

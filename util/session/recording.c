@@ -1,9 +1,7 @@
 #include "util/session/recording.h"
 
 #include "util/perfdata/note.h"
-
-/* More than the CPUs times the counters of any real recording. */
-#define MAX_COUNTERS 65536
+#include "util/session/limits.h"
 
 struct counter_key {
 	uint64_t event_hash;
@@ -44,7 +42,8 @@ static void recording_take_counter(struct recording *recording, const struct not
 	struct table *places = &recording->counter_places;
 
 	if (!table_find(places, &key)) {
-		if (places->count == MAX_COUNTERS)
+		recording->lacks_counters = places->count == SESSION_MAX_COUNTERS;
+		if (recording->lacks_counters)
 			return;
 		array_push(
 			&recording->counters,

@@ -42,8 +42,9 @@ struct recording {
 	uint64_t trace_bytes;
 	uint64_t lost_records;
 	uint64_t lost_samples;
-	bool is_excerpt; /* a bare trace, which may well start between two sync points */
-	bool incomplete; /* unfinished or cut */
+	bool is_excerpt;     /* a bare trace, which may well start between two sync points */
+	bool lacks_counters; /* there were too many */
+	bool incomplete;     /* unfinished or cut */
 
 	/* Trace sources add to these two. */
 	uint64_t duplicate_bytes; /* that two snapshots share, and that are decoded once */

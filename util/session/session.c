@@ -266,6 +266,10 @@ static struct error *session_end(struct session *session)
 	session->loaded = true;
 	session->recording.incomplete = perfdata_progress(session->reader)->incomplete;
 	sideband_advance(session->sideband, UINT64_MAX);
+	if (session->recording.lacks_counters)
+		notify(session->options->notifier,
+		       "%s has more than %s counters; the rest are left out",
+		       perfdata_name(session->reader), format_count(SESSION_MAX_COUNTERS).text);
 	TRY(session_check_snapshot(session));
 	if (!session->source)
 		return NULL;
