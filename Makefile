@@ -42,7 +42,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	$(call if_enabled,$(WERROR),-Werror)
 ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -DITRACE_VERSION='"$(VERSION)"' \
 	-DHAVE_CAPSTONE=$(CAPSTONE) -DHAVE_LIBIBERTY=$(LIBIBERTY) -DHAVE_OPENCSD=$(OPENCSD) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
+# Joining neighbouring fields into vectors makes loads wait for the stores just before them.
+ALL_CFLAGS := -std=gnu11 -fno-tree-slp-vectorize -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 # Capstone and OpenCSD are loaded at their first use.
 LIBS := -lZydis -ldw -lelf -lzstd -ltraceevent -lz -lm \
 	$(call if_enabled,$(LIBIBERTY),-liberty) $(LDLIBS)

@@ -1,7 +1,5 @@
 #include "util/analysis/call_graph.h"
 
-#define RECENT_ARCS 16384
-
 struct arc_key {
 	const struct function *caller, *callee;
 };
@@ -12,16 +10,25 @@ struct presence {
 	uint32_t depth;
 };
 
-struct open_function {
-	const struct function *function;
-	struct presence presence;
-};
-
+/* It does not move, and is used again rather than freed, so a frame may guess at it by address. */
 struct open_arc {
 	struct arc_key key;
+	const struct call_stack *stack; /* NULL while it is spare */
 	uint64_t calls, self;
 	struct presence presence;
-	uint32_t callee; /* in ->functions */
+	struct presence *callee;
+	struct open_arc *other;	    /* that was right when this one was last guessed wrongly */
+	struct presence own_callee; /* all arcs to a function point to that of the first */
+};
+
+struct arc_entry {
+	struct arc_key key;
+	struct open_arc *arc;
+};
+
+struct function_entry {
+	const struct function *function;
+	struct presence *presence;
 };
 
 /*
@@ -29,16 +36,17 @@ struct open_arc {
  * a return from the outermost frame shows that all of that had one more caller.
  */
 struct episode {
+	const struct call_stack *stack;
 	struct table arcs, functions;
 	uint64_t start; /* the thread's instructions before it */
-	uint32_t outermost_arc;
+	struct open_arc *outermost;
 };
 
 struct graph_builder {
 	struct call_graph *graph;
 	struct table arcs;
 	ARRAY(struct episode) episodes; /* a stack's cookie is its index plus one */
-	uint32_t recent[RECENT_ARCS];	/* by hash, a guess at an arc's index in its episode */
+	ARRAY(struct open_arc *) spare;
 };
 
 static void builder_init(struct graph_builder *builder, struct call_graph *graph)
@@ -53,6 +61,9 @@ static void builder_finish(struct graph_builder *builder)
 		array_push(&builder->graph->arcs, *arc);
 	table_deinit(&builder->arcs);
 	array_deinit(&builder->episodes);
+	array_for_each(arc, &builder->spare)
+		free(*arc);
+	array_deinit(&builder->spare);
 }
 
 static void graph_add_total(struct call_graph *graph, const struct function *function,
@@ -66,7 +77,13 @@ static void graph_add_total(struct call_graph *graph, const struct function *fun
 /* Adds the episode to the graph, and leaves it empty. */
 static void builder_close_episode(struct graph_builder *builder, struct episode *episode)
 {
-	table_for_each(const struct open_arc, open, &episode->arcs) {
+	table_for_each(const struct function_entry, entry, &episode->functions)
+		graph_add_total(builder->graph, entry->function, entry->presence->total);
+	table_for_each(const struct arc_entry, entry, &episode->arcs) {
+		struct open_arc *open = entry->arc;
+
+		open->stack = NULL;
+		array_push(&builder->spare, open);
 		if (!open->calls && !open->presence.total)
 			continue;
 
@@ -76,100 +93,104 @@ static void builder_close_episode(struct graph_builder *builder, struct episode 
 		arc->self += open->self;
 		arc->total += open->presence.total;
 	}
-	table_for_each(const struct open_function, open, &episode->functions)
-		graph_add_total(builder->graph, open->function, open->presence.total);
 	table_deinit(&episode->arcs);
 	table_deinit(&episode->functions);
 }
 
-static inline struct episode *builder_episode(struct graph_builder *builder,
-					      struct call_stack *stack)
+static struct episode *builder_episode(struct graph_builder *builder, struct call_stack *stack)
 {
-	if (unlikely(!stack->cookie)) {
-		struct episode episode = { 0 };
+	if (!stack->cookie) {
+		struct episode episode = { .stack = stack };
 
-		table_init(&episode.arcs, sizeof(struct arc_key), sizeof(struct open_arc));
+		table_init(&episode.arcs, sizeof(struct arc_key), sizeof(struct arc_entry));
 		table_init(&episode.functions, sizeof(struct function *),
-			   sizeof(struct open_function));
+			   sizeof(struct function_entry));
 		array_push(&builder->episodes, episode);
 		stack->cookie = builder->episodes.count;
 	}
 	return &builder->episodes.items[stack->cookie - 1];
 }
 
-static inline struct open_arc *episode_arc_at(const struct episode *episode, uint32_t index)
+static struct open_arc *builder_find_arc(struct graph_builder *builder, struct episode *episode,
+					 struct arc_key key)
 {
-	return (struct open_arc *)episode->arcs.entries + index;
-}
+	struct arc_entry *entry = table_insert(&episode->arcs, &key);
 
-static inline struct presence *episode_callee(const struct episode *episode,
-					      const struct open_arc *arc)
-{
-	return &((struct open_function *)episode->functions.entries)[arc->callee].presence;
-}
+	if (entry->arc)
+		return entry->arc;
 
-static uint32_t episode_find_arc(struct episode *episode, struct arc_key key)
-{
-	size_t count = episode->arcs.count;
-	struct open_arc *arc = table_insert(&episode->arcs, &key);
+	struct function_entry *callee = table_insert(&episode->functions, &key.callee);
+	struct open_arc *arc = builder->spare.count ? builder->spare.items[--builder->spare.count] :
+						      xmalloc(sizeof(*arc));
 
-	if (unlikely(episode->arcs.count > count))
-		arc->callee = table_index(&episode->functions,
-					  table_insert(&episode->functions, &key.callee));
-	return arc - episode_arc_at(episode, 0);
-}
-
-static inline uint32_t builder_find_arc(struct graph_builder *builder, struct episode *episode,
-					struct arc_key key)
-{
-	uint32_t hash = hash_word((uintptr_t)key.caller * 3 + (uintptr_t)key.callee);
-	uint32_t *guess = &builder->recent[hash % RECENT_ARCS];
-
-	if (unlikely(*guess >= episode->arcs.count ||
-		     memcmp(episode_arc_at(episode, *guess), &key, sizeof(key)) != 0))
-		*guess = episode_find_arc(episode, key);
-	return *guess;
+	if (!callee->presence)
+		callee->presence = &arc->own_callee;
+	*arc = (struct open_arc){ .key = key, .stack = episode->stack, .callee = callee->presence };
+	entry->arc = arc;
+	return arc;
 }
 
 /* The outermost frame has returned into @caller, which was below it all along. */
-static void episode_learn_caller(struct episode *episode, const struct function *caller)
+static void builder_learn_caller(struct graph_builder *builder, struct episode *episode,
+				 const struct function *caller)
 {
-	struct open_arc *orphan = episode_arc_at(episode, episode->outermost_arc);
-	struct open_arc moved = *orphan;
+	struct open_arc *orphan = episode->outermost;
 
-	if (moved.key.caller)
+	if (orphan->key.caller)
 		return;
+
+	struct open_arc *arc =
+		builder_find_arc(builder, episode, (struct arc_key){ caller, orphan->key.callee });
+
+	arc->calls += orphan->calls;
+	arc->self += orphan->self;
+	arc->presence.total = orphan->presence.total;
 	orphan->calls = orphan->self = orphan->presence.total = 0;
+}
 
-	struct open_arc *arc = episode_arc_at(
-		episode, episode_find_arc(episode, (struct arc_key){ caller, moved.key.callee }));
+static inline void arc_enter(struct open_arc *arc, struct frame *frame)
+{
+	frame->memo = arc;
+	arc->calls += frame->at_entry;
+	arc->presence.depth++;
+	arc->callee->depth++;
+}
 
-	arc->calls += moved.calls;
-	arc->self += moved.self;
-	arc->presence.total = moved.presence.total;
+static __attribute__((noinline)) void
+builder_enter_slowly(struct graph_builder *builder, struct call_stack *stack, struct frame *frame)
+{
+	struct episode *episode = builder_episode(builder, stack);
+	bool is_outermost = stack->frames.count == 1;
+
+	if (frame->origin == FRAME_INFERRED) {
+		builder_learn_caller(builder, episode, frame->function);
+	} else if (is_outermost) {
+		builder_close_episode(builder, episode);
+		episode->start = stack->instructions;
+	}
+
+	struct open_arc *guess = frame->memo;
+	struct open_arc *arc = builder_find_arc(builder, episode,
+						(struct arc_key){ frame->caller, frame->function });
+
+	if (guess)
+		guess->other = arc;
+	if (is_outermost)
+		episode->outermost = arc;
+	arc_enter(arc, frame);
 }
 
 static void builder_enter(void *context, struct call_stack *stack, struct frame *frame)
 {
-	struct episode *episode = builder_episode(context, stack);
-	bool is_outermost = stack->frames.count == 1;
+	struct open_arc *guess = frame->memo;
 
-	if (unlikely(frame->origin == FRAME_INFERRED)) {
-		episode_learn_caller(episode, frame->function);
-	} else if (unlikely(is_outermost)) {
-		builder_close_episode(context, episode);
-		episode->start = stack->instructions;
-	}
-	frame->cookie = builder_find_arc(context, episode,
-					 (struct arc_key){ frame->caller, frame->function });
-	if (unlikely(is_outermost))
-		episode->outermost_arc = frame->cookie;
-
-	struct open_arc *arc = episode_arc_at(episode, frame->cookie);
-
-	arc->calls += frame->at_entry;
-	arc->presence.depth++;
-	episode_callee(episode, arc)->depth++;
+	if (guess && guess->key.callee != frame->function)
+		guess = guess->other;
+	if (likely(guess && guess->stack == stack && guess->key.caller == frame->caller &&
+		   guess->key.callee == frame->function && stack->frames.count > 1))
+		arc_enter(guess, frame);
+	else
+		builder_enter_slowly(context, stack, frame);
 }
 
 static inline void presence_leave(struct presence *presence, uint64_t weight)
@@ -180,15 +201,16 @@ static inline void presence_leave(struct presence *presence, uint64_t weight)
 static void builder_leave(void *context, struct call_stack *stack, struct frame *frame,
 			  UNUSED bool is_cut)
 {
-	struct episode *episode = builder_episode(context, stack);
-	struct open_arc *arc = episode_arc_at(episode, frame->cookie);
-	struct presence *callee = episode_callee(episode, arc);
+	const struct graph_builder *builder = context;
+	struct open_arc *arc = frame->memo;
+	uint64_t weight = stack->instructions - frame->instructions;
 
 	arc->self += frame->self;
-	presence_leave(&arc->presence, stack->instructions - frame->instructions);
-	presence_leave(callee, stack->instructions - frame->instructions);
+	presence_leave(&arc->presence, weight);
+	presence_leave(arc->callee, weight);
 	if (unlikely(stack->frames.count == 1))
-		arc->presence.total = callee->total = stack->instructions - episode->start;
+		arc->presence.total = arc->callee->total =
+			stack->instructions - builder->episodes.items[stack->cookie - 1].start;
 }
 
 struct error *call_graph_from_trace(struct call_graph *graph, struct session *session,
@@ -225,10 +247,10 @@ static void builder_add_chain(struct graph_builder *builder, struct episode *epi
 
 		struct arc_key key = { caller == SITE_NO_CALLER ? NULL : of_site[caller],
 				       of_site[site] };
-		struct open_arc *arc = episode_arc_at(episode, episode_find_arc(episode, key));
+		struct open_arc *arc = builder_find_arc(builder, episode, key);
 
 		arc->self += site == leaf ? weight : 0;
-		arc->presence.total = episode_callee(episode, arc)->total = weight;
+		arc->presence.total = arc->callee->total = weight;
 	}
 	builder_close_episode(builder, episode);
 }
@@ -241,7 +263,8 @@ void call_graph_from_samples(struct call_graph *graph, const struct samples *sam
 
 	builder_init(&builder, graph);
 
-	struct episode *episode = builder_episode(&builder, &(struct call_stack){ 0 });
+	struct call_stack none = { 0 };
+	struct episode *episode = builder_episode(&builder, &none);
 
 	for (size_t site = 0; site < samples->sites.count; site++) {
 		if (samples_site(samples, site)->samples)

@@ -8,14 +8,11 @@ struct stack_entry {
 	struct call_stack *stack;
 };
 
-/* Control moves from one place to another. */
-struct transfer {
-	struct call_stacks *stacks;
-	struct call_stack *stack;
-	const struct function *function; /* at ->to */
-	const struct function *caller;	 /* at ->from, or NULL */
-	uint64_t from, to;
-	const struct region *region, *to_region;
+/* Where a frame comes from. */
+struct caller {
+	const struct function *function;
+	uint64_t site;
+	const struct region *region;
 };
 
 void call_stacks_init(struct call_stacks *stacks, struct function_table *functions,
@@ -34,6 +31,7 @@ void call_stacks_deinit(struct call_stacks *stacks)
 		free(entry->stack);
 	}
 	table_deinit(&stacks->stacks);
+	free(stacks->crossings.items);
 }
 
 struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread)
@@ -45,55 +43,72 @@ struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct threa
 
 	if (!entry->stack) {
 		entry->stack = xmalloc(sizeof(*entry->stack));
-		*entry->stack =
-			(struct call_stack){ .thread = thread, .paused_at = FLOW_NO_ADDRESS };
+		*entry->stack = (struct call_stack){ .owner = stacks,
+						     .thread = thread,
+						     .paused_at = FLOW_NO_ADDRESS };
 	}
 	stacks->current = entry->stack;
 	return entry->stack;
 }
 
-static inline void stack_unwind(struct call_stacks *stacks, struct call_stack *stack, size_t depth,
-				bool is_cut)
+ALWAYS_INLINE void stack_leave(struct call_stack *stack, bool is_cut)
 {
-	for (; stack->frames.count > depth; stack->frames.count--) {
-		if (stacks->observer.leave)
-			stacks->observer.leave(stacks->observer.context, stack,
-					       array_last(&stack->frames), is_cut);
-	}
+	const struct call_observer *observer = &stack->owner->observer;
+
+	if (observer->leave)
+		observer->leave(observer->context, stack, array_last(&stack->frames), is_cut);
+	stack->frames.count--;
 }
 
-static inline bool transfer_is_to_entry(const struct transfer *transfer)
+static void stack_unwind(struct call_stack *stack, size_t depth, bool is_cut)
 {
-	const struct symbol *symbol = transfer->function->symbol;
-
-	return symbol && transfer->to_region &&
-	       region_offset(transfer->to_region, transfer->to) == symbol->start &&
-	       !transfer->function->is_part;
+	while (stack->frames.count > depth)
+		stack_leave(stack, is_cut);
 }
 
-static inline void transfer_enter(const struct transfer *transfer, enum frame_origin origin,
-				  uint64_t return_address)
+/* The caller is the innermost frame, if there is one. */
+ALWAYS_INLINE struct caller stack_caller(const struct call_stack *stack,
+					 const struct crossing *crossing)
 {
-	struct call_stacks *stacks = transfer->stacks;
-	struct call_stack *stack = transfer->stack;
+	return (struct caller){ stack->frames.count ? array_last(&stack->frames)->function : NULL,
+				crossing->from, crossing->region };
+}
+
+ALWAYS_INLINE void stack_enter_from(struct call_stack *stack, struct crossing *crossing,
+				    struct caller caller, enum frame_origin origin,
+				    uint64_t return_address)
+{
+	const struct call_observer *observer = &stack->owner->observer;
 
 	if (unlikely(stack->frames.count == CALL_STACK_MAX_DEPTH))
-		stack_unwind(stacks, stack, 0, true);
-	array_push(&stack->frames,
-		   (struct frame){
-			   .function = transfer->function,
-			   .caller = origin < FRAME_FOUND ? transfer->caller : NULL,
-			   .origin = origin,
-			   .at_entry = origin == FRAME_CALL || transfer_is_to_entry(transfer),
-			   .is_stub = transfer->function->is_stub,
-			   .site = origin < FRAME_FOUND ? transfer->from : FLOW_NO_ADDRESS,
-			   .return_address = return_address,
-			   .site_region = transfer->region,
-			   .time = stack->time,
-			   .instructions = stack->instructions,
-		   });
-	if (stacks->observer.enter)
-		stacks->observer.enter(stacks->observer.context, stack, array_last(&stack->frames));
+		stack_unwind(stack, 0, true);
+	array_reserve(&stack->frames, 1);
+
+	struct frame *frame = &stack->frames.items[stack->frames.count++];
+
+	*frame = (struct frame){
+		.function = crossing->function,
+		.caller = origin < FRAME_FOUND ? caller.function : NULL,
+		.origin = origin,
+		.at_entry = origin == FRAME_CALL || crossing->to_entry,
+		.is_stub = crossing->to_stub,
+		.site = origin < FRAME_FOUND ? caller.site : FLOW_NO_ADDRESS,
+		.return_address = return_address,
+		.site_region = caller.region,
+		.time = stack->time,
+		.instructions = stack->instructions,
+		.self = 0,
+		.cookie = crossing->cookie,
+	};
+	if (observer->enter)
+		observer->enter(observer->context, stack, frame);
+	crossing->cookie = frame->cookie;
+}
+
+ALWAYS_INLINE void stack_enter(struct call_stack *stack, struct crossing *crossing,
+			       enum frame_origin origin, uint64_t return_address)
+{
+	stack_enter_from(stack, crossing, stack_caller(stack, crossing), origin, return_address);
 }
 
 /* The index of the frame that the innermost one returns together with. There is one. */
@@ -107,111 +122,128 @@ static size_t stack_chain_start(const struct call_stack *stack)
 }
 
 /* Unwinds to the innermost frame from @lowest up that the target is part of, if there is one. */
-static bool transfer_unwind_to_function(struct transfer *transfer, size_t lowest)
+static bool stack_unwind_to_function(struct call_stack *stack, struct crossing *crossing,
+				     size_t lowest)
 {
-	struct call_stack *stack = transfer->stack;
+	const struct function *target = crossing->function;
 
 	for (size_t depth = stack->frames.count; depth > lowest; depth--) {
 		const struct function *function = stack->frames.items[depth - 1].function;
 
-		if (!function_is_part_of(transfer->function, function))
+		if (!function_is_part_of(target, function))
 			continue;
-		stack_unwind(transfer->stacks, stack, depth, false);
-		transfer->caller = function;
-		if (function != transfer->function)
-			transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
+		stack_unwind(stack, depth, false);
+		if (function != target)
+			stack_enter(stack, crossing, FRAME_JUMP, FLOW_NO_ADDRESS);
 		return true;
 	}
 	return false;
 }
 
 /* The stub's frame gives way to the function that it stands for. */
-static void transfer_pass_stub(struct transfer *transfer)
+ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
-	struct frame stub = *array_last(&stack->frames);
+	const struct call_observer *observer = &stack->owner->observer;
+	struct frame *frame = array_last(&stack->frames);
 
-	stack_unwind(transfer->stacks, stack, stack->frames.count - 1, false);
-	transfer->caller = stub.caller;
-	transfer->from = stub.site;
-	transfer->region = stub.site_region;
-	transfer_enter(transfer, stub.origin == FRAME_INFERRED ? FRAME_FOUND : stub.origin,
-		       stub.return_address);
+	if (observer->leave)
+		observer->leave(observer->context, stack, frame, false);
+	frame->function = crossing->function;
+	if (unlikely(frame->origin == FRAME_INFERRED))
+		frame->origin = FRAME_FOUND;
+	frame->at_entry = frame->origin == FRAME_CALL || crossing->to_entry;
 	/* In stripped files, the first entry of the PLT and the lazy binder have no name. */
-	array_last(&stack->frames)->is_stub |= !transfer->function->symbol;
+	frame->is_stub = crossing->to_stub || crossing->is_nameless;
+	frame->time = stack->time;
+	frame->instructions = stack->instructions;
+	frame->self = 0;
+	if (observer->enter)
+		observer->enter(observer->context, stack, frame);
 }
 
 /* The function gives up an earlier frame in the same chain, so that a cycle does not pile up. */
-static void transfer_tail_call(const struct transfer *transfer)
+static void stack_tail_call(struct call_stack *stack, struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
 	const struct frame *frames = stack->frames.items;
+	struct caller caller = stack_caller(stack, crossing);
 
 	for (size_t index = stack->frames.count - 1; index && frames[index].origin == FRAME_JUMP;
 	     index--) {
-		if (frames[index].function == transfer->function) {
-			stack_unwind(transfer->stacks, stack, index, false);
+		if (frames[index].function == crossing->function) {
+			stack_unwind(stack, index, false);
 			break;
 		}
 	}
-	transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
+	stack_enter_from(stack, crossing, caller, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
-static void transfer_jump(struct transfer *transfer)
+/* Into the middle of another function. */
+static void stack_jump_far(struct call_stack *stack, struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
-
-	if (!stack->frames.count) {
-		transfer_enter(transfer, FRAME_FOUND, FLOW_NO_ADDRESS);
-		return;
-	}
-
-	const struct frame *current = array_last(&stack->frames);
-	const struct function *target = transfer->function;
-
-	if (current->function == target)
-		return;
-	transfer->caller = current->function;
-	if (current->is_stub)
-		transfer_pass_stub(transfer);
-	else if (transfer_is_to_entry(transfer))
-		transfer_tail_call(transfer);
 	/* Without a symbol it may be a tail call too, and that must not unwind a real frame. */
-	else if (!transfer_unwind_to_function(transfer,
-					      target->symbol ? 0 : stack_chain_start(stack)))
-		transfer_enter(transfer, FRAME_JUMP, FLOW_NO_ADDRESS);
+	size_t lowest = crossing->is_nameless ? stack_chain_start(stack) : 0;
+
+	if (!stack_unwind_to_function(stack, crossing, lowest))
+		stack_enter(stack, crossing, FRAME_JUMP, FLOW_NO_ADDRESS);
+}
+
+/* The stack is not empty. */
+ALWAYS_INLINE void stack_jump_on(struct call_stack *stack, struct crossing *crossing)
+{
+	const struct frame *current = array_last(&stack->frames);
+
+	if (current->function == crossing->function)
+		return;
+	if (current->is_stub)
+		stack_pass_stub(stack, crossing);
+	else if (crossing->to_entry)
+		stack_tail_call(stack, crossing);
+	else
+		stack_jump_far(stack, crossing);
+}
+
+static void stack_jump(struct call_stack *stack, struct crossing *crossing)
+{
+	if (stack->frames.count)
+		stack_jump_on(stack, crossing);
+	else
+		stack_enter(stack, crossing, FRAME_FOUND, FLOW_NO_ADDRESS);
 }
 
 /* Leaves the innermost frame that returns to the target, if there is one, and those within it. */
-static inline bool transfer_unwind_to_address(const struct transfer *transfer)
+static bool stack_unwind_to_address(struct call_stack *stack, struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
-
 	for (size_t depth = stack->frames.count; depth; depth--) {
-		if (stack->frames.items[depth - 1].return_address == transfer->to) {
-			stack_unwind(transfer->stacks, stack, depth - 1, false);
+		if (stack->frames.items[depth - 1].return_address == crossing->to) {
+			stack_unwind(stack, depth - 1, false);
 			return true;
 		}
 	}
 	return false;
 }
 
-static inline void transfer_return(struct transfer *transfer)
+static void stack_return_far(struct call_stack *stack, struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
-
-	if (unlikely(!transfer_unwind_to_address(transfer))) {
+	if (!stack_unwind_to_address(stack, crossing)) {
 		size_t start = stack_chain_start(stack);
 
-		/* A signal handler returns to a trampoline, which is still part of the
-		 * interruption. */
+		/* A signal handler returns to a trampoline, which is part of the interruption. */
 		if (stack->frames.items[start].origin != FRAME_INTERRUPT)
-			stack_unwind(transfer->stacks, stack, start, false);
+			stack_unwind(stack, start, false);
 		if (stack->frames.count)
-			transfer_jump(transfer);
+			stack_jump(stack, crossing);
 	}
-	if (unlikely(!stack->frames.count))
-		transfer_enter(transfer, FRAME_INFERRED, FLOW_NO_ADDRESS);
+	if (!stack->frames.count)
+		stack_enter(stack, crossing, FRAME_INFERRED, FLOW_NO_ADDRESS);
+}
+
+ALWAYS_INLINE void stack_return(struct call_stack *stack, struct crossing *crossing)
+{
+	if (likely(array_last(&stack->frames)->return_address == crossing->to &&
+		   stack->frames.count > 1))
+		stack_leave(stack, false);
+	else
+		stack_return_far(stack, crossing);
 }
 
 /* Nothing in a trace marks an exec, but only these system calls do not come back. */
@@ -220,135 +252,128 @@ static bool function_executes(const struct function *function)
 	return function->symbol && strstr(function->symbol->raw_name, "execve");
 }
 
-static bool transfer_is_to_handler(const struct transfer *transfer)
+static bool crossing_is_to_handler(const struct crossing *crossing)
 {
-	return transfer->from != FLOW_NO_ADDRESS &&
-	       transfer->from - transfer->to > MAX_SYSTEM_CALL_SIZE &&
-	       (!transfer->function->symbol || transfer_is_to_entry(transfer));
+	return crossing->from != FLOW_NO_ADDRESS &&
+	       crossing->from - crossing->to > MAX_SYSTEM_CALL_SIZE &&
+	       (crossing->is_nameless || crossing->to_entry);
 }
 
 /* Tracing is on again: where it went off, in a signal handler, or after one. */
-static void transfer_resume(struct transfer *transfer)
+static void stack_resume(struct call_stack *stack, struct crossing *crossing)
 {
-	struct call_stack *stack = transfer->stack;
-	const struct function *current =
-		stack->frames.count ? array_last(&stack->frames)->function : NULL;
+	const struct function *current = stack_caller(stack, crossing).function;
 
-	transfer->from = stack->paused_at;
-	transfer->region = stack->paused_region;
+	crossing->from = stack->paused_at;
+	crossing->region = stack->paused_region;
 	stack->paused_at = FLOW_NO_ADDRESS;
-	if (current && (transfer->to == transfer->from || transfer_unwind_to_address(transfer)))
+	if (current && (crossing->to == crossing->from || stack_unwind_to_address(stack, crossing)))
 		return;
-	if (current && function_executes(current) && current != transfer->function)
-		stack_unwind(transfer->stacks, stack, 0, false);
-	if (stack->frames.count && transfer_is_to_handler(transfer))
-		transfer_enter(transfer, FRAME_INTERRUPT, transfer->from);
+	if (current && function_executes(current) && current != crossing->function)
+		stack_unwind(stack, 0, false);
+	if (stack->frames.count && crossing_is_to_handler(crossing))
+		stack_enter(stack, crossing, FRAME_INTERRUPT, crossing->from);
 	else
-		transfer_jump(transfer);
+		stack_jump(stack, crossing);
 }
 
-static bool trait_returns(enum instruction_trait trait)
+static void stack_settle(struct call_stack *stack, const struct flow_event *run)
 {
-	return trait == TRAIT_SYSRET || trait == TRAIT_INTERRUPT_RETURN ||
-	       trait == TRAIT_FAR_RETURN;
+	struct crossing crossing =
+		crossing_to(stack->owner->functions, run, run->region, run->start);
+
+	stack_jump(stack, &crossing);
 }
 
-static inline void transfer_branch(struct transfer *transfer, const struct flow_event *run)
+/* A run of the innermost frame ends in the crossing. Returns whether the stack is then settled. */
+ALWAYS_INLINE bool stack_cross(struct call_stack *stack, struct crossing *crossing,
+			       uint64_t instructions)
 {
-	uint64_t after = run->from + run->size;
-	bool is_far = run->kind == BRANCH_FAR;
-
-	if (run->kind == BRANCH_RETURN || (is_far && trait_returns(run->trait)))
-		transfer_return(transfer);
-	else if (is_far ? run->trait != TRAIT_FAR_JUMP :
-			  branch_is_call(run->kind) &&
-				  (run->to != after || transfer_is_to_entry(transfer)))
-		transfer_enter(transfer, FRAME_CALL, after);
-	else
-		transfer_jump(transfer);
+	array_last(&stack->frames)->self += instructions;
+	stack->instructions += instructions;
+	if (crossing->kind == CROSSING_CALL) {
+		stack_enter(stack, crossing, FRAME_CALL, crossing->from + crossing->size);
+		return true;
+	}
+	if (crossing->kind == CROSSING_RETURN)
+		stack_return(stack, crossing);
+	else if (crossing->kind == CROSSING_JUMP)
+		stack_jump_on(stack, crossing);
+	return array_last(&stack->frames)->function == crossing->function;
 }
 
-static inline struct transfer transfer_to(struct call_stacks *stacks, struct call_stack *stack,
-					  const struct flow_event *event,
-					  const struct region *region, uint64_t address)
+static void stack_take_run(struct call_stack *stack, const struct flow_event *run)
 {
-	return (struct transfer){
-		.stacks = stacks,
-		.stack = stack,
-		.function = function_at(stacks->functions, region, address),
-		.caller = stack->frames.count ? array_last(&stack->frames)->function : NULL,
-		.from = event->from,
-		.to = address,
-		.region = event->region,
-		.to_region = region,
-	};
-}
+	struct crossing crossing = crossing_of_run(stack->owner->functions, run);
 
-static void stack_settle(struct call_stacks *stacks, struct call_stack *stack,
-			 const struct flow_event *run)
-{
-	struct transfer transfer = transfer_to(stacks, stack, run, run->region, run->start);
-
-	transfer_jump(&transfer);
-}
-
-static inline void stack_take_run(struct call_stacks *stacks, struct call_stack *stack,
-				  const struct flow_event *run)
-{
-	if (unlikely(!stack->is_settled))
-		stack_settle(stacks, stack, run);
-	stack->is_settled = false;
-	array_last(&stack->frames)->self += run->instructions;
-	stack->instructions += run->instructions;
-	stacks->instructions += run->instructions;
-	if (unlikely(run->flags & FLOW_ENDS_TRACE)) {
-		stack->paused_at = run->from + run->size;
+	if (!stack->is_settled)
+		stack_settle(stack, run);
+	stack->is_settled = stack_cross(stack, &crossing, run->instructions);
+	if (run->flags & FLOW_ENDS_TRACE) {
+		stack->paused_at = crossing.kind == CROSSING_NONE ? run->from + run->size : run->to;
 		stack->paused_region = run->region;
 	}
-	if (run->to == FLOW_NO_ADDRESS || !(run->flags & FLOW_TAKEN))
-		return;
-
-	struct transfer transfer = transfer_to(stacks, stack, run, run->to_region, run->to);
-
-	transfer_branch(&transfer, run);
-	stack->is_settled = array_last(&stack->frames)->function == transfer.function;
-	if (unlikely(run->flags & FLOW_ENDS_TRACE))
-		stack->paused_at = run->to;
 }
 
-static void stack_take_other(struct call_stacks *stacks, struct call_stack *stack,
-			     const struct flow_event *event)
+/* Does what stack_take_run() would do for each, but works out each crossing only once. */
+static void stack_take_series(struct call_stack *stack, const struct flow_event *series)
 {
-	struct transfer transfer = transfer_to(stacks, stack, event, event->to_region, event->to);
+	struct call_stacks *stacks = stack->owner;
+	const struct hop *hop = &series->log->hops.items[series->first_hop];
+	const struct hop *end = hop + series->hop_count;
+	const struct table *runs = series->log->runs;
+	uint64_t earlier = series->earlier_instructions;
+	bool is_settled = stack->is_settled;
+
+	crossings_make_room(&stacks->crossings, runs);
+	for (; hop < end; hop++, earlier = 0) {
+		struct crossing *crossing =
+			crossings_of_hop(&stacks->crossings, stacks->functions, runs, hop);
+
+		if (unlikely(!is_settled))
+			stack_settle(stack, hop_run(runs, hop->run));
+		is_settled = stack_cross(stack, crossing, hop->instructions + earlier);
+	}
+	stack->is_settled = is_settled;
+}
+
+static void stack_take_other(struct call_stack *stack, const struct flow_event *event)
+{
+	struct crossing crossing =
+		crossing_to(stack->owner->functions, event, event->to_region, event->to);
 
 	stack->is_settled = false;
 	if (event->type == FLOW_BEGIN) {
-		transfer_resume(&transfer);
+		stack_resume(stack, &crossing);
 	} else if (event->type != FLOW_INTERRUPT) {
-		stack_unwind(stacks, stack, 0, true);
+		stack_unwind(stack, 0, true);
 	} else if (event->flags & FLOW_ABORT) {
-		transfer_jump(&transfer);
+		stack_jump(stack, &crossing);
 	} else if (event->to == FLOW_NO_ADDRESS || (event->flags & FLOW_ENDS_TRACE)) {
 		stack->paused_at = event->from;
 		stack->paused_region = event->region;
 	} else {
-		transfer_enter(&transfer, FRAME_INTERRUPT, event->from);
+		stack_enter(stack, &crossing, FRAME_INTERRUPT, event->from);
 	}
 }
 
 void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event)
 {
 	struct call_stack *stack = call_stacks_of(stacks, event->thread);
+	uint64_t before = stack->instructions;
 
 	stack->time = max_u64(stack->time, event->time);
-	if (likely(event->type == FLOW_RUN))
-		stack_take_run(stacks, stack, event);
+	if (event->type == FLOW_RUN)
+		stack_take_run(stack, event);
+	else if (event->type == FLOW_SERIES)
+		stack_take_series(stack, event);
 	else if (event->type != FLOW_NOTICE)
-		stack_take_other(stacks, stack, event);
+		stack_take_other(stack, event);
+	stacks->instructions += stack->instructions - before;
 }
 
 void call_stacks_finish(struct call_stacks *stacks)
 {
 	table_for_each(struct stack_entry, entry, &stacks->stacks)
-		stack_unwind(stacks, entry->stack, 0, true);
+		stack_unwind(entry->stack, 0, true);
 }

@@ -1,5 +1,5 @@
 /*
- * Shadow call stacks, one for each thread, rebuilt from flow events of either detail.
+ * Shadow call stacks, one for each thread, rebuilt from flow events of any detail.
  *
  * A trace has no stack pointer, so frames are matched by return address, and failing that by
  * function: a jump into the middle of a function that is on the stack unwinds to it, as longjmp
@@ -8,9 +8,7 @@
  */
 #pragma once
 
-#include "util/analysis/function.h"
-#include "util/base/array.h"
-#include "util/flow/event.h"
+#include "util/analysis/crossing.h"
 
 /* Deeper than this, a stack starts again as after a gap. */
 #define CALL_STACK_MAX_DEPTH 65536
@@ -35,10 +33,18 @@ struct frame {
 	const struct region *site_region;
 	uint64_t time, instructions; /* of the thread, on entry */
 	uint64_t self;		     /* instructions that have run in the frame itself */
-	uint64_t cookie;	     /* for the observer */
+	/* For the observer. On entry it is zero, or that of a stub or an earlier frame from there.
+	 */
+	union {
+		uint64_t cookie;
+		void *memo;
+	};
 };
 
+struct call_stacks;
+
 struct call_stack {
+	struct call_stacks *owner;
 	const struct thread *thread; /* or NULL */
 	ARRAY(struct frame) frames;  /* outermost first */
 	uint64_t time, instructions;
@@ -64,9 +70,10 @@ struct call_stacks {
 	struct table stacks;
 	struct call_stack *current;
 	uint64_t instructions; /* of all */
+	struct crossings crossings;
 };
 
-/* @observer may be NULL. */
+/* @observer may be NULL. @stacks does not move between these two calls. */
 void call_stacks_init(struct call_stacks *stacks, struct function_table *functions,
 		      const struct call_observer *observer);
 void call_stacks_deinit(struct call_stacks *stacks);

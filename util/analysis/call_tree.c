@@ -183,6 +183,14 @@ static uint32_t builder_enter_outermost(struct tree_builder *builder, struct sap
 	return graft.caller;
 }
 
+static bool sapling_has_twig_at(const struct sapling *sapling, uint64_t index,
+				const struct frame *frame)
+{
+	return index < sapling->twigs.count &&
+	       sapling_twig(sapling, index)->key.function == frame->function &&
+	       sapling_twig(sapling, index)->key.parent == frame[-1].cookie;
+}
+
 static void builder_enter(void *context, struct call_stack *stack, struct frame *frame)
 {
 	struct tree_builder *builder = context;
@@ -190,7 +198,7 @@ static void builder_enter(void *context, struct call_stack *stack, struct frame 
 
 	if (unlikely(stack->frames.count == 1)) {
 		frame->cookie = builder_enter_outermost(builder, sapling, frame);
-	} else {
+	} else if (!sapling_has_twig_at(sapling, frame->cookie, frame)) {
 		struct twig_key key = { frame->function, frame[-1].cookie };
 
 		if (builder->twig_count >= CALL_TREE_MAX_NODES &&

@@ -33,10 +33,17 @@ static struct error *call_walk_stream(const struct call_walk *walk, struct strea
 	return NULL;
 }
 
+static enum flow_detail call_walk_detail(const struct call_walk *walk)
+{
+	if (walk->every_branch)
+		return FLOW_BRANCHES;
+	return walk->before || walk->after ? FLOW_CALLS : FLOW_HOPS;
+}
+
 struct error *call_walk(struct session *session, const struct call_walk *walk)
 {
 	const struct stream_options options = {
-		.detail = walk->every_branch ? FLOW_BRANCHES : FLOW_CALLS,
+		.detail = call_walk_detail(walk),
 		.coarse_time = walk->coarse_time,
 	};
 	struct call_stacks stacks;

@@ -16,6 +16,7 @@
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define UNUSED __attribute__((unused))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 #define KIB UINT64_C(1024)
 #define MIB (1024 * KIB)

@@ -6,7 +6,8 @@ struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_d
 	struct flow_cache *cache = xcalloc(1, sizeof(*cache));
 
 	cache->detail = detail;
-	graph_init(&cache->graph, rules, detail == FLOW_CALLS);
+	graph_init(&cache->graph, rules, flow_detail_is_calls(detail));
+	hop_runs_init(&cache->runs);
 	path_set_init(&cache->paths);
 	edge_table_init(&cache->edges);
 	cache->landings = pages_alloc(LANDING_COUNT * sizeof(*cache->landings));
@@ -28,6 +29,7 @@ void flow_cache_destroy(struct flow_cache *cache)
 	edge_table_deinit(&cache->edges);
 	pages_free(cache->landings, LANDING_COUNT * sizeof(*cache->landings));
 	counter_deinit(&cache->counter);
+	table_deinit(&cache->runs);
 	array_deinit(&cache->walkers);
 	free(cache);
 }

@@ -30,6 +30,7 @@ struct flow_cache {
 	struct landing *landings;
 	struct edge_table edges; /* under FLOW_COUNTS */
 	struct counter counter;	 /* under FLOW_COUNTS */
+	struct table runs;	 /* that hops name; it outlasts the nodes */
 	ARRAY(struct walker *) walkers;
 };
 

@@ -22,6 +22,7 @@ enum flow_detail {
 	 * symbol.
 	 */
 	FLOW_CALLS,
+	FLOW_HOPS,     /* the same, but runs may come as a FLOW_SERIES */
 	FLOW_BRANCHES, /* every run */
 };
 
@@ -32,6 +33,7 @@ enum flow_event_type {
 	FLOW_CUT,	/* the trace stops at ->from without saying why, as a snapshot does */
 	FLOW_GAP,	/* ->gap, met at ->from */
 	FLOW_NOTICE,	/* ->notice, at ->from */
+	FLOW_SERIES,	/* runs of one time, none of which ends the trace; see hops.h */
 };
 
 enum flow_flag {
@@ -77,6 +79,8 @@ enum flow_notice {
 	NOTICE_CONTROL_FLOW_EVENT,
 };
 
+struct hop_log;
+
 struct flow_event {
 	uint8_t type;  /* enum flow_event_type */
 	uint8_t flags; /* enum flow_flag */
@@ -101,15 +105,15 @@ struct flow_event {
 			const uint8_t *sizes;
 		};
 		struct {
+			const struct hop_log *log;
+			uint64_t earlier_instructions; /* to be added to the first hop's */
+			uint32_t first_hop, hop_count;
+		};
+		struct {
 			uint64_t payload;
 			bool has_own_address; /* a FUP came with the notice's packet */
 		};
 	};
-};
-
-struct flow_events {
-	struct flow_event *items;
-	size_t count, capacity;
 };
 
 /* Gives @event the time and the thread of @now, and adds its flags. */
@@ -119,6 +123,11 @@ static inline void flow_event_stamp(struct flow_event *event, const struct flow_
 	event->time = now->time;
 	event->ticks = now->ticks;
 	event->thread = now->thread;
+}
+
+static inline bool flow_detail_is_calls(enum flow_detail detail)
+{
+	return detail == FLOW_CALLS || detail == FLOW_HOPS;
 }
 
 static inline enum gap_kind gap_kind_of(enum gap_cause cause)

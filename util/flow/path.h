@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "util/flow/event.h"
+#include "util/flow/hops.h"
 #include "util/flow/queue.h"
 #include "util/flow/return_stack.h"
 
@@ -46,8 +46,8 @@ struct path_exit {
 	struct path_link next;
 	union {
 		uint16_t last_tick;
-		struct { /* under FLOW_CALLS */
-			uint8_t events;
+		struct { /* where nothing is counted */
+			uint8_t hops;
 			uint8_t instructions; /* after the last of those */
 		};
 	};
@@ -84,7 +84,7 @@ struct path {
 	uint8_t accounts;    /* where they are, counted in exits */
 	uint8_t step_count;  /* one more follows, with only the node at the end */
 	uint8_t forerunners; /* the paths that this head had before */
-	/* Then come the pushed nodes, the accounts, the steps and, under FLOW_CALLS, the events. */
+	/* Then come the pushed nodes, the accounts, the steps and any hops. */
 	_Alignas(16) struct path_exit exits[];
 };
 
@@ -103,10 +103,9 @@ static inline struct path_step *path_steps(struct path *path)
 	return (struct path_step *)&path_accounts(path)[path->exit_count];
 }
 
-/* They lack what depends on the walker: time, thread and transaction. */
-static inline struct flow_event *path_events(struct path *path)
+static inline struct hop *path_hops(struct path *path)
 {
-	return (struct flow_event *)&path_steps(path)[(path->step_count + 2) & ~1];
+	return (struct hop *)&path_steps(path)[path->step_count + 1];
 }
 
 static inline uint32_t path_exit_count(struct path *path, unsigned int index)

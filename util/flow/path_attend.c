@@ -72,7 +72,7 @@ bool path_attend(const struct path_run *run, struct path *path, struct path_exit
 		exit_resolve(exit, run->graph);
 	if (exit->next.offset == LINK_REFUSES)
 		return false;
-	if (!path->is_listed && !run->events) {
+	if (!path->is_listed && !run->log) {
 		path->is_listed = true;
 		array_push(&run->paths->counted, path);
 	}

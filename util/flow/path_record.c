@@ -3,7 +3,7 @@
 
 #define PATH_SET_SIZE (64 * MIB)
 #define NODE_SLOTS (1U << NODE_BITS)
-#define PATH_MAX_SIZE (16 * KIB)
+#define PATH_MAX_SIZE (4 * KIB)
 
 _Static_assert(GRAPH_CAPACITY <= NODE_SLOTS, "a node must fit in a key and in a step");
 
@@ -15,7 +15,7 @@ struct pushes {
 /* What it takes to get from the head to some place on a path. */
 struct progress {
 	unsigned int steps, outcomes, targets, pops;
-	unsigned int events, instructions;
+	unsigned int hops, instructions;
 	struct pushes pushes;
 };
 
@@ -41,7 +41,7 @@ struct draft {
 	struct draft_exit outcome_exits[PATH_MAX_OUTCOMES];
 	struct draft_exit target_exits[PATH_MAX_TARGETS];
 	struct draft_exit pop_exits[PATH_MAX_POPS];
-	struct flow_event events[PATH_MAX_STEPS];
+	struct hop hops[PATH_MAX_STEPS];
 };
 
 void path_set_init(struct path_set *set)
@@ -52,6 +52,7 @@ void path_set_init(struct path_set *set)
 		/* A link to a node leads to this first path, whose pattern is that of none. */
 		.used = sizeof(struct path),
 	};
+	table_init(&set->detours, sizeof(struct detour_key), sizeof(struct detour));
 }
 
 void path_set_deinit(struct path_set *set)
@@ -59,6 +60,7 @@ void path_set_deinit(struct path_set *set)
 	pages_free(set->bytes, PATH_SET_SIZE);
 	pages_free(set->heads, NODE_SLOTS * sizeof(*set->heads));
 	array_deinit(&set->counted);
+	table_deinit(&set->detours);
 }
 
 bool path_set_is_full(const struct path_set *set)
@@ -84,7 +86,7 @@ static uint32_t draft_outcomes_left(const struct draft *draft)
 
 static bool draft_is_event(const struct draft *draft, const struct node *node, bool taken)
 {
-	return draft->run->events && node_is_call_event(node, taken);
+	return draft->run->log && node_is_call_event(node, taken);
 }
 
 /* The exit for when the outcome that has just been added is not @taken. */
@@ -118,10 +120,11 @@ static struct path_step *draft_add_step(struct draft *draft, const struct node *
 		draft->pattern |= taken ? (1U << 31) >> index : 0;
 	}
 	if (draft_is_event(draft, node, taken)) {
-		struct flow_event *event = &draft->events[here->events++];
+		struct flow_event run = graph_run_event(draft->run->graph, node, taken, next, 0);
 
-		*event = graph_run_event(draft->run->graph, node, taken, next, here->instructions);
-		event->flags |= node_takes_nothing(node) ? FLOW_IMPLIED : 0;
+		run.flags |= node_takes_nothing(node) ? FLOW_IMPLIED : 0;
+		draft->hops[here->hops++] = (struct hop){ hop_runs_add(draft->run->log->runs, &run),
+							  here->instructions };
 		here->instructions = 0;
 	}
 	if (taken && node->pushes)
@@ -193,7 +196,7 @@ static bool draft_has_room(const struct draft *draft, struct node *node)
 	const struct progress *here = &draft->here;
 
 	if (here->steps == PATH_MAX_STEPS ||
-	    (draft->run->events && here->instructions + node->length > UINT8_MAX))
+	    (draft->run->log && here->instructions + node->length > UINT8_MAX))
 		return false;
 	if (node_takes_outcome(node) &&
 	    (here->outcomes == PATH_MAX_OUTCOMES || !draft_outcomes_left(draft)))
@@ -245,7 +248,7 @@ static void path_add_exits(struct path *path, unsigned int first, const struct d
 		}
 		path->exits[first + i] = (struct path_exit){
 			.next = exits[i].next,
-			.events = progress->events,
+			.hops = progress->hops,
 			.instructions = progress->instructions,
 			.outcomes = progress->outcomes,
 			.targets = progress->targets,
@@ -278,7 +281,7 @@ static uint8_t *path_fill(struct path *path, const struct draft *draft)
 	path_add_exits(path, path->first_pop_exit, draft->pop_exits, end->pops);
 	memcpy(path_steps(path), draft->steps, end->steps * sizeof(draft->steps[0]));
 	path_steps(path)[end->steps].node = draft->end.next.node;
-	return mempcpy(path_events(path), draft->events, end->events * sizeof(draft->events[0]));
+	return mempcpy(path_hops(path), draft->hops, end->hops * sizeof(draft->hops[0]));
 }
 
 void path_record(const struct path_run *run, uint32_t head, unsigned int length)

@@ -10,8 +10,8 @@
 #include <emmintrin.h>
 #endif
 
-#define STEP static inline __attribute__((always_inline))
 #define LANES 4
+#define HOPS_AT_ONCE 16
 
 enum stop {
 	STOP_UNLINKED, /* the link is to a node, or to a path that has been replaced */
@@ -31,7 +31,8 @@ struct runner {
 };
 
 /* A bit for each lane in which @actual equals @expected plus @bias. */
-STEP unsigned int lanes_equal(const uint32_t *actual, const uint32_t *expected, uint32_t bias)
+ALWAYS_INLINE unsigned int lanes_equal(const uint32_t *actual, const uint32_t *expected,
+				       uint32_t bias)
 {
 #ifdef __SSE2__
 	__m128i wanted =
@@ -49,8 +50,9 @@ STEP unsigned int lanes_equal(const uint32_t *actual, const uint32_t *expected, 
 }
 
 /* A bit for each of the path's targets that is not in the queue at its place. */
-STEP unsigned int runner_wrong_targets(const struct runner *runner, const struct flow_queue *queue,
-				       const struct path *path)
+ALWAYS_INLINE unsigned int runner_wrong_targets(const struct runner *runner,
+						const struct flow_queue *queue,
+						const struct path *path)
 {
 	unsigned int equal = 0;
 
@@ -63,21 +65,21 @@ STEP unsigned int runner_wrong_targets(const struct runner *runner, const struct
 }
 
 /* The same for the return stack, whose top has the highest bit. */
-STEP unsigned int runner_wrong_pops(const struct runner *runner, const struct path *path)
+ALWAYS_INLINE unsigned int runner_wrong_pops(const struct runner *runner, const struct path *path)
 {
 	_Static_assert(PATH_MAX_POPS == LANES, "they are compared at once");
 	return lanes_equal(return_stack_recent(runner->top), path->return_sites, 0) ^
 	       low_bits(LANES);
 }
 
-STEP bool exit_is_past_failed_guard(const struct path_exit *exit, unsigned int wrong_targets,
-				    unsigned int wrong_pops)
+ALWAYS_INLINE bool exit_is_past_failed_guard(const struct path_exit *exit,
+					     unsigned int wrong_targets, unsigned int wrong_pops)
 {
 	return (wrong_targets & ((1U << exit->targets) - 1)) | wrong_pops << exit->pops >> LANES;
 }
 
 /* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-STEP struct path_exit *runner_choose_exit(const struct runner *runner, struct path *path)
+ALWAYS_INLINE struct path_exit *runner_choose_exit(const struct runner *runner, struct path *path)
 {
 	uint32_t pattern = runner->pattern;
 	uint32_t differing = (uint32_t)(runner->outcomes >> 32) ^ pattern;
@@ -89,14 +91,15 @@ STEP struct path_exit *runner_choose_exit(const struct runner *runner, struct pa
 }
 
 /* Chooses without a branch, which could not be predicted. */
-STEP uint32_t choose(bool first, uint32_t a, uint32_t b)
+ALWAYS_INLINE uint32_t choose(bool first, uint32_t a, uint32_t b)
 {
 	return b ^ ((a ^ b) & -(uint32_t)first);
 }
 
 /* The exit of the first guard that fails, given that one before @later does. */
-STEP struct path_exit *path_failed_guard(struct path *path, const struct path_exit *later,
-					 unsigned int wrong_targets, unsigned int wrong_pops)
+ALWAYS_INLINE struct path_exit *path_failed_guard(struct path *path, const struct path_exit *later,
+						  unsigned int wrong_targets,
+						  unsigned int wrong_pops)
 {
 	unsigned int targets = __builtin_ctz(wrong_targets);
 	unsigned int pops = __builtin_clz((wrong_pops << 1 | 1) << (31 - LANES));
@@ -110,8 +113,9 @@ STEP struct path_exit *path_failed_guard(struct path *path, const struct path_ex
  * Whether all of the exit's outcomes are there before the next target. And keys have only part of a
  * position, so whether the last target that it takes is near.
  */
-STEP bool runner_is_between_targets(const struct runner *runner, const struct flow_queue *queue,
-				    const struct path_exit *exit)
+ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
+					     const struct flow_queue *queue,
+					     const struct path_exit *exit)
 {
 	const uint32_t *next = &queue->positions[runner->target + exit->targets];
 	uint32_t position = runner->position + exit->outcomes;
@@ -120,8 +124,10 @@ STEP bool runner_is_between_targets(const struct runner *runner, const struct fl
 }
 
 /* Where a guard's branch goes instead, or 0 if the trace does not bear that out. */
-STEP uint32_t runner_guard_node(const struct runner *runner, const struct flow_queue *queue,
-				const struct flow_rules *rules, const struct path_exit *exit)
+ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
+					 const struct flow_queue *queue,
+					 const struct flow_rules *rules,
+					 const struct path_exit *exit)
 {
 	bool takes_target = exit->next.offset == LINK_TAKES_TARGET;
 	size_t target = runner->target + exit->targets - takes_target;
@@ -135,8 +141,8 @@ STEP uint32_t runner_guard_node(const struct runner *runner, const struct flow_q
 	return spare - least <= most ? node : 0;
 }
 
-STEP void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
-			   struct path_exit *exit)
+ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
+				    struct path_exit *exit)
 {
 	/* Shifting what was there is quicker than loading from the new position. */
 	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
@@ -149,41 +155,52 @@ STEP void runner_take_exit(struct runner *runner, const struct flow_queue *queue
 	exit->credit--;
 }
 
-/* @node is where a guard's branch went instead, or 0. */
-STEP void path_report(struct path *path, const struct path_exit *exit, const struct path_run *run,
-		      uint32_t node)
+static void hop_redirect(struct hop *hop, const struct path_run *run, uint32_t node)
 {
-	const struct flow_event *known = path_events(path);
-	const struct flow_event now = run->now;
-	struct flow_events *events = run->events;
-	size_t count = exit->events;
+	struct detour *detour =
+		table_insert(&run->paths->detours, &(struct detour_key){ hop->run, node });
 
-	/* The one more takes the earlier instructions if there is no event, and is then unused. */
-	array_reserve(events, count + 1);
+	if (!detour->run_plus_one) {
+		struct flow_event event = *hop_run(run->log->runs, hop->run);
 
-	struct flow_event *added = &events->items[events->count];
-
-	for (size_t i = 0; i < count; i++) {
-		added[i] = known[i];
-		flow_event_stamp(&added[i], &now);
+		event.to = run->graph->nodes[node].address;
+		event.to_region = run->graph->nodes[node].region;
+		detour->run_plus_one = hop_runs_add(run->log->runs, &event) + 1;
 	}
-	added->instructions += *run->instructions;
-	*run->instructions = (count ? 0 : *run->instructions) + exit->instructions;
-	events->count += count;
-	if (node) {
-		array_last(events)->to = run->graph->nodes[node].address;
-		array_last(events)->to_region = run->graph->nodes[node].region;
-	}
+	hop->run = detour->run_plus_one - 1;
 }
 
-STEP const struct path_link *path_set_link(struct path_set *set, uint32_t node)
+/* @node is where a guard's branch went instead, or 0. */
+ALWAYS_INLINE void path_report(struct path *path, const struct path_exit *exit,
+			       struct path_run *run, uint32_t node)
+{
+	struct hop_log *log = run->log;
+	const struct hop *known = path_hops(path);
+	size_t count = exit->hops;
+
+	array_reserve(&log->hops, PATH_MAX_STEPS + HOPS_AT_ONCE);
+
+	struct hop *added = &log->hops.items[log->hops.count];
+
+	/* A copy of fixed size, however many of them count, spares a branch. */
+	memcpy(added, known, HOPS_AT_ONCE * sizeof(*added));
+	if (count > HOPS_AT_ONCE)
+		memcpy(added, known, count * sizeof(*added));
+	added->instructions = known->instructions + run->instructions;
+	run->instructions = choose(count, 0, run->instructions) + exit->instructions;
+	log->hops.count += count;
+	if (node)
+		hop_redirect(&added[count - 1], run, node);
+}
+
+ALWAYS_INLINE const struct path_link *path_set_link(struct path_set *set, uint32_t node)
 {
 	if (unlikely(set->heads[node].offset == LINK_TO_NODE))
 		set->heads[node].node = node;
 	return &set->heads[node];
 }
 
-STEP enum stop runner_run(struct runner *runner, const struct path_run *run, bool counts)
+ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct path_run *run, bool counts)
 {
 	uint8_t *bytes = run->paths->bytes;
 	struct flow_queue *queue = run->queue;
@@ -227,8 +244,8 @@ STEP enum stop runner_run(struct runner *runner, const struct path_run *run, boo
 }
 
 /* Runs from *@link until it must stop, and leaves there the link that it did not get past. */
-STEP enum stop paths_run_any(const struct path_run *run, struct path_link *link,
-			     struct path_exit **exit)
+ALWAYS_INLINE enum stop paths_run_any(struct path_run *run, struct path_link *link,
+				      struct path_exit **exit)
 {
 	struct flow_queue *queue = run->queue;
 	struct runner runner = {
@@ -238,9 +255,10 @@ STEP enum stop paths_run_any(const struct path_run *run, struct path_link *link,
 		.position = queue->next_outcome,
 		.target = queue->next_target,
 		.top = &run->returns->nodes[run->returns->depth],
+		.exit = path_at(run->paths, *link)->exits,
 	};
 	enum stop stop =
-		run->events ? runner_run(&runner, run, false) : runner_run(&runner, run, true);
+		run->log ? runner_run(&runner, run, false) : runner_run(&runner, run, true);
 
 	queue->next_outcome = runner.position;
 	queue->next_target = runner.target;
@@ -254,13 +272,13 @@ STEP enum stop paths_run_any(const struct path_run *run, struct path_link *link,
 #ifdef __x86_64__
 /* The same code, in fewer instructions. Whatever has the first and the third has them all. */
 static __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe"))) enum stop
-paths_run_avx2(const struct path_run *run, struct path_link *link, struct path_exit **exit)
+paths_run_avx2(struct path_run *run, struct path_link *link, struct path_exit **exit)
 {
 	return paths_run_any(run, link, exit);
 }
 #endif
 
-static enum stop paths_run_best(const struct path_run *run, struct path_link *link,
+static enum stop paths_run_best(struct path_run *run, struct path_link *link,
 				struct path_exit **exit)
 {
 #ifdef __x86_64__
@@ -270,10 +288,11 @@ static enum stop paths_run_best(const struct path_run *run, struct path_link *li
 	return paths_run_any(run, link, exit);
 }
 
-uint32_t paths_run(const struct path_run *run, uint32_t node, uint32_t *plain_until)
+uint32_t paths_run(struct path_run *run, uint32_t node)
 {
 	struct path_set *set = run->paths;
 
+	run->instructions = 0;
 	for (struct path_link link = set->heads[node]; link.offset; link = set->heads[node]) {
 		struct path_exit *exit;
 		enum stop stop = paths_run_best(run, &link, &exit);
@@ -284,7 +303,7 @@ uint32_t paths_run(const struct path_run *run, uint32_t node, uint32_t *plain_un
 			if (set->heads[node].offset && !memcmp(&exit->next, &link, sizeof(link)))
 				exit->next = set->heads[node];
 		} else if (stop == STOP_REFUSED || !path_attend(run, path, exit)) {
-			*plain_until = run->queue->next_outcome + max_u64(exit->outcomes, 1);
+			run->plain_until = run->queue->next_outcome + max_u64(exit->outcomes, 1);
 			break;
 		}
 	}

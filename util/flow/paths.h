@@ -15,6 +15,15 @@ struct path_set {
 	uint8_t *bytes;
 	uint32_t used;
 	ARRAY(struct path *) counted; /* those that may have counts */
+	struct table detours;
+};
+
+/* The run of a guard's hop, when its branch goes to another node. */
+struct detour {
+	struct detour_key {
+		uint32_t run, node;
+	} key;
+	uint32_t run_plus_one;
 };
 
 /* Where a path's counts go. */
@@ -41,12 +50,12 @@ struct path_run {
 	struct flow_queue *queue;
 	struct return_stack *returns;
 
-	uint16_t tick; /* under FLOW_COUNTS */
+	uint16_t tick;	     /* under FLOW_COUNTS */
+	struct hop_log *log; /* under any other detail; else NULL */
 
-	/* Under FLOW_CALLS; else ->events is NULL. */
-	struct flow_events *events;
-	struct flow_event now;	/* with the time, thread and flags for each of them */
-	uint64_t *instructions; /* that are in no event yet */
+	/* What running leaves. */
+	uint32_t instructions; /* after the last hop */
+	uint32_t plain_until;  /* before this outcome, the walker has to go node by node */
 };
 
 /* Records a path from a decoded node, of up to @length outcomes and targets, if there is any. */
@@ -57,11 +66,8 @@ void path_record(const struct path_run *run, uint32_t head, unsigned int length)
  */
 bool path_attend(const struct path_run *run, struct path *path, struct path_exit *exit);
 
-/*
- * Goes from path to path, starting at @node's, and returns the node at which it had to stop. Until
- * the queue's outcome at *@plain_until, other paths would fare no better.
- */
-uint32_t paths_run(const struct path_run *run, uint32_t node, uint32_t *plain_until);
+/* Goes from path to path, starting at @node's, and returns the node at which it had to stop. */
+uint32_t paths_run(struct path_run *run, uint32_t node);
 
 /* Hands the counts of all paths to @sink, node by node, and zeroes them. */
 void path_set_spread(struct path_set *set, const struct visit_sink *sink);

@@ -15,7 +15,7 @@
 
 #include "util/base/array.h"
 #include "util/flow/context.h"
-#include "util/flow/event.h"
+#include "util/flow/hops.h"
 #include "util/flow/queue.h"
 #include "util/flow/return_stack.h"
 
@@ -50,8 +50,9 @@ struct walker {
 	uint32_t cycle_mark;
 	uint64_t idle_steps;
 
-	uint64_t unreported;	   /* instructions, under FLOW_CALLS */
-	struct flow_events events; /* for the owner to take and clear */
+	uint64_t unreported;		 /* instructions, under FLOW_CALLS */
+	ARRAY(struct flow_event) events; /* for the owner to take and clear */
+	struct hop_log log;		 /* it is cleared when they have been */
 
 	struct return_stack returns;
 	struct flow_queue queue;

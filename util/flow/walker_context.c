@@ -17,6 +17,7 @@ void walker_init(struct walker *walker, struct flow_cache *cache, const struct f
 		.cache = cache,
 		.scope = scope,
 		.tid = FLOW_NO_TID,
+		.log.runs = &cache->runs,
 		.context_is_stale = true,
 	};
 	flow_queue_clear(&walker->queue);
@@ -33,6 +34,7 @@ void walker_deinit(struct walker *walker)
 			*other = cache->walkers.items[--cache->walkers.count];
 	}
 	array_deinit(&walker->events);
+	array_deinit(&walker->log.hops);
 }
 
 uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum isa_mode mode)

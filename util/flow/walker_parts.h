@@ -57,6 +57,8 @@ static inline struct flow_event walker_now(const struct walker *walker)
 struct flow_event *walker_report(struct walker *walker, enum flow_event_type type);
 /* The node at which the walker stands has run, and @next, which may be 0, comes after it. */
 void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags);
+/* Paths have added hops to the log, from the @first on. */
+void walker_report_hops(struct walker *walker, size_t first);
 void walker_report_unreported(struct walker *walker);
 /* Goes on at @node, as where the trace begins. */
 void walker_resume_at(struct walker *walker, uint32_t node);

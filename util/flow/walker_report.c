@@ -50,7 +50,7 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	const struct node *node = walker_node(walker);
 	uint64_t instructions = walker->unreported + node->length;
 
-	if (walker->cache->detail == FLOW_CALLS && next && !(flags & FLOW_ENDS_TRACE) &&
+	if (flow_detail_is_calls(walker->cache->detail) && next && !(flags & FLOW_ENDS_TRACE) &&
 	    !node_is_call_event(node, taken) && !(taken && node->is_range)) {
 		walker->unreported = instructions;
 		return;
@@ -67,6 +67,31 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	flow_event_stamp(event, &now);
 	if (walker->cache->detail == FLOW_BRANCHES)
 		event->sizes = graph_sizes(graph, node);
+}
+
+void walker_report_hops(struct walker *walker, size_t first)
+{
+	struct flow_event series = walker_now(walker);
+
+	series.type = FLOW_SERIES;
+	series.log = &walker->log;
+	series.earlier_instructions = walker->unreported;
+	series.first_hop = first;
+	series.hop_count = walker->log.hops.count - first;
+	walker->unreported = 0;
+	if (!walker->context.selected)
+		return;
+	if (walker->cache->detail == FLOW_HOPS) {
+		*walker_new_event(walker) = series;
+		return;
+	}
+	array_reserve(&walker->events, series.hop_count);
+
+	struct flow_event *events = &walker->events.items[walker->events.count];
+
+	for (size_t i = 0; i < series.hop_count; i++)
+		events[i] = series_event(&series, i);
+	walker->events.count += series.hop_count;
 }
 
 void walker_resume_at(struct walker *walker, uint32_t node)

@@ -237,21 +237,20 @@ static void walker_skip(struct walker *walker)
 		walker_resume_at(walker, queue_take_target(queue));
 }
 
-/* As paths_run(), and returns its plain_until. */
-static inline uint32_t walker_run_paths(struct walker *walker, const struct path_run *run)
+static inline void walker_run_paths(struct walker *walker, struct path_run *run)
 {
 	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
-	size_t events_before = walker->events.count;
-	uint32_t plain_until = 0;
+	size_t first_hop = walker->events.count ? walker->log.hops.count : 0;
 
-	walker->node = paths_run(run, walker->node, &plain_until);
-	if (!walker->context.selected)
-		walker->events.count = events_before;
+	walker->log.hops.count = first_hop;
+	walker->node = paths_run(run, walker->node);
+	if (walker->log.hops.count > first_hop)
+		walker_report_hops(walker, first_hop);
+	walker->unreported += run->instructions;
 	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
 		return_stack_trim(&walker->returns);
-	return plain_until;
 }
 
 /* Whether the node at which it stands has a path, which it gets if it is hot. */
@@ -289,29 +288,25 @@ static inline bool walker_follow_one(struct walker *walker)
 static void walker_follow(struct walker *walker)
 {
 	struct flow_cache *cache = walker->cache;
-	const struct path_run run = {
+	struct path_run run = {
 		.paths = &cache->paths,
 		.graph = &cache->graph,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
 		.tick = counter_now(&cache->counter),
-		.events = walker_counts(walker) ? NULL : &walker->events,
-		.now = walker_now(walker),
-		.instructions = &walker->unreported,
+		.log = walker_counts(walker) ? NULL : &walker->log,
+		.plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0,
 	};
-	uint32_t plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0;
 
 	while (!flow_queue_is_empty(&walker->queue)) {
 		if (unlikely(walker->state != WALKER_ACTIVE)) {
 			walker_skip(walker);
 			continue;
 		}
-		if (walker->queue.next_outcome >= plain_until && walker_has_path(walker, &run)) {
-			plain_until = walker_run_paths(walker, &run);
-			if (flow_queue_is_empty(&walker->queue))
-				return;
-			if (!plain_until)
-				continue;
+		if (walker->queue.next_outcome >= run.plain_until &&
+		    walker_has_path(walker, &run)) {
+			walker_run_paths(walker, &run);
+			continue;
 		}
 		if (!walker_follow_one(walker))
 			return;

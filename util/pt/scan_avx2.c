@@ -10,7 +10,7 @@
 #include <immintrin.h>
 
 #define TARGET __attribute__((target("avx2,bmi,bmi2,movbe,popcnt")))
-#define STEP static inline __attribute__((always_inline)) TARGET
+#define STEP ALWAYS_INLINE TARGET
 
 #define BLOCK_SIZE 32
 #define LANE_SIZE 16

@@ -11,6 +11,7 @@
 /* The first step is only to learn a queue's time, and there may be thousands of queues. */
 #define FIRST_STEP_SIZE 64
 #define FEW_QUEUES 16
+#define LONG_STEP_SIZE (16 * KIB)
 
 /* The records of a pipe wait for the trace of their time, up to this much of them. */
 #define MAX_HELD_SIZE (8 * MIB)
@@ -103,7 +104,7 @@ static void end_lane(struct lane *lane)
 static size_t step_size(const struct stream *stream)
 {
 	return stream->options.coarse_time && stream->session->queues.count <= FEW_QUEUES ?
-		       DECODER_COARSE_TIME_BYTES :
+		       LONG_STEP_SIZE :
 		       STEP_SIZE;
 }
 

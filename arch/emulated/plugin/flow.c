@@ -3,7 +3,6 @@
 #include "arch/emulated/plugin/startup.h"
 #include "arch/emulated/plugin/watch.h"
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NEVER_INLINE static __attribute__((noinline))
 
 #define NO_FALL_THROUGH 1 /* only A64 needs it, and has no instruction there */
