@@ -3,7 +3,6 @@
 #include "util/base/table.h"
 
 #define FIRST_SLOT_COUNT 8192
-#define SIZE_CHUNK_BYTES 65536
 
 /* Stands for every node that there is no room for. It has no code. */
 #define OVERFLOW_NODE 1
@@ -92,12 +91,6 @@ uint32_t graph_find(struct graph *graph, const struct region *region, uint64_t a
 		    enum isa_mode mode)
 {
 	return graph_find_variant(graph, region, address, mode, 0);
-}
-
-const uint8_t *graph_sizes(const struct graph *graph, const struct node *node)
-{
-	return graph->size_chunks.items[node->sizes / SIZE_CHUNK_BYTES] +
-	       node->sizes % SIZE_CHUNK_BYTES;
 }
 
 /* Room for the sizes of a node that is about to be decoded. */

@@ -17,6 +17,7 @@
 /* Past this many nodes the graph should be cleared. It has room for half as many again. */
 #define GRAPH_NODE_LIMIT (1U << 20)
 #define GRAPH_CAPACITY (GRAPH_NODE_LIMIT + GRAPH_NODE_LIMIT / 2)
+#define SIZE_CHUNK_BYTES 65536
 
 /* What it takes to get past a node, under the graph's rules. */
 enum node_step {
@@ -94,10 +95,15 @@ uint32_t graph_find_straddler(struct graph *graph, const struct node *node, cons
 uint32_t graph_find_range(struct graph *graph, const struct node *node, uint64_t size,
 			  enum branch_kind kind);
 
-/* The size of each of a node's instructions. */
-const uint8_t *graph_sizes(const struct graph *graph, const struct node *node);
 /* How many of its instructions come before the one at @address; -1 if it has none there. */
 int graph_index_of(const struct graph *graph, const struct node *node, uint64_t address);
+
+/* The size of each of a node's instructions. */
+static inline const uint8_t *graph_sizes(const struct graph *graph, const struct node *node)
+{
+	return graph->size_chunks.items[node->sizes / SIZE_CHUNK_BYTES] +
+	       node->sizes % SIZE_CHUNK_BYTES;
+}
 
 static inline uint64_t node_end(const struct node *node)
 {
@@ -145,22 +151,24 @@ static inline bool node_is_call_event(const struct node *node, bool taken)
 	       (taken && node->kind >= BRANCH_CALL && node->kind <= BRANCH_FAR);
 }
 
-/* What the code tells of a run that ends with @node. @next may be 0. */
-static inline struct flow_event graph_run_event(const struct graph *graph, const struct node *node,
-						bool taken, uint32_t next, uint64_t instructions)
+/* What the code tells of a run that ends with @node; time, thread and sizes stay. @next may be 0.
+ */
+static inline void graph_describe_run(const struct graph *graph, const struct node *node,
+				      bool taken, uint32_t next, struct flow_event *restrict event)
 {
-	return (struct flow_event){
-		.type = FLOW_RUN,
-		.flags = taken && node->kind != BRANCH_WAYPOINT ? FLOW_TAKEN : 0,
-		.mode = node->mode,
-		.kind = node->kind,
-		.trait = node->trait,
-		.size = node->last_size,
-		.from = node_last(node),
-		.to = next ? graph->nodes[next].address : FLOW_NO_ADDRESS,
-		.region = node->region,
-		.to_region = graph->nodes[next].region,
-		.start = node->address,
-		.instructions = instructions,
-	};
+	const struct node *to = &graph->nodes[next];
+
+	event->type = FLOW_RUN;
+	event->flags = (taken & (node->kind != BRANCH_WAYPOINT)) * FLOW_TAKEN;
+	event->mode = node->mode;
+	event->kind = node->kind;
+	event->trait = node->trait;
+	event->size = node->last_size;
+	event->gap = event->notice = 0;
+	event->from = node_last(node);
+	event->to = next ? to->address : FLOW_NO_ADDRESS;
+	event->region = node->region;
+	event->to_region = to->region;
+	event->start = node->address;
+	event->instructions = node->length;
 }

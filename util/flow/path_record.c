@@ -120,8 +120,9 @@ static struct path_step *draft_add_step(struct draft *draft, const struct node *
 		draft->pattern |= taken ? (1U << 31) >> index : 0;
 	}
 	if (draft_is_event(draft, node, taken)) {
-		struct flow_event run = graph_run_event(draft->run->graph, node, taken, next, 0);
+		struct flow_event run = { 0 };
 
+		graph_describe_run(draft->run->graph, node, taken, next, &run);
 		run.flags |= node_takes_nothing(node) ? FLOW_IMPLIED : 0;
 		draft->hops[here->hops++] = (struct hop){ hop_runs_add(draft->run->log->runs, &run),
 							  here->instructions };

@@ -65,6 +65,9 @@ void walker_resume_at(struct walker *walker, uint32_t node);
 /* Reports a gap where the walker stands. It is then lost or out of sync. */
 void walker_fail(struct walker *walker, enum gap_cause cause);
 
+/* walker_branches.c: takes the outcomes that need nothing but an event. Returns false if none. */
+bool walker_report_outcomes(struct walker *walker);
+
 /* walker_step.c: getting past one node. */
 
 /* Decodes the node at which it stands. If that has no code, reports the gap and returns NULL. */

@@ -62,11 +62,11 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	struct flow_event *event = walker_new_event(walker);
 	struct flow_event now = walker_now(walker);
 
-	*event = graph_run_event(graph, node, taken, next, instructions);
+	graph_describe_run(graph, node, taken, next, event);
+	event->instructions = instructions;
 	event->flags |= flags;
 	flow_event_stamp(event, &now);
-	if (walker->cache->detail == FLOW_BRANCHES)
-		event->sizes = graph_sizes(graph, node);
+	event->sizes = walker->cache->detail == FLOW_BRANCHES ? graph_sizes(graph, node) : NULL;
 }
 
 void walker_report_hops(struct walker *walker, size_t first)

@@ -190,6 +190,12 @@ static bool walker_step_outcome_target(struct walker *walker, struct node *node)
 	return true;
 }
 
+static inline void walker_step_outcomes(struct walker *walker)
+{
+	if (walker->cache->detail != FLOW_BRANCHES || !walker_report_outcomes(walker))
+		walker_pass(walker, queue_take_outcome(&walker->queue), 0);
+}
+
 static inline bool walker_step(struct walker *walker, struct node *node)
 {
 	struct flow_queue *queue = &walker->queue;
@@ -201,7 +207,7 @@ static inline bool walker_step(struct walker *walker, struct node *node)
 	}
 	walker->idle_steps = 0;
 	if (node->step == STEP_OUTCOME && has_outcome)
-		walker_pass(walker, queue_take_outcome(queue), 0);
+		walker_step_outcomes(walker);
 	else if (node->step == STEP_OUTCOME_TARGET)
 		return walker_step_outcome_target(walker, node);
 	else if (node->step == STEP_TARGET || (node->step == STEP_RETURN && !has_outcome))
