@@ -7,7 +7,7 @@
 #include "util/session/perf_time.h"
 
 /* Bytes to decode at once: few enough that the events stay in the processor's cache. */
-#define STEP_SIZE 512
+#define STEP_SIZE 128
 /* The first step is only to learn a queue's time, and there may be thousands of queues. */
 #define FIRST_STEP_SIZE 64
 #define FEW_QUEUES 16
