@@ -151,8 +151,7 @@ static inline bool node_is_call_event(const struct node *node, bool taken)
 	       (taken && node->kind >= BRANCH_CALL && node->kind <= BRANCH_FAR);
 }
 
-/* What the code tells of a run that ends with @node; time, thread and sizes stay. @next may be 0.
- */
+/* What the code tells of the run of @node; time, thread and sizes stay. @next may be 0. */
 static inline void graph_describe_run(const struct graph *graph, const struct node *node,
 				      bool taken, uint32_t next, struct flow_event *restrict event)
 {

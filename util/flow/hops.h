@@ -16,7 +16,7 @@ struct hop {
 
 struct hop_log {
 	ARRAY(struct hop) hops;
-	/* Of struct flow_event, without instructions, time and thread. It only grows. */
+	/* Of struct flow_event, without time and thread. It only grows. */
 	struct table *runs;
 };
 
