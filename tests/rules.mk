@@ -1,7 +1,7 @@
 # Tests and lint.
 
 .PHONY: test test-unit test-scenario test-programs lint lint-format lint-tidy lint-scripts format \
-	lint-includes test-sanitizers
+	lint-includes test-sanitizers test-races
 
 # Each tests/unit/test_NAME.c is one cmocka program. The other files there are shared by all.
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
@@ -27,12 +27,29 @@ test-unit: $(UNIT_TESTS)
 PYTEST = ITRACE_BUILD="$(abspath $(BUILD))" $(PYTHON) -B -m pytest -c tests/pytest.ini
 PYTEST_FLAGS ?= -n auto
 
+SCENARIOS ?= tests/scenario
+
 test-scenario: test-programs
-	$(Q)$(PYTEST) $(PYTEST_FLAGS) tests/scenario
+	$(Q)$(PYTEST) $(PYTEST_FLAGS) $(SCENARIOS)
 
 # The same tests, built by the other compiler.
 test-sanitizers:
 	+$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined CFLAGS='-O1 -g' test
+
+# The scenarios in which itrace runs threads, under TSan. It reports into files, because some tests
+# kill itrace or do not see its status.
+THREADED := $(patsubst %,tests/scenario/test_%.py,workers script top record record_faults \
+	record_output record_snapshots emulated_faults emulated_snapshots) \
+	tests/scenario/test_etm_properties.py::test_any_number_of_threads_gives_the_same_report \
+	tests/scenario/test_pt_properties.py::test_snapshots_count_their_overlap_once \
+	tests/scenario/test_pt_properties.py::test_migrating_threads_get_their_instructions
+RACES := $(abspath $(BUILD))/tsan/races
+
+test-races:
+	$(Q)rm -rf $(RACES) && mkdir -p $(RACES)
+	+TSAN_OPTIONS="log_path='$(RACES)/report'" $(MAKE) BUILD=$(BUILD)/tsan CC=clang SANITIZE=thread \
+		CFLAGS='-O1 -g' SCENARIOS='$(THREADED)' test-scenario; \
+		status=$$?; ! grep -rh '' $(RACES) && exit $$status
 
 C_FILES := $(sort $(shell find $(wildcard arch cmd include tests util Documentation) \
 	-name '*.[ch]' -o -name '*.cc'))

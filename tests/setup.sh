@@ -10,7 +10,7 @@ tests="g++ binutils libcmocka-dev libipt-dev linux-perf python3-pytest python3-p
 
 for goal in "$@"; do
 	case $goal in
-	test-sanitizers) packages="$packages $tests clang libclang-rt-14-dev" ;;
+	test-sanitizers | test-races) packages="$packages $tests clang libclang-rt-14-dev" ;;
 	test* | bench) packages="$packages $tests" ;;
 	lint*) packages="$packages $tests clang clang-format clang-tidy flake8 shellcheck" ;;
 	esac
