@@ -121,7 +121,7 @@ static struct error *create_emulated(struct backend *backend, struct record_plan
 	const char *last_slash = strrchr(text, '/');
 
 	TRY(check_emulation_target(plan));
-	if (options->events.count > 1 || strncmp(text, EMULATED_PMU, strlen(EMULATED_PMU)) != 0 ||
+	if (options->events.count > 1 || !starts_with(text, EMULATED_PMU) ||
 	    strchr(last_slash ?: text, ','))
 		return error_hint(error_usage("other events would measure the emulator, so "
 					      "they cannot go with " EMULATED_EVENT),

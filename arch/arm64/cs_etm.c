@@ -5,6 +5,7 @@
 
 #include "arch/arm64/etm_units.h"
 #include "util/perfdata/format.h"
+#include "util/record/kernel/ring_sizes.h"
 #include "util/record/kernel/survey.h"
 #include "util/record/kernel/trace_unit.h"
 
@@ -77,8 +78,7 @@ static bool all_support(const struct cs_etm *etm, uint64_t attr_bit)
 	return true;
 }
 
-/* A ring of a CPU holds several threads: context ids tell them apart, timestamps put them in order.
- */
+/* A ring of a CPU holds several threads: context ids tell them apart, timestamps order them. */
 static void apply_per_cpu_defaults(struct cs_etm *etm)
 {
 	struct trace_unit *unit = &etm->unit;

@@ -37,8 +37,7 @@ void channel_open(struct channel *channel, int index)
 
 	channel->state = CHANNEL_LIVE;
 	channel->pid = shared_load(shared->pid);
-	/* An AUX record finds its trace by thread and position, and a thread's id outlasts an exec.
-	 */
+	/* An AUX record finds its trace by thread and position, and a tid outlasts an exec. */
 	if (stream_cuts_at_sync(channel->settings->emulator.isa))
 		channel->base = (uint64_t)index << STREAM_POSITION_BITS;
 	channel->page.aux_head = channel->page.aux_tail = channel->written = channel->base;

@@ -187,8 +187,7 @@ static void add_event(const struct unit *unit, const char *name)
 
 	event->pmu = xstrdup(is_pt(unit) ? "intel_pt" : "cs_etm");
 	attr->type = PMU_TYPE;
-	/* Told of ETM's timestamps, perf 6.1 would expect a ring for each CPU, and decode nothing.
-	 */
+	/* Told of ETM's timestamps, perf 6.1 would expect a ring per CPU, and decode nothing. */
 	attr->config = is_pt(unit) ? pt_config : 0;
 	attr->sample_period = 1;
 	attr->sample_type =

@@ -14,7 +14,8 @@ static void toggle_disguise(char *variable, char expected)
 	for (size_t i = 0; i < ARRAY_SIZE(sensitive_prefixes); i++) {
 		const char *prefix = sensitive_prefixes[i];
 
-		if (variable[0] == (prefix[0] ^ expected) && has_prefix(variable + 1, prefix + 1)) {
+		if (variable[0] == (prefix[0] ^ expected) &&
+		    starts_with(variable + 1, prefix + 1)) {
 			variable[0] ^= DISGUISE_BIT;
 			return;
 		}

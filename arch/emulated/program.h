@@ -2,26 +2,8 @@
 #pragma once
 
 #include "arch/emulated/protocol.h"
-#include "util/base/array.h"
+#include "arch/emulated/words.h"
 #include "util/base/error.h"
-
-static inline bool has_prefix(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
-/* Strings that it owns, and a NULL after them for execve(). A zeroed one is empty. */
-struct words {
-	ARRAY(char *) list;
-};
-
-/* Both take over @word. */
-void words_insert(struct words *words, size_t index, char *word);
-void words_append(struct words *words, char *word);
-/* Appends copies of a list that ends with NULL. */
-void words_append_all(struct words *words, char *const *list);
-char **words_terminated(struct words *words);
-void words_deinit(struct words *words);
 
 struct program {
 	char *path; /* of the ELF file, absolute */

@@ -95,20 +95,12 @@ static struct error *source_disable(struct event_source *source,
 	return NULL;
 }
 
-static struct error *read_tracepoints(struct unit *unit)
-{
-	return unit->tracepoints ? kernel_triggers_read(unit->tracepoints, unit->source.sink) :
-				   NULL;
-}
-
 static struct error *source_wait(struct event_source *source, int wake_fd, int timeout_ms)
 {
 	struct unit *unit = unit_of(source);
 	struct pollfd fds[] = { { .fd = wake_fd, .events = POLLIN },
 				{ .fd = unit->doorbell.fd, .events = POLLIN },
-				{ .fd = unit->tracepoints ? kernel_triggers_fd(unit->tracepoints) :
-							    -1,
-				  .events = POLLIN } };
+				{ .fd = kernel_triggers_fd(unit->tracepoints), .events = POLLIN } };
 
 	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
 		return error_errno(errno, "cannot wait for the emulator");
@@ -120,7 +112,7 @@ static struct error *source_wait(struct event_source *source, int wake_fd, int t
 	}
 	unit_publish_heads(unit);
 	unit_update_rings(unit);
-	return read_tracepoints(unit);
+	return kernel_triggers_read(unit->tracepoints, source->sink);
 }
 
 static void source_consumed(struct event_source *source)
@@ -148,7 +140,7 @@ static struct error *source_stop(struct event_source *source)
 	}
 	unit_update_rings(unit);
 	watches_report_unmatched(&unit->watches);
-	return read_tracepoints(unit);
+	return kernel_triggers_read(unit->tracepoints, source->sink);
 }
 
 static uint64_t source_now(struct event_source *source)
@@ -163,8 +155,7 @@ static void source_destroy(struct event_source *source)
 	if (unit->control)
 		unit_set_state(unit, UNIT_CLOSED);
 	doorbell_stop(&unit->doorbell);
-	if (unit->tracepoints)
-		kernel_triggers_close(unit->tracepoints);
+	kernel_triggers_close(unit->tracepoints);
 	array_for_each(channel, &unit->channels)
 		channel_destroy(*channel);
 	array_deinit(&unit->channels);

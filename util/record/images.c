@@ -119,7 +119,7 @@ static bool is_own_vdso(const struct images *images, const struct mapping *mappi
 
 static bool is_kernel(const struct mapping *mapping)
 {
-	return mapping->in_kernel && !strncmp(mapping->path, KERNEL_NAME, strlen(KERNEL_NAME));
+	return mapping->in_kernel && starts_with(mapping->path, KERNEL_NAME);
 }
 
 static void cache_kallsyms(struct images *images, const struct build_id *id)

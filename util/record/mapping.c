@@ -69,7 +69,7 @@ bool mapping_has_file(const struct mapping *mapping)
 	static const char *const memory[] = { "//", "/dev/zero", "/anon_hugepage", "/SYSV" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(memory); i++) {
-		if (!strncmp(mapping->path, memory[i], strlen(memory[i])))
+		if (starts_with(mapping->path, memory[i]))
 			return false;
 	}
 	return mapping->path[0] == '/';

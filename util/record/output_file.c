@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,29 +22,9 @@ static struct error *refuse(const struct output_file *file, int errnum)
 	return error_errno(errnum, "cannot write %s", file->path);
 }
 
-/* The descriptor of this process that @path stands for, or -1. */
-static int named_descriptor(const char *path)
-{
-	static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
-	uint64_t number;
-
-	if (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"))
-		return STDOUT_FILENO;
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		if (strncmp(path, folders[i], strlen(folders[i])) != 0)
-			continue;
-
-		const char *digits = path + strlen(folders[i]);
-
-		if (scan_fixed_point(&digits, 1, &number) && !*digits && number <= INT_MAX)
-			return number;
-	}
-	return -1;
-}
-
 bool output_path_is_stdout(const char *path)
 {
-	return named_descriptor(path) == STDOUT_FILENO;
+	return file_named_descriptor(path) == STDOUT_FILENO;
 }
 
 /* Signals are blocked, so a blocking open() of a FIFO could not be interrupted. */
@@ -176,7 +155,8 @@ struct error *output_file_renew(struct output_file *file)
 struct error *output_file_init(struct output_file *file, const char *path, bool is_directory,
 			       int cancel_fd)
 {
-	int descriptor = named_descriptor(path);
+	/* Messages go to /dev/stderr, so it is refused below, as any other link is. */
+	int descriptor = strcmp(path, "/dev/stderr") != 0 ? file_named_descriptor(path) : -1;
 	struct stat status;
 
 	*file = (struct output_file){

@@ -12,7 +12,7 @@ void schedule_deinit(struct schedule *schedule)
 	free(schedule->request.reason);
 }
 
-bool schedule_is_at_limit(const struct schedule *schedule)
+static bool is_at_limit(const struct schedule *schedule)
 {
 	return schedule->max_snapshots && schedule->taken >= schedule->max_snapshots;
 }
@@ -22,7 +22,7 @@ void schedule_request(struct schedule *schedule, enum note_cause cause, pid_t ti
 {
 	struct snapshot_request *request = &schedule->request;
 
-	if (schedule_is_at_limit(schedule) && cause != NOTE_CAUSE_CRASH && cause != NOTE_CAUSE_EXIT)
+	if (is_at_limit(schedule) && cause != NOTE_CAUSE_CRASH && cause != NOTE_CAUSE_EXIT)
 		return;
 	if (request->reason && weights[request->cause] >= weights[cause])
 		return;
@@ -43,7 +43,7 @@ void schedule_trigger(struct schedule *schedule, const struct trigger_hit *hit, 
 	bool is_crash = hit->trigger->kind == TRIGGER_CRASH;
 
 	/* Other processes than the command can crash over and over, so the limit holds for them. */
-	if (is_crash ? schedule_is_at_limit(schedule) : now < schedule_muted_until(schedule))
+	if (is_crash ? is_at_limit(schedule) : now < schedule_muted_until(schedule))
 		return;
 
 	AUTO_FREE char *reason = describe_hit(hit);
@@ -54,12 +54,12 @@ void schedule_trigger(struct schedule *schedule, const struct trigger_hit *hit, 
 
 uint64_t schedule_deadline(const struct schedule *schedule)
 {
-	return schedule->period_ns && !schedule_is_at_limit(schedule) ? schedule->next_tick : NEVER;
+	return schedule->period_ns && !is_at_limit(schedule) ? schedule->next_tick : NEVER;
 }
 
 uint64_t schedule_muted_until(const struct schedule *schedule)
 {
-	return schedule_is_at_limit(schedule) ? NEVER : schedule->quiet_until;
+	return is_at_limit(schedule) ? NEVER : schedule->quiet_until;
 }
 
 void schedule_tick(struct schedule *schedule, uint64_t now)

@@ -31,8 +31,6 @@ struct schedule {
 
 void schedule_deinit(struct schedule *schedule);
 
-bool schedule_is_at_limit(const struct schedule *schedule);
-
 /* The snapshots of a crash and of the exit are not held to the limit: there is no later chance. */
 void schedule_request(struct schedule *schedule, enum note_cause cause, pid_t tid,
 		      const char *reason);

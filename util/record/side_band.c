@@ -92,3 +92,13 @@ void side_band_aux(const struct side_band *side_band, struct side_band_stamp sta
 	buffer_append_u64(&record, flags);
 	side_band_finish(side_band, &record, stamp);
 }
+
+void side_band_lost(const struct side_band *side_band, struct side_band_stamp stamp, uint64_t count)
+{
+	struct buffer record = { 0 };
+
+	side_band_begin(&record, PERF_RECORD_LOST, 0);
+	buffer_append_u64(&record, side_band->event->ids.items[0].id);
+	buffer_append_u64(&record, count);
+	side_band_finish(side_band, &record, stamp);
+}

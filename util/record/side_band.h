@@ -42,3 +42,5 @@ void side_band_mapping(const struct side_band *side_band, struct side_band_stamp
 		       const struct code_mapping *mapping);
 void side_band_aux(const struct side_band *side_band, struct side_band_stamp stamp, uint64_t offset,
 		   uint64_t size, uint64_t flags);
+void side_band_lost(const struct side_band *side_band, struct side_band_stamp stamp,
+		    uint64_t count);

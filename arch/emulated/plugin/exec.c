@@ -25,7 +25,7 @@ static char *resolve(const struct process *process, int directory, const char *n
 	char *path = directory == AT_FDCWD || *name == '/' ?
 			     xstrdup(name) :
 			     xasprintf("/proc/self/fd/%d%s%s", directory, *name ? "/" : "", name);
-	char *real = has_prefix(path, "/proc/") || has_prefix(path, "/dev/fd/") ?
+	char *real = starts_with(path, "/proc/") || starts_with(path, "/dev/fd/") ?
 			     realpath(path, NULL) :
 			     NULL;
 
@@ -73,7 +73,7 @@ static struct error *launch_program(struct thread *thread, struct program *progr
 				    guest_isa_name(emulator->isa));
 	if (!program_finds_loader(program, emulator->sysroot))
 		return error_errno(ENOENT, "cannot run %s", program->path);
-	if (has_prefix(program->path, "/proc/self/fd/"))
+	if (starts_with(program->path, "/proc/self/fd/"))
 		return error_create("cannot emulate %s: the file has no name", program->path);
 	if (access(emulator->plugin, R_OK))
 		return error_create("cannot emulate %s: %s is out of its reach", program->path,

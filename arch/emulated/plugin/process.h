@@ -31,8 +31,7 @@ struct timed_call {
 struct thread {
 	/* Used by every block. */
 	uint64_t outcomes;
-	/* The next block's address if the outcome is 0. No branch is too far for 32 bits to tell.
-	 */
+	/* The next block's address if the outcome is 0. 32 bits are enough to tell. */
 	uint32_t fall_through;
 	uint32_t exit; /* enum block_exit */
 	uint32_t call_exit, indirect_call_exit, return_exit;

@@ -3,7 +3,8 @@
 
 PLUGIN := $(BUILD)/itrace-plugin.so
 PLUGIN_SOURCES := $(sort $(wildcard arch/emulated/plugin/*.c)) \
-	$(addprefix arch/emulated/,launch.c program.c stream.c) util/pt/encoder.c util/etm/encoder.c \
+	$(addprefix arch/emulated/,launch.c program.c stream.c words.c) \
+	util/pt/encoder.c util/etm/encoder.c \
 	$(addprefix util/isa/,arm.c x86.c x86_common.c) \
 	$(addprefix util/base/,array.c buffer.c error.c memory.c table.c units.c)
 PLUGIN_CFLAGS := $(filter-out -fsanitize% -fno-sanitize%,$(ALL_CFLAGS)) -fasynchronous-unwind-tables \

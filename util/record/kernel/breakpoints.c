@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "util/record/kernel/proc.h"
+
 static void breakpoint_deinit(struct breakpoint *breakpoint)
 {
 	event_set_close(&breakpoint->events);
@@ -117,14 +119,11 @@ struct error *breakpoints_see_mapping(struct breakpoints *breakpoints, pid_t pid
 
 static struct error *see_thread(struct breakpoints *breakpoints, const struct target_thread *thread)
 {
-	AUTO_FREE char *directory = xasprintf("/proc/%d", thread->tid);
-	AUTO_FREE char *maps = sysfs_text(directory, "maps");
-	struct code_mapping mapping;
+	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-		if (code_mapping_parse(line, &mapping))
-			TRY(breakpoints_see_mapping(breakpoints, thread->pid, &mapping));
-	}
+	proc_code_init(&code, thread->pid, thread->tid);
+	array_for_each(mapping, &code.mappings)
+		TRY(breakpoints_see_mapping(breakpoints, thread->pid, mapping));
 	return NULL;
 }
 

@@ -8,7 +8,7 @@
 
 #include "util/record/kernel/probe.h"
 #include "util/record/kernel/ring_set.h"
-#include "util/record/kernel/synthesize.h"
+#include "util/record/side_band.h"
 
 struct breakpoint {
 	const struct trigger *trigger;

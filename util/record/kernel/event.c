@@ -184,11 +184,6 @@ static struct error *split_event(char *copy, struct event_text *text)
 	return NULL;
 }
 
-static bool is_breakpoint(const char *text)
-{
-	return !strncmp(text, BREAKPOINT_PREFIX, strlen(BREAKPOINT_PREFIX));
-}
-
 /* An event ends at a comma or a brace, but not between the slashes around its terms. */
 static size_t event_length(const char *text)
 {
@@ -196,7 +191,7 @@ static size_t event_length(const char *text)
 	size_t length = 0;
 
 	for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
-		in_terms ^= text[length] == '/' && !is_breakpoint(text);
+		in_terms ^= text[length] == '/' && !starts_with(text, BREAKPOINT_PREFIX);
 	return length;
 }
 
@@ -211,7 +206,7 @@ static struct error *parse_event(struct record_plan *plan, const char **next)
 	*next += strlen(whole);
 	if (!*whole)
 		return error_usage("an event is missing from the list");
-	if (is_breakpoint(whole))
+	if (starts_with(whole, BREAKPOINT_PREFIX))
 		return add_breakpoint(plan, whole);
 	TRY(split_event(copy, &text));
 	return text.tracepoint ? add_tracepoints(plan, &text) : add_named(plan, &text);
@@ -249,4 +244,26 @@ struct error *events_parse(struct record_plan *plan, const char *text)
 		if (*next != ',')
 			return error_usage("unexpected '%c' in the events '%s'", *next, text);
 	}
+}
+
+struct error *events_parse_request(struct record_plan *plan, const struct event_request *request)
+{
+	size_t first = plan->events.count;
+	bool filtered = false;
+
+	TRY(events_parse(plan, request->text));
+	for (size_t i = first; request->filter && i < plan->events.count; i++) {
+		struct record_event *event = plan->events.items[i];
+		AUTO_PMU struct pmu *pmu = event->pmu ? pmu_open(plan->root, event->pmu) : NULL;
+
+		if (event->attr.type == PERF_TYPE_TRACEPOINT ||
+		    (pmu && sysfs_exists(pmu->directory, "nr_addr_filters"))) {
+			event->filter = xstrdup(request->filter);
+			filtered = true;
+		}
+	}
+	if (request->filter && !filtered)
+		return error_hint(error_usage("--filter: %s takes no filter", request->text),
+				  "put it after a tracepoint, or a trace PMU with address filters");
+	return NULL;
 }

@@ -17,3 +17,6 @@
 
 /* Adds the events of @text, which commas separate, to the plan as ordinary ones. */
 MUST_CHECK struct error *events_parse(struct record_plan *plan, const char *text);
+/* The same for one -e. Its filter goes to the events that can have one: tracepoints, trace PMUs. */
+MUST_CHECK struct error *events_parse_request(struct record_plan *plan,
+					      const struct event_request *request);

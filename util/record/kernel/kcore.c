@@ -7,7 +7,7 @@
 
 #include "util/base/file.h"
 #include "util/record/kernel/layout.h"
-#include "util/record/kernel/limits.h"
+#include "util/record/kernel/ring_sizes.h"
 
 #define COPY_STEP MIB
 #define MAX_LIST_SIZE (256 * MIB)

@@ -110,8 +110,6 @@ void kernel_layout_deinit(struct kernel_layout *layout)
 
 bool kernel_symbol_is_generated(const struct kernel_symbol *symbol)
 {
-	static const char builtin[] = "__builtin__";
-
 	return symbol->owner &&
-	       (!strcmp(symbol->owner, "bpf") || !strncmp(symbol->owner, builtin, strlen(builtin)));
+	       (!strcmp(symbol->owner, "bpf") || starts_with(symbol->owner, "__builtin__"));
 }

@@ -26,31 +26,9 @@ struct limits {
 void limits_read(struct limits *limits);
 /* NULL if @reach is allowed; otherwise why not, and the cure. */
 MUST_CHECK struct error *limits_check(const struct limits *limits, enum reach reach);
-/* Leaves a forbidden kernel out of @event and says so; fails if the event is there for the kernel.
- */
+/* Leaves a forbidden kernel out of @event and says so; fails if the event is for the kernel. */
 MUST_CHECK struct error *limits_fit_event(const struct limits *limits, struct record_event *event,
 					  const struct notifier *notifier);
-
-/* The least that every trace driver takes. */
-#define LEAST_AUX_PAGES 2
-
-/* The areas of all rings. Sizes are powers of two. */
-struct ring_area_sizes {
-	size_t count;
-	uint64_t size;
-	uint64_t least; /* equal to ->size if the user chose that */
-};
-
-struct ring_sizes {
-	struct ring_area_sizes data, aux;
-	bool aux_by_snapshot; /* its size follows from -S, not from -m */
-};
-
-uint64_t page_size(void);
-uint64_t ring_sizes_total(const struct ring_sizes *sizes);
-/* Shrinks @sizes to take at most @lockable bytes. If they cannot, the error gives an -m that does.
- */
-MUST_CHECK struct error *ring_sizes_fit(struct ring_sizes *sizes, uint64_t lockable);
 
 /* Raises the soft limit, if need be, so that @count more descriptors can be opened. */
 MUST_CHECK struct error *limits_reserve_descriptors(size_t count);

@@ -23,7 +23,7 @@ static bool field_parse(const char *text, struct pmu_field *field)
 							     "config3:" };
 	CLEANUP(id_list_deinit) struct id_list bits = { 0 };
 
-	while (strncmp(text, words[field->word], strlen(words[field->word])) != 0) {
+	while (!starts_with(text, words[field->word])) {
 		if (++field->word == PMU_CONFIG_WORDS)
 			return false;
 	}

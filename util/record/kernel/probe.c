@@ -4,6 +4,7 @@
 
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/event_set.h"
+#include "util/record/kernel/ring_sizes.h"
 
 /* The stack pointer's number is that of <asm/perf_regs.h>. */
 #if defined(__x86_64__) || defined(__i386__)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "util/record/kernel/event_set.h"
-#include "util/record/kernel/limits.h"
+#include "util/record/kernel/ring_sizes.h"
 #include "util/record/ring.h"
 
 struct mapped_ring {

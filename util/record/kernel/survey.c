@@ -6,6 +6,7 @@
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/kcore.h"
 #include "util/record/kernel/layout.h"
+#include "util/record/kernel/limits.h"
 #include "util/record/kernel/pmu.h"
 #include "util/record/kernel/probe.h"
 #include "util/record/kernel/ring_set.h"

@@ -1,13 +1,9 @@
 #include "util/record/kernel/synthesize.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <sys/mman.h>
-
+#include "util/image/build_id_cache.h"
 #include "util/record/kernel/layout.h"
-#include "util/record/kernel/target.h"
-
-#define KERNEL_NAME "[kernel.kallsyms]"
+#include "util/record/kernel/proc.h"
+#include "util/record/kernel/sysfs.h"
 
 static void emit_thread(const struct side_band *side_band, pid_t pid, pid_t tid, pid_t parent)
 {
@@ -23,47 +19,24 @@ static void emit_thread(const struct side_band *side_band, pid_t pid, pid_t tid,
 	side_band_name(side_band, stamp, 0, name);
 }
 
-bool code_mapping_parse(const char *line, struct code_mapping *mapping)
-{
-	char access[5] = "";
-	int path = 0;
-
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-		   &mapping->start, &mapping->end, access, &mapping->file_offset, &mapping->major,
-		   &mapping->minor, &mapping->inode, &path) < 0 ||
-	    !path || access[2] != 'x')
-		return false;
-	mapping->protection = PROT_EXEC | (access[0] == 'r' ? PROT_READ : 0) |
-			      (access[1] == 'w' ? PROT_WRITE : 0);
-	mapping->flags = access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
-	mapping->path =
-		line[path] && strncmp(line + path, "[anon:", 6) != 0 ? line + path : "//anon";
-	return true;
-}
-
 /* False if the thread shows no mappings, as a main thread that has exited does. */
 static bool emit_mappings(const struct side_band *side_band, pid_t pid, pid_t tid)
 {
-	AUTO_FREE char *directory = xasprintf("/proc/%d/task/%d", pid, tid);
-	AUTO_FREE char *maps = sysfs_text(directory, "maps");
-	struct code_mapping mapping;
-	bool any = maps && *maps;
+	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-		if (code_mapping_parse(line, &mapping))
-			side_band_mapping(side_band,
-					  (struct side_band_stamp){ .pid = pid, .tid = pid },
-					  &mapping);
-	}
-	return any;
+	proc_code_init(&code, pid, tid);
+	array_for_each(mapping, &code.mappings)
+		side_band_mapping(side_band, (struct side_band_stamp){ .pid = pid, .tid = pid },
+				  mapping);
+	return code.mappings.count;
 }
 
-void synthesize_process(const struct side_band *side_band, pid_t pid, bool mappings)
+/* Its threads' names and, with @mappings, its code. A process that has gone gives nothing. */
+static void emit_process(const struct side_band *side_band, pid_t pid, bool mappings)
 {
-	AUTO_FREE char *directory = xasprintf("/proc/%d/task", pid);
 	CLEANUP(id_list_deinit) struct id_list tids = { 0 };
 
-	proc_list_ids(directory, &tids);
+	proc_list_threads(pid, &tids);
 	emit_thread(side_band, pid, pid, proc_status_id(pid, "PPid"));
 	array_for_each(tid, &tids.ids) {
 		if (mappings && emit_mappings(side_band, pid, *tid))
@@ -73,13 +46,28 @@ void synthesize_process(const struct side_band *side_band, pid_t pid, bool mappi
 	}
 }
 
-void synthesize_all_processes(const struct side_band *side_band)
+static void emit_all_processes(const struct side_band *side_band)
 {
 	CLEANUP(id_list_deinit) struct id_list pids = { 0 };
 
-	proc_list_ids("/proc", &pids);
+	proc_list_processes(&pids);
 	array_for_each(pid, &pids.ids)
-		synthesize_process(side_band, *pid, true);
+		emit_process(side_band, *pid, true);
+}
+
+void synthesize_target(const struct side_band *side_band, const struct target *target)
+{
+	/* Until its exec the workload runs our code, which matters only if that can be recorded. */
+	bool mappings = !target->at_exec || target->plan->options.start_disabled;
+	pid_t last = -1;
+
+	if (target->system_wide)
+		emit_all_processes(side_band);
+	array_for_each(thread, &target->threads) {
+		if (thread->pid != last)
+			emit_process(side_band, thread->pid, mappings);
+		last = thread->pid;
+	}
 }
 
 static void emit_kernel_mapping(const struct side_band *side_band, const char *name, uint64_t start,
@@ -133,14 +121,4 @@ struct error *synthesize_kernel(const struct side_band *side_band, const char *r
 			emit_generated_code(side_band, symbol);
 	}
 	return NULL;
-}
-
-void synthesize_lost(const struct side_band *side_band, int cpu, uint64_t time, uint64_t count)
-{
-	struct buffer record = { 0 };
-
-	side_band_begin(&record, PERF_RECORD_LOST, 0);
-	buffer_append_u64(&record, side_band->event->ids.items[0].id);
-	buffer_append_u64(&record, count);
-	side_band_finish(side_band, &record, (struct side_band_stamp){ -1, -1, time, cpu });
 }

@@ -6,14 +6,10 @@
  */
 #pragma once
 
+#include "util/record/kernel/target.h"
 #include "util/record/side_band.h"
 
-/* Its threads' names and, with @mappings, its code. A process that has gone gives nothing. */
-void synthesize_process(const struct side_band *side_band, pid_t pid, bool mappings);
-void synthesize_all_processes(const struct side_band *side_band);
+/* The names of its threads, and their code. */
+void synthesize_target(const struct side_band *side_band, const struct target *target);
 /* The kernel's code, its modules, and the code that it has generated. */
 MUST_CHECK struct error *synthesize_kernel(const struct side_band *side_band, const char *root);
-void synthesize_lost(const struct side_band *side_band, int cpu, uint64_t time, uint64_t count);
-
-/* Reads a line of /proc/PID/maps. False unless it maps code. */
-bool code_mapping_parse(const char *line, struct code_mapping *mapping);

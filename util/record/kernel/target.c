@@ -1,29 +1,7 @@
 #include "util/record/kernel/target.h"
 
-#include <ctype.h>
-
+#include "util/record/kernel/proc.h"
 #include "util/record/kernel/sysfs.h"
-
-void proc_list_ids(const char *directory, struct id_list *ids)
-{
-	CLEANUP(name_list_deinit) struct name_list entries = { 0 };
-
-	sysfs_list(directory, ".", &entries);
-	array_for_each(name, &entries.names) {
-		if (isdigit((unsigned char)**name))
-			array_push(&ids->ids, atoi(*name));
-	}
-}
-
-pid_t proc_status_id(pid_t tid, const char *key)
-{
-	AUTO_FREE char *directory = xasprintf("/proc/%d", tid);
-	AUTO_FREE char *status = sysfs_text(directory, "status");
-	AUTO_FREE char *label = xasprintf("\n%s:", key);
-	const char *line = status ? strstr(status, label) : NULL;
-
-	return line ? atoi(line + strlen(label)) : -1;
-}
 
 static struct error *choose_cpus(struct target *target, const struct id_list *wanted)
 {
@@ -79,10 +57,9 @@ static void add_thread(struct target *target, pid_t pid, pid_t tid)
 
 void target_add_process(struct target *target, pid_t pid)
 {
-	AUTO_FREE char *directory = xasprintf("/proc/%d/task", pid);
 	CLEANUP(id_list_deinit) struct id_list tids = { 0 };
 
-	proc_list_ids(directory, &tids);
+	proc_list_threads(pid, &tids);
 	array_for_each(tid, &tids.ids)
 		add_thread(target, pid, *tid);
 }

@@ -33,8 +33,3 @@ void target_deinit(struct target *target);
 MUST_CHECK struct error *target_find_threads(struct target *target, bool *grew);
 /* Adds the present threads of one process. */
 void target_add_process(struct target *target, pid_t pid);
-
-/* The numbers among the names in a directory of /proc. */
-void proc_list_ids(const char *directory, struct id_list *ids);
-/* A number from /proc/TID/status, such as "Tgid", or -1. */
-pid_t proc_status_id(pid_t tid, const char *key);

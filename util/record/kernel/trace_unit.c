@@ -1,6 +1,7 @@
 #include "util/record/kernel/trace_unit.h"
 
 #include "util/record/kernel/clock.h"
+#include "util/record/kernel/ring_sizes.h"
 
 #define MAX_AUX_SIZE (1024 * GIB)
 

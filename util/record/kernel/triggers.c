@@ -221,7 +221,7 @@ void kernel_triggers_close(struct kernel_triggers *triggers)
 
 int kernel_triggers_fd(const struct kernel_triggers *triggers)
 {
-	return triggers->epoll_fd;
+	return triggers ? triggers->epoll_fd : -1;
 }
 
 static struct probe find_probe(const struct kernel_triggers *triggers, uint64_t id)
@@ -294,6 +294,9 @@ static uint64_t read_rings(struct kernel_triggers *triggers)
 
 struct error *kernel_triggers_read(struct kernel_triggers *triggers, struct source_sink *sink)
 {
+	if (!triggers)
+		return NULL;
+
 	uint64_t complete_until = read_rings(triggers);
 	struct error *error = triggers->error;
 	size_t kept = 0;

@@ -11,7 +11,10 @@
 
 struct kernel_triggers;
 
-/* Once the workload is forked. Gives NULL, and no error, if none of the triggers is for it. */
+/*
+ * Once the workload is forked. Gives NULL, and no error, if none of the triggers is for it. The
+ * other functions take that NULL too.
+ */
 MUST_CHECK struct error *kernel_triggers_open(const struct record_plan *plan,
 					      struct kernel_triggers **triggers);
 void kernel_triggers_close(struct kernel_triggers *triggers);

@@ -41,7 +41,7 @@ static void remove_orphans(const struct uprobes *uprobes)
 
 	for (char *rest = probes, *line; (line = strsep(&rest, "\n"));) {
 		strsep(&line, ":");
-		if (!line || strncmp(line, GROUP_PREFIX, strlen(GROUP_PREFIX)) != 0)
+		if (!line || !starts_with(line, GROUP_PREFIX))
 			continue;
 
 		pid_t owner = atoi(line + strlen(GROUP_PREFIX));

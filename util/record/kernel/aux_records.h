@@ -1,0 +1,24 @@
+/* The kernel's records about CoreSight trace that the recorder does more with than to copy them. */
+#pragma once
+
+#include "util/base/table.h"
+#include "util/record/source.h"
+
+/* What the last AUX_OUTPUT_HW_ID record from each CPU said. Their event must sample the CPU. */
+struct hardware_ids {
+	struct table by_cpu;
+};
+
+void hardware_ids_init(struct hardware_ids *ids);
+void hardware_ids_deinit(struct hardware_ids *ids);
+/* Call it for each record that is read. */
+void hardware_ids_see(struct hardware_ids *ids, const struct perf_event_header *record);
+/* The record's word, or 0 if none came. */
+uint64_t hardware_ids_find(const struct hardware_ids *ids, int cpu);
+
+/*
+ * perf 6.1 matches a run to a thread's ring only if neither names a CPU, and takes trace that it
+ * cannot match for frames. If @record is a run of raw trace, this gives @sink a copy without the
+ * CPU and returns true.
+ */
+bool aux_record_replace_raw(const struct perf_event_header *record, struct source_sink *sink);
