@@ -264,22 +264,55 @@ static bool produce_meanwhile(UNUSED struct event_source *source, struct ring *r
 	return true;
 }
 
+/* An AUX record for the 16 bytes from 8, as the first record of a ring. */
+static void produce_run(struct fake_ring *fake, uint64_t flags)
+{
+	static const uint64_t offset_and_size[] = { 8, 16 };
+
+	produce_record(fake, PERF_RECORD_AUX, 32, flags);
+	memcpy(fake->data + sizeof(struct perf_event_header), offset_and_size,
+	       sizeof(offset_and_size));
+}
+
 TEST(a_run_is_read_in_the_same_round_as_its_record)
 {
 	static const struct event_source_ops ops = { .inspect = produce_meanwhile };
-	static const uint64_t offset_and_size[] = { 8, 16 };
 	struct bench *bench = *state;
 	struct fake_ring *fake = &bench->rings[0];
 
 	bench->source.ops = &ops;
 	bench->format.read_finish = NULL;
 	produce_trace(fake, 8);
-	produce_record(fake, PERF_RECORD_AUX, 32, 0);
-	memcpy(fake->data + sizeof(struct perf_event_header), offset_and_size,
-	       sizeof(offset_and_size));
+	produce_run(fake, 0);
 	expect_read(bench, "record(11,0) ring0[0,24) ");
 	assert_int_equal(fake->control.aux_tail, 24);
 	expect_read(bench, "ring0[24,32) ");
+}
+
+/* A thread maps code on the CPU whose ring has just been read, and runs it on this one. */
+static bool map_and_migrate(struct event_source *source, struct ring *ring,
+			    const struct perf_event_header *record)
+{
+	struct bench *bench = container_of(source, struct bench, source);
+
+	if (record->type == PERF_RECORD_AUX) {
+		produce_record(&bench->rings[0], PERF_RECORD_MMAP2, 16, 7);
+		produce_trace(container_of(ring, struct fake_ring, ring), 24);
+	}
+	return true;
+}
+
+TEST(a_run_that_ends_meanwhile_comes_after_its_mappings)
+{
+	static const struct event_source_ops ops = { .inspect = map_and_migrate };
+	struct bench *bench = *state;
+
+	bench->source.ops = &ops;
+	produce_run(&bench->rings[1], 0);
+	expect_read(bench, "record(11,0) record(10,7) ring1[0,24) read ");
+	bench->rings[1].control.data_head = bench->rings[1].ring.data_tail = 0;
+	produce_run(&bench->rings[1], PERF_AUX_FLAG_TRUNCATED);
+	expect_read(bench, "record(11,1) record(10,7) ring1[24,48) revive ");
 }
 
 TEST(heads_that_make_no_sense_are_losses)
@@ -434,6 +467,7 @@ int main(void)
 		RING_TEST(the_source_can_keep_a_record_to_itself),
 		RING_TEST(truncation_reaches_the_format_even_without_trace),
 		RING_TEST(a_run_is_read_in_the_same_round_as_its_record),
+		RING_TEST(a_run_that_ends_meanwhile_comes_after_its_mappings),
 		RING_TEST(heads_that_make_no_sense_are_losses),
 		RING_TEST(records_that_make_no_sense_are_losses),
 		RING_TEST(a_failing_read_finish_ends_the_read),

@@ -123,12 +123,6 @@ static struct error *read_aux_area(struct ring_reader *reader, struct ring *ring
 {
 	struct itrace_record *format = reader->format;
 
-	/* A producer that ran out of room is restarted below, so give it all the room there is. */
-	if (ring->truncated)
-		span = unread_span(ring);
-	/* A run that has ended meanwhile must not go to a later file than its record. */
-	if (ring->run_end > span.head && ring->run_end <= ring_aux_head(ring))
-		span.head = ring->run_end;
 	if (span.head - span.start > ring->aux_size)
 		report_damage(reader, ring);
 	else
@@ -141,7 +135,35 @@ static struct error *read_aux_area(struct ring_reader *reader, struct ring *ring
 	return NULL;
 }
 
-/* The heads are taken first, so that every mapping that the trace ran in is before it. */
+/* How far a ring has to be read, by the records that have come from it. */
+static uint64_t required_head(const struct ring *ring)
+{
+	uint64_t head = unread_span(ring).head;
+
+	/* A producer that ran out of room is restarted, so give it all the room there is. */
+	if (ring->truncated)
+		return head;
+	/* A run that has ended meanwhile must not go to a later file than its record. */
+	return ring->run_end <= head ? ring->run_end : 0;
+}
+
+/* Returns whether one grew. That cannot go on for long, because no tail has moved yet. */
+static bool extend_spans(struct ring_reader *reader)
+{
+	bool grew = false;
+
+	for (size_t i = 0; i < reader->spans.count; i++) {
+		uint64_t head = required_head(reader->source->rings.items[i]);
+		struct aux_span *span = &reader->spans.items[i];
+
+		grew |= head > span->head;
+		span->head = max_u64(span->head, head);
+	}
+	return grew;
+}
+
+/* The records are read after the heads, so that every mapping that the trace ran in is before it.
+ */
 struct error *ring_reader_read_all(struct ring_reader *reader)
 {
 	struct ring **rings = reader->source->rings.items;
@@ -149,7 +171,9 @@ struct error *ring_reader_read_all(struct ring_reader *reader)
 	reader->spans.count = 0;
 	array_for_each(ring, &reader->source->rings)
 		array_push(&reader->spans, unread_span(*ring));
-	ring_reader_read_records(reader);
+	do
+		ring_reader_read_records(reader);
+	while (extend_spans(reader));
 	for (size_t i = 0; i < reader->spans.count; i++) {
 		if (rings[i]->aux_size)
 			TRY(read_aux_area(reader, rings[i], reader->spans.items[i]));
