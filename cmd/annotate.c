@@ -108,19 +108,17 @@ static struct error *annotate_counted(struct counted *counted,
 	return annotate_print(&index, &list, options);
 }
 
-static struct error *annotate(struct input *input, const struct annotate_options *options,
-			      bool *has_gaps)
+static struct error *annotate(struct input *input, const struct annotate_options *options)
 {
 	CLEANUP(counted_deinit) struct counted counted;
 
 	counted_init(&counted, input);
 	TRY(counted_load(&counted, options->event));
-	*has_gaps = summary_has_gaps(&counted.summary);
+	input->has_gaps = summary_has_gaps(&counted.summary);
 	return annotate_counted(&counted, options);
 }
 
-static struct error *annotate_parse(struct input *input, struct annotate_options *options, int argc,
-				    char **argv)
+static struct error *annotate_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "format", required_argument, NULL, OPTION_FORMAT },
@@ -128,30 +126,22 @@ static struct error *annotate_parse(struct input *input, struct annotate_options
 		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
 		{ 0 },
 	};
+	struct annotate_options options = { 0 };
 	const struct option_set sets[] = {
-		{ "e:", names, annotate_take_option, options },
+		{ "e:", names, annotate_take_option, &options },
 		input_option_set(input),
 	};
 
 	TRY(command_parse(&annotate_command, argc, argv, sets, ARRAY_SIZE(sets)));
 	if (optind < argc)
-		options->query = argv[optind++];
-	return input_expect_no_operands(argc, argv);
+		options.query = argv[optind++];
+	TRY(input_expect_no_operands(argc, argv));
+	return annotate(input, &options);
 }
 
 static int annotate_run(int argc, char **argv)
 {
-	CLEANUP(input_deinit) struct input input;
-	struct annotate_options options = { 0 };
-	bool has_gaps = false;
-
-	input_init(&input);
-
-	struct error *error = annotate_parse(&input, &options, argc, argv);
-
-	if (!error)
-		error = annotate(&input, &options, &has_gaps);
-	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+	return input_run(annotate_input, argc, argv);
 }
 
 const struct command annotate_command = {

@@ -31,8 +31,7 @@ static struct error *take_option(void *context, int option, const char *argument
 
 static struct error *refuse_selection(const struct selection *selection)
 {
-	if (selection->pids.ids.count || selection->tids.ids.count || selection->cpus.ids.count ||
-	    selection->times.count || selection->snapshot)
+	if (selection_is_partial(selection))
 		return error_usage("dump lists all of its input; 'itrace script' takes selections");
 	return NULL;
 }

@@ -135,7 +135,7 @@ static void report_take_defaults(struct report_options *options)
 		options->view.row_limit = DEFAULT_HTML_ROWS;
 }
 
-static struct error *report(struct input *input, struct report_options *options, bool *has_gaps)
+static struct error *report(struct input *input, struct report_options *options)
 {
 	AUTO_FREE char *filter =
 		chosen_rows(options->view.dsos, options->view.symbols, options->view.percent_limit);
@@ -149,7 +149,7 @@ static struct error *report(struct input *input, struct report_options *options,
 	counted.summary.filter = filter;
 	if (!options->has_view && counted.summary.samples)
 		options->view.kind = VIEW_FUNCTION;
-	*has_gaps = summary_has_gaps(&counted.summary);
+	input->has_gaps = summary_has_gaps(&counted.summary);
 	if (counted.samples.lacks_user_chains &&
 	    (view_needs_calls(&options->view) || options->format == FORMAT_HTML))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
@@ -166,7 +166,7 @@ static struct error *report(struct input *input, struct report_options *options,
 	return error;
 }
 
-static int report_run(int argc, char **argv)
+static struct error *report_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "by", required_argument, NULL, OPTION_BY },
@@ -183,24 +183,21 @@ static int report_run(int argc, char **argv)
 		{ "event", required_argument, NULL, 'e' },
 		{ 0 },
 	};
-	CLEANUP(input_deinit) struct input input;
 	struct report_options options = { 0 };
-	bool has_gaps = false;
-
-	input_init(&input);
-
 	const struct option_set sets[] = {
 		{ "n:s:d:S:e:", names, report_take_option, &options },
-		input_option_set(&input),
-		shard_option_set(&input),
+		input_option_set(input),
+		shard_option_set(input),
 	};
-	struct error *error = command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets));
 
-	if (!error)
-		error = input_expect_no_operands(argc, argv);
-	if (!error)
-		error = report(&input, &options, &has_gaps);
-	return !error && has_gaps && input.strict ? STATUS_GAPS : command_finish(error);
+	TRY(command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	TRY(input_expect_no_operands(argc, argv));
+	return report(input, &options);
+}
+
+static int report_run(int argc, char **argv)
+{
+	return input_run(report_input, argc, argv);
 }
 
 const struct command report_command = {

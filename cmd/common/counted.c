@@ -67,10 +67,8 @@ static bool input_is_stored(const struct input *input)
 static struct error *counted_read_stored(struct counted *counted, const char *event)
 {
 	const struct input *input = counted->input;
-	const struct selection *selection = &input->options.selection;
 
-	if (event || input->count.shard_count || selection->snapshot || selection->times.count ||
-	    selection->pids.ids.count || selection->tids.ids.count || selection->cpus.ids.count)
+	if (event || input->count.shard_count || selection_is_partial(&input->options.selection))
 		return error_hint(error_usage("%s is a profile, of which no part can be selected",
 					      input->options.path),
 				  "select from the recording when you export the profile");

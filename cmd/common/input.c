@@ -211,6 +211,7 @@ int input_run(struct error *(*body)(struct input *input, int argc, char **argv),
 struct error *input_open(struct input *input)
 {
 	const char *path = input->options.path;
+
 	malloc_tune();
 
 	struct error *error = session_open(&input->options, &input->session);

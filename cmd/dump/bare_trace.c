@@ -5,10 +5,6 @@
 #include "util/etm/snapshot.h"
 #include "util/perfdata/source.h"
 
-/* A DSTREAM probe ends each of its blocks with a trailer that is not trace. */
-#define DSTREAM_BLOCK_SIZE 512
-#define DSTREAM_TRAILER_SIZE 8
-
 /* The next piece is empty at the end, and once nobody reads the listing any more. */
 static struct error *next_piece(struct listing *listing, struct source *source, size_t size,
 				struct cursor *piece)
@@ -40,7 +36,7 @@ static struct error *scan_buffer(struct listing *listing, const struct etm_trace
 {
 	CLEANUP(etm_scan_deinit) struct etm_scan scan;
 	size_t step = buffer->dstream ? DSTREAM_BLOCK_SIZE : DUMP_PIECE_SIZE;
-	size_t trace = buffer->dstream ? step - DSTREAM_TRAILER_SIZE : step;
+	size_t trace = buffer->dstream ? DSTREAM_BLOCK_TRACE : step;
 
 	etm_scan_init(&scan, listing, framing);
 	array_for_each(unit, &buffer->sources) {

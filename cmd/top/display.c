@@ -81,11 +81,11 @@ void display_obey(struct display *display, int key)
 	display->is_stale = true;
 }
 
-static struct error *display_draw(struct display *display)
+static void display_draw(struct display *display)
 {
 	struct screen *screen = &display->screen;
 	struct frame_settings settings = display->settings;
-	CLEANUP(buffer_deinit) struct buffer text = { 0 };
+	CLEANUP(output_close_memory) struct output text;
 	AUTO_FREE char *last_output = transcript_last_line(&display->transcript);
 	uint64_t room = max_u64(screen_height(screen), FRAME_HEAD_LINES) - FRAME_HEAD_LINES;
 
@@ -97,17 +97,17 @@ static struct error *display_draw(struct display *display)
 	} else if (screen->is_full && !display->rows) {
 		settings.row_limit = min_u64(settings.row_limit, room);
 	}
-	TRY(frame_render(&display->shown, &settings, &text));
-	screen_show(screen, &text);
+	output_open_memory(&text);
+	frame_write(&text, &display->shown, &settings);
+	screen_show(screen, output_text(&text));
 	display->is_stale = false;
-	return NULL;
 }
 
-struct error *display_refresh(struct display *display)
+void display_refresh(struct display *display)
 {
 	screen_flush(&display->screen, 0);
-	return display->is_stale && screen_is_ready(&display->screen) ? display_draw(display) :
-									NULL;
+	if (display->is_stale && screen_is_ready(&display->screen))
+		display_draw(display);
 }
 
 struct error *display_conclude(struct display *display)
@@ -123,7 +123,7 @@ struct error *display_conclude(struct display *display)
 						     .by_total = true,
 						     .is_last = true };
 	if (display->shown.source)
-		TRY(display_draw(display));
+		display_draw(display);
 	screen_flush(screen, -1);
 	/* A reader that has seen enough, or a terminal that was closed, is no failure. */
 	if (screen->errnum && screen->errnum != EPIPE && screen->errnum != EIO)

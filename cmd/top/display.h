@@ -24,6 +24,6 @@ void display_deinit(struct display *display);
 void display_advance(struct display *display);
 void display_obey(struct display *display, int key);
 /* Draws a frame if one is due and the screen can take it. It does not wait. */
-MUST_CHECK struct error *display_refresh(struct display *display);
+void display_refresh(struct display *display);
 /* Once the terminal is given back: the command's output, and a frame of the whole run. */
 MUST_CHECK struct error *display_conclude(struct display *display);

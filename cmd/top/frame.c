@@ -1,12 +1,7 @@
 #include "cmd/top/frame.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-
-#include "util/base/file.h"
 #include "util/output/sheet.h"
 
-#define FRAME_NAME "a frame"
 #define LEAST_WIDTH 8
 #define KEYS "q quit  p pause  r reset  s sort  f functions  b blocks  d images"
 
@@ -132,23 +127,12 @@ static void write_head(struct output *output, const struct ranking *ranking,
 	}
 }
 
-struct error *frame_render(const struct ranking *ranking, const struct frame_settings *settings,
-			   struct buffer *text)
+void frame_write(struct output *output, const struct ranking *ranking,
+		 const struct frame_settings *settings)
 {
-	AUTO_CLOSE int fd = memfd_create("frame", MFD_CLOEXEC);
-	struct output output;
-
-	if (fd < 0)
-		return error_errno(errno, "cannot make " FRAME_NAME);
-	output_open(&output, fd, FRAME_NAME);
-	write_head(&output, ranking, settings);
+	write_head(output, ranking, settings);
 	if (ranking->heat.total)
-		write_rows(&output, ranking, settings);
+		write_rows(output, ranking, settings);
 	if (!settings->last_output && !settings->is_last)
-		output_char(&output, '\n');
-	TRY(output_close(&output));
-
-	size_t size = lseek(fd, 0, SEEK_CUR);
-
-	return file_read_at(fd, FRAME_NAME, buffer_extend(text, size), size, 0);
+		output_char(output, '\n');
 }

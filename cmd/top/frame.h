@@ -19,6 +19,5 @@ struct frame_settings {
 	struct text_style style;
 };
 
-/* Appends it to @text. */
-MUST_CHECK struct error *frame_render(const struct ranking *ranking,
-				      const struct frame_settings *settings, struct buffer *text);
+void frame_write(struct output *output, const struct ranking *ranking,
+		 const struct frame_settings *settings);

@@ -158,7 +158,7 @@ static void loop_turn(struct loop *loop)
 	if (!display->screen.is_taken)
 		loop_take_screen(loop);
 	if (!loop->give_up_at)
-		loop_check(loop, display_refresh(display));
+		display_refresh(display);
 	else
 		screen_flush(&display->screen, 0);
 	if (display->screen.errnum)

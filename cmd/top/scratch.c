@@ -14,8 +14,7 @@
 
 struct error *scratch_init(struct scratch *scratch)
 {
-	const char *variable = getenv("TMPDIR");
-	const char *parent = variable && *variable ? variable : "/tmp";
+	const char *parent = file_temporary_directory();
 	AUTO_FREE char *path = xasprintf("%s/itrace-top-XXXXXX", parent);
 
 	if (!mkdtemp(path))

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "cmd/common/terminal.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
 
@@ -50,14 +51,13 @@ static void guard_against_sudden_ends(void)
 /* A terminal is opened anew, so that it can be non-blocking without being so for the shell. */
 void screen_init(struct screen *screen, bool plain)
 {
-	const char *type = getenv("TERM");
 	bool is_terminal = isatty(STDOUT_FILENO);
 
 	*screen = (struct screen){
 		.fd = is_terminal ?
 			      open("/proc/self/fd/1", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC) :
 			      -1,
-		.is_full = is_terminal && !plain && !(type && !strcmp(type, "dumb")),
+		.is_full = !plain && terminal_is_capable(STDOUT_FILENO),
 	};
 	if (screen->fd < 0)
 		screen->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -151,28 +151,28 @@ int screen_read_key(const struct screen *screen)
 	return poll(&more, 1, 0) > 0 && read(screen->fd, keys, sizeof(keys)) <= 0 ? -1 : 0;
 }
 
-static void screen_draw_over(struct screen *screen, const struct buffer *frame)
+static void screen_draw_over(struct screen *screen, const char *frame)
 {
-	const uint8_t *line = frame->bytes, *end = frame->bytes + frame->size;
+	const char *line = frame, *end = frame + strlen(frame);
 
 	buffer_printf(&screen->pending, HOME);
 	for (unsigned int left = screen_height(screen); left && line < end; left--) {
-		const uint8_t *line_end = memchr(line, '\n', end - line) ?: end;
+		const char *line_end = strchrnul(line, '\n');
 
 		buffer_printf(&screen->pending, "%s" CLEAR_TO_LINE_END "%.*s",
-			      line == frame->bytes ? "" : "\r\n", (int)(line_end - line), line);
+			      line == frame ? "" : "\r\n", (int)(line_end - line), line);
 		line = line_end + 1;
 		if (line >= end && left > 1)
 			buffer_printf(&screen->pending, "\r\n" CLEAR_TO_SCREEN_END);
 	}
 }
 
-void screen_show(struct screen *screen, const struct buffer *frame)
+void screen_show(struct screen *screen, const char *frame)
 {
 	if (screen->is_taken)
 		screen_draw_over(screen, frame);
 	else
-		buffer_append(&screen->pending, frame->bytes, frame->size);
+		buffer_append(&screen->pending, frame, strlen(frame));
 	screen_flush(screen, 0);
 }
 

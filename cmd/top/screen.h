@@ -32,7 +32,7 @@ unsigned int screen_height(const struct screen *screen);
 int screen_read_key(const struct screen *screen);
 
 /* @frame is lines of text. */
-void screen_show(struct screen *screen, const struct buffer *frame);
+void screen_show(struct screen *screen, const char *frame);
 /* Writes as much as can be written within @timeout_ms, which may be -1 for no limit. */
 void screen_flush(struct screen *screen, int timeout_ms);
 /* Whether a write would have to wait. */

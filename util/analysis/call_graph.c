@@ -66,19 +66,12 @@ static void builder_finish(struct graph_builder *builder)
 	array_deinit(&builder->spare);
 }
 
-static void graph_add_total(struct call_graph *graph, const struct function *function,
-			    uint64_t weight)
-{
-	while (graph->totals.count <= function->index)
-		array_push(&graph->totals, 0);
-	graph->totals.items[function->index] += weight;
-}
-
 /* Adds the episode to the graph, and leaves it empty. */
 static void builder_close_episode(struct graph_builder *builder, struct episode *episode)
 {
 	table_for_each(const struct function_entry, entry, &episode->functions)
-		graph_add_total(builder->graph, entry->function, entry->presence->total);
+		*array_reach(&builder->graph->totals, entry->function->index) +=
+			entry->presence->total;
 	table_for_each(const struct arc_entry, entry, &episode->arcs) {
 		struct open_arc *open = entry->arc;
 

@@ -52,7 +52,7 @@ static void rows_add(struct table *rows, const struct ranking_row *added)
 
 static uint64_t hash_name(const char *name)
 {
-	return name ? hash_bytes(name, strlen(name)) : 0;
+	return name ? hash_string(name) : 0;
 }
 
 static void ranking_add_spot(struct ranking *ranking, const struct spot *spot)

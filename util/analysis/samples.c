@@ -70,10 +70,7 @@ static bool event_has_name(const struct perfdata_event *event, const char *name)
 static struct samples *sampler_samples_of(struct sampler *sampler,
 					  const struct perfdata_event *event)
 {
-	while (sampler->events.count <= event->index)
-		array_push(&sampler->events, NULL);
-
-	struct samples **samples = &sampler->events.items[event->index];
+	struct samples **samples = array_reach(&sampler->events, event->index);
 
 	if (!*samples) {
 		*samples = xmalloc(sizeof(**samples));

@@ -20,7 +20,7 @@ static bool claim_name(struct packing *packing, const char *name)
 {
 	size_t count = packing->names.count;
 
-	table_insert(&packing->names, &(uint64_t){ hash_bytes(name, strlen(name)) });
+	table_insert(&packing->names, &(uint64_t){ hash_string(name) });
 	return packing->names.count > count;
 }
 

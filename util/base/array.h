@@ -23,6 +23,16 @@ ALLOCATOR void *array_grow(void *items, size_t *capacity, size_t needed, size_t 
 #define array_push(array, ...) \
 	(array_reserve(array, 1), (void)((array)->items[(array)->count++] = (__VA_ARGS__)))
 
+/* A pointer to the item at @index. The array grows to have it, by items that are zero. */
+#define array_reach(array, index)                                          \
+	({                                                                 \
+		size_t index_ = (index);                                   \
+                                                                           \
+		while (unlikely((array)->count <= index_))                 \
+			array_push(array, (typeof(*(array)->items)){ 0 }); \
+		&(array)->items[index_];                                   \
+	})
+
 #define array_last(array) (&(array)->items[(array)->count - 1])
 
 /* Declares @item as a pointer to each item in turn. */

@@ -79,12 +79,16 @@ struct error *file_write_all(int fd, const char *path, const void *bytes, size_t
 	return NULL;
 }
 
-struct error *file_create_temporary(int *fd)
+const char *file_temporary_directory(void)
 {
 	const char *directory = getenv("TMPDIR");
 
-	if (!directory || !*directory)
-		directory = "/tmp";
+	return directory && *directory ? directory : "/tmp";
+}
+
+struct error *file_create_temporary(int *fd)
+{
+	const char *directory = file_temporary_directory();
 
 	*fd = open(directory, O_RDWR | O_TMPFILE | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	if (*fd >= 0)

@@ -15,7 +15,9 @@ MUST_CHECK struct error *file_read_all(const char *path, size_t limit, struct bu
 MUST_CHECK struct error *file_read_at(int fd, const char *path, void *bytes, size_t size,
 				      uint64_t offset);
 MUST_CHECK struct error *file_write_all(int fd, const char *path, const void *bytes, size_t size);
-/* A file without a name, in $TMPDIR or /tmp. It goes away when it is closed. */
+/* $TMPDIR, or else /tmp. */
+const char *file_temporary_directory(void);
+/* A file without a name, in that directory. It goes away when it is closed. */
 MUST_CHECK struct error *file_create_temporary(int *fd);
 /* The descriptor that the name of an output stands for, as "-" and /dev/fd/3 do, or else -1. */
 int file_named_descriptor(const char *path);

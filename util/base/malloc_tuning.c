@@ -6,7 +6,6 @@
 
 #include "util/base/memory.h"
 
-#define HUGE_PAGE_SIZE (2 * MIB)
 /* Only addresses, until they are used. */
 #define RESERVE (96 * MIB)
 #define LARGEST_ON_HEAP (32 * MIB)

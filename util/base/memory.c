@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HUGE_PAGE_SIZE (2 * MIB)
-
 void memory_exhausted(void)
 {
 	fputs("itrace: out of memory\n", stderr);

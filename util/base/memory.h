@@ -10,6 +10,8 @@
 
 #include "util/base/common.h"
 
+#define HUGE_PAGE_SIZE (2 * MIB)
+
 #define ALLOCATOR __attribute__((returns_nonnull, warn_unused_result))
 
 ALLOCATOR void *xmalloc(size_t size);

@@ -10,6 +10,10 @@
 #include "util/etm/info.h"
 #include "util/etm/protocol.h"
 
+/* A DSTREAM probe fills blocks: first with trace, and then with a trailer of its own. */
+#define DSTREAM_BLOCK_SIZE 512
+#define DSTREAM_BLOCK_TRACE 504
+
 enum etm_framing {
 	ETM_FRAMING_NONE, /* one unit's bytes: nothing for the de-formatter to do */
 	ETM_FRAMING_MEMORY,

@@ -76,8 +76,7 @@ void itrace_close(struct itrace_recording *recording)
 {
 	if (!recording)
 		return;
-	if (recording->stream)
-		stream_close(recording->stream);
+	stream_close(recording->stream);
 	free(recording->blocks);
 	session_close(recording->session);
 	free((char *)recording->options.path);

@@ -26,8 +26,7 @@ static struct error *inflate_step(struct decompressor *decompressor)
 	struct buffer *output = &decompressor->output;
 	ZSTD_inBuffer *input = &decompressor->input;
 
-	if (decompressor->used)
-		buffer_consume(output, decompressor->used);
+	buffer_consume(output, decompressor->used);
 	decompressor->used = 0;
 
 	ZSTD_outBuffer space = { .dst = buffer_extend(output, STEP_SIZE), .size = STEP_SIZE };

@@ -85,8 +85,7 @@ static struct error *read_more(struct source *source, size_t *count)
 
 static struct error *fill(struct source *source, uint64_t size)
 {
-	if (source->used)
-		buffer_consume(&source->buffer, source->used);
+	buffer_consume(&source->buffer, source->used);
 	source->used = 0;
 	for (size_t count = 1; count && source->buffer.size < size;)
 		TRY(read_more(source, &count));

@@ -208,10 +208,8 @@ const char *tracepoints_describe(struct tracepoints *tracepoints,
 	if (sample->event->attr.type != PERF_TYPE_TRACEPOINT || !cursor_left(&sample->sample.raw) ||
 	    !tracepoints->metadata->tracing_data.size)
 		return NULL;
-	while (tracepoints->verdicts.count <= sample->event->index)
-		array_push(&tracepoints->verdicts, UNTRIED);
 
-	enum verdict *verdict = &tracepoints->verdicts.items[sample->event->index];
+	enum verdict *verdict = array_reach(&tracepoints->verdicts, sample->event->index);
 
 	if (*verdict == UNTRIED && tracepoints->failed_trials < MAX_FAILED_TRIALS) {
 		*verdict = survives_trial(tracepoints, sample) ? SOUND : HARMFUL;

@@ -6,10 +6,6 @@
 #define ANY_SINK UINT64_MAX
 #define UNIT_LIMIT 8192
 
-/* A DSTREAM probe ends each block with bytes of its own. */
-#define DSTREAM_BLOCK_SIZE 512
-#define DSTREAM_BLOCK_TRACE 504
-
 struct ring_state {
 	size_t ring;
 	uint64_t restarts;

@@ -121,11 +121,7 @@ static struct unit_state *prepare_unit(struct etm_source *etm, const struct etm_
 static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fragment *fragment)
 {
 	const struct etm_unit *unit = &etm->capture.info.units.items[fragment->unit];
-
-	while (etm->units.count <= fragment->unit)
-		array_push(&etm->units, NULL);
-
-	struct unit_state **state = &etm->units.items[fragment->unit];
+	struct unit_state **state = array_reach(&etm->units, fragment->unit);
 
 	if (!*state)
 		*state = prepare_unit(etm, unit);

@@ -112,12 +112,9 @@ void session_close(struct session *session)
 		free(*queue);
 	}
 	array_deinit(&session->queues);
-	if (session->sideband)
-		sideband_destroy(session->sideband);
-	if (session->machine)
-		machine_destroy(session->machine);
-	if (session->reader)
-		perfdata_close(session->reader);
+	sideband_destroy(session->sideband);
+	machine_destroy(session->machine);
+	perfdata_close(session->reader);
 	recording_deinit(&session->recording);
 	roster_deinit(&session->roster);
 	chunk_store_deinit(session->chunks);

@@ -27,11 +27,7 @@ static bool function_has_name(const struct function *function, const char *name,
 bool latency_matches(struct latency *latency, const struct frame *frame)
 {
 	const struct function *function = frame->function;
-
-	while (latency->matches.count <= function->index)
-		array_push(&latency->matches, MATCH_UNKNOWN);
-
-	uint8_t *match = &latency->matches.items[function->index];
+	uint8_t *match = array_reach(&latency->matches, function->index);
 
 	if (*match == MATCH_UNKNOWN)
 		*match = function_has_name(function, latency->name, latency->file) ? MATCH_YES :

@@ -64,7 +64,7 @@ static struct error *source_file_load(struct source_file *file, const char *path
 
 static const struct source_file *sources_file(struct sources *sources, const char *path)
 {
-	uint64_t hash = hash_bytes(path, strlen(path));
+	uint64_t hash = hash_string(path);
 	struct source_file *file = table_insert(&sources->files, &hash);
 
 	if (!file->is_loaded && sources->is_enabled)

@@ -68,10 +68,7 @@ static void write_microseconds(struct output *output, uint64_t ns)
 
 static const char *timeline_label(struct timeline *timeline, const struct function *function)
 {
-	while (timeline->labels.count <= function->index)
-		array_push(&timeline->labels, NULL);
-
-	char **label = &timeline->labels.items[function->index];
+	char **label = array_reach(&timeline->labels, function->index);
 
 	if (!*label)
 		*label = export_label(function);

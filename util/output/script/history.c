@@ -23,11 +23,7 @@ void histories_deinit(struct histories *histories)
 
 struct history *history_of(struct histories *histories, const struct thread *thread)
 {
-	size_t index = thread ? thread->index + 1 : 0;
-
-	while (unlikely(histories->threads.count <= index))
-		array_push(&histories->threads, (struct history){ 0 });
-	return &histories->threads.items[index];
+	return array_reach(&histories->threads, thread ? thread->index + 1 : 0);
 }
 
 static uint64_t return_address(const struct open_call *call)

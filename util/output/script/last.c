@@ -22,11 +22,7 @@ struct last_printer {
 
 static struct tail *tail_of(struct last_printer *self, const struct thread *thread)
 {
-	size_t index = thread ? thread->index + 1 : 0;
-
-	while (self->tails.count <= index)
-		array_push(&self->tails, (struct tail){ 0 });
-	return &self->tails.items[index];
+	return array_reach(&self->tails, thread ? thread->index + 1 : 0);
 }
 
 static void keep_branch(struct last_printer *self, struct tail *tail, const struct line *line)

@@ -291,10 +291,7 @@ static inline void take_event(const struct batch *batch, const struct flow_event
 
 void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item *item)
 {
-	while (synthesiser->queues.count <= item->queue->index)
-		array_push(&synthesiser->queues, (struct queue_state){ 0 });
-
-	struct queue_state *state = &synthesiser->queues.items[item->queue->index];
+	struct queue_state *state = array_reach(&synthesiser->queues, item->queue->index);
 	struct batch batch = { synthesiser, state, item->queue->cpu, &state->last_event };
 
 	for (size_t i = 0; i < item->count; i++) {

@@ -15,8 +15,7 @@ static struct name_use *names_find(struct table *names, const struct function *f
 {
 	const char *name = cell_function(function).text;
 
-	return table_insert(names,
-			    &(struct name_key){ function->image, hash_bytes(name, strlen(name)) });
+	return table_insert(names, &(struct name_key){ function->image, hash_string(name) });
 }
 
 void mark_namesakes(struct view *view)

@@ -31,7 +31,7 @@ struct line_finder {
 
 static uint64_t hash_name(uint64_t hash, const char *name)
 {
-	const uint64_t words[] = { hash, name ? hash_bytes(name, strlen(name)) : 0 };
+	const uint64_t words[] = { hash, name ? hash_string(name) : 0 };
 
 	return hash_bytes(words, sizeof(words));
 }
