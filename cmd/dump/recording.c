@@ -4,11 +4,11 @@
 #include "cmd/dump/inputs.h"
 #include "cmd/dump/pt_packets.h"
 #include "util/archive/archive.h"
+#include "util/base/units.h"
 #include "util/perfdata/tracepoints.h"
 #include "util/pt/info.h"
+#include "util/session/limits.h"
 #include "util/session/queue.h"
-
-#define MAX_RINGS 65536
 
 struct pt_ring {
 	uint32_t index;
@@ -118,9 +118,10 @@ static struct error *list_pt_ring(struct recording_dump *dump,
 	struct pt_ring *ring = table_insert(&dump->pt_rings, &trace->index);
 	uint64_t padding = ring->end - trace->offset;
 
-	if (dump->pt_rings.count > MAX_RINGS)
-		return error_create("%s has more than %d rings", perfdata_name(dump->reader),
-				    MAX_RINGS);
+	if (dump->pt_rings.count > SESSION_MAX_QUEUES)
+		return error_create("%s is over the limit of %s traced CPUs or threads",
+				    perfdata_name(dump->reader),
+				    format_count(SESSION_MAX_QUEUES).text);
 	if (dump->pt_snapshots || padding >= PERFDATA_ALIGNMENT)
 		pt_scan_restart(&ring->scan, dump->listing, trace->offset);
 	ring->scan.offset = trace->offset - ring->scan.rest_size;

@@ -116,7 +116,9 @@ def test_counters_past_the_limit_are_left_out():
     timeline.visit(BASE, 10).finish().write()
     counters = report(preexec_fn=cap_memory)["counters"]
     assert len(counters) == 2**16 and counters[0]["value"] == 10
-    assert "more than 65,536 counters" in itrace("report").stderr
+    text = itrace("report")
+    assert "more than 65,536 counters" in text.stderr
+    assert f"Counter   cycles: {5 * (2**16 + 1):,}\n" in text.stdout
 
 
 def test_a_huge_perf_map_is_not_read():
@@ -147,10 +149,11 @@ def test_too_many_mappings_in_a_small_file():
 def test_too_many_cpus():
     timeline = Timeline()
     header = timeline.auxtrace(PSB).take_records(-1)[0]
-    timeline.records += [header[:40] + struct.pack("<i", cpu) + header[44:]
+    timeline.records += [header[:32] + struct.pack("<Iii", cpu, PID, cpu) + header[44:]
                          for cpu in range(2**18 + 1)]
     timeline.write(pipe=True)
-    assert "over the limit of 262,144 traced CPUs or threads" in refusal()
+    for message in refusal(), itrace("dump", "--stats", status=1, preexec_fn=cap_memory).stderr:
+        assert "over the limit of 262,144 traced CPUs or threads" in message
 
 
 def test_a_huge_payload_inside_compression():

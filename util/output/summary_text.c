@@ -306,28 +306,30 @@ static void header_snapshots(const struct header *header, const struct tally_thr
 	}
 }
 
+struct event_total {
+	uint64_t name_hash;
+	struct counter_total sum;
+};
+
 /* One line for each event, with its sum over the CPUs. */
 static void header_counters(const struct header *header)
 {
-	const struct recording *recording = header->summary->recording;
+	CLEANUP(table_deinit) struct table events;
 
-	array_for_each(counter, &recording->counters) {
-		struct counter_total sum = { 0 };
-		bool is_first = true;
+	table_init(&events, sizeof(uint64_t), sizeof(struct event_total));
+	array_for_each(counter, &header->summary->recording->counters) {
+		struct event_total *event =
+			table_insert(&events, &(uint64_t){ hash_string(counter->event) });
 
-		array_for_each(other, &recording->counters) {
-			if (strcmp(other->event, counter->event) != 0)
-				continue;
-			is_first &= other >= counter;
-			sum.value += other->value;
-			sum.scaled |= other->scaled;
-		}
-		if (!is_first)
-			continue;
+		event->sum.event = counter->event;
+		event->sum.value += counter->value;
+		event->sum.scaled |= counter->scaled;
+	}
+	table_for_each(const struct event_total, event, &events) {
 		header_label(header, "Counter");
-		escape_text(header->output, counter->event);
-		output_printf(header->output, ": %s%s\n", format_count(sum.value).text,
-			      sum.scaled ? " (scaled for multiplexing)" : "");
+		escape_text(header->output, event->sum.event);
+		output_printf(header->output, ": %s%s\n", format_count(event->sum.value).text,
+			      event->sum.scaled ? " (scaled for multiplexing)" : "");
 	}
 }
 
