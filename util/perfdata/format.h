@@ -135,13 +135,6 @@ struct perfdata_auxtrace_record {
 	uint32_t reserved;
 };
 
-struct perfdata_auxtrace_info_record {
-	struct perf_event_header header;
-	uint32_t type;
-	uint32_t reserved;
-	uint64_t words[];
-};
-
 /* @size bytes of tracing data follow it, which header.size does not count. */
 struct perfdata_tracing_data_record {
 	struct perf_event_header header;
@@ -177,14 +170,4 @@ struct perfdata_time_conv_record {
 	uint8_t has_zero;
 	uint8_t is_short;
 	uint8_t reserved[6];
-};
-
-struct perfdata_stat_record {
-	struct perf_event_header header;
-	uint64_t id;
-	uint32_t cpu;
-	uint32_t thread;
-	uint64_t value;
-	uint64_t time_enabled;
-	uint64_t time_running;
 };

@@ -36,25 +36,35 @@ static void recording_take_time(struct recording *recording, uint64_t time)
 	recording->span.last = max_u64(recording->span.last, time);
 }
 
+static struct counter_key counter_key(const char *event, int32_t cpu)
+{
+	return (struct counter_key){ hash_string(event), cpu };
+}
+
+static void recording_count(struct recording *recording, const char *event, int32_t cpu,
+			    uint64_t value, bool scaled)
+{
+	struct counter_key key = counter_key(event, cpu);
+	struct table *places = &recording->counter_places;
+	struct counter_total *total =
+		array_reach(&recording->counters, table_index(places, table_insert(places, &key)));
+
+	if (!total->event)
+		*total = (struct counter_total){ .event = xstrdup(event), .cpu = cpu };
+	total->value += value;
+	total->scaled |= scaled;
+}
+
 static void recording_take_counter(struct recording *recording, const struct note_counter *note)
 {
-	struct counter_key key = { hash_string(note->event), note->cpu };
+	struct counter_key key = counter_key(note->event, note->cpu);
 	struct table *places = &recording->counter_places;
 
-	if (!table_find(places, &key)) {
-		recording->lacks_counters = places->count == SESSION_MAX_COUNTERS;
-		if (recording->lacks_counters)
-			return;
-		array_push(
-			&recording->counters,
-			(struct counter_total){ .event = xstrdup(note->event), .cpu = note->cpu });
-	}
-
-	struct counter_total *total =
-		&recording->counters.items[table_index(places, table_insert(places, &key))];
-
-	total->value += note->value;
-	total->scaled |= note->value != note->counted;
+	if (places->count == SESSION_MAX_COUNTERS && !table_find(places, &key))
+		recording->lacks_counters = true;
+	else
+		recording_count(recording, note->event, note->cpu, note->value,
+				note->value != note->counted);
 }
 
 static void recording_take_opening(struct recording *recording, const struct note_recording *note)
@@ -148,6 +158,32 @@ const struct snapshot_facts *recording_take_trace(struct recording *recording,
 	recording->last_ring = trace->index;
 	array_last(&recording->snapshots)->bytes += trace->payload.size;
 	return array_last(&recording->snapshots);
+}
+
+void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before)
+{
+	sum->mode = max_u64(sum->mode, facts->mode);
+	sum->emulated |= facts->emulated;
+	sum->incomplete |= facts->incomplete;
+	sum->is_excerpt |= facts->is_excerpt;
+	if (!sum->span.first)
+		sum->span.first = facts->span.first;
+	sum->span.last = max_u64(sum->span.last, facts->span.last);
+	sum->samples += facts->samples;
+	sum->aux_samples += facts->aux_samples;
+	sum->trace_bytes += facts->trace_bytes;
+	sum->duplicate_bytes += facts->duplicate_bytes;
+	sum->lost_records += facts->lost_records;
+	sum->lost_samples += facts->lost_samples;
+	array_for_each(counter, &facts->counters)
+		recording_count(sum, counter->event, counter->cpu, counter->value, counter->scaled);
+	array_for_each(snapshot, &facts->snapshots) {
+		struct snapshot_facts copy = *snapshot;
+
+		copy.number += snapshots_before;
+		copy.reason = copy.reason ? xstrdup(copy.reason) : NULL;
+		array_push(&sum->snapshots, copy);
+	}
 }
 
 const char *recording_mode_name(enum recording_mode mode)

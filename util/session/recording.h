@@ -63,5 +63,7 @@ void recording_take(struct recording *recording, const struct perfdata_record *r
 /* Accounts for an AUXTRACE record's trace. Returns its snapshot, or NULL in a full trace. */
 const struct snapshot_facts *recording_take_trace(struct recording *recording,
 						  const struct perfdata_auxtrace *trace);
+/* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
+void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);
 
 const char *recording_mode_name(enum recording_mode mode);

@@ -32,6 +32,3 @@ MUST_CHECK struct error *origin_absorb(struct origin *origin, const struct origi
 
 /* Whether two of different identities are parts of one recording that may have trace in common. */
 bool origin_may_overlap(const struct origin *origin, const struct origin *other);
-
-/* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
-void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);
