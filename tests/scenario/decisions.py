@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from harness import WORKLOADS, record, run
+from harness import WORKLOADS, record, run, symbols
 from perfdata import Recording
 
 ROUNDS = 10000
@@ -14,15 +14,6 @@ HOSTILE = b"=<img src=x onerror=alert(1)></script><!--\"'&lt;\\N{|}\x1b[31m\n\xe
 HOSTILE_SHOWN = (r"""=<img src=x onerror=alert(1)></script><!--"'&lt;\N{|}"""
                  r"\x1b[31m\x0a\xe2\x80\xae\xff" "\\")
 HOSTILE_THREAD, HOSTILE_THREAD_SHOWN = b"=<b>\"\x1b\xff", r'=<b>"\x1b\xff'
-
-
-def line_of(text):
-    return SOURCE.read_text().split(text)[0].count("\n") + 1
-
-
-def symbols(program):
-    lines = (line.split() for line in run("nm", "--defined-only", program).stdout.splitlines())
-    return {name: int(address, 16) for address, _, name in lines}
 
 
 def record_hostile():

@@ -6,15 +6,14 @@ import shlex
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from harness import WORKLOADS, itrace, report, run
+from harness import WORKLOADS, itrace, line_in, report
 
 SOURCE = WORKLOADS / "known.c"
 CALLS = {"main": 1, "choose": 1000, "rare": 100, "common": 900, "descend": 20, "farewell": 1}
 
 
 def line_of(comment):
-    lines = SOURCE.read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if f"/* {comment} */" in line)
+    return line_in(SOURCE, f"/* {comment} */")
 
 
 LINES = {line_of("in rare"): 100, line_of("in common"): 900, line_of("in never"): 0,
@@ -28,11 +27,6 @@ def export(to, *arguments, **options):
 def consumer(result):
     """The words of the command that an export printed."""
     return shlex.split(result.stderr.splitlines()[-1])
-
-
-def addresses(program):
-    rows = (line.split() for line in run("nm", "--defined-only", program).stdout.splitlines())
-    return {name: int(address, 16) for address, _, name in rows}
 
 
 def own_instructions(*arguments):

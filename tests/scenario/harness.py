@@ -43,6 +43,19 @@ def report(*arguments, **options):
     return json.loads(itrace("report", "--format", "json", *arguments, **options).stdout)
 
 
+def line_in(source, text):
+    """The number of the first line of a file that holds text."""
+    before, found, _ = source.read_text().partition(text)
+    assert found, f"{source} lacks {text!r}"
+    return before.count("\n") + 1
+
+
+def symbols(program):
+    """The address of each symbol that an ELF file defines."""
+    rows = (line.split() for line in run("nm", "--defined-only", program).stdout.splitlines())
+    return {name: int(address, 16) for address, _, name in rows}
+
+
 def require(program):
     """The path of a program; skips the test without it."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")

@@ -12,9 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from decisions import (HOSTILE_SHOWN, ROUNDS, SOURCE, line_of, record_hostile, symbols,
-                       write_samples)
-from harness import corpus, itrace, record, report, require, run
+from decisions import HOSTILE_SHOWN, ROUNDS, SOURCE, record_hostile, write_samples
+from harness import corpus, itrace, line_in, record, report, require, run, symbols
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86-64 code")
 
@@ -24,7 +23,7 @@ def annotate(*arguments):
 
 
 def rows_of_line(rows, text):
-    return [row for row in rows if row["line"] == line_of(text)]
+    return [row for row in rows if row["line"] == line_in(SOURCE, text)]
 
 
 def graphviz(form, *arguments):
@@ -67,7 +66,7 @@ def test_counts_ratios_and_targets_are_exact(workload, compiler):
 def test_text_has_source_ratios_and_targets(program):
     text = itrace("annotate").stdout
     assert "exact, no gaps" in text and f"\ndecide in {program}: " in text
-    line = line_of("one in ten")
+    line = line_in(SOURCE, "one in ten")
     assert re.search(rf"decisions.c:{line}  sink \+= 4;.*\n +[\d.]+% +1,000 ", text)
     assert re.search(r"<decide\+0x\w+> +taken 90.00% \(9,000\)\n", text)
     assert re.search(r"-> +75.00% \(7,500\) often\n +-> +25.00% \(2,500\) seldom\n", text)
@@ -178,7 +177,7 @@ def test_only_a_regular_source_file_is_read(replace):
     Path("copy.c").unlink()
     replace("copy.c")
     text = itrace("annotate").stdout
-    assert "No source: cannot open" in text and f"copy.c:{line_of('the test')}\n" in text
+    assert "No source: cannot open" in text and f"copy.c:{line_in(SOURCE, 'the test')}\n" in text
     assert '"code":null' in itrace("report", "--format", "html").stdout
 
 

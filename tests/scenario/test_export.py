@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from exports import (CALLS, LINES, addresses, consumer, export, known, line_of, own_instructions,
-                     read_folded, read_lcov, read_pprof)
-from harness import corpus, itrace, record, report, run
+from exports import (CALLS, LINES, consumer, export, known, line_of, own_instructions, read_folded,
+                     read_lcov, read_pprof)
+from harness import corpus, itrace, record, report, run, symbols
 
 pytest_plugins = ["emulation"]
 
@@ -53,7 +53,7 @@ def test_ranges_and_branches_give_the_counts(program, to, ranges, branches):
     for block in blocks:
         address = int(block["address"], 16)
         assert sum(n for start, end, n in ranges if start <= address <= end) == block["count"]
-    starts = addresses(program)
+    starts = symbols(program)
     assert {name: sum(n for _, to, n in branches if to == starts[name]) for name in CALLS} == CALLS
     if to != "bolt":
         lengths = [int(line) for line in text.splitlines() if line.isdigit()]
@@ -63,7 +63,7 @@ def test_ranges_and_branches_give_the_counts(program, to, ranges, branches):
 def test_each_format_has_its_own_address_base(workload):
     program = workload("known.c", "-no-pie")
     record(program)
-    address = addresses(program)["rare"]
+    address = symbols(program)["rare"]
     assert f" {address:x} 100 0\n" in export("bolt").stdout
     assert f"->{address:x}:100\n" in export("llvm").stdout
     assert f"->{address - 0x400000:x}:100\n" in export("autofdo").stdout

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, itrace, report, run
+from harness import BUILD, ROOT, itrace, line_in, report, run
 
 EXAMPLES = ROOT / "Documentation/examples"
 
@@ -36,10 +36,6 @@ def follow(title):
                env=os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}).stdout
 
 
-def line_of(example, text):
-    return (EXAMPLES / example).read_text().split(text)[0].count("\n") + 1
-
-
 @pytest.mark.parametrize("title", sorted(SECTIONS.keys() - WORKED_EXAMPLES))
 def test_the_commands_succeed(title):
     follow(title)
@@ -56,7 +52,7 @@ def test_a_corrupted_pointer_is_traced_to_its_call_site_from_the_archive_alone()
     assert "status 139" in follow("Trace a crash to its cause")
     shutil.rmtree(Path.home() / ".debug")
     text = itrace("script", "-i", "crash.tar.zst", "--last", "4").stdout
-    site = line_of("crash.c", "/* the call site */")
+    site = line_in(EXAMPLES / "crash.c", "/* the call site */")
     assert re.search(r"return +set_name\+", text)
     assert re.search(rf"call +welcome\+0x\w+ at crash.c:{site} => 0x414141414141 ", text)
     assert re.search(r"#1 +welcome\+.*\n +#2 +main\+", text)
@@ -64,7 +60,7 @@ def test_a_corrupted_pointer_is_traced_to_its_call_site_from_the_archive_alone()
 
 def test_the_slow_request_is_caught_and_its_branch_is_named():
     text = follow("Catch the one slow request")
-    line = line_of("server.c", "/* the slow branch */")
+    line = line_in(EXAMPLES / "server.c", "/* the slow branch */")
     assert re.search(rf"branch +handle\+0x\w+ \(server.c:{line}\)", text)
     assert sum("handle>100ms" in snapshot["reason"] for snapshot in report()["snapshots"]) >= 3
 

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from hardware import PID, Execution, perf_time, start_recording
-from harness import ITRACE, TIMEOUT, WORKLOADS, corpus, itrace, record, report, require, run
+from harness import (ITRACE, TIMEOUT, WORKLOADS, corpus, itrace, line_in, record, report, require,
+                     run)
 from perfdata import KERNEL, PER_CPU, TRACEPOINT, Recording, Sample
 
 MAGIC_TRACE = ("--ns --itrace=bep "
@@ -292,15 +293,11 @@ def test_a_long_output_is_the_same_from_the_writing_thread():
     assert Path("cut").read_text() == alone[:limit]
 
 
-def line_of(source, text):
-    lines = (WORKLOADS / source).read_text().splitlines()
-    return 1 + next(number for number, line in enumerate(lines) if text in line)
-
-
 @pytest.mark.parametrize("isa", ["x86_64", "aarch64"])
 def test_last_branches_lead_to_the_wild_call(traced, isa):
     traced(isa, "wild_call.c", ["-S", "--snapshot-on", "crash"], status=128 + signal.SIGSEGV)
-    site, caller = (line_of("wild_call.c", text) for text in ("the wild call", "leads to it"))
+    site, caller = (line_in(WORKLOADS / "wild_call.c", text)
+                    for text in ("the wild call", "leads to it"))
     text = "\n".join(script("--last", "3"))
     assert re.search(rf"call +dispatch\+0x\w+ at wild_call.c:{site} => 0xdead0000", text), text
     assert re.search(rf"#0 +0xdead0000.*\n +#1 +dispatch.*:{site}\n +#2 +serve.*:{caller}\n"

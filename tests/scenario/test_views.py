@@ -12,7 +12,7 @@ import pytest
 
 from emulation import ARM_SYSROOT
 from hardware import Execution
-from harness import WORKLOADS, corpus, itrace, record, report, require, run
+from harness import WORKLOADS, corpus, itrace, line_in, record, report, require, run
 from timeline import BASE, Elf, Timeline
 
 VIEWS = "block function caller dso thread line edge loop".split()
@@ -54,8 +54,7 @@ def stacks(trace):
 
 
 def line_of(words):
-    lines = (WORKLOADS / "views/shapes.c").read_text().splitlines()
-    return 1 + next(index for index, line in enumerate(lines) if f"/* {words} */" in line)
+    return line_in(WORKLOADS / "views/shapes.c", f"/* {words} */")
 
 
 def sums(rows, value, *keys):

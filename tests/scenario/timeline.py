@@ -1,4 +1,4 @@
-"""Hand-made PT recordings in which code comes and goes.
+"""Builds PT recordings in which code comes and goes.
 
 Each function is some NOPs and an indirect jump, so the number of instructions in a visit tells
 which code was decoded.
