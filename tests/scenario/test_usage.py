@@ -37,6 +37,7 @@ def test_version_lists_the_optional_features():
 
 @pytest.mark.parametrize("line, expected", [
     ("re", ["record", "report"]),
+    ("--v", ["--version"]),
     ("report --stri", ["--strict"]),
     ("report --format j", ["json"]),
     ("export --to = p", ["perfetto", "pprof", "profile"]),

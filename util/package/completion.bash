@@ -13,7 +13,9 @@ _itrace()
 	if [[ $previous == = ]]; then
 		previous=${COMP_WORDS[COMP_CWORD - 2]}
 	fi
-	if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
+	if ((COMP_CWORD == 1)) && [[ $current == -* ]]; then
+		words="--help --version"
+	elif ((COMP_CWORD == 1)) || [[ $command == help ]]; then
 		words=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')
 	elif [[ $current == -* ]]; then
 		words=$("$program" "$command" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')
