@@ -55,8 +55,8 @@ def main():
     os.environ.pop("DEBUGINFOD_URLS", None)
 
     describe_machine()
-    print(f"Scale: {arguments.scale}. Times are of whole processes by the wall clock, but libipt's "
-          "is its CPU time for counting.")
+    print(f"Scale: {arguments.scale}. Times are medians of whole processes by the wall clock, but "
+          "libipt's is its CPU time for counting.")
     programs = Programs(quick=arguments.scale == "quick")
     for name in arguments.groups or [name for name, module in GROUPS.items()
                                      if not hasattr(module, "OPTIONAL")]:

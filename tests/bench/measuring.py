@@ -4,13 +4,14 @@ import re
 import subprocess
 import time
 from pathlib import Path
+from statistics import median
 
 from harness import ITRACE
 
 MIB = 2**20
-# A command is run again, and its best time taken, until it has had this many runs or seconds.
-MOST_RUNS = 7
-ENOUGH_SECONDS = 2.5
+# A command is run again until it has had this many runs or seconds.
+MOST_RUNS = 9
+ENOUGH_SECONDS = 6
 MEMORY_POLL_SECONDS = 0.001
 
 
@@ -24,22 +25,32 @@ def finish(process):
     assert process.wait() == 0, f"{' '.join(process.args)}: {Path('stderr').read_text()}"
 
 
-def seconds(*command, output="/dev/null", before=lambda: None):
-    times = []
-    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+def timer(*command, output="/dev/null", before=lambda: None):
+    """A function that runs the command once, and returns its seconds."""
+    def run():
         before()
         began = time.perf_counter()
         finish(start(command, output))
-        times.append(time.perf_counter() - began)
-    return min(times)
+        return time.perf_counter() - began
+    return run
+
+
+def race(*timers):
+    """The median of each. They take turns, so that a slow spell of the machine meets them all."""
+    results = [[] for _ in timers]
+    for _ in range(MOST_RUNS):
+        for run, times in zip(timers, results):
+            if sum(times) < ENOUGH_SECONDS:
+                times.append(run())
+    return [median(times) for times in results]
 
 
 def report_command(data, threads):
     return ITRACE, "report", "-i", data, "-j", threads
 
 
-def report_seconds(data, threads=1):
-    return seconds(*report_command(data, threads))
+def report_timer(data, threads=1):
+    return timer(*report_command(data, threads))
 
 
 def private_memory(*command):

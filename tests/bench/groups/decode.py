@@ -2,8 +2,8 @@
 
 from statistics import geometric_mean
 
-from measuring import (MIB, private_memory, report_command, report_seconds, seconds, show,
-                       show_ratio)
+from measuring import (MIB, private_memory, race, report_command, report_timer, show, show_ratio,
+                       timer)
 from peers import libipt_seconds
 
 MOST_TIMES_NATIVE = {"gzip": 1, "cc1": 3}
@@ -14,10 +14,10 @@ def measure(programs):
     for name, command in programs.commands.items():
         data = programs.recording(name)
         libipt = libipt_seconds(data, programs.report(data))
-        alone, paired = report_seconds(data, 1), report_seconds(data, 2)
+        alone, paired, native = race(report_timer(data, 1), report_timer(data, 2), timer(*command))
         against_libipt.append(show_ratio(f"{name}: libipt / report -j1", libipt, alone, least=15))
         speedups.append(show_ratio(f"{name}: report -j1 / -j2", alone, paired))
-        show_ratio(f"{name}: report -j2 / native run", paired, seconds(*command),
+        show_ratio(f"{name}: report -j2 / native run", paired, native,
                    most=MOST_TIMES_NATIVE.get(name))
     show("geometric mean: libipt / report -j1", geometric_mean(against_libipt), least=30)
     show("geometric mean: report -j1 / -j2", geometric_mean(speedups), least=1.7)

@@ -1,6 +1,6 @@
 """Time and memory for a trace ten times as long."""
 
-from measuring import MIB, private_memory, report_command, report_seconds, show, show_ratio
+from measuring import MIB, private_memory, race, report_command, report_timer, show, show_ratio
 
 
 def compare_with_tenfold(programs, times):
@@ -9,7 +9,7 @@ def compare_with_tenfold(programs, times):
                                       programs.gzip(count)) for count in (times, 10 * times))
     counts = [programs.report(data)["summary"]["instructions"] for data in (short, long)]
     assert 9 < counts[1] / counts[0] < 10.1, counts
-    show_ratio("time with -j2, long / short", report_seconds(long, 2), report_seconds(short, 2),
+    show_ratio("time with -j2, long / short", *race(report_timer(long, 2), report_timer(short, 2)),
                most=11)
     more, less = (private_memory(*report_command(data, 2)) / MIB for data in (long, short))
     show("private memory with -j2, long / short", more / less, most=1.2,

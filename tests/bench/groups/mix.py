@@ -3,7 +3,7 @@
 from statistics import geometric_mean
 
 from hardware import reencode
-from measuring import report_seconds, show, show_ratio
+from measuring import race, report_timer, show, show_ratio
 from peers import libipt_seconds
 from programs import made_once
 
@@ -20,9 +20,10 @@ def measure(programs):
         mixed = made_once(f"{name}-mix.data", lambda path: reencode(plain, path))
         report = programs.report(mixed)
         assert blocks(report) == blocks(programs.report(plain))
-        taken = report_seconds(mixed)
-        show_ratio(f"{name}: report -j1, mix / plain", taken, report_seconds(plain), most=1.5)
+        taken, paired, unmixed = race(report_timer(mixed), report_timer(mixed, 2),
+                                      report_timer(plain))
+        show_ratio(f"{name}: report -j1, mix / plain", taken, unmixed, most=1.5)
         against_libipt.append(show_ratio(f"{name}: libipt / report -j1",
                                          libipt_seconds(mixed, report), taken, least=15))
-        show_ratio(f"{name}: report -j1 / -j2", taken, report_seconds(mixed, 2))
+        show_ratio(f"{name}: report -j1 / -j2", taken, paired)
     show("geometric mean: libipt / report -j1", geometric_mean(against_libipt), least=30)

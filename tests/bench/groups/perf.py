@@ -1,10 +1,11 @@
 """Against stock perf, on traces small enough for it."""
 
+from functools import partial
 from pathlib import Path
 
 import oracles
 from harness import ITRACE
-from measuring import MIB, report_seconds, seconds, show_ratio
+from measuring import MIB, race, report_timer, show_ratio, timer
 from programs import made_once
 
 SNAPSHOT_SIZE = 4 * MIB
@@ -25,9 +26,10 @@ def count_lines(path):
 def measure_report(programs):
     data = gzip_recording(programs, 5)
     programs.report(data)
-    perf = seconds("perf", "report", "-i", data, "--itrace=be", "--stdio", output="perf.out")
+    ours, = race(report_timer(data))
+    perf, = race(timer("perf", "report", "-i", data, "--itrace=be", "--stdio", output="perf.out"))
     assert "trace error" not in Path("perf.out").read_text() + Path("stderr").read_text()
-    show_ratio("gzip: perf report --itrace=b / report -j1", perf, report_seconds(data), least=300)
+    show_ratio("gzip: perf report --itrace=b / report -j1", perf, ours, least=300)
 
 
 def measure_script(programs):
@@ -36,12 +38,13 @@ def measure_script(programs):
     oracles.check_report(programs.report(data), profile)
     oracles.assert_same_counts(oracles.perf_counts(data, profile), oracles.counts_of(profile))
 
-    output, times, lines = Path("script.out"), [], []
-    for program in ("perf", ITRACE):
-        times.append(seconds(program, "script", "-i", data, "--itrace=b", output=output,
-                             before=lambda: output.unlink(missing_ok=True)))
-        lines.append(count_lines(output))
-    output.unlink()
+    outputs = {"perf": Path("perf.out"), ITRACE: Path("script.out")}
+    times = race(*(timer(program, "script", "-i", data, "--itrace=b", output=output,
+                         before=partial(output.unlink, missing_ok=True))
+                   for program, output in outputs.items()))
+    lines = [count_lines(output) for output in outputs.values()]
+    for output in outputs.values():
+        output.unlink()
     assert lines[0] == lines[1], f"perf has {lines[0]} branches, and itrace {lines[1]}"
     show_ratio("gzip: script --itrace=b, perf / itrace", *times, least=15)
 
@@ -51,10 +54,10 @@ def measure_snapshots(programs):
         data = programs.recording(f"{name}-snapshot", programs.commands[name],
                                   flags=[f"-Se{SNAPSHOT_SIZE}", f"-m,{SNAPSHOT_SIZE // MIB}M"])
         programs.report(data)
-        perf = seconds("perf", "script", "-i", data, "--itrace=e", output="perf.out")
+        times = race(timer(ITRACE, "report", "-i", data),
+                     timer("perf", "script", "-i", data, "--itrace=e", output="perf.out"))
         assert not Path("perf.out").read_text(), "perf has decoding errors"
-        show_ratio(f"{name}: 4 MiB snapshot, report / perf script e",
-                   seconds(ITRACE, "report", "-i", data), perf, most=0.1)
+        show_ratio(f"{name}: 4 MiB snapshot, report / perf script e", *times, most=0.1)
 
 
 def measure(programs):

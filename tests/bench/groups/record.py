@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from harness import ITRACE
-from measuring import seconds, show, show_ratio
+from measuring import race, show, show_ratio, timer
 
 
 def remove_output():
@@ -14,12 +14,12 @@ def remove_output():
 def measure(programs):
     costs, gains = [], []
     for name, command in programs.commands.items():
-        recording = seconds(ITRACE, "record", "-e", "emulated//", "-o", "timed.data", "--",
-                            *command, before=remove_output)
+        recording, qemu, callgrind = race(
+            timer(ITRACE, "record", "-e", "emulated//", "-o", "timed.data", "--", *command,
+                  before=remove_output),
+            timer("qemu-x86_64", *command),
+            timer("valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out", *command))
         remove_output()
-        qemu = seconds("qemu-x86_64", *command)
-        callgrind = seconds("valgrind", "--tool=callgrind", "--callgrind-out-file=callgrind.out",
-                            *command)
         costs.append(show_ratio(f"{name}: record / QEMU alone", recording, qemu))
         gains.append(show_ratio(f"{name}: callgrind / record", callgrind, recording))
     show("geometric mean: record / QEMU alone", geometric_mean(costs), most=2)
