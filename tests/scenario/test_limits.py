@@ -49,7 +49,7 @@ def test_an_ordinary_report_needs_little_memory():
     timeline.traces[PID] *= 100000
     timeline.finish().write()
     for view in "block", "caller":
-        result = report("--by", view, "-j", "2", preexec_fn=cap_memory)
+        result = report("--by", view, "-j", "64", preexec_fn=cap_memory)
         assert result["summary"]["instructions"] == 300000
 
 

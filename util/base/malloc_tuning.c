@@ -12,6 +12,12 @@
 
 void malloc_tune(void)
 {
+	/* Where addresses are scarce, none are set aside, neither here nor for each thread. */
+	if (address_space_limit() != UINT64_MAX) {
+		mallopt(M_ARENA_MAX, 1);
+		return;
+	}
+
 	uintptr_t start = align_up((uintptr_t)sbrk(0), HUGE_PAGE_SIZE);
 
 	mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);

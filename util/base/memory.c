@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 void memory_exhausted(void)
@@ -95,4 +96,12 @@ void pages_free(void *pages, size_t size)
 {
 	if (pages)
 		munmap(pages, wants_huge_pages(size) ? align_up(size, HUGE_PAGE_SIZE) : size);
+}
+
+uint64_t address_space_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX :
+										 limit.rlim_cur;
 }

@@ -26,6 +26,21 @@ ALLOCATOR char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2);
 ALLOCATOR void *pages_alloc(size_t size);
 void pages_free(void *pages, size_t size);
 
+/* What 'ulimit -v' has set, in bytes, or UINT64_MAX. */
+uint64_t address_space_limit(void);
+
+#define CACHE_LINE_SIZE 64
+/* A loop over scattered items fetches the one that comes this many turns later. */
+#define FETCH_AHEAD 8
+
+/* Starts to bring bytes into the cache. gcc drops a call to a function that does nothing else. */
+ALWAYS_INLINE void fetch_soon(const void *bytes, size_t size)
+{
+	for (size_t offset = 0; offset < size - 1; offset += CACHE_LINE_SIZE)
+		__builtin_prefetch((const uint8_t *)bytes + offset);
+	__builtin_prefetch((const uint8_t *)bytes + size - 1);
+}
+
 _Noreturn void memory_exhausted(void);
 
 static inline void free_pointer(void *pointer)

@@ -5,6 +5,8 @@
 
 #define ADVANCE_SIZE MIB
 #define LEAST_BYTES_PER_THREAD (256 * KIB)
+/* Its cache sets aside most of these. */
+#define ADDRESSES_PER_THREAD (256 * MIB)
 
 struct worker {
 	struct session *session;
@@ -161,7 +163,9 @@ static struct error *workers_count(struct session *session, struct unit_pool *po
 				   const struct count_options *options, struct count_result *result)
 {
 	uint64_t share = options->unit_size ? options->unit_size : LEAST_BYTES_PER_THREAD;
-	size_t count = max_u64(1, min_u64(options->threads, pool->total_bytes / share));
+	uint64_t most =
+		min_u64(pool->total_bytes / share, address_space_limit() / ADDRESSES_PER_THREAD);
+	size_t count = max_u64(1, min_u64(options->threads, most));
 	AUTO_FREE struct worker *workers = xcalloc(count, sizeof(*workers));
 	struct error *error = NULL;
 
