@@ -249,6 +249,8 @@ static inline void walker_run_paths(struct walker *walker, struct path_run *run)
 	size_t first_hop = walker->events.count ? walker->log.hops.count : 0;
 
 	walker->log.hops.count = first_hop;
+	/* A gap settles the counter in mid-queue, which numbers the ticks anew. */
+	run->tick = counter_now(&walker->cache->counter);
 	walker->node = paths_run(run, walker->node);
 	if (walker->log.hops.count > first_hop)
 		walker_report_hops(walker, first_hop);
@@ -299,7 +301,6 @@ static void walker_follow(struct walker *walker)
 		.graph = &cache->graph,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
-		.tick = counter_now(&cache->counter),
 		.log = walker_counts(walker) ? NULL : &walker->log,
 		.plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0,
 	};
