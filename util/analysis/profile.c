@@ -52,7 +52,7 @@ static uint64_t profile_space(const struct profile *profile, uint32_t image, enu
 
 static uint64_t run_target(const struct tally_run *run)
 {
-	return run->key.offset + run->key.size + run->displacement;
+	return run_key_end(&run->key) + run->displacement;
 }
 
 static void marks_collect(struct marks *marks, const struct profile *profile)
@@ -159,6 +159,17 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 	array_push(&profile->blocks, block);
 }
 
+ALWAYS_INLINE void marks_fetch_ahead(const struct tally *tally, const struct mark *mark,
+				     const struct mark *limit)
+{
+	if (limit - mark <= 4 * FETCH_AHEAD)
+		return;
+	if (mark[4 * FETCH_AHEAD].run)
+		fetch_soon(mark[4 * FETCH_AHEAD].run, sizeof(*mark->run));
+	if (mark[FETCH_AHEAD].run)
+		__builtin_prefetch(tally_sizes(tally, mark[FETCH_AHEAD].run));
+}
+
 /* Makes the blocks of the cluster that starts at @first. Returns the mark after its last. */
 static const struct mark *profile_add_cluster(struct profile *profile, struct cluster *cluster,
 					      const struct mark *first, const struct mark *limit)
@@ -168,6 +179,7 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 
 	cluster->start = cluster->end = first->offset;
 	for (; end < limit && end->space == first->space && end->offset <= cluster->end; end++) {
+		marks_fetch_ahead(profile->tally, end, limit);
 		cluster_add(cluster, profile->tally, end);
 		if (end->run && !image)
 			image = image_set_at(profile->images, end->run->key.image);
@@ -308,7 +320,7 @@ void profile_find_edges(struct profile *profile)
 	profile->has_edges = true;
 	table_for_each(const struct tally_run, run, &tally->runs) {
 		const struct run_key *key = &run->key;
-		uint64_t last = key->offset + key->size - tally_sizes(tally, run)[key->length - 1];
+		uint64_t last = run_key_end(key) - tally_sizes(tally, run)[key->length - 1];
 
 		if (run->direct_taken)
 			profile_add_edge(profile,

@@ -68,6 +68,13 @@ static inline uint64_t *table_slot(const struct table *table, const void *key, u
 	}
 }
 
+void table_expect(const struct table *table, const void *key)
+{
+	if (table->slots)
+		__builtin_prefetch(
+			&table->slots[hash_inline(key, table->key_size) & (table->slot_count - 1)]);
+}
+
 void *table_find(const struct table *table, const void *key)
 {
 	uint32_t found =
@@ -89,11 +96,16 @@ void hash_slots_move(const uint64_t *from, size_t from_count, uint64_t *to, size
 	}
 }
 
-static void table_grow(struct table *table)
+void table_reserve(struct table *table, size_t entries)
 {
-	size_t count = max_u64(MINIMUM_SLOTS, table->slot_count * 2);
+	if (entries <= table->slot_count / 2)
+		return;
+
+	size_t count = MINIMUM_SLOTS;
 	AUTO_FREE uint64_t *old = table->slots;
 
+	while (count / 2 < entries)
+		count *= 2;
 	if (count > UINT32_MAX)
 		memory_exhausted();
 	table->entries = xreallocarray(table->entries, count / 2, table->entry_size);
@@ -109,7 +121,7 @@ void *table_insert(struct table *table, const void *key)
 
 		if (entry)
 			return entry;
-		table_grow(table);
+		table_reserve(table, table->count + 1);
 	}
 
 	uint32_t hash = hash_inline(key, table->key_size);

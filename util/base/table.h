@@ -23,6 +23,10 @@ void table_init(struct table *table, size_t key_size, size_t entry_size);
 /* Leaves the table empty and ready for use. */
 void table_deinit(struct table *table);
 
+/* Makes room for so many entries in all. */
+void table_reserve(struct table *table, size_t entries);
+/* Starts to bring into the cache the slot that a search for @key will read first. */
+void table_expect(const struct table *table, const void *key);
 /* The entry with @key, or NULL. */
 void *table_find(const struct table *table, const void *key);
 /* The entry with @key. A new one is zero but for its key. */

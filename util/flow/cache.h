@@ -1,6 +1,6 @@
 /*
  * A cache holds all that walking has learnt about code. It belongs to one thread, whose walkers
- * share it, and it empties itself when it grows too big.
+ * share it. When it grows too big it forgets all but what events may still refer to.
  */
 #pragma once
 

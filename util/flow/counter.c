@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #define MAX_TICKS (1U << 16)
-/* A node runs at most once for each thing that is taken from the queue. */
 #define MAX_BATCHES (1U << 18)
+/* A node runs at most once for each thing that is taken from the queue. */
 #define MAX_COUNT_PER_BATCH \
 	(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGETS + QUEUE_SLACK_TARGETS)
 _Static_assert(MAX_COUNT_PER_BATCH < UINT32_MAX / MAX_BATCHES, "counts must fit in 32 bits");
@@ -15,27 +15,15 @@ void counter_deinit(struct counter *counter)
 	array_deinit(&counter->counted);
 }
 
-static void counter_add_visits(void *context, uint32_t id, const struct node_visits *visits)
+static struct run_key node_run_key(const struct node *node)
 {
-	struct counter *counter = context;
-	struct node_visits *sum = &counter->graph->nodes[id].visits;
-
-	if (!(sum->counts[0] | sum->counts[1])) {
-		*sum = *visits;
-		array_push(&counter->counted, id);
-		return;
-	}
-	sum->counts[0] += visits->counts[0];
-	sum->counts[1] += visits->counts[1];
-	sum->first = min_u64(sum->first, visits->first);
-	sum->last = max_u64(sum->last, visits->last);
-}
-
-static void counter_add_edge(void *context, uint32_t from, uint32_t to, uint32_t count)
-{
-	const struct counter *counter = context;
-
-	edge_table_count(counter->edges, from, to, count);
+	return (struct run_key){
+		.offset = region_offset(node->region, node->address),
+		.image = node->region->image->index,
+		.size = node->size,
+		.length = node->length,
+		.mode = node->mode,
+	};
 }
 
 static struct tally_run *counter_find_run(struct counter *counter, struct node *node)
@@ -43,13 +31,7 @@ static struct tally_run *counter_find_run(struct counter *counter, struct node *
 	if (node->run)
 		return tally_run_at(counter->tally, node->run - 1);
 
-	struct run_key key = {
-		.offset = region_offset(node->region, node->address),
-		.image = node->region->image->index,
-		.size = node->size,
-		.length = node->length,
-		.mode = node->mode,
-	};
+	struct run_key key = node_run_key(node);
 	struct tally_run *run = tally_run(counter->tally, &key, graph_sizes(counter->graph, node));
 
 	if (node->kind != BRANCH_NONE) {
@@ -96,6 +78,27 @@ static void counter_settle_thread(struct counter *counter, const struct visit *t
 	tally_add_thread(counter->tally, &sum);
 }
 
+static struct node *counter_node_at(const struct counter *counter, size_t index)
+{
+	return &counter->graph
+			->nodes[counter->counted.items[min_u64(index, counter->counted.count - 1)]];
+}
+
+ALWAYS_INLINE void counter_fetch_ahead(const struct counter *counter, size_t index)
+{
+	const struct node *node = counter_node_at(counter, index + FETCH_AHEAD);
+
+	fetch_soon(counter_node_at(counter, index + 2 * FETCH_AHEAD), sizeof(*node));
+	if (node->run) {
+		fetch_soon(tally_run_at(counter->tally, node->run - 1), sizeof(struct tally_run));
+	} else {
+		struct run_key key = node_run_key(node);
+
+		table_expect(&counter->tally->runs, &key);
+		__builtin_prefetch(graph_sizes(counter->graph, node));
+	}
+}
+
 static void counter_settle_nodes(struct counter *counter)
 {
 	uint64_t time = counter->times.items[0];
@@ -107,10 +110,13 @@ static void counter_settle_nodes(struct counter *counter)
 
 	if (stretch)
 		array_reserve(&stretch->visits, counter->counted.count);
-	array_for_each(id, &counter->counted) {
-		struct node *node = &counter->graph->nodes[*id];
+	table_reserve(&counter->tally->runs, counter->counted.count);
+	for (size_t i = 0; i < counter->counted.count; i++) {
+		struct node *node = counter_node_at(counter, i);
 		struct visit visit = counter_settle_node(counter, node);
 
+		counter_fetch_ahead(counter, i);
+		node->visits = (struct node_visits){ 0 };
 		if (stretch)
 			array_push(&stretch->visits, visit);
 		visit.count *= node->length;
@@ -119,6 +125,7 @@ static void counter_settle_nodes(struct counter *counter)
 	if (stretch)
 		stretch_compact(stretch);
 	counter_settle_thread(counter, &total);
+	counter->counted.count = 0;
 }
 
 static void counter_settle_edge(struct counter *counter, const struct node_edge *counted)
@@ -144,10 +151,8 @@ static void counter_settle_edge(struct counter *counter, const struct node_edge 
 
 void counter_settle(struct counter *counter)
 {
-	const struct visit_sink sink = { counter_add_visits, counter_add_edge, counter };
-
 	counter->batches = 0;
-	path_set_spread(counter->paths, &sink);
+	counter_spread_paths(counter);
 	if (counter->counted.count && counter->owner.selected)
 		counter_settle_nodes(counter);
 	array_for_each(id, &counter->counted)

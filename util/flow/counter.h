@@ -28,6 +28,8 @@ void counter_deinit(struct counter *counter);
 /* Comes before each queue's worth of trace is counted. A new time starts a new tick. */
 void counter_tick(struct counter *counter, uint64_t time);
 void counter_set_owner(struct counter *counter, const struct flow_context *owner);
+/* Moves the counts of all paths to their nodes and edges. It is the first step of settling. */
+void counter_spread_paths(struct counter *counter);
 void counter_settle(struct counter *counter);
 /* The trace is not contiguous here. */
 void counter_break(struct counter *counter);

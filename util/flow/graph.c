@@ -3,6 +3,8 @@
 #include "util/base/table.h"
 
 #define FIRST_SLOT_COUNT 8192
+#define DISTRICT_SIZE 256
+#define BYTES_PER_SLOT 8
 
 /* Stands for every node that there is no room for. It has no code. */
 #define OVERFLOW_NODE 1
@@ -26,11 +28,14 @@ static void graph_free(struct graph *graph, bool keep_sizes)
 {
 	pages_free(graph->nodes, GRAPH_CAPACITY * sizeof(*graph->nodes));
 	pages_free(graph->slots, graph->slot_count * sizeof(*graph->slots));
+	array_for_each(chunk, &graph->size_chunks)
+		array_push(&graph->old_size_chunks, *chunk);
+	array_deinit(&graph->size_chunks);
 	if (keep_sizes)
 		return;
-	array_for_each(chunk, &graph->size_chunks)
+	array_for_each(chunk, &graph->old_size_chunks)
 		free(*chunk);
-	array_deinit(&graph->size_chunks);
+	array_deinit(&graph->old_size_chunks);
 }
 
 void graph_init(struct graph *graph, const struct flow_rules *rules, bool marks_symbols)
@@ -61,11 +66,20 @@ static void graph_grow_slots(struct graph *graph)
 	graph->slot_count = count;
 }
 
+/* Nodes that are near in the code are mostly looked for together, so their slots are near too. */
+static uint32_t node_hash(uint64_t address, uint32_t salt)
+{
+	uint32_t district = hash_word(address / DISTRICT_SIZE + ((uint64_t)salt << 24));
+
+	/* The top bits choose no slot, but tell apart the nodes that want the same. */
+	return district + address % DISTRICT_SIZE / BYTES_PER_SLOT +
+	       address % BYTES_PER_SLOT * (UINT32_MAX / BYTES_PER_SLOT + 1);
+}
+
 static uint32_t graph_find_variant(struct graph *graph, const struct region *region,
 				   uint64_t address, enum isa_mode mode, uint32_t variant)
 {
-	uint32_t hash =
-		hash_word(address + ((uint64_t)(variant + (region ? region->id : 0)) << 24));
+	uint32_t hash = node_hash(address, variant + (region ? region->id : 0));
 	uint64_t *slot;
 
 	if (graph->count > graph->slot_count / 8 * 5)

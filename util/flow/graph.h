@@ -65,7 +65,7 @@ struct graph {
 	uint32_t count;
 	uint64_t *slots; /* a hash table: part of a node's hash, above its index */
 	size_t slot_count;
-	ARRAY(uint8_t *) size_chunks;
+	ARRAY(uint8_t *) size_chunks, old_size_chunks;
 	uint32_t sizes_used; /* in the last chunk */
 	struct flow_rules rules;
 	bool marks_symbols;

@@ -7,6 +7,8 @@
 #define WRONG_PERCENT 55
 /* How far past that fault it may then go at least. */
 #define LEAST_GAIN 12
+/* Divides the square of a head's tries, by which the next one gets dearer. */
+#define PATIENCE 8
 
 static void exit_resolve(struct path_exit *exit, struct graph *graph)
 {
@@ -31,7 +33,7 @@ static bool path_misses_exit(struct path *path, unsigned int index)
 	uint64_t total = 0;
 
 	/* Each new try must be worth more, or a branch with many targets would never rest. */
-	if (left < (uint64_t)CREDIT * (1 + path->forerunners * path->forerunners / 8))
+	if (left < (uint64_t)CREDIT * (1 + path->forerunners * path->forerunners / PATIENCE))
 		return false;
 	for (unsigned int i = 0; i < path->exit_count; i++) {
 		uint32_t count = path_exit_count(path, i);
@@ -53,13 +55,14 @@ static void path_replace(const struct path_run *run, struct path *old, const str
 
 	path_record(run, old->head, reach + max_u64(reach, LEAST_GAIN));
 
-	struct path *new = path_at(run->paths, run->paths->heads[old->head]);
+	struct path *fresh = path_at(run->paths, run->paths->heads[old->head]);
 
-	if (new == old)
+	if (fresh == old)
 		return;
-	new->forerunners = min_u64(old->forerunners + 1, UINT8_MAX);
-	new->is_longest = new->pattern == old->pattern &&new->step_count ==
-			  old->step_count &&exit == &old->exits[path_end_exit(old)];
+	fresh->forerunners = min_u64(old->forerunners + 1, UINT8_MAX);
+	fresh->is_longest = fresh->pattern == old->pattern &&
+			    fresh->step_count == old->step_count &&
+			    exit == &old->exits[path_end_exit(old)];
 	old->pattern = 0;
 }
 

@@ -3,9 +3,17 @@
 
 #define PATH_SET_SIZE (64 * MIB)
 #define NODE_SLOTS (1U << NODE_BITS)
-#define PATH_MAX_SIZE (4 * KIB)
+#define PATH_MAX_EXITS (PATH_MAX_OUTCOMES + 1 + PATH_MAX_TARGETS + PATH_MAX_POPS)
+/* Each exit may have pushed nodes of its own. Reading hops stays within this, too. */
+#define PATH_MAX_SIZE                                                                    \
+	(sizeof(struct path) +                                                           \
+	 PATH_MAX_EXITS * (2 * sizeof(struct path_exit) + sizeof(struct exit_account)) + \
+	 (PATH_MAX_STEPS + 1) * (sizeof(struct path_step) + sizeof(struct hop)) +        \
+	 _Alignof(struct path))
 
 _Static_assert(GRAPH_CAPACITY <= NODE_SLOTS, "a node must fit in a key and in a step");
+_Static_assert(2 * PATH_MAX_EXITS <= UINT8_MAX, "places in a path must fit in a byte");
+_Static_assert(2 * PATH_MAX_OUTCOMES <= QUEUE_MAX_APPEND, "one look must serve two paths");
 
 struct pushes {
 	uint32_t nodes[RETURN_STACK_SLACK];

@@ -12,6 +12,9 @@
 
 #define LANES 4
 #define HOPS_AT_ONCE 16
+/* No target is deferred by more outcomes, and no key mistakes one position for another as near. */
+#define NEAR_OUTCOMES UINT8_MAX
+_Static_assert(NEAR_OUTCOMES + PATH_MAX_OUTCOMES < 1U << (32 - NODE_BITS), "keys must tell");
 
 enum stop {
 	STOP_UNLINKED, /* the link is to a node, or to a path that has been replaced */
@@ -110,8 +113,8 @@ ALWAYS_INLINE struct path_exit *path_failed_guard(struct path *path, const struc
 }
 
 /*
- * Whether all of the exit's outcomes are there before the next target. And keys have only part of a
- * position, so whether the last target that it takes is near.
+ * Whether all of the exit's outcomes come before the next target, and the last target that it takes
+ * is near. A key has only the low bits of a position, so one far ahead could have matched.
  */
 ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
 					     const struct flow_queue *queue,
@@ -120,7 +123,7 @@ ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
 	const uint32_t *next = &queue->positions[runner->target + exit->targets];
 	uint32_t position = runner->position + exit->outcomes;
 
-	return next[0] >= position && next[-1] <= position + UINT8_MAX;
+	return next[0] >= position && next[-1] <= position + NEAR_OUTCOMES;
 }
 
 /* Where a guard's branch goes instead, or 0 if the trace does not bear that out. */
@@ -138,6 +141,7 @@ ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
 	uint32_t node = choose(takes_target, target_key_node(queue->keys[target]),
 			       runner->top[1 - exit->pops]);
 
+	/* If the target comes too early, the difference wraps and is huge. */
 	return spare - least <= most ? node : 0;
 }
 

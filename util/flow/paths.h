@@ -26,13 +26,6 @@ struct detour {
 	uint32_t run_plus_one;
 };
 
-/* Where a path's counts go. */
-struct visit_sink {
-	void (*add)(void *context, uint32_t node, const struct node_visits *visits);
-	void (*add_edge)(void *context, uint32_t from, uint32_t to, uint32_t count);
-	void *context;
-};
-
 void path_set_init(struct path_set *set);
 void path_set_deinit(struct path_set *set);
 /* When it is, it must be settled and made anew before another path is recorded. */
@@ -68,6 +61,3 @@ bool path_attend(const struct path_run *run, struct path *path, struct path_exit
 
 /* Goes from path to path, starting at @node's, and returns the node at which it had to stop. */
 uint32_t paths_run(struct path_run *run, uint32_t node);
-
-/* Hands the counts of all paths to @sink, node by node, and zeroes them. */
-void path_set_spread(struct path_set *set, const struct visit_sink *sink);

@@ -86,6 +86,8 @@ uint32_t *tally_merge(struct tally *tally, const struct tally *other)
 		const struct tally_run *run = tally_run_at(other, i);
 		struct tally_run *sum = tally_run(tally, &run->key, tally_sizes(other, run));
 
+		if (i + FETCH_AHEAD < other->runs.count)
+			table_expect(&tally->runs, &run[FETCH_AHEAD].key);
 		tally_run_add(sum, run);
 		indices[i] = sum - tally_run_at(tally, 0);
 	}

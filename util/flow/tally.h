@@ -96,6 +96,11 @@ uint32_t *tally_merge(struct tally *tally, const struct tally *other);
 
 uint64_t tally_gap_count(const struct tally *tally);
 
+static inline uint64_t run_key_end(const struct run_key *key)
+{
+	return key->offset + key->size;
+}
+
 static inline struct tally_run *tally_run_at(const struct tally *tally, size_t index)
 {
 	return (struct tally_run *)tally->runs.entries + index;
