@@ -101,8 +101,7 @@ static void cluster_add(struct cluster *cluster, const struct tally *tally, cons
 	const struct tally_run *run = mark->run;
 
 	cluster->end = max_u64(cluster->end, mark->offset + (run ? run->key.size : 0));
-	while (cluster->slots.count <= cluster->end - cluster->start)
-		array_push(&cluster->slots, (struct slot){ 0 });
+	array_reach(&cluster->slots, cluster->end - cluster->start);
 
 	struct slot *slot = &cluster->slots.items[mark->offset - cluster->start];
 

@@ -65,8 +65,7 @@ static void overlap_fold(struct overlap *overlap, const struct visit *visits,
 			 const struct sort_item *order, size_t count, uint64_t size)
 {
 	/* Taking the sums leaves them zero, so only new room needs clearing. */
-	while (overlap->sums.count <= size)
-		array_push(&overlap->sums, (struct visit){ 0 });
+	array_reach(&overlap->sums, size);
 	for (size_t i = 0; i < count; i++)
 		overlap_add(overlap, &visits[order[i].index]);
 	for (size_t i = 0; i < count; i++)

@@ -8,7 +8,7 @@ struct trace_cursor {
 	struct flow_scope scope;
 	struct session *session;
 	const struct trace_queue *queue;
-	struct walker walker; /* under FLOW_CALLS and FLOW_BRANCHES, its ->events are the result */
+	struct walker walker; /* unless it counts, its ->events are the result */
 	struct decoder *decoder;
 	bool allows_coarse_time; /* as counting does */
 
