@@ -28,3 +28,8 @@ def workload(tmp_path_factory):
         run(compiler, "-O1", "-g", "-D_GNU_SOURCE", "-pthread", "-o", program, source, *flags)
         return program
     return compile_once
+
+
+@pytest.fixture
+def obedient(workload):
+    return workload("obedient.c", "-static")

@@ -22,11 +22,6 @@ HAS_HARDWARE = any(Path("/sys/bus/event_source/devices", pmu).exists()
 without_hardware = pytest.mark.skipif(HAS_HARDWARE, reason="the default is the trace hardware")
 
 
-@pytest.fixture
-def obedient(workload):
-    return workload("obedient.c", "-static")
-
-
 def files():
     return sorted(set(os.listdir()) - {"home"})
 

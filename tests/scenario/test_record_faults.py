@@ -18,11 +18,6 @@ SMALL_RING = "-m,16K"
 MANY_RINGS_OF_TRACE = "b" * 30
 
 
-@pytest.fixture
-def obedient(workload):
-    return workload("obedient.c", "-static")
-
-
 def recovered_calls(function, path="perf.data"):
     itrace("report", "-i", path, "--strict", status=3)
     rows = report("-i", path)["rows"]

@@ -15,11 +15,6 @@ TERMINATED = 128 + signal.SIGTERM
 COMPRESSED = 81
 
 
-@pytest.fixture
-def obedient(workload):
-    return workload("obedient.c", "-static")
-
-
 class Control:
     """A pair of FIFOs, and the flags that hand them to the recorder in either way."""
 

@@ -12,11 +12,6 @@ from recording import (CALLS, COUNTER, EMULATED, OBEDIENT_STATUS, RECORDING, SNA
 CRASHED = 128 + signal.SIGSEGV
 
 
-@pytest.fixture
-def obedient(workload):
-    return workload("obedient.c", "-static")
-
-
 def test_a_snapshot_holds_the_latest_trace(obedient):
     with Recorder(*EMULATED, "-S8K", "-m,64K", obedient) as recorder:
         recorder.order("raaaabbbb")
