@@ -13,6 +13,8 @@
 #define MOST_AT_ONCE MIB
 /* A single-source tree needs a valid id, and takes its bytes whatever that is. */
 #define ANY_TRACE_ID 0x10
+/* Its cache of code reads out of bounds if the end of a request wraps past the last address. */
+#define LAST_CODE_ADDRESS (UINT64_MAX - 4 * KIB)
 
 struct library {
 	DYNAMIC_MEMBER(ocsd_create_dcd_tree);
@@ -283,7 +285,7 @@ static bool build_tree(struct opencsd *opencsd, const struct etm_unit *unit)
 	return !add_unit(opencsd, unit, decoder_flags(unit)) &&
 	       !opencsd->library.ocsd_dt_set_gen_elem_outfn(tree, on_element, opencsd) &&
 	       !opencsd->library.ocsd_dt_add_callback_mem_acc(
-		       tree, 0, UINT64_MAX, OCSD_MEM_SPACE_ANY, on_code_request, opencsd);
+		       tree, 0, LAST_CODE_ADDRESS, OCSD_MEM_SPACE_ANY, on_code_request, opencsd);
 }
 
 struct error *opencsd_create(const struct etm_unit *unit, struct opencsd_listener listener,
