@@ -35,12 +35,12 @@ def timer(*command, output="/dev/null", before=lambda: None):
     return run
 
 
-def race(*timers):
+def race(*timers, least_runs=1):
     """The median of each. They take turns, so that a slow spell of the machine meets them all."""
     results = [[] for _ in timers]
     for _ in range(MOST_RUNS):
         for run, times in zip(timers, results):
-            if sum(times) < ENOUGH_SECONDS:
+            if len(times) < least_runs or sum(times) < ENOUGH_SECONDS:
                 times.append(run())
     return [median(times) for times in results]
 
