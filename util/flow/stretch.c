@@ -1,6 +1,6 @@
 #include "util/flow/stretch.h"
 
-#define LEAST_VISITS_TO_COMPACT 65536
+#define LEAST_VISITS_TO_COMPACT 8192
 
 void fringe_deinit(struct fringe *fringe)
 {
