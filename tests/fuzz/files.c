@@ -28,9 +28,6 @@
 /* An input's size makes the choices, so that a file needs no prefix and stays usable as it is. */
 #define PICK(choices, size) (choices)[(size) % ARRAY_SIZE(choices)]
 
-extern const struct command dump_command, export_command, merge_command, report_command,
-	script_command;
-
 static void write_file(const char *path, const void *bytes, size_t size)
 {
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
