@@ -38,11 +38,12 @@ test-sanitizers:
 
 # The scenarios in which itrace runs threads, under TSan. It reports into files, because some tests
 # kill itrace or do not see its status.
-THREADED := $(patsubst %,tests/scenario/test_%.py,workers script top record record_faults \
-	record_output record_snapshots emulated_faults emulated_snapshots) \
-	tests/scenario/test_etm_properties.py::test_any_number_of_threads_gives_the_same_report \
-	tests/scenario/test_pt_properties.py::test_snapshots_count_their_overlap_once \
-	tests/scenario/test_pt_properties.py::test_migrating_threads_get_their_instructions
+THREADED := $(addprefix tests/scenario/,decode/test_workers.py views/test_script.py views/test_top.py \
+	$(patsubst %,record/test_%.py,record record_faults record_output record_snapshots \
+		emulated_faults emulated_snapshots) \
+	decode/test_etm_properties.py::test_any_number_of_threads_gives_the_same_report \
+	decode/test_pt_properties.py::test_snapshots_count_their_overlap_once \
+	decode/test_pt_properties.py::test_migrating_threads_get_their_instructions)
 RACES := $(abspath $(BUILD))/tsan/races
 
 test-races:

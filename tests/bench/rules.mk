@@ -5,7 +5,7 @@
 BENCH_SCALE ?= full
 
 bench: test-programs
-	$(Q)ITRACE_BUILD="$(abspath $(BUILD))" PYTHONPATH=tests/scenario $(PYTHON) -B tests/bench/main.py \
+	$(Q)ITRACE_BUILD="$(abspath $(BUILD))" PYTHONPATH=tests/scenario/support $(PYTHON) -B tests/bench/main.py \
 		--scale $(BENCH_SCALE) $(BENCH)
 
 test-programs: $(BUILD)/oracle/drain

@@ -15,7 +15,7 @@ fuzzer:
 $(FUZZ_BUILD)/seeds: tests/fuzz/seeds.py $(BUILD)/itrace $(BUILD)/oracle/generator
 	$(call say,SEEDS,$@)
 	$(Q)rm -rf $@ $@.new && mkdir -p $@.new
-	$(Q)ITRACE_BUILD="$(abspath $(BUILD))" PYTHONPATH=tests/scenario $(PYTHON) -B $< $@.new
+	$(Q)ITRACE_BUILD="$(abspath $(BUILD))" PYTHONPATH=tests/scenario/support $(PYTHON) -B $< $@.new
 	$(Q)mv $@.new $@
 
 # confine.c stands in for these.

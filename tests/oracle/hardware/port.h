@@ -11,7 +11,7 @@
 #include "util/base/array.h"
 #include "util/base/buffer.h"
 
-/* The clocks. tests/scenario/hardware.py tells decoders the same. */
+/* The clocks. tests/scenario/support/hardware.py tells decoders the same. */
 #define TSC_PER_CRYSTAL_TICK 100
 #define MTC_PERIOD 3
 #define NOMINAL_RATIO 24

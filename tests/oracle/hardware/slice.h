@@ -1,6 +1,6 @@
 /*
  * The time slices in which threads run on a CPU. They are printed, in hexadecimal numbers, for
- * tests/scenario/hardware.py, which makes a perf.data of them:
+ * tests/scenario/support/hardware.py, which makes a perf.data of them:
  *
  *   in CPU THREAD TSC
  *   out TSC OFFSET      the CPU's trace has come to this byte

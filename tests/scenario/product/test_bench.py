@@ -12,7 +12,7 @@ def bench(*groups, **options):
 
 
 def test_the_chosen_groups_print_their_figures(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "scenario"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "scenario" / "support"))
     output = bench("drain", "length").stdout
     assert re.findall(r"^(\w+): [A-Z]", output, re.M) == ["drain", "length"]
     assert re.findall(r"[\d.]+[x%] +([<>]= \S+) +(?:met|MISSED)", output) == [

@@ -117,7 +117,9 @@ def test_a_debug_link_is_followed_only_to_the_right_file(workload, build_id, fol
 
 
 def test_libc_has_symbols_and_lines_from_its_debug_package():
-    if not LIBC.exists() or not show(LIBC, "named", "_int_malloc"):
+    notes = run(require("readelf"), "-n", LIBC, status=None).stdout
+    found = re.search(r"Build ID: (\w\w)(\w+)", notes)
+    if not found or not Path(f"/usr/lib/debug/.build-id/{found[1]}/{found[2]}.debug").exists():
         pytest.skip("libc6-dbg is not installed")
     [[address, *_]] = show(LIBC, "named", "_int_malloc")
     [(_, ours)], [(_, theirs)] = lines(LIBC, "line", [address]), addr2line(LIBC, [address])

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import itrace, record, report
+from harness import itrace, record, report, symbols
 from terminal import on_terminal
 from timeline import BASE, Elf, Timeline
 
@@ -66,9 +66,10 @@ def test_overloads_show_their_addresses(library, view):
 
 
 def test_a_cold_part_has_its_own_name_and_comes_with_its_function(workload):
-    record(workload("cold_part.cc", "-O2"))
-    if len(reported("input::check*")) == 1:
+    program = workload("cold_part.cc", "-O2")
+    if not any("check" in name and name.endswith(".cold") for name in symbols(program)):
         pytest.skip("this compiler splits off no cold part")
+    record(program)
     for choose in reported, annotated:
         assert sorted(choose("input::check")) == ["input::check", "input::check.cold"]
         assert choose("input::check.cold") == ["input::check.cold"]

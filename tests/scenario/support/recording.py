@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ITRACE, TIMEOUT, itrace, require, run
+from harness import ITRACE, TIMEOUT, require, run
 
 EMULATED = ("-e", "emulated//")
 SAMPLING = ("-e", "cpu-clock:u")
@@ -78,10 +78,11 @@ class Recorder:
         return self.wait(status)
 
 
-def require_perf_events(*flags):
-    probe = itrace("record", *SAMPLING, *flags, "-N", "-o", os.devnull, "--", "true", status=None)
-    if probe.returncode:
-        pytest.skip(f"perf events are not available: {probe.stderr}")
+def require_perf_events(*flags, event="cpu-clock:u", prefix=()):
+    """Skips the test unless stock perf can count the event. itrace has no say in that."""
+    probe = run(*prefix, require("perf"), "stat", "-x,", "-e", event, *flags, "true", status=None)
+    if probe.returncode or "<not supported>" in probe.stderr:
+        pytest.skip(f"perf cannot open {' '.join((event, *flags))}: {probe.stderr}")
 
 
 def records(path):

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import ITRACE, TIMEOUT, itrace, require, run
+from recording import require_perf_events
 
 TOP = [str(ITRACE), "top", "-d", "0.1", "-F", "200"]
 EMULATED = [*TOP, "-e", "emulated//"]
@@ -319,8 +320,7 @@ def test_without_a_terminal_frames_are_plain(program):
 
 
 def test_a_running_process_is_sampled_and_left_alone(program):
-    if itrace("record", "-e", "cpu-clock", "true", status=None).returncode:
-        pytest.skip("cannot sample here")
+    require_perf_events()
     with started(program) as target, \
             started(*TOP, "-e", "cpu-clock", "-p", str(command_pid()), stdout=subprocess.PIPE,
                     text=True) as top:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import itrace, record, report, run
+from recording import require_perf_events
 
 STEP = 10  # instructions
 
@@ -125,10 +126,8 @@ def test_the_gate_does_not_pass_what_is_not_exact(trace):
 
 def test_samples_compare_only_with_samples(trace, workload):
     trace("a", 10)
-    sampled = itrace("record", "-e", "cpu-clock", "-o", "s", "--", workload("regression.c"),
-                     100_000_000, status=None)
-    if sampled.returncode:
-        pytest.skip(f"cannot sample here: {sampled.stderr}")
+    require_perf_events()
+    itrace("record", "-e", "cpu-clock", "-o", "s", "--", workload("regression.c"), 100_000_000)
     result = diff("s", "s")
     assert (result["unit"], result["exact"], result["change"]) == ("samples", False, 0)
     assert rows_of(result, "step")[0]["after"] > 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("ITRACE_BUILD", ROOT / "build"))
 ITRACE = BUILD / "itrace"
 WORKLOADS = ROOT / "tests" / "workloads"

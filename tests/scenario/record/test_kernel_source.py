@@ -37,16 +37,6 @@ def running(toucher):
         yield process
 
 
-def doctor(*prefix):
-    return json.loads(run(*prefix, ITRACE, "doctor", "--format", "json").stdout)["checks"]
-
-
-def need(check, *prefix):
-    found = doctor(*prefix)[check]
-    if not found["available"]:
-        pytest.skip(found["detail"])
-
-
 def assert_touched(functions):
     """A function's own code may cost one more fault."""
     counts = collections.Counter(perf("script", "-F", "ip,sym").split())
@@ -92,7 +82,7 @@ def test_one_thread(running):
 
 @pytest.mark.parametrize("flags", [("-a",), ("-C", CPU)])
 def test_whole_cpus_include_a_process_that_was_running(running, flags):
-    need("whole_cpus")
+    require_perf_events("-a")
     os.sched_setaffinity(running.pid, {CPU})
     with attached(*FAULTS, *flags, "-m", "16M") as recorder:
         running.stdin.close()
@@ -125,14 +115,13 @@ def test_groups_and_frequencies(toucher):
 def test_a_breakpoint_sees_every_store(toucher):
     symbols = run(require("nm"), toucher).stdout
     event = "mem:0x" + re.search(r"(\w+) B stores", symbols)[1] + "/8:w:u"
-    if itrace("record", "-e", event, "--", "true", status=None).returncode:
-        pytest.skip("no hardware breakpoints")
+    require_perf_events(event=event)
     itrace("record", "-N", "-e", event, "--", toucher)
     assert perf("script", "-F", "ip,sym").split()[1::2] == ["main"] * PAGES
 
 
 def test_kernel_code_has_names(toucher):
-    need("kernel_code")
+    require_perf_events(event="cpu-clock:k")
     itrace("record", "-N", "-e", "context-switches", "-c", 1, "--", toucher)
     lines = perf("script", "-F", "ip,sym,dso").splitlines()
     assert lines and all("sched" in line and "([kernel.kallsyms])" in line for line in lines)
@@ -174,7 +163,7 @@ def test_counters_agree_with_the_samples(toucher):
 
 
 def test_a_counter_of_another_pmu_is_not_scaled_for_time_on_other_cpus(toucher):
-    need("kernel_code")
+    require_perf_events(event="cpu-clock:k")
     if not Path("/sys/bus/event_source/devices/msr/events/tsc").exists():
         pytest.skip("no msr PMU")
     said = itrace("record", *FAULTS, "--counters", "msr/tsc/", "--", toucher).stderr
@@ -191,7 +180,7 @@ def with_tracefs():
               'mount -t tracefs tracefs /sys/kernel/tracing && exec "$@"', "sh")
     if run(*prefix, "true", status=None).returncode:
         pytest.skip("cannot mount tracefs in a private namespace")
-    need("tracepoints", *prefix)
+    require_perf_events(event="sched:sched_switch", prefix=prefix)
     return prefix
 
 
@@ -248,7 +237,7 @@ def without_privilege():
     prefix = (require("prlimit"), "--memlock=1048576")
     if not os.geteuid():
         prefix += (require("setpriv"), "--bounding-set=-all", "--inh-caps=-all")
-    need("sampling", *prefix)
+    require_perf_events(prefix=prefix)
     if Path("/proc/sys/kernel/perf_event_paranoid").read_text() != "2\n":
         pytest.skip("kernel.perf_event_paranoid is not 2")
     return prefix
@@ -265,7 +254,7 @@ def test_a_limited_user_is_told_the_cure(without_privilege):
 
 
 def test_doctor_is_right_about_this_machine():
-    checks = doctor()
+    checks = json.loads(itrace("doctor", "--format", "json").stdout)["checks"]
     for check, event in (("intel_pt", "intel_pt//u"), ("cs_etm", "cs_etm//u"),
                          ("sampling", "cpu-clock:u"), ("hardware_counters", "cycles:u"),
                          ("tracepoints", "sched:sched_switch"), ("emulated_x86_64", "emulated//")):
@@ -279,7 +268,7 @@ def test_doctor_is_right_about_this_machine():
 
 
 def test_a_tracepoint_triggers_a_snapshot_of_the_emulated_unit(toucher, with_tracefs):
-    need(f"emulated_{os.uname().machine}")
+    require(f"qemu-{os.uname().machine}")
     run(*with_tracefs, ITRACE, "record", "-N", "-e", "emulated//", "-S", "--snapshot-on",
         "sched:sched_process_wait", "--", toucher)
     assert set(reasons()) == {"sched:sched_process_wait"}
