@@ -168,6 +168,18 @@ static void diff_warn_of_periods(const struct diff_input inputs[SIDES])
 		       inputs[AFTER].name);
 }
 
+static void diff_warn_of_units(const struct diff_input inputs[SIDES])
+{
+	const struct summary *before = inputs[BEFORE].summary, *after = inputs[AFTER].summary;
+
+	if (!before->samples && before->recording->unit != after->recording->unit)
+		notify(&stderr_notifier,
+		       "%s and %s come from different trace units (%s, %s), on which libc may pick "
+		       "different routines; record both with the same -e to compare them",
+		       inputs[BEFORE].name, inputs[AFTER].name,
+		       summary_unit_name(before) ?: "mixed", summary_unit_name(after) ?: "mixed");
+}
+
 static struct error *diff_check_input(const struct diff_input *input, bool is_gate)
 {
 	const char *shortfall = diff_shortfall(input->summary);
@@ -209,6 +221,7 @@ static struct error *diff_compare(const struct diff_arguments *arguments,
 	TRY(diff_print(&diff, arguments));
 	diff_warn_of_builds(&diff);
 	diff_warn_of_periods(inputs);
+	diff_warn_of_units(inputs);
 	TRY(diff_check_input(&inputs[BEFORE], arguments->has_limit));
 	TRY(diff_check_input(&inputs[AFTER], arguments->has_limit));
 	return arguments->has_limit ? diff_check_growth(&diff, arguments->limit) : NULL;

@@ -49,7 +49,7 @@ static struct error *latency_print(const struct latency *latency, const struct s
 		output_string(&output, "}\n");
 	} else {
 		summary_write_text(&output, summary, &style);
-		latency_write_text(&output, latency, summary->recording->emulated);
+		latency_write_text(&output, latency, summary->recording->unit);
 	}
 	return output_close(&output);
 }

@@ -100,9 +100,9 @@ static void describe_source(struct buffer *text, const struct ranking *ranking)
 
 	uint64_t count = ranking->is_sampled ? ranking->heat.total : ranking->snapshots;
 
-	buffer_printf(text, "an estimate from %s %s%s of %s%s", format_count(count).text,
+	buffer_printf(text, "an estimate from %s %s%s of %s%s%s", format_count(count).text,
 		      ranking->is_sampled ? "sample" : "snapshot", plural(count),
-		      ranking->is_emulated ? "emulated " : "", ranking->source);
+		      ranking->unit_label ?: "", ranking->unit_label ? " " : "", ranking->source);
 	if (ranking->losses)
 		buffer_printf(text, "; %s %s%s", format_count(ranking->losses).text,
 			      ranking->is_sampled ? "lost sample" : "gap", plural(ranking->losses));

@@ -93,7 +93,7 @@ void ranking_fill(struct ranking *ranking, const struct summary *summary,
 	}
 	ranking->source = xstrdup(summary->source);
 	ranking->is_sampled = summary->samples;
-	ranking->is_emulated = recording->emulated;
+	ranking->unit_label = recording_unit_label(recording);
 	ranking->snapshots = recording->snapshots.count + recording->aux_samples;
 	ranking->losses =
 		tally_gap_count(summary->tally) + recording->lost_records + recording->lost_samples;
@@ -155,7 +155,7 @@ void ranking_merge(struct ranking *ranking, struct ranking *other)
 	if (!ranking->source && other->source) {
 		ranking->source = xstrdup(other->source);
 		ranking->is_sampled = other->is_sampled;
-		ranking->is_emulated = other->is_emulated;
+		ranking->unit_label = other->unit_label;
 	}
 	heat_add(&ranking->heat, other->heat);
 	ranking->snapshots += other->snapshots;

@@ -33,7 +33,8 @@ struct ranking {
 	struct table rows[RANKING_VIEWS];
 	struct heat heat; /* of all, with the rows that were forgotten */
 	char *source;	  /* the trace format or the sampled event; NULL until something has run */
-	bool is_sampled, is_emulated;
+	const char *unit_label; /* see recording_unit_label() */
+	bool is_sampled;
 	uint64_t snapshots;
 	uint64_t losses; /* gaps in the trace, and lost samples */
 };

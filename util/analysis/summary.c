@@ -34,6 +34,11 @@ enum recording_mode summary_mode(const struct summary *summary)
 	return summary->samples ? RECORDING_SAMPLE : summary->recording->mode;
 }
 
+const char *summary_unit_name(const struct summary *summary)
+{
+	return summary->samples ? NULL : note_unit_name(summary->recording->unit);
+}
+
 uint64_t summary_weight(const struct summary *summary)
 {
 	return summary->samples ? summary->samples->ranked : summary->instructions;

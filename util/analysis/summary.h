@@ -24,6 +24,8 @@ struct summary summary_of_samples(const struct session *session, const struct ta
 				  const struct samples *samples);
 
 enum recording_mode summary_mode(const struct summary *summary);
+/* See note_unit_name(). NULL for samples, and for a merge of different units. */
+const char *summary_unit_name(const struct summary *summary);
 /* What the weights of a view add up to: instructions, or the samples that are ranked. */
 uint64_t summary_weight(const struct summary *summary);
 /* Whether some trace could not be decoded, or is missing. */

@@ -235,7 +235,8 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 	switch (note.kind) {
 	case NOTE_RECORDING:
 		fields_string(fields, "note", "recording");
-		fields_bool(fields, "emulated", note.recording.emulated);
+		fields_bool(fields, "emulated", note.recording.unit != NOTE_UNIT_HARDWARE);
+		fields_string(fields, "unit", note_unit_name(note.recording.unit) ?: "unknown");
 		fields_string(fields, "version", note.recording.version);
 		fields_string(fields, "command", note.recording.command);
 		break;

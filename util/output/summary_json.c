@@ -129,8 +129,10 @@ void summary_write_json(struct output *output, const struct summary *summary, co
 
 	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
 	json_text(output, ", \"source\": ", summary->source);
+	json_text(output, ", \"unit\": ", summary_unit_name(summary));
 	output_printf(output, ", \"emulated\": %s, \"mode\": \"%s\", \"exact\": %s, \"by\": \"%s\"",
-		      json_bool(recording->emulated), recording_mode_name(summary_mode(summary)),
+		      json_bool(recording->unit != NOTE_UNIT_HARDWARE),
+		      recording_mode_name(summary_mode(summary)),
 		      json_bool(summary_is_exact(summary)), view);
 	json_text(output, ", \"command\": ", recording->command);
 	json_text(output, ", \"selection\": ", part);

@@ -58,8 +58,9 @@ static void header_source(const struct header *header)
 
 	header_label(header, "Recorded");
 	escape_text(output, header->summary->source);
-	output_printf(output, "%s, %s mode: %s of trace", recording->emulated ? " (emulated)" : "",
-		      recording_mode_name(recording->mode),
+	if (recording_unit_label(recording))
+		output_printf(output, " (%s)", recording_unit_label(recording));
+	output_printf(output, ", %s mode: %s of trace", recording_mode_name(recording->mode),
 		      format_size(recording->trace_bytes).text);
 	if (recording->mode != RECORDING_FULL) {
 		output_string(output, " in ");

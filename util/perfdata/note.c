@@ -25,8 +25,8 @@ struct layout {
 #define AT(member) offsetof(struct note, member)
 
 static const struct layout layouts[] = {
-	[NOTE_RECORDING] = { { AT(recording.emulated), AT(recording.mode),
-			       AT(recording.snapshot_size), AT(recording.period_ns) },
+	[NOTE_RECORDING] = { { AT(recording.unit), AT(recording.mode), AT(recording.snapshot_size),
+			       AT(recording.period_ns) },
 			     { AT(recording.version), AT(recording.command) } },
 	[NOTE_SNAPSHOT] = { { AT(snapshot.number), AT(snapshot.time), AT(snapshot.cause),
 			      AT(snapshot.tid) },
@@ -109,6 +109,13 @@ static void append_code(struct buffer *records, const struct note *whole)
 		piece.code.size = min_u64(whole->code.size - offset, MAX_CODE_PIECE);
 		append_record(records, &piece);
 	}
+}
+
+const char *note_unit_name(uint64_t unit)
+{
+	static const char *const names[] = { "hardware", "qemu", "native" };
+
+	return unit < ARRAY_SIZE(names) ? names[unit] : NULL;
 }
 
 void note_build(struct buffer *records, const struct note *note)

@@ -35,9 +35,16 @@ enum note_mode {
 	NOTE_MODE_PERIODIC = 4, /* --aux-sample as snapshots on a timer */
 };
 
+/* What made the trace. Release 0.1.0 reads any value but 0 as "emulated". */
+enum note_unit {
+	NOTE_UNIT_HARDWARE = 0, /* or no trace unit at all */
+	NOTE_UNIT_QEMU = 1,
+	NOTE_UNIT_NATIVE = 2,
+};
+
 /* Once, before any trace. */
 struct note_recording {
-	uint64_t emulated;
+	uint64_t unit;		/* enum note_unit */
 	uint64_t mode;		/* enum note_mode */
 	uint64_t snapshot_size; /* the most bytes per ring */
 	uint64_t period_ns;	/* between periodic snapshots */
@@ -125,6 +132,9 @@ struct note {
 		struct note_file file;
 	};
 };
+
+/* "hardware", "qemu" or "native"; NULL for the unit of a later release. */
+const char *note_unit_name(uint64_t unit);
 
 /*
  * Appends a note's whole record to @records. A NULL string is stored as "", and a very long one is

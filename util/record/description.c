@@ -102,7 +102,7 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 	}
 
 	struct note_recording recording = {
-		.emulated = plan->emulated,
+		.unit = plan->emulated ? NOTE_UNIT_QEMU : NOTE_UNIT_HARDWARE,
 		.mode = modes[plan->mode],
 		.snapshot_size = record_plan_snapshot_size(plan),
 		.period_ns = record_plan_snapshot_period(plan),

@@ -1,6 +1,5 @@
 #include "util/session/recording.h"
 
-#include "util/perfdata/note.h"
 #include "util/session/limits.h"
 
 struct counter_key {
@@ -69,7 +68,7 @@ static void recording_take_counter(struct recording *recording, const struct not
 
 static void recording_take_opening(struct recording *recording, const struct note_recording *note)
 {
-	recording->emulated = note->emulated;
+	recording->unit = note->unit;
 	if (note->mode == NOTE_MODE_SNAPSHOT)
 		recording->mode = RECORDING_SNAPSHOT;
 	else if (note->mode != NOTE_MODE_FULL)
@@ -163,7 +162,6 @@ const struct snapshot_facts *recording_take_trace(struct recording *recording,
 void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before)
 {
 	sum->mode = max_u64(sum->mode, facts->mode);
-	sum->emulated |= facts->emulated;
 	sum->incomplete |= facts->incomplete;
 	sum->is_excerpt |= facts->is_excerpt;
 	if (!sum->span.first)
@@ -183,6 +181,20 @@ void recording_add(struct recording *sum, const struct recording *facts, uint32_
 		copy.number += snapshots_before;
 		copy.reason = copy.reason ? xstrdup(copy.reason) : NULL;
 		array_push(&sum->snapshots, copy);
+	}
+}
+
+const char *recording_unit_label(const struct recording *recording)
+{
+	switch (recording->unit) {
+	case NOTE_UNIT_HARDWARE:
+		return NULL;
+	case NOTE_UNIT_NATIVE:
+		return "native";
+	case RECORDING_MIXED_UNITS:
+		return "mixed units";
+	default:
+		return "emulated";
 	}
 }
 

@@ -4,8 +4,11 @@
 #include "util/base/array.h"
 #include "util/base/error.h"
 #include "util/base/table.h"
+#include "util/perfdata/note.h"
 #include "util/perfdata/record.h"
 #include "util/session/selection.h"
+
+#define RECORDING_MIXED_UNITS UINT64_MAX
 
 enum recording_mode {
 	RECORDING_FULL,
@@ -30,7 +33,7 @@ struct counter_total {
 
 struct recording {
 	enum recording_mode mode;
-	bool emulated;
+	uint64_t unit; /* enum note_unit, or RECORDING_MIXED_UNITS */
 	char *command; /* or NULL */
 	struct time_span span;
 	struct perfdata_time_conv time_conv;
@@ -67,3 +70,5 @@ const struct snapshot_facts *recording_take_trace(struct recording *recording,
 void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);
 
 const char *recording_mode_name(enum recording_mode mode);
+/* How text marks a trace that software made: "native", "emulated" or "mixed units". Else NULL. */
+const char *recording_unit_label(const struct recording *recording);

@@ -78,6 +78,7 @@ struct error *origin_init(struct origin *origin, const struct session *session,
 	array_push(&origin->shards, options->shard);
 	recording_init(&origin->facts);
 	recording_add(&origin->facts, recording, 0);
+	origin->facts.unit = recording->unit;
 	origin->facts.command = recording->command ? xstrdup(recording->command) : NULL;
 	return session_identify(session, &origin->identity);
 }

@@ -77,7 +77,7 @@ static bool parse_recording(struct parser *parser)
 	facts->command = get_optional_text(parser);
 	facts->mode = get_up_to(parser, RECORDING_SAMPLE);
 	origin.has_flow = get(parser);
-	facts->emulated = get(parser);
+	facts->unit = get(parser);
 	facts->incomplete = get(parser);
 	facts->span.first = get(parser);
 	facts->span.last = get(parser);

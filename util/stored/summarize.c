@@ -76,12 +76,15 @@ static void stored_profile_sum_origins(struct stored_profile *profile, struct su
 
 	summary->source = profile->origins.items[0].source;
 	summary->has_flow = true;
+	profile->facts.unit = profile->origins.items[0].facts.unit;
 	array_for_each(origin, &profile->origins) {
 		snapshots = stored_profile_take_origin(profile, origin, snapshots);
 		summary->has_flow &= origin->has_flow;
 		summary->missing_shards += origin->shard_count - origin->shards.count;
 		if (strcmp(origin->source, summary->source) != 0)
 			summary->source = MIXED_SOURCES;
+		if (origin->facts.unit != profile->facts.unit)
+			profile->facts.unit = RECORDING_MIXED_UNITS;
 		if (command && strcmp(origin->facts.command ?: "", command) != 0)
 			command = NULL;
 	}

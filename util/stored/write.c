@@ -50,7 +50,7 @@ static void write_recording(struct writer *writer, const struct origin *origin)
 	put_text(writer, facts->command);
 	put(writer, facts->mode);
 	put(writer, origin->has_flow);
-	put(writer, facts->emulated);
+	put(writer, facts->unit);
 	put(writer, facts->incomplete);
 	put(writer, facts->span.first);
 	put(writer, facts->span.last);

@@ -15,5 +15,6 @@ def test_the_recording_gives_the_same_counts(is_unpacked):
         run("tar", "-I", require("zstd"), "-xf", ARCHIVE)
     result = report("--by", "function", *(["--symfs", "."] if is_unpacked else ["-i", ARCHIVE]))
     assert (result["exact"], result["emulated"], result["command"]) == (True, True, "./standalone")
+    assert result["unit"] == "qemu"
     assert result["summary"]["instructions"] == INSTRUCTIONS
     assert {row["symbol"]: row["calls"] for row in result["rows"]}["scramble"] == 40

@@ -4,6 +4,7 @@
 #include "util/analysis/latency/latency.h"
 #include "util/base/output.h"
 
-void latency_write_text(struct output *output, const struct latency *latency, bool emulated);
+/* @unit is an enum note_unit. */
+void latency_write_text(struct output *output, const struct latency *latency, uint64_t unit);
 /* The last members of a JSON object. */
 void latency_write_json(struct output *output, const struct latency *latency);

@@ -32,7 +32,7 @@ static void text_untimed_calls(struct output *output, const struct latency *late
 			format_count(count).text, plural(count));
 }
 
-static void text_header(struct output *output, const struct latency *latency, bool emulated)
+static void text_header(struct output *output, const struct latency *latency, uint64_t unit)
 {
 	output_string(output, "Function  ");
 	text_function(output, latency->function);
@@ -59,7 +59,12 @@ static void text_header(struct output *output, const struct latency *latency, bo
 			"Time      resolution too coarse: no thread runs across a timestamp\n");
 	if (latency->has_time)
 		text_untimed_calls(output, latency);
-	if (emulated)
+	if (unit == NOTE_UNIT_NATIVE)
+		output_string(
+			output,
+			"          times include the native unit's own work: compare calls with each other.\n"
+			"          -e native/cyc/ stamps every call and return\n");
+	else if (unit != NOTE_UNIT_HARDWARE)
 		output_string(
 			output,
 			"          emulated time is not native time: compare calls with each other.\n"
@@ -189,9 +194,9 @@ static void text_slow_call(struct output *output, const struct latency *latency,
 		output_string(output, "  it kept to the typical path\n");
 }
 
-void latency_write_text(struct output *output, const struct latency *latency, bool emulated)
+void latency_write_text(struct output *output, const struct latency *latency, uint64_t unit)
 {
-	text_header(output, latency, emulated);
+	text_header(output, latency, unit);
 	if (latency->calls.count)
 		text_spreads(output, latency);
 	array_for_each(slow, &latency->slowest)

@@ -24,7 +24,8 @@ function verdictTile() {
 
 function summaryTiles() {
   const {summary} = data;
-  const source = data.source + (data.emulated ? " (emulated)" : "");
+  const unit = {native: "native", qemu: "emulated"}[data.unit] ?? "mixed units";
+  const source = data.source + (data.emulated && !data.sampled ? ` (${unit})` : "");
   if (data.sampled) {
     const offCpu =
       summary.off_cpu_ns === null ? "" : `; ${formatDuration(summary.off_cpu_ns)} off the CPU`;
