@@ -23,7 +23,7 @@ static struct note next_note(const struct buffer *records, size_t *at)
 TEST(the_stored_layout_is_fixed)
 {
 	static const char body[] = MAGIC "\1\0\2\0\4\0\1\0" U64("\3") U64("\11") U64("\4")
-		U64("\7") "\5\0\0\0crash\0\0\0\0\0\0\0";
+		U64("\7") "\5\0\0\0crash\0\0\0\0\0\0\0" U64("\0");
 	CLEANUP(buffer_deinit) struct buffer records = { 0 };
 
 	note_build(&records, &(struct note){ NOTE_SNAPSHOT,

@@ -182,7 +182,12 @@ struct image *image_set_file(struct image_set *set, const char *path, const stru
 		locate_by_path(image_set_search(set), path, &(struct build_id){ 0 }, &binary);
 
 	if (error)
-		return image_of_nothing(set, path, &identity, explain_missing(error, path));
+		error = explain_missing(error, path);
+	if (error && starts_with(path, VDSO_PREFIX))
+		error = error_hint(error, "it has no build id either: decode on the kernel that "
+					  "recorded it, or give perf record --no-buildid-mmap");
+	if (error)
+		return image_of_nothing(set, path, &identity, error);
 	return image_of_binary(set, path, binary);
 }
 

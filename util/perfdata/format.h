@@ -27,6 +27,7 @@
 
 /* The records that a tool writes. They have no sample_id. */
 enum perfdata_record_type {
+	PERFDATA_RECORD_CALLCHAIN_DEFERRED = 22, /* the kernel's, but newer than our headers */
 	PERFDATA_RECORD_FIRST_USER = 64,
 	PERFDATA_RECORD_ATTR = 64,
 	PERFDATA_RECORD_EVENT_TYPE = 65, /* obsolete: perf skips it */

@@ -8,6 +8,8 @@
 #define NOTE_MAGIC_SIZE 8
 #define NOTE_VERSION 1
 #define NOTE_ALIGNMENT 8
+/* The size that the record type had when perf wrote it. Newer versions warn of a shorter one. */
+#define LEAST_NOTE_SIZE 80
 
 /* These keep a note within the 64 KiB of a record. */
 #define MAX_STRING_SIZE (8 * KIB)
@@ -92,7 +94,7 @@ static void append_record(struct buffer *records, const struct note *note)
 	append_number(records, NOTE_VERSION, sizeof(uint16_t));
 	append_number(records, note->kind, sizeof(uint16_t));
 	append_items(records, note);
-	while ((records->size - start) % NOTE_ALIGNMENT)
+	while (records->size - start < LEAST_NOTE_SIZE || (records->size - start) % NOTE_ALIGNMENT)
 		append_number(records, 0, 1);
 	header.size = records->size - start;
 	memcpy(records->bytes + start, &header, sizeof(header));

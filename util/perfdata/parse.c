@@ -133,6 +133,12 @@ static void parse_text_poke(struct cursor *body, struct perfdata_record *record)
 	poke->new_bytes = cursor_bytes(body, poke->new_size);
 }
 
+static void parse_user_chain(struct cursor *body, struct perfdata_record *record)
+{
+	record->user_chain.cookie = cursor_u64(body);
+	record->user_chain.addresses = take_array(body, cursor_u64(body), sizeof(uint64_t));
+}
+
 static void parse_id_index(struct cursor *body, struct perfdata_record *record)
 {
 	record->id_index =
@@ -247,6 +253,7 @@ static const struct record_kind kinds[] = {
 	[PERF_RECORD_CGROUP] = { "CGROUP", parse_cgroup },
 	[PERF_RECORD_TEXT_POKE] = { "TEXT_POKE", parse_text_poke },
 	[PERF_RECORD_AUX_OUTPUT_HW_ID] = { "AUX_OUTPUT_HW_ID", parse_hardware_id },
+	[PERFDATA_RECORD_CALLCHAIN_DEFERRED] = { "CALLCHAIN_DEFERRED", parse_user_chain },
 	[PERFDATA_RECORD_ATTR] = { "ATTR", NULL },
 	[PERFDATA_RECORD_EVENT_TYPE] = { "EVENT_TYPE", NULL },
 	[PERFDATA_RECORD_TRACING_DATA] = { "TRACING_DATA", NULL },

@@ -5,6 +5,7 @@
 
 #include "util/base/file.h"
 #include "util/base/units.h"
+#include "util/perfdata/deferred.h"
 #include "util/perfdata/feature.h"
 #include "util/perfdata/header.h"
 #include "util/perfdata/limits.h"
@@ -33,6 +34,7 @@ struct perfdata_reader {
 	enum perfdata_order order;
 	struct part *part; /* the one that is being read */
 	struct time_queue queue;
+	struct deferred_chains deferred;
 	struct frame frame;    /* the last one read */
 	bool frame_is_due;     /* once the queue has given what it has released */
 	bool ended;	       /* but for what is in the queue */
@@ -124,6 +126,7 @@ static void start_pass(struct perfdata_reader *reader, enum perfdata_order order
 static void end_pass(struct perfdata_reader *reader)
 {
 	time_queue_deinit(&reader->queue);
+	deferred_chains_deinit(&reader->deferred);
 	error_destroy(reader->failure);
 	reader->failure = NULL;
 }
@@ -133,6 +136,7 @@ static struct perfdata_reader *reader_create(const struct notifier *notifier)
 	struct perfdata_reader *reader = xcalloc(1, sizeof(*reader));
 
 	perfdata_metadata_init(&reader->metadata);
+	deferred_chains_init(&reader->deferred);
 	if (notifier)
 		reader->notifier = *notifier;
 	return reader;
@@ -300,9 +304,16 @@ static struct error *sort_frame(struct perfdata_reader *reader)
 
 	const struct perfdata_record *record = &reader->parsed.record;
 
+	deferred_chains_collect(&reader->deferred, record);
 	if (record->time && record->time != UINT64_MAX) {
 		reader->part->time = record->time;
 		time_queue_add(&reader->queue, record->time, &reader->frame);
+		return NULL;
+	}
+	/* A sample without a time must wait for its user chain too, and the rest keep their order.
+	 */
+	if (reader->deferred.in_use && record->type < PERFDATA_RECORD_FIRST_USER) {
+		time_queue_add(&reader->queue, reader->queue.newest, &reader->frame);
 		return NULL;
 	}
 	/* A round says nothing about the other files of a directory. */
@@ -312,11 +323,24 @@ static struct error *sort_frame(struct perfdata_reader *reader)
 	return NULL;
 }
 
+/* Whether the oldest record in the queue is a sample whose user chain may still come. */
+static bool awaits_user_chain(struct perfdata_reader *reader)
+{
+	const struct frame *oldest = time_queue_peek(&reader->queue);
+
+	if (likely(!reader->deferred.in_use) || !oldest || reader->ended)
+		return false;
+	/* It was parsed without an error before it was queued. */
+	error_destroy(parse(reader, oldest));
+	return deferred_chains_lack(&reader->deferred, &reader->parsed.record);
+}
+
 /* A failure waits until the records before it have left the queue. */
 static const struct frame *next_in_time(struct perfdata_reader *reader)
 {
 	for (;;) {
-		const struct frame *frame = time_queue_take(&reader->queue);
+		const struct frame *frame =
+			time_queue_take(&reader->queue, awaits_user_chain(reader));
 
 		if (frame || reader->ended)
 			return frame;
@@ -339,6 +363,14 @@ static const struct frame *next_in_file(struct perfdata_reader *reader)
 	return reader->ended ? NULL : &reader->frame;
 }
 
+static struct error *join_user_chain(struct perfdata_reader *reader, const struct frame *frame)
+{
+	const struct frame *joined =
+		deferred_chains_join(&reader->deferred, frame, &reader->parsed.record);
+
+	return joined ? parse(reader, joined) : NULL;
+}
+
 struct error *perfdata_next(struct perfdata_reader *reader, const struct perfdata_record **record)
 {
 	const struct frame *frame =
@@ -352,6 +384,8 @@ struct error *perfdata_next(struct perfdata_reader *reader, const struct perfdat
 		return failure;
 	}
 	TRY(parse(reader, frame));
+	if (reader->order == PERFDATA_TIME_ORDER)
+		TRY(join_user_chain(reader, frame));
 	*record = &reader->parsed.record;
 	return NULL;
 }

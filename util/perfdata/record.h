@@ -45,6 +45,12 @@ struct perfdata_sample {
 	struct perfdata_payload aux;
 };
 
+/* CALLCHAIN_DEFERRED. In time order, the reader has put it into its samples already. */
+struct perfdata_user_chain {
+	uint64_t cookie;
+	struct cursor addresses;
+};
+
 struct perfdata_branch {
 	uint64_t from;
 	uint64_t to;
@@ -180,6 +186,7 @@ struct perfdata_record {
 
 	union {
 		struct perfdata_sample sample;
+		struct perfdata_user_chain user_chain;
 		struct perfdata_mmap mmap;
 		const char *comm; /* after an exec if ->misc has PERF_RECORD_MISC_COMM_EXEC */
 		struct perfdata_task task;

@@ -13,3 +13,15 @@ static inline uint64_t perfdata_time_of_cycles(const struct perfdata_time_conv *
 	return conv->zero + (cycles >> shift) * conv->multiplier +
 	       ((cycles & low_bits(shift)) * conv->multiplier >> shift);
 }
+
+/* The inverse, for a counter that does not wrap. It gives 0 if the conversion is not known. */
+static inline uint64_t perfdata_cycles_of_time(const struct perfdata_time_conv *conv, uint64_t time)
+{
+	unsigned int shift = conv->shift % 64;
+	uint64_t elapsed = time - conv->zero;
+
+	if (!conv->has_zero || !conv->multiplier)
+		return 0;
+	return (elapsed / conv->multiplier << shift) +
+	       (elapsed % conv->multiplier << shift) / conv->multiplier;
+}

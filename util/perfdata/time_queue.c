@@ -50,14 +50,19 @@ void time_queue_release_all(struct time_queue *queue)
 	queue->released = UINT64_MAX;
 }
 
-const struct frame *time_queue_take(struct time_queue *queue)
+const struct frame *time_queue_peek(const struct time_queue *queue)
+{
+	return queue->heap.count ? &queue->heap.items[0].queued->frame : NULL;
+}
+
+const struct frame *time_queue_take(struct time_queue *queue, bool hold)
 {
 	if (!queue->heap.count)
 		return NULL;
 
 	const struct time_queue_entry *first = &queue->heap.items[0];
 
-	if (first->time > queue->released) {
+	if (hold || first->time > queue->released) {
 		if (queue->size <= PERFDATA_MAX_QUEUE_SIZE)
 			return NULL;
 		queue->forced = first->time;

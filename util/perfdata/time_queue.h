@@ -39,5 +39,10 @@ void time_queue_deinit(struct time_queue *queue);
 void time_queue_add(struct time_queue *queue, uint64_t time, const struct frame *frame);
 void time_queue_finish_round(struct time_queue *queue);
 void time_queue_release_all(struct time_queue *queue);
-/* The oldest frame, if it may go, or NULL. It lasts until the next call. */
-const struct frame *time_queue_take(struct time_queue *queue);
+/* The oldest frame, or NULL. */
+const struct frame *time_queue_peek(const struct time_queue *queue);
+/*
+ * The oldest frame, if it may go, or NULL. It lasts until the next call. With @hold, it goes only
+ * to make room.
+ */
+const struct frame *time_queue_take(struct time_queue *queue, bool hold);

@@ -1,5 +1,6 @@
 #include "util/session/pt_source.h"
 
+#include "util/perfdata/time_conv.h"
 #include "util/pt/decoder.h"
 #include "util/pt/info.h"
 #include "util/session/pt_filter.h"
@@ -23,6 +24,7 @@ struct pt_source {
 	struct pt_config config;
 	struct pt_filters filters;
 	bool per_cpu;
+	bool has_partial_runs;
 	struct table rings;
 };
 
@@ -40,12 +42,27 @@ static struct pt_ring *pt_source_ring(struct pt_source *source, int32_t cpu, int
 	return &entry->ring;
 }
 
+/* The run has a hole, but nothing says where. What comes before and after it is sound. */
+static void pt_source_take_partial_run(struct pt_source *source)
+{
+	source->session->recording.lost_gaps++;
+	if (!source->has_partial_runs)
+		notify(source->session->options->notifier,
+		       "trace is missing: the recording CPU could not trace while KVM had VMX on\n"
+		       "record with no virtual machine running, or unload kvm_intel");
+	source->has_partial_runs = true;
+}
+
 static struct error *pt_source_take_record(struct trace_source *base,
 					   const struct perfdata_record *record)
 {
 	struct pt_source *source = container_of(base, struct pt_source, base);
 
-	if (record->type != PERF_RECORD_AUX || !(record->aux.flags & PERF_AUX_FLAG_TRUNCATED) ||
+	if (record->type != PERF_RECORD_AUX)
+		return NULL;
+	if (record->aux.flags & PERF_AUX_FLAG_PARTIAL)
+		pt_source_take_partial_run(source);
+	if (!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED) ||
 	    source->session->recording.mode != RECORDING_FULL)
 		return NULL;
 
@@ -61,8 +78,12 @@ static struct error *pt_source_take_chunk(struct trace_source *base,
 {
 	struct pt_source *source = container_of(base, struct pt_source, base);
 	int32_t cpu = chunk->is_sample && !source->per_cpu ? -1 : chunk->cpu;
+	struct trace_chunk dated = *chunk;
 
-	return pt_ring_add(pt_source_ring(source, cpu, chunk->tid), chunk,
+	/* A TSC packet lacks the counter's top byte, which a sample has only in its time. */
+	if (chunk->is_sample && chunk->time)
+		dated.reference = perfdata_cycles_of_time(&source->config.clock.conv, chunk->time);
+	return pt_ring_add(pt_source_ring(source, cpu, chunk->tid), &dated,
 			   &source->session->recording.duplicate_bytes);
 }
 

@@ -67,23 +67,41 @@ static bool is_guest(unsigned int misc)
 	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
 
+static void assume_own_vdso(struct sideband *sideband)
+{
+	const void *bytes;
+	size_t size = vdso_of_running_kernel(&bytes);
+	struct build_id vdso = build_id_of_bytes(bytes, size);
+
+	machine_assume_build_id(sideband->machine, VDSO_NAME, &vdso);
+}
+
 /* perf leaves build ids out of a pipe or a compressed file. On the same host, ours are the ones. */
 static void assume_host(struct sideband *sideband)
 {
 	const struct perfdata_metadata *metadata = sideband->metadata;
 	struct utsname host;
-	const void *bytes;
 
 	if (uname(&host) || strcmp(host.nodename, metadata->hostname) != 0 ||
 	    strcmp(host.release, metadata->os_release) != 0)
 		return;
 
-	size_t size = vdso_of_running_kernel(&bytes);
-	struct build_id vdso = build_id_of_bytes(bytes, size);
 	struct build_id kernel = build_id_of_running_kernel();
 
-	machine_assume_build_id(sideband->machine, VDSO_NAME, &vdso);
+	assume_own_vdso(sideband);
 	machine_assume_build_id(sideband->machine, KERNEL_NAME, &kernel);
+}
+
+/* Newer versions of perf identify the kernel but not its vDSO, which is built with it. */
+static void take_kernel_id(struct sideband *sideband, const char *path, const struct build_id *id)
+{
+	if (!id->size || !starts_with(path, KERNEL_NAME))
+		return;
+
+	struct build_id running = build_id_of_running_kernel();
+
+	if (build_id_equal(id, &running))
+		assume_own_vdso(sideband);
 }
 
 /* In a pipe, the metadata grows as it is read. */
@@ -96,8 +114,10 @@ static void take_metadata(struct sideband *sideband)
 			&metadata->build_ids.items[sideband->build_ids_taken++];
 		struct build_id id = build_id_make(listed->bytes, listed->size);
 
-		if (!is_guest(listed->cpumode))
-			machine_expect_build_id(sideband->machine, listed->path, &id);
+		if (is_guest(listed->cpumode))
+			continue;
+		machine_expect_build_id(sideband->machine, listed->path, &id);
+		take_kernel_id(sideband, listed->path, &id);
 	}
 	if (!sideband->knows_host && metadata->hostname && metadata->os_release) {
 		sideband->knows_host = true;
@@ -140,6 +160,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 {
 	const struct perfdata_mmap *mmap = &record->mmap;
 	bool in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+	struct build_id id = build_id_make(mmap->build_id, mmap->build_id_size);
 
 	if (!in_kernel && !(mmap->protection & PROT_EXEC))
 		return;
@@ -148,6 +169,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 		open_jit(sideband, record);
 		return;
 	}
+	take_kernel_id(sideband, mmap->path, &id);
 	machine_map(sideband->machine,
 		    &(struct mapping){
 			    .pid = in_kernel ? KERNEL_PID : record->pid,
@@ -155,7 +177,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 			    .size = mmap->size,
 			    .offset = mmap->file_offset,
 			    .path = mmap->path,
-			    .build_id = build_id_make(mmap->build_id, mmap->build_id_size),
+			    .build_id = id,
 			    .content_hash = noted_hash(sideband, record),
 		    },
 		    record->time);

@@ -282,7 +282,7 @@ static struct error *deliver_record(struct stream *stream)
 	}
 	time_queue_release_all(&stream->held);
 	return perfdata_parse_record(perfdata_metadata(reader), perfdata_name(reader),
-				     time_queue_take(&stream->held), &stream->parsed);
+				     time_queue_take(&stream->held, false), &stream->parsed);
 }
 
 /* Delivers the events of the earliest lane, up to those of time @last. */

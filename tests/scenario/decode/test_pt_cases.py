@@ -13,7 +13,7 @@ import pytest
 from hardware import (PAGE_SIZE, PID, addresses, libipt_flow, payloads, perf_time, script,
                       start_recording, write_elf)
 from harness import itrace, report
-from perfdata import AUX_TRUNCATED, Record, c_string
+from perfdata import AUX_PARTIAL, AUX_TRUNCATED, PER_THREAD, Record, Sample, c_string
 
 BASE = 0x401000
 NOP = b"\x90"
@@ -275,6 +275,25 @@ def test_lost_trace_is_a_gap_and_nothing_is_joined_across_it():
     recording.aux(0, len(before), AUX_TRUNCATED, pid=PID, time=1).auxtrace(before, tid=PID)
     recording.aux(len(before), len(after), pid=PID, time=2).auxtrace(after, tid=PID).write()
     assert_decodes_to(f"{TO_BRANCH} {RECOVERED}", {"lost": 1})
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+def test_a_run_that_kvm_kept_from_being_traced_is_a_gap_that_costs_no_other_trace(snapshot):
+    before, after = sync("start") + stop("branch"), pge("returned") + pgd()
+    recording = start_case(snapshot=snapshot).aux(0, len(before), AUX_PARTIAL, pid=PID, time=1)
+    recording.auxtrace(before + after, tid=PID).write()
+    assert_decodes_to(f"start second {RECOVERED}", {"lost": 1})
+    assert "KVM" in itrace("report").stderr
+
+
+@pytest.mark.parametrize("now", [10**10, 2**56 - 50, 2**56 + 10**10, 3 * 2**56 + 7])
+def test_an_aux_sample_has_the_top_byte_of_the_tsc_from_its_time(now):
+    recording = start_recording([write_elf("program", BASE, CODE)], "tsc")
+    event = recording.event("cycles:u", sample_type=PER_THREAD | Sample.AUX, aux_sample_size=64)
+    trace = PSB + tsc(now % 2**56) + MODE_64 + fup("start") + PSBEND + stop("branch")
+    recording.sample(event, pid=PID, time=perf_time(now + 100), aux=trace).write()
+    times = [line["time"] for line in script() if line["type"] == "instruction"]
+    assert times == [perf_time(now)] * 2
 
 
 @pytest.mark.parametrize("stale", [tnt("T") + pgd(), tip("start"), b"\x2d\x00"],

@@ -20,9 +20,9 @@ from pathlib import Path
 Record = enum.IntEnum("Record", dict(
     MMAP=1, LOST=2, COMM=3, EXIT=4, FORK=7, SAMPLE=9, MMAP2=10, AUX=11, ITRACE_START=12,
     LOST_SAMPLES=13, SWITCH=14, SWITCH_CPU_WIDE=15, KSYMBOL=17, BPF_EVENT=18, TEXT_POKE=20,
-    AUX_OUTPUT_HW_ID=21, ATTR=64, TRACING_DATA=66, BUILD_ID=67, FINISHED_ROUND=68, ID_INDEX=69,
-    AUXTRACE_INFO=70, AUXTRACE=71, AUXTRACE_ERROR=72, TIME_CONV=79, FEATURE=80, COMPRESSED=81,
-    COMPRESSED2=83))
+    AUX_OUTPUT_HW_ID=21, CALLCHAIN_DEFERRED=22, ATTR=64, TRACING_DATA=66, BUILD_ID=67,
+    FINISHED_ROUND=68, ID_INDEX=69, AUXTRACE_INFO=70, AUXTRACE=71, AUXTRACE_ERROR=72, TIME_CONV=79,
+    FEATURE=80, COMPRESSED=81, COMPRESSED2=83))
 Feature = enum.IntEnum("Feature", dict(
     TRACING_DATA=1, BUILD_ID=2, HOSTNAME=3, ARCH=6, NRCPUS=7, CPUID=9, CMDLINE=11, EVENT_DESC=12,
     AUXTRACE=18, DIR_FORMAT=24, COMPRESSED=27))
@@ -45,7 +45,7 @@ KERNEL, USER = 1, 2
 MISC_EXEC = MISC_SWITCH_OUT = 1 << 13
 MISC_BUILD_ID = MISC_PREEMPT = 1 << 14
 MISC_BUILD_ID_SIZE = 1 << 15
-AUX_TRUNCATED, AUX_OVERWRITE, AUX_RAW = 1, 2, 0x100
+AUX_TRUNCATED, AUX_OVERWRITE, AUX_PARTIAL, AUX_RAW = 1, 2, 4, 0x100
 ETMV4_MAGIC = 0x4040404040404040
 PER_THREAD = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME
 PER_CPU = PER_THREAD | Sample.CPU
@@ -212,6 +212,10 @@ class Recording:
 
     def hardware_id(self, value, **sample_id):
         return self.add_kernel(Record.AUX_OUTPUT_HW_ID, self.words([value]), **sample_id)
+
+    def user_chain(self, cookie, addresses, **sample_id):
+        body = self.words([cookie, len(addresses), *addresses])
+        return self.add_kernel(Record.CALLCHAIN_DEFERRED, body, USER, **sample_id)
 
     def lost(self, count, **sample_id):
         return self.add_kernel(Record.LOST, self.words([self.events[0].id, count]), **sample_id)
