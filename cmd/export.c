@@ -110,7 +110,7 @@ static struct error *job_prepare_stored(struct job *job)
 
 static void warn_of_gaps(const struct summary *summary)
 {
-	uint64_t gaps = tally_gap_count(summary->tally);
+	uint64_t gaps = counts_gap_count(summary->counts);
 
 	if (gaps)
 		notify(&stderr_notifier,

@@ -63,7 +63,7 @@ static struct error *latency_report(struct input *input, const struct latency_op
 	latency_init(&latency, options->name, options->file);
 	TRY(input_count(input, &result));
 
-	struct summary summary = summary_of(input->session, &result.tally);
+	struct summary summary = summary_of(input->session, &result.counts);
 
 	if (!summary.has_flow)
 		return error_create("%s has no instruction trace, so it has no calls",

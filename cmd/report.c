@@ -88,8 +88,8 @@ static void report_write_text(struct output *output, const struct summary *summa
 
 	summary_write_text(output, summary, &style);
 	output_char(output, '\n');
-	if (view_sheet(view)->row_count)
-		sheet_write_text(output, view_sheet(view), &style);
+	if (view_table(view)->row_count)
+		report_table_write_text(output, view_table(view), &style);
 	else if (options->dsos || options->symbols)
 		output_string(output, "No rows. A name must match whole; * matches anything.\n");
 	else
@@ -105,12 +105,12 @@ static struct error *report_write(const struct summary *summary, const struct vi
 	if (options->format == FORMAT_TEXT) {
 		report_write_text(&output, summary, view, &options->view);
 	} else if (options->format == FORMAT_CSV) {
-		sheet_write_csv(&output, view_sheet(view));
+		report_table_write_csv(&output, view_table(view));
 	} else {
 		output_char(&output, '{');
 		summary_write_json(&output, summary, view_names[options->view.kind]);
 		output_string(&output, " \"rows\": ");
-		sheet_write_json(&output, view_sheet(view));
+		report_table_write_json(&output, view_table(view));
 		output_string(&output, "}\n");
 	}
 	return output_close(&output);

@@ -42,19 +42,19 @@ static struct error *expect_trace(const struct session *session)
 static struct error *counted_decode(struct counted *counted, const char *event)
 {
 	struct input *input = counted->input;
-	const struct tally *tally = &counted->result.tally;
+	const struct counts *counts = &counted->result.counts;
 
 	TRY(input_open(input));
 	TRY(samples_load(&counted->samples, input->session, event));
 	if (counted->samples.event) {
-		counted->summary = summary_of_samples(input->session, tally, &counted->samples);
+		counted->summary = summary_of_samples(input->session, counts, &counted->samples);
 		if (input->count.shard_count)
 			return error_create("--shard needs an instruction trace, not samples");
 		return NULL;
 	}
 	TRY(expect_trace(input->session));
 	TRY(input_count(input, &counted->result));
-	counted->summary = summary_of(input->session, tally);
+	counted->summary = summary_of(input->session, counts);
 	counted->summary.missing_shards = max_u64(input->count.shard_count, 1) - 1;
 	return NULL;
 }
@@ -90,7 +90,7 @@ struct error *counted_load(struct counted *counted, const char *event)
 		TRY(counted_decode(counted, event));
 		count_result_close(&counted->result);
 	}
-	profile_init(&counted->profile, counted->summary.tally, counted->summary.images);
+	profile_init(&counted->profile, counted->summary.counts, counted->summary.images);
 	counted->summary.coverage = profile_coverage(&counted->profile);
 	return NULL;
 }

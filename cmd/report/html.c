@@ -50,7 +50,7 @@ struct error *report_html(struct counted *counted, const struct view_options *op
 	struct page page = {
 		.summary = &counted->summary,
 		.profile = &counted->profile,
-		.histogram = view_sheet(parts.histogram),
+		.histogram = view_table(parts.histogram),
 		.first_table = options->kind,
 		.row_limit = options->row_limit,
 		.tree = &parts.tree,
@@ -58,7 +58,7 @@ struct error *report_html(struct counted *counted, const struct view_options *op
 	};
 
 	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
-		page.tables[kind] = parts.views[kind] ? view_sheet(parts.views[kind]) : NULL;
+		page.tables[kind] = parts.views[kind] ? view_table(parts.views[kind]) : NULL;
 	standard_output_open(&output);
 	page_write(&output, &page);
 	return output_close(&output);

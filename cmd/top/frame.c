@@ -1,6 +1,6 @@
 #include "cmd/top/frame.h"
 
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 #define LEAST_WIDTH 8
 #define KEYS "q quit  p pause  r reset  s sort  f functions  b blocks  d images"
@@ -27,9 +27,9 @@ static double frame_rank(const struct frame *frame, const struct ranking_row *ro
 	return frame->settings->by_total ? (double)row->heat.total : row->heat.recent;
 }
 
-static struct cell frame_cell(const struct sheet *sheet, size_t index, size_t column)
+static struct cell frame_cell(const struct report_table *table, size_t index, size_t column)
 {
-	const struct frame *frame = sheet->context;
+	const struct frame *frame = table->context;
 	const struct ranking_row *row = &frame->rows[index];
 	const struct heat *whole = &frame->ranking->heat;
 
@@ -61,7 +61,7 @@ static void write_rows(struct output *output, const struct ranking *ranking,
 	struct frame frame = { ranking, settings, rows };
 	const char *unit = ranking->is_sampled ? "Samples" : "Instructions";
 	const char *place = ranking->is_sampled ? "Address" : "Block";
-	struct sheet sheet = {
+	struct report_table table = {
 		.columns = {
 			[RECENT] = { NULL, settings->is_last ? NULL : "Recent", COLUMN_PERCENT, 0 },
 			[OVERALL] = { NULL, "Overall", COLUMN_PERCENT, settings->by_total ? 0 : 2 },
@@ -78,7 +78,7 @@ static void write_rows(struct output *output, const struct ranking *ranking,
 		.context = &frame,
 	};
 
-	sheet_write_text(output, &sheet, &settings->style);
+	report_table_write_text(output, &table, &settings->style);
 }
 
 static void write_line(struct output *output, const struct text_style *style, const char *color,

@@ -106,7 +106,7 @@ static void assert_escaped(void (*escape)(struct output *, const char *), const 
 	assert_failure(output_close(&output), "cannot write nowhere");
 }
 
-TEST(hostile_names_stay_text)
+TEST(hostile_names_residency_text)
 {
 	assert_escaped(escape_json, "\"\033\xff</é", "\"\\\"\\u001b\\\\xff\\u003c/é\"");
 	assert_escaped(escape_csv, "=a,\"\n", "\"'=a,\"\"\\x0a\"");
@@ -124,7 +124,7 @@ int main(void)
 		cmocka_unit_test(sizes_and_durations_parse_as_typed),
 		cmocka_unit_test(id_lists_are_sorted_sets),
 		cmocka_unit_test(numbers_print_for_people),
-		cmocka_unit_test(hostile_names_stay_text),
+		cmocka_unit_test(hostile_names_residency_text),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,28 +1,30 @@
 #include "tests/unit/unit.h"
 #include "util/session/pt_filter.h"
-#include "util/session/roster.h"
 #include "util/session/selection.h"
+#include "util/session/switch_history.h"
 
-static void switch_thread(struct roster *roster, int32_t cpu, int32_t tid, uint64_t time, bool out)
+static void switch_thread(struct switch_history *switches, int32_t cpu, int32_t tid, uint64_t time,
+			  bool out)
 {
-	roster_take(roster, &(struct perfdata_record){
-				    .type = PERF_RECORD_SWITCH,
-				    .cpu = cpu,
-				    .tid = tid,
-				    .time = time,
-				    .context_switch = { .out = out, .other_tid = -1 },
-			    });
+	switch_history_take(switches, &(struct perfdata_record){
+					      .type = PERF_RECORD_SWITCH,
+					      .cpu = cpu,
+					      .tid = tid,
+					      .time = time,
+					      .context_switch = { .out = out, .other_tid = -1 },
+				      });
 }
 
-static struct roster_entry entry_at(const struct roster *roster, int32_t cpu, uint64_t time)
+static struct cpu_occupant entry_at(const struct switch_history *switches, int32_t cpu,
+				    uint64_t time)
 {
-	struct roster_entry entry;
+	struct cpu_occupant entry;
 
-	assert_true(roster_find(roster, cpu, time, &entry));
+	assert_true(switch_history_find(switches, cpu, time, &entry));
 	return entry;
 }
 
-TEST(a_stay_lasts_until_the_thread_has_run_elsewhere)
+TEST(a_residency_lasts_until_the_thread_has_run_elsewhere)
 {
 	static const struct {
 		int32_t cpu, tid;
@@ -32,21 +34,22 @@ TEST(a_stay_lasts_until_the_thread_has_run_elsewhere)
 		      { 0, 7, 35, 40 },
 		      { 1, 7, 45, 50 },
 		      { 0, 7, 55, 60 } };
-	CLEANUP(roster_deinit) struct roster roster;
+	CLEANUP(switch_history_deinit) struct switch_history switches;
 
-	roster_init(&roster);
+	switch_history_init(&switches);
 	for (size_t i = 0; i < ARRAY_SIZE(turns); i++) {
-		switch_thread(&roster, turns[i].cpu, turns[i].tid, turns[i].in, false);
-		switch_thread(&roster, turns[i].cpu, turns[i].tid, turns[i].out, true);
+		switch_thread(&switches, turns[i].cpu, turns[i].tid, turns[i].in, false);
+		switch_thread(&switches, turns[i].cpu, turns[i].tid, turns[i].out, true);
 	}
-	assert_int_equal(entry_at(&roster, 0, 5).tid, 7);
-	assert_int_equal(entry_at(&roster, 0, 19).until, 20);
-	assert_int_equal(entry_at(&roster, 0, 22).tid, 8);
-	assert_int_equal(entry_at(&roster, 0, 36).stay.from, entry_at(&roster, 0, 15).stay.from);
-	assert_int_not_equal(entry_at(&roster, 0, 56).stay.from,
-			     entry_at(&roster, 0, 36).stay.from);
-	assert_true(roster_is_shared(&roster, 0));
-	assert_false(roster_is_shared(&roster, 1));
+	assert_int_equal(entry_at(&switches, 0, 5).tid, 7);
+	assert_int_equal(entry_at(&switches, 0, 19).until, 20);
+	assert_int_equal(entry_at(&switches, 0, 22).tid, 8);
+	assert_int_equal(entry_at(&switches, 0, 36).residency.from,
+			 entry_at(&switches, 0, 15).residency.from);
+	assert_int_not_equal(entry_at(&switches, 0, 56).residency.from,
+			     entry_at(&switches, 0, 36).residency.from);
+	assert_true(switch_history_is_shared(&switches, 0));
+	assert_false(switch_history_is_shared(&switches, 1));
 }
 
 static bool has_time(const char *text, uint64_t time, uint64_t *until)
@@ -96,7 +99,7 @@ TEST(filters_exclude_what_is_outside_their_ranges)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_stay_lasts_until_the_thread_has_run_elsewhere),
+		cmocka_unit_test(a_residency_lasts_until_the_thread_has_run_elsewhere),
 		cmocka_unit_test(times_are_selected_in_perfs_spellings),
 		cmocka_unit_test(filters_exclude_what_is_outside_their_ranges),
 	};

@@ -226,7 +226,7 @@ TEST(etm_terms_are_checked_against_every_unit)
 	assert_refused(fake_root_new_plan(root), "cs_etm//u", NULL, "coresight-tmc");
 }
 
-TEST(etm_trace_ids_stay_distinct)
+TEST(etm_trace_ids_residency_distinct)
 {
 	CLEANUP(etm_info_deinit) struct etm_info info = { 0 };
 
@@ -292,7 +292,7 @@ int main(void)
 		FAKE_ROOT_TEST(filters_that_the_hardware_lacks),
 		FAKE_ROOT_TEST(etm_metadata_follows_each_cpu),
 		FAKE_ROOT_TEST(etm_terms_are_checked_against_every_unit),
-		cmocka_unit_test(etm_trace_ids_stay_distinct),
+		cmocka_unit_test(etm_trace_ids_residency_distinct),
 		cmocka_unit_test(pt_snapshots_are_found_from_an_offset),
 	};
 

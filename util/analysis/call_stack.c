@@ -31,7 +31,7 @@ void call_stacks_deinit(struct call_stacks *stacks)
 		free(entry->stack);
 	}
 	table_deinit(&stacks->stacks);
-	free(stacks->crossings.items);
+	free(stacks->transitions.items);
 }
 
 struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread)
@@ -68,13 +68,13 @@ static void stack_unwind(struct call_stack *stack, size_t depth, bool is_cut)
 
 /* The caller is the innermost frame, if there is one. */
 ALWAYS_INLINE struct caller stack_caller(const struct call_stack *stack,
-					 const struct crossing *crossing)
+					 const struct transition *transition)
 {
 	return (struct caller){ stack->frames.count ? array_last(&stack->frames)->function : NULL,
-				crossing->from, crossing->region };
+				transition->from, transition->region };
 }
 
-ALWAYS_INLINE void stack_enter_from(struct call_stack *stack, struct crossing *crossing,
+ALWAYS_INLINE void stack_enter_from(struct call_stack *stack, struct transition *transition,
 				    struct caller caller, enum frame_origin origin,
 				    uint64_t return_address)
 {
@@ -87,28 +87,29 @@ ALWAYS_INLINE void stack_enter_from(struct call_stack *stack, struct crossing *c
 	struct frame *frame = &stack->frames.items[stack->frames.count++];
 
 	*frame = (struct frame){
-		.function = crossing->function,
+		.function = transition->function,
 		.caller = origin < FRAME_FOUND ? caller.function : NULL,
 		.origin = origin,
-		.at_entry = origin == FRAME_CALL || crossing->to_entry,
-		.is_stub = crossing->to_stub,
+		.at_entry = origin == FRAME_CALL || transition->to_entry,
+		.is_stub = transition->to_stub,
 		.site = origin < FRAME_FOUND ? caller.site : FLOW_NO_ADDRESS,
 		.return_address = return_address,
 		.site_region = caller.region,
 		.time = stack->time,
 		.instructions = stack->instructions,
 		.self = 0,
-		.cookie = crossing->cookie,
+		.cookie = transition->cookie,
 	};
 	if (observer->enter)
 		observer->enter(observer->context, stack, frame);
-	crossing->cookie = frame->cookie;
+	transition->cookie = frame->cookie;
 }
 
-ALWAYS_INLINE void stack_enter(struct call_stack *stack, struct crossing *crossing,
+ALWAYS_INLINE void stack_enter(struct call_stack *stack, struct transition *transition,
 			       enum frame_origin origin, uint64_t return_address)
 {
-	stack_enter_from(stack, crossing, stack_caller(stack, crossing), origin, return_address);
+	stack_enter_from(stack, transition, stack_caller(stack, transition), origin,
+			 return_address);
 }
 
 /* The index of the frame that the innermost one returns together with. There is one. */
@@ -122,10 +123,10 @@ static size_t stack_chain_start(const struct call_stack *stack)
 }
 
 /* Unwinds to the innermost frame from @lowest up that the target is part of, if there is one. */
-static bool stack_unwind_to_function(struct call_stack *stack, struct crossing *crossing,
+static bool stack_unwind_to_function(struct call_stack *stack, struct transition *transition,
 				     size_t lowest)
 {
-	const struct function *target = crossing->function;
+	const struct function *target = transition->function;
 
 	for (size_t depth = stack->frames.count; depth > lowest; depth--) {
 		const struct function *function = stack->frames.items[depth - 1].function;
@@ -134,26 +135,26 @@ static bool stack_unwind_to_function(struct call_stack *stack, struct crossing *
 			continue;
 		stack_unwind(stack, depth, false);
 		if (function != target)
-			stack_enter(stack, crossing, FRAME_JUMP, FLOW_NO_ADDRESS);
+			stack_enter(stack, transition, FRAME_JUMP, FLOW_NO_ADDRESS);
 		return true;
 	}
 	return false;
 }
 
 /* The stub's frame gives way to the function that it stands for. */
-ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct crossing *crossing)
+ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct transition *transition)
 {
 	const struct call_observer *observer = &stack->owner->observer;
 	struct frame *frame = array_last(&stack->frames);
 
 	if (observer->leave)
 		observer->leave(observer->context, stack, frame, false);
-	frame->function = crossing->function;
+	frame->function = transition->function;
 	if (unlikely(frame->origin == FRAME_INFERRED))
 		frame->origin = FRAME_FOUND;
-	frame->at_entry = frame->origin == FRAME_CALL || crossing->to_entry;
+	frame->at_entry = frame->origin == FRAME_CALL || transition->to_entry;
 	/* In stripped files, the first entry of the PLT and the lazy binder have no name. */
-	frame->is_stub = crossing->to_stub || crossing->is_nameless;
+	frame->is_stub = transition->to_stub || transition->is_nameless;
 	frame->time = stack->time;
 	frame->instructions = stack->instructions;
 	frame->self = 0;
@@ -162,59 +163,59 @@ ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct crossi
 }
 
 /* The function gives up an earlier frame in the same chain, so that a cycle does not pile up. */
-static void stack_tail_call(struct call_stack *stack, struct crossing *crossing)
+static void stack_tail_call(struct call_stack *stack, struct transition *transition)
 {
 	const struct frame *frames = stack->frames.items;
-	struct caller caller = stack_caller(stack, crossing);
+	struct caller caller = stack_caller(stack, transition);
 
 	for (size_t index = stack->frames.count - 1; index && frames[index].origin == FRAME_JUMP;
 	     index--) {
-		if (frames[index].function == crossing->function) {
+		if (frames[index].function == transition->function) {
 			stack_unwind(stack, index, false);
 			break;
 		}
 	}
-	stack_enter_from(stack, crossing, caller, FRAME_JUMP, FLOW_NO_ADDRESS);
+	stack_enter_from(stack, transition, caller, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
 /* Into the middle of another function. */
-static void stack_jump_far(struct call_stack *stack, struct crossing *crossing)
+static void stack_jump_far(struct call_stack *stack, struct transition *transition)
 {
 	/* Without a symbol it may be a tail call too, and that must not unwind a real frame. */
-	size_t lowest = crossing->is_nameless ? stack_chain_start(stack) : 0;
+	size_t lowest = transition->is_nameless ? stack_chain_start(stack) : 0;
 
-	if (!stack_unwind_to_function(stack, crossing, lowest))
-		stack_enter(stack, crossing, FRAME_JUMP, FLOW_NO_ADDRESS);
+	if (!stack_unwind_to_function(stack, transition, lowest))
+		stack_enter(stack, transition, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
 /* The stack is not empty. */
-ALWAYS_INLINE void stack_jump_on(struct call_stack *stack, struct crossing *crossing)
+ALWAYS_INLINE void stack_jump_on(struct call_stack *stack, struct transition *transition)
 {
 	const struct frame *current = array_last(&stack->frames);
 
-	if (current->function == crossing->function)
+	if (current->function == transition->function)
 		return;
 	if (current->is_stub)
-		stack_pass_stub(stack, crossing);
-	else if (crossing->to_entry)
-		stack_tail_call(stack, crossing);
+		stack_pass_stub(stack, transition);
+	else if (transition->to_entry)
+		stack_tail_call(stack, transition);
 	else
-		stack_jump_far(stack, crossing);
+		stack_jump_far(stack, transition);
 }
 
-static void stack_jump(struct call_stack *stack, struct crossing *crossing)
+static void stack_jump(struct call_stack *stack, struct transition *transition)
 {
 	if (stack->frames.count)
-		stack_jump_on(stack, crossing);
+		stack_jump_on(stack, transition);
 	else
-		stack_enter(stack, crossing, FRAME_FOUND, FLOW_NO_ADDRESS);
+		stack_enter(stack, transition, FRAME_FOUND, FLOW_NO_ADDRESS);
 }
 
 /* Leaves the innermost frame that returns to the target, if there is one, and those within it. */
-static bool stack_unwind_to_address(struct call_stack *stack, struct crossing *crossing)
+static bool stack_unwind_to_address(struct call_stack *stack, struct transition *transition)
 {
 	for (size_t depth = stack->frames.count; depth; depth--) {
-		if (stack->frames.items[depth - 1].return_address == crossing->to) {
+		if (stack->frames.items[depth - 1].return_address == transition->to) {
 			stack_unwind(stack, depth - 1, false);
 			return true;
 		}
@@ -222,28 +223,28 @@ static bool stack_unwind_to_address(struct call_stack *stack, struct crossing *c
 	return false;
 }
 
-static void stack_return_far(struct call_stack *stack, struct crossing *crossing)
+static void stack_return_far(struct call_stack *stack, struct transition *transition)
 {
-	if (!stack_unwind_to_address(stack, crossing)) {
+	if (!stack_unwind_to_address(stack, transition)) {
 		size_t start = stack_chain_start(stack);
 
 		/* A signal handler returns to a trampoline, which is part of the interruption. */
 		if (stack->frames.items[start].origin != FRAME_INTERRUPT)
 			stack_unwind(stack, start, false);
 		if (stack->frames.count)
-			stack_jump(stack, crossing);
+			stack_jump(stack, transition);
 	}
 	if (!stack->frames.count)
-		stack_enter(stack, crossing, FRAME_INFERRED, FLOW_NO_ADDRESS);
+		stack_enter(stack, transition, FRAME_INFERRED, FLOW_NO_ADDRESS);
 }
 
-ALWAYS_INLINE void stack_return(struct call_stack *stack, struct crossing *crossing)
+ALWAYS_INLINE void stack_return(struct call_stack *stack, struct transition *transition)
 {
-	if (likely(array_last(&stack->frames)->return_address == crossing->to &&
+	if (likely(array_last(&stack->frames)->return_address == transition->to &&
 		   stack->frames.count > 1))
 		stack_leave(stack, false);
 	else
-		stack_return_far(stack, crossing);
+		stack_return_far(stack, transition);
 }
 
 /* Nothing in a trace marks an exec, but only these system calls do not come back. */
@@ -252,108 +253,111 @@ static bool function_executes(const struct function *function)
 	return function->symbol && strstr(function->symbol->raw_name, "execve");
 }
 
-static bool crossing_is_to_handler(const struct crossing *crossing)
+static bool transition_is_to_handler(const struct transition *transition)
 {
-	return crossing->from != FLOW_NO_ADDRESS &&
-	       crossing->from - crossing->to > MAX_SYSTEM_CALL_SIZE &&
-	       (crossing->is_nameless || crossing->to_entry);
+	return transition->from != FLOW_NO_ADDRESS &&
+	       transition->from - transition->to > MAX_SYSTEM_CALL_SIZE &&
+	       (transition->is_nameless || transition->to_entry);
 }
 
 /* Tracing is on again: where it went off, in a signal handler, or after one. */
-static void stack_resume(struct call_stack *stack, struct crossing *crossing)
+static void stack_resume(struct call_stack *stack, struct transition *transition)
 {
-	const struct function *current = stack_caller(stack, crossing).function;
+	const struct function *current = stack_caller(stack, transition).function;
 
-	crossing->from = stack->paused_at;
-	crossing->region = stack->paused_region;
+	transition->from = stack->paused_at;
+	transition->region = stack->paused_region;
 	stack->paused_at = FLOW_NO_ADDRESS;
-	if (current && (crossing->to == crossing->from || stack_unwind_to_address(stack, crossing)))
+	if (current &&
+	    (transition->to == transition->from || stack_unwind_to_address(stack, transition)))
 		return;
-	if (current && function_executes(current) && current != crossing->function)
+	if (current && function_executes(current) && current != transition->function)
 		stack_unwind(stack, 0, false);
-	if (stack->frames.count && crossing_is_to_handler(crossing))
-		stack_enter(stack, crossing, FRAME_INTERRUPT, crossing->from);
+	if (stack->frames.count && transition_is_to_handler(transition))
+		stack_enter(stack, transition, FRAME_INTERRUPT, transition->from);
 	else
-		stack_jump(stack, crossing);
+		stack_jump(stack, transition);
 }
 
 static void stack_settle(struct call_stack *stack, const struct flow_event *run)
 {
-	struct crossing crossing =
-		crossing_to(stack->owner->functions, run, run->region, run->start);
+	struct transition transition =
+		transition_to(stack->owner->functions, run, run->region, run->start);
 
-	stack_jump(stack, &crossing);
+	stack_jump(stack, &transition);
 }
 
-/* A run of the innermost frame ends in the crossing. Returns whether the stack is then settled. */
-ALWAYS_INLINE bool stack_cross(struct call_stack *stack, struct crossing *crossing,
+/* A run of the innermost frame ends in the transition. Returns whether the stack is then settled.
+ */
+ALWAYS_INLINE bool stack_cross(struct call_stack *stack, struct transition *transition,
 			       uint64_t instructions)
 {
 	array_last(&stack->frames)->self += instructions;
 	stack->instructions += instructions;
-	if (crossing->kind == CROSSING_CALL) {
-		stack_enter(stack, crossing, FRAME_CALL, crossing->from + crossing->size);
+	if (transition->kind == TRANSITION_CALL) {
+		stack_enter(stack, transition, FRAME_CALL, transition->from + transition->size);
 		return true;
 	}
-	if (crossing->kind == CROSSING_RETURN)
-		stack_return(stack, crossing);
-	else if (crossing->kind == CROSSING_JUMP)
-		stack_jump_on(stack, crossing);
-	return array_last(&stack->frames)->function == crossing->function;
+	if (transition->kind == TRANSITION_RETURN)
+		stack_return(stack, transition);
+	else if (transition->kind == TRANSITION_JUMP)
+		stack_jump_on(stack, transition);
+	return array_last(&stack->frames)->function == transition->function;
 }
 
 static void stack_take_run(struct call_stack *stack, const struct flow_event *run)
 {
-	struct crossing crossing = crossing_of_run(stack->owner->functions, run);
+	struct transition transition = transition_of_run(stack->owner->functions, run);
 
 	if (!stack->is_settled)
 		stack_settle(stack, run);
-	stack->is_settled = stack_cross(stack, &crossing, run->instructions);
+	stack->is_settled = stack_cross(stack, &transition, run->instructions);
 	if (run->flags & FLOW_ENDS_TRACE) {
-		stack->paused_at = crossing.kind == CROSSING_NONE ? run->from + run->size : run->to;
+		stack->paused_at =
+			transition.kind == TRANSITION_NONE ? run->from + run->size : run->to;
 		stack->paused_region = run->region;
 	}
 }
 
-/* Does what stack_take_run() would do for each, but works out each crossing only once. */
+/* Does what stack_take_run() would do for each, but works out each transition only once. */
 static void stack_take_series(struct call_stack *stack, const struct flow_event *series)
 {
 	struct call_stacks *stacks = stack->owner;
-	const struct hop *hop = &series->log->hops.items[series->first_hop];
-	const struct hop *end = hop + series->hop_count;
+	const struct call_event *call = &series->log->calls.items[series->first_call];
+	const struct call_event *end = call + series->call_count;
 	const struct table *runs = series->log->runs;
 	uint64_t earlier = series->earlier_instructions;
 	bool is_settled = stack->is_settled;
 
-	crossings_make_room(&stacks->crossings, runs);
-	for (; hop < end; hop++, earlier = 0) {
-		struct crossing *crossing =
-			crossings_of_hop(&stacks->crossings, stacks->functions, runs, hop);
+	transitions_make_room(&stacks->transitions, runs);
+	for (; call < end; call++, earlier = 0) {
+		struct transition *transition =
+			transitions_of_call(&stacks->transitions, stacks->functions, runs, call);
 
 		if (unlikely(!is_settled))
-			stack_settle(stack, hop_run(runs, hop->run));
-		is_settled = stack_cross(stack, crossing, hop->instructions + earlier);
+			stack_settle(stack, call_event_run(runs, call->run));
+		is_settled = stack_cross(stack, transition, call->instructions + earlier);
 	}
 	stack->is_settled = is_settled;
 }
 
 static void stack_take_other(struct call_stack *stack, const struct flow_event *event)
 {
-	struct crossing crossing =
-		crossing_to(stack->owner->functions, event, event->to_region, event->to);
+	struct transition transition =
+		transition_to(stack->owner->functions, event, event->to_region, event->to);
 
 	stack->is_settled = false;
 	if (event->type == FLOW_BEGIN) {
-		stack_resume(stack, &crossing);
+		stack_resume(stack, &transition);
 	} else if (event->type != FLOW_INTERRUPT) {
 		stack_unwind(stack, 0, true);
 	} else if (event->flags & FLOW_ABORT) {
-		stack_jump(stack, &crossing);
+		stack_jump(stack, &transition);
 	} else if (event->to == FLOW_NO_ADDRESS || (event->flags & FLOW_ENDS_TRACE)) {
 		stack->paused_at = event->from;
 		stack->paused_region = event->region;
 	} else {
-		stack_enter(stack, &crossing, FRAME_INTERRUPT, event->from);
+		stack_enter(stack, &transition, FRAME_INTERRUPT, event->from);
 	}
 }
 

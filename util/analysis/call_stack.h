@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "util/analysis/crossing.h"
+#include "util/analysis/transition.h"
 
 /* Deeper than this, a stack starts again as after a gap. */
 #define CALL_STACK_MAX_DEPTH 65536
@@ -70,7 +70,7 @@ struct call_stacks {
 	struct table stacks;
 	struct call_stack *current;
 	uint64_t instructions; /* of all */
-	struct crossings crossings;
+	struct transitions transitions;
 };
 
 /* @observer may be NULL. @stacks does not move between these two calls. */

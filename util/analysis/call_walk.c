@@ -37,7 +37,7 @@ static enum flow_detail call_walk_detail(const struct call_walk *walk)
 {
 	if (walk->every_branch)
 		return FLOW_BRANCHES;
-	return walk->before || walk->after ? FLOW_CALLS : FLOW_HOPS;
+	return walk->before || walk->after ? FLOW_CALLS : FLOW_CALL_SERIES;
 }
 
 struct error *call_walk(struct session *session, const struct call_walk *walk)

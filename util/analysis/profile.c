@@ -4,7 +4,7 @@
 struct mark {
 	uint64_t offset;
 	uint64_t space;
-	const struct tally_run *run; /* NULL for a target */
+	const struct run_count *run; /* NULL for a target */
 };
 
 struct marks {
@@ -50,27 +50,27 @@ static uint64_t profile_space(const struct profile *profile, uint32_t image, enu
 	return code_space(profile->image_ranks[image], mode);
 }
 
-static uint64_t run_target(const struct tally_run *run)
+static uint64_t run_target(const struct run_count *run)
 {
 	return run_key_end(&run->key) + run->displacement;
 }
 
 static void marks_collect(struct marks *marks, const struct profile *profile)
 {
-	const struct tally *tally = profile->tally;
+	const struct counts *counts = profile->counts;
 
-	array_reserve(&marks->list, 2 * tally->runs.count + tally->edges.count);
-	table_for_each(const struct tally_run, run, &tally->runs) {
+	array_reserve(&marks->list, 2 * counts->runs.count + counts->edges.count);
+	table_for_each(const struct run_count, run, &counts->runs) {
 		uint64_t space = profile_space(profile, run->key.image, run->key.mode);
 
 		array_push(&marks->list, (struct mark){ run->key.offset, space, run });
 		if (run->direct_taken)
 			array_push(&marks->list, (struct mark){ run_target(run), space, NULL });
 	}
-	table_for_each(const struct tally_edge, edge, &tally->edges) {
+	table_for_each(const struct edge_count, edge, &counts->edges) {
 		const struct edge_key *key = &edge->key;
 
-		if (key->to_image != TALLY_NO_IMAGE && edge->trait != TRAIT_INTERRUPT_RETURN)
+		if (key->to_image != NO_IMAGE && edge->trait != TRAIT_INTERRUPT_RETURN)
 			array_push(
 				&marks->list,
 				(struct mark){ key->to_offset,
@@ -96,9 +96,10 @@ static void marks_sort(struct marks *marks)
 		marks->list.items[i] = unsorted[order[i].index];
 }
 
-static void cluster_add(struct cluster *cluster, const struct tally *tally, const struct mark *mark)
+static void cluster_add(struct cluster *cluster, const struct counts *counts,
+			const struct mark *mark)
 {
-	const struct tally_run *run = mark->run;
+	const struct run_count *run = mark->run;
 
 	cluster->end = max_u64(cluster->end, mark->offset + (run ? run->key.size : 0));
 	array_reach(&cluster->slots, cluster->end - cluster->start);
@@ -110,7 +111,7 @@ static void cluster_add(struct cluster *cluster, const struct tally *tally, cons
 		return;
 	}
 
-	const uint8_t *sizes = tally_sizes(tally, run);
+	const uint8_t *sizes = counts_sizes(counts, run);
 
 	for (unsigned int i = 0; i < run->key.length; i++) {
 		slot += i ? sizes[i - 1] : 0;
@@ -146,7 +147,7 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 		*slot = (struct slot){ 0 };
 		slot += taken.size;
 		array_push(&profile->sizes, taken.size);
-		array_push(&profile->counts, taken.count);
+		array_push(&profile->weights, taken.count);
 		block.instructions += taken.count;
 		block.size += taken.size;
 		block.length++;
@@ -158,7 +159,7 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 	array_push(&profile->blocks, block);
 }
 
-ALWAYS_INLINE void marks_fetch_ahead(const struct tally *tally, const struct mark *mark,
+ALWAYS_INLINE void marks_fetch_ahead(const struct counts *counts, const struct mark *mark,
 				     const struct mark *limit)
 {
 	if (limit - mark <= 4 * FETCH_AHEAD)
@@ -166,7 +167,7 @@ ALWAYS_INLINE void marks_fetch_ahead(const struct tally *tally, const struct mar
 	if (mark[4 * FETCH_AHEAD].run)
 		fetch_soon(mark[4 * FETCH_AHEAD].run, sizeof(*mark->run));
 	if (mark[FETCH_AHEAD].run)
-		__builtin_prefetch(tally_sizes(tally, mark[FETCH_AHEAD].run));
+		__builtin_prefetch(counts_sizes(counts, mark[FETCH_AHEAD].run));
 }
 
 /* Makes the blocks of the cluster that starts at @first. Returns the mark after its last. */
@@ -178,8 +179,8 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 
 	cluster->start = cluster->end = first->offset;
 	for (; end < limit && end->space == first->space && end->offset <= cluster->end; end++) {
-		marks_fetch_ahead(profile->tally, end, limit);
-		cluster_add(cluster, profile->tally, end);
+		marks_fetch_ahead(profile->counts, end, limit);
+		cluster_add(cluster, profile->counts, end);
 		if (end->run && !image)
 			image = image_set_at(profile->images, end->run->key.image);
 	}
@@ -193,19 +194,19 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 	return end;
 }
 
-void profile_init(struct profile *profile, const struct tally *tally, struct image_set *images)
+void profile_init(struct profile *profile, const struct counts *counts, struct image_set *images)
 {
 	struct cluster cluster = { 0 };
 	struct marks marks = { 0 };
 
-	*profile = (struct profile){ .tally = tally,
+	*profile = (struct profile){ .counts = counts,
 				     .images = images,
 				     .image_ranks = rank_images(images) };
 	marks_collect(&marks, profile);
 	marks_sort(&marks);
 	array_reserve(&profile->blocks, marks.list.count);
-	array_reserve(&profile->sizes, tally->sizes.size);
-	array_reserve(&profile->counts, tally->sizes.size);
+	array_reserve(&profile->sizes, counts->sizes.size);
+	array_reserve(&profile->weights, counts->sizes.size);
 
 	const struct mark *limit = marks.list.items + marks.list.count;
 
@@ -220,7 +221,7 @@ void profile_deinit(struct profile *profile)
 	free(profile->image_ranks);
 	array_deinit(&profile->blocks);
 	array_deinit(&profile->sizes);
-	array_deinit(&profile->counts);
+	array_deinit(&profile->weights);
 	array_deinit(&profile->edges);
 }
 
@@ -268,7 +269,7 @@ static void profile_add_edge(struct profile *profile, const struct edge_key *key
 		.count = count,
 	};
 
-	if (key->to_image != TALLY_NO_IMAGE) {
+	if (key->to_image != NO_IMAGE) {
 		edge.to_image = image_set_at(profile->images, key->to_image);
 		edge.to = profile_block_at(profile, edge.to_image, key->to_mode, key->to_offset);
 	}
@@ -312,14 +313,14 @@ static void profile_sort_edges(struct profile *profile)
 
 void profile_find_edges(struct profile *profile)
 {
-	const struct tally *tally = profile->tally;
+	const struct counts *counts = profile->counts;
 
 	if (profile->has_edges)
 		return;
 	profile->has_edges = true;
-	table_for_each(const struct tally_run, run, &tally->runs) {
+	table_for_each(const struct run_count, run, &counts->runs) {
 		const struct run_key *key = &run->key;
-		uint64_t last = run_key_end(key) - tally_sizes(tally, run)[key->length - 1];
+		uint64_t last = run_key_end(key) - counts_sizes(counts, run)[key->length - 1];
 
 		if (run->direct_taken)
 			profile_add_edge(profile,
@@ -327,7 +328,7 @@ void profile_find_edges(struct profile *profile)
 							     key->image, key->mode, key->mode },
 					 run->direct_taken);
 	}
-	table_for_each(const struct tally_edge, edge, &tally->edges) {
+	table_for_each(const struct edge_count, edge, &counts->edges) {
 		if (edge->kind != BRANCH_RETURN)
 			profile_add_edge(profile, &edge->key, edge->count);
 	}

@@ -1,5 +1,5 @@
 /*
- * A profile is a tally resolved into blocks.
+ * A profile is the counts resolved into blocks.
  *
  * A block is a run of instructions that ends at a branch, or just before an address that some
  * branch of the trace went to. No instruction is in two blocks. Interrupts, returns from them,
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/flow/tally.h"
+#include "util/flow/counts.h"
 #include "util/image/image_set.h"
 
 struct block {
@@ -19,7 +19,7 @@ struct block {
 	uint64_t taken;	       /* how often the last one branched */
 	/* The intervals between two runs of the first one by one thread: their sum and number. */
 	uint64_t revisit_span, revisit_intervals;
-	uint32_t first; /* its first instruction, in the profile's ->sizes and ->counts */
+	uint32_t first; /* its first instruction, in the profile's ->sizes and ->weights */
 	uint32_t length;
 	uint32_t size;
 	uint8_t mode;  /* enum isa_mode */
@@ -48,13 +48,13 @@ struct coverage {
 };
 
 struct profile {
-	const struct tally *tally;
+	const struct counts *counts;
 	struct image_set *images;
 	uint32_t *image_ranks; /* by index, in the order of image_compare() */
 
 	ARRAY(struct block) blocks; /* in the order of their identity: image, mode, offset */
 	ARRAY(uint8_t) sizes;	    /* of each instruction that ran, block by block */
-	ARRAY(uint64_t) counts;
+	ARRAY(uint64_t) weights;
 	uint64_t instructions;
 
 	/* After profile_find_edges(): by ->from, then by target. Returns are left out. */
@@ -62,8 +62,8 @@ struct profile {
 	bool has_edges;
 };
 
-/* @tally names images of @images. Both must outlive the profile. */
-void profile_init(struct profile *profile, const struct tally *tally, struct image_set *images);
+/* @counts names images of @images. Both must outlive the profile. */
+void profile_init(struct profile *profile, const struct counts *counts, struct image_set *images);
 void profile_deinit(struct profile *profile);
 void profile_find_edges(struct profile *profile);
 struct coverage profile_coverage(const struct profile *profile);
@@ -80,5 +80,5 @@ static inline uint64_t block_last_offset(const struct profile *profile, const st
 /* How often its last instruction ran. */
 static inline uint64_t block_last_count(const struct profile *profile, const struct block *block)
 {
-	return profile->counts.items[block->first + block->length - 1];
+	return profile->weights.items[block->first + block->length - 1];
 }

@@ -95,8 +95,8 @@ void ranking_fill(struct ranking *ranking, const struct summary *summary,
 	ranking->is_sampled = summary->samples;
 	ranking->unit_label = recording_unit_label(recording);
 	ranking->snapshots = recording->snapshots.count + recording->aux_samples;
-	ranking->losses =
-		tally_gap_count(summary->tally) + recording->lost_records + recording->lost_samples;
+	ranking->losses = counts_gap_count(summary->counts) + recording->lost_records +
+			  recording->lost_samples;
 }
 
 static int compare_totals(const void *left, const void *right)

@@ -106,7 +106,7 @@ static uint32_t sampler_site(struct sampler *sampler, struct samples *samples,
 		uint64_t address = sampler->reader.chain.items[depth];
 		const struct region *region = is_guest ? NULL : code_view_find(&view, address);
 		struct site_key key = { region ? region_offset(region, address) : address,
-					region ? region->image->index : TALLY_NO_IMAGE, site };
+					region ? region->image->index : NO_IMAGE, site };
 
 		site = table_index(&samples->sites, table_insert(&samples->sites, &key));
 	}

@@ -9,14 +9,14 @@
 #pragma once
 
 #include "util/analysis/function.h"
-#include "util/flow/tally.h"
+#include "util/flow/counts.h"
 #include "util/session/session.h"
 
 #define SITE_NO_CALLER UINT32_MAX
 
 struct site_key {
 	uint64_t offset; /* for a caller, within its call instruction */
-	uint32_t image;	 /* an index, or TALLY_NO_IMAGE; ->offset is then the address */
+	uint32_t image;	 /* an index, or NO_IMAGE; ->offset is then the address */
 	uint32_t caller; /* the index of an earlier site, or SITE_NO_CALLER */
 };
 
@@ -68,7 +68,7 @@ const struct function **samples_functions(const struct samples *samples, struct 
 /* NULL where nothing was mapped. */
 static inline struct image *site_image(const struct sample_site *site, struct image_set *images)
 {
-	return site->key.image == TALLY_NO_IMAGE ? NULL : image_set_at(images, site->key.image);
+	return site->key.image == NO_IMAGE ? NULL : image_set_at(images, site->key.image);
 }
 
 static inline const struct sample_site *samples_site(const struct samples *samples, size_t index)

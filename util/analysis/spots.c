@@ -12,7 +12,7 @@ static void spots_split_block(struct spots *spots, const struct profile *profile
 		if (i == block->first || function != array_last(&spots->list)->function)
 			array_push(&spots->list,
 				   (struct spot){ function, block->image, offset, .first = i });
-		array_last(&spots->list)->weight += profile->counts.items[i];
+		array_last(&spots->list)->weight += profile->weights.items[i];
 		array_last(&spots->list)->length++;
 		offset += profile->sizes.items[i];
 	}

@@ -1,28 +1,28 @@
 #include "util/analysis/summary.h"
 
-struct summary summary_of(const struct session *session, const struct tally *tally)
+struct summary summary_of(const struct session *session, const struct counts *counts)
 {
 	struct summary summary = {
 		.source = session->source ? session->source->name : NULL,
 		.has_flow = session->source && !session->source->without_flow,
 		.recording = &session->recording,
-		.tally = tally,
+		.counts = counts,
 		.images = machine_images(session->machine),
 		.selection = &session->options->selection,
 	};
 
-	table_for_each(const struct tally_thread, thread, &tally->threads)
+	table_for_each(const struct thread_count, thread, &counts->threads)
 		summary.instructions += thread->instructions;
 	return summary;
 }
 
-struct summary summary_of_samples(const struct session *session, const struct tally *empty,
+struct summary summary_of_samples(const struct session *session, const struct counts *empty,
 				  const struct samples *samples)
 {
 	return (struct summary){
 		.source = samples->event,
 		.recording = &session->recording,
-		.tally = empty,
+		.counts = empty,
 		.images = machine_images(session->machine),
 		.selection = &session->options->selection,
 		.samples = samples,
@@ -49,7 +49,7 @@ static bool summary_skipped_trace(const struct summary *summary)
 {
 	const struct recording *recording = summary->recording;
 
-	return summary->tally->skipped_bytes && recording->mode == RECORDING_FULL &&
+	return summary->counts->skipped_bytes && recording->mode == RECORDING_FULL &&
 	       !(recording->is_excerpt && summary->instructions);
 }
 
@@ -58,7 +58,7 @@ bool summary_has_gaps(const struct summary *summary)
 	const struct recording *recording = summary->recording;
 
 	/* A lost record may have been a mapping, a switch, or the only sign of lost trace. */
-	return tally_gap_count(summary->tally) || recording->incomplete ||
+	return counts_gap_count(summary->counts) || recording->incomplete ||
 	       recording->lost_records || summary->missing_shards ||
 	       summary_skipped_trace(summary) || (summary->samples && recording->lost_samples);
 }
@@ -71,12 +71,12 @@ bool summary_is_exact(const struct summary *summary)
 
 static int missing_compare(const void *left, const void *right, void *images)
 {
-	const struct tally_missing *a = left;
-	const struct tally_missing *b = right;
+	const struct missing_code *a = left;
+	const struct missing_code *b = right;
 
 	if (a->gaps != b->gaps)
 		return compare_u64(b->gaps, a->gaps);
-	if (a->image == TALLY_NO_IMAGE || b->image == TALLY_NO_IMAGE)
+	if (a->image == NO_IMAGE || b->image == NO_IMAGE)
 		return compare_u64(a->image, b->image);
 	return image_compare(image_set_at(images, a->image), image_set_at(images, b->image));
 }
@@ -101,12 +101,12 @@ static void *sorted_entries(const struct summary *summary, const struct table *t
 	return entries;
 }
 
-struct tally_missing *summary_missing_images(const struct summary *summary, size_t *count)
+struct missing_code *summary_missing_images(const struct summary *summary, size_t *count)
 {
-	return sorted_entries(summary, &summary->tally->missing, missing_compare, count);
+	return sorted_entries(summary, &summary->counts->missing, missing_compare, count);
 }
 
-struct tally_thread *summary_threads(const struct summary *summary, size_t *count)
+struct thread_count *summary_threads(const struct summary *summary, size_t *count)
 {
-	return sorted_entries(summary, &summary->tally->threads, thread_compare, count);
+	return sorted_entries(summary, &summary->counts->threads, thread_compare, count);
 }

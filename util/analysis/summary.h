@@ -8,19 +8,19 @@ struct summary {
 	const char *source; /* the trace format, or the sampled event */
 	bool has_flow;	    /* it comes from an instruction trace */
 	const struct recording *recording;
-	const struct tally *tally;
+	const struct counts *counts;
 	struct image_set *images;
 	uint64_t instructions;
 	uint64_t missing_shards;	   /* parts of the trace that were not counted */
 	struct coverage coverage;	   /* zero unless its owner has a profile */
-	const struct samples *samples;	   /* NULL for a trace; else ->tally is empty */
+	const struct samples *samples;	   /* NULL for a trace; else ->counts is empty */
 	const struct selection *selection; /* what was counted; may be NULL for all */
 	const char *filter; /* the options that leave rows out, if its owner has any */
 };
 
-/* @session must be loaded. It and @tally must outlive the summary. */
-struct summary summary_of(const struct session *session, const struct tally *tally);
-struct summary summary_of_samples(const struct session *session, const struct tally *empty,
+/* @session must be loaded. It and @counts must outlive the summary. */
+struct summary summary_of(const struct session *session, const struct counts *counts);
+struct summary summary_of_samples(const struct session *session, const struct counts *empty,
 				  const struct samples *samples);
 
 enum recording_mode summary_mode(const struct summary *summary);
@@ -32,9 +32,9 @@ uint64_t summary_weight(const struct summary *summary);
 bool summary_has_gaps(const struct summary *summary);
 bool summary_is_exact(const struct summary *summary);
 
-/* These return a copy of that part of the tally, for the caller to free. */
+/* These return a copy of that part of the counts, for the caller to free. */
 
 /* Most gaps first. */
-struct tally_missing *summary_missing_images(const struct summary *summary, size_t *count);
+struct missing_code *summary_missing_images(const struct summary *summary, size_t *count);
 /* By snapshot, then by tid. */
-struct tally_thread *summary_threads(const struct summary *summary, size_t *count);
+struct thread_count *summary_threads(const struct summary *summary, size_t *count);

@@ -1,21 +1,21 @@
 #include "util/flow/cache.h"
 
 struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_detail detail,
-				     struct tally *tally)
+				     struct counts *counts)
 {
 	struct flow_cache *cache = xcalloc(1, sizeof(*cache));
 
 	cache->detail = detail;
 	graph_init(&cache->graph, rules, flow_detail_is_calls(detail));
-	hop_runs_init(&cache->runs);
-	path_set_init(&cache->paths);
+	call_runs_init(&cache->runs);
+	superblock_set_init(&cache->superblocks);
 	edge_table_init(&cache->edges);
-	cache->landings = pages_alloc(LANDING_COUNT * sizeof(*cache->landings));
+	cache->lookups = pages_alloc(LOOKUP_COUNT * sizeof(*cache->lookups));
 	cache->counter = (struct counter){
 		.graph = &cache->graph,
-		.paths = &cache->paths,
+		.superblocks = &cache->superblocks,
 		.edges = &cache->edges,
-		.tally = tally,
+		.counts = counts,
 	};
 	return cache;
 }
@@ -25,9 +25,9 @@ void flow_cache_destroy(struct flow_cache *cache)
 	if (!cache)
 		return;
 	graph_deinit(&cache->graph);
-	path_set_deinit(&cache->paths);
+	superblock_set_deinit(&cache->superblocks);
 	edge_table_deinit(&cache->edges);
-	pages_free(cache->landings, LANDING_COUNT * sizeof(*cache->landings));
+	pages_free(cache->lookups, LOOKUP_COUNT * sizeof(*cache->lookups));
 	counter_deinit(&cache->counter);
 	table_deinit(&cache->runs);
 	array_deinit(&cache->walkers);
@@ -39,20 +39,20 @@ bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rule
 	return !memcmp(&cache->graph.rules, rules, sizeof(*rules));
 }
 
-void flow_cache_clear_paths(struct flow_cache *cache)
+void flow_cache_clear_superblocks(struct flow_cache *cache)
 {
 	if (cache->detail == FLOW_COUNTS)
 		counter_settle(&cache->counter);
-	path_set_deinit(&cache->paths);
-	path_set_init(&cache->paths);
+	superblock_set_deinit(&cache->superblocks);
+	superblock_set_init(&cache->superblocks);
 }
 
 void flow_cache_clear(struct flow_cache *cache)
 {
-	flow_cache_clear_paths(cache);
+	flow_cache_clear_superblocks(cache);
 	edge_table_deinit(&cache->edges);
 	edge_table_init(&cache->edges);
-	memset(cache->landings, 0, LANDING_COUNT * sizeof(*cache->landings));
+	memset(cache->lookups, 0, LOOKUP_COUNT * sizeof(*cache->lookups));
 	/* Events that have not been read yet point to the sizes. */
 	graph_clear(&cache->graph, cache->detail == FLOW_BRANCHES);
 }

@@ -8,40 +8,40 @@
 
 struct walker;
 
-#define LANDING_BITS 16
-#define LANDING_COUNT (1U << LANDING_BITS)
+#define LOOKUP_BITS 16
+#define LOOKUP_COUNT (1U << LOOKUP_BITS)
 
-/* The node that an address led to lately. */
-struct landing {
+/* An entry of the direct-mapped cache from an address to its node. */
+struct node_lookup {
 	uint64_t address;
 	uint32_t tag; /* the view and the mode; 0 in a free entry */
 	uint32_t node;
 };
 
-static inline size_t landing_index(uint64_t address)
+static inline size_t lookup_index(uint64_t address)
 {
-	return address * GOLDEN_RATIO_64 >> (64 - LANDING_BITS);
+	return address * GOLDEN_RATIO_64 >> (64 - LOOKUP_BITS);
 }
 
 struct flow_cache {
 	enum flow_detail detail;
 	struct graph graph;
-	struct path_set paths;
-	struct landing *landings;
+	struct superblock_set superblocks;
+	struct node_lookup *lookups;
 	struct edge_table edges; /* under FLOW_COUNTS */
 	struct counter counter;	 /* under FLOW_COUNTS */
-	struct table runs;	 /* that hops name; it outlasts the nodes */
+	struct table runs;	 /* that call events name; it outlasts the nodes */
 	ARRAY(struct walker *) walkers;
 };
 
-/* @tally is where FLOW_COUNTS counts, and NULL otherwise. */
+/* @counts is where FLOW_COUNTS counts, and NULL otherwise. */
 struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_detail detail,
-				     struct tally *tally);
+				     struct counts *counts);
 void flow_cache_destroy(struct flow_cache *cache);
 
 bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rules *rules);
 
-void flow_cache_clear_paths(struct flow_cache *cache);
+void flow_cache_clear_superblocks(struct flow_cache *cache);
 /* Forgets all nodes. */
 void flow_cache_clear(struct flow_cache *cache);
 

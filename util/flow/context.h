@@ -6,14 +6,14 @@
 #define FLOW_NO_TID (-1)
 
 /* A time during which a thread ran on one CPU only, with pauses or without. */
-struct stay {
+struct cpu_residency {
 	uint64_t from, until;
 };
 
 struct flow_context {
 	int32_t tid;		     /* or FLOW_NO_TID */
 	const struct thread *thread; /* NULL if no record names it */
-	struct stay stay;
+	struct cpu_residency residency;
 	uint32_t snapshot; /* or 0 */
 	struct code_view view;
 	bool selected;	/* else its trace is followed but neither counted nor reported */

@@ -26,25 +26,26 @@ static struct run_key node_run_key(const struct node *node)
 	};
 }
 
-static struct tally_run *counter_find_run(struct counter *counter, struct node *node)
+static struct run_count *counter_find_run(struct counter *counter, struct node *node)
 {
 	if (node->run)
-		return tally_run_at(counter->tally, node->run - 1);
+		return counts_run_at(counter->counts, node->run - 1);
 
 	struct run_key key = node_run_key(node);
-	struct tally_run *run = tally_run(counter->tally, &key, graph_sizes(counter->graph, node));
+	struct run_count *run =
+		counts_find_run(counter->counts, &key, graph_sizes(counter->graph, node));
 
 	if (node->kind != BRANCH_NONE) {
 		run->kind = node->kind;
 		run->trait = node->trait;
 	}
-	node->run = run - tally_run_at(counter->tally, 0) + 1;
+	node->run = run - counts_run_at(counter->counts, 0) + 1;
 	return run;
 }
 
 static struct visit counter_settle_node(struct counter *counter, struct node *node)
 {
-	struct tally_run *run = counter_find_run(counter, node);
+	struct run_count *run = counter_find_run(counter, node);
 	const struct node_visits *visits = &node->visits;
 	uint64_t count = (uint64_t)visits->counts[0] + visits->counts[1];
 
@@ -65,7 +66,7 @@ static struct visit counter_settle_node(struct counter *counter, struct node *no
 static void counter_settle_thread(struct counter *counter, const struct visit *total)
 {
 	const struct thread *thread = counter->owner.thread;
-	struct tally_thread sum = {
+	struct thread_count sum = {
 		.key = { thread ? thread->pid : -1, counter->owner.tid, counter->owner.snapshot },
 		.instructions = total->count,
 		.first_time = total->first,
@@ -75,7 +76,7 @@ static void counter_settle_thread(struct counter *counter, const struct visit *t
 	if (thread)
 		snprintf(sum.name, sizeof(sum.name), "%s",
 			 thread_comm(thread, total->last ? total->last : UINT64_MAX));
-	tally_add_thread(counter->tally, &sum);
+	counts_add_thread(counter->counts, &sum);
 }
 
 static struct node *counter_node_at(const struct counter *counter, size_t index)
@@ -90,11 +91,11 @@ ALWAYS_INLINE void counter_fetch_ahead(const struct counter *counter, size_t ind
 
 	fetch_soon(counter_node_at(counter, index + 2 * FETCH_AHEAD), sizeof(*node));
 	if (node->run) {
-		fetch_soon(tally_run_at(counter->tally, node->run - 1), sizeof(struct tally_run));
+		fetch_soon(counts_run_at(counter->counts, node->run - 1), sizeof(struct run_count));
 	} else {
 		struct run_key key = node_run_key(node);
 
-		table_expect(&counter->tally->runs, &key);
+		table_expect(&counter->counts->runs, &key);
 		__builtin_prefetch(graph_sizes(counter->graph, node));
 	}
 }
@@ -102,28 +103,28 @@ ALWAYS_INLINE void counter_fetch_ahead(const struct counter *counter, size_t ind
 static void counter_settle_nodes(struct counter *counter)
 {
 	uint64_t time = counter->times.items[0];
-	struct stretch *stretch =
-		time ? fringe_stretch(counter->fringe, counter->tally, counter->owner.tid,
-				      counter->owner.stay, time) :
+	struct trace_interval *interval =
+		time ? boundary_interval(counter->boundary, counter->counts, counter->owner.tid,
+					 counter->owner.residency, time) :
 		       NULL;
 	struct visit total = { 0 };
 
-	if (stretch)
-		array_reserve(&stretch->visits, counter->counted.count);
-	table_reserve(&counter->tally->runs, counter->counted.count);
+	if (interval)
+		array_reserve(&interval->visits, counter->counted.count);
+	table_reserve(&counter->counts->runs, counter->counted.count);
 	for (size_t i = 0; i < counter->counted.count; i++) {
 		struct node *node = counter_node_at(counter, i);
 		struct visit visit = counter_settle_node(counter, node);
 
 		counter_fetch_ahead(counter, i);
 		node->visits = (struct node_visits){ 0 };
-		if (stretch)
-			array_push(&stretch->visits, visit);
+		if (interval)
+			array_push(&interval->visits, visit);
 		visit.count *= node->length;
 		visit_add(&total, &visit);
 	}
-	if (stretch)
-		stretch_compact(stretch);
+	if (interval)
+		interval_compact(interval);
 	counter_settle_thread(counter, &total);
 	counter->counted.count = 0;
 }
@@ -132,12 +133,12 @@ static void counter_settle_edge(struct counter *counter, const struct node_edge 
 {
 	const struct node *from = &counter->graph->nodes[counted->nodes >> 32];
 	const struct node *to = &counter->graph->nodes[(uint32_t)counted->nodes];
-	struct tally_edge edge = {
+	struct edge_count edge = {
 		.key = {
 			.from_offset = region_offset(from->region, node_last(from)),
 			.to_offset = to->region ? region_offset(to->region, to->address) : to->address,
 			.from_image = from->region->image->index,
-			.to_image = to->region ? to->region->image->index : TALLY_NO_IMAGE,
+			.to_image = to->region ? to->region->image->index : NO_IMAGE,
 			.from_mode = from->mode,
 			.to_mode = to->mode,
 		},
@@ -146,13 +147,13 @@ static void counter_settle_edge(struct counter *counter, const struct node_edge 
 		.trait = from->trait,
 	};
 
-	tally_add_edge(counter->tally, &edge);
+	counts_add_edge(counter->counts, &edge);
 }
 
 void counter_settle(struct counter *counter)
 {
 	counter->batches = 0;
-	counter_spread_paths(counter);
+	counter_spread_superblocks(counter);
 	if (counter->counted.count && counter->owner.selected)
 		counter_settle_nodes(counter);
 	array_for_each(id, &counter->counted)
@@ -180,7 +181,7 @@ void counter_tick(struct counter *counter, uint64_t time)
 	if (counter->times.count == MAX_TICKS || ++counter->batches == MAX_BATCHES ||
 	    (counter->times.count && !counter->times.items[0] != !time))
 		counter_settle(counter);
-	if (!counter->counted.count && !counter->paths->counted.count)
+	if (!counter->counted.count && !counter->superblocks->counted.count)
 		counter->times.count = 0;
 	if (!counter->times.count || time != *array_last(&counter->times))
 		array_push(&counter->times, time);
@@ -189,7 +190,7 @@ void counter_tick(struct counter *counter, uint64_t time)
 void counter_break(struct counter *counter)
 {
 	counter_settle(counter);
-	fringe_break(counter->fringe, counter->tally);
+	boundary_break(counter->boundary, counter->counts);
 }
 
 void counter_set_owner(struct counter *counter, const struct flow_context *owner)
@@ -197,8 +198,89 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 	const struct flow_context *old = &counter->owner;
 
 	if (old->tid != owner->tid || old->thread != owner->thread ||
-	    old->stay.from != owner->stay.from || old->snapshot != owner->snapshot ||
+	    old->residency.from != owner->residency.from || old->snapshot != owner->snapshot ||
 	    old->selected != owner->selected)
 		counter_settle(counter);
 	counter->owner = *owner;
+}
+
+/* The counts of exits are spread without branches: which exits were used is unpredictable. */
+
+#define USUAL_SUPERBLOCK_SIZE 640
+
+/* Moves an exit's count into @visits, as that of @outcome. */
+static inline void superblock_take_exit(struct superblock *superblock, unsigned int index,
+					bool outcome, struct node_visits *visits)
+{
+	struct exit_account *account = &superblock_accounts(superblock)[index];
+	struct superblock_exit *exit = &superblock->exits[index];
+	uint16_t unused = account->granted ? 0 : UINT16_MAX;
+
+	visits->counts[outcome] += superblock_exit_count(superblock, index);
+	visits->first = min_u64(visits->first, account->first_tick | unused);
+	visits->last = max_u64(visits->last, exit->last_tick & ~unused);
+	account->granted = 0;
+	exit->budget = 0;
+}
+
+/* The list of counted nodes has room for one more. */
+static inline void counter_add_visits(struct counter *counter, uint32_t id,
+				      const struct node_visits *visits)
+{
+	struct node_visits *sum = &counter->graph->nodes[id].visits;
+	bool is_new = !(sum->counts[0] | sum->counts[1]);
+
+	counter->counted.items[counter->counted.count] = id;
+	counter->counted.count += is_new;
+	sum->counts[0] += visits->counts[0];
+	sum->counts[1] += visits->counts[1];
+	sum->first = min_u64(sum->first | (uint16_t)-is_new, visits->first);
+	sum->last = max_u64(sum->last, visits->last);
+}
+
+static void counter_spread_superblock(struct counter *counter, struct superblock *superblock)
+{
+	const struct superblock_step *steps = superblock_steps(superblock);
+	unsigned int outcome_exit = superblock_end_exit(superblock);
+	unsigned int target_exit = superblock->first_pop_exit;
+	unsigned int pop_exit = superblock->exit_count;
+	struct node_visits visits = { .first = UINT16_MAX };
+
+	array_reserve(&counter->counted, superblock->step_count);
+	/* Backwards: a node ran as often as all the exits at and after it were used. */
+	superblock_take_exit(superblock, outcome_exit, false, &visits);
+	for (unsigned int i = superblock->step_count; i--;) {
+		struct superblock_step step = steps[i];
+		uint32_t went_on = visits.counts[0] + visits.counts[1];
+
+		visits.counts[step.taken] = went_on;
+		visits.counts[!step.taken] = 0;
+		if (step.takes_target && went_on)
+			edge_table_count(counter->edges, step.node, steps[i + 1].node, went_on);
+		if (step.takes_target || step.pops)
+			superblock_take_exit(superblock, step.pops ? --pop_exit : --target_exit,
+					     true, &visits);
+		if (step.takes_outcome)
+			superblock_take_exit(superblock, --outcome_exit, !step.taken, &visits);
+		if (visits.counts[0] | visits.counts[1])
+			counter_add_visits(counter, step.node, &visits);
+	}
+	superblock->is_listed = false;
+}
+
+void counter_spread_superblocks(struct counter *counter)
+{
+	struct superblock **superblocks = counter->superblocks->counted.items;
+	size_t count = counter->superblocks->counted.count;
+
+	for (size_t i = 0; i < count; i++) {
+		struct superblock *next = superblocks[min_u64(i + 1, count - 1)];
+
+		fetch_soon(superblocks[min_u64(i + FETCH_AHEAD, count - 1)], USUAL_SUPERBLOCK_SIZE);
+		for (unsigned int step = 0; step < next->step_count; step++)
+			__builtin_prefetch(
+				&counter->graph->nodes[superblock_steps(next)[step].node].visits);
+		counter_spread_superblock(counter, superblocks[i]);
+	}
+	counter->superblocks->counted.count = 0;
 }

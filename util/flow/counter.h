@@ -1,5 +1,5 @@
 /*
- * The counter moves counts from the cache, where they are cheap to make, into a tally.
+ * The counter moves counts from the cache, where they are cheap to make, into the counts.
  *
  * In the cache counts have 32 bits, times are ticks, and all belongs to one thread. So the counter
  * settles when the thread changes, and before either number can overflow.
@@ -7,15 +7,15 @@
 #pragma once
 
 #include "util/flow/edges.h"
-#include "util/flow/paths.h"
-#include "util/flow/stretch.h"
+#include "util/flow/revisit.h"
+#include "util/flow/superblock.h"
 
 struct counter {
 	struct graph *graph;
-	struct path_set *paths;
+	struct superblock_set *superblocks;
 	struct edge_table *edges;
-	struct tally *tally;
-	struct fringe *fringe; /* of the part of a queue that is being counted */
+	struct counts *counts;
+	struct unit_boundary *boundary; /* of the part of a queue that is being counted */
 
 	struct flow_context owner;
 	uint32_t batches;
@@ -28,8 +28,8 @@ void counter_deinit(struct counter *counter);
 /* Comes before each queue's worth of trace is counted. A new time starts a new tick. */
 void counter_tick(struct counter *counter, uint64_t time);
 void counter_set_owner(struct counter *counter, const struct flow_context *owner);
-/* Moves the counts of all paths to their nodes and edges. It is the first step of settling. */
-void counter_spread_paths(struct counter *counter);
+/* The first step of settling: moves the counts of all superblocks to their nodes and edges. */
+void counter_spread_superblocks(struct counter *counter);
 void counter_settle(struct counter *counter);
 /* The trace is not contiguous here. */
 void counter_break(struct counter *counter);

@@ -15,15 +15,15 @@
 
 /* How much a walker reports. */
 enum flow_detail {
-	FLOW_COUNTS, /* no events; it counts into a tally */
+	FLOW_COUNTS, /* no events, only counts */
 	/*
 	 * A run for each call, return, indirect or far branch, and each way out of a symbol. Its
 	 * ->instructions include those of the runs left out before it, which are in the same
 	 * symbol.
 	 */
 	FLOW_CALLS,
-	FLOW_HOPS,     /* the same, but runs may come as a FLOW_SERIES */
-	FLOW_BRANCHES, /* every run */
+	FLOW_CALL_SERIES, /* the same, but runs may come as a FLOW_SERIES */
+	FLOW_BRANCHES,	  /* every run */
 };
 
 enum flow_event_type {
@@ -33,7 +33,7 @@ enum flow_event_type {
 	FLOW_CUT,	/* the trace stops at ->from without saying why, as a snapshot does */
 	FLOW_GAP,	/* ->gap, met at ->from */
 	FLOW_NOTICE,	/* ->notice, at ->from */
-	FLOW_SERIES,	/* runs of one time, none of which ends the trace; see hops.h */
+	FLOW_SERIES,	/* runs of one time, none of which ends the trace; see call_log.h */
 };
 
 enum flow_flag {
@@ -79,7 +79,7 @@ enum flow_notice {
 	NOTICE_CONTROL_FLOW_EVENT,
 };
 
-struct hop_log;
+struct call_log;
 
 struct flow_event {
 	uint8_t type;  /* enum flow_event_type */
@@ -105,9 +105,9 @@ struct flow_event {
 			const uint8_t *sizes;
 		};
 		struct {
-			const struct hop_log *log;
-			uint64_t earlier_instructions; /* to be added to the first hop's */
-			uint32_t first_hop, hop_count;
+			const struct call_log *log;
+			uint64_t earlier_instructions; /* to be added to the first call event's */
+			uint32_t first_call, call_count;
 		};
 		struct {
 			uint64_t payload;
@@ -127,7 +127,7 @@ static inline void flow_event_stamp(struct flow_event *event, const struct flow_
 
 static inline bool flow_detail_is_calls(enum flow_detail detail)
 {
-	return detail == FLOW_CALLS || detail == FLOW_HOPS;
+	return detail == FLOW_CALLS || detail == FLOW_CALL_SERIES;
 }
 
 static inline enum gap_kind gap_kind_of(enum gap_cause cause)

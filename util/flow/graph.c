@@ -144,7 +144,8 @@ static enum node_step step_for(const struct flow_rules *rules, enum branch_kind 
 	return kind == BRANCH_RETURN && rules->return_stack ? STEP_RETURN : STEP_TARGET;
 }
 
-static bool node_stays_in_symbol(const struct node *node, const struct symbol *symbol, bool taken)
+static bool node_residencies_in_symbol(const struct node *node, const struct symbol *symbol,
+				       bool taken)
 {
 	uint64_t address = node_successor(node, taken);
 
@@ -162,8 +163,8 @@ static void node_mark_symbol_exits(struct node *node)
 	const struct symbol *symbol =
 		image_symbol_at(node->region->image, region_offset(node->region, node->address));
 
-	node->leaves_symbol = (node_stays_in_symbol(node, symbol, false) ? 0 : 1) |
-			      (node_stays_in_symbol(node, symbol, true) ? 0 : 2);
+	node->leaves_symbol = (node_residencies_in_symbol(node, symbol, false) ? 0 : 1) |
+			      (node_residencies_in_symbol(node, symbol, true) ? 0 : 2);
 }
 
 /* Completes a node whose instructions have been counted, with @last the last of them. */

@@ -48,10 +48,10 @@ struct node {
 	int32_t displacement; /* from its end to its direct target */
 	uint32_t sizes;	      /* see graph_sizes() */
 	uint32_t variant;     /* tells apart nodes at one address that are not the plain one */
-	uint32_t run;	      /* its index in the tally plus one, or 0 */
+	uint32_t run;	      /* its index in the counts plus one, or 0 */
 	uint16_t size;
 	uint8_t length;
-	uint8_t heat; /* how often it was passed for want of a path */
+	uint8_t heat; /* how often it was passed for want of a superblock */
 	uint8_t step : 4, kind : 4;
 	uint8_t trait : 4, last_size : 4;
 	uint8_t mode : 3;

@@ -2,7 +2,7 @@
  * The walker follows a program through its code, as a decoder tells it what the trace says.
  *
  * A format's decoder is written once, against this. The walker's cache decides whether that
- * yields counts in a tally or ordered events.
+ * yields counts or ordered events.
  *
  * Outcomes and targets are queued. Every other call first follows what is queued. The walker is
  * lazy: it stands just after the last branch that the trace reported, and an instruction has run
@@ -14,8 +14,8 @@
 #pragma once
 
 #include "util/base/array.h"
+#include "util/flow/call_log.h"
 #include "util/flow/context.h"
-#include "util/flow/hops.h"
 #include "util/flow/queue.h"
 #include "util/flow/return_stack.h"
 
@@ -52,7 +52,7 @@ struct walker {
 
 	uint64_t unreported;		 /* instructions, under FLOW_CALLS */
 	ARRAY(struct flow_event) events; /* for the owner to take and clear */
-	struct hop_log log;		 /* it is cleared when they have been */
+	struct call_log log;		 /* it is cleared when they have been */
 
 	struct return_stack returns;
 	struct flow_queue queue;

@@ -34,7 +34,7 @@ void walker_deinit(struct walker *walker)
 			*other = cache->walkers.items[--cache->walkers.count];
 	}
 	array_deinit(&walker->events);
-	array_deinit(&walker->log.hops);
+	array_deinit(&walker->log.calls);
 }
 
 uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum isa_mode mode)
@@ -44,8 +44,8 @@ uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum 
 
 	/* From a pipe, a mapping may still come. */
 	if (region)
-		*walker_landing(walker, address) =
-			(struct landing){ address, walker_landing_tag(walker, mode), node };
+		*walker_lookup(walker, address) =
+			(struct node_lookup){ address, walker_lookup_tag(walker, mode), node };
 	return node;
 }
 
@@ -119,8 +119,8 @@ void walker_prepare(struct walker *walker)
 {
 	if (unlikely(flow_cache_is_full(walker->cache)))
 		walkers_clear_cache(walker->cache);
-	if (unlikely(path_set_is_full(&walker->cache->paths)))
-		flow_cache_clear_paths(walker->cache);
+	if (unlikely(superblock_set_is_full(&walker->cache->superblocks)))
+		flow_cache_clear_superblocks(walker->cache);
 	if (unlikely(walker->context_is_stale))
 		walker_load_context(walker);
 	if (walker_counts(walker))
@@ -150,7 +150,7 @@ void walker_set_thread(struct walker *walker, int32_t tid)
 	if (tid == walker->tid)
 		return;
 	walker_drain(walker);
-	/* Nothing says where the old thread runs in the meantime, so its stretch ends. */
+	/* Nothing says where the old thread runs in the meantime, so its interval ends. */
 	if (walker_counts(walker) && walker->tid != FLOW_NO_TID)
 		counter_break(&walker->cache->counter);
 	walker->tid = tid;

@@ -20,12 +20,12 @@ static inline bool walker_counts(const struct walker *walker)
 void walker_prepare(struct walker *walker);
 uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum isa_mode mode);
 
-static inline struct landing *walker_landing(const struct walker *walker, uint64_t address)
+static inline struct node_lookup *walker_lookup(const struct walker *walker, uint64_t address)
 {
-	return &walker->cache->landings[landing_index(address)];
+	return &walker->cache->lookups[lookup_index(address)];
 }
 
-static inline uint32_t walker_landing_tag(const struct walker *walker, enum isa_mode mode)
+static inline uint32_t walker_lookup_tag(const struct walker *walker, enum isa_mode mode)
 {
 	return walker->context.view.id << 3 | mode;
 }
@@ -33,10 +33,10 @@ static inline uint32_t walker_landing_tag(const struct walker *walker, enum isa_
 static inline uint32_t walker_find(const struct walker *walker, uint64_t address,
 				   enum isa_mode mode)
 {
-	const struct landing *landing = walker_landing(walker, address);
+	const struct node_lookup *lookup = walker_lookup(walker, address);
 
-	if (likely(landing->address == address && landing->tag == walker_landing_tag(walker, mode)))
-		return landing->node;
+	if (likely(lookup->address == address && lookup->tag == walker_lookup_tag(walker, mode)))
+		return lookup->node;
 	return walker_find_slowly(walker, address, mode);
 }
 
@@ -57,8 +57,8 @@ static inline struct flow_event walker_now(const struct walker *walker)
 struct flow_event *walker_report(struct walker *walker, enum flow_event_type type);
 /* The node at which the walker stands has run, and @next, which may be 0, comes after it. */
 void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags);
-/* Paths have added hops to the log, from the @first on. */
-void walker_report_hops(struct walker *walker, size_t first);
+/* Superblocks have added call events to the log, from the @first on. */
+void walker_report_call_events(struct walker *walker, size_t first);
 void walker_report_unreported(struct walker *walker);
 /* Goes on at @node, as where the trace begins. */
 void walker_resume_at(struct walker *walker, uint32_t node);

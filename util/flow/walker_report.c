@@ -69,29 +69,29 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	event->sizes = walker->cache->detail == FLOW_BRANCHES ? graph_sizes(graph, node) : NULL;
 }
 
-void walker_report_hops(struct walker *walker, size_t first)
+void walker_report_call_events(struct walker *walker, size_t first)
 {
 	struct flow_event series = walker_now(walker);
 
 	series.type = FLOW_SERIES;
 	series.log = &walker->log;
 	series.earlier_instructions = walker->unreported;
-	series.first_hop = first;
-	series.hop_count = walker->log.hops.count - first;
+	series.first_call = first;
+	series.call_count = walker->log.calls.count - first;
 	walker->unreported = 0;
 	if (!walker->context.selected)
 		return;
-	if (walker->cache->detail == FLOW_HOPS) {
+	if (walker->cache->detail == FLOW_CALL_SERIES) {
 		*walker_new_event(walker) = series;
 		return;
 	}
-	array_reserve(&walker->events, series.hop_count);
+	array_reserve(&walker->events, series.call_count);
 
 	struct flow_event *events = &walker->events.items[walker->events.count];
 
-	for (size_t i = 0; i < series.hop_count; i++)
+	for (size_t i = 0; i < series.call_count; i++)
 		events[i] = series_event(&series, i);
-	walker->events.count += series.hop_count;
+	walker->events.count += series.call_count;
 }
 
 void walker_resume_at(struct walker *walker, uint32_t node)
@@ -117,13 +117,12 @@ static void walker_count_gap(struct walker *walker, enum gap_kind kind)
 
 	/* Nothing says whose trace is lost, so a selection does not hide that. */
 	if (walker->context.selected || kind == GAP_LOST)
-		tally_add_gaps(counter->tally, kind, blamed ? blamed->image->index : TALLY_NO_IMAGE,
-			       1);
+		counts_add_gaps(counter->counts, kind, blamed ? blamed->image->index : NO_IMAGE, 1);
 	/* A thread that no record describes has no code, so this may be all there is of it. */
 	if (walker->context.selected && !walker->context.thread && walker->tid != FLOW_NO_TID)
-		tally_add_thread(counter->tally,
-				 &(struct tally_thread){
-					 .key = { -1, walker->tid, walker->context.snapshot } });
+		counts_add_thread(counter->counts,
+				  &(struct thread_count){
+					  .key = { -1, walker->tid, walker->context.snapshot } });
 	counter_break(counter);
 }
 

@@ -1,10 +1,10 @@
-/* Following the queue: node by node, and by paths where there are some. */
+/* Following the queue: node by node, and by superblocks where there are some. */
 #include "util/flow/walker_parts.h"
 
-/* A node gets a path when it has been passed one by one this often. */
+/* A node gets a superblock when it has been passed one by one this often. */
 #define HOT_STEPS 20
 /* The outcomes and targets that it then has at most. */
-#define FIRST_PATH_LENGTH 16
+#define FIRST_SUPERBLOCK_LENGTH 16
 
 static void walker_join_straddler(struct walker *walker)
 {
@@ -60,7 +60,7 @@ static inline uint32_t walker_fall_through(struct walker *walker, struct node *n
 	return likely(next) ? next : walker_find(walker, node_successor(node, false), node->mode);
 }
 
-/* Every node that runs outside a path comes through here. */
+/* Every node that runs outside a superblock comes through here. */
 static inline void walker_complete(struct walker *walker, struct node *node, bool taken,
 				   uint32_t next, unsigned int flags)
 {
@@ -243,17 +243,17 @@ static void walker_skip(struct walker *walker)
 		walker_resume_at(walker, queue_take_target(queue));
 }
 
-static inline void walker_run_paths(struct walker *walker, struct path_run *run)
+static inline void walker_run_superblocks(struct walker *walker, struct superblock_run *run)
 {
 	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
-	size_t first_hop = walker->events.count ? walker->log.hops.count : 0;
+	size_t first_call = walker->events.count ? walker->log.calls.count : 0;
 
-	walker->log.hops.count = first_hop;
+	walker->log.calls.count = first_call;
 	/* A gap settles the counter in mid-queue, which numbers the ticks anew. */
 	run->tick = counter_now(&walker->cache->counter);
-	walker->node = paths_run(run, walker->node);
-	if (walker->log.hops.count > first_hop)
-		walker_report_hops(walker, first_hop);
+	walker->node = superblocks_run(run, walker->node);
+	if (walker->log.calls.count > first_call)
+		walker_report_call_events(walker, first_call);
 	walker->unreported += run->instructions;
 	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
 		walker->idle_steps = 0;
@@ -261,8 +261,8 @@ static inline void walker_run_paths(struct walker *walker, struct path_run *run)
 		return_stack_trim(&walker->returns);
 }
 
-/* Whether the node at which it stands has a path, which it gets if it is hot. */
-static inline bool walker_has_path(struct walker *walker, const struct path_run *run)
+/* Whether the node at which it stands has a superblock, which it gets if it is hot. */
+static inline bool walker_has_superblock(struct walker *walker, const struct superblock_run *run)
 {
 	struct node *node = walker_node(walker);
 
@@ -270,9 +270,10 @@ static inline bool walker_has_path(struct walker *walker, const struct path_run 
 		node->heat++;
 		return false;
 	}
-	if (!run->paths->heads[walker->node].offset && !path_set_is_full(run->paths))
-		path_record(run, walker->node, FIRST_PATH_LENGTH);
-	if (!run->paths->heads[walker->node].offset)
+	if (!run->superblocks->heads[walker->node].offset &&
+	    !superblock_set_is_full(run->superblocks))
+		superblock_record(run, walker->node, FIRST_SUPERBLOCK_LENGTH);
+	if (!run->superblocks->heads[walker->node].offset)
 		node->heat = 0;
 	return node->heat;
 }
@@ -296,8 +297,8 @@ static inline bool walker_follow_one(struct walker *walker)
 static void walker_follow(struct walker *walker)
 {
 	struct flow_cache *cache = walker->cache;
-	struct path_run run = {
-		.paths = &cache->paths,
+	struct superblock_run run = {
+		.superblocks = &cache->superblocks,
 		.graph = &cache->graph,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
@@ -311,8 +312,8 @@ static void walker_follow(struct walker *walker)
 			continue;
 		}
 		if (walker->queue.next_outcome >= run.plain_until &&
-		    walker_has_path(walker, &run)) {
-			walker_run_paths(walker, &run);
+		    walker_has_superblock(walker, &run)) {
+			walker_run_superblocks(walker, &run);
 			continue;
 		}
 		if (!walker_follow_one(walker))
@@ -324,15 +325,15 @@ static void walker_follow(struct walker *walker)
 static void walker_find_targets(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
-	const struct landing *landings = walker->cache->landings;
-	uint32_t tag = walker_landing_tag(walker, walker->mode);
+	const struct node_lookup *lookups = walker->cache->lookups;
+	uint32_t tag = walker_lookup_tag(walker, walker->mode);
 	size_t count = queue->tail.targets;
 
 	for (size_t i = QUEUE_FIRST_TARGET; i < count; i++) {
 		uint64_t address = queue->addresses[i];
-		const struct landing *landing = &landings[landing_index(address)];
-		uint32_t node = likely(landing->address == address && landing->tag == tag) ?
-					landing->node :
+		const struct node_lookup *lookup = &lookups[lookup_index(address)];
+		uint32_t node = likely(lookup->address == address && lookup->tag == tag) ?
+					lookup->node :
 					walker_find_slowly(walker, address, walker->mode);
 
 		queue->keys[i] = target_key(node, queue->positions[i]);

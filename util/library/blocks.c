@@ -38,14 +38,14 @@ static struct error *count_blocks(struct itrace_recording *recording)
 	count_result_init(&result);
 	TRY(session_count(recording->session, &recording->counting, &result));
 
-	struct summary summary = summary_of(recording->session, &result.tally);
+	struct summary summary = summary_of(recording->session, &result.counts);
 
-	profile_init(&profile, &result.tally, summary.images);
+	profile_init(&profile, &result.counts, summary.images);
 	recording->blocks = export_blocks(&profile);
 	recording->summary = (struct itrace_summary){ .instructions = profile.instructions,
 						      .blocks = profile.blocks.count,
 						      .exact = summary_is_exact(&summary) };
-	memcpy(recording->summary.gaps, result.tally.gaps, sizeof(recording->summary.gaps));
+	memcpy(recording->summary.gaps, result.counts.gaps, sizeof(recording->summary.gaps));
 	profile_deinit(&profile);
 	return NULL;
 }

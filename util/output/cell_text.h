@@ -1,8 +1,8 @@
-/* A cell of a sheet as people read it. */
+/* A cell of a table as people read it. */
 #pragma once
 
 #include "util/base/buffer.h"
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 #define BAR_WIDTH 8
 

@@ -66,9 +66,9 @@ static struct cell block_cell(const struct diff_row *row, size_t column)
 	}
 }
 
-static struct cell diff_cell(const struct sheet *sheet, size_t index, size_t column)
+static struct cell diff_cell(const struct report_table *table, size_t index, size_t column)
 {
-	const struct diff *diff = sheet->context;
+	const struct diff *diff = table->context;
 	const struct diff_row *row = &diff->rows.items[index];
 
 	switch (column) {
@@ -95,19 +95,19 @@ static struct cell diff_cell(const struct sheet *sheet, size_t index, size_t col
 	}
 }
 
-static struct sheet diff_sheet(const struct diff *diff, uint64_t row_limit)
+static struct report_table diff_table(const struct diff *diff, uint64_t row_limit)
 {
-	struct sheet sheet = {
+	struct report_table table = {
 		.column_count = diff->options.by_block ? COLUMNS : ADDRESS,
 		.row_count = min_u64(row_limit, diff->rows.count),
 		.cell = diff_cell,
 		.context = (void *)diff,
 	};
 
-	memcpy(sheet.columns, columns, sizeof(columns));
+	memcpy(table.columns, columns, sizeof(columns));
 	if (diff->options.by_block)
-		sheet.columns[LABEL].type = COLUMN_PLACE;
-	return sheet;
+		table.columns[LABEL].type = COLUMN_PLACE;
+	return table;
 }
 
 const char *diff_shortfall(const struct summary *summary)
@@ -181,7 +181,7 @@ static void write_rest_text(struct output *output, const struct diff *diff, size
 void diff_write_text(struct output *output, const struct diff *diff, uint64_t row_limit,
 		     const struct text_style *style)
 {
-	struct sheet sheet = diff_sheet(diff, min_u64(row_limit, diff->changed));
+	struct report_table table = diff_table(diff, min_u64(row_limit, diff->changed));
 
 	write_side_text(output, diff, BEFORE);
 	write_side_text(output, diff, AFTER);
@@ -190,9 +190,9 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 	if (!diff->changed)
 		return;
 	output_char(output, '\n');
-	sheet_write_text(output, &sheet, style);
-	if (sheet.row_count < diff->changed)
-		write_rest_text(output, diff, sheet.row_count);
+	report_table_write_text(output, &table, style);
+	if (table.row_count < diff->changed)
+		write_rest_text(output, diff, table.row_count);
 }
 
 static void write_side_json(struct output *output, const struct diff *diff, enum diff_side side)
@@ -221,7 +221,7 @@ static void write_choices_json(struct output *output, const struct diff *diff)
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
 	const struct summary *before = diff->inputs[BEFORE].summary;
-	struct sheet sheet = diff_sheet(diff, row_limit);
+	struct report_table table = diff_table(diff, row_limit);
 
 	output_printf(output, "{\"schema\": 1, \"by\": \"%s\", \"unit\": \"%s\", \"exact\": %s,\n",
 		      diff->options.by_block ? "block" : "function", diff_unit(before),
@@ -236,13 +236,13 @@ void diff_write_json(struct output *output, const struct diff *diff, uint64_t ro
 	else
 		output_string(output, "null");
 	output_string(output, ",\n \"rows\": ");
-	sheet_write_json(output, &sheet);
+	report_table_write_json(output, &table);
 	output_string(output, "}\n");
 }
 
 void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
-	struct sheet sheet = diff_sheet(diff, row_limit);
+	struct report_table table = diff_table(diff, row_limit);
 
-	sheet_write_csv(output, &sheet);
+	report_table_write_csv(output, &table);
 }

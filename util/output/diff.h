@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/analysis/diff/diff.h"
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 /* Only the rows that changed, and a line for what the limit leaves out. */
 void diff_write_text(struct output *output, const struct diff *diff, uint64_t row_limit,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/isa/isa.h"
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 /* NAME+0xOFFSET, NAME at its start, or 0xADDRESS without a symbol. */
 ALLOCATOR char *place_name(struct image *image, uint64_t offset);

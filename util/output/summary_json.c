@@ -39,14 +39,14 @@ static void json_totals(struct output *output, const struct summary *summary)
 	json_number(output, ", \"snapshots\": ", true, recording->snapshots.count);
 	json_number(output, ", \"trace_bytes\": ", true, recording->trace_bytes);
 	json_number(output, ", \"duplicate_bytes\": ", true, recording->duplicate_bytes);
-	json_number(output, ", \"skipped_bytes\": ", true, summary->tally->skipped_bytes);
+	json_number(output, ", \"skipped_bytes\": ", true, summary->counts->skipped_bytes);
 	json_number(output, ", \"missing_shards\": ", true, summary->missing_shards);
 	json_number(output, ", \"lost_records\": ", true, recording->lost_records);
 	output_printf(output, ", \"incomplete\": %s, \"gaps\": {",
 		      json_bool(recording->incomplete));
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
 		output_printf(output, "%s\"%s\": %" PRIu64, kind ? ", " : "", gap_kind_name(kind),
-			      summary->tally->gaps[kind]);
+			      summary->counts->gaps[kind]);
 	output_string(output, "}},\n");
 }
 
@@ -66,11 +66,11 @@ static void json_counters(struct output *output, const struct recording *recordi
 static void json_missing_images(struct output *output, const struct summary *summary)
 {
 	size_t count;
-	AUTO_FREE struct tally_missing *missing = summary_missing_images(summary, &count);
+	AUTO_FREE struct missing_code *missing = summary_missing_images(summary, &count);
 
 	output_string(output, " \"missing\": [");
 	for (size_t i = 0; i < count; i++) {
-		struct image *image = missing[i].image == TALLY_NO_IMAGE ?
+		struct image *image = missing[i].image == NO_IMAGE ?
 					      NULL :
 					      image_set_at(summary->images, missing[i].image);
 		const struct error *problem = image ? image_problem(image) : NULL;
@@ -84,7 +84,7 @@ static void json_missing_images(struct output *output, const struct summary *sum
 	output_string(output, "],\n");
 }
 
-static void json_history(struct output *output, const struct tally_thread *thread)
+static void json_history(struct output *output, const struct thread_count *thread)
 {
 	json_number(output, "{\"tid\": ", thread->key.tid >= 0, thread->key.tid);
 	json_text(output, ", \"comm\": ", *thread->name ? thread->name : NULL);
@@ -98,7 +98,7 @@ static void json_snapshots(struct output *output, const struct summary *summary)
 {
 	const struct recording *recording = summary->recording;
 	size_t count;
-	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &count);
+	AUTO_FREE struct thread_count *threads = summary_threads(summary, &count);
 	size_t next = 0;
 
 	output_string(output, " \"snapshots\": [");

@@ -77,15 +77,15 @@ static void header_source(const struct header *header)
 
 static void header_gaps(const struct header *header)
 {
-	const struct tally *tally = header->summary->tally;
+	const struct counts *counts = header->summary->counts;
 	const char *separator = " (";
 
-	header_count(header, tally_gap_count(tally), "gap");
+	header_count(header, counts_gap_count(counts), "gap");
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
-		if (!tally->gaps[kind])
+		if (!counts->gaps[kind])
 			continue;
 		output_printf(header->output, "%s%s %s", separator,
-			      format_count(tally->gaps[kind]).text, gap_kind_name(kind));
+			      format_count(counts->gaps[kind]).text, gap_kind_name(kind));
 		separator = ", ";
 	}
 	output_char(header->output, ')');
@@ -109,8 +109,8 @@ static void header_verdict(const struct header *header)
 		output_string(output, "samples of the run, so shares are estimates");
 	else
 		output_string(output,
-			      tally_gap_count(summary->tally) ? "not exact, " : "not exact");
-	if (tally_gap_count(summary->tally))
+			      counts_gap_count(summary->counts) ? "not exact, " : "not exact");
+	if (counts_gap_count(summary->counts))
 		header_gaps(header);
 	output_style(output, header->style->color, STYLE_PLAIN);
 	output_char(output, '\n');
@@ -176,13 +176,13 @@ static void header_warn(const struct header *header, bool applies, const char *t
 static void header_losses(const struct header *header)
 {
 	const struct recording *recording = header->summary->recording;
-	const struct tally *tally = header->summary->tally;
+	const struct counts *counts = header->summary->counts;
 
 	header_warn(header, recording->incomplete, "the recording is unfinished or cut short");
 	header_warn(
-		header, tally->gaps[GAP_OVERFLOW],
+		header, counts->gaps[GAP_OVERFLOW],
 		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
-	header_warn(header, tally->gaps[GAP_LOST] && !recording->incomplete,
+	header_warn(header, counts->gaps[GAP_LOST] && !recording->incomplete,
 		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
 	if (header->summary->missing_shards) {
 		header_label(header, "Note");
@@ -195,20 +195,20 @@ static void header_losses(const struct header *header)
 			     header->summary->samples ? "record" : "side-band record");
 		output_string(header->output, " lost; record with a larger data ring, as -m 8M\n");
 	}
-	if (tally->skipped_bytes && recording->mode == RECORDING_FULL) {
+	if (counts->skipped_bytes && recording->mode == RECORDING_FULL) {
 		header_label(header, "Note");
 		output_printf(header->output,
 			      "%s of trace before the first sync point is not decoded\n",
-			      format_size(tally->skipped_bytes).text);
+			      format_size(counts->skipped_bytes).text);
 	}
 }
 
-static void header_missing_image(const struct header *header, const struct tally_missing *missing)
+static void header_missing_image(const struct header *header, const struct missing_code *missing)
 {
 	struct output *output = header->output;
 
 	header_count(header, missing->gaps, "gap");
-	if (missing->image == TALLY_NO_IMAGE) {
+	if (missing->image == NO_IMAGE) {
 		output_string(output, " at addresses where the recording maps nothing\n");
 		return;
 	}
@@ -230,7 +230,7 @@ static void header_missing_image(const struct header *header, const struct tally
 static void header_missing_images(const struct header *header)
 {
 	size_t count;
-	AUTO_FREE struct tally_missing *missing = summary_missing_images(header->summary, &count);
+	AUTO_FREE struct missing_code *missing = summary_missing_images(header->summary, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		header_label(header, i ? "" : "No code");
@@ -243,7 +243,7 @@ static void header_missing_images(const struct header *header)
 	}
 }
 
-static void header_unknown_threads(const struct header *header, const struct tally_thread *threads,
+static void header_unknown_threads(const struct header *header, const struct thread_count *threads,
 				   size_t count)
 {
 	for (size_t i = 0, listed = 0; i < count && listed < MAX_LISTED; i++) {
@@ -258,7 +258,7 @@ static void header_unknown_threads(const struct header *header, const struct tal
 }
 
 static void header_history(const struct header *header, const struct snapshot_facts *snapshot,
-			   const struct tally_thread *thread)
+			   const struct thread_count *thread)
 {
 	struct output *output = header->output;
 
@@ -274,7 +274,7 @@ static void header_history(const struct header *header, const struct snapshot_fa
 	output_char(output, '\n');
 }
 
-static void header_snapshots(const struct header *header, const struct tally_thread *threads,
+static void header_snapshots(const struct header *header, const struct thread_count *threads,
 			     size_t thread_count)
 {
 	const struct recording *recording = header->summary->recording;
@@ -339,7 +339,7 @@ void summary_write_text(struct output *output, const struct summary *summary,
 {
 	const struct header header = { output, summary, style };
 	size_t thread_count;
-	AUTO_FREE struct tally_thread *threads = summary_threads(summary, &thread_count);
+	AUTO_FREE struct thread_count *threads = summary_threads(summary, &thread_count);
 	AUTO_FREE char *part = chosen_part(summary->selection);
 
 	header_command(&header);

@@ -23,21 +23,21 @@ struct worker {
 void count_result_init(struct count_result *result)
 {
 	*result = (struct count_result){ 0 };
-	tally_init(&result->tally);
+	counts_init(&result->counts);
 }
 
 void count_result_deinit(struct count_result *result)
 {
-	array_for_each(fringe, &result->fringes)
-		fringe_deinit(fringe);
-	array_deinit(&result->fringes);
-	tally_deinit(&result->tally);
+	array_for_each(boundary, &result->boundaries)
+		boundary_deinit(boundary);
+	array_deinit(&result->boundaries);
+	counts_deinit(&result->counts);
 }
 
-static int fringe_compare(const void *left, const void *right)
+static int boundary_compare(const void *left, const void *right)
 {
-	const struct fringe *a = left;
-	const struct fringe *b = right;
+	const struct unit_boundary *a = left;
+	const struct unit_boundary *b = right;
 
 	if (a->recording != b->recording)
 		return compare_u64(a->recording, b->recording);
@@ -45,55 +45,55 @@ static int fringe_compare(const void *left, const void *right)
 				      compare_u64(a->begin, b->begin);
 }
 
-/* Joins the fringes that touch, and drops those that have become whole queues. */
+/* Joins the boundaries that touch, and drops those that have become whole queues. */
 static void count_result_join(struct count_result *result)
 {
-	struct fringe *fringes = result->fringes.items;
+	struct unit_boundary *boundaries = result->boundaries.items;
 	size_t kept = 0;
 
-	array_sort(&result->fringes, fringe_compare);
-	array_for_each(fringe, &result->fringes) {
-		struct fringe *last = kept ? &fringes[kept - 1] : NULL;
+	array_sort(&result->boundaries, boundary_compare);
+	array_for_each(boundary, &result->boundaries) {
+		struct unit_boundary *last = kept ? &boundaries[kept - 1] : NULL;
 
-		if (last && last->recording == fringe->recording && last->queue == fringe->queue &&
-		    last->end == fringe->begin)
-			fringe_join(last, fringe, &result->tally);
+		if (last && last->recording == boundary->recording &&
+		    last->queue == boundary->queue && last->end == boundary->begin)
+			boundary_join(last, boundary, &result->counts);
 		else
-			fringes[kept++] = *fringe;
-		if (!fringes[kept - 1].begin && fringes[kept - 1].end == UINT64_MAX)
-			fringe_deinit(&fringes[--kept]);
+			boundaries[kept++] = *boundary;
+		if (!boundaries[kept - 1].begin && boundaries[kept - 1].end == UINT64_MAX)
+			boundary_deinit(&boundaries[--kept]);
 	}
-	result->fringes.count = kept;
+	result->boundaries.count = kept;
 }
 
 void count_result_merge(struct count_result *result, struct count_result *other)
 {
-	if (other->tally.runs.count > result->tally.runs.count) {
+	if (other->counts.runs.count > result->counts.runs.count) {
 		struct count_result larger = *other;
 
 		*other = *result;
 		*result = larger;
 	}
 
-	AUTO_FREE uint32_t *indices = tally_merge(&result->tally, &other->tally);
+	AUTO_FREE uint32_t *indices = counts_merge(&result->counts, &other->counts);
 
-	array_for_each(fringe, &other->fringes) {
-		fringe_renumber(fringe, indices);
-		array_push(&result->fringes, *fringe);
+	array_for_each(boundary, &other->boundaries) {
+		boundary_renumber(boundary, indices);
+		array_push(&result->boundaries, *boundary);
 	}
-	array_deinit(&other->fringes);
-	tally_deinit(&other->tally);
+	array_deinit(&other->boundaries);
+	counts_deinit(&other->counts);
 	count_result_init(other);
 	count_result_join(result);
 }
 
 void count_result_close(struct count_result *result)
 {
-	array_for_each(fringe, &result->fringes) {
-		fringe_fold(fringe, &result->tally);
-		fringe_deinit(fringe);
+	array_for_each(boundary, &result->boundaries) {
+		boundary_fold(boundary, &result->counts);
+		boundary_deinit(boundary);
 	}
-	array_deinit(&result->fringes);
+	array_deinit(&result->boundaries);
 }
 
 static struct error *worker_drive(struct worker *worker, size_t index, struct trace_cursor *cursor)
@@ -113,27 +113,27 @@ static struct error *worker_drive(struct worker *worker, size_t index, struct tr
 static struct error *worker_count_unit(struct worker *worker, size_t index, const struct unit *unit)
 {
 	const struct flow_rules *rules = &unit->queue->config->rules;
-	struct tally *tally = &worker->result.tally;
-	struct fringe fringe = { .queue = unit->queue->index, .begin = unit->begin };
+	struct counts *counts = &worker->result.counts;
+	struct unit_boundary boundary = { .queue = unit->queue->index, .begin = unit->begin };
 	struct trace_cursor cursor;
 
 	if (!worker->cache || !flow_cache_has_rules(worker->cache, rules)) {
 		flow_cache_destroy(worker->cache);
-		worker->cache = flow_cache_create(rules, FLOW_COUNTS, tally);
+		worker->cache = flow_cache_create(rules, FLOW_COUNTS, counts);
 	}
-	worker->cache->counter.fringe = &fringe;
+	worker->cache->counter.boundary = &boundary;
 	if (!unit->begin)
-		fringe_break(&fringe, tally);
+		boundary_break(&boundary, counts);
 	trace_cursor_init(&cursor, worker->session, unit->queue, worker->cache, unit->begin,
 			  unit->end);
 
 	struct error *error = worker_drive(worker, index, &cursor);
 
-	fringe.end = cursor.end;
-	tally->skipped_bytes += cursor.skipped_bytes;
+	boundary.end = cursor.end;
+	counts->skipped_bytes += cursor.skipped_bytes;
 	trace_cursor_deinit(&cursor);
-	worker->cache->counter.fringe = NULL;
-	array_push(&worker->result.fringes, fringe);
+	worker->cache->counter.boundary = NULL;
+	array_push(&worker->result.boundaries, boundary);
 	return error;
 }
 
@@ -203,16 +203,15 @@ struct error *session_count(struct session *session, const struct count_options 
 
 	TRY(unit_pool_init(&pool, session, options));
 	TRY(workers_count(session, &pool, options, result));
-	if (selection_is_partial(&session->options->selection) && !result->tally.runs.count &&
+	if (selection_is_partial(&session->options->selection) && !result->counts.runs.count &&
 	    pool.total_bytes && !options->shard_count)
 		notify(session->options->notifier,
 		       "no instruction of the trace is in the selection");
 	if (session->options->raw_pt && !session->options->images.count &&
-	    result->tally.gaps[GAP_NO_CODE])
+	    result->counts.gaps[GAP_NO_CODE])
 		notify(session->options->notifier,
 		       "raw trace holds no code; name it with --image FILE[@ADDR]");
 	if (!options->shard)
-		tally_add_gaps(&result->tally, GAP_LOST, TALLY_NO_IMAGE,
-			       session->recording.lost_gaps);
+		counts_add_gaps(&result->counts, GAP_LOST, NO_IMAGE, session->recording.lost_gaps);
 	return NULL;
 }

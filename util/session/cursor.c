@@ -12,18 +12,19 @@ static const struct trace_piece *cursor_piece(const struct trace_cursor *cursor)
 	return &cursor->queue->pieces.items[cursor->next_piece ? cursor->next_piece - 1 : 0];
 }
 
-static struct roster_entry cursor_find_thread(const struct trace_cursor *cursor, uint64_t time,
+static struct cpu_occupant cursor_find_thread(const struct trace_cursor *cursor, uint64_t time,
 					      int32_t named_tid)
 {
-	const struct roster *roster = &cursor->session->roster;
+	const struct switch_history *switches = &cursor->session->switches;
 	const struct trace_piece *piece = cursor_piece(cursor);
-	struct roster_entry found = { .stay = { 0, UINT64_MAX }, .until = UINT64_MAX };
-	/* Without switches the roster knows only where each thread first ran. */
-	bool piece_knows_better = !time || (piece->snapshot && !roster->has_switches);
+	struct cpu_occupant found = { .residency = { 0, UINT64_MAX }, .until = UINT64_MAX };
+	/* Without switches the switch history knows only where each thread first ran. */
+	bool piece_knows_better = !time || (piece->snapshot && !switches->has_switches);
 
 	found.tid = named_tid != FLOW_NO_TID ? named_tid : piece->tid;
 	if (named_tid == FLOW_NO_TID && (piece->tid == FLOW_NO_TID || !piece_knows_better))
-		roster_find(roster, cursor->queue->cpu, time ? time : piece->time, &found);
+		switch_history_find(switches, cursor->queue->cpu, time ? time : piece->time,
+				    &found);
 	return found;
 }
 
@@ -34,7 +35,7 @@ static void cursor_resolve(const struct flow_scope *scope, uint64_t time, int32_
 	const struct session *session = cursor->session;
 	const struct selection *selection = &session->options->selection;
 	const struct trace_piece *piece = cursor_piece(cursor);
-	struct roster_entry running = cursor_find_thread(cursor, time, tid);
+	struct cpu_occupant running = cursor_find_thread(cursor, time, tid);
 	uint64_t until;
 
 	/* Trace that has no time at all is decoded with the code that its process had last. */
@@ -42,7 +43,7 @@ static void cursor_resolve(const struct flow_scope *scope, uint64_t time, int32_
 		time = piece->time ? piece->time : UINT64_MAX - 1;
 	context->tid = running.tid;
 	context->thread = machine_thread(session->machine, running.tid, time);
-	context->stay = running.stay;
+	context->residency = running.residency;
 	context->snapshot = session->recording.mode == RECORDING_SNAPSHOT ? piece->snapshot : 0;
 
 	int32_t pid = context->thread ? context->thread->pid : running.tid;

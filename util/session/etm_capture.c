@@ -20,9 +20,9 @@ struct stream_state {
 	uint64_t restarts; /* the ring's, at the last fragment */
 };
 
-/* A stretch that is being taken apart. */
+/* An interval that is being taken apart. */
 struct work {
-	const struct etm_stretch *stretch;
+	const struct etm_interval *interval;
 	struct ring_state *ring;
 	uint64_t sink;
 	bool dstream;
@@ -96,8 +96,7 @@ struct error *etm_capture_take_record(struct etm_capture *capture,
 	return NULL;
 }
 
-/* Where ids repeat and the sinks are unknown, the unit of the stretch's own CPU is the likeliest.
- */
+/* Where ids repeat and the sinks are unknown, the likeliest unit is that of the interval's CPU. */
 static size_t unit_of_id(const struct etm_capture *capture, const struct work *work, uint8_t id)
 {
 	size_t found = NO_UNIT;
@@ -108,7 +107,7 @@ static size_t unit_of_id(const struct etm_capture *capture, const struct work *w
 		if (route->id != id || route->is_allocated != capture->has_allocated_ids ||
 		    (work->sink != ANY_SINK && route->sink != work->sink))
 			continue;
-		if (found == NO_UNIT || capture->info.units.items[unit].cpu == work->stretch->cpu)
+		if (found == NO_UNIT || capture->info.units.items[unit].cpu == work->interval->cpu)
 			found = unit;
 	}
 	return found;
@@ -123,7 +122,7 @@ static struct error *deliver(struct etm_capture *capture, const struct work *wor
 	struct stream_state *stream = table_insert(&capture->streams, &key);
 
 	fragment.stream = table_index(&capture->streams, stream);
-	fragment.stretch = work->stretch;
+	fragment.interval = work->interval;
 	fragment.link = stream->restarts == ring->restarts ? PIECE_CONTINUES : PIECE_RESTARTS;
 	if (ring->losses) {
 		fragment.link = PIECE_AFTER_LOSS;
@@ -190,11 +189,11 @@ static size_t remove_dstream_trailers(uint8_t *bytes, size_t size)
 
 static struct error *take_framed(struct etm_capture *capture, const struct work *work)
 {
-	const struct perfdata_payload *data = &work->stretch->data;
+	const struct perfdata_payload *data = &work->interval->data;
 	AUTO_FREE uint8_t *bytes = xmalloc(ETM_BLOCK_SIZE);
 
-	etm_deformatter_restart(&capture->deformatter, work->stretch->framing,
-				work->stretch->continues ? work->ring->id : ETM_FRAME_NULL_ID);
+	etm_deformatter_restart(&capture->deformatter, work->interval->framing,
+				work->interval->continues ? work->ring->id : ETM_FRAME_NULL_ID);
 	for (uint64_t at = 0; at < data->size; at += ETM_BLOCK_SIZE) {
 		struct perfdata_payload block =
 			payload_slice(data, at, min_u64(data->size - at, ETM_BLOCK_SIZE));
@@ -209,55 +208,55 @@ static struct error *take_framed(struct etm_capture *capture, const struct work 
 }
 
 /* @unit is the one that wrote it, if it has no frames. */
-static struct error *take_stretch(struct etm_capture *capture, struct work work, size_t unit)
+static struct error *take_interval(struct etm_capture *capture, struct work work, size_t unit)
 {
-	const struct etm_stretch *stretch = work.stretch;
+	const struct etm_interval *interval = work.interval;
 
-	work.ring = table_insert(&capture->rings, &stretch->ring);
-	work.ring->restarts += !stretch->continues || stretch->losses;
-	work.ring->losses += stretch->losses;
-	if (!stretch->data.size)
+	work.ring = table_insert(&capture->rings, &interval->ring);
+	work.ring->restarts += !interval->continues || interval->losses;
+	work.ring->losses += interval->losses;
+	if (!interval->data.size)
 		return NULL;
-	if (stretch->framing != ETM_FRAMING_NONE)
+	if (interval->framing != ETM_FRAMING_NONE)
 		return take_framed(capture, &work);
 	if (unit == NO_UNIT)
 		return error_create("the CoreSight header has no trace unit for CPU %d",
-				    stretch->cpu);
+				    interval->cpu);
 	return deliver(capture, &work,
-		       (struct etm_fragment){ .unit = unit, .data = stretch->data });
+		       (struct etm_fragment){ .unit = unit, .data = interval->data });
 }
 
-static struct error *take_run(struct etm_capture *capture, const struct etm_stretch *stretch)
+static struct error *take_run(struct etm_capture *capture, const struct etm_interval *interval)
 {
-	size_t unit = unit_of_cpu(capture, stretch->cpu);
-	struct work work = { .stretch = stretch, .sink = ANY_SINK };
+	size_t unit = unit_of_cpu(capture, interval->cpu);
+	struct work work = { .interval = interval, .sink = ANY_SINK };
 
 	if (unit != NO_UNIT && capture->routes.items[unit].is_allocated)
 		work.sink = capture->routes.items[unit].sink;
-	if (stretch->cpu < 0 && capture->info.units.count)
+	if (interval->cpu < 0 && capture->info.units.count)
 		unit = 0;
-	return take_stretch(capture, work, unit);
+	return take_interval(capture, work, unit);
 }
 
 struct error *etm_capture_take_chunk(struct etm_capture *capture, const struct trace_chunk *chunk)
 {
-	struct etm_stretches stretches = {};
-	struct error *error = etm_runs_cut(&capture->runs, chunk, &stretches);
+	struct etm_intervals intervals = {};
+	struct error *error = etm_runs_cut(&capture->runs, chunk, &intervals);
 
-	for (size_t i = 0; !error && i < stretches.list.count; i++)
-		error = take_run(capture, &stretches.list.items[i]);
-	array_deinit(&stretches.list);
+	for (size_t i = 0; !error && i < intervals.list.count; i++)
+		error = take_run(capture, &intervals.list.items[i]);
+	array_deinit(&intervals.list);
 	return error;
 }
 
 /* The metadata does not tell a port's capture from a memory's. */
-static struct error *detect_framing(struct etm_stretch *stretch)
+static struct error *detect_framing(struct etm_interval *interval)
 {
-	size_t size = min_u64(stretch->data.size, ETM_BLOCK_SIZE);
+	size_t size = min_u64(interval->data.size, ETM_BLOCK_SIZE);
 	AUTO_FREE uint8_t *bytes = xmalloc(ETM_BLOCK_SIZE);
 
-	TRY(payload_read(&stretch->data, 0, bytes, size));
-	stretch->framing = etm_detect_framing(bytes, size);
+	TRY(payload_read(&interval->data, 0, bytes, size));
+	interval->framing = etm_detect_framing(bytes, size);
 	return NULL;
 }
 
@@ -266,14 +265,14 @@ struct error *etm_capture_take_buffer(struct etm_capture *capture,
 				      const struct perfdata_payload *data)
 {
 	size_t first_unit = capture->info.units.count;
-	struct etm_stretch stretch = { .data = *data,
-				       .framing = buffer->framing,
-				       .ring = capture->rings.count,
-				       .snapshot = 1,
-				       .cpu = -1,
-				       .tid = -1 };
-	struct work work = { .stretch = &stretch,
-			     .sink = stretch.ring,
+	struct etm_interval interval = { .data = *data,
+					 .framing = buffer->framing,
+					 .ring = capture->rings.count,
+					 .snapshot = 1,
+					 .cpu = -1,
+					 .tid = -1 };
+	struct work work = { .interval = &interval,
+			     .sink = interval.ring,
 			     .dstream = buffer->dstream };
 
 	if (first_unit + buffer->sources.count > UNIT_LIMIT)
@@ -285,9 +284,9 @@ struct error *etm_capture_take_buffer(struct etm_capture *capture,
 	}
 	capture->has_allocated_ids = true;
 	memcpy(capture->other_ids, buffer->other_ids, sizeof(capture->other_ids));
-	if (stretch.framing == ETM_FRAMING_MEMORY)
-		TRY(detect_framing(&stretch));
-	return take_stretch(capture, work, first_unit);
+	if (interval.framing == ETM_FRAMING_MEMORY)
+		TRY(detect_framing(&interval));
+	return take_interval(capture, work, first_unit);
 }
 
 void etm_capture_finish(struct etm_capture *capture)

@@ -16,9 +16,9 @@
 struct etm_fragment {
 	size_t stream; /* dense, from 0 */
 	size_t unit;   /* an index into the capture's units */
-	const struct etm_stretch *stretch;
+	const struct etm_interval *interval;
 	enum piece_link link;
-	/* For frames, in memory that lasts only for the call; else a part of the stretch. */
+	/* For frames, in memory that lasts only for the call; else a part of the interval. */
 	struct perfdata_payload data;
 	/* The whole frames that the bytes came from, if they can be had from those alone. */
 	struct perfdata_payload frames;

@@ -12,7 +12,7 @@ struct ring {
 	} key;
 	ARRAY(struct etm_run) runs;
 	size_t next_run;   /* the first whose end no chunk has reached */
-	uint64_t position; /* where the last stretch ended */
+	uint64_t position; /* where the last interval ended */
 	bool is_mid_run;   /* it ended before its run did */
 	uint64_t format;   /* of the newest run */
 	uint64_t losses;
@@ -113,9 +113,9 @@ static struct etm_run unannounced_run(const struct ring *ring, const struct trac
 }
 
 /* Adds what @chunk has of @run, from @offset to @end. */
-static struct error *add_stretch(struct etm_runs *runs, struct ring *ring,
-				 const struct trace_chunk *chunk, const struct etm_run *run,
-				 uint64_t offset, uint64_t end, struct etm_stretches *stretches)
+static struct error *add_interval(struct etm_runs *runs, struct ring *ring,
+				  const struct trace_chunk *chunk, const struct etm_run *run,
+				  uint64_t offset, uint64_t end, struct etm_intervals *intervals)
 {
 	unsigned int format = run->flags & ETM_AUX_FORMAT_MASK;
 	bool is_framed = format == ETM_AUX_FORMAT_FRAMES;
@@ -128,8 +128,8 @@ static struct error *add_stretch(struct etm_runs *runs, struct ring *ring,
 	if (is_framed)
 		offset = min_u64(run->start + align_up(offset - run->start, ETM_FRAME_SIZE), end);
 	array_push(
-		&stretches->list,
-		(struct etm_stretch){
+		&intervals->list,
+		(struct etm_interval){
 			.data = payload_slice(&chunk->data, offset - chunk->offset, end - offset),
 			.framing = is_framed ? ETM_FRAMING_MEMORY : ETM_FRAMING_NONE,
 			.ring = table_index(&runs->rings, ring),
@@ -148,7 +148,7 @@ static struct error *add_stretch(struct etm_runs *runs, struct ring *ring,
 }
 
 struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chunk,
-			   struct etm_stretches *stretches)
+			   struct etm_intervals *intervals)
 {
 	struct ring *ring = ring_of_chunk(runs, chunk);
 	uint64_t offset = chunk->offset, end = chunk->offset + chunk->data.size;
@@ -171,7 +171,7 @@ struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chun
 		if (is_announced && offset == run.start)
 			ring->is_mid_run = false;
 		if (!is_padding)
-			TRY(add_stretch(runs, ring, chunk, &run, offset, until, stretches));
+			TRY(add_interval(runs, ring, chunk, &run, offset, until, intervals));
 		offset = until;
 	}
 	return NULL;

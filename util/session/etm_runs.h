@@ -13,7 +13,7 @@
 #include "util/session/source.h"
 
 /* The part of one run that is in one chunk. */
-struct etm_stretch {
+struct etm_interval {
 	struct perfdata_payload data;
 	enum etm_framing framing;
 	size_t ring; /* dense, from 0 */
@@ -21,12 +21,12 @@ struct etm_stretch {
 	int32_t cpu, tid; /* that ran when it ended, or -1 */
 	uint64_t time;	  /* when it ended, or 0 */
 	uint32_t snapshot;
-	bool continues;	 /* the ring's last stretch */
+	bool continues;	 /* the ring's last interval */
 	uint64_t losses; /* since that one */
 };
 
-struct etm_stretches {
-	ARRAY(struct etm_stretch) list;
+struct etm_intervals {
+	ARRAY(struct etm_interval) list;
 };
 
 struct etm_run {
@@ -49,8 +49,8 @@ void etm_runs_deinit(struct etm_runs *runs);
 void etm_runs_take_aux(struct etm_runs *runs, const struct perfdata_record *aux);
 /* Whether the AUX records so far tell of the end of @chunk. */
 bool etm_runs_cover(struct etm_runs *runs, const struct trace_chunk *chunk);
-/* Appends the stretches of @chunk. */
+/* Appends the intervals of @chunk. */
 MUST_CHECK struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chunk,
-				      struct etm_stretches *stretches);
-/* After the last chunk: the losses that no stretch has told of. */
+				      struct etm_intervals *intervals);
+/* After the last chunk: the losses that no interval has told of. */
 uint64_t etm_runs_last_losses(const struct etm_runs *runs);

@@ -65,7 +65,7 @@ static struct error *unpack_piece(const struct trace_piece *piece, uint64_t offs
 static struct error *locate_bytes(struct etm_source *etm, const struct etm_fragment *fragment,
 				  struct trace_piece *piece)
 {
-	if (fragment->stretch->framing == ETM_FRAMING_NONE) {
+	if (fragment->interval->framing == ETM_FRAMING_NONE) {
 		piece->data = fragment->data;
 		return NULL;
 	}
@@ -129,7 +129,7 @@ static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fr
 		return NULL;
 
 	struct trace_queue *queue =
-		session_add_queue(etm->session, fragment->stretch->per_thread ? -1 : unit->cpu,
+		session_add_queue(etm->session, fragment->interval->per_thread ? -1 : unit->cpu,
 				  &(*state)->config.decoder);
 
 	/* Even a thread's own ring has a queue for each unit that wrote to it. */
@@ -140,7 +140,7 @@ static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fr
 static struct error *take_fragment(struct etm_capture *capture, const struct etm_fragment *fragment)
 {
 	struct etm_source *etm = container_of(capture, struct etm_source, capture);
-	const struct etm_stretch *stretch = fragment->stretch;
+	const struct etm_interval *interval = fragment->interval;
 
 	if (fragment->stream == etm->queues.count) {
 		struct trace_queue *added = add_queue(etm, fragment);
@@ -156,10 +156,10 @@ static struct error *take_fragment(struct etm_capture *capture, const struct etm
 	/* A shared sink's run is reported by one CPU, but holds the trace of others too. */
 	struct trace_piece piece = {
 		.link = fragment->link,
-		.snapshot = stretch->snapshot,
-		.tid = stretch->per_thread || queue->cpu == stretch->cpu ? stretch->tid :
-									   FLOW_NO_TID,
-		.time = stretch->time,
+		.snapshot = interval->snapshot,
+		.tid = interval->per_thread || queue->cpu == interval->cpu ? interval->tid :
+									     FLOW_NO_TID,
+		.time = interval->time,
 	};
 
 	TRY(locate_bytes(etm, fragment, &piece));

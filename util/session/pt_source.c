@@ -95,7 +95,7 @@ static struct error *pt_source_finish(struct trace_source *base)
 
 	table_for_each(struct ring_entry, entry, &source->rings) {
 		pt_ring_finish(&entry->ring);
-		is_shared |= roster_is_shared(&session->roster, entry->key.cpu);
+		is_shared |= switch_history_is_shared(&session->switches, entry->key.cpu);
 	}
 	if (is_shared && !source->config.clock.conv.has_zero && !session->recording.aux_samples)
 		notify(session->options->notifier,

@@ -88,7 +88,7 @@ struct error *session_open(const struct session_options *options, struct session
 		.raw_fd = -1,
 	};
 	chunk_store_init(session->chunks);
-	roster_init(&session->roster);
+	switch_history_init(&session->switches);
 	recording_init(&session->recording);
 
 	struct error *error = session_open_input(session);
@@ -116,7 +116,7 @@ void session_close(struct session *session)
 	machine_destroy(session->machine);
 	perfdata_close(session->reader);
 	recording_deinit(&session->recording);
-	roster_deinit(&session->roster);
+	switch_history_deinit(&session->switches);
 	chunk_store_deinit(session->chunks);
 	free(session->chunks);
 	file_close(&session->raw_fd);
@@ -227,7 +227,7 @@ static struct error *session_take(struct session *session, const struct perfdata
 	sideband_take(session->sideband, record);
 	recording_take(&session->recording, record);
 	if (session->source) {
-		roster_take(&session->roster, record);
+		switch_history_take(&session->switches, record);
 		TRY(session->source->ops->take_record(session->source, record));
 	}
 	switch (record->type) {

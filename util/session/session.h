@@ -13,9 +13,9 @@
 #include "util/perfdata/reader.h"
 #include "util/session/queue.h"
 #include "util/session/recording.h"
-#include "util/session/roster.h"
 #include "util/session/selection.h"
 #include "util/session/source.h"
+#include "util/session/switch_history.h"
 
 struct raw_image {
 	char *path;
@@ -35,7 +35,7 @@ struct session {
 	const struct session_options *options; /* the caller's; they outlive the session */
 	struct perfdata_reader *reader;	       /* NULL if the input is not perf.data */
 	struct machine *machine;
-	struct roster roster;
+	struct switch_history switches;
 	struct recording recording;
 	struct trace_source *source; /* NULL if there is no instruction trace */
 	ARRAY(struct trace_queue *) queues;

@@ -40,8 +40,8 @@ enum profile_record {
 	PROFILE_EDGE = 10,
 	PROFILE_GAPS = 11,
 	PROFILE_NO_CODE = 12,
-	PROFILE_FRINGE = 13,
-	PROFILE_STRETCH = 14,
+	PROFILE_BOUNDARY = 13,
+	PROFILE_INTERVAL = 14,
 	PROFILE_VISIT = 15,
 	/* A reader skips a kind from here on if it does not know it, and refuses a lower one. */
 	PROFILE_FIRST_OPTIONAL = 64,

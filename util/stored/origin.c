@@ -139,7 +139,7 @@ static bool is_same_recording(const struct origin *a, const struct origin *b)
 }
 
 /* Two snapshots have trace in common if the ring did not wrap between them. */
-static bool may_share_trace(const struct tally_thread *a, const struct tally_thread *b)
+static bool may_share_trace(const struct thread_count *a, const struct thread_count *b)
 {
 	return a->key.tid == b->key.tid && a->instructions && b->instructions &&
 	       ((a->key.snapshot && a->key.snapshot == b->key.snapshot) ||

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "util/flow/tally.h"
+#include "util/flow/counts.h"
 #include "util/session/count.h"
 
 #define MAX_SHARDS 65536
@@ -17,7 +17,7 @@ struct origin {
 	struct recording facts;
 	uint32_t shard_count;
 	ARRAY(uint32_t) shards;		    /* from 0, ascending */
-	ARRAY(struct tally_thread) threads; /* one may be there once for each shard */
+	ARRAY(struct thread_count) threads; /* one may be there once for each shard */
 };
 
 /* For what was counted of @session with @options. The origin needs its deinit if this fails too. */

@@ -13,7 +13,7 @@
 
 struct parser {
 	struct stored_profile *profile;
-	struct tally *tally;
+	struct counts *counts;
 	/* Those of the current record. A value out of range counts as an overrun. */
 	struct cursor fields;
 	uint64_t previous_end; /* of a run */
@@ -39,10 +39,10 @@ static int32_t get_signed(struct parser *parser)
 	return (int32_t)zigzag_decode(get_up_to(parser, UINT32_MAX));
 }
 
-/* An image that came earlier, or TALLY_NO_IMAGE. */
+/* An image that came earlier, or NO_IMAGE. */
 static uint32_t get_image(struct parser *parser)
 {
-	return get_up_to(parser, parser->profile->sketches.count) - 1;
+	return get_up_to(parser, parser->profile->stubs.count) - 1;
 }
 
 static struct cursor get_bytes(struct parser *parser, uint64_t most)
@@ -130,7 +130,7 @@ static bool parse_counter(struct parser *parser)
 
 static bool parse_thread(struct parser *parser)
 {
-	struct tally_thread thread = { 0 };
+	struct thread_count thread = { 0 };
 
 	thread.key.pid = get_signed(parser);
 	thread.key.tid = get_signed(parser);
@@ -149,21 +149,21 @@ static bool parse_thread(struct parser *parser)
 
 static bool parse_image(struct parser *parser)
 {
-	size_t index = parser->profile->sketches.count;
-	struct sketch sketch;
+	size_t index = parser->profile->stubs.count;
+	struct image_stub stub;
 
-	sketch_init(&sketch);
-	sketch.identity = get_text(parser);
-	sketch.path = get_text(parser);
-	sketch.base = get_image(parser);
-	sketch.problem = get_optional_text(parser);
-	sketch.hint = get_optional_text(parser);
-	return stored_profile_add_sketch(parser->profile, &sketch) == index && index < MAX_IMAGES;
+	image_stub_init(&stub);
+	stub.identity = get_text(parser);
+	stub.path = get_text(parser);
+	stub.base = get_image(parser);
+	stub.problem = get_optional_text(parser);
+	stub.hint = get_optional_text(parser);
+	return stored_profile_add_stub(parser->profile, &stub) == index && index < MAX_IMAGES;
 }
 
 static bool parse_extent(struct parser *parser)
 {
-	struct layout *layout = &array_last(&parser->profile->sketches)->layout;
+	struct layout *layout = &array_last(&parser->profile->stubs)->layout;
 	struct extent extent = { 0 };
 
 	extent.offset = get(parser);
@@ -186,14 +186,14 @@ static bool parse_symbol(struct parser *parser)
 	uint64_t size = get(parser);
 	AUTO_FREE char *name = get_text(parser);
 
-	sketch_add_symbol(array_last(&parser->profile->sketches), start, size, name);
+	image_stub_add_symbol(array_last(&parser->profile->stubs), start, size, name);
 	return true;
 }
 
 /* Makes the run. NULL if its place is impossible or taken. */
-static struct tally_run *parse_run_key(struct parser *parser)
+static struct run_count *parse_run_key(struct parser *parser)
 {
-	size_t known = parser->tally->runs.count;
+	size_t known = parser->counts->runs.count;
 	struct run_key key = { 0 };
 
 	key.image = get_image(parser);
@@ -210,18 +210,18 @@ static struct tally_run *parse_run_key(struct parser *parser)
 	}
 	parser->previous_end = key.offset + key.size;
 	parser->code_size += key.size;
-	if (key.image == TALLY_NO_IMAGE || !key.length || key.offset > MAX_OFFSET ||
+	if (key.image == NO_IMAGE || !key.length || key.offset > MAX_OFFSET ||
 	    parser->code_size > MAX_CODE_SIZE)
 		return NULL;
 
-	struct tally_run *run = tally_run(parser->tally, &key, sizes.next);
+	struct run_count *run = counts_find_run(parser->counts, &key, sizes.next);
 
-	return parser->tally->runs.count > known ? run : NULL;
+	return parser->counts->runs.count > known ? run : NULL;
 }
 
 static bool parse_run(struct parser *parser)
 {
-	struct tally_run *run = parse_run_key(parser);
+	struct run_count *run = parse_run_key(parser);
 
 	if (!run)
 		return false;
@@ -242,7 +242,7 @@ static bool parse_run(struct parser *parser)
 
 static bool parse_edge(struct parser *parser)
 {
-	struct tally_edge edge = { 0 };
+	struct edge_count edge = { 0 };
 
 	edge.key.from_image = get_image(parser);
 	edge.key.from_mode = get_up_to(parser, ISA_T32);
@@ -253,16 +253,16 @@ static bool parse_edge(struct parser *parser)
 	edge.kind = get_up_to(parser, BRANCH_WAYPOINT);
 	edge.trait = get_up_to(parser, TRAIT_TRANSACTION_START);
 	edge.count = get(parser);
-	tally_add_edge(parser->tally, &edge);
-	return edge.key.from_image != TALLY_NO_IMAGE;
+	counts_add_edge(parser->counts, &edge);
+	return edge.key.from_image != NO_IMAGE;
 }
 
 static bool parse_gaps(struct parser *parser)
 {
-	parser->tally->gaps[GAP_OVERFLOW] += get(parser);
-	parser->tally->gaps[GAP_LOST] += get(parser);
-	parser->tally->gaps[GAP_BAD_PACKET] += get(parser);
-	parser->tally->skipped_bytes += get(parser);
+	parser->counts->gaps[GAP_OVERFLOW] += get(parser);
+	parser->counts->gaps[GAP_LOST] += get(parser);
+	parser->counts->gaps[GAP_BAD_PACKET] += get(parser);
+	parser->counts->skipped_bytes += get(parser);
 	return true;
 }
 
@@ -270,36 +270,36 @@ static bool parse_no_code(struct parser *parser)
 {
 	uint32_t image = get_image(parser);
 
-	tally_add_gaps(parser->tally, GAP_NO_CODE, image, get(parser));
+	counts_add_gaps(parser->counts, GAP_NO_CODE, image, get(parser));
 	return true;
 }
 
-static bool parse_fringe(struct parser *parser)
+static bool parse_boundary(struct parser *parser)
 {
-	struct fringe fringe = { 0 };
+	struct unit_boundary boundary = { 0 };
 
-	fringe.recording = get(parser);
-	fringe.queue = get_up_to(parser, UINT32_MAX);
-	fringe.begin = get(parser);
-	fringe.end = get(parser);
-	fringe.has_break = get(parser);
-	fringe.first_time = get(parser);
-	array_push(&parser->profile->result.fringes, fringe);
+	boundary.recording = get(parser);
+	boundary.queue = get_up_to(parser, UINT32_MAX);
+	boundary.begin = get(parser);
+	boundary.end = get(parser);
+	boundary.has_break = get(parser);
+	boundary.first_time = get(parser);
+	array_push(&parser->profile->result.boundaries, boundary);
 	return true;
 }
 
-static bool parse_stretch(struct parser *parser)
+static bool parse_interval(struct parser *parser)
 {
-	struct stretch stretch = { 0 };
+	struct trace_interval interval = { 0 };
 
-	if (!parser->profile->result.fringes.count)
+	if (!parser->profile->result.boundaries.count)
 		return false;
-	stretch.tid = get_signed(parser);
-	stretch.stay.from = get(parser);
-	stretch.stay.until = get(parser);
-	stretch.closed_before = get(parser);
-	stretch.closed_after = get(parser);
-	array_push(&array_last(&parser->profile->result.fringes)->stretches, stretch);
+	interval.tid = get_signed(parser);
+	interval.residency.from = get(parser);
+	interval.residency.until = get(parser);
+	interval.closed_before = get(parser);
+	interval.closed_after = get(parser);
+	array_push(&array_last(&parser->profile->result.boundaries)->intervals, interval);
 	return true;
 }
 
@@ -307,19 +307,19 @@ static bool parse_visit(struct parser *parser)
 {
 	const struct count_result *result = &parser->profile->result;
 
-	if (!result->fringes.count || !array_last(&result->fringes)->stretches.count)
+	if (!result->boundaries.count || !array_last(&result->boundaries)->intervals.count)
 		return false;
 
-	struct stretch *stretch = array_last(&array_last(&result->fringes)->stretches);
+	struct trace_interval *interval = array_last(&array_last(&result->boundaries)->intervals);
 	struct visit visit =
-		stretch->visits.count ? *array_last(&stretch->visits) : (struct visit){ 0 };
+		interval->visits.count ? *array_last(&interval->visits) : (struct visit){ 0 };
 
 	visit.run += get_signed(parser);
 	visit.count = get(parser);
 	visit.first += zigzag_decode(get(parser));
 	visit.last = visit.first + zigzag_decode(get(parser));
-	array_push(&stretch->visits, visit);
-	return visit.run < parser->tally->runs.count && visit.count;
+	array_push(&interval->visits, visit);
+	return visit.run < parser->counts->runs.count && visit.count;
 }
 
 static bool (*const record_parsers[])(struct parser *) = {
@@ -335,8 +335,8 @@ static bool (*const record_parsers[])(struct parser *) = {
 	[PROFILE_EDGE] = parse_edge,
 	[PROFILE_GAPS] = parse_gaps,
 	[PROFILE_NO_CODE] = parse_no_code,
-	[PROFILE_FRINGE] = parse_fringe,
-	[PROFILE_STRETCH] = parse_stretch,
+	[PROFILE_BOUNDARY] = parse_boundary,
+	[PROFILE_INTERVAL] = parse_interval,
 	[PROFILE_VISIT] = parse_visit,
 };
 
@@ -344,7 +344,7 @@ static bool (*const record_parsers[])(struct parser *) = {
 static bool parser_has_owner(const struct parser *parser, enum profile_record kind)
 {
 	if (kind == PROFILE_EXTENT || kind == PROFILE_SYMBOL)
-		return parser->profile->sketches.count;
+		return parser->profile->stubs.count;
 	return kind == PROFILE_RECORDING || parser->profile->origins.count;
 }
 
@@ -369,7 +369,7 @@ static struct error *parser_take(struct parser *parser, struct cursor *records, 
 
 struct error *stored_profile_parse(struct stored_profile *profile, const void *body, size_t size)
 {
-	struct parser parser = { .profile = profile, .tally = &profile->result.tally };
+	struct parser parser = { .profile = profile, .counts = &profile->result.counts };
 	struct cursor records = cursor_over(body, size);
 
 	while (cursor_left(&records))

@@ -4,7 +4,7 @@
 
 #define MAX_MISSING_NAMED 8
 
-struct sketch_index {
+struct stub_index {
 	struct identity identity;
 	uint32_t number; /* the index plus one */
 };
@@ -12,7 +12,7 @@ struct sketch_index {
 void stored_profile_init(struct stored_profile *profile)
 {
 	*profile = (struct stored_profile){ 0 };
-	table_init(&profile->sketch_indices, sizeof(struct identity), sizeof(struct sketch_index));
+	table_init(&profile->stub_indices, sizeof(struct identity), sizeof(struct stub_index));
 	count_result_init(&profile->result);
 	recording_init(&profile->facts);
 }
@@ -24,66 +24,66 @@ void stored_profile_deinit(struct stored_profile *profile)
 	array_for_each(origin, &profile->origins)
 		origin_deinit(origin);
 	array_deinit(&profile->origins);
-	array_for_each(sketch, &profile->sketches)
-		sketch_deinit(sketch);
-	array_deinit(&profile->sketches);
-	table_deinit(&profile->sketch_indices);
+	array_for_each(stub, &profile->stubs)
+		image_stub_deinit(stub);
+	array_deinit(&profile->stubs);
+	table_deinit(&profile->stub_indices);
 	count_result_deinit(&profile->result);
 }
 
-uint32_t stored_profile_add_sketch(struct stored_profile *profile, struct sketch *sketch)
+uint32_t stored_profile_add_stub(struct stored_profile *profile, struct image_stub *stub)
 {
-	struct identity identity = identity_parse(sketch->identity, sketch->path);
+	struct identity identity = identity_parse(stub->identity, stub->path);
 
 	identity.bytes.size = 0; /* a padded build id is the same id */
 
-	struct sketch_index *entry = table_insert(&profile->sketch_indices, &identity);
+	struct stub_index *entry = table_insert(&profile->stub_indices, &identity);
 
 	if (entry->number) {
-		sketch_absorb(&profile->sketches.items[entry->number - 1], sketch);
-		sketch_deinit(sketch);
+		image_stub_absorb(&profile->stubs.items[entry->number - 1], stub);
+		image_stub_deinit(stub);
 	} else {
-		array_push(&profile->sketches, *sketch);
-		entry->number = profile->sketches.count;
+		array_push(&profile->stubs, *stub);
+		entry->number = profile->stubs.count;
 	}
-	sketch_init(sketch);
+	image_stub_init(stub);
 	return entry->number - 1;
 }
 
 static uint32_t renumbered(const uint32_t *indices, uint32_t image)
 {
-	return image == TALLY_NO_IMAGE ? image : indices[image];
+	return image == NO_IMAGE ? image : indices[image];
 }
 
 /* Gives images other, distinct @indices, and drops the threads. Runs keep their order. */
-static void tally_renumber(struct tally *tally, const uint32_t *indices)
+static void counts_renumber(struct counts *counts, const uint32_t *indices)
 {
-	struct tally fresh;
+	struct counts fresh;
 
-	tally_init(&fresh);
-	table_for_each(struct tally_run, run, &tally->runs) {
+	counts_init(&fresh);
+	table_for_each(struct run_count, run, &counts->runs) {
 		run->key.image = indices[run->key.image];
-		*(struct tally_run *)table_insert(&fresh.runs, &run->key) = *run;
+		*(struct run_count *)table_insert(&fresh.runs, &run->key) = *run;
 	}
-	buffer_append(&fresh.sizes, tally->sizes.bytes, tally->sizes.size);
-	table_for_each(struct tally_edge, edge, &tally->edges) {
+	buffer_append(&fresh.sizes, counts->sizes.bytes, counts->sizes.size);
+	table_for_each(struct edge_count, edge, &counts->edges) {
 		edge->key.from_image = indices[edge->key.from_image];
 		edge->key.to_image = renumbered(indices, edge->key.to_image);
-		tally_add_edge(&fresh, edge);
+		counts_add_edge(&fresh, edge);
 	}
-	table_for_each(struct tally_missing, missing, &tally->missing)
-		tally_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
-			       missing->gaps);
-	memcpy(fresh.gaps, tally->gaps, sizeof(fresh.gaps));
-	fresh.skipped_bytes = tally->skipped_bytes;
-	tally_deinit(tally);
-	*tally = fresh;
+	table_for_each(struct missing_code, missing, &counts->missing)
+		counts_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
+				missing->gaps);
+	memcpy(fresh.gaps, counts->gaps, sizeof(fresh.gaps));
+	fresh.skipped_bytes = counts->skipped_bytes;
+	counts_deinit(counts);
+	*counts = fresh;
 }
 
 void stored_profile_add_counts(struct stored_profile *profile, struct count_result *result,
 			       const uint32_t *indices)
 {
-	tally_renumber(&result->tally, indices);
+	counts_renumber(&result->counts, indices);
 	count_result_merge(&profile->result, result);
 }
 
@@ -100,19 +100,19 @@ static struct error *stored_profile_add_origin(struct stored_profile *profile, s
 
 struct error *stored_profile_merge(struct stored_profile *profile, struct stored_profile *other)
 {
-	AUTO_FREE uint32_t *indices = xcalloc(other->sketches.count, sizeof(*indices));
+	AUTO_FREE uint32_t *indices = xcalloc(other->stubs.count, sizeof(*indices));
 
 	if (__builtin_add_overflow(profile->instructions, other->instructions,
 				   &profile->instructions))
 		return error_create("the sum of the instructions does not fit in 64 bits");
 	array_for_each(origin, &other->origins)
 		TRY(stored_profile_add_origin(profile, origin));
-	for (size_t i = 0; i < other->sketches.count; i++) {
-		struct sketch *sketch = &other->sketches.items[i];
+	for (size_t i = 0; i < other->stubs.count; i++) {
+		struct image_stub *stub = &other->stubs.items[i];
 
-		if (sketch->base != SKETCH_NO_BASE)
-			sketch->base = indices[sketch->base];
-		indices[i] = stored_profile_add_sketch(profile, sketch);
+		if (stub->base != IMAGE_STUB_NO_BASE)
+			stub->base = indices[stub->base];
+		indices[i] = stored_profile_add_stub(profile, stub);
 	}
 	stored_profile_add_counts(profile, &other->result, indices);
 	return NULL;

@@ -2,21 +2,21 @@
  * A stored profile is the counts of any number of recordings, or of shards of them, apart from the
  * trace. Profiles add up in any order and grouping, and without their images' files.
  *
- * Its tally names images by their place in ->sketches. Its fringes wait for the shards that are
- * still missing. Threads are not in the tally but in the origins, since their ids and snapshot
+ * Its counts names images by their place in ->stubs. Its boundaries wait for the shards that are
+ * still missing. Threads are not in the counts but in the origins, since their ids and snapshot
  * numbers mean something only within one recording.
  */
 #pragma once
 
 #include "util/analysis/summary.h"
 #include "util/base/output.h"
-#include "util/image/sketch.h"
+#include "util/image/stub.h"
 #include "util/stored/origin.h"
 
 struct stored_profile {
 	ARRAY(struct origin) origins;
-	ARRAY(struct sketch) sketches;
-	struct table sketch_indices; /* by identity */
+	ARRAY(struct image_stub) stubs;
+	struct table stub_indices; /* by identity */
 	struct count_result result;
 	uint64_t instructions;
 
@@ -38,7 +38,7 @@ MUST_CHECK struct error *stored_profile_merge(struct stored_profile *profile,
 
 /* After either of these two, it cannot be merged or written. */
 
-/* Makes ->images, in the order of the sketches, and tells of the files that are not found. */
+/* Makes ->images, in the order of the stubs, and tells of the files that are not found. */
 MUST_CHECK struct error *stored_profile_find_images(struct stored_profile *profile,
 						    const struct image_search *search,
 						    const struct notifier *notifier);
@@ -48,9 +48,9 @@ struct summary stored_profile_close(struct stored_profile *profile);
 /* Says what is missing from the counts, and whether trace may be counted twice. */
 void stored_profile_warn(const struct stored_profile *profile, const struct notifier *notifier);
 
-/* Takes over @sketch, and returns its index. A known image absorbs it. */
-uint32_t stored_profile_add_sketch(struct stored_profile *profile, struct sketch *sketch);
-/* Empties @result into it. @indices has the sketch of each image that @result names. */
+/* Takes over @stub, and returns its index. A known image absorbs it. */
+uint32_t stored_profile_add_stub(struct stored_profile *profile, struct image_stub *stub);
+/* Empties @result into it. @indices has the stub of each image that @result names. */
 void stored_profile_add_counts(struct stored_profile *profile, struct count_result *result,
 			       const uint32_t *indices);
 

@@ -9,10 +9,10 @@ static void stored_profile_tell_absent(const struct stored_profile *profile,
 	const char *first = NULL;
 	size_t count = 0;
 
-	for (size_t i = 0; i < profile->sketches.count; i++) {
+	for (size_t i = 0; i < profile->stubs.count; i++) {
 		struct image *image = image_set_at(profile->images, i);
 
-		if (!profile->sketches.items[i].problem && image_problem(image) && !count++)
+		if (!profile->stubs.items[i].problem && image_problem(image) && !count++)
 			first = image->path;
 	}
 	if (count)
@@ -27,14 +27,14 @@ struct error *stored_profile_find_images(struct stored_profile *profile,
 {
 	TRY(image_search_check(search));
 	profile->images = image_set_create(search);
-	for (size_t i = 0; i < profile->sketches.count; i++) {
-		const struct sketch *sketch = &profile->sketches.items[i];
-		struct image *image = sketch_recall(sketch, profile->images);
+	for (size_t i = 0; i < profile->stubs.count; i++) {
+		const struct image_stub *stub = &profile->stubs.items[i];
+		struct image *image = image_stub_open(stub, profile->images);
 
 		if (image->index != i)
-			return error_create("the profile's image %s is not distinct", sketch->path);
-		if (sketch->base < i)
-			image->base = image_set_at(profile->images, sketch->base)->base;
+			return error_create("the profile's image %s is not distinct", stub->path);
+		if (stub->base < i)
+			image->base = image_set_at(profile->images, stub->base)->base;
 	}
 	stored_profile_tell_absent(profile, notifier);
 	return NULL;
@@ -59,10 +59,10 @@ static uint32_t stored_profile_take_origin(struct stored_profile *profile,
 	array_for_each(snapshot, &origin->facts.snapshots)
 		highest = max_u64(highest, snapshot->number);
 	array_for_each(thread, &origin->threads) {
-		struct tally_thread renumbered = *thread;
+		struct thread_count renumbered = *thread;
 
 		renumbered.key.snapshot += thread->key.snapshot ? snapshots_before : 0;
-		tally_add_thread(&profile->result.tally, &renumbered);
+		counts_add_thread(&profile->result.counts, &renumbered);
 	}
 	return snapshots_before + highest;
 }
@@ -95,7 +95,7 @@ struct summary stored_profile_close(struct stored_profile *profile)
 {
 	struct summary summary = {
 		.recording = &profile->facts,
-		.tally = &profile->result.tally,
+		.counts = &profile->result.counts,
 		.images = profile->images,
 		.instructions = profile->instructions,
 	};

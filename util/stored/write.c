@@ -83,7 +83,7 @@ static void write_counter(struct writer *writer, const struct counter_total *cou
 	end_record(writer, PROFILE_COUNTER);
 }
 
-static void write_thread(struct writer *writer, const struct tally_thread *thread)
+static void write_thread(struct writer *writer, const struct thread_count *thread)
 {
 	put_signed(writer, thread->key.pid);
 	put_signed(writer, thread->key.tid);
@@ -110,15 +110,15 @@ static void write_origin(struct writer *writer, const struct origin *origin)
 		write_thread(writer, thread);
 }
 
-static void write_sketch(struct writer *writer, const struct sketch *sketch)
+static void write_image_stub(struct writer *writer, const struct image_stub *stub)
 {
-	put_text(writer, sketch->identity);
-	put_text(writer, sketch->path);
-	put_image(writer, sketch->base);
-	put_text(writer, sketch->problem);
-	put_text(writer, sketch->hint);
+	put_text(writer, stub->identity);
+	put_text(writer, stub->path);
+	put_image(writer, stub->base);
+	put_text(writer, stub->problem);
+	put_text(writer, stub->hint);
 	end_record(writer, PROFILE_IMAGE);
-	array_for_each(extent, &sketch->layout.extents) {
+	array_for_each(extent, &stub->layout.extents) {
 		put(writer, extent->offset);
 		put(writer, extent->size);
 		put(writer, extent->address);
@@ -126,7 +126,7 @@ static void write_sketch(struct writer *writer, const struct sketch *sketch)
 				    extent->bytes ? extent->size : 0);
 		end_record(writer, PROFILE_EXTENT);
 	}
-	table_for_each(const struct sketch_symbol, symbol, &sketch->symbols) {
+	table_for_each(const struct image_stub_symbol, symbol, &stub->symbols) {
 		put(writer, symbol->start);
 		put(writer, symbol->size);
 		put_text(writer, symbol->name);
@@ -134,15 +134,15 @@ static void write_sketch(struct writer *writer, const struct sketch *sketch)
 	}
 }
 
-static void write_runs(struct writer *writer, const struct tally *tally)
+static void write_runs(struct writer *writer, const struct counts *counts)
 {
 	uint64_t previous_end = 0;
 
-	table_for_each(const struct tally_run, run, &tally->runs) {
+	table_for_each(const struct run_count, run, &counts->runs) {
 		put_image(writer, run->key.image);
 		put(writer, run->key.mode);
 		put(writer, zigzag_encode(run->key.offset - previous_end));
-		buffer_append_sized(&writer->fields, tally_sizes(tally, run), run->key.length);
+		buffer_append_sized(&writer->fields, counts_sizes(counts, run), run->key.length);
 		put(writer, run->kind);
 		put(writer, run->trait);
 		put(writer, run->count);
@@ -156,7 +156,7 @@ static void write_runs(struct writer *writer, const struct tally *tally)
 	}
 }
 
-static void write_edge(struct writer *writer, const struct tally_edge *edge)
+static void write_edge(struct writer *writer, const struct edge_count *edge)
 {
 	put_image(writer, edge->key.from_image);
 	put(writer, edge->key.from_mode);
@@ -170,31 +170,31 @@ static void write_edge(struct writer *writer, const struct tally_edge *edge)
 	end_record(writer, PROFILE_EDGE);
 }
 
-static void write_gaps(struct writer *writer, const struct tally *tally)
+static void write_gaps(struct writer *writer, const struct counts *counts)
 {
-	put(writer, tally->gaps[GAP_OVERFLOW]);
-	put(writer, tally->gaps[GAP_LOST]);
-	put(writer, tally->gaps[GAP_BAD_PACKET]);
-	put(writer, tally->skipped_bytes);
+	put(writer, counts->gaps[GAP_OVERFLOW]);
+	put(writer, counts->gaps[GAP_LOST]);
+	put(writer, counts->gaps[GAP_BAD_PACKET]);
+	put(writer, counts->skipped_bytes);
 	end_record(writer, PROFILE_GAPS);
-	table_for_each(const struct tally_missing, missing, &tally->missing) {
+	table_for_each(const struct missing_code, missing, &counts->missing) {
 		put_image(writer, missing->image);
 		put(writer, missing->gaps);
 		end_record(writer, PROFILE_NO_CODE);
 	}
 }
 
-static void write_stretch(struct writer *writer, const struct stretch *stretch)
+static void write_interval(struct writer *writer, const struct trace_interval *interval)
 {
 	struct visit previous = { 0 };
 
-	put_signed(writer, stretch->tid);
-	put(writer, stretch->stay.from);
-	put(writer, stretch->stay.until);
-	put(writer, stretch->closed_before);
-	put(writer, stretch->closed_after);
-	end_record(writer, PROFILE_STRETCH);
-	array_for_each(visit, &stretch->visits) {
+	put_signed(writer, interval->tid);
+	put(writer, interval->residency.from);
+	put(writer, interval->residency.until);
+	put(writer, interval->closed_before);
+	put(writer, interval->closed_after);
+	end_record(writer, PROFILE_INTERVAL);
+	array_for_each(visit, &interval->visits) {
 		put_signed(writer, (int64_t)visit->run - previous.run);
 		put(writer, visit->count);
 		put(writer, zigzag_encode(visit->first - previous.first));
@@ -204,34 +204,34 @@ static void write_stretch(struct writer *writer, const struct stretch *stretch)
 	}
 }
 
-static void write_fringe(struct writer *writer, const struct fringe *fringe)
+static void write_boundary(struct writer *writer, const struct unit_boundary *boundary)
 {
-	put(writer, fringe->recording);
-	put(writer, fringe->queue);
-	put(writer, fringe->begin);
-	put(writer, fringe->end);
-	put(writer, fringe->has_break);
-	put(writer, fringe->first_time);
-	end_record(writer, PROFILE_FRINGE);
-	array_for_each(stretch, &fringe->stretches)
-		write_stretch(writer, stretch);
+	put(writer, boundary->recording);
+	put(writer, boundary->queue);
+	put(writer, boundary->begin);
+	put(writer, boundary->end);
+	put(writer, boundary->has_break);
+	put(writer, boundary->first_time);
+	end_record(writer, PROFILE_BOUNDARY);
+	array_for_each(interval, &boundary->intervals)
+		write_interval(writer, interval);
 }
 
 static struct buffer stored_profile_encode(const struct stored_profile *profile)
 {
-	const struct tally *tally = &profile->result.tally;
+	const struct counts *counts = &profile->result.counts;
 	struct writer writer = { 0 };
 
 	array_for_each(origin, &profile->origins)
 		write_origin(&writer, origin);
-	array_for_each(sketch, &profile->sketches)
-		write_sketch(&writer, sketch);
-	write_runs(&writer, tally);
-	table_for_each(const struct tally_edge, edge, &tally->edges)
+	array_for_each(stub, &profile->stubs)
+		write_image_stub(&writer, stub);
+	write_runs(&writer, counts);
+	table_for_each(const struct edge_count, edge, &counts->edges)
 		write_edge(&writer, edge);
-	write_gaps(&writer, tally);
-	array_for_each(fringe, &profile->result.fringes)
-		write_fringe(&writer, fringe);
+	write_gaps(&writer, counts);
+	array_for_each(boundary, &profile->result.boundaries)
+		write_boundary(&writer, boundary);
 	buffer_deinit(&writer.fields);
 	return writer.body;
 }

@@ -118,10 +118,10 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 	for (size_t i = block->first; i < block->first + block->length; i++) {
 		if (table_find(&cutter->starts, &place)) {
 			row = cutter_row(cutter, &place);
-			row->count[side] += profile->counts.items[i];
+			row->count[side] += profile->weights.items[i];
 			length = 0;
 		}
-		row->weight[side] += profile->counts.items[i];
+		row->weight[side] += profile->weights.items[i];
 		row->length = max_u64(row->length, ++length);
 		place.offset += profile->sizes.items[i];
 	}

@@ -66,7 +66,7 @@ static void lister_take_block(struct lister *lister, const struct block *block)
 	for (uint32_t i = 0; i < block->length && offset < lister->routine->end; i++) {
 		struct listed_instruction instruction = {
 			.offset = offset,
-			.count = profile->counts.items[block->first + i],
+			.count = profile->weights.items[block->first + i],
 			.size = profile->sizes.items[block->first + i],
 		};
 

@@ -44,7 +44,8 @@ bool routine_has_code(const struct routine *routine)
 	return image_code(routine->image, routine->start, &code);
 }
 
-static void tally_add_site(struct tally *tally, struct image *image, const struct sample_site *site)
+static void counts_add_site(struct counts *counts, struct image *image,
+			    const struct sample_site *site)
 {
 	struct run_key key = { site->key.offset, image->index, 1, 1, image_usual_mode(image) };
 	struct instruction instruction;
@@ -54,7 +55,7 @@ static void tally_add_site(struct tally *tally, struct image *image, const struc
 	if (size && isa_decode(key.mode, code, size, 0, &instruction) == ISA_DECODED)
 		key.size = instruction.length;
 	if (key.offset + key.size > key.offset)
-		tally_run(tally, &key, &(uint8_t){ key.size })->count += site->samples;
+		counts_find_run(counts, &key, &(uint8_t){ key.size })->count += site->samples;
 }
 
 static void index_take_samples(struct routine_index *index)
@@ -62,9 +63,9 @@ static void index_take_samples(struct routine_index *index)
 	const struct summary *summary = index->summary;
 
 	table_for_each(const struct sample_site, site, &summary->samples->sites) {
-		if (site->samples && site->key.image != TALLY_NO_IMAGE)
-			tally_add_site(&index->sampled_runs,
-				       image_set_at(summary->images, site->key.image), site);
+		if (site->samples && site->key.image != NO_IMAGE)
+			counts_add_site(&index->sampled_runs,
+					image_set_at(summary->images, site->key.image), site);
 	}
 	profile_init(&index->sampled_profile, &index->sampled_runs, summary->images);
 	index->profile = &index->sampled_profile;
@@ -131,7 +132,7 @@ static void partition_add_block(struct partition *partition, const struct profil
 		}
 		offset += profile->sizes.items[block->first + i];
 		routine->end = max_u64(routine->end, offset);
-		routine->weight += profile->counts.items[block->first + i];
+		routine->weight += profile->weights.items[block->first + i];
 	}
 }
 
@@ -174,7 +175,7 @@ void routine_index_init(struct routine_index *index, const struct summary *summa
 	*index = (struct routine_index){ .summary = summary,
 					 .profile = profile,
 					 .total = summary_weight(summary) };
-	tally_init(&index->sampled_runs);
+	counts_init(&index->sampled_runs);
 	if (summary->samples)
 		index_take_samples(index);
 	index_partition(index);
@@ -184,7 +185,7 @@ void routine_index_deinit(struct routine_index *index)
 {
 	routine_list_deinit(&index->all);
 	profile_deinit(&index->sampled_profile);
-	tally_deinit(&index->sampled_runs);
+	counts_deinit(&index->sampled_runs);
 }
 
 void routine_list_deinit(struct routine_list *list)

@@ -1,8 +1,8 @@
 /*
- * A routine is a stretch of code that is listed as one: a symbol, in one version of its code.
+ * A routine is an interval of code that is listed as one: a symbol, in one version of its code.
  *
  * Where code has no symbol the trace has to tell. A routine then starts at an address that was
- * called, or after a long stretch that never ran, and ends with the last instruction that ran.
+ * called, or after a long interval that never ran, and ends with the last instruction that ran.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ struct routine_index {
 	struct routine_list all; /* the heaviest first */
 	uint64_t total;		 /* the weight of the input */
 
-	struct tally sampled_runs;
+	struct counts sampled_runs;
 	struct profile sampled_profile;
 };
 

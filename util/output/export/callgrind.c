@@ -126,7 +126,7 @@ static void write_block(struct callgrind *callgrind, const struct block *block)
 
 	for (uint32_t i = block->first; i < block->first + block->length; i++) {
 		write_cost(callgrind, move_to(callgrind, block->image, offset),
-			   profile->counts.items[i]);
+			   profile->weights.items[i]);
 		offset += profile->sizes.items[i];
 	}
 	callgrind->total += block->instructions;

@@ -11,7 +11,7 @@ static uint64_t *image_weights(const struct export_context *export)
 	for (size_t i = 0; summary->samples && i < summary->samples->sites.count; i++) {
 		const struct sample_site *site = samples_site(summary->samples, i);
 
-		if (site->key.image != TALLY_NO_IMAGE)
+		if (site->key.image != NO_IMAGE)
 			weights[image_set_at(summary->images, site->key.image)->base->index] +=
 				site->samples;
 	}

@@ -53,7 +53,7 @@ static void sweep_block(struct sweep *sweep, const struct profile *profile,
 	for (uint32_t i = block->first; i < block->first + block->length; i++) {
 		const struct symbol *symbol = image_symbol_at(block->image, offset);
 
-		sweep_step(sweep, offset, profile->counts.items[i],
+		sweep_step(sweep, offset, profile->weights.items[i],
 			   symbol && symbol->start == offset ? 0 : most_fallen);
 		offset += profile->sizes.items[i];
 		most_fallen = UINT64_MAX;

@@ -51,7 +51,7 @@ static void lcov_add_block(struct lcov *lcov, const struct block *block)
 	for (uint32_t i = block->first; i < block->first + block->length; i++) {
 		image_line(binary, fact.offset, &fact.source);
 		fact.symbol = image_symbol_at(binary, fact.offset);
-		fact.count = profile->counts.items[i];
+		fact.count = profile->weights.items[i];
 		lcov_add(lcov, fact);
 		fact.offset += profile->sizes.items[i];
 	}
@@ -110,7 +110,7 @@ static uint64_t block_count_at(const struct profile *profile, const struct block
 
 	for (uint64_t next = block->offset + profile->sizes.items[index]; next <= offset;)
 		next += profile->sizes.items[++index];
-	return profile->counts.items[index];
+	return profile->weights.items[index];
 }
 
 static void lcov_add_functions(struct lcov *lcov)

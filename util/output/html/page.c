@@ -25,7 +25,7 @@ static void page_write_tables(struct output *output, const struct page *page)
 		if (!page->tables[kind])
 			continue;
 		output_printf(output, "%s\"%s\": ", separator, view_names[kind]);
-		page_write_sheet(output, page->tables[kind], page->row_limit ?: SIZE_MAX);
+		page_write_table(output, page->tables[kind], page->row_limit ?: SIZE_MAX);
 		separator = ",\n";
 	}
 	output_char(output, '}');
@@ -37,7 +37,7 @@ static void page_write_data(struct output *output, const struct page *page)
 	summary_write_json(output, page->summary, view_names[page->first_table]);
 	output_printf(output, "\"sampled\": %s, \"version\": \"%s\",\n\"histogram\": ",
 		      json_bool(page->summary->samples), ITRACE_VERSION);
-	page_write_sheet(output, page->histogram, HISTOGRAM_BARS);
+	page_write_table(output, page->histogram, HISTOGRAM_BARS);
 	output_string(output, ",\n\"curve\": ");
 	page_write_curve(output, page->histogram);
 	output_string(output, ",\n\"tables\": ");

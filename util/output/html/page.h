@@ -13,8 +13,8 @@
 struct page {
 	const struct summary *summary;
 	struct profile *profile;
-	const struct sheet *histogram;		/* all blocks, the heaviest first */
-	const struct sheet *tables[VIEW_KINDS]; /* NULL for a view that it does not have */
+	const struct report_table *histogram;	       /* all blocks, the heaviest first */
+	const struct report_table *tables[VIEW_KINDS]; /* NULL for a view that it does not have */
 	enum view_kind first_table;
 	uint64_t row_limit; /* of each table, or 0 */
 	const struct call_tree *tree;

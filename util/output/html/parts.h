@@ -3,12 +3,12 @@
 
 #include "util/analysis/call_tree.h"
 #include "util/analysis/summary.h"
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 /* {total, columns: [{key, title, type}], rows: [[cell]]}, with the first @limit rows. */
-void page_write_sheet(struct output *output, const struct sheet *sheet, size_t limit);
+void page_write_table(struct output *output, const struct report_table *table, size_t limit);
 /* [[rank, cumulative percent]] over all of @blocks, at ranks that suit a logarithmic axis. */
-void page_write_curve(struct output *output, const struct sheet *blocks);
+void page_write_curve(struct output *output, const struct report_table *blocks);
 /*
  * {total, shortened, functions: [[symbol, dso, start]], nodes: [[parent, function, total, self,
  * calls]]}

@@ -64,7 +64,7 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 		if (spot->length && function->symbol && spot->offset == function->symbol->start &&
 		    !function->is_part)
 			sums[ranks[function->index]].calls +=
-				source->profile->counts.items[spot->first];
+				source->profile->weights.items[spot->first];
 	}
 	spots_deinit(&spots);
 	if (with_calls && !source->summary->samples) {

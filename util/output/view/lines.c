@@ -76,7 +76,7 @@ static void finder_add_spot(struct line_finder *finder, const struct spot *spot)
 	if (!spot->length)
 		finder_add(finder, spot->image, offset, spot->weight)->period += spot->period;
 	for (size_t i = spot->first; i < spot->first + spot->length; i++) {
-		finder_add(finder, spot->image, offset, profile->counts.items[i]);
+		finder_add(finder, spot->image, offset, profile->weights.items[i]);
 		offset += profile->sizes.items[i];
 	}
 }

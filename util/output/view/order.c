@@ -26,7 +26,7 @@ static bool column_can_sort(const struct view_column *column)
 
 static const struct view_column *view_find_column(const struct view *view, const char *name)
 {
-	for (size_t i = 0; i < view->sheet.column_count; i++) {
+	for (size_t i = 0; i < view->table.column_count; i++) {
 		if (column_can_sort(view->columns[i]) &&
 		    key_has_name(view->columns[i]->column.key, name))
 			return view->columns[i];
@@ -38,7 +38,7 @@ static struct error *no_such_key(const struct view *view, const char *name)
 {
 	CLEANUP(buffer_deinit) struct buffer keys = { 0 };
 
-	for (size_t i = 0; i < view->sheet.column_count; i++) {
+	for (size_t i = 0; i < view->table.column_count; i++) {
 		if (column_can_sort(view->columns[i]))
 			buffer_printf(&keys, "%s%s", keys.size ? ", " : "",
 				      view->columns[i]->column.key);

@@ -7,7 +7,7 @@ struct row_order {
 	struct {
 		const struct view_column *column;
 		bool descends;
-	} keys[SHEET_MAX_COLUMNS];
+	} keys[REPORT_TABLE_MAX_COLUMNS];
 	size_t count;
 };
 

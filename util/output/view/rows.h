@@ -1,6 +1,6 @@
 /*
  * What the views share. A view adds rows in the order of their identity, and names its columns;
- * view.c sorts and cuts the rows, and makes a sheet of them.
+ * view.c sorts and cuts the rows, and makes a table of them.
  */
 #pragma once
 
@@ -54,8 +54,8 @@ struct view {
 	uint64_t heaviest;    /* what bars refer to */
 	ARRAY(void *) memory; /* that items point into, and that goes with the view */
 
-	const struct view_column *columns[SHEET_MAX_COLUMNS];
-	struct sheet sheet;
+	const struct view_column *columns[REPORT_TABLE_MAX_COLUMNS];
+	struct report_table table;
 };
 
 extern const struct view_type block_view, function_view, caller_view, dso_view, thread_view,

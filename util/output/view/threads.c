@@ -19,7 +19,7 @@ static int thread_compare(const void *left, const void *right)
 static void sum_traced_threads(struct table *threads, struct view *view)
 {
 	size_t count;
-	const struct tally_thread *parts =
+	const struct thread_count *parts =
 		view_keep(view, summary_threads(view->source.summary, &count));
 
 	for (size_t i = 0; i < count; i++) {

@@ -46,23 +46,23 @@ static bool view_uses(const struct view *view, const struct view_column *column)
 	return !(column->use & ~holding);
 }
 
-static struct cell view_cell(const struct sheet *sheet, size_t row, size_t column)
+static struct cell view_cell(const struct report_table *table, size_t row, size_t column)
 {
-	const struct view *view = sheet->context;
+	const struct view *view = table->context;
 
 	return view->columns[column]->get(view, &view->rows.items[row]);
 }
 
 static void view_choose_columns(struct view *view)
 {
-	struct sheet *sheet = &view->sheet;
+	struct report_table *table = &view->table;
 
-	*sheet = (struct sheet){ .cell = view_cell, .context = view };
+	*table = (struct report_table){ .cell = view_cell, .context = view };
 	for (const struct view_column *const *column = view->type->columns; *column; column++) {
 		if (!view_uses(view, *column))
 			continue;
-		view->columns[sheet->column_count] = *column;
-		sheet->columns[sheet->column_count++] = (*column)->column;
+		view->columns[table->column_count] = *column;
+		table->columns[table->column_count++] = (*column)->column;
 	}
 }
 
@@ -95,7 +95,7 @@ static void view_arrange(struct view *view, const struct sort_item *items)
 		view->heaviest = max_u64(view->heaviest, row_rank(view, &row));
 		array_push(&view->rows, row);
 	}
-	view->sheet.row_count = count;
+	view->table.row_count = count;
 }
 
 static struct error *view_fill(struct view *view)
@@ -149,7 +149,7 @@ void view_destroy(struct view *view)
 	free(view);
 }
 
-const struct sheet *view_sheet(const struct view *view)
+const struct report_table *view_table(const struct view *view)
 {
-	return &view->sheet;
+	return &view->table;
 }

@@ -1,5 +1,5 @@
 /*
- * A view ranks what was counted in one way: by block, by function and so on. It gives a sheet.
+ * A view ranks what was counted in one way: by block, by function and so on. It gives a table.
  *
  * Every row has a weight, which is instructions for a trace and samples for a sampled event. Over
  * all rows the weights add up to the summary's. Two views differ: edges count branches, and loops
@@ -10,7 +10,7 @@
 #include "util/analysis/call_graph.h"
 #include "util/analysis/profile.h"
 #include "util/analysis/summary.h"
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 enum view_kind {
 	VIEW_BLOCK,
@@ -54,4 +54,4 @@ MUST_CHECK struct error *view_create(const struct view_source *source,
 				     const struct view_options *options, struct view **view);
 void view_destroy(struct view *view);
 
-const struct sheet *view_sheet(const struct view *view);
+const struct report_table *view_table(const struct view *view);

@@ -72,9 +72,9 @@ const formatDuration = ns => formatScaled(ns, 1000, ["ns", "\u00b5s", "ms", "s"]
 const meter = fraction =>
   html("span", {class: "meter"}, html("span", {style: `width: ${100 * fraction}%`}));
 
-// The cells of a row of a sheet that have keys, as an object.
-const rowFields = (sheet, row) => Object.fromEntries(
-  sheet.columns.map((column, index) => [column.key, row[index]]).filter(([key]) => key));
+// The cells of a row of a table that have keys, as an object.
+const rowFields = (content, row) => Object.fromEntries(
+  content.columns.map((column, index) => [column.key, row[index]]).filter(([key]) => key));
 
 // Listeners that show the lines which getLines() returns beside the pointer.
 function tooltip(getLines) {

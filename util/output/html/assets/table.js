@@ -27,8 +27,8 @@ const formatCell = (column, cell) =>
   cell === null ? "" : (NAME_FORMATS[column.type] ?? NUMBER_FORMATS[column.type])(cell);
 
 // Columns with a title, unless all of their cells are unknown.
-const visibleColumns = sheet => sheet.columns.map((column, index) => ({...column, index}))
-  .filter(({title, index}) => title !== null && sheet.rows.some(row => row[index] !== null));
+const visibleColumns = content => content.columns.map((column, index) => ({...column, index}))
+  .filter(({title, index}) => title !== null && content.rows.some(row => row[index] !== null));
 
 function compareRows(a, b) {
   const column = table.sortColumn;
@@ -40,12 +40,12 @@ function compareRows(a, b) {
   return table.descending ? -order : order;
 }
 
-function matchingRows(sheet) {
+function matchingRows(content) {
   const search = byId("search").value.toLowerCase();
   const matches = (column, cell) => isName(column) && cell !== null &&
     plain(column.type === "path" ? cell : formatCell(column, cell)).toLowerCase().includes(search);
-  const rows = sheet.rows.filter(
-    row => !search || sheet.columns.some((column, index) => matches(column, row[index])));
+  const rows = content.rows.filter(
+    row => !search || content.columns.some((column, index) => matches(column, row[index])));
   return table.sortColumn ? rows.sort(compareRows) : rows;
 }
 
@@ -62,8 +62,8 @@ function headCell(column) {
 }
 
 // A row's first name leads to its code. A caller is not what its row is about.
-function bodyRow(sheet, columns, row) {
-  const link = codeLink(rowFields(sheet, row));
+function bodyRow(content, columns, row) {
+  const link = codeLink(rowFields(content, row));
   const linked = link.href && columns.find(column => isName(column) && column.title !== "Caller");
   return html("tr", {}, columns.map(column => {
     const cell = row[column.index];
@@ -76,13 +76,13 @@ function bodyRow(sheet, columns, row) {
 }
 
 function drawTable() {
-  const sheet = data.tables[table.view];
-  const columns = visibleColumns(sheet);
-  const rows = matchingRows(sheet);
-  const omitted = sheet.total - sheet.rows.length;
+  const content = data.tables[table.view];
+  const columns = visibleColumns(content);
+  const rows = matchingRows(content);
+  const omitted = content.total - content.rows.length;
 
   show("table", html("thead", {}, html("tr", {}, columns.map(headCell))),
-       html("tbody", {}, rows.slice(0, table.shown).map(row => bodyRow(sheet, columns, row))));
+       html("tbody", {}, rows.slice(0, table.shown).map(row => bodyRow(content, columns, row))));
   show("table-note",
        `${formatCount(Math.min(table.shown, rows.length))} of ${counted(rows.length, "row")}.`,
        omitted ? ` Left out of this page: ${counted(omitted, "more row")}; -n 0 keeps all.` : null);

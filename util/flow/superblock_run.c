@@ -4,33 +4,33 @@
  * Each turn waits for the one before, so that wait is kept short: the outcomes alone choose an
  * exit, which takes one load. That no guard before it has failed is checked on the side.
  */
-#include "util/flow/paths.h"
+#include "util/flow/superblock.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
 #define LANES 4
-#define HOPS_AT_ONCE 16
+#define CALL_EVENTS_AT_ONCE 16
 /* No target is deferred by more outcomes, and no key mistakes one position for another as near. */
 #define NEAR_OUTCOMES UINT8_MAX
-_Static_assert(NEAR_OUTCOMES + PATH_MAX_OUTCOMES < 1U << (32 - NODE_BITS), "keys must tell");
+_Static_assert(NEAR_OUTCOMES + SUPERBLOCK_MAX_OUTCOMES < 1U << (32 - NODE_BITS), "keys must tell");
 
 enum stop {
-	STOP_UNLINKED, /* the link is to a node, or to a path that has been replaced */
-	STOP_NO_CREDIT,
+	STOP_UNLINKED, /* the link is to a node, or to a superblock that has been replaced */
+	STOP_NO_BUDGET,
 	STOP_REFUSED, /* the trace is not as the exit needs it, or is not all in the queue */
 };
 
-/* What changes from path to path, in registers. */
+/* What changes from superblock to superblock, in registers. */
 struct runner {
 	uint32_t pattern; /* these two are a link */
 	size_t offset;
 	uint64_t outcomes; /* the next ones, at the top */
 	uint32_t position;
 	size_t target;
-	uint32_t *top;		/* of the return stack */
-	struct path_exit *exit; /* the last one taken, or else the one that it stopped at */
+	uint32_t *top;		      /* of the return stack */
+	struct superblock_exit *exit; /* the last one taken, or else the one that it stopped at */
 };
 
 /* A bit for each lane in which @actual equals @expected plus @bias. */
@@ -52,41 +52,43 @@ ALWAYS_INLINE unsigned int lanes_equal(const uint32_t *actual, const uint32_t *e
 #endif
 }
 
-/* A bit for each of the path's targets that is not in the queue at its place. */
+/* A bit for each of the superblock's targets that is not in the queue at its place. */
 ALWAYS_INLINE unsigned int runner_wrong_targets(const struct runner *runner,
 						const struct flow_queue *queue,
-						const struct path *path)
+						const struct superblock *superblock)
 {
 	unsigned int equal = 0;
 
 #pragma GCC unroll 4
-	for (unsigned int i = 0; i < PATH_MAX_TARGETS; i += LANES)
-		equal |= lanes_equal(&queue->keys[runner->target + i], &path->target_keys[i],
+	for (unsigned int i = 0; i < SUPERBLOCK_MAX_TARGETS; i += LANES)
+		equal |= lanes_equal(&queue->keys[runner->target + i], &superblock->target_keys[i],
 				     target_key(0, runner->position))
 			 << i;
 	return ~equal;
 }
 
 /* The same for the return stack, whose top has the highest bit. */
-ALWAYS_INLINE unsigned int runner_wrong_pops(const struct runner *runner, const struct path *path)
+ALWAYS_INLINE unsigned int runner_wrong_pops(const struct runner *runner,
+					     const struct superblock *superblock)
 {
-	_Static_assert(PATH_MAX_POPS == LANES, "they are compared at once");
-	return lanes_equal(return_stack_recent(runner->top), path->return_sites, 0) ^
+	_Static_assert(SUPERBLOCK_MAX_POPS == LANES, "they are compared at once");
+	return lanes_equal(return_stack_recent(runner->top), superblock->return_sites, 0) ^
 	       low_bits(LANES);
 }
 
-ALWAYS_INLINE bool exit_is_past_failed_guard(const struct path_exit *exit,
+ALWAYS_INLINE bool exit_is_past_failed_guard(const struct superblock_exit *exit,
 					     unsigned int wrong_targets, unsigned int wrong_pops)
 {
 	return (wrong_targets & ((1U << exit->targets) - 1)) | wrong_pops << exit->pops >> LANES;
 }
 
 /* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-ALWAYS_INLINE struct path_exit *runner_choose_exit(const struct runner *runner, struct path *path)
+ALWAYS_INLINE struct superblock_exit *runner_choose_exit(const struct runner *runner,
+							 struct superblock *superblock)
 {
 	uint32_t pattern = runner->pattern;
 	uint32_t differing = (uint32_t)(runner->outcomes >> 32) ^ pattern;
-	struct path_exit *first = path->exits;
+	struct superblock_exit *first = superblock->exits;
 
 	/* Keeps the compiler from putting this sum after the count, which is what all waits for. */
 	__asm__("" : "+r"(first));
@@ -100,16 +102,18 @@ ALWAYS_INLINE uint32_t choose(bool first, uint32_t a, uint32_t b)
 }
 
 /* The exit of the first guard that fails, given that one before @later does. */
-ALWAYS_INLINE struct path_exit *path_failed_guard(struct path *path, const struct path_exit *later,
-						  unsigned int wrong_targets,
-						  unsigned int wrong_pops)
+ALWAYS_INLINE struct superblock_exit *superblock_failed_guard(struct superblock *superblock,
+							      const struct superblock_exit *later,
+							      unsigned int wrong_targets,
+							      unsigned int wrong_pops)
 {
 	unsigned int targets = __builtin_ctz(wrong_targets);
 	unsigned int pops = __builtin_clz((wrong_pops << 1 | 1) << (31 - LANES));
-	unsigned int target_exit = path->first_target_exit + targets;
-	bool is_target = (targets < later->targets) & (path->exits[target_exit].pops <= pops);
+	unsigned int target_exit = superblock->first_target_exit + targets;
+	bool is_target = (targets < later->targets) & (superblock->exits[target_exit].pops <= pops);
 
-	return &path->exits[choose(is_target, target_exit, path->first_pop_exit + pops)];
+	return &superblock
+			->exits[choose(is_target, target_exit, superblock->first_pop_exit + pops)];
 }
 
 /*
@@ -118,7 +122,7 @@ ALWAYS_INLINE struct path_exit *path_failed_guard(struct path *path, const struc
  */
 ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
 					     const struct flow_queue *queue,
-					     const struct path_exit *exit)
+					     const struct superblock_exit *exit)
 {
 	const uint32_t *next = &queue->positions[runner->target + exit->targets];
 	uint32_t position = runner->position + exit->outcomes;
@@ -130,7 +134,7 @@ ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
 ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
 					 const struct flow_queue *queue,
 					 const struct flow_rules *rules,
-					 const struct path_exit *exit)
+					 const struct superblock_exit *exit)
 {
 	bool takes_target = exit->next.offset == LINK_TAKES_TARGET;
 	size_t target = runner->target + exit->targets - takes_target;
@@ -146,7 +150,7 @@ ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
 }
 
 ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
-				    struct path_exit *exit)
+				    struct superblock_exit *exit)
 {
 	/* Shifting what was there is quicker than loading from the new position. */
 	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
@@ -156,100 +160,106 @@ ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_que
 	/* However many of these nodes count. */
 	memcpy(runner->top + 1, exit + exit->pushed, RETURN_STACK_SLACK * sizeof(*runner->top));
 	runner->top += exit->pushes;
-	exit->credit--;
+	exit->budget--;
 }
 
-static void hop_redirect(struct hop *hop, const struct path_run *run, uint32_t node)
+static void call_event_redirect(struct call_event *call, const struct superblock_run *run,
+				uint32_t node)
 {
-	struct detour *detour =
-		table_insert(&run->paths->detours, &(struct detour_key){ hop->run, node });
+	struct redirection *redirection = table_insert(
+		&run->superblocks->redirections, &(struct redirection_key){ call->run, node });
 
-	if (!detour->run_plus_one) {
-		struct flow_event event = *hop_run(run->log->runs, hop->run);
+	if (!redirection->run_plus_one) {
+		struct flow_event event = *call_event_run(run->log->runs, call->run);
 
 		event.to = run->graph->nodes[node].address;
 		event.to_region = run->graph->nodes[node].region;
-		detour->run_plus_one = hop_runs_add(run->log->runs, &event) + 1;
+		redirection->run_plus_one = call_runs_add(run->log->runs, &event) + 1;
 	}
-	hop->run = detour->run_plus_one - 1;
+	call->run = redirection->run_plus_one - 1;
 }
 
 /* @node is where a guard's branch went instead, or 0. */
-ALWAYS_INLINE void path_report(struct path *path, const struct path_exit *exit,
-			       struct path_run *run, uint32_t node)
+ALWAYS_INLINE void superblock_report(struct superblock *superblock,
+				     const struct superblock_exit *exit, struct superblock_run *run,
+				     uint32_t node)
 {
-	struct hop_log *log = run->log;
-	const struct hop *known = path_hops(path);
-	size_t count = exit->hops;
+	struct call_log *log = run->log;
+	const struct call_event *known = superblock_call_events(superblock);
+	size_t count = exit->calls;
 
-	array_reserve(&log->hops, PATH_MAX_STEPS + HOPS_AT_ONCE);
+	array_reserve(&log->calls, SUPERBLOCK_MAX_STEPS + CALL_EVENTS_AT_ONCE);
 
-	struct hop *added = &log->hops.items[log->hops.count];
+	struct call_event *added = &log->calls.items[log->calls.count];
 
 	/* A copy of fixed size, however many of them count, spares a branch. */
-	memcpy(added, known, HOPS_AT_ONCE * sizeof(*added));
-	if (count > HOPS_AT_ONCE)
+	memcpy(added, known, CALL_EVENTS_AT_ONCE * sizeof(*added));
+	if (count > CALL_EVENTS_AT_ONCE)
 		memcpy(added, known, count * sizeof(*added));
 	added->instructions = known->instructions + run->instructions;
 	run->instructions = choose(count, 0, run->instructions) + exit->instructions;
-	log->hops.count += count;
+	log->calls.count += count;
 	if (node)
-		hop_redirect(&added[count - 1], run, node);
+		call_event_redirect(&added[count - 1], run, node);
 }
 
-ALWAYS_INLINE const struct path_link *path_set_link(struct path_set *set, uint32_t node)
+ALWAYS_INLINE const struct superblock_link *superblock_set_link(struct superblock_set *set,
+								uint32_t node)
 {
 	if (unlikely(set->heads[node].offset == LINK_TO_NODE))
 		set->heads[node].node = node;
 	return &set->heads[node];
 }
 
-ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct path_run *run, bool counts)
+ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run *run,
+				   bool is_counting)
 {
-	uint8_t *bytes = run->paths->bytes;
+	uint8_t *bytes = run->superblocks->bytes;
 	struct flow_queue *queue = run->queue;
 	const uint32_t *ceiling = &run->returns->nodes[RETURN_STACK_LIMIT];
 
 	for (;;) {
-		struct path *path = (struct path *)(bytes + runner->offset);
+		struct superblock *superblock = (struct superblock *)(bytes + runner->offset);
 
-		if (unlikely(path->pattern != runner->pattern))
+		if (unlikely(superblock->pattern != runner->pattern))
 			return STOP_UNLINKED;
 
-		struct path_exit *exit = runner->exit = runner_choose_exit(runner, path);
-		unsigned int wrong_targets = runner_wrong_targets(runner, queue, path);
-		unsigned int wrong_pops = runner_wrong_pops(runner, path);
-		const struct path_link *next = &exit->next;
+		struct superblock_exit *exit = runner->exit =
+			runner_choose_exit(runner, superblock);
+		unsigned int wrong_targets = runner_wrong_targets(runner, queue, superblock);
+		unsigned int wrong_pops = runner_wrong_pops(runner, superblock);
+		const struct superblock_link *next = &exit->next;
 		uint32_t node = 0;
 
 		if (unlikely(exit_is_past_failed_guard(exit, wrong_targets, wrong_pops))) {
-			runner->exit = exit =
-				path_failed_guard(path, exit, wrong_targets, wrong_pops);
+			runner->exit = exit = superblock_failed_guard(superblock, exit,
+								      wrong_targets, wrong_pops);
 			node = runner_guard_node(runner, queue, &run->graph->rules, exit);
 			if (unlikely(!node))
 				return STOP_REFUSED;
-			next = path_set_link(run->paths, node);
+			next = superblock_set_link(run->superblocks, node);
 		}
 		if (unlikely(!runner_is_between_targets(runner, queue, exit) ||
 			     runner->top >= ceiling))
 			return STOP_REFUSED;
-		if (unlikely(!exit->credit))
-			return STOP_NO_CREDIT;
-		if (counts && node)
+		if (unlikely(!exit->budget))
+			return STOP_NO_BUDGET;
+		if (is_counting && node)
 			flow_queue_note_branch(queue, exit->next.node, node);
 		runner->pattern = next->pattern;
 		runner->offset = next->offset;
 		runner_take_exit(runner, queue, exit);
-		if (counts)
+		if (is_counting)
 			exit->last_tick = run->tick;
 		else
-			path_report(path, exit, run, node);
+			superblock_report(superblock, exit, run, node);
 	}
 }
 
 /* Runs from *@link until it must stop, and leaves there the link that it did not get past. */
-ALWAYS_INLINE enum stop paths_run_any(struct path_run *run, struct path_link *link,
-				      struct path_exit **exit)
+ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
+					    struct superblock_link *link,
+					    struct superblock_exit **exit)
 {
 	struct flow_queue *queue = run->queue;
 	struct runner runner = {
@@ -259,7 +269,7 @@ ALWAYS_INLINE enum stop paths_run_any(struct path_run *run, struct path_link *li
 		.position = queue->next_outcome,
 		.target = queue->next_target,
 		.top = &run->returns->nodes[run->returns->depth],
-		.exit = path_at(run->paths, *link)->exits,
+		.exit = superblock_at(run->superblocks, *link)->exits,
 	};
 	enum stop stop =
 		run->log ? runner_run(&runner, run, false) : runner_run(&runner, run, true);
@@ -276,37 +286,38 @@ ALWAYS_INLINE enum stop paths_run_any(struct path_run *run, struct path_link *li
 #ifdef __x86_64__
 /* The same code, in fewer instructions. Whatever has the first and the third has them all. */
 static __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe"))) enum stop
-paths_run_avx2(struct path_run *run, struct path_link *link, struct path_exit **exit)
+superblocks_run_avx2(struct superblock_run *run, struct superblock_link *link,
+		     struct superblock_exit **exit)
 {
-	return paths_run_any(run, link, exit);
+	return superblocks_run_any(run, link, exit);
 }
 #endif
 
-static enum stop paths_run_best(struct path_run *run, struct path_link *link,
-				struct path_exit **exit)
+static enum stop superblocks_run_best(struct superblock_run *run, struct superblock_link *link,
+				      struct superblock_exit **exit)
 {
 #ifdef __x86_64__
 	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
-		return paths_run_avx2(run, link, exit);
+		return superblocks_run_avx2(run, link, exit);
 #endif
-	return paths_run_any(run, link, exit);
+	return superblocks_run_any(run, link, exit);
 }
 
-uint32_t paths_run(struct path_run *run, uint32_t node)
+uint32_t superblocks_run(struct superblock_run *run, uint32_t node)
 {
-	struct path_set *set = run->paths;
+	struct superblock_set *set = run->superblocks;
 
 	run->instructions = 0;
-	for (struct path_link link = set->heads[node]; link.offset; link = set->heads[node]) {
-		struct path_exit *exit;
-		enum stop stop = paths_run_best(run, &link, &exit);
-		struct path *path = path_at(set, link);
+	for (struct superblock_link link = set->heads[node]; link.offset; link = set->heads[node]) {
+		struct superblock_exit *exit;
+		enum stop stop = superblocks_run_best(run, &link, &exit);
+		struct superblock *superblock = superblock_at(set, link);
 
-		node = link.offset ? path->head : link.node;
+		node = link.offset ? superblock->head : link.node;
 		if (stop == STOP_UNLINKED) {
 			if (set->heads[node].offset && !memcmp(&exit->next, &link, sizeof(link)))
 				exit->next = set->heads[node];
-		} else if (stop == STOP_REFUSED || !path_attend(run, path, exit)) {
+		} else if (stop == STOP_REFUSED || !superblock_refill(run, superblock, exit)) {
 			run->plain_until = run->queue->next_outcome + max_u64(exit->outcomes, 1);
 			break;
 		}

@@ -38,30 +38,31 @@ static void write_cell(struct output *output, enum column_type type, const struc
 	}
 }
 
-void page_write_sheet(struct output *output, const struct sheet *sheet, size_t limit)
+void page_write_table(struct output *output, const struct report_table *table, size_t limit)
 {
-	output_printf(output, "{\"total\": %zu, \"columns\": [", sheet->row_count);
-	for (size_t i = 0; i < sheet->column_count; i++) {
-		json_text(output, i ? ",{\"key\":" : "{\"key\":", sheet->columns[i].key);
-		json_text(output, ",\"title\":", sheet->columns[i].title);
-		json_text(output, ",\"type\":", type_names[sheet->columns[i].type]);
+	output_printf(output, "{\"total\": %zu, \"columns\": [", table->row_count);
+	for (size_t i = 0; i < table->column_count; i++) {
+		json_text(output, i ? ",{\"key\":" : "{\"key\":", table->columns[i].key);
+		json_text(output, ",\"title\":", table->columns[i].title);
+		json_text(output, ",\"type\":", type_names[table->columns[i].type]);
 		output_char(output, '}');
 	}
 	output_string(output, "], \"rows\": [");
-	for (size_t row = 0; row < min_u64(limit, sheet->row_count); row++) {
+	for (size_t row = 0; row < min_u64(limit, table->row_count); row++) {
 		output_string(output, row ? ",\n[" : "\n[");
-		for (size_t i = 0; i < sheet->column_count; i++) {
-			const struct cell cell = sheet->cell(sheet, row, i);
+		for (size_t i = 0; i < table->column_count; i++) {
+			const struct cell cell = table->cell(table, row, i);
 
 			output_string(output, i ? "," : "");
-			write_cell(output, sheet->columns[i].type, &cell);
+			write_cell(output, table->columns[i].type, &cell);
 		}
 		output_char(output, ']');
 	}
 	output_string(output, "]}");
 }
 
-static void write_curve_points(struct output *output, const struct sheet *blocks, size_t column)
+static void write_curve_points(struct output *output, const struct report_table *blocks,
+			       size_t column)
 {
 	size_t count = blocks->row_count;
 
@@ -72,7 +73,7 @@ static void write_curve_points(struct output *output, const struct sheet *blocks
 	}
 }
 
-void page_write_curve(struct output *output, const struct sheet *blocks)
+void page_write_curve(struct output *output, const struct report_table *blocks)
 {
 	output_char(output, '[');
 	for (size_t i = 0; i < blocks->column_count; i++) {

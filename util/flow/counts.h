@@ -1,9 +1,10 @@
 /*
- * A tally is what counting a trace yields. It names code by image and offset, never by address, so
- * it outlives the cache, and tallies of different parts and processes add up.
+ * Counts are what decoding a trace yields: how often each run of instructions ran and each indirect
+ * branch went to each target, by which threads, and with what gaps. Code is named by image and
+ * offset, never by address, so the counts of different units, processes and recordings add up.
  *
- * Its runs overlap as nodes do. What holds for one instruction is the sum over the runs that have
- * it; util/analysis/profile.h works that out.
+ * Runs overlap where code was entered at different addresses. The count of one instruction is the
+ * sum over the runs that have it; util/profile/blocks.c works that out.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 #include "util/flow/event.h"
 
 /* Stands for an image's index where nothing was mapped. The offset is then the address. */
-#define TALLY_NO_IMAGE UINT32_MAX
+#define NO_IMAGE UINT32_MAX
 #define THREAD_NAME_SIZE 16
 
 struct run_key {
@@ -24,7 +25,7 @@ struct run_key {
 	uint8_t mode; /* enum isa_mode */
 };
 
-struct tally_run {
+struct run_count {
 	struct run_key key;
 	uint64_t count;
 	uint64_t taken;
@@ -44,7 +45,7 @@ struct edge_key {
 };
 
 /* Compressed returns are not here. */
-struct tally_edge {
+struct edge_count {
 	struct edge_key key;
 	uint64_t count;
 	uint8_t kind, trait;
@@ -56,19 +57,19 @@ struct thread_key {
 	uint32_t snapshot; /* or 0 */
 };
 
-struct tally_thread {
+struct thread_count {
 	struct thread_key key;
 	char name[THREAD_NAME_SIZE]; /* at ->last_time */
 	uint64_t instructions;
 	uint64_t first_time, last_time; /* or 0 */
 };
 
-struct tally_missing {
+struct missing_code {
 	uint32_t image;
 	uint64_t gaps;
 };
 
-struct tally {
+struct counts {
 	struct table runs;
 	struct buffer sizes;
 	struct table edges;
@@ -78,37 +79,38 @@ struct tally {
 	uint64_t skipped_bytes; /* before the first sync point of a stream or snapshot */
 };
 
-void tally_init(struct tally *tally);
-void tally_deinit(struct tally *tally);
+void counts_init(struct counts *counts);
+void counts_deinit(struct counts *counts);
 
 /* Finds or makes a run, which is valid until the next one is made. */
-struct tally_run *tally_run(struct tally *tally, const struct run_key *key, const uint8_t *sizes);
-void tally_add_edge(struct tally *tally, const struct tally_edge *edge);
-void tally_add_thread(struct tally *tally, const struct tally_thread *thread);
+struct run_count *counts_find_run(struct counts *counts, const struct run_key *key,
+				  const uint8_t *sizes);
+void counts_add_edge(struct counts *counts, const struct edge_count *edge);
+void counts_add_thread(struct counts *counts, const struct thread_count *thread);
 /* @image matters for GAP_NO_CODE only. */
-void tally_add_gaps(struct tally *tally, enum gap_kind kind, uint32_t image, uint64_t count);
+void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, uint64_t count);
 
 /*
- * Adds @other to @tally. Both index the same image set. Returns, for the caller to free, the index
- * in @tally of each run of @other.
+ * Adds @other to @counts. Both index the same image set. Returns, for the caller to free, the index
+ * in @counts of each run of @other.
  */
-uint32_t *tally_merge(struct tally *tally, const struct tally *other);
+uint32_t *counts_merge(struct counts *counts, const struct counts *other);
 
-uint64_t tally_gap_count(const struct tally *tally);
+uint64_t counts_gap_count(const struct counts *counts);
 
 static inline uint64_t run_key_end(const struct run_key *key)
 {
 	return key->offset + key->size;
 }
 
-static inline struct tally_run *tally_run_at(const struct tally *tally, size_t index)
+static inline struct run_count *counts_run_at(const struct counts *counts, size_t index)
 {
-	return (struct tally_run *)tally->runs.entries + index;
+	return (struct run_count *)counts->runs.entries + index;
 }
 
-static inline const uint8_t *tally_sizes(const struct tally *tally, const struct tally_run *run)
+static inline const uint8_t *counts_sizes(const struct counts *counts, const struct run_count *run)
 {
-	return tally->sizes.bytes + run->sizes;
+	return counts->sizes.bytes + run->sizes;
 }
 
 /* Code in one image and mode has one of these, and it sorts by it. */

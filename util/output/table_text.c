@@ -1,4 +1,4 @@
-/* A sheet for people: aligned, and fitted to the terminal. */
+/* A table for people: aligned, and fitted to the terminal. */
 #include "util/base/escape.h"
 #include "util/output/cell_text.h"
 
@@ -15,9 +15,9 @@
 
 struct page {
 	struct output *output;
-	const struct sheet *sheet;
+	const struct report_table *table;
 	const struct text_style *style;
-	size_t widths[SHEET_MAX_COLUMNS]; /* 0 for a column that is left out */
+	size_t widths[REPORT_TABLE_MAX_COLUMNS]; /* 0 for a column that is left out */
 	size_t gap;
 	bool folds;  /* template arguments are left out */
 	size_t owed; /* spaces, which are written only if something follows them */
@@ -45,13 +45,13 @@ static const char *page_format(struct page *page, enum column_type type, const s
 
 static size_t page_measure(struct page *page, size_t index)
 {
-	const struct sheet *sheet = page->sheet;
-	const struct column *column = &sheet->columns[index];
-	bool is_used = !sheet->row_count;
+	const struct report_table *table = page->table;
+	const struct column *column = &table->columns[index];
+	bool is_used = !table->row_count;
 	size_t width = column->type == COLUMN_BAR ? BAR_WIDTH : strlen(column->title);
 
-	for (size_t row = 0; row < sheet->row_count; row++) {
-		struct cell cell = sheet->cell(sheet, row, index);
+	for (size_t row = 0; row < table->row_count; row++) {
+		struct cell cell = table->cell(table, row, index);
 
 		is_used |= cell.is_known;
 		width = max_u64(width, escape_text_width(page_format(page, column->type, &cell)));
@@ -65,7 +65,7 @@ static bool page_fits(const struct page *page)
 {
 	size_t width = 0;
 
-	for (size_t i = 0; i < page->sheet->column_count; i++)
+	for (size_t i = 0; i < page->table->column_count; i++)
 		width += page->widths[i] ? page->widths[i] + page->gap : 0;
 	return !page->style->width || width <= page->style->width + page->gap;
 }
@@ -76,8 +76,8 @@ static bool page_narrow(struct page *page, size_t least)
 	while (!page_fits(page)) {
 		size_t *widest = &least;
 
-		for (size_t i = page->sheet->column_count; i--;) {
-			if (column_is_name(page->sheet->columns[i].type) &&
+		for (size_t i = page->table->column_count; i--;) {
+			if (column_is_name(page->table->columns[i].type) &&
 			    page->widths[i] > *widest)
 				widest = &page->widths[i];
 		}
@@ -95,9 +95,9 @@ static bool page_drop_column(struct page *page)
 	unsigned int rank = 0;
 	size_t spared = 0;
 
-	for (size_t i = 0; i < page->sheet->column_count; i++) {
-		if (page->widths[i] && page->sheet->columns[i].spare_rank > rank) {
-			rank = page->sheet->columns[i].spare_rank;
+	for (size_t i = 0; i < page->table->column_count; i++) {
+		if (page->widths[i] && page->table->columns[i].spare_rank > rank) {
+			rank = page->table->columns[i].spare_rank;
 			spared = i;
 		}
 	}
@@ -108,8 +108,8 @@ static bool page_drop_column(struct page *page)
 
 static void page_measure_all(struct page *page)
 {
-	for (size_t i = 0; i < page->sheet->column_count; i++)
-		page->widths[i] = page->sheet->columns[i].title ? page_measure(page, i) : 0;
+	for (size_t i = 0; i < page->table->column_count; i++)
+		page->widths[i] = page->table->columns[i].title ? page_measure(page, i) : 0;
 }
 
 static void page_lay_out(struct page *page)
@@ -121,8 +121,8 @@ static void page_lay_out(struct page *page)
 		page_measure_all(page);
 	if (!page_fits(page))
 		page->gap = 1;
-	for (size_t i = 0; i < page->sheet->column_count && !page_fits(page); i++) {
-		if (page->sheet->columns[i].type == COLUMN_PATH)
+	for (size_t i = 0; i < page->table->column_count && !page_fits(page); i++) {
+		if (page->table->columns[i].type == COLUMN_PATH)
 			page->widths[i] = min_u64(page->widths[i], FAIR_PATH_WIDTH);
 	}
 	for (;;) {
@@ -165,7 +165,7 @@ static size_t page_write_fitted(struct page *page, enum column_type type, const 
 
 static void page_put(struct page *page, size_t index, const char *text, const char *color)
 {
-	enum column_type type = page->sheet->columns[index].type;
+	enum column_type type = page->table->columns[index].type;
 	size_t width = page->widths[index];
 	bool is_left = column_is_name(type) || type == COLUMN_BAR;
 	size_t used = is_left ? 0 : width - min_u64(width, strlen(text));
@@ -195,31 +195,31 @@ static const char *cell_color(size_t index, enum column_type type, const struct 
 /* Line 0 has the titles. */
 static void page_write_line(struct page *page, size_t line)
 {
-	const struct sheet *sheet = page->sheet;
+	const struct report_table *table = page->table;
 
 	page->owed = 0;
-	for (size_t i = 0; i < sheet->column_count; i++) {
-		enum column_type type = sheet->columns[i].type;
+	for (size_t i = 0; i < table->column_count; i++) {
+		enum column_type type = table->columns[i].type;
 
 		if (page->widths[i] && line) {
-			struct cell cell = sheet->cell(sheet, line - 1, i);
+			struct cell cell = table->cell(table, line - 1, i);
 
 			page_put(page, i, page_format(page, type, &cell),
 				 cell_color(i, type, &cell));
 		} else if (page->widths[i]) {
-			page_put(page, i, sheet->columns[i].title, STYLE_BOLD);
+			page_put(page, i, table->columns[i].title, STYLE_BOLD);
 		}
 	}
 	output_char(page->output, '\n');
 }
 
-void sheet_write_text(struct output *output, const struct sheet *sheet,
-		      const struct text_style *style)
+void report_table_write_text(struct output *output, const struct report_table *table,
+			     const struct text_style *style)
 {
-	struct page page = { .output = output, .sheet = sheet, .style = style };
+	struct page page = { .output = output, .table = table, .style = style };
 
 	page_lay_out(&page);
-	for (size_t line = 0; line <= sheet->row_count && !output->errnum; line++)
+	for (size_t line = 0; line <= table->row_count && !output->errnum; line++)
 		page_write_line(&page, line);
 	buffer_deinit(&page.text);
 }

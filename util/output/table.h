@@ -1,5 +1,5 @@
 /*
- * A sheet is a table of typed columns, which can be written in each format without knowing what it
+ * A table is a table of typed columns, which can be written in each format without knowing what it
  * is about. Its cells are made on demand, so a row that is not shown costs nothing.
  */
 #pragma once
@@ -7,7 +7,7 @@
 #include "util/image/image.h"
 #include "util/output/style.h"
 
-#define SHEET_MAX_COLUMNS 32
+#define REPORT_TABLE_MAX_COLUMNS 32
 
 /* The comments give the member of the cell, and how it looks as text. */
 enum column_type {
@@ -49,21 +49,21 @@ struct cell {
 	};
 };
 
-struct sheet {
-	struct column columns[SHEET_MAX_COLUMNS];
+struct report_table {
+	struct column columns[REPORT_TABLE_MAX_COLUMNS];
 	size_t column_count, row_count;
 	/* It may be asked twice. What the cell points to must last until the next call. */
-	struct cell (*cell)(const struct sheet *sheet, size_t row, size_t column);
+	struct cell (*cell)(const struct report_table *table, size_t row, size_t column);
 	void *context;
 };
 
 /* A line of titles, and a line for each row. A column of only unknown cells is left out. */
-void sheet_write_text(struct output *output, const struct sheet *sheet,
-		      const struct text_style *style);
+void report_table_write_text(struct output *output, const struct report_table *table,
+			     const struct text_style *style);
 /* A list of objects, one on a line. */
-void sheet_write_json(struct output *output, const struct sheet *sheet);
+void report_table_write_json(struct output *output, const struct report_table *table);
 /* A line of keys, and a line for each row. */
-void sheet_write_csv(struct output *output, const struct sheet *sheet);
+void report_table_write_csv(struct output *output, const struct report_table *table);
 
 static inline bool column_is_text(enum column_type type)
 {

@@ -1,5 +1,5 @@
 /* The formats for programs. They may have a million rows, so numbers do not go through printf(). */
-#include "util/output/sheet.h"
+#include "util/output/table.h"
 
 #include "util/base/buffer.h"
 #include "util/base/escape.h"
@@ -81,32 +81,32 @@ static void json_cell(struct output *output, enum column_type type, const struct
 	}
 }
 
-static void json_row(struct output *output, const struct sheet *sheet, size_t row)
+static void json_row(struct output *output, const struct report_table *table, size_t row)
 {
 	const char *separator = "\"";
 
 	output_char(output, '{');
-	for (size_t i = 0; i < sheet->column_count; i++) {
-		if (!sheet->columns[i].key)
+	for (size_t i = 0; i < table->column_count; i++) {
+		if (!table->columns[i].key)
 			continue;
 
-		struct cell cell = sheet->cell(sheet, row, i);
+		struct cell cell = table->cell(table, row, i);
 
 		output_string(output, separator);
-		output_string(output, sheet->columns[i].key);
+		output_string(output, table->columns[i].key);
 		output_string(output, "\": ");
-		json_cell(output, sheet->columns[i].type, &cell);
+		json_cell(output, table->columns[i].type, &cell);
 		separator = ", \"";
 	}
 	output_char(output, '}');
 }
 
-void sheet_write_json(struct output *output, const struct sheet *sheet)
+void report_table_write_json(struct output *output, const struct report_table *table)
 {
 	output_char(output, '[');
-	for (size_t row = 0; row < sheet->row_count && !output->errnum; row++) {
+	for (size_t row = 0; row < table->row_count && !output->errnum; row++) {
 		output_string(output, row ? ",\n  " : "\n  ");
-		json_row(output, sheet, row);
+		json_row(output, table, row);
 	}
 	output_char(output, ']');
 }
@@ -138,25 +138,25 @@ static void csv_cell(struct output *output, enum column_type type, struct cell c
 }
 
 /* Line 0 has the keys. */
-static void csv_line(struct output *output, const struct sheet *sheet, size_t line)
+static void csv_line(struct output *output, const struct report_table *table, size_t line)
 {
 	const char *separator = "";
 
-	for (size_t i = 0; i < sheet->column_count; i++) {
-		if (!sheet->columns[i].key)
+	for (size_t i = 0; i < table->column_count; i++) {
+		if (!table->columns[i].key)
 			continue;
 		output_string(output, separator);
 		separator = ",";
 		if (line)
-			csv_cell(output, sheet->columns[i].type, sheet->cell(sheet, line - 1, i));
+			csv_cell(output, table->columns[i].type, table->cell(table, line - 1, i));
 		else
-			output_string(output, sheet->columns[i].key);
+			output_string(output, table->columns[i].key);
 	}
 	output_char(output, '\n');
 }
 
-void sheet_write_csv(struct output *output, const struct sheet *sheet)
+void report_table_write_csv(struct output *output, const struct report_table *table)
 {
-	for (size_t line = 0; line <= sheet->row_count && !output->errnum; line++)
-		csv_line(output, sheet, line);
+	for (size_t line = 0; line <= table->row_count && !output->errnum; line++)
+		csv_line(output, table, line);
 }

@@ -1,0 +1,117 @@
+#include "util/flow/counts.h"
+
+#include <string.h>
+
+#include "util/base/memory.h"
+
+void counts_init(struct counts *counts)
+{
+	*counts = (struct counts){ 0 };
+	table_init(&counts->runs, sizeof(struct run_key), sizeof(struct run_count));
+	table_init(&counts->edges, sizeof(struct edge_key), sizeof(struct edge_count));
+	table_init(&counts->threads, sizeof(struct thread_key), sizeof(struct thread_count));
+	table_init(&counts->missing, sizeof(uint32_t), sizeof(struct missing_code));
+}
+
+void counts_deinit(struct counts *counts)
+{
+	table_deinit(&counts->runs);
+	buffer_deinit(&counts->sizes);
+	table_deinit(&counts->edges);
+	table_deinit(&counts->threads);
+	table_deinit(&counts->missing);
+}
+
+struct run_count *counts_find_run(struct counts *counts, const struct run_key *key,
+				  const uint8_t *sizes)
+{
+	size_t known = counts->runs.count;
+	struct run_count *run = table_insert(&counts->runs, key);
+
+	if (counts->runs.count > known) {
+		run->sizes = counts->sizes.size;
+		buffer_append(&counts->sizes, sizes, key->length);
+	}
+	return run;
+}
+
+void counts_add_edge(struct counts *counts, const struct edge_count *edge)
+{
+	struct edge_count *sum = table_insert(&counts->edges, &edge->key);
+
+	sum->count += edge->count;
+	sum->kind = edge->kind;
+	sum->trait = edge->trait;
+}
+
+void counts_add_thread(struct counts *counts, const struct thread_count *thread)
+{
+	struct thread_count *sum = table_insert(&counts->threads, &thread->key);
+
+	sum->instructions += thread->instructions;
+	if (thread->first_time && (!sum->first_time || thread->first_time < sum->first_time))
+		sum->first_time = thread->first_time;
+	if (thread->last_time >= sum->last_time) {
+		sum->last_time = thread->last_time;
+		memcpy(sum->name, thread->name, sizeof(sum->name));
+	}
+}
+
+void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, uint64_t count)
+{
+	counts->gaps[kind] += count;
+	if (kind == GAP_NO_CODE)
+		((struct missing_code *)table_insert(&counts->missing, &image))->gaps += count;
+}
+
+static void run_count_add(struct run_count *sum, const struct run_count *run)
+{
+	sum->count += run->count;
+	sum->taken += run->taken;
+	sum->direct_taken += run->direct_taken;
+	sum->revisit_span += run->revisit_span;
+	sum->revisit_intervals += run->revisit_intervals;
+	if (run->direct_taken)
+		sum->displacement = run->displacement;
+	if (run->kind != BRANCH_NONE) {
+		sum->kind = run->kind;
+		sum->trait = run->trait;
+	}
+}
+
+uint32_t *counts_merge(struct counts *counts, const struct counts *other)
+{
+	uint32_t *indices = xcalloc(other->runs.count, sizeof(*indices));
+
+	for (size_t i = 0; i < other->runs.count; i++) {
+		const struct run_count *run = counts_run_at(other, i);
+		struct run_count *sum =
+			counts_find_run(counts, &run->key, counts_sizes(other, run));
+
+		if (i + FETCH_AHEAD < other->runs.count)
+			table_expect(&counts->runs, &run[FETCH_AHEAD].key);
+		run_count_add(sum, run);
+		indices[i] = sum - counts_run_at(counts, 0);
+	}
+	table_for_each(struct edge_count, edge, &other->edges)
+		counts_add_edge(counts, edge);
+	table_for_each(struct thread_count, thread, &other->threads)
+		counts_add_thread(counts, thread);
+	table_for_each(struct missing_code, missing, &other->missing)
+		counts_add_gaps(counts, GAP_NO_CODE, missing->image, missing->gaps);
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
+		if (kind != GAP_NO_CODE)
+			counts->gaps[kind] += other->gaps[kind];
+	}
+	counts->skipped_bytes += other->skipped_bytes;
+	return indices;
+}
+
+uint64_t counts_gap_count(const struct counts *counts)
+{
+	uint64_t count = 0;
+
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
+		count += counts->gaps[kind];
+	return count;
+}
