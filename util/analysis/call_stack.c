@@ -223,9 +223,21 @@ static bool stack_unwind_to_address(struct call_stack *stack, struct transition 
 	return false;
 }
 
+/* The kernel will send the thread on to where the frame was to return to. */
+static void stack_return_to_uprobes(struct call_stack *stack)
+{
+	size_t start = stack_chain_start(stack);
+
+	stack->paused_at = stack->frames.items[start].return_address;
+	stack->paused_region = stack->frames.items[start].site_region;
+	stack_unwind(stack, start, false);
+}
+
 static void stack_return_far(struct call_stack *stack, struct transition *transition)
 {
-	if (!stack_unwind_to_address(stack, transition)) {
+	if (transition->to_uprobes) {
+		stack_return_to_uprobes(stack);
+	} else if (!stack_unwind_to_address(stack, transition)) {
 		size_t start = stack_chain_start(stack);
 
 		/* A signal handler returns to a trampoline, which is part of the interruption. */
@@ -354,6 +366,8 @@ static void stack_take_other(struct call_stack *stack, const struct flow_event *
 	} else if (event->flags & FLOW_ABORT) {
 		stack_jump(stack, &transition);
 	} else if (event->to == FLOW_NO_ADDRESS || (event->flags & FLOW_ENDS_TRACE)) {
+		if (region_is_uprobes(event->region))
+			return;
 		stack->paused_at = event->from;
 		stack->paused_region = event->region;
 	} else {

@@ -20,7 +20,8 @@ struct transition transition_to(struct function_table *functions, const struct f
 		.size = event->size,
 		.to_entry = symbol && region && region_offset(region, address) == symbol->start &&
 			    !function->is_part,
-		.to_stub = function->is_stub,
+		.to_stub = function->is_stub || region_is_uprobes(region),
+		.to_uprobes = region_is_uprobes(region),
 		.is_nameless = !symbol,
 	};
 }

@@ -20,6 +20,7 @@ struct transition {
 	uint8_t kind;
 	uint8_t size; /* of the branch */
 	bool to_entry, to_stub, is_nameless;
+	bool to_uprobes; /* where a return probe diverts a return to */
 };
 
 /* Those of call events, by their run, so that each is worked out only once. */

@@ -40,6 +40,7 @@ static void report_gap(struct etm_native *native, enum gap_cause cause, enum etm
 static void take_trace_info(struct etm_native *native, uint64_t flags)
 {
 	native->history_is_fresh = true;
+	native->was_off = false;
 	walker_sync(native->walker);
 	walker_set_transaction(native->walker, flags & ETM_INFO_FLAG_IN_TRANSACTION);
 	if (native->state == ETM_AWAITING_INFO) {
@@ -70,7 +71,8 @@ static void take_address(struct etm_native *native, uint64_t address)
 	if (native->state == ETM_FOLLOWING) {
 		walker_add_target(native->walker, address);
 	} else if (native->state == ETM_AWAITING_ADDRESS) {
-		walker_begin(native->walker, address);
+		(native->was_off ? walker_enable : walker_begin)(native->walker, address);
+		native->was_off = false;
 		native->state = ETM_FOLLOWING;
 	} else if (native->state == ETM_AWAITING_RETURN_ADDRESS) {
 		run_to_exception(native, address);
@@ -149,7 +151,8 @@ static void take_flow_packet(struct etm_native *native, const struct etm_packet 
 		break;
 	case ETM_PACKET_TRACE_ON:
 		stop_following(native);
-		walker_sync(native->walker);
+		walker_restart(native->walker);
+		native->was_off = true;
 		break;
 	case ETM_PACKET_DISCARD:
 	case ETM_PACKET_RESET:

@@ -28,6 +28,7 @@ struct etm_native {
 	bool address_is_target; /* of the exception that is being read */
 	unsigned int exception_flags;
 	bool history_is_fresh; /* no address has come since the last Trace Info */
+	bool was_off;	       /* a Trace On has come, and neither of those since */
 	bool ever_synced;
 	uint64_t skipped_bytes; /* before the first A-sync */
 

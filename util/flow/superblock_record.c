@@ -227,7 +227,9 @@ static bool draft_add_node(struct draft *draft)
 	struct node *node = &draft->run->graph->nodes[draft->node];
 	bool taken = flow_queue_peek(draft->run->queue, draft_position(draft)) >> 63;
 
-	if (!node_has_code(node) || !draft_has_room(draft, node))
+	/* A return from an interrupt may have a probe's instruction to account for. */
+	if (!node_has_code(node) || node->trait == TRAIT_INTERRUPT_RETURN ||
+	    !draft_has_room(draft, node))
 		return false;
 	switch (node->step) {
 	case STEP_OUTCOME:

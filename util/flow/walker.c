@@ -58,7 +58,7 @@ enum instruction_trait walker_next_trait(struct walker *walker)
 	return node && node->length == 1 ? node->trait : TRAIT_NONE;
 }
 
-void walker_sync(struct walker *walker)
+void walker_restart(struct walker *walker)
 {
 	walker_drain(walker);
 	if (walker->state == WALKER_OUT_OF_SYNC)
@@ -67,11 +67,32 @@ void walker_sync(struct walker *walker)
 	walker->missed_calls = false;
 }
 
+/* A walker that starts here must count the same as one that comes by, so neither knows the stop. */
+void walker_sync(struct walker *walker)
+{
+	walker_restart(walker);
+	walker->stop.address = 0;
+}
+
 void walker_begin(struct walker *walker, uint64_t address)
 {
 	walker_catch_up(walker, true);
 	if (walker->state != WALKER_OUT_OF_SYNC)
 		walker_resume_at(walker, walker_find(walker, address, walker->mode));
+}
+
+void walker_enable(struct walker *walker, uint64_t address)
+{
+	walker_catch_up(walker, true);
+
+	uint64_t probe = walker_find_displaced(walker, address);
+
+	if (walker->state == WALKER_OUT_OF_SYNC)
+		return;
+	walker_resume_at(walker, walker_find(walker, probe == FLOW_NO_ADDRESS ? address : probe,
+					     walker->mode));
+	if (probe != FLOW_NO_ADDRESS)
+		walker_pass_displaced(walker, address);
 }
 
 /* Runs the first @length instructions of the node at which it stands. */
@@ -142,6 +163,8 @@ void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags)
 	uint32_t next = to == FLOW_NO_ADDRESS ? 0 : walker_find(walker, to, walker->mode);
 	struct flow_event *event = was_active ? walker_report(walker, FLOW_INTERRUPT) : NULL;
 
+	if (was_active)
+		walker_note_stop(walker);
 	if (event) {
 		event->flags |= flags;
 		event->to = to;

@@ -25,7 +25,14 @@ enum walker_state {
 	WALKER_OFF,	   /* tracing is off */
 	WALKER_ACTIVE,	   /* it stands at ->node */
 	WALKER_LOST,	   /* it resumes at the next address */
+	WALKER_IN_UPROBES, /* it resumes when the thread leaves that page; see walker_probes.c */
 	WALKER_OUT_OF_SYNC /* it resumes after the next sync point */
+};
+
+/* Where a thread's user code was interrupted, until it goes on. */
+struct walker_stop {
+	const struct thread *thread;
+	uint64_t address; /* or 0 */
 };
 
 struct walker {
@@ -45,6 +52,9 @@ struct walker {
 	/* Calls were missed in the code of ->missed_region, so the return stack is too short. */
 	bool missed_calls;
 	const struct region *missed_region;
+
+	struct walker_stop stop;
+	bool is_in_trampoline; /* while WALKER_IN_UPROBES */
 
 	/* Finds a cycle among the nodes that take nothing from the trace, by Brent's method. */
 	uint32_t cycle_mark;
@@ -114,8 +124,12 @@ enum instruction_trait walker_next_trait(struct walker *walker);
 
 /* A sync point: it empties the return stack, and ends being out of sync. */
 void walker_sync(struct walker *walker);
+/* As walker_sync(), at a place where no other walker can take over. */
+void walker_restart(struct walker *walker);
 /* Tracing is on, and the next instruction is at @address. */
 void walker_begin(struct walker *walker, uint64_t address);
+/* As walker_begin(), where tracing was off until now: the kernel may have run a probe. */
+void walker_enable(struct walker *walker, uint64_t address);
 /* Runs up to, not including, @address. Returns whether it now stands there. */
 bool walker_run_to(struct walker *walker, uint64_t address);
 /* Runs through the next instruction with @trait; returns its address, or FLOW_NO_ADDRESS. */

@@ -83,3 +83,19 @@ void walker_pass_freely(struct walker *walker);
  * @breaks_off the rest of the trace is missing. Returns whether the walker is active.
  */
 bool walker_catch_up(struct walker *walker, bool breaks_off);
+
+/* walker_probes.c: uprobes. */
+
+/* The thread is interrupted where the walker stands. */
+void walker_note_stop(struct walker *walker);
+/* The thread has come to @node, which is in [uprobes]. */
+void walker_start_detour(struct walker *walker, const struct node *node);
+/* The queue has an outcome or a target for a branch in that page. */
+void walker_end_detour(struct walker *walker);
+/*
+ * The kernel lets the thread go on at @address. Returns the address of the probed instruction that
+ * it has just run for it, or FLOW_NO_ADDRESS.
+ */
+uint64_t walker_find_displaced(struct walker *walker, uint64_t address);
+/* Standing at that instruction, takes it to @address if it is a branch, as no packet will. */
+void walker_pass_displaced(struct walker *walker, uint64_t address);

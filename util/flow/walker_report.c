@@ -98,6 +98,10 @@ void walker_resume_at(struct walker *walker, uint32_t node)
 {
 	walker_report_unreported(walker);
 	walker->node = 0;
+	if (unlikely(region_is_uprobes(walker->cache->graph.nodes[node].region))) {
+		walker_start_detour(walker, &walker->cache->graph.nodes[node]);
+		return;
+	}
 
 	struct flow_event *event = walker_report(walker, FLOW_BEGIN);
 

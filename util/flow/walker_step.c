@@ -42,7 +42,16 @@ static __attribute__((noinline)) struct node *walker_enter_slowly(struct walker 
 
 	if (node_has_code(node))
 		return node;
-	walker_fail(walker, node->step == STEP_INVALID ? CAUSE_MISMATCH : CAUSE_NO_CODE);
+	if (!region_is_uprobes(node->region)) {
+		walker_fail(walker, node->step == STEP_INVALID ? CAUSE_MISMATCH : CAUSE_NO_CODE);
+		return NULL;
+	}
+
+	struct flow_event *event = walker_report(walker, FLOW_INTERRUPT);
+
+	if (event)
+		event->flags |= FLOW_ENDS_TRACE;
+	walker_start_detour(walker, node);
 	return NULL;
 }
 
@@ -155,6 +164,31 @@ static inline uint32_t queue_take_target(struct flow_queue *queue)
 	return target_key_node(queue->keys[queue->next_target++]);
 }
 
+/* The kernel, which is traced too, may return to a thread that it has run a probe for. */
+static __attribute__((noinline)) void walker_return_from_interrupt(struct walker *walker,
+								   uint32_t next)
+{
+	uint64_t address = walker->cache->graph.nodes[next].address;
+	uint64_t probe = walker_find_displaced(walker, address);
+
+	if (probe == FLOW_NO_ADDRESS) {
+		walker_branch(walker, next, 0);
+		return;
+	}
+	walker_jump(walker, probe, 0);
+	walker_pass_displaced(walker, address);
+}
+
+static inline void walker_take_target(struct walker *walker)
+{
+	uint32_t next = queue_take_target(&walker->queue);
+
+	if (unlikely(walker_node(walker)->trait == TRAIT_INTERRUPT_RETURN))
+		walker_return_from_interrupt(walker, next);
+	else
+		walker_branch(walker, next, 0);
+}
+
 /* These three return false if they must wait for more trace. */
 
 static bool walker_step_to_target(struct walker *walker)
@@ -166,7 +200,7 @@ static bool walker_step_to_target(struct walker *walker)
 		return false;
 	if (flow_queue_has_target(queue) &&
 	    deferred <= walker->cache->graph.rules.max_deferred_outcomes)
-		walker_branch(walker, queue_take_target(queue), 0);
+		walker_take_target(walker);
 	else
 		walker_fail(walker, CAUSE_MISMATCH);
 	return true;
@@ -184,7 +218,7 @@ static bool walker_step_outcome_target(struct walker *walker, struct node *node)
 	if (!taken)
 		walker_pass(walker, false, 0);
 	else if (is_last)
-		walker_branch(walker, queue_take_target(queue), 0);
+		walker_take_target(walker);
 	else
 		walker_return(walker, node);
 	return true;
@@ -234,6 +268,10 @@ static void walker_skip(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
 
+	if (walker->state == WALKER_IN_UPROBES) {
+		walker_end_detour(walker);
+		return;
+	}
 	if (walker->state == WALKER_OFF && !walker->cache->graph.rules.every_branch_has_outcome)
 		walker_fail(walker, CAUSE_BAD_PACKET);
 	while (walker->state == WALKER_OUT_OF_SYNC && flow_queue_has_target(queue))

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "util/image/image.h"
 
 struct region {
@@ -16,6 +18,12 @@ struct region {
 static inline bool region_contains(const struct region *region, uint64_t address)
 {
 	return address >= region->start && address < region->end;
+}
+
+/* The page in which Linux runs what its uprobes displace. @region may be NULL. */
+static inline bool region_is_uprobes(const struct region *region)
+{
+	return region && region->image->path[0] == '[' && !strcmp(region->image->path, "[uprobes]");
 }
 
 static inline uint64_t region_offset(const struct region *region, uint64_t address)

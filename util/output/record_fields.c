@@ -267,6 +267,11 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 		fields_hex(fields, "hash", note.file.hash);
 		fields_string(fields, "name", note.file.path);
 		break;
+	case NOTE_PROBE:
+		fields_string(fields, "note", "probe");
+		fields_hex(fields, "offset", note.probe.offset);
+		fields_string(fields, "name", note.probe.path);
+		break;
 	case NOTE_END:
 		fields_string(fields, "note", "end");
 		fields_number(fields, "signal", note.end.signal);

@@ -45,6 +45,7 @@ static const struct layout layouts[] = {
 			{ AT(loss.reason) } },
 	[NOTE_END] = { { AT(end.time), AT(end.signal) }, { 0 } },
 	[NOTE_FILE] = { { AT(file.pid), AT(file.address), AT(file.hash) }, { AT(file.path) } },
+	[NOTE_PROBE] = { { AT(probe.offset) }, { AT(probe.path) } },
 };
 
 static size_t count_items(const uint8_t *offsets)

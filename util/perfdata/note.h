@@ -25,6 +25,7 @@ enum note_kind {
 	NOTE_LOSS = 5,
 	NOTE_END = 6,
 	NOTE_FILE = 7,
+	NOTE_PROBE = 8,
 };
 
 enum note_mode {
@@ -120,6 +121,12 @@ struct note_file {
 	const char *path;
 };
 
+/* Before any trace: a uprobe of the recorder displaces the instruction at this place. */
+struct note_probe {
+	uint64_t offset;
+	const char *path; /* as the kernel names it in mappings */
+};
+
 struct note {
 	enum note_kind kind;
 	union {
@@ -130,6 +137,7 @@ struct note {
 		struct note_loss loss;
 		struct note_end end;
 		struct note_file file;
+		struct note_probe probe;
 	};
 };
 

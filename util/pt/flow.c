@@ -188,10 +188,13 @@ static void pt_take_enable(struct pt_decoder *decoder, uint64_t ip)
 	struct walker *walker = decoder->base.walker;
 	uint64_t here = walker_address(walker);
 
-	if (here != FLOW_NO_ADDRESS && here != decoder->doubtful_ip)
+	if (here != FLOW_NO_ADDRESS && here != decoder->doubtful_ip) {
 		walker_gap(walker, CAUSE_BAD_PACKET);
-	else
-		pt_begin(decoder, ip);
+		return;
+	}
+	pt_apply_modes(decoder);
+	if (decoder->config->has_flow && ip != FLOW_NO_ADDRESS)
+		walker_enable(walker, ip);
 }
 
 static void pt_take_tnt(struct pt_decoder *decoder, enum pt_expectation expected, uint64_t payload)

@@ -63,12 +63,29 @@ static bool cursor_is_filtered(const struct flow_scope *scope, const struct regi
 	return source->ops->is_filtered && source->ops->is_filtered(source, region, address);
 }
 
+static uint64_t cursor_find_probe(const struct flow_scope *scope, const struct region *region,
+				  uint64_t address)
+{
+	const struct session *session = container_of(scope, struct trace_cursor, scope)->session;
+	uint64_t nearest = ISA_MAX_LENGTH;
+
+	array_for_each(probe, &session->recording.probes) {
+		uint64_t distance = region_offset(region, address) - probe->offset;
+
+		if (distance < nearest && distance <= address - region->start &&
+		    !strcmp(probe->path, region->image->path))
+			nearest = distance;
+	}
+	return nearest < ISA_MAX_LENGTH ? address - nearest : FLOW_NO_ADDRESS;
+}
+
 void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 		       const struct trace_queue *queue, struct flow_cache *cache, uint64_t begin,
 		       uint64_t end)
 {
 	*cursor = (struct trace_cursor){
-		.scope = { cursor_resolve, cursor_is_filtered },
+		.scope = { cursor_resolve, cursor_is_filtered,
+			   session->recording.probes.count ? cursor_find_probe : NULL },
 		.session = session,
 		.queue = queue,
 		.position = begin,

@@ -10,6 +10,7 @@
 #define SESSION_MAX_CHUNKS (UINT64_C(1) << 24) /* that wait to be queued */
 #define SESSION_MAX_THREADS (UINT64_C(1) << 20)
 #define SESSION_MAX_MAPPINGS (UINT64_C(1) << 22)
+#define SESSION_MAX_PROBES (UINT64_C(1) << 12)
 #define SESSION_MAX_COUNTERS (UINT64_C(1) << 16) /* totals, by event and CPU */
 
 /* Of a PT snapshot that is compared with the one before or after it. */

@@ -23,6 +23,9 @@ void recording_deinit(struct recording *recording)
 	array_for_each(counter, &recording->counters)
 		free(counter->event);
 	array_deinit(&recording->counters);
+	array_for_each(probe, &recording->probes)
+		free(probe->path);
+	array_deinit(&recording->probes);
 	table_deinit(&recording->counter_places);
 }
 
@@ -98,6 +101,10 @@ static void recording_take_note(struct recording *recording, const struct note *
 		break;
 	case NOTE_CODE:
 		recording_take_time(recording, note->code.time);
+		break;
+	case NOTE_PROBE:
+		array_push(&recording->probes,
+			   (struct probed_place){ xstrdup(note->probe.path), note->probe.offset });
 		break;
 	case NOTE_LOSS:
 		recording->lost_gaps++;

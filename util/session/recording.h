@@ -31,6 +31,12 @@ struct counter_total {
 	bool scaled; /* for multiplexing, so an estimate */
 };
 
+/* An instruction that a uprobe displaced. */
+struct probed_place {
+	char *path;
+	uint64_t offset;
+};
+
 struct recording {
 	enum recording_mode mode;
 	uint64_t unit; /* enum note_unit, or RECORDING_MIXED_UNITS */
@@ -39,6 +45,7 @@ struct recording {
 	struct perfdata_time_conv time_conv;
 	ARRAY(struct snapshot_facts) snapshots; /* without AUX samples */
 	ARRAY(struct counter_total) counters;
+	ARRAY(struct probed_place) probes;
 
 	uint64_t samples;
 	uint64_t aux_samples;

@@ -161,6 +161,8 @@ static struct error *session_check_limits(const struct session *session)
 				SESSION_MAX_THREADS, "threads"));
 	TRY(session_check_limit(session, sideband_mapping_count(session->sideband),
 				SESSION_MAX_MAPPINGS, "mappings of code"));
+	TRY(session_check_limit(session, session->recording.probes.count, SESSION_MAX_PROBES,
+				"uprobes"));
 	TRY(session_check_limit(session, session->chunks->waiting.count, SESSION_MAX_CHUNKS,
 				"pieces of trace"));
 	return session_check_limit(session, session->queues.count, SESSION_MAX_QUEUES,

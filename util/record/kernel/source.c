@@ -112,6 +112,7 @@ static struct error *kernel_describe(struct event_source *source)
 
 	if (conversion.has_zero)
 		source->sink->record(source->sink, &conversion.header);
+	kernel_triggers_describe(to_kernel(source)->triggers, source->sink);
 	return NULL;
 }
 

@@ -219,6 +219,18 @@ void kernel_triggers_close(struct kernel_triggers *triggers)
 	free(triggers);
 }
 
+void kernel_triggers_describe(const struct kernel_triggers *triggers, struct source_sink *sink)
+{
+	const struct buffer *notes = triggers ? &triggers->probes.uprobes.notes : NULL;
+
+	for (size_t at = 0; notes && at < notes->size;) {
+		const struct perf_event_header *note = (const void *)(notes->bytes + at);
+
+		sink->record(sink, note);
+		at += note->size;
+	}
+}
+
 int kernel_triggers_fd(const struct kernel_triggers *triggers)
 {
 	return triggers ? triggers->epoll_fd : -1;

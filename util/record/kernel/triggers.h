@@ -1,7 +1,7 @@
 /*
  * The triggers that the kernel detects: tracepoints, and functions that are entered or take long.
  *
- * They have events and small rings of their own, and nothing of them goes into the recording. So
+ * They have events and small rings of their own, whose records stay out of the recording. So
  * they work beside any source. Beside the emulated unit only tracepoints are taken, since the
  * kernel does not see the functions of an emulated program.
  */
@@ -18,6 +18,9 @@ struct kernel_triggers;
 MUST_CHECK struct error *kernel_triggers_open(const struct record_plan *plan,
 					      struct kernel_triggers **triggers);
 void kernel_triggers_close(struct kernel_triggers *triggers);
+
+/* Gives @sink a note for each uprobe, since those change the flow that is traced. */
+void kernel_triggers_describe(const struct kernel_triggers *triggers, struct source_sink *sink);
 
 /* Wakes poll() when there is something to read. That may not last: read after every wait. */
 int kernel_triggers_fd(const struct kernel_triggers *triggers);

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 
 #include "util/base/file.h"
+#include "util/perfdata/note.h"
 #include "util/record/kernel/tracefs.h"
 
 /* A recorder's probes are in a group of their own, which ends in its pid. */
@@ -67,7 +69,20 @@ void uprobes_deinit(struct uprobes *uprobes)
 	array_for_each(name, &uprobes->defined.names)
 		remove_probe(uprobes, *name);
 	name_list_deinit(&uprobes->defined);
+	buffer_deinit(&uprobes->notes);
 	free(uprobes->tracefs);
+}
+
+/* The descriptor's link names the file as the kernel does in mappings. */
+static struct error *note_probe(struct uprobes *uprobes, int fd, uint64_t offset)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+	char path[PATH_MAX] = "";
+
+	if (readlink(link, path, sizeof(path) - 1) < 0)
+		return error_errno(errno, "cannot read %s", link);
+	note_build(&uprobes->notes, &(struct note){ NOTE_PROBE, .probe = { offset, path } });
+	return NULL;
 }
 
 struct error *uprobes_define(struct uprobes *uprobes, const char *file, uint64_t offset,
@@ -89,6 +104,8 @@ struct error *uprobes_define(struct uprobes *uprobes, const char *file, uint64_t
 
 	TRY(error_wrap(send_command(uprobes, command), "cannot define a uprobe in %s", file));
 	array_push(&uprobes->defined.names, xstrdup(name));
+	if (!on_return)
+		TRY(note_probe(uprobes, fd, offset));
 	*id = sysfs_number(directory, "id", 10, 0);
 	return *id ? NULL : error_create("cannot read %s/id", directory);
 }

@@ -6,12 +6,14 @@
  */
 #pragma once
 
+#include "util/base/buffer.h"
 #include "util/record/kernel/sysfs.h"
 
 /* A zeroed one has no definitions. */
 struct uprobes {
 	char *tracefs;
 	struct name_list defined;
+	struct buffer notes; /* that tell decoders where the probes are */
 };
 
 /* Fails, with the cure, if this user cannot define any. */
