@@ -1,7 +1,7 @@
 #include <unistd.h>
 
-#include "cmd/common/counted.h"
 #include "cmd/common/destination.h"
+#include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
 #include "util/output/annotate/annotation.h"
 #include "util/output/annotate/query.h"
@@ -22,7 +22,6 @@ static void (*const format_writers[])(struct output *, struct annotation *) = {
 
 struct annotate_options {
 	int format;
-	const char *event; /* or NULL */
 	const char *query; /* or NULL */
 	bool without_source;
 };
@@ -34,10 +33,7 @@ static struct error *annotate_take_option(void *context, int option, const char 
 	if (option == OPTION_FORMAT)
 		return command_choose("--format", argument, format_names, ARRAY_SIZE(format_names),
 				      &options->format);
-	if (option == 'e')
-		options->event = argument;
-	else
-		options->without_source = true;
+	options->without_source = true;
 	return NULL;
 }
 
@@ -59,22 +55,21 @@ static void annotate_warn(const struct annotation *annotation,
 		       "this itrace was built without Capstone (libcapstone-dev), or cannot load it");
 	/* The other formats have a place to say so. */
 	if (format_writers[options->format] == annotation_write_csv &&
-	    summary_has_gaps(annotation->summary))
+	    profile_has_gaps(annotation->profile))
 		notify(&stderr_notifier, "the trace has gaps, so the counts are not exact");
 }
 
-static struct error *annotate_print(const struct routine_index *index,
-				    const struct routine_list *list,
+static struct error *annotate_print(const struct profile *profile, const struct routine_list *list,
 				    const struct annotate_options *options)
 {
-	struct annotation annotation = { .summary = index->summary,
+	struct annotation annotation = { .profile = profile,
 					 .style = terminal_style(STDOUT_FILENO) };
 	struct output output;
 
 	sources_init(&annotation.sources, !options->without_source);
 	array_for_each(routine, &list->routines) {
 		array_push(&annotation.listings, (struct listing){ 0 });
-		listing_init(array_last(&annotation.listings), index, routine);
+		listing_init(array_last(&annotation.listings), profile, routine);
 	}
 	annotate_warn(&annotation, options);
 	standard_output_open(&output);
@@ -95,40 +90,28 @@ static struct error *expect_known_branches(const struct routine_list *list)
 	return NULL;
 }
 
-static struct error *annotate_counted(struct counted *counted,
-				      const struct annotate_options *options)
-{
-	CLEANUP(routine_list_deinit) struct routine_list list = { 0 };
-	CLEANUP(routine_index_deinit) struct routine_index index;
-
-	routine_index_init(&index, &counted->summary, &counted->profile);
-	TRY(query_routines(&index, options->query, &stderr_notifier, &list));
-	if (format_writers[options->format] == annotation_write_dot)
-		TRY(expect_known_branches(&list));
-	return annotate_print(&index, &list, options);
-}
-
 static struct error *annotate(struct input *input, const struct annotate_options *options)
 {
-	CLEANUP(counted_deinit) struct counted counted;
+	CLEANUP(routine_list_deinit) struct routine_list list = { 0 };
 
-	counted_init(&counted, input);
-	TRY(counted_load(&counted, options->event));
-	input->has_gaps = summary_has_gaps(&counted.summary);
-	return annotate_counted(&counted, options);
+	TRY(input_load(input));
+	TRY(query_routines(&input->profile, options->query, &stderr_notifier, &list));
+	if (format_writers[options->format] == annotation_write_dot)
+		TRY(expect_known_branches(&list));
+	return annotate_print(&input->profile, &list, options);
 }
 
 static struct error *annotate_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "format", required_argument, NULL, OPTION_FORMAT },
-		{ "event", required_argument, NULL, 'e' },
 		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
 		{ 0 },
 	};
 	struct annotate_options options = { 0 };
 	const struct option_set sets[] = {
-		{ "e:", names, annotate_take_option, &options },
+		{ "", names, annotate_take_option, &options },
+		event_option_set(input),
 		input_option_set(input),
 	};
 
@@ -154,8 +137,8 @@ const struct command annotate_command = {
 			"The default is the hottest function. In SYMBOL, * matches anything.\n\n"
 			"Options:\n"
 			"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
-			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
 			"      --no-source        read no source file\n",
+			event_help,
 			input_help,
 			"\nExamples:\n"
 			"  itrace annotate\n"

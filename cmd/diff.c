@@ -1,9 +1,10 @@
+#include "util/output/diff.h"
+
 #include <unistd.h>
 
-#include "cmd/common/counted.h"
 #include "cmd/common/destination.h"
+#include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
-#include "util/output/diff.h"
 
 #define DEFAULT_TEXT_ROWS 20
 /* Mean periods that are closer than this factor are taken as the same. */
@@ -26,7 +27,6 @@ struct diff_arguments {
 	struct input inputs[SIDES];
 	size_t input_count; /* that have been named */
 	struct diff_options options;
-	const char *event; /* or NULL */
 	int format;
 	uint64_t rows; /* 0 until it is given */
 	bool has_limit;
@@ -67,9 +67,6 @@ static struct error *diff_take_option(void *context, int option, const char *arg
 	case 'i':
 	case OPTION_RAW_PT:
 		return diff_name_input(arguments, argument, option == OPTION_RAW_PT);
-	case 'e':
-		arguments->event = argument;
-		return NULL;
 	case 'd':
 		arguments->options.dsos = argument;
 		return NULL;
@@ -99,7 +96,6 @@ static struct error *diff_parse(struct diff_arguments *arguments, int argc, char
 		{ "by", required_argument, NULL, OPTION_BY },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "fail-above", required_argument, NULL, OPTION_FAIL_ABOVE },
-		{ "event", required_argument, NULL, 'e' },
 		{ "dsos", required_argument, NULL, 'd' },
 		{ "symbols", required_argument, NULL, 'S' },
 		{ "raw-pt", required_argument, NULL, OPTION_RAW_PT },
@@ -108,13 +104,16 @@ static struct error *diff_parse(struct diff_arguments *arguments, int argc, char
 	};
 	const struct option_set shared = input_option_set(arguments->inputs);
 	const struct option_set sets[] = {
-		{ "n:d:S:i:e:", names, diff_take_option, arguments },
+		{ "n:d:S:i:", names, diff_take_option, arguments },
 		{ shared.letters, shared.names, diff_take_input_option, arguments },
+		event_option_set(&arguments->inputs[BEFORE]),
 	};
 	const struct input *inputs = arguments->inputs;
 
 	arguments->inputs[BEFORE].options.path = "perf.data.old";
 	TRY(command_parse(&diff_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	arguments->inputs[AFTER].event = inputs[BEFORE].event;
+	arguments->inputs[AFTER].weight = inputs[BEFORE].weight;
 	for (int i = optind; i < argc; i++)
 		TRY(diff_name_input(arguments, argv[i], false));
 	if (!strcmp(inputs[BEFORE].options.path, "-") && !strcmp(inputs[AFTER].options.path, "-"))
@@ -148,11 +147,14 @@ static void diff_warn_of_builds(const struct diff *diff)
 	}
 }
 
+/* 0 where it does not matter. */
 static uint64_t mean_period(const struct diff_input *input)
 {
-	const struct samples *samples = input->summary->samples;
+	const struct cost *total = &input->profile->total;
 
-	return samples && samples->ranked ? samples->period / samples->ranked : 0;
+	return input->profile->weight_kind == WEIGHT_SAMPLES && total->count ?
+		       total->period / total->count :
+		       0;
 }
 
 static void diff_warn_of_periods(const struct diff_input inputs[SIDES])
@@ -163,33 +165,33 @@ static void diff_warn_of_periods(const struct diff_input inputs[SIDES])
 	if (least && (double)max_u64(before, after) > PERIOD_TOLERANCE * (double)least)
 		notify(&stderr_notifier,
 		       "a sample stands for %s events in %s and for %s in %s; "
-		       "record both with the same -c to compare them",
+		       "compare them with --weight period",
 		       format_count(before).text, inputs[BEFORE].name, format_count(after).text,
 		       inputs[AFTER].name);
 }
 
 static void diff_warn_of_units(const struct diff_input inputs[SIDES])
 {
-	const struct summary *before = inputs[BEFORE].summary, *after = inputs[AFTER].summary;
+	const struct profile *before = inputs[BEFORE].profile, *after = inputs[AFTER].profile;
 
-	if (!before->samples && before->recording->unit != after->recording->unit)
+	if (!before->is_sampled && before->recording->unit != after->recording->unit)
 		notify(&stderr_notifier,
 		       "%s and %s come from different trace units (%s, %s), on which libc may pick "
 		       "different routines; record both with the same -e to compare them",
 		       inputs[BEFORE].name, inputs[AFTER].name,
-		       summary_unit_name(before) ?: "mixed", summary_unit_name(after) ?: "mixed");
+		       profile_unit_name(before) ?: "mixed", profile_unit_name(after) ?: "mixed");
 }
 
 static struct error *diff_check_input(const struct diff_input *input, bool is_gate)
 {
-	const char *shortfall = diff_shortfall(input->summary);
+	const char *shortfall = diff_shortfall(input->profile);
 
-	if (is_gate && (shortfall || !input->summary->instructions))
+	if (is_gate && (shortfall || !profile_instructions(input->profile)))
 		return error_create("--fail-above cannot pass: %s is not exact, as %s", input->name,
 				    shortfall ?: "it is empty");
 	if (shortfall)
 		notify(&stderr_notifier, "%s is not exact, as %s", input->name, shortfall);
-	else if (input->summary->recording->mode == RECORDING_SNAPSHOT)
+	else if (input->profile->recording->mode == RECORDING_SNAPSHOT)
 		notify(&stderr_notifier, "%s has only snapshots, which may not be the whole run",
 		       input->name);
 	return NULL;
@@ -227,24 +229,16 @@ static struct error *diff_compare(const struct diff_arguments *arguments,
 	return arguments->has_limit ? diff_check_growth(&diff, arguments->limit) : NULL;
 }
 
-static struct diff_input diff_input_of(const struct counted *counted)
-{
-	return (struct diff_input){ counted->input->options.path, &counted->summary,
-				    &counted->profile };
-}
-
 static struct error *diff_load_and_compare(struct diff_arguments *arguments, bool *has_gaps)
 {
-	CLEANUP(counted_deinit) struct counted before;
-	CLEANUP(counted_deinit) struct counted after;
+	struct input *before = &arguments->inputs[BEFORE], *after = &arguments->inputs[AFTER];
 
-	counted_init(&before, &arguments->inputs[BEFORE]);
-	counted_init(&after, &arguments->inputs[AFTER]);
-	TRY(counted_load(&before, arguments->event));
-	TRY(counted_load(&after, arguments->event));
+	TRY(input_load(before));
+	TRY(input_load(after));
 	TRY(diff_compare(arguments,
-			 (struct diff_input[]){ diff_input_of(&before), diff_input_of(&after) }));
-	*has_gaps = summary_has_gaps(&before.summary) || summary_has_gaps(&after.summary);
+			 (struct diff_input[]){ { before->options.path, &before->profile },
+						{ after->options.path, &after->profile } }));
+	*has_gaps = before->has_gaps || after->has_gaps;
 	return NULL;
 }
 
@@ -280,9 +274,9 @@ const struct command diff_command = {
 			"                         or an input is not exact\n"
 			"  -d, --dsos LIST        only these images, by path or file name\n"
 			"  -S, --symbols LIST     only these functions\n"
-			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, else all)\n"
 			"      --format FORMAT    text, json or csv\n",
+			event_help,
 			input_help,
 			"\nExamples:\n"
 			"  itrace diff old.data new.data\n"

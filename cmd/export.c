@@ -1,7 +1,7 @@
-#include "cmd/common/counted.h"
 #include "cmd/common/destination.h"
-#include "cmd/common/shard.h"
+#include "cmd/common/input.h"
 #include "util/output/export/dso.h"
+#include "util/profile/stored.h"
 
 enum {
 	OPTION_TO = FIRST_OWN_OPTION,
@@ -40,115 +40,100 @@ static struct error *export_take_option(void *context, int option, const char *a
 }
 
 /* One run of the command. */
-struct job {
+struct export_job {
 	const struct export_options *options;
-	struct counted counted;
-	struct call_tree tree;
+	struct input *input;
 	struct image_set *files; /* has the one that --dso names */
 	struct export_context export;
 };
 
-static void job_deinit(struct job *job)
+static void job_deinit(struct export_job *job)
 {
-	call_tree_deinit(&job->tree);
-	counted_deinit(&job->counted);
 	image_set_destroy(job->files);
 }
 
-static struct error *job_check_input(const struct job *job)
+static struct error *job_check_input(const struct export_job *job, const char *what)
 {
-	const struct export_format *format = job->options->format;
-	const struct summary *summary = &job->counted.summary;
-	bool takes_samples = format->basis == EXPORT_TREE || format->basis == EXPORT_ANY;
-	AUTO_FREE char *what = xasprintf("--to %s", format->name);
+	enum export_basis basis = job->options->format->basis;
+	const struct profile *profile = job->export.profile;
 
-	if (summary->samples && !takes_samples)
+	if (profile->is_sampled && basis != EXPORT_TREE && basis != EXPORT_ANY)
 		return error_hint(error_create("%s needs an instruction trace, and %s has samples",
-					       what, job->counted.input->options.path),
-				  "samples go --to folded or pprof");
-	if (format->basis == EXPORT_TREE || format->basis == EXPORT_FLOW)
-		return counted_expect_stacks(&job->counted, what);
-	if (format->basis != EXPORT_IMAGE && !job->export.session)
+					       what, job->input->options.path),
+				  "samples go --to folded, pprof or profile");
+	if (basis == EXPORT_TREE || basis == EXPORT_FLOW)
+		return profile_expect_stacks(profile, what);
+	if (basis != EXPORT_IMAGE && !profile_has_stacks(profile))
 		notify(&stderr_notifier,
 		       "without call stacks, only functions' own costs are written");
 	return NULL;
 }
 
-static struct error *job_prepare(struct job *job)
+static struct error *job_prepare(struct export_job *job)
 {
 	enum export_basis basis = job->options->format->basis;
-	struct counted *counted = &job->counted;
+	AUTO_FREE char *what = xasprintf("--to %s", job->options->format->name);
 	struct export_context *export = &job->export;
 
-	TRY(counted_load(counted, NULL));
-	export->summary = &counted->summary;
-	export->profile = &counted->profile;
-	export->functions = &counted->functions;
-	export->session = counted_has_stacks(counted) ? counted->input->session : NULL;
-	TRY(job_check_input(job));
+	TRY(input_load(job->input));
+	TRY(job_check_input(job, what));
 	if (job->options->dso)
 		TRY(export_choose_dso(export, job->options->dso, job->files));
 	else if (basis == EXPORT_IMAGE)
 		TRY(export_choose_program(export));
-	if (!export->session || (basis != EXPORT_TREE && basis != EXPORT_ANY))
+	if (!profile_has_stacks(export->profile) || basis == EXPORT_IMAGE || basis == EXPORT_FLOW)
 		return NULL;
-	export->tree = &job->tree;
-	TRY(counted_call_tree(counted, &job->tree));
-	if (job->tree.is_shortened)
+	TRY(input_find_calls(job->input, basis == EXPORT_GRAPH ? CALLS_GRAPH : CALLS_TREE, what));
+	if (export->profile->calls.tree.is_shortened)
 		notify(&stderr_notifier,
 		       "the deepest stacks are shortened; each function's own count is still exact");
 	return NULL;
 }
 
-static struct error *job_prepare_stored(struct job *job)
+static struct error *job_prepare_stored(struct export_job *job)
 {
+	struct input *input = job->input;
+
 	if (job->options->dso)
 		return error_usage("--dso does not go with --to profile, which has every image");
-	job->export.stored = &job->counted.stored;
-	return counted_store(&job->counted);
+	if (input->weight != WEIGHT_DEFAULT)
+		return error_usage(
+			"--weight does not go with --to profile, which has every weight");
+	TRY(input_fill(input));
+	/* The shard that was asked for does not lack the others. */
+	input->profile.missing_shards = 0;
+	input->has_gaps = profile_has_gaps(&input->profile);
+	return input->session ? profile_detach(&input->profile, &input->count) : NULL;
 }
 
-static void warn_of_gaps(const struct summary *summary)
+static void warn_of_gaps(const struct profile *profile)
 {
-	uint64_t gaps = counts_gap_count(summary->counts);
+	uint64_t gaps = counts_gap_count(&profile->counts);
 
 	if (gaps)
 		notify(&stderr_notifier,
 		       "warning: the trace has %s gap%s, and what ran in them is missing; 'itrace report' says why",
 		       format_count(gaps).text, plural(gaps));
-	else if (summary_has_gaps(summary))
+	else if (profile_has_gaps(profile))
 		notify(&stderr_notifier,
 		       "warning: the trace has gaps, and what ran in them is missing; 'itrace report' says why");
-	else if (!summary_is_exact(summary))
+	else if (!profile_is_exact(profile))
 		notify(&stderr_notifier, "the counts are of samples, and so are estimates");
 }
 
-static void job_tell_consumer(const struct job *job)
+static void job_tell_consumer(const struct export_job *job)
 {
 	const char *output = job->options->output;
 	struct image *binary = job->export.binary;
 	const char *file = binary ? image_file(binary) : NULL;
 	/* A file that is in an archive has no path to show. */
-	bool is_packed = job->counted.input->session && job->counted.input->session->bundle &&
-			 binary == job->export.dso;
+	bool is_packed =
+		job->input->session && job->input->session->bundle && binary == job->export.dso;
 	AUTO_FREE char *command = export_consumer(
 		job->options->format, strcmp(output, STANDARD_OUTPUT) != 0 ? output : "FILE",
 		binary && (!file || is_packed) ? binary->path : file);
 
 	notify(&stderr_notifier, "to use it:\n%s", command);
-}
-
-/* Returns whether the trace that was asked for has gaps: a shard does not lack the others. */
-static bool job_warn(struct job *job)
-{
-	struct summary summary = job->counted.summary;
-
-	if (job->export.stored) {
-		summary = stored_profile_close(&job->counted.stored);
-		summary.missing_shards = 0;
-	}
-	warn_of_gaps(&summary);
-	return summary_has_gaps(&summary);
 }
 
 static struct error *export_write(struct input *input, const struct export_options *options)
@@ -162,17 +147,19 @@ static struct error *export_write(struct input *input, const struct export_optio
 	TRY(destination_check(options->output, format->is_binary, input->options.path));
 
 	CLEANUP(job_deinit)
-	struct job job = {
+	struct export_job job = {
 		.options = options,
+		.input = input,
 		.files = image_set_create(NULL),
-		.export = { .output = &destination.output, .notifier = &stderr_notifier },
+		.export = { .output = &destination.output,
+			    .notifier = &stderr_notifier,
+			    .profile = &input->profile },
 	};
 
-	counted_init(&job.counted, input);
 	TRY(format->basis == EXPORT_STORED ? job_prepare_stored(&job) : job_prepare(&job));
 	TRY(destination_open(&destination, options->output, 0));
 	TRY(destination_close(&destination, format->write(&job.export)));
-	input->has_gaps = job_warn(&job);
+	warn_of_gaps(&input->profile);
 	job_tell_consumer(&job);
 	return NULL;
 }
@@ -188,6 +175,7 @@ static struct error *export_input(struct input *input, int argc, char **argv)
 	struct export_options options = { .output = STANDARD_OUTPUT };
 	const struct option_set sets[] = {
 		{ "o:", names, export_take_option, &options },
+		event_option_set(input),
 		input_option_set(input),
 		shard_option_set(input),
 	};
@@ -225,6 +213,7 @@ const struct command export_command = {
 			"      --dso FILE         only this program or library (default for the first\n"
 			"                         four: the traced program)\n"
 			"  -o, --output FILE      (default: stdout)\n",
+			event_help,
 			shard_help,
 			input_help,
 			"\nExamples:\n"

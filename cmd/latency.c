@@ -1,9 +1,10 @@
+#include "util/output/latency/latency.h"
+
 #include <unistd.h>
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
-#include "util/output/latency/latency.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_SLOWEST 3
@@ -35,7 +36,7 @@ static struct error *latency_take_option(void *context, int option, const char *
 	return command_choose("--format", argument, formats, ARRAY_SIZE(formats), &options->format);
 }
 
-static struct error *latency_print(const struct latency *latency, const struct summary *summary,
+static struct error *latency_print(const struct latency *latency, const struct profile *profile,
 				   enum latency_format format)
 {
 	const struct text_style style = terminal_style(STDOUT_FILENO);
@@ -44,34 +45,28 @@ static struct error *latency_print(const struct latency *latency, const struct s
 	standard_output_open(&output);
 	if (format == FORMAT_JSON) {
 		output_char(&output, '{');
-		summary_write_json(&output, summary, "call");
+		summary_write_json(&output, profile, "call");
 		latency_write_json(&output, latency);
 		output_string(&output, "}\n");
 	} else {
-		summary_write_text(&output, summary, &style);
-		latency_write_text(&output, latency, summary->recording->unit);
+		summary_write_text(&output, profile, &style);
+		latency_write_text(&output, latency, profile->recording->unit);
 	}
 	return output_close(&output);
 }
 
 static struct error *latency_report(struct input *input, const struct latency_options *options)
 {
-	CLEANUP(count_result_deinit) struct count_result result;
 	CLEANUP(latency_deinit) struct latency latency;
 
-	count_result_init(&result);
 	latency_init(&latency, options->name, options->file);
-	TRY(input_count(input, &result));
-
-	struct summary summary = summary_of(input->session, &result.counts);
-
-	if (!summary.has_flow)
+	TRY(input_count_trace(input));
+	if (!input->profile.has_flow)
 		return error_create("%s has no instruction trace, so it has no calls",
 				    input->options.path);
-	input->has_gaps = summary_has_gaps(&summary);
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
-	return latency_print(&latency, &summary, options->format);
+	return latency_print(&latency, &input->profile, options->format);
 }
 
 static struct error *latency_parse(struct input *input, struct latency_options *options, int argc,

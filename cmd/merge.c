@@ -1,6 +1,6 @@
 #include "cmd/common/command.h"
 #include "cmd/common/destination.h"
-#include "util/stored/stored.h"
+#include "util/profile/stored.h"
 
 static struct error *merge_take_option(void *context, UNUSED int option, const char *argument)
 {
@@ -8,21 +8,21 @@ static struct error *merge_take_option(void *context, UNUSED int option, const c
 	return NULL;
 }
 
-static struct error *merge_file(struct stored_profile *sum, const char *path)
+static struct error *merge_file(struct profile *sum, const char *path)
 {
-	CLEANUP(stored_profile_deinit) struct stored_profile part;
+	CLEANUP(profile_deinit) struct profile part;
 
-	stored_profile_init(&part);
-	TRY(stored_profile_read(&part, path));
-	return error_wrap(stored_profile_merge(sum, &part), "cannot add %s", path);
+	profile_init(&part);
+	TRY(profile_read(&part, path));
+	return error_wrap(profile_merge(sum, &part), "cannot add %s", path);
 }
 
 static struct error *merge(char **paths, int count, const char *output)
 {
-	CLEANUP(stored_profile_deinit) struct stored_profile sum;
+	CLEANUP(profile_deinit) struct profile sum;
 	struct destination destination;
 
-	stored_profile_init(&sum);
+	profile_init(&sum);
 	if (!count)
 		return error_hint(error_usage("merge needs at least one profile"),
 				  "make them with 'itrace export --to profile'");
@@ -30,11 +30,12 @@ static struct error *merge(char **paths, int count, const char *output)
 	for (int i = 0; i < count; i++)
 		TRY(merge_file(&sum, paths[i]));
 	TRY(destination_open(&destination, output, 0));
-	TRY(destination_close(&destination, stored_profile_write(&sum, &destination.output)));
-	notify(&stderr_notifier, "merged %d profile%s: %s instructions of %zu recording%s", count,
-	       plural(count), format_count(sum.instructions).text, sum.origins.count,
+	TRY(destination_close(&destination, profile_write(&sum, &destination.output)));
+	notify(&stderr_notifier, "merged %d profile%s: %s %s of %zu recording%s", count,
+	       plural(count), format_count(sum.total.count).text,
+	       sum.is_sampled ? "samples" : "instructions", sum.origins.count,
 	       plural(sum.origins.count));
-	stored_profile_warn(&sum, &stderr_notifier);
+	profile_warn_of_origins(&sum, &stderr_notifier);
 	return NULL;
 }
 

@@ -1,11 +1,10 @@
 #include <unistd.h>
 
-#include "cmd/common/counted.h"
 #include "cmd/common/destination.h"
-#include "cmd/common/shard.h"
+#include "cmd/common/input.h"
 #include "cmd/common/terminal.h"
-#include "cmd/report/html.h"
 #include "util/output/chosen.h"
+#include "util/output/html/page.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
@@ -31,7 +30,6 @@ struct report_options {
 	struct view_options view;
 	bool has_view, has_row_limit;
 	int format;
-	const char *event;
 };
 
 static struct error *report_take_view(struct report_options *options, const char *name)
@@ -72,21 +70,18 @@ static struct error *report_take_option(void *context, int option, const char *a
 	case 'S':
 		view->symbols = argument;
 		return NULL;
-	case 'e':
-		options->event = argument;
-		return NULL;
 	default:
 		view->children = option == OPTION_CHILDREN;
 		return NULL;
 	}
 }
 
-static void report_write_text(struct output *output, const struct summary *summary,
+static void report_write_text(struct output *output, const struct profile *profile,
 			      const struct view *view, const struct view_options *options)
 {
 	const struct text_style style = terminal_style(STDOUT_FILENO);
 
-	summary_write_text(output, summary, &style);
+	summary_write_text(output, profile, &style);
 	output_char(output, '\n');
 	if (view_table(view)->row_count)
 		report_table_write_text(output, view_table(view), &style);
@@ -96,19 +91,19 @@ static void report_write_text(struct output *output, const struct summary *summa
 		output_string(output, "No rows.\n");
 }
 
-static struct error *report_write(const struct summary *summary, const struct view *view,
+static struct error *report_write(const struct profile *profile, const struct view *view,
 				  const struct report_options *options)
 {
 	struct output output;
 
 	standard_output_open(&output);
 	if (options->format == FORMAT_TEXT) {
-		report_write_text(&output, summary, view, &options->view);
+		report_write_text(&output, profile, view, &options->view);
 	} else if (options->format == FORMAT_CSV) {
 		report_table_write_csv(&output, view_table(view));
 	} else {
 		output_char(&output, '{');
-		summary_write_json(&output, summary, view_names[options->view.kind]);
+		summary_write_json(&output, profile, view_names[options->view.kind]);
 		output_string(&output, " \"rows\": ");
 		report_table_write_json(&output, view_table(view));
 		output_string(&output, "}\n");
@@ -117,11 +112,11 @@ static struct error *report_write(const struct summary *summary, const struct vi
 }
 
 /* CSV has no header that could say so. */
-static void report_warn(const struct summary *summary)
+static void report_warn(const struct profile *profile)
 {
-	if (summary_has_gaps(summary))
+	if (profile_has_gaps(profile))
 		notify(&stderr_notifier, "the recording has gaps; the text report lists them");
-	else if (!summary_is_exact(summary))
+	else if (!profile_is_exact(profile))
 		notify(&stderr_notifier, "these are samples, so shares are estimates");
 }
 
@@ -135,32 +130,89 @@ static void report_take_defaults(struct report_options *options)
 		options->view.row_limit = DEFAULT_HTML_ROWS;
 }
 
+struct page_views {
+	struct view *histogram;
+	struct view *tables[VIEW_KINDS];
+};
+
+static void page_views_deinit(struct page_views *views)
+{
+	view_destroy(views->histogram);
+	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
+		view_destroy(views->tables[kind]);
+}
+
+/* The page cuts the rows itself, so that it can say how many there are. */
+static struct error *page_views_fill(struct page_views *views, struct profile *profile,
+				     struct view_options chosen)
+{
+	chosen.row_limit = 0;
+	TRY(view_create(profile, &chosen, &views->tables[chosen.kind]));
+	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
+		const struct view_options other = { .kind = kind,
+						    .dsos = chosen.dsos,
+						    .symbols = chosen.symbols,
+						    .percent_limit = chosen.percent_limit };
+
+		/* Callers cost more time. A view that the input cannot give has no table. */
+		if (kind != chosen.kind && !view_needs_calls(&other))
+			error_destroy(view_create(profile, &other, &views->tables[kind]));
+	}
+	return view_create(profile, &(struct view_options){ .kind = VIEW_BLOCK },
+			   &views->histogram);
+}
+
+/* @options say which table the page opens with, and filter every table that they suit. */
+static struct error *report_html(struct input *input, const struct view_options *options)
+{
+	CLEANUP(page_views_deinit) struct page_views views = { 0 };
+	struct output output;
+
+	TRY(page_views_fill(&views, &input->profile, *options));
+
+	struct error *tree_problem = input_find_calls(input, CALLS_TREE, "a call tree");
+	struct page page = {
+		.profile = &input->profile,
+		.histogram = view_table(views.histogram),
+		.first_table = options->kind,
+		.row_limit = options->row_limit,
+		.tree_problem = tree_problem,
+	};
+
+	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
+		page.tables[kind] = views.tables[kind] ? view_table(views.tables[kind]) : NULL;
+	standard_output_open(&output);
+	page_write(&output, &page);
+	error_destroy(tree_problem);
+	return output_close(&output);
+}
+
 static struct error *report(struct input *input, struct report_options *options)
 {
 	AUTO_FREE char *filter =
 		chosen_rows(options->view.dsos, options->view.symbols, options->view.percent_limit);
-	CLEANUP(counted_deinit) struct counted counted;
+	struct profile *profile = &input->profile;
+	bool is_html = options->format == FORMAT_HTML;
 	struct view *view;
 
-	counted_init(&counted, input);
 	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
-	TRY(counted_load(&counted, options->event));
-	counted.summary.filter = filter;
-	if (!options->has_view && counted.summary.samples)
+	TRY(input_load(input));
+	profile->filter = filter;
+	if (!options->has_view && profile->is_sampled)
 		options->view.kind = VIEW_FUNCTION;
-	input->has_gaps = summary_has_gaps(&counted.summary);
-	if (counted.samples.lacks_user_chains &&
-	    (view_needs_calls(&options->view) || options->format == FORMAT_HTML))
+	if (profile->sampling.lacks_user_chains && (view_needs_calls(&options->view) || is_html))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
 					 "record with -g, not with --call-graph dwarf or lbr");
-	if (options->format == FORMAT_HTML)
-		return report_html(&counted, &options->view);
-	TRY(counted_view(&counted, &options->view, &view));
+	if (view_needs_calls(&options->view))
+		TRY(input_find_calls(input, CALLS_GRAPH | (is_html ? CALLS_TREE : 0), "this view"));
+	if (is_html)
+		return report_html(input, &options->view);
+	TRY(view_create(profile, &options->view, &view));
 	if (options->format == FORMAT_CSV)
-		report_warn(&counted.summary);
+		report_warn(profile);
 
-	struct error *error = report_write(&counted.summary, view, options);
+	struct error *error = report_write(profile, view, options);
 
 	view_destroy(view);
 	return error;
@@ -180,12 +232,12 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		{ "dsos", required_argument, NULL, 'd' },
 		{ "symbols", required_argument, NULL, 'S' },
 		{ "percent-limit", required_argument, NULL, OPTION_PERCENT_LIMIT },
-		{ "event", required_argument, NULL, 'e' },
 		{ 0 },
 	};
 	struct report_options options = { 0 };
 	const struct option_set sets[] = {
-		{ "n:s:d:S:e:", names, report_take_option, &options },
+		{ "n:s:d:S:", names, report_take_option, &options },
+		event_option_set(input),
 		input_option_set(input),
 		shard_option_set(input),
 	};
@@ -217,8 +269,8 @@ const struct command report_command = {
 			"  -s, --sort KEYS        order by these JSON keys, each with an optional :asc or :desc\n"
 			"  -d, --dsos LIST        only these images; * matches anything\n"
 			"  -S, --symbols LIST     only these functions\n"
-			"      --percent-limit P  only rows with at least this share\n"
-			"  -e, --event NAME       this event (default: the trace, else the first with samples)\n",
+			"      --percent-limit P  only rows with at least this share\n",
+			event_help,
 			shard_help,
 			input_help,
 			"\nExamples:\n"

@@ -22,6 +22,7 @@ const struct command top_command = {
 			"a trace or else from samples. Without a terminal it prints plain frames.\n\n"
 			"Options:\n"
 			"      --by VIEW          function, block or dso (default: function)\n"
+			"      --weight WEIGHT    instructions, samples, or period for the events they stand for\n"
 			"  -d, --delay TIME       between refreshes, in seconds or with a unit (default: 1)\n"
 			"  -n, --rows N           rows to show; 0 is all (default: what fits, or 20)\n"
 			"      --stdio            plain frames on a terminal too\n"

@@ -2,11 +2,12 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdio.h>
 #include <unistd.h>
 
-#include "cmd/common/progress.h"
+#include "cmd/common/terminal.h"
 #include "util/base/malloc_tuning.h"
-#include "util/stored/stored.h"
+#include "util/profile/stored.h"
 
 #define DEFAULT_PATH "perf.data"
 #define MAX_THREADS 1024
@@ -23,6 +24,8 @@ enum {
 	OPTION_SNAPSHOT,
 	OPTION_STRICT,
 	OPTION_UNIT_SIZE,
+	OPTION_WEIGHT,
+	OPTION_SHARD,
 };
 
 const char input_help[] =
@@ -54,11 +57,14 @@ void input_init(struct input *input)
 	*input = (struct input){
 		.options = { .path = DEFAULT_PATH, .notifier = &stderr_notifier },
 		.count = { .threads = usable_cpu_count() },
+		.weight = WEIGHT_DEFAULT,
 	};
+	profile_init(&input->profile);
 }
 
 void input_deinit(struct input *input)
 {
+	profile_deinit(&input->profile);
 	session_close(input->session);
 	array_for_each(image, &input->options.images)
 		free(image->path);
@@ -187,6 +193,63 @@ struct option_set input_option_set(struct input *input)
 	return (struct option_set){ "i:k:j:C:", names, input_take_option, input };
 }
 
+const char event_help[] =
+	"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
+	"      --weight WEIGHT    instructions, samples, or period for the events they stand for\n";
+
+static struct error *event_take_option(void *context, int option, const char *argument)
+{
+	struct input *input = context;
+
+	if (option == OPTION_WEIGHT)
+		return command_choose("--weight", argument, weight_names, WEIGHT_KINDS,
+				      &input->weight);
+	input->event = argument;
+	return NULL;
+}
+
+struct option_set event_option_set(struct input *input)
+{
+	static const struct option names[] = {
+		{ "event", required_argument, NULL, 'e' },
+		{ "weight", required_argument, NULL, OPTION_WEIGHT },
+		{ 0 },
+	};
+
+	return (struct option_set){ "e:", names, event_take_option, input };
+}
+
+const char shard_help[] =
+	"      --shard I/N        only the I-th of N parts of the trace, from 1\n";
+
+static struct error *shard_take_option(void *context, UNUSED int option, const char *argument)
+{
+	struct count_options *options = context;
+	const char *slash = strchr(argument, '/');
+	uint64_t shard, count;
+
+	if (!slash)
+		return error_usage("--shard: '%s' is not I/N, as 1/8", argument);
+
+	AUTO_FREE char *first = xstrndup(argument, slash - argument);
+
+	TRY(parse_number("--shard N", slash + 1, 1, MAX_SHARDS, &count));
+	TRY(parse_number("--shard I", first, 1, count, &shard));
+	options->shard = shard - 1;
+	options->shard_count = count;
+	return NULL;
+}
+
+struct option_set shard_option_set(struct input *input)
+{
+	static const struct option names[] = {
+		{ "shard", required_argument, NULL, OPTION_SHARD },
+		{ 0 },
+	};
+
+	return (struct option_set){ "", names, shard_take_option, &input->count };
+}
+
 struct error *input_expect_no_operands(int argc, char **argv)
 {
 	struct error *error = command_expect_no_operands(argc, argv);
@@ -216,7 +279,7 @@ struct error *input_open(struct input *input)
 
 	struct error *error = session_open(&input->options, &input->session);
 
-	if (!error || !strcmp(path, "-") || !stored_profile_is_at(path))
+	if (!error || !strcmp(path, "-") || !profile_is_stored_at(path))
 		return error;
 	error_destroy(error);
 	return error_hint(
@@ -224,15 +287,110 @@ struct error *input_open(struct input *input)
 		"give this command the whole recording");
 }
 
-struct error *input_count(struct input *input, struct count_result *result)
+#define FIRST_DELAY (400 * NS_PER_MS)
+#define REDRAW_DELAY (100 * NS_PER_MS)
+#define BAR_WIDTH 30
+#define CLEAR_LINE "\r\033[K"
+
+/* A progress bar on stderr. It shows only on a terminal, once the work has taken a while. */
+struct progress_bar {
+	const char *label;
+	uint64_t next_time; /* of drawing; UINT64_MAX if it never does */
+	bool is_shown;
+};
+
+static void progress_init(struct progress_bar *progress, const char *label)
 {
-	CLEANUP(progress_deinit) struct progress progress;
+	*progress = (struct progress_bar){
+		.label = label,
+		.next_time = terminal_is_capable(STDERR_FILENO) ? monotonic_ns() + FIRST_DELAY :
+								  UINT64_MAX,
+	};
+}
+
+static void progress_deinit(struct progress_bar *progress)
+{
+	if (progress->is_shown)
+		fputs(CLEAR_LINE, stderr);
+}
+
+/* Returns whether it was time to. */
+static bool progress_draw(struct progress_bar *progress, uint64_t done, uint64_t total)
+{
+	char bar[BAR_WIDTH + 1] = { 0 };
+
+	if (!total || monotonic_ns() < progress->next_time)
+		return false;
+
+	double share = (double)min_u64(done, total) / (double)total;
+
+	memset(bar, '#', (size_t)(share * BAR_WIDTH));
+	fprintf(stderr, CLEAR_LINE "%s [%-*s] %3.0f%%", progress->label, BAR_WIDTH, bar,
+		100 * share);
+	progress->is_shown = true;
+	progress->next_time = monotonic_ns() + REDRAW_DELAY;
+	return true;
+}
+
+static void progress_update_bytes(void *context, uint64_t done, uint64_t total)
+{
+	if (progress_draw(context, done, total))
+		fprintf(stderr, " of %s", format_size(total).text);
+}
+
+static void progress_update_share(void *context, uint64_t done, uint64_t total)
+{
+	progress_draw(context, done, total);
+}
+
+/* Starts @progress, and gives the options that update it. */
+static struct count_options input_count_options(const struct input *input,
+						struct progress_bar *progress)
+{
 	struct count_options options = input->count;
 
-	progress_init(&progress, "decoding");
-	if (!input->session)
-		TRY(input_open(input));
-	options.progress = input->quiet ? NULL : progress_update;
-	options.context = &progress;
-	return session_count(input->session, &options, result);
+	progress_init(progress, "decoding");
+	options.progress = input->quiet ? NULL : progress_update_bytes;
+	options.context = progress;
+	return options;
+}
+
+struct error *input_fill(struct input *input)
+{
+	CLEANUP(progress_deinit) struct progress_bar progress;
+	const struct profile_input wanted = { &input->options,
+					      input_count_options(input, &progress), input->event };
+
+	malloc_tune();
+	return profile_load(&input->profile, &wanted, &input->session);
+}
+
+struct error *input_load(struct input *input)
+{
+	TRY(input_fill(input));
+	TRY(profile_resolve(&input->profile, &input->options, input->weight));
+	input->has_gaps = profile_has_gaps(&input->profile);
+	return NULL;
+}
+
+struct error *input_count_trace(struct input *input)
+{
+	CLEANUP(progress_deinit) struct progress_bar progress;
+	const struct count_options options = input_count_options(input, &progress);
+
+	TRY(input_open(input));
+	TRY(profile_from_trace(&input->profile, input->session, &options));
+	input->has_gaps = profile_has_gaps(&input->profile);
+	return NULL;
+}
+
+struct error *input_find_calls(struct input *input, unsigned int forms, const char *what)
+{
+	CLEANUP(progress_deinit) struct progress_bar progress;
+	const struct progress_listener listener = { progress_update_share, &progress,
+						    input->profile.total.count };
+
+	progress_init(&progress, "following calls");
+	TRY(profile_expect_stacks(&input->profile, what));
+	return profile_find_calls(&input->profile, forms, &listener);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cmd/common/command.h"
-#include "util/session/count.h"
+#include "util/profile/profile.h"
 
 /* Long options of a command's own get values from here on. */
 #define FIRST_OWN_OPTION 512
@@ -10,13 +10,17 @@
 struct input {
 	struct session_options options;
 	struct count_options count;
-	bool has_path; /* from the command line */
+	const char *event; /* from -e, or NULL */
+	int weight;	   /* enum weight_kind */
+	bool has_path;	   /* from the command line */
 	bool strict;
-	bool has_gaps;		 /* set by the command, once it knows */
-	bool quiet;		 /* no progress bar */
-	struct session *session; /* after input_open() */
+	bool has_gaps; /* for --strict; set once the profile is loaded, or by the command */
+	bool quiet;    /* no progress bar */
+	struct session *session; /* once a recording is open */
+	struct profile profile;
 };
 
+/* It does not move after this. */
 void input_init(struct input *input);
 /* Closes the session too. */
 void input_deinit(struct input *input);
@@ -24,6 +28,12 @@ void input_deinit(struct input *input);
 /* -i, --raw-pt, --image, where to look for code, the selections, -j and --strict. */
 struct option_set input_option_set(struct input *input);
 extern const char input_help[];
+/* -e and --weight, for the commands that take samples too. */
+struct option_set event_option_set(struct input *input);
+extern const char event_help[];
+/* --shard I/N, for those that can count a part of a trace. */
+struct option_set shard_option_set(struct input *input);
+extern const char shard_help[];
 
 /* As command_expect_no_operands(), for a command that has -i. */
 MUST_CHECK struct error *input_expect_no_operands(int argc, char **argv);
@@ -31,6 +41,17 @@ MUST_CHECK struct error *input_expect_no_operands(int argc, char **argv);
 int input_run(struct error *(*body)(struct input *input, int argc, char **argv), int argc,
 	      char **argv);
 
+/* Opens it as a recording, which a stored profile is not. */
 MUST_CHECK struct error *input_open(struct input *input);
-/* Opens the input if that is still to do, and counts it, with a progress bar if it takes long. */
-MUST_CHECK struct error *input_count(struct input *input, struct count_result *result);
+
+/* These work on ->profile, with a progress bar if it takes long. */
+
+/* See profile_load(). */
+MUST_CHECK struct error *input_fill(struct input *input);
+/* The same, and resolves it. */
+MUST_CHECK struct error *input_load(struct input *input);
+/* Fills it from the trace of a recording, even if that has none. */
+MUST_CHECK struct error *input_count_trace(struct input *input);
+/* See profile_find_calls(). @what needs them, as "--to folded". */
+MUST_CHECK struct error *input_find_calls(struct input *input, unsigned int forms,
+					  const char *what);

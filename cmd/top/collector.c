@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "cmd/common/counted.h"
+#include "cmd/common/input.h"
 #include "util/base/file.h"
 
 #define LOOK_INTERVAL_MS 40
@@ -16,23 +16,22 @@ static bool is_empty(const struct session *session)
 	       !session->recording.trace_bytes;
 }
 
-static struct error *rank_piece(const struct feed *feed, struct ranking *ranking)
+static struct error *rank_piece(const struct collector *collector, struct ranking *ranking)
 {
 	CLEANUP(input_deinit) struct input input;
-	CLEANUP(counted_deinit) struct counted counted;
 
 	input_init(&input);
-	input.options.path = feed->piece;
-	input.options.search.build_id_dir = feed->cache;
+	input.options.path = collector->feed->piece;
+	input.options.search.build_id_dir = collector->feed->cache;
 	input.options.notifier = &(const struct notifier){ 0 };
 	input.count.threads = 1;
 	input.quiet = true;
-	counted_init(&counted, &input);
+	input.weight = collector->weight;
 
-	struct error *error = counted_load(&counted, NULL);
+	struct error *error = input_load(&input);
 
 	if (!error)
-		ranking_fill(ranking, &counted.summary, &counted.profile);
+		ranking_fill(ranking, &input.profile);
 	else if (!is_empty(input.session))
 		return error;
 	error_destroy(error);
@@ -45,7 +44,7 @@ static void collector_gather(struct collector *collector)
 
 	ranking_init(&piece);
 
-	struct error *error = rank_piece(collector->feed, &piece);
+	struct error *error = rank_piece(collector, &piece);
 
 	pthread_mutex_lock(&collector->lock);
 	ranking_merge(&collector->gathered, &piece);
@@ -67,10 +66,12 @@ static void *collector_run(void *argument)
 	return NULL;
 }
 
-struct error *collector_init(struct collector *collector, const struct feed *feed)
+struct error *collector_init(struct collector *collector, const struct feed *feed,
+			     enum weight_kind weight)
 {
 	*collector = (struct collector){
 		.feed = feed,
+		.weight = weight,
 		.news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.lock = PTHREAD_MUTEX_INITIALIZER,

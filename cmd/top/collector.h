@@ -8,6 +8,7 @@
 
 struct collector {
 	const struct feed *feed;
+	enum weight_kind weight;
 	int news_fd; /* readable when there is something to take */
 	int stop_fd;
 	pthread_t thread;
@@ -19,7 +20,8 @@ struct collector {
 };
 
 /* It needs its deinit even if this fails. */
-MUST_CHECK struct error *collector_init(struct collector *collector, const struct feed *feed);
+MUST_CHECK struct error *collector_init(struct collector *collector, const struct feed *feed,
+					enum weight_kind weight);
 void collector_deinit(struct collector *collector);
 
 /* Decodes the pieces that are left, and ends the thread. */

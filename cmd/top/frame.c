@@ -16,20 +16,20 @@ enum frame_column {
 	COLUMNS
 };
 
-struct frame {
+struct top_frame {
 	const struct ranking *ranking;
 	const struct frame_settings *settings;
 	const struct ranking_row *rows;
 };
 
-static double frame_rank(const struct frame *frame, const struct ranking_row *row)
+static double frame_rank(const struct top_frame *frame, const struct ranking_row *row)
 {
 	return frame->settings->by_total ? (double)row->heat.total : row->heat.recent;
 }
 
 static struct cell frame_cell(const struct report_table *table, size_t index, size_t column)
 {
-	const struct frame *frame = table->context;
+	const struct top_frame *frame = table->context;
 	const struct ranking_row *row = &frame->rows[index];
 	const struct heat *whole = &frame->ranking->heat;
 
@@ -56,17 +56,17 @@ static struct cell frame_cell(const struct report_table *table, size_t index, si
 static void write_rows(struct output *output, const struct ranking *ranking,
 		       const struct frame_settings *settings)
 {
+	static const char *const units[WEIGHT_KINDS] = { "Instructions", "Samples", "Events" };
 	enum ranking_view view = settings->view;
 	AUTO_FREE struct ranking_row *rows = ranking_sorted(ranking, view, settings->by_total);
-	struct frame frame = { ranking, settings, rows };
-	const char *unit = ranking->is_sampled ? "Samples" : "Instructions";
+	struct top_frame frame = { ranking, settings, rows };
 	const char *place = ranking->is_sampled ? "Address" : "Block";
 	struct report_table table = {
 		.columns = {
 			[RECENT] = { NULL, settings->is_last ? NULL : "Recent", COLUMN_PERCENT, 0 },
 			[OVERALL] = { NULL, "Overall", COLUMN_PERCENT, settings->by_total ? 0 : 2 },
 			[BAR] = { NULL, "", COLUMN_BAR, 4 },
-			[TOTAL] = { NULL, unit, COLUMN_COUNT, 3 },
+			[TOTAL] = { NULL, units[ranking->weight_kind], COLUMN_COUNT, 3 },
 			[PLACE] = { NULL, view == RANKING_BLOCK ? place : NULL, COLUMN_PLACE, 0 },
 			[FUNCTION] = { NULL, view == RANKING_FUNCTION ? "Function" : NULL,
 				       COLUMN_TEXT, 0 },
@@ -98,7 +98,7 @@ static void describe_source(struct buffer *text, const struct ranking *ranking)
 		return;
 	}
 
-	uint64_t count = ranking->is_sampled ? ranking->heat.total : ranking->snapshots;
+	uint64_t count = ranking->is_sampled ? ranking->samples : ranking->snapshots;
 
 	buffer_printf(text, "an estimate from %s %s%s of %s%s%s", format_count(count).text,
 		      ranking->is_sampled ? "sample" : "snapshot", plural(count),

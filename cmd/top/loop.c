@@ -181,9 +181,9 @@ static void loop_turn(struct loop *loop)
 	}
 }
 
-static void loop_follow_feed(struct loop *loop)
+static void loop_follow_feed(struct loop *loop, enum weight_kind weight)
 {
-	loop_check(loop, collector_init(&loop->collector, &loop->feed));
+	loop_check(loop, collector_init(&loop->collector, &loop->feed, weight));
 	while (loop->feed.pid)
 		loop_turn(loop);
 	screen_give_back(&loop->display.screen);
@@ -204,7 +204,7 @@ static struct error *loop_record(struct loop *loop, const struct top_options *op
 	struct error *error = feed_init(&loop->feed, options, transcript->write_fd, signal_mask);
 
 	if (!error)
-		loop_follow_feed(loop);
+		loop_follow_feed(loop, options->weight);
 	feed_deinit(&loop->feed);
 	return error ?: loop->error;
 }

@@ -7,6 +7,7 @@
 
 enum {
 	OPTION_BY = 256,
+	OPTION_WEIGHT,
 	OPTION_STDIO,
 	OPTION_SYSROOT,
 };
@@ -31,6 +32,9 @@ static struct error *take_display_option(void *context, int option, const char *
 	switch (option) {
 	case OPTION_BY:
 		return command_choose("--by", argument, views, ARRAY_SIZE(views), &options->view);
+	case OPTION_WEIGHT:
+		return command_choose("--weight", argument, weight_names, WEIGHT_KINDS,
+				      &options->weight);
 	case OPTION_STDIO:
 		options->plain = true;
 		return NULL;
@@ -71,6 +75,7 @@ struct error *top_options_init(struct top_options *options, const struct command
 {
 	static const struct option display_names[] = {
 		{ "by", required_argument, NULL, OPTION_BY },
+		{ "weight", required_argument, NULL, OPTION_WEIGHT },
 		{ "stdio", no_argument, NULL, OPTION_STDIO },
 		{ "delay", required_argument, NULL, 'd' },
 		{ "rows", required_argument, NULL, 'n' },
@@ -81,7 +86,7 @@ struct error *top_options_init(struct top_options *options, const struct command
 		{ "e:F:p:t:C:a", recording_names, take_recording_option, options },
 	};
 
-	*options = (struct top_options){ .period_ns = NS_PER_SECOND };
+	*options = (struct top_options){ .weight = WEIGHT_DEFAULT, .period_ns = NS_PER_SECOND };
 	TRY(command_parse(command, argc, argv, sets, ARRAY_SIZE(sets)));
 	options->command = optind < argc ? argv + optind : NULL;
 	return NULL;

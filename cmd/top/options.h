@@ -8,6 +8,7 @@ struct top_options {
 	ARRAY(char *) recording; /* the options that are for 'itrace record' */
 	char **command;		 /* NULL if there is none */
 	int view;		 /* enum ranking_view */
+	int weight;		 /* enum weight_kind */
 	uint64_t period_ns;
 	uint64_t rows; /* 0 until it is given */
 	bool plain;

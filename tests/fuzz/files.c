@@ -8,7 +8,7 @@
 #include "util/base/array.h"
 #include "util/base/file.h"
 #include "util/output/view/view.h"
-#include "util/stored/format.h"
+#include "util/profile/stored.h"
 
 #define INPUT "input"
 #define RECORDED "-i " INPUT " --symfs ."

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "util/analysis/function.h"
-#include "util/analysis/profile.h"
+#include "util/profile/function.h"
+#include "util/profile/profile.h"
 
 struct block_step {
 	uint32_t to;

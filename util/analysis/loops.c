@@ -78,7 +78,7 @@ static void finder_close_component(struct finder *finder, uint32_t root)
 			return;
 		finder->vertices[block].loop = finder->loops->list.count + 1;
 		array_push(&finder->members.list, block);
-		loop.instructions += finder->blocks[block].instructions;
+		loop.instructions += finder->blocks[block].cost.count;
 		loop.blocks++;
 	} while (block != root);
 	loop.self = loop.instructions;

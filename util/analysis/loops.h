@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "util/analysis/function.h"
-#include "util/analysis/profile.h"
+#include "util/profile/function.h"
+#include "util/profile/profile.h"
 
 struct loop {
 	const struct block *head; /* the one that ran most */

@@ -1,6 +1,6 @@
 #include "util/analysis/ranking.h"
 
-#include "util/analysis/spots.h"
+#include "util/profile/profile.h"
 
 void ranking_init(struct ranking *ranking)
 {
@@ -55,12 +55,13 @@ static uint64_t hash_name(const char *name)
 	return name ? hash_string(name) : 0;
 }
 
-static void ranking_add_spot(struct ranking *ranking, const struct spot *spot)
+static void ranking_add_part(struct ranking *ranking, const struct block_part *part,
+			     uint64_t weight)
 {
-	const struct symbol *symbol = spot->function->symbol;
-	struct image *image = spot->image;
+	const struct symbol *symbol = part->function->symbol;
+	struct image *image = part->image;
 	struct ranking_row row = { .dso = image ? (char *)image->path : NULL,
-				   .heat = { spot->weight, (double)spot->weight } };
+				   .heat = { weight, (double)weight } };
 
 	heat_add(&ranking->heat, row.heat);
 	row.key[0] = hash_name(row.dso);
@@ -71,31 +72,32 @@ static void ranking_add_spot(struct ranking *ranking, const struct spot *spot)
 	rows_add(&ranking->rows[RANKING_FUNCTION], &row);
 
 	row.key[0] = image ? hash_name(image->identity) : 0;
-	row.key[1] = row.offset = spot->offset;
+	row.key[1] = row.offset = part->offset;
 	if (image)
 		row.offset =
-			symbol ? spot->offset - symbol->start : image_address(image, spot->offset);
+			symbol ? part->offset - symbol->start : image_address(image, part->offset);
 	rows_add(&ranking->rows[RANKING_BLOCK], &row);
 }
 
-void ranking_fill(struct ranking *ranking, const struct summary *summary,
-		  const struct profile *profile)
+void ranking_fill(struct ranking *ranking, struct profile *profile)
 {
-	const struct recording *recording = summary->recording;
-	CLEANUP(function_table_deinit) struct function_table functions;
-	CLEANUP(spots_deinit) struct spots spots;
+	const struct recording *recording = profile->recording;
+	CLEANUP(block_parts_deinit) struct block_parts parts;
 
-	function_table_init(&functions);
-	spots_init(&spots, summary, profile, &functions);
-	array_for_each(spot, &spots.list) {
-		if (spot->weight)
-			ranking_add_spot(ranking, spot);
+	block_parts_init(&parts, profile, &profile->functions);
+	array_for_each(part, &parts.list) {
+		uint64_t weight = profile_weigh(profile, part->cost);
+
+		if (weight)
+			ranking_add_part(ranking, part, weight);
 	}
-	ranking->source = xstrdup(summary->source);
-	ranking->is_sampled = summary->samples;
+	ranking->source = xstrdup(profile->source);
+	ranking->is_sampled = profile->is_sampled;
 	ranking->unit_label = recording_unit_label(recording);
+	ranking->weight_kind = profile->weight_kind;
+	ranking->samples = profile->is_sampled ? profile->total.count : 0;
 	ranking->snapshots = recording->snapshots.count + recording->aux_samples;
-	ranking->losses = counts_gap_count(summary->counts) + recording->lost_records +
+	ranking->losses = counts_gap_count(&profile->counts) + recording->lost_records +
 			  recording->lost_samples;
 }
 
@@ -155,9 +157,11 @@ void ranking_merge(struct ranking *ranking, struct ranking *other)
 	if (!ranking->source && other->source) {
 		ranking->source = xstrdup(other->source);
 		ranking->is_sampled = other->is_sampled;
+		ranking->weight_kind = other->weight_kind;
 		ranking->unit_label = other->unit_label;
 	}
 	heat_add(&ranking->heat, other->heat);
+	ranking->samples += other->samples;
 	ranking->snapshots += other->snapshots;
 	ranking->losses += other->losses;
 	ranking_clear(other);

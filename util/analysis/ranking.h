@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "util/analysis/summary.h"
+#include "util/profile/profile.h"
 
 #define RANKING_MAX_ROWS 16384
 
@@ -15,7 +15,7 @@ enum ranking_view {
 	RANKING_VIEWS,
 };
 
-/* In instructions or samples. */
+/* A weight; see profile_weigh(). */
 struct heat {
 	uint64_t total;
 	double recent; /* as ->total, but halved each time that the ranking cools */
@@ -35,7 +35,8 @@ struct ranking {
 	char *source;	  /* the trace format or the sampled event; NULL until something has run */
 	const char *unit_label; /* see recording_unit_label() */
 	bool is_sampled;
-	uint64_t snapshots;
+	enum weight_kind weight_kind;
+	uint64_t samples, snapshots;
 	uint64_t losses; /* gaps in the trace, and lost samples */
 };
 
@@ -44,8 +45,7 @@ void ranking_deinit(struct ranking *ranking);
 void ranking_clear(struct ranking *ranking);
 
 /* Fills the empty @ranking with one piece. */
-void ranking_fill(struct ranking *ranking, const struct summary *summary,
-		  const struct profile *profile);
+void ranking_fill(struct ranking *ranking, struct profile *profile);
 /* Adds @other, and leaves it empty. */
 void ranking_merge(struct ranking *ranking, struct ranking *other);
 void ranking_cool(struct ranking *ranking);

@@ -68,7 +68,7 @@ static void counter_settle_thread(struct counter *counter, const struct visit *t
 	const struct thread *thread = counter->owner.thread;
 	struct thread_count sum = {
 		.key = { thread ? thread->pid : -1, counter->owner.tid, counter->owner.snapshot },
-		.instructions = total->count,
+		.cost.count = total->count,
 		.first_time = total->first,
 		.last_time = total->last,
 	};

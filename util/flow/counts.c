@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "util/base/memory.h"
+#include "util/flow/revisit.h"
 
 void counts_init(struct counts *counts)
 {
@@ -15,6 +15,9 @@ void counts_init(struct counts *counts)
 
 void counts_deinit(struct counts *counts)
 {
+	array_for_each(boundary, &counts->boundaries)
+		boundary_deinit(boundary);
+	array_deinit(&counts->boundaries);
 	table_deinit(&counts->runs);
 	buffer_deinit(&counts->sizes);
 	table_deinit(&counts->edges);
@@ -48,7 +51,8 @@ void counts_add_thread(struct counts *counts, const struct thread_count *thread)
 {
 	struct thread_count *sum = table_insert(&counts->threads, &thread->key);
 
-	sum->instructions += thread->instructions;
+	cost_add(&sum->cost, thread->cost);
+	sum->off_cpu += thread->off_cpu;
 	if (thread->first_time && (!sum->first_time || thread->first_time < sum->first_time))
 		sum->first_time = thread->first_time;
 	if (thread->last_time >= sum->last_time) {
@@ -67,6 +71,7 @@ void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, 
 static void run_count_add(struct run_count *sum, const struct run_count *run)
 {
 	sum->count += run->count;
+	sum->period += run->period;
 	sum->taken += run->taken;
 	sum->direct_taken += run->direct_taken;
 	sum->revisit_span += run->revisit_span;
@@ -79,7 +84,8 @@ static void run_count_add(struct run_count *sum, const struct run_count *run)
 	}
 }
 
-uint32_t *counts_merge(struct counts *counts, const struct counts *other)
+/* Returns, for the caller to free, the index in @counts of each run of @other. */
+static uint32_t *counts_add(struct counts *counts, const struct counts *other)
 {
 	uint32_t *indices = xcalloc(other->runs.count, sizeof(*indices));
 
@@ -105,6 +111,99 @@ uint32_t *counts_merge(struct counts *counts, const struct counts *other)
 	}
 	counts->skipped_bytes += other->skipped_bytes;
 	return indices;
+}
+
+static int boundary_compare(const void *left, const void *right)
+{
+	const struct unit_boundary *a = left;
+	const struct unit_boundary *b = right;
+
+	if (a->recording != b->recording)
+		return compare_u64(a->recording, b->recording);
+	return a->queue != b->queue ? compare_u64(a->queue, b->queue) :
+				      compare_u64(a->begin, b->begin);
+}
+
+/* Joins the boundaries that touch, and drops those that have become whole queues. */
+static void counts_join_boundaries(struct counts *counts)
+{
+	struct unit_boundary *boundaries = counts->boundaries.items;
+	size_t kept = 0;
+
+	array_sort(&counts->boundaries, boundary_compare);
+	array_for_each(boundary, &counts->boundaries) {
+		struct unit_boundary *last = kept ? &boundaries[kept - 1] : NULL;
+
+		if (last && last->recording == boundary->recording &&
+		    last->queue == boundary->queue && last->end == boundary->begin)
+			boundary_join(last, boundary, counts);
+		else
+			boundaries[kept++] = *boundary;
+		if (!boundaries[kept - 1].begin && boundaries[kept - 1].end == UINT64_MAX)
+			boundary_deinit(&boundaries[--kept]);
+	}
+	counts->boundaries.count = kept;
+}
+
+void counts_merge(struct counts *counts, struct counts *other)
+{
+	if (other->runs.count > counts->runs.count) {
+		struct counts larger = *other;
+
+		*other = *counts;
+		*counts = larger;
+	}
+
+	AUTO_FREE uint32_t *indices = counts_add(counts, other);
+
+	array_for_each(boundary, &other->boundaries) {
+		boundary_renumber(boundary, indices);
+		array_push(&counts->boundaries, *boundary);
+	}
+	array_deinit(&other->boundaries);
+	counts_deinit(other);
+	counts_init(other);
+	counts_join_boundaries(counts);
+}
+
+void counts_close(struct counts *counts)
+{
+	array_for_each(boundary, &counts->boundaries) {
+		boundary_fold(boundary, counts);
+		boundary_deinit(boundary);
+	}
+	array_deinit(&counts->boundaries);
+}
+
+static uint32_t renumbered(const uint32_t *indices, uint32_t image)
+{
+	return image == NO_IMAGE ? image : indices[image];
+}
+
+void counts_renumber(struct counts *counts, const uint32_t *indices)
+{
+	struct counts fresh;
+
+	counts_init(&fresh);
+	table_for_each(struct run_count, run, &counts->runs) {
+		run->key.image = indices[run->key.image];
+		*(struct run_count *)table_insert(&fresh.runs, &run->key) = *run;
+	}
+	buffer_append(&fresh.sizes, counts->sizes.bytes, counts->sizes.size);
+	table_for_each(struct edge_count, edge, &counts->edges) {
+		edge->key.from_image = indices[edge->key.from_image];
+		edge->key.to_image = renumbered(indices, edge->key.to_image);
+		counts_add_edge(&fresh, edge);
+	}
+	table_for_each(struct missing_code, missing, &counts->missing)
+		counts_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
+				missing->gaps);
+	memcpy(fresh.gaps, counts->gaps, sizeof(fresh.gaps));
+	fresh.skipped_bytes = counts->skipped_bytes;
+	fresh.boundaries = counts->boundaries;
+	memset(&counts->boundaries, 0, sizeof(counts->boundaries));
+	counts_deinit(counts);
+	*counts = fresh;
 }
 
 uint64_t counts_gap_count(const struct counts *counts)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "util/base/array.h"
 #include "util/base/buffer.h"
 #include "util/base/sort.h"
 #include "util/base/table.h"
@@ -16,6 +17,18 @@
 /* Stands for an image's index where nothing was mapped. The offset is then the address. */
 #define NO_IMAGE UINT32_MAX
 #define THREAD_NAME_SIZE 16
+
+/* What some code, thread or call cost. A new measure, such as time, is one more member. */
+struct cost {
+	uint64_t count;	 /* instructions, or samples */
+	uint64_t period; /* the events that those samples stand for; 0 for a trace */
+};
+
+static inline void cost_add(struct cost *sum, struct cost cost)
+{
+	sum->count += cost.count;
+	sum->period += cost.period;
+}
 
 struct run_key {
 	uint64_t offset;
@@ -28,6 +41,7 @@ struct run_key {
 struct run_count {
 	struct run_key key;
 	uint64_t count;
+	uint64_t period; /* of samples, whose runs have one instruction */
 	uint64_t taken;
 	uint64_t direct_taken; /* the part of ->taken that went to ->displacement, and is no edge */
 	uint64_t revisit_span; /* the sum of the intervals, in nanoseconds */
@@ -60,7 +74,8 @@ struct thread_key {
 struct thread_count {
 	struct thread_key key;
 	char name[THREAD_NAME_SIZE]; /* at ->last_time */
-	uint64_t instructions;
+	struct cost cost;
+	uint64_t off_cpu;		/* in nanoseconds; only for samples */
 	uint64_t first_time, last_time; /* or 0 */
 };
 
@@ -68,6 +83,8 @@ struct missing_code {
 	uint32_t image;
 	uint64_t gaps;
 };
+
+struct unit_boundary;
 
 struct counts {
 	struct table runs;
@@ -77,6 +94,9 @@ struct counts {
 	struct table missing; /* whom the no_code gaps are blamed on */
 	uint64_t gaps[GAP_KINDS];
 	uint64_t skipped_bytes; /* before the first sync point of a stream or snapshot */
+	/* Revisit times that wait for other units or shards, by queue and position; see revisit.h.
+	 */
+	ARRAY(struct unit_boundary) boundaries;
 };
 
 void counts_init(struct counts *counts);
@@ -90,11 +110,12 @@ void counts_add_thread(struct counts *counts, const struct thread_count *thread)
 /* @image matters for GAP_NO_CODE only. */
 void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, uint64_t count);
 
-/*
- * Adds @other to @counts. Both index the same image set. Returns, for the caller to free, the index
- * in @counts of each run of @other.
- */
-uint32_t *counts_merge(struct counts *counts, const struct counts *other);
+/* Adds @other, and leaves it empty. Both index the same image set. */
+void counts_merge(struct counts *counts, struct counts *other);
+/* No other shard will be added: the revisit times become final. */
+void counts_close(struct counts *counts);
+/* Gives the images other, distinct @indices, and drops the threads. Runs keep their order. */
+void counts_renumber(struct counts *counts, const uint32_t *indices);
 
 uint64_t counts_gap_count(const struct counts *counts);
 

@@ -1,7 +1,6 @@
-#include "util/analysis/profile.h"
-#include "util/analysis/summary.h"
 #include "util/base/sort.h"
 #include "util/library/library.h"
+#include "util/profile/profile.h"
 
 _Static_assert((int)ITRACE_GAP_OVERFLOW == GAP_OVERFLOW && (int)ITRACE_GAP_LOST == GAP_LOST &&
 		       (int)ITRACE_GAP_NO_CODE == GAP_NO_CODE &&
@@ -15,7 +14,7 @@ static struct itrace_block *export_blocks(const struct profile *profile)
 	struct itrace_block *blocks = xcalloc(count, sizeof(*blocks));
 
 	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_item){ ~profile->blocks.items[i].instructions, i };
+		order[i] = (struct sort_item){ ~profile->blocks.items[i].cost.count, i };
 	sort_items(order, count);
 	for (size_t rank = 0; rank < count; rank++) {
 		const struct block *block = &profile->blocks.items[order[rank].index];
@@ -24,7 +23,7 @@ static struct itrace_block *export_blocks(const struct profile *profile)
 			.place = { (struct itrace_image *)block->image, block->offset },
 			.length = block->length,
 			.count = block->count,
-			.instructions = block->instructions,
+			.instructions = block->cost.count,
 		};
 	}
 	return blocks;
@@ -32,21 +31,16 @@ static struct itrace_block *export_blocks(const struct profile *profile)
 
 static struct error *count_blocks(struct itrace_recording *recording)
 {
-	CLEANUP(count_result_deinit) struct count_result result;
-	struct profile profile;
+	CLEANUP(profile_deinit) struct profile profile;
 
-	count_result_init(&result);
-	TRY(session_count(recording->session, &recording->counting, &result));
-
-	struct summary summary = summary_of(recording->session, &result.counts);
-
-	profile_init(&profile, &result.counts, summary.images);
+	profile_init(&profile);
+	TRY(profile_from_trace(&profile, recording->session, &recording->counting));
+	TRY(profile_resolve(&profile, &recording->options, WEIGHT_INSTRUCTIONS));
 	recording->blocks = export_blocks(&profile);
-	recording->summary = (struct itrace_summary){ .instructions = profile.instructions,
+	recording->summary = (struct itrace_summary){ .instructions = profile.total.count,
 						      .blocks = profile.blocks.count,
-						      .exact = summary_is_exact(&summary) };
-	memcpy(recording->summary.gaps, result.counts.gaps, sizeof(recording->summary.gaps));
-	profile_deinit(&profile);
+						      .exact = profile_is_exact(&profile) };
+	memcpy(recording->summary.gaps, profile.counts.gaps, sizeof(recording->summary.gaps));
 	return NULL;
 }
 

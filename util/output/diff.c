@@ -110,33 +110,33 @@ static struct report_table diff_table(const struct diff *diff, uint64_t row_limi
 	return table;
 }
 
-const char *diff_shortfall(const struct summary *summary)
+const char *diff_shortfall(const struct profile *profile)
 {
-	if (summary_is_exact(summary))
+	if (profile_is_exact(profile))
 		return NULL;
-	if (summary->samples || summary->recording->mode == RECORDING_SAMPLE)
+	if (profile->is_sampled || profile->recording->mode == RECORDING_SAMPLE)
 		return "it is sampled";
-	return summary->has_flow ? "it has gaps" : "its trace does not tell what ran";
+	return profile->has_flow ? "it has gaps" : "its trace does not tell what ran";
 }
 
 static void write_side_text(struct output *output, const struct diff *diff, enum diff_side side)
 {
-	const struct summary *summary = diff->inputs[side].summary;
-	const char *shortfall = diff_shortfall(summary);
+	const struct profile *profile = diff->inputs[side].profile;
+	const char *shortfall = diff_shortfall(profile);
 
-	output_printf(output, "%-7s %s %s in ", side_names[side],
-		      format_count(diff->total[side]).text, diff_unit(summary));
+	output_printf(output, "%-7s %s %ss in ", side_names[side],
+		      format_count(diff->total[side]).text, profile_weight_noun(profile));
 	escape_text(output, diff->inputs[side].name);
 	output_string(output, " (");
-	escape_text(output, summary->source);
+	escape_text(output, profile->source);
 	output_printf(output, "%s, %s%s)\n",
-		      summary->recording->mode == RECORDING_SNAPSHOT ? ", snapshots only" : "",
+		      profile->recording->mode == RECORDING_SNAPSHOT ? ", snapshots only" : "",
 		      shortfall ? "an estimate: " : "exact", shortfall ?: "");
 }
 
 static void write_choices_text(struct output *output, const struct diff *diff)
 {
-	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].summary->selection);
+	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].profile->selection);
 	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
 
 	if (!part && !rows)
@@ -197,20 +197,20 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 
 static void write_side_json(struct output *output, const struct diff *diff, enum diff_side side)
 {
-	const struct summary *summary = diff->inputs[side].summary;
+	const struct profile *profile = diff->inputs[side].profile;
 
 	output_printf(output, " \"%s\": {", side_names[side]);
 	json_text(output, "\"input\": ", diff->inputs[side].name);
-	json_text(output, ", \"source\": ", summary->source);
-	json_text(output, ", \"mode\": ", recording_mode_name(summary_mode(summary)));
-	output_printf(output, ", \"exact\": %s", json_bool(summary_is_exact(summary)));
+	json_text(output, ", \"source\": ", profile->source);
+	json_text(output, ", \"mode\": ", recording_mode_name(profile_mode(profile)));
+	output_printf(output, ", \"exact\": %s", json_bool(profile_is_exact(profile)));
 	json_number(output, ", \"total\": ", true, diff->total[side]);
 	output_string(output, "},\n");
 }
 
 static void write_choices_json(struct output *output, const struct diff *diff)
 {
-	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].summary->selection);
+	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].profile->selection);
 	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
 
 	json_text(output, " \"selection\": ", part);
@@ -220,13 +220,13 @@ static void write_choices_json(struct output *output, const struct diff *diff)
 
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
-	const struct summary *before = diff->inputs[BEFORE].summary;
+	const struct profile *before = diff->inputs[BEFORE].profile;
 	struct report_table table = diff_table(diff, row_limit);
 
 	output_printf(output, "{\"schema\": 1, \"by\": \"%s\", \"unit\": \"%s\", \"exact\": %s,\n",
 		      diff->options.by_block ? "block" : "function", diff_unit(before),
-		      json_bool(summary_is_exact(before) &&
-				summary_is_exact(diff->inputs[AFTER].summary)));
+		      json_bool(profile_is_exact(before) &&
+				profile_is_exact(diff->inputs[AFTER].profile)));
 	write_side_json(output, diff, BEFORE);
 	write_side_json(output, diff, AFTER);
 	write_choices_json(output, diff);

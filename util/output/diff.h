@@ -10,5 +10,5 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit);
 void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit);
 
-/* Why the counts of @summary are not exact, as "it has gaps". NULL if they are. */
-const char *diff_shortfall(const struct summary *summary);
+/* Why the counts of @profile are not exact, as "it has gaps". NULL if they are. */
+const char *diff_shortfall(const struct profile *profile);

@@ -6,17 +6,17 @@
 
 #define JSON_SCHEMA 1
 
-static void json_samples(struct output *output, const struct summary *summary)
+static void json_samples(struct output *output, const struct profile *profile)
 {
-	const struct samples *samples = summary->samples;
+	const struct sampling *sampling = &profile->sampling;
 
 	json_number(output, ", \"samples\": ", true,
-		    samples ? samples->ranked + samples->asleep : summary->recording->samples);
-	json_number(output, ", \"asleep\": ", true, samples ? samples->asleep : 0);
-	json_number(output, ", \"period\": ", samples, samples ? samples->period : 0);
-	json_number(output, ", \"lost_samples\": ", true, summary->recording->lost_samples);
-	json_number(output, ", \"off_cpu_ns\": ", samples && samples->has_switches,
-		    samples ? samples->off_cpu : 0);
+		    profile->is_sampled ? profile->total.count + sampling->asleep :
+					  profile->recording->samples);
+	json_number(output, ", \"asleep\": ", true, sampling->asleep);
+	json_number(output, ", \"period\": ", profile->is_sampled, profile->total.period);
+	json_number(output, ", \"lost_samples\": ", true, profile->recording->lost_samples);
+	json_number(output, ", \"off_cpu_ns\": ", sampling->has_switches, profile_off_cpu(profile));
 }
 
 static void json_coverage(struct output *output, const struct coverage *coverage)
@@ -29,24 +29,25 @@ static void json_coverage(struct output *output, const struct coverage *coverage
 	output_char(output, '}');
 }
 
-static void json_totals(struct output *output, const struct summary *summary)
+static void json_totals(struct output *output, const struct profile *profile)
 {
-	const struct recording *recording = summary->recording;
+	const struct recording *recording = profile->recording;
 
-	json_number(output, " \"summary\": {\"instructions\": ", true, summary->instructions);
-	json_coverage(output, &summary->coverage);
-	json_samples(output, summary);
+	json_number(output, " \"summary\": {\"instructions\": ", true,
+		    profile_instructions(profile));
+	json_coverage(output, &profile->coverage);
+	json_samples(output, profile);
 	json_number(output, ", \"snapshots\": ", true, recording->snapshots.count);
 	json_number(output, ", \"trace_bytes\": ", true, recording->trace_bytes);
 	json_number(output, ", \"duplicate_bytes\": ", true, recording->duplicate_bytes);
-	json_number(output, ", \"skipped_bytes\": ", true, summary->counts->skipped_bytes);
-	json_number(output, ", \"missing_shards\": ", true, summary->missing_shards);
+	json_number(output, ", \"skipped_bytes\": ", true, profile->counts.skipped_bytes);
+	json_number(output, ", \"missing_shards\": ", true, profile->missing_shards);
 	json_number(output, ", \"lost_records\": ", true, recording->lost_records);
 	output_printf(output, ", \"incomplete\": %s, \"gaps\": {",
 		      json_bool(recording->incomplete));
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
 		output_printf(output, "%s\"%s\": %" PRIu64, kind ? ", " : "", gap_kind_name(kind),
-			      summary->counts->gaps[kind]);
+			      profile->counts.gaps[kind]);
 	output_string(output, "}},\n");
 }
 
@@ -63,16 +64,16 @@ static void json_counters(struct output *output, const struct recording *recordi
 	output_string(output, "],\n");
 }
 
-static void json_missing_images(struct output *output, const struct summary *summary)
+static void json_missing_images(struct output *output, const struct profile *profile)
 {
 	size_t count;
-	AUTO_FREE struct missing_code *missing = summary_missing_images(summary, &count);
+	AUTO_FREE struct missing_code *missing = profile_missing_code(profile, &count);
 
 	output_string(output, " \"missing\": [");
 	for (size_t i = 0; i < count; i++) {
 		struct image *image = missing[i].image == NO_IMAGE ?
 					      NULL :
-					      image_set_at(summary->images, missing[i].image);
+					      image_set_at(profile->images, missing[i].image);
 		const struct error *problem = image ? image_problem(image) : NULL;
 
 		json_text(output, i ? ", {\"dso\": " : "{\"dso\": ", image ? image->path : NULL);
@@ -88,17 +89,17 @@ static void json_history(struct output *output, const struct thread_count *threa
 {
 	json_number(output, "{\"tid\": ", thread->key.tid >= 0, thread->key.tid);
 	json_text(output, ", \"comm\": ", *thread->name ? thread->name : NULL);
-	json_number(output, ", \"instructions\": ", true, thread->instructions);
+	json_number(output, ", \"instructions\": ", true, thread->cost.count);
 	json_number(output, ", \"first_ns\": ", thread->first_time, thread->first_time);
 	json_number(output, ", \"last_ns\": ", thread->last_time, thread->last_time);
 	output_char(output, '}');
 }
 
-static void json_snapshots(struct output *output, const struct summary *summary)
+static void json_snapshots(struct output *output, const struct profile *profile)
 {
-	const struct recording *recording = summary->recording;
+	const struct recording *recording = profile->recording;
 	size_t count;
-	AUTO_FREE struct thread_count *threads = summary_threads(summary, &count);
+	AUTO_FREE struct thread_count *threads = profile_threads(profile, &count);
 	size_t next = 0;
 
 	output_string(output, " \"snapshots\": [");
@@ -122,24 +123,26 @@ static void json_snapshots(struct output *output, const struct summary *summary)
 	output_string(output, "],\n");
 }
 
-void summary_write_json(struct output *output, const struct summary *summary, const char *view)
+void summary_write_json(struct output *output, const struct profile *profile, const char *view)
 {
-	const struct recording *recording = summary->recording;
-	AUTO_FREE char *part = chosen_part(summary->selection);
+	const struct recording *recording = profile->recording;
+	AUTO_FREE char *part = chosen_part(profile->selection);
 
 	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
-	json_text(output, ", \"source\": ", summary->source);
-	json_text(output, ", \"unit\": ", summary_unit_name(summary));
+	json_text(output, ", \"source\": ", profile->source);
+	json_text(output, ", \"unit\": ", profile_unit_name(profile));
 	output_printf(output, ", \"emulated\": %s, \"mode\": \"%s\", \"exact\": %s, \"by\": \"%s\"",
 		      json_bool(recording->unit != NOTE_UNIT_HARDWARE),
-		      recording_mode_name(summary_mode(summary)),
-		      json_bool(summary_is_exact(summary)), view);
+		      recording_mode_name(profile_mode(profile)),
+		      json_bool(profile_is_exact(profile)), view);
+	if (profile->weight_kind == WEIGHT_PERIOD)
+		json_text(output, ", \"weight\": ", weight_names[WEIGHT_PERIOD]);
 	json_text(output, ", \"command\": ", recording->command);
 	json_text(output, ", \"selection\": ", part);
-	json_text(output, ", \"filter\": ", summary->filter);
+	json_text(output, ", \"filter\": ", profile->filter);
 	output_string(output, ",\n");
-	json_totals(output, summary);
+	json_totals(output, profile);
 	json_counters(output, recording);
-	json_missing_images(output, summary);
-	json_snapshots(output, summary);
+	json_missing_images(output, profile);
+	json_snapshots(output, profile);
 }

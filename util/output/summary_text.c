@@ -9,7 +9,7 @@
 
 struct header {
 	struct output *output;
-	const struct summary *summary;
+	const struct profile *profile;
 	const struct text_style *style;
 };
 
@@ -28,10 +28,10 @@ static void header_count(const struct header *header, uint64_t count, const char
 /* On one line, however long it is and whatever script it holds. */
 static void header_command(const struct header *header)
 {
-	if (!header->summary->recording->command)
+	if (!header->profile->recording->command)
 		return;
 
-	AUTO_FREE char *command = xstrdup(header->summary->recording->command);
+	AUTO_FREE char *command = xstrdup(header->profile->recording->command);
 	size_t width = max_u64(header->style->width ?: DEFAULT_WIDTH, LEAST_WIDTH);
 
 	for (char *next = command; (next = strpbrk(next, "\n\t"));)
@@ -53,11 +53,11 @@ static void header_choice(const struct header *header, const char *label, const 
 
 static void header_source(const struct header *header)
 {
-	const struct recording *recording = header->summary->recording;
+	const struct recording *recording = header->profile->recording;
 	struct output *output = header->output;
 
 	header_label(header, "Recorded");
-	escape_text(output, header->summary->source);
+	escape_text(output, header->profile->source);
 	if (recording_unit_label(recording))
 		output_printf(output, " (%s)", recording_unit_label(recording));
 	output_printf(output, ", %s mode: %s of trace", recording_mode_name(recording->mode),
@@ -77,7 +77,7 @@ static void header_source(const struct header *header)
 
 static void header_gaps(const struct header *header)
 {
-	const struct counts *counts = header->summary->counts;
+	const struct counts *counts = &header->profile->counts;
 	const char *separator = " (";
 
 	header_count(header, counts_gap_count(counts), "gap");
@@ -93,24 +93,24 @@ static void header_gaps(const struct header *header)
 
 static void header_verdict(const struct header *header)
 {
-	const struct summary *summary = header->summary;
+	const struct profile *profile = header->profile;
 	struct output *output = header->output;
-	bool exact = summary_is_exact(summary);
+	bool exact = profile_is_exact(profile);
 
 	header_label(header, "Counted");
-	header_count(header, summary->instructions, "instruction");
+	header_count(header, profile_instructions(profile), "instruction");
 	output_string(output, ": ");
 	output_style(output, header->style->color, exact ? STYLE_GREEN : STYLE_YELLOW);
 	if (exact)
 		output_string(output, "exact, no gaps");
-	else if (!summary->has_flow)
+	else if (!profile->has_flow)
 		output_string(output, "the trace was recorded without branches");
-	else if (!summary_has_gaps(summary))
+	else if (!profile_has_gaps(profile))
 		output_string(output, "samples of the run, so shares are estimates");
 	else
 		output_string(output,
-			      counts_gap_count(summary->counts) ? "not exact, " : "not exact");
-	if (counts_gap_count(summary->counts))
+			      counts_gap_count(&profile->counts) ? "not exact, " : "not exact");
+	if (counts_gap_count(&profile->counts))
 		header_gaps(header);
 	output_style(output, header->style->color, STYLE_PLAIN);
 	output_char(output, '\n');
@@ -118,7 +118,7 @@ static void header_verdict(const struct header *header)
 
 static void header_coverage(const struct header *header)
 {
-	const struct coverage *coverage = &header->summary->coverage;
+	const struct coverage *coverage = &header->profile->coverage;
 
 	if (!coverage->blocks)
 		return;
@@ -136,31 +136,35 @@ static void header_coverage(const struct header *header)
 
 static void header_samples(const struct header *header)
 {
-	const struct samples *samples = header->summary->samples;
+	const struct profile *profile = header->profile;
 	struct output *output = header->output;
 
 	header_label(header, "Sampled");
-	escape_text(output, samples->event);
+	escape_text(output, profile->source);
 	output_string(output, ": ");
-	header_count(header, samples->ranked + samples->asleep, "sample");
-	output_printf(output, ", %s asleep; ", format_count(samples->asleep).text);
+	header_count(header, profile->total.count + profile->sampling.asleep, "sample");
+	output_printf(output, ", %s asleep; ", format_count(profile->sampling.asleep).text);
 	output_style(output, header->style->color, STYLE_YELLOW);
 	output_string(output, "an estimate, not exact counts");
 	output_style(output, header->style->color, STYLE_PLAIN);
 	output_char(output, '\n');
-	if (samples->periods_differ) {
+	if (profile->weight_kind == WEIGHT_PERIOD) {
 		header_label(header, "Events");
-		output_printf(output, "%s; samples differ in period, so see also --sort period\n",
-			      format_count(samples->period).text);
+		output_printf(output, "%s; each sample weighs as much as its period\n",
+			      format_count(profile->total.period).text);
+	} else if (profile_periods_differ(profile)) {
+		header_label(header, "Events");
+		output_printf(output, "%s; samples differ in period, so see also --weight period\n",
+			      format_count(profile->total.period).text);
 	}
-	if (samples->has_switches) {
+	if (profile->sampling.has_switches) {
 		header_label(header, "Off CPU");
 		output_printf(output, "%s, over all threads\n",
-			      format_duration((double)samples->off_cpu).text);
+			      format_duration((double)profile_off_cpu(profile)).text);
 	}
-	if (header->summary->recording->lost_samples) {
+	if (header->profile->recording->lost_samples) {
 		header_label(header, "Note");
-		header_count(header, header->summary->recording->lost_samples, "sample");
+		header_count(header, header->profile->recording->lost_samples, "sample");
 		output_string(output, " lost\n");
 	}
 }
@@ -175,8 +179,8 @@ static void header_warn(const struct header *header, bool applies, const char *t
 
 static void header_losses(const struct header *header)
 {
-	const struct recording *recording = header->summary->recording;
-	const struct counts *counts = header->summary->counts;
+	const struct recording *recording = header->profile->recording;
+	const struct counts *counts = &header->profile->counts;
 
 	header_warn(header, recording->incomplete, "the recording is unfinished or cut short");
 	header_warn(
@@ -184,15 +188,15 @@ static void header_losses(const struct header *header)
 		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
 	header_warn(header, counts->gaps[GAP_LOST] && !recording->incomplete,
 		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
-	if (header->summary->missing_shards) {
+	if (header->profile->missing_shards) {
 		header_label(header, "Note");
-		header_count(header, header->summary->missing_shards, "shard");
+		header_count(header, header->profile->missing_shards, "shard");
 		output_string(header->output, " of the trace not counted\n");
 	}
 	if (recording->lost_records) {
 		header_label(header, "Note");
 		header_count(header, recording->lost_records,
-			     header->summary->samples ? "record" : "side-band record");
+			     header->profile->is_sampled ? "record" : "side-band record");
 		output_string(header->output, " lost; record with a larger data ring, as -m 8M\n");
 	}
 	if (counts->skipped_bytes && recording->mode == RECORDING_FULL) {
@@ -213,7 +217,7 @@ static void header_missing_image(const struct header *header, const struct missi
 		return;
 	}
 
-	struct image *image = image_set_at(header->summary->images, missing->image);
+	struct image *image = image_set_at(header->profile->images, missing->image);
 	const struct error *problem = image_problem(image);
 
 	output_string(output, " in ");
@@ -230,7 +234,7 @@ static void header_missing_image(const struct header *header, const struct missi
 static void header_missing_images(const struct header *header)
 {
 	size_t count;
-	AUTO_FREE struct missing_code *missing = summary_missing_images(header->summary, &count);
+	AUTO_FREE struct missing_code *missing = profile_missing_code(header->profile, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		header_label(header, i ? "" : "No code");
@@ -265,7 +269,7 @@ static void header_history(const struct header *header, const struct snapshot_fa
 	output_printf(output, "%*s", LABEL_WIDTH + 2, "");
 	escape_text(output, thread->name);
 	output_printf(output, " %d: ", thread->key.tid);
-	header_count(header, thread->instructions, "instruction");
+	header_count(header, thread->cost.count, "instruction");
 	if (thread->first_time)
 		output_printf(output, ", reaching back %s",
 			      format_duration((double)(max_u64(snapshot->time, thread->last_time) -
@@ -277,7 +281,7 @@ static void header_history(const struct header *header, const struct snapshot_fa
 static void header_snapshots(const struct header *header, const struct thread_count *threads,
 			     size_t thread_count)
 {
-	const struct recording *recording = header->summary->recording;
+	const struct recording *recording = header->profile->recording;
 	struct output *output = header->output;
 	size_t count = recording->mode == RECORDING_SNAPSHOT ? recording->snapshots.count : 0;
 
@@ -318,7 +322,7 @@ static void header_counters(const struct header *header)
 	CLEANUP(table_deinit) struct table events;
 
 	table_init(&events, sizeof(uint64_t), sizeof(struct event_total));
-	array_for_each(counter, &header->summary->recording->counters) {
+	array_for_each(counter, &header->profile->recording->counters) {
 		struct event_total *event =
 			table_insert(&events, &(uint64_t){ hash_string(counter->event) });
 
@@ -334,16 +338,16 @@ static void header_counters(const struct header *header)
 	}
 }
 
-void summary_write_text(struct output *output, const struct summary *summary,
+void summary_write_text(struct output *output, const struct profile *profile,
 			const struct text_style *style)
 {
-	const struct header header = { output, summary, style };
+	const struct header header = { output, profile, style };
 	size_t thread_count;
-	AUTO_FREE struct thread_count *threads = summary_threads(summary, &thread_count);
-	AUTO_FREE char *part = chosen_part(summary->selection);
+	AUTO_FREE struct thread_count *threads = profile_threads(profile, &thread_count);
+	AUTO_FREE char *part = chosen_part(profile->selection);
 
 	header_command(&header);
-	if (summary->samples) {
+	if (profile->is_sampled) {
 		header_samples(&header);
 	} else {
 		header_source(&header);
@@ -352,9 +356,10 @@ void summary_write_text(struct output *output, const struct summary *summary,
 		header_coverage(&header);
 	}
 	header_choice(&header, "Selected", part, "the rest is not counted");
-	header_choice(&header, "Rows", summary->filter, "shares are of all that is counted");
+	header_choice(&header, "Rows", profile->filter, "shares are of all that is counted");
 	header_counters(&header);
 	header_losses(&header);
-	header_unknown_threads(&header, threads, thread_count);
+	if (!profile->is_sampled)
+		header_unknown_threads(&header, threads, thread_count);
 	header_missing_images(&header);
 }

@@ -1,5 +1,6 @@
 #include "util/session/count.h"
 
+#include "util/flow/revisit.h"
 #include "util/session/cursor.h"
 #include "util/session/units.h"
 
@@ -16,85 +17,9 @@ struct worker {
 	pthread_t thread;
 	bool is_started;
 	struct flow_cache *cache;
-	struct count_result result;
+	struct counts counts;
 	struct error *error;
 };
-
-void count_result_init(struct count_result *result)
-{
-	*result = (struct count_result){ 0 };
-	counts_init(&result->counts);
-}
-
-void count_result_deinit(struct count_result *result)
-{
-	array_for_each(boundary, &result->boundaries)
-		boundary_deinit(boundary);
-	array_deinit(&result->boundaries);
-	counts_deinit(&result->counts);
-}
-
-static int boundary_compare(const void *left, const void *right)
-{
-	const struct unit_boundary *a = left;
-	const struct unit_boundary *b = right;
-
-	if (a->recording != b->recording)
-		return compare_u64(a->recording, b->recording);
-	return a->queue != b->queue ? compare_u64(a->queue, b->queue) :
-				      compare_u64(a->begin, b->begin);
-}
-
-/* Joins the boundaries that touch, and drops those that have become whole queues. */
-static void count_result_join(struct count_result *result)
-{
-	struct unit_boundary *boundaries = result->boundaries.items;
-	size_t kept = 0;
-
-	array_sort(&result->boundaries, boundary_compare);
-	array_for_each(boundary, &result->boundaries) {
-		struct unit_boundary *last = kept ? &boundaries[kept - 1] : NULL;
-
-		if (last && last->recording == boundary->recording &&
-		    last->queue == boundary->queue && last->end == boundary->begin)
-			boundary_join(last, boundary, &result->counts);
-		else
-			boundaries[kept++] = *boundary;
-		if (!boundaries[kept - 1].begin && boundaries[kept - 1].end == UINT64_MAX)
-			boundary_deinit(&boundaries[--kept]);
-	}
-	result->boundaries.count = kept;
-}
-
-void count_result_merge(struct count_result *result, struct count_result *other)
-{
-	if (other->counts.runs.count > result->counts.runs.count) {
-		struct count_result larger = *other;
-
-		*other = *result;
-		*result = larger;
-	}
-
-	AUTO_FREE uint32_t *indices = counts_merge(&result->counts, &other->counts);
-
-	array_for_each(boundary, &other->boundaries) {
-		boundary_renumber(boundary, indices);
-		array_push(&result->boundaries, *boundary);
-	}
-	array_deinit(&other->boundaries);
-	counts_deinit(&other->counts);
-	count_result_init(other);
-	count_result_join(result);
-}
-
-void count_result_close(struct count_result *result)
-{
-	array_for_each(boundary, &result->boundaries) {
-		boundary_fold(boundary, &result->counts);
-		boundary_deinit(boundary);
-	}
-	array_deinit(&result->boundaries);
-}
 
 static struct error *worker_drive(struct worker *worker, size_t index, struct trace_cursor *cursor)
 {
@@ -113,7 +38,7 @@ static struct error *worker_drive(struct worker *worker, size_t index, struct tr
 static struct error *worker_count_unit(struct worker *worker, size_t index, const struct unit *unit)
 {
 	const struct flow_rules *rules = &unit->queue->config->rules;
-	struct counts *counts = &worker->result.counts;
+	struct counts *counts = &worker->counts;
 	struct unit_boundary boundary = { .queue = unit->queue->index, .begin = unit->begin };
 	struct trace_cursor cursor;
 
@@ -133,7 +58,7 @@ static struct error *worker_count_unit(struct worker *worker, size_t index, cons
 	counts->skipped_bytes += cursor.skipped_bytes;
 	trace_cursor_deinit(&cursor);
 	worker->cache->counter.boundary = NULL;
-	array_push(&worker->result.boundaries, boundary);
+	array_push(&worker->counts.boundaries, boundary);
 	return error;
 }
 
@@ -160,7 +85,7 @@ static void *worker_run(void *argument)
 }
 
 static struct error *workers_count(struct session *session, struct unit_pool *pool,
-				   const struct count_options *options, struct count_result *result)
+				   const struct count_options *options, struct counts *counts)
 {
 	uint64_t share = options->unit_size ? options->unit_size : LEAST_BYTES_PER_THREAD;
 	uint64_t most =
@@ -179,7 +104,7 @@ static struct error *workers_count(struct session *session, struct unit_pool *po
 			.options = options,
 			.reports_progress = !i && options->progress,
 		};
-		count_result_init(&worker->result);
+		counts_init(&worker->counts);
 		worker->is_started =
 			i && !pthread_create(&worker->thread, NULL, worker_run, worker);
 	}
@@ -188,30 +113,30 @@ static struct error *workers_count(struct session *session, struct unit_pool *po
 		if (workers[i].is_started)
 			pthread_join(workers[i].thread, NULL);
 		error = error_first(error, workers[i].error);
-		count_result_merge(result, &workers[i].result);
-		count_result_deinit(&workers[i].result);
+		counts_merge(counts, &workers[i].counts);
+		counts_deinit(&workers[i].counts);
 	}
 	return error;
 }
 
 struct error *session_count(struct session *session, const struct count_options *options,
-			    struct count_result *result)
+			    struct counts *counts)
 {
 	TRY(session_load(session));
 
 	CLEANUP(unit_pool_deinit) struct unit_pool pool;
 
 	TRY(unit_pool_init(&pool, session, options));
-	TRY(workers_count(session, &pool, options, result));
-	if (selection_is_partial(&session->options->selection) && !result->counts.runs.count &&
+	TRY(workers_count(session, &pool, options, counts));
+	if (selection_is_partial(&session->options->selection) && !counts->runs.count &&
 	    pool.total_bytes && !options->shard_count)
 		notify(session->options->notifier,
 		       "no instruction of the trace is in the selection");
 	if (session->options->raw_pt && !session->options->images.count &&
-	    result->counts.gaps[GAP_NO_CODE])
+	    counts->gaps[GAP_NO_CODE])
 		notify(session->options->notifier,
 		       "raw trace holds no code; name it with --image FILE[@ADDR]");
 	if (!options->shard)
-		counts_add_gaps(&result->counts, GAP_LOST, NO_IMAGE, session->recording.lost_gaps);
+		counts_add_gaps(counts, GAP_LOST, NO_IMAGE, session->recording.lost_gaps);
 	return NULL;
 }

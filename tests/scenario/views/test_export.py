@@ -256,5 +256,5 @@ def test_samples_have_stacks_but_no_counts():
     assert "estimates" in result.stderr
     assert sum(read_folded(result.stdout).values()) == sum(
         row["samples"] for row in report(*samples)["rows"])
-    for to in ("bolt", "callgrind", "perfetto", "profile"):
+    for to in ("bolt", "callgrind", "perfetto"):
         assert "needs an instruction trace" in export(to, *samples, "-o", "out", status=1).stderr

@@ -1,5 +1,7 @@
 """report on samples: made-up ones with known answers, real ones, and public captures."""
 
+import gzip
+import json
 import os
 import re
 from collections import Counter
@@ -114,6 +116,72 @@ def test_periods_stand_beside_the_samples(uneven):
         (None, "top"): 400, ("top", "middle"): 360, ("middle", "bottom"): 60, ("top", "bottom"): 40}
     assert re.search(r"Events +400;.* By period .* 7 +25.00% +bottom",
                      itrace("report").stdout, re.S)
+
+
+@pytest.mark.parametrize("view", "block function caller dso thread line".split())
+def test_every_view_can_weigh_by_period(uneven, view):
+    result = report("--by", view, "--weight", "period")
+    periods = [row["period"] for row in result["rows"]]
+    assert result["weight"] == "period" and periods == sorted(periods, reverse=True)
+    assert [row["share"] for row in result["rows"]] == [period / 4 for period in periods]
+    assert sum(row["samples"] for row in result["rows"]) == 10
+
+
+def test_every_other_command_can_weigh_by_period(uneven):
+    def weighed(*arguments):
+        return itrace(*arguments, "--weight", "period", text=False).stdout
+    assert column(report("--children", "--weight", "period"), "inclusive", "symbol") == dict(
+        top=400, middle=360, bottom=100)
+    assert sorted(weighed("export", "--to", "folded").splitlines()) == [
+        b"top;bottom 40", b"top;middle 300", b"top;middle;bottom 60"]
+    assert b"period" in gzip.decompress(weighed("export", "--to", "pprof"))
+    hottest, = json.loads(weighed("annotate", "--format", "json"))["functions"]
+    assert (hottest["symbol"], hottest["period"]) == ("middle", 300)
+    assert b"before  400 events" in weighed("diff", "perf.data")
+    page = weighed("report", "--format", "html").split(b'id="data">')[1].split(b"</script>")[0]
+    assert json.loads(page)["flame"]["nodes"][0][2] == 400
+    assert "needs an instruction trace" in itrace("report", "--weight", "instructions",
+                                                  status=1).stderr
+
+
+def store(recording, *flags):
+    itrace("export", "--to", "profile", "-i", recording, "-o", f"{recording}.profile", *flags)
+    return f"{recording}.profile"
+
+
+@pytest.mark.parametrize("command", [
+    *(f"report --format json --by {view}" for view in "block function dso thread line".split()),
+    "report --format json --by caller --children", "report --format html", "report",
+    "annotate --format json", "export --to folded", "export --to folded --weight period"])
+def test_stored_samples_give_what_the_recording_gives(sampled, command):
+    sampled.hit(2, "middle", period=70)
+    sampled.switch(PID, PID, out=True, time=40 * SECOND).switch(PID, PID, time=42 * SECOND).write()
+    assert itrace(*command.split(), "-i", store("perf.data")).stdout == \
+        itrace(*command.split()).stdout
+
+
+def test_stored_samples_add_up_without_their_files():
+    Sampled().hit(2, "bottom", "top", period=10).hit(1, "top", pid=0).write("one")
+    Sampled().hit(3, "bottom", "top", period=20).hit(1, "middle", "top", period=20).write("two")
+    said = itrace("merge", "-o", "sum", store("one"), store("two")).stderr
+    assert "6 samples of 2 recordings" in said
+    os.remove("library.so")
+    result = report("-i", "sum", "--by", "caller")
+    assert [result["summary"][key] for key in ("samples", "asleep", "period")] == [7, 1, 100]
+    assert column(result, "period", "caller", "symbol") == {
+        ("top", "bottom"): 80, ("top", "middle"): 20}
+    assert "samples differ in period" in itrace("report", "-i", "sum").stdout
+    assert "counted twice" in itrace("merge", "-o", "x", "sum", "one.profile", status=1).stderr
+
+
+def test_stored_samples_add_up_only_with_their_event(sampled):
+    os.rename(store("perf.data", "-e", "page-faults"), "faults")
+    assert column(report("-i", "faults"), "samples", "symbol") == dict(top=2)
+    Timeline().load(sampled.library).visit(sampled.at("top"), 10).finish().write("trace")
+    for other, words in ("faults", "samples of page-faults"), (store("trace"), "instructions of"):
+        said = itrace("merge", "-o", "sum", store("perf.data"), other, status=1).stderr
+        assert words in said and "do not add up with samples of cpu-clock:u" in said
+    assert "needs samples" in itrace("report", "-i", "trace", "--weight", "period", status=1).stderr
 
 
 def test_a_leaders_sample_is_one_of_each_member_that_counted_on():

@@ -47,7 +47,7 @@ static void cutter_find_twins(struct cutter *cutter)
 		const struct diff_input *input = &cutter->diff->inputs[side];
 
 		lists[side] = images_that_ran(input->profile);
-		cutter->twins[side] = xcalloc(image_set_count(input->summary->images) + 1,
+		cutter->twins[side] = xcalloc(image_set_count(input->profile->images) + 1,
 					      sizeof(struct image *));
 	}
 	for (size_t i = 0, j = 0;
@@ -112,7 +112,7 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 	uint32_t length = 0;
 
 	if (!place.image) {
-		row->weight[side] += block->instructions;
+		row->weight[side] += block->cost.count;
 		return;
 	}
 	for (size_t i = block->first; i < block->first + block->length; i++) {

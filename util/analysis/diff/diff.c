@@ -3,38 +3,15 @@
 #include "util/analysis/diff/blocks.h"
 #include "util/analysis/names.h"
 
-/* Without the modifiers that perf adds by itself, as in "cycles:ppp" and "cycles:pppH". */
-static size_t event_name_length(const char *name)
-{
-	size_t length = strlen(name);
-	const char *modifiers = strrchr(name, ':');
-
-	if (!modifiers || modifiers[1 + strspn(modifiers + 1, "ukpPH")])
-		return length;
-	while (strchr("pPH", name[length - 1]))
-		length--;
-	return length - (name[length - 1] == ':');
-}
-
-static bool are_one_event(const struct summary *a, const struct summary *b)
-{
-	if (!a->samples || !b->samples)
-		return false;
-
-	size_t length = event_name_length(a->source);
-
-	return length == event_name_length(b->source) && !strncmp(a->source, b->source, length);
-}
-
 static struct error *diff_check(const struct diff *diff)
 {
 	const struct diff_input *before = &diff->inputs[BEFORE], *after = &diff->inputs[AFTER];
-	bool is_sampled = before->summary->samples || after->summary->samples;
+	bool is_sampled = before->profile->is_sampled || after->profile->is_sampled;
 
-	if (is_sampled && !are_one_event(before->summary, after->summary))
+	if (is_sampled && !profiles_share_event(before->profile, after->profile))
 		return error_create("cannot compare %s of %s in %s with %s of %s in %s",
-				    diff_unit(before->summary), before->summary->source,
-				    before->name, diff_unit(after->summary), after->summary->source,
+				    diff_unit(before->profile), before->profile->source,
+				    before->name, diff_unit(after->profile), after->profile->source,
 				    after->name);
 	if (is_sampled && diff->options.by_block)
 		return error_hint(error_create("samples have no blocks to compare"),

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "util/analysis/summary.h"
+#include "util/profile/profile.h"
 
 enum diff_side {
 	BEFORE,
@@ -15,7 +15,6 @@ enum diff_side {
 /* Both are of a trace, or both of samples. They must outlive the diff. */
 struct diff_input {
 	const char *name;
-	const struct summary *summary;
 	const struct profile *profile;
 };
 
@@ -49,9 +48,9 @@ MUST_CHECK struct error *diff_init(struct diff *diff, const struct diff_input in
 				   const struct diff_options *options);
 void diff_deinit(struct diff *diff);
 
-static inline const char *diff_unit(const struct summary *summary)
+static inline const char *diff_unit(const struct profile *profile)
 {
-	return summary->samples ? "samples" : "instructions";
+	return weight_names[profile->weight_kind];
 }
 
 static inline const char *diff_row_dso(const struct diff_row *row)

@@ -1,7 +1,7 @@
 #include "util/analysis/diff/modules.h"
 
 #include "util/analysis/names.h"
-#include "util/analysis/spots.h"
+#include "util/profile/profile.h"
 
 struct image_entry {
 	const struct image *image;
@@ -51,11 +51,11 @@ static void modules_add_side(struct modules *modules, enum diff_side side,
 			     const struct diff_input *input)
 {
 	CLEANUP(function_table_deinit) struct function_table functions;
-	CLEANUP(spots_deinit) struct spots spots;
+	CLEANUP(block_parts_deinit) struct block_parts parts;
 	size_t first = modules->functions.count;
 
 	function_table_init(&functions);
-	spots_init(&spots, input->summary, input->profile, &functions);
+	block_parts_init(&parts, input->profile, &functions);
 	for (size_t i = 0; i < function_table_count(&functions); i++) {
 		const struct function *function = function_table_at(&functions, i);
 		uint32_t module = modules_add_image(modules, side, function->image);
@@ -64,8 +64,9 @@ static void modules_add_side(struct modules *modules, enum diff_side side,
 		array_push(&modules->functions,
 			   (struct module_function){ function->symbol, 0, module, side });
 	}
-	array_for_each(spot, &spots.list)
-		modules->functions.items[first + spot->function->index].weight += spot->weight;
+	array_for_each(part, &parts.list)
+		modules->functions.items[first + part->function->index].weight +=
+			profile_weigh(input->profile, part->cost);
 }
 
 static int compare_names(const struct module_function *a, const struct module_function *b)

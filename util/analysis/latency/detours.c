@@ -1,9 +1,9 @@
 #include "util/analysis/latency/detours.h"
 
-#include "util/analysis/call_walk.h"
 #include "util/analysis/latency/passes.h"
 #include "util/analysis/latency/route.h"
 #include "util/base/sort.h"
+#include "util/profile/call_stack.h"
 
 #define MAX_INTERVALS (1U << 20)
 

@@ -1,8 +1,8 @@
 /* The first pass: the calls. */
-#include "util/analysis/call_walk.h"
 #include "util/analysis/latency/detours.h"
 #include "util/analysis/latency/passes.h"
 #include "util/base/sort.h"
+#include "util/profile/call_stack.h"
 
 void latency_init(struct latency *latency, const char *name, const char *file)
 {

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "util/analysis/call_stack.h"
+#include "util/profile/call_stack.h"
 #include "util/session/session.h"
 
 struct call {

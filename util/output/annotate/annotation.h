@@ -6,7 +6,7 @@
 #include "util/output/style.h"
 
 struct annotation {
-	const struct summary *summary;
+	const struct profile *profile;
 	ARRAY(struct listing) listings;
 	struct sources sources;
 	struct text_style style;

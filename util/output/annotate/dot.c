@@ -71,7 +71,8 @@ static void graph_node(const struct graph *graph, const struct listed_instructio
 		count += (++next)->count;
 	output_printf(graph->output, "\t\tn%zu_%" PRIx64 " [label=\"%s %s%s\\l\"\n\t\t\t",
 		      graph->number, first->address, format_count(count).text,
-		      graph->is_sampled ? "sample" : "time", plural(count));
+		      graph->is_sampled ? profile_weight_noun(graph->listing->profile) : "time",
+		      plural(count));
 	for (const struct listed_instruction *next = first; next <= last; next++)
 		graph_label_instruction(graph, next, next == first);
 	if (count)
@@ -166,10 +167,10 @@ static void graph_write(const struct graph *graph)
 	label_add(output, " in ");
 	label_add(output, listing->routine->image->path);
 	output_printf(output, " + \": %s %s%s%s\";\n", format_count(listing->weight).text,
-		      routine_index_unit(listing->index), plural(listing->weight),
-		      graph->is_sampled				? ", an estimate" :
-		      summary_is_exact(listing->index->summary) ? "" :
-								  ", not exact");
+		      profile_weight_noun(listing->profile), plural(listing->weight),
+		      graph->is_sampled			 ? ", an estimate" :
+		      profile_is_exact(listing->profile) ? "" :
+							   ", not exact");
 	array_for_each(last, &listing->instructions) {
 		const struct listed_instruction *next = last + 1;
 
@@ -194,6 +195,6 @@ void annotation_write_dot(struct output *output, struct annotation *annotation)
 	array_for_each(listing, &annotation->listings)
 		graph_write(&(struct graph){ output, &annotation->sources, listing,
 					     listing - annotation->listings.items,
-					     annotation->summary->samples });
+					     annotation->profile->is_sampled });
 	output_string(output, "}\n");
 }

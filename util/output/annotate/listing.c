@@ -19,9 +19,8 @@ static int lister_compare_block(const void *lister_pointer, const void *block_po
 	const struct lister *lister = lister_pointer;
 	const struct routine *routine = lister->routine;
 	const struct block *block = block_pointer;
-	const uint32_t *ranks = lister->profile->image_ranks;
-	int order = compare_u64(code_space(ranks[routine->image->index], routine->mode),
-				code_space(ranks[block->image->index], block->mode));
+	int order = compare_u64(profile_code_space(lister->profile, routine->image, routine->mode),
+				profile_code_space(lister->profile, block->image, block->mode));
 
 	if (order)
 		return order;
@@ -188,17 +187,15 @@ static void listing_mark_targets(struct listing *listing)
 	}
 }
 
-void listing_init(struct listing *listing, const struct routine_index *index,
+void listing_init(struct listing *listing, const struct profile *profile,
 		  const struct routine *routine)
 {
-	struct lister lister = { .listing = listing,
-				 .profile = index->profile,
-				 .routine = routine };
+	struct lister lister = { .listing = listing, .profile = profile, .routine = routine };
 	uint64_t next = routine->start;
 
 	disassembler_init(&lister.disassembler, routine->mode);
 	*listing = (struct listing){
-		.index = index,
+		.profile = profile,
 		.routine = routine,
 		.name = place_name(routine->image, routine->start),
 		.has_mnemonics = disassembler_has_mnemonics(&lister.disassembler),
@@ -246,6 +243,6 @@ struct listed_instruction *listing_at_edge(const struct listing *listing, const 
 
 bool listing_has_ratio(const struct listing *listing, const struct listed_instruction *instruction)
 {
-	return !listing->index->summary->samples && instruction->kind == BRANCH_CONDITIONAL &&
+	return !listing->profile->is_sampled && instruction->kind == BRANCH_CONDITIONAL &&
 	       instruction->count;
 }

@@ -25,7 +25,7 @@ struct listed_instruction {
 };
 
 struct listing {
-	const struct routine_index *index;
+	const struct profile *profile;
 	const struct routine *routine;
 	ARRAY(struct listed_instruction) instructions; /* by offset */
 	uint64_t weight;			       /* the sum of their counts */
@@ -35,8 +35,8 @@ struct listing {
 	bool is_shortened;  /* it is so long that some code that never ran is left out */
 };
 
-/* @index and @routine must outlive it. */
-void listing_init(struct listing *listing, const struct routine_index *index,
+/* @profile and @routine must outlive it. */
+void listing_init(struct listing *listing, const struct profile *profile,
 		  const struct routine *routine);
 void listing_deinit(struct listing *listing);
 

@@ -4,6 +4,8 @@
 #include "util/base/units.h"
 
 struct query {
+	const struct image_set *images;
+	const struct routine_list *all;
 	const char *name; /* NULL if it asks for ->address */
 	const char *file; /* a path or its last part; NULL for any */
 	uint64_t address;
@@ -42,10 +44,9 @@ static bool query_admits(const struct query *query, const struct routine *routin
 	       routine->end - routine->start;
 }
 
-static void query_run(const struct query *query, const struct routine_index *index,
-		      struct routine_list *list)
+static void query_run(const struct query *query, struct routine_list *list)
 {
-	const struct image_set *images = index->summary->images;
+	const struct image_set *images = query->images;
 	struct routine idle = { 0 };
 	struct table symbols;
 
@@ -65,7 +66,7 @@ static void query_run(const struct query *query, const struct routine_index *ind
 							 image_usual_mode(image) };
 		}
 	}
-	array_for_each(routine, &index->all.routines) {
+	array_for_each(routine, &query->all->routines) {
 		if (table_find(&symbols, &routine->symbol) || query_admits(query, routine))
 			array_push(&list->routines, *routine);
 	}
@@ -76,11 +77,11 @@ static void query_run(const struct query *query, const struct routine_index *ind
 }
 
 /* The name of a template or a method is too long to type, so users give a part of it. */
-static struct error *error_no_symbol(const struct routine_index *index, const char *text)
+static struct error *error_no_symbol(const struct routine_list *all, const char *text)
 {
 	struct error *error = error_create("the recorded code has no symbol '%s'", text);
 
-	array_for_each(routine, &index->all.routines) {
+	array_for_each(routine, &all->routines) {
 		if (!routine->symbol || !strstr(symbol_name(routine->symbol), text))
 			continue;
 
@@ -93,15 +94,15 @@ static struct error *error_no_symbol(const struct routine_index *index, const ch
 				 "for code without symbols, give an address, as 0x4308");
 }
 
-static struct error *query_text(const struct routine_index *index, const char *text,
-				struct routine_list *list)
+static struct error *query_text(const struct profile *profile, const struct routine_list *all,
+				const char *text, struct routine_list *list)
 {
 	AUTO_FREE char *name = xstrdup(text);
-	struct query query = { .name = name };
+	struct query query = { profile->images, all, .name = name };
 	char *at = strrchr(name, '@');
 
 	/* A symbol may have an @ of its own, as puts@plt has. */
-	query_run(&query, index, list);
+	query_run(&query, list);
 	if (list->routines.count)
 		return NULL;
 	if (at) {
@@ -112,13 +113,13 @@ static struct error *query_text(const struct routine_index *index, const char *t
 		TRY(parse_number("the address", name, 0, UINT64_MAX, &query.address));
 		query.name = NULL;
 	}
-	query_run(&query, index, list);
+	query_run(&query, list);
 	if (list->routines.count)
 		return NULL;
 	if (!query.name)
 		return error_hint(error_create("nothing was counted at or around %s", text),
 				  "give an address as 'itrace report' or objdump shows it");
-	return error_no_symbol(index, text);
+	return error_no_symbol(all, text);
 }
 
 static struct error *error_no_code(const struct routine *routine)
@@ -155,13 +156,15 @@ static struct error *keep_those_with_code(const struct routine_list *found, size
 	return NULL;
 }
 
-struct error *query_routines(const struct routine_index *index, const char *text,
+struct error *query_routines(struct profile *profile, const char *text,
 			     const struct notifier *notifier, struct routine_list *list)
 {
 	CLEANUP(routine_list_deinit) struct routine_list found = { 0 };
+	CLEANUP(routine_list_deinit) struct routine_list all;
 
+	routine_list_init(&all, profile);
 	if (!text)
-		return keep_those_with_code(&index->all, 1, notifier, list);
-	TRY(query_text(index, text, &found));
+		return keep_those_with_code(&all, 1, notifier, list);
+	TRY(query_text(profile, &all, text, &found));
 	return keep_those_with_code(&found, SIZE_MAX, notifier, list);
 }

@@ -1,7 +1,5 @@
 #include "util/output/annotate/routine.h"
 
-#include <elf.h>
-
 #include "util/base/sort.h"
 
 /* Without a symbol, this many bytes that never ran are taken to lie between two routines. */
@@ -23,52 +21,11 @@ struct partition {
 	bool *is_called; /* by the index of a block */
 };
 
-enum isa_mode image_usual_mode(struct image *image)
-{
-	switch (image_elf_machine(image)) {
-	case EM_386:
-		return ISA_X86_32;
-	case EM_ARM:
-		return ISA_A32;
-	case EM_AARCH64:
-		return ISA_A64;
-	default:
-		return ISA_X86_64;
-	}
-}
-
 bool routine_has_code(const struct routine *routine)
 {
 	const uint8_t *code;
 
 	return image_code(routine->image, routine->start, &code);
-}
-
-static void counts_add_site(struct counts *counts, struct image *image,
-			    const struct sample_site *site)
-{
-	struct run_key key = { site->key.offset, image->index, 1, 1, image_usual_mode(image) };
-	struct instruction instruction;
-	const uint8_t *code;
-	size_t size = image_code(image, key.offset, &code);
-
-	if (size && isa_decode(key.mode, code, size, 0, &instruction) == ISA_DECODED)
-		key.size = instruction.length;
-	if (key.offset + key.size > key.offset)
-		counts_find_run(counts, &key, &(uint8_t){ key.size })->count += site->samples;
-}
-
-static void index_take_samples(struct routine_index *index)
-{
-	const struct summary *summary = index->summary;
-
-	table_for_each(const struct sample_site, site, &summary->samples->sites) {
-		if (site->samples && site->key.image != NO_IMAGE)
-			counts_add_site(&index->sampled_runs,
-					image_set_at(summary->images, site->key.image), site);
-	}
-	profile_init(&index->sampled_profile, &index->sampled_runs, summary->images);
-	index->profile = &index->sampled_profile;
 }
 
 static struct routine *partition_named(struct partition *partition, const struct block *block,
@@ -151,41 +108,24 @@ static void routine_list_sort(struct routine_list *list)
 	*list = sorted;
 }
 
-static void index_partition(struct routine_index *index)
+void routine_list_init(struct routine_list *list, struct profile *profile)
 {
-	struct profile *profile = index->profile;
 	AUTO_FREE bool *is_called = xcalloc(profile->blocks.count, sizeof(*is_called));
-	struct partition partition = { .list = &index->all, .is_called = is_called };
+	struct partition partition = { .list = list, .is_called = is_called };
 
+	*list = (struct routine_list){ 0 };
 	profile_find_edges(profile);
 	array_for_each(edge, &profile->edges) {
 		if (edge->to && branch_is_call(edge->from->kind))
 			is_called[edge->to - profile->blocks.items] = true;
 	}
 	table_init(&partition.by_symbol, sizeof(struct symbol_key), sizeof(struct symbol_routine));
-	array_for_each(block, &profile->blocks)
-		partition_add_block(&partition, profile, block);
+	array_for_each(block, &profile->blocks) {
+		if (block->image && block->offset + block->size > block->offset)
+			partition_add_block(&partition, profile, block);
+	}
 	table_deinit(&partition.by_symbol);
-	routine_list_sort(&index->all);
-}
-
-void routine_index_init(struct routine_index *index, const struct summary *summary,
-			struct profile *profile)
-{
-	*index = (struct routine_index){ .summary = summary,
-					 .profile = profile,
-					 .total = summary_weight(summary) };
-	counts_init(&index->sampled_runs);
-	if (summary->samples)
-		index_take_samples(index);
-	index_partition(index);
-}
-
-void routine_index_deinit(struct routine_index *index)
-{
-	routine_list_deinit(&index->all);
-	profile_deinit(&index->sampled_profile);
-	counts_deinit(&index->sampled_runs);
+	routine_list_sort(list);
 }
 
 void routine_list_deinit(struct routine_list *list)

@@ -5,14 +5,14 @@
 #include "util/output/json.h"
 #include "util/output/summary.h"
 
-static const char *count_key(const struct summary *summary)
+static const char *count_key(const struct profile *profile)
 {
-	return summary->samples ? "samples" : "count";
+	return profile->is_sampled ? weight_names[profile->weight_kind] : "count";
 }
 
 static bool has_taken(const struct listing *listing, const struct listed_instruction *instruction)
 {
-	return !listing->index->summary->samples && instruction->kind == BRANCH_CONDITIONAL;
+	return !listing->profile->is_sampled && instruction->kind == BRANCH_CONDITIONAL;
 }
 
 /* Opens an object. @image may be NULL. */
@@ -50,7 +50,7 @@ static void json_row(struct output *output, struct annotation *annotation,
 	json_number(output, ", \"function\": ", true, listing - annotation->listings.items);
 	json_number(output, ", \"size\": ", true, instruction->size);
 	json_text(output, ", \"text\": ", instruction->text);
-	output_printf(output, ", \"%s\": %" PRIu64, count_key(annotation->summary),
+	output_printf(output, ", \"%s\": %" PRIu64, count_key(annotation->profile),
 		      instruction->count);
 	json_text(output, ", \"branch\": ", branch_name(instruction->kind));
 	json_number(output, ", \"taken\": ", has_ways, instruction->taken);
@@ -70,9 +70,9 @@ static void json_functions(struct output *output, const struct annotation *annot
 
 		output_string(output, listing == annotation->listings.items ? "" : ",\n  ");
 		json_place(output, routine->image, routine->start);
-		output_printf(output, ", \"size\": %" PRIu64 ", \"%ss\": %" PRIu64 "}",
-			      routine->end - routine->start, routine_index_unit(listing->index),
-			      listing->weight);
+		output_printf(output, ", \"size\": %" PRIu64 ", \"%s\": %" PRIu64 "}",
+			      routine->end - routine->start,
+			      weight_names[listing->profile->weight_kind], listing->weight);
 	}
 	output_string(output, "],\n");
 }
@@ -82,7 +82,7 @@ void annotation_write_json(struct output *output, struct annotation *annotation)
 	const char *separator = "\n  ";
 
 	output_char(output, '{');
-	summary_write_json(output, annotation->summary, "instruction");
+	summary_write_json(output, annotation->profile, "instruction");
 	json_functions(output, annotation);
 	output_string(output, " \"rows\": [");
 	array_for_each(listing, &annotation->listings) {
@@ -154,7 +154,7 @@ void annotation_write_csv(struct output *output, struct annotation *annotation)
 	output_printf(output,
 		      "dso,address,symbol,offset,function,size,text,%s,branch,taken,not_taken,"
 		      "targets,file,line,code\n",
-		      count_key(annotation->summary));
+		      count_key(annotation->profile));
 	array_for_each(listing, &annotation->listings) {
 		array_for_each(instruction, &listing->instructions)
 			csv_row(output, annotation, listing, instruction);

@@ -13,6 +13,8 @@
 #define WARM_PERCENT 10
 #define HOT_PERCENT 50
 
+static const char *const weight_titles[WEIGHT_KINDS] = { "Count", "Samples", "Events" };
+
 struct printer {
 	struct output *output;
 	struct annotation *annotation;
@@ -49,7 +51,7 @@ static void print_source_problem(const struct printer *printer)
 static void print_heading(const struct printer *printer)
 {
 	const struct listing *listing = printer->listing;
-	const struct routine_index *index = listing->index;
+	const struct profile *profile = listing->profile;
 	struct output *output = printer->output;
 
 	output_char(output, '\n');
@@ -60,12 +62,12 @@ static void print_heading(const struct printer *printer)
 	output_string(output, " in ");
 	escape_text(output, listing->routine->image->path);
 	output_printf(output, ": %s %s%s, %.2f%% of all%s\n", format_count(listing->weight).text,
-		      routine_index_unit(index), plural(listing->weight),
-		      percent_of(listing->weight, index->total),
-		      index->summary->samples ? " (an estimate)" : "");
+		      profile_weight_noun(profile), plural(listing->weight),
+		      percent_of(listing->weight, profile_weight(profile)),
+		      profile->is_sampled ? " (an estimate)" : "");
 	print_source_problem(printer);
 	output_printf(output, "\n%*s  %*s\n", SHARE_WIDTH, "Share", printer->count_width,
-		      index->summary->samples ? "Samples" : "Count");
+		      weight_titles[profile->weight_kind]);
 }
 
 static void print_source(const struct printer *printer, const struct source_line *source)
@@ -159,7 +161,7 @@ static void print_instruction(const struct printer *printer,
 
 void annotation_write_text(struct output *output, struct annotation *annotation)
 {
-	summary_write_text(output, annotation->summary, &annotation->style);
+	summary_write_text(output, annotation->profile, &annotation->style);
 	array_for_each(listing, &annotation->listings) {
 		const struct routine *routine = listing->routine;
 		const struct printer printer = {

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "util/base/escape.h"
-#include "util/output/export/call_sites.h"
 #include "util/output/export/formats.h"
 #include "util/output/export/names.h"
 
@@ -44,7 +43,7 @@ static struct source_line function_home(struct callgrind *callgrind, const struc
 
 	while (callgrind->homes.count <= wanted->index) {
 		const struct function *function =
-			function_table_at(export->functions, callgrind->homes.count);
+			function_table_at(&export->profile->functions, callgrind->homes.count);
 		struct source_line home = { 0 };
 
 		if (function->image)
@@ -103,7 +102,7 @@ static struct position move_to(struct callgrind *callgrind, struct image *image,
 {
 	static const char *const prefixes[] = { "\nob", "fl", "fn" };
 	const struct function *function =
-		function_at_offset(callgrind->export->functions, image, offset);
+		function_at_offset(&callgrind->export->profile->functions, image, offset);
 	struct position position = position_of(callgrind, image, offset);
 	const char *home = function_home(callgrind, function).file;
 	const char *file = position.source.file ?: home;
@@ -129,7 +128,7 @@ static void write_block(struct callgrind *callgrind, const struct block *block)
 			   profile->weights.items[i]);
 		offset += profile->sizes.items[i];
 	}
-	callgrind->total += block->instructions;
+	callgrind->total += block->cost.count;
 }
 
 /* Only one within the current function: a jump to another is among the calls. */
@@ -139,7 +138,7 @@ static void write_jump(struct callgrind *callgrind, const struct edge *edge)
 	const struct block *from = edge->from;
 
 	if (branch_is_call(from->kind) || from->kind == BRANCH_FAR || !edge->to_image ||
-	    function_at_offset(export->functions, edge->to_image, edge->to_offset) !=
+	    function_at_offset(&export->profile->functions, edge->to_image, edge->to_offset) !=
 		    callgrind->function)
 		return;
 
@@ -198,7 +197,7 @@ static void write_call(struct callgrind *callgrind, const struct call_site *site
 
 static void write_header(const struct export_context *export)
 {
-	const char *command = export->summary->recording->command;
+	const char *command = export->profile->recording->command;
 
 	output_string(export->output, "# callgrind format\nversion: 1\ncreator: itrace\n");
 	if (command) {
@@ -211,17 +210,14 @@ static void write_header(const struct export_context *export)
 
 struct error *callgrind_write(const struct export_context *export)
 {
-	CLEANUP(table_deinit) struct table sites = { 0 };
 	struct callgrind callgrind = { .export = export, .output = export->output };
 	struct table *names[] = { &callgrind.objects, &callgrind.files, &callgrind.functions };
 
-	if (export->session)
-		TRY(call_sites_collect(&sites, export->session, export->functions));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		table_init(names[i], sizeof(void *), sizeof(void *));
 	write_header(export);
 	write_blocks(&callgrind);
-	table_for_each(const struct call_site, site, &sites) {
+	table_for_each(const struct call_site, site, &export->profile->calls.graph.sites) {
 		if (export_has_image(export, site->key.image))
 			write_call(&callgrind, site);
 	}

@@ -1,19 +1,13 @@
 #include "util/output/export/dso.h"
 
 /* The weight of each image, with that of its patches, by index. The caller frees it. */
-static uint64_t *image_weights(const struct export_context *export)
+static uint64_t *image_weights(const struct profile *profile)
 {
-	const struct summary *summary = export->summary;
-	uint64_t *weights = xcalloc(image_set_count(summary->images), sizeof(*weights));
+	uint64_t *weights = xcalloc(image_set_count(profile->images), sizeof(*weights));
 
-	array_for_each(block, &export->profile->blocks)
-		weights[block->image->base->index] += block->instructions;
-	for (size_t i = 0; summary->samples && i < summary->samples->sites.count; i++) {
-		const struct sample_site *site = samples_site(summary->samples, i);
-
-		if (site->key.image != NO_IMAGE)
-			weights[image_set_at(summary->images, site->key.image)->base->index] +=
-				site->samples;
+	array_for_each(block, &profile->blocks) {
+		if (block->image)
+			weights[block->image->base->index] += profile_weigh(profile, block->cost);
 	}
 	return weights;
 }
@@ -23,8 +17,8 @@ static struct image *find_image(const struct export_context *export,
 				bool (*matches)(const struct image *image, const char *text),
 				const char *text, size_t *count)
 {
-	const struct image_set *images = export->summary->images;
-	AUTO_FREE uint64_t *weights = image_weights(export);
+	const struct image_set *images = export->profile->images;
+	AUTO_FREE uint64_t *weights = image_weights(export->profile);
 	struct image *best = NULL;
 
 	*count = 0;

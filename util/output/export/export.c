@@ -1,12 +1,13 @@
 #include "util/base/shell.h"
 #include "util/output/export/formats.h"
+#include "util/profile/stored.h"
 
 #define FILE_MARK "{file}"
 #define BINARY_MARK "{binary}"
 
-static struct error *profile_write(const struct export_context *export)
+static struct error *stored_write(const struct export_context *export)
 {
-	return stored_profile_write(export->stored, export->output);
+	return profile_write(export->profile, export->output);
 }
 
 const struct export_format export_formats[EXPORT_FORMAT_COUNT] = {
@@ -18,13 +19,13 @@ const struct export_format export_formats[EXPORT_FORMAT_COUNT] = {
 	{ "llvm", EXPORT_IMAGE, false,
 	  "llvm-profgen --binary={binary} --unsymbolized-profile={file} --use-offset=0 --output=code.prof",
 	  llvm_write },
-	{ "callgrind", EXPORT_COUNTS, false, "callgrind_annotate {file}", callgrind_write },
+	{ "callgrind", EXPORT_GRAPH, false, "callgrind_annotate {file}", callgrind_write },
 	{ "lcov", EXPORT_IMAGE, false, "genhtml --branch-coverage -o coverage {file}", lcov_write },
 	{ "folded", EXPORT_TREE, false, "flamegraph.pl {file} > flame.svg", folded_write },
 	{ "pprof", EXPORT_ANY, true, "go tool pprof -top {file}", pprof_write },
 	{ "perfetto", EXPORT_FLOW, false, "open {file} in https://ui.perfetto.dev",
 	  perfetto_write },
-	{ "profile", EXPORT_STORED, true, "itrace report -i {file}", profile_write },
+	{ "profile", EXPORT_STORED, true, "itrace report -i {file}", stored_write },
 };
 
 static bool skip_mark(const char **text, const char *mark)

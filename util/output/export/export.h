@@ -1,14 +1,12 @@
 /* Exports: a counted input, written as another tool wants it. Each format has a file here. */
 #pragma once
 
-#include "util/analysis/call_tree.h"
-#include "util/analysis/profile.h"
-#include "util/stored/stored.h"
+#include "util/profile/profile.h"
 
 /* What a format is made from. */
 enum export_basis {
 	EXPORT_IMAGE,  /* the counts of one image */
-	EXPORT_COUNTS, /* all counts */
+	EXPORT_GRAPH,  /* all counts, and the call graph where there are stacks */
 	EXPORT_TREE,   /* the call tree, of a trace or of samples */
 	EXPORT_ANY,    /* the call tree, or else all counts */
 	EXPORT_FLOW,   /* the trace in order */
@@ -19,17 +17,9 @@ enum export_basis {
 struct export_context {
 	struct output *output;
 	const struct notifier *notifier;
-
-	/* Under EXPORT_STORED there is only this. */
-	const struct stored_profile *stored;
-
-	const struct summary *summary;
-	struct profile *profile;
-	struct function_table *functions;
-	struct session *session;      /* NULL if the trace is not at hand to be decoded in order */
-	const struct call_tree *tree; /* for EXPORT_TREE, and EXPORT_ANY where it can be had */
-	struct image *dso;	      /* the only image to write of, or NULL for all */
-	struct image *binary;	      /* the same build as ->dso, to read code and lines from */
+	struct profile *profile; /* detached for EXPORT_STORED, else resolved */
+	struct image *dso;	 /* the only image to write of, or NULL for all */
+	struct image *binary;	 /* the same build as ->dso, to read code and lines from */
 };
 
 struct export_format {

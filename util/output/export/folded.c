@@ -20,7 +20,7 @@ static const char *folder_label(struct folder *folder, const struct function *fu
 
 static void folder_write_line(struct folder *folder, const struct call_node *leaf)
 {
-	const struct call_node *nodes = folder->export->tree->nodes.items;
+	const struct call_node *nodes = folder->export->profile->calls.tree.nodes.items;
 	struct output *output = folder->export->output;
 
 	for (const struct call_node *node = leaf; node->function; node = &nodes[node->parent])
@@ -36,11 +36,11 @@ static void folder_write_line(struct folder *folder, const struct call_node *lea
 
 struct error *folded_write(const struct export_context *export)
 {
-	size_t function_count = function_table_count(export->functions);
+	size_t function_count = function_table_count(&export->profile->functions);
 	AUTO_FREE char **labels = xcalloc(function_count, sizeof(*labels));
 	struct folder folder = { .export = export, .labels = labels };
 
-	array_for_each(node, &export->tree->nodes) {
+	array_for_each(node, &export->profile->calls.tree.nodes) {
 		if (node->function && node->self && !export->output->errnum &&
 		    export_has_image(export, node->function->image))
 			folder_write_line(&folder, node);

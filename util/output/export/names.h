@@ -1,7 +1,7 @@
 /* What the exports call a function, and where they say that it is. */
 #pragma once
 
-#include "util/analysis/function.h"
+#include "util/profile/function.h"
 
 /* The line that a function starts on; not that of code inlined there. Zero if it is unknown. */
 struct source_line export_symbol_line(struct image *image, const struct symbol *symbol);

@@ -8,10 +8,10 @@
  */
 #include <inttypes.h>
 
-#include "util/analysis/call_walk.h"
 #include "util/base/escape.h"
 #include "util/output/export/formats.h"
 #include "util/output/export/names.h"
+#include "util/profile/call_stack.h"
 
 #define MAX_WAITING_MARKS 65536
 /* More is some hundreds of megabytes, which the viewer may not be able to load. */
@@ -234,7 +234,7 @@ struct error *perfetto_write(const struct export_context *export)
 {
 	struct timeline timeline = { .export = export };
 	const struct call_walk walk = {
-		.functions = export->functions,
+		.functions = &export->profile->functions,
 		.observer = { timeline_enter, timeline_leave, &timeline },
 		.before = timeline_stamp,
 		.after = timeline_mark_gap,
@@ -247,7 +247,7 @@ struct error *perfetto_write(const struct export_context *export)
 		"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
 		"{\"pid\":0,\"tid\":0,\"ph\":\"M\",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":1}}");
 
-	struct error *error = call_walk(export->session, &walk);
+	struct error *error = call_walk(export->profile->session, &walk);
 
 	timeline_finish(&timeline);
 	array_for_each(label, &timeline.labels)

@@ -201,21 +201,22 @@ static void pprof_add_blocks(struct pprof *pprof)
 			continue;
 		put_number(
 			&pprof->message, SAMPLE_LOCATION,
-			function_at_offset(export->functions, block->image, block->offset)->index +
+			function_at_offset(&export->profile->functions, block->image, block->offset)
+					->index +
 				1);
-		put_number(&pprof->message, SAMPLE_VALUE, block->instructions);
+		put_number(&pprof->message, SAMPLE_VALUE, block->cost.count);
 		pprof_end_message(pprof, PROFILE_SAMPLE);
 	}
 }
 
 struct error *pprof_write(const struct export_context *export)
 {
-	const struct summary *summary = export->summary;
+	const struct profile *profile = export->profile;
 	const struct image *program = export->dso ?: export_find_program(export);
-	AUTO_FREE bool *has_mapping = xcalloc(image_set_count(summary->images), sizeof(bool));
+	AUTO_FREE bool *has_mapping = xcalloc(image_set_count(profile->images), sizeof(bool));
 	struct pprof pprof = { .export = export,
 			       .has_mapping = has_mapping,
-			       .has_calls = export->tree && !summary->samples };
+			       .has_calls = profile_has_stacks(profile) && !profile->is_sampled };
 
 	if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
@@ -224,16 +225,16 @@ struct error *pprof_write(const struct export_context *export)
 	if (pprof.has_calls)
 		pprof_add_sample_type(&pprof, "calls");
 	/* The last type is the one that is shown unless another is asked for. */
-	pprof_add_sample_type(&pprof, summary->samples ? "samples" : "instructions");
+	pprof_add_sample_type(&pprof, weight_names[profile->weight_kind]);
 	/* pprof takes the first mapping for the program. */
 	if (program)
 		pprof_add_mapping(&pprof, program);
-	if (export->tree)
-		pprof_add_tree(&pprof, export->tree);
+	if (profile_has_stacks(profile))
+		pprof_add_tree(&pprof, &profile->calls.tree);
 	else
 		pprof_add_blocks(&pprof);
-	for (size_t i = 0; i < function_table_count(export->functions); i++)
-		pprof_add_function(&pprof, function_table_at(export->functions, i));
+	for (size_t i = 0; i < function_table_count(&export->profile->functions); i++)
+		pprof_add_function(&pprof, function_table_at(&export->profile->functions, i));
 	pprof_compress(&pprof, Z_FINISH);
 	deflateEnd(&pprof.gzip);
 	buffer_deinit(&pprof.pending);

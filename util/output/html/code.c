@@ -61,7 +61,8 @@ static size_t write_listing(struct output *output, struct sources *sources,
 			    const struct listing *listing)
 {
 	const struct routine *routine = listing->routine;
-	bool is_hot = percent_of(listing->weight, listing->index->total) >= CODE_HOT_PERCENT;
+	bool is_hot =
+		percent_of(listing->weight, profile_weight(listing->profile)) >= CODE_HOT_PERCENT;
 	bool is_whole =
 		listing->instructions.count <= (is_hot ? CODE_MAX_WHOLE_IF_HOT : CODE_MAX_WHOLE);
 	struct source_line source = { 0 };
@@ -90,16 +91,16 @@ static size_t write_listing(struct output *output, struct sources *sources,
 	return written;
 }
 
-void page_write_code(struct output *output, const struct summary *summary, struct profile *profile)
+void page_write_code(struct output *output, struct profile *profile)
 {
-	CLEANUP(routine_index_deinit) struct routine_index index;
+	CLEANUP(routine_list_deinit) struct routine_list all;
 	CLEANUP(sources_deinit) struct sources sources;
 	size_t routines = 0, instructions = 0;
 
-	routine_index_init(&index, summary, profile);
+	routine_list_init(&all, profile);
 	sources_init(&sources, true);
-	output_printf(output, "{\"total\": %zu, \"functions\": [", index.all.routines.count);
-	array_for_each(routine, &index.all.routines) {
+	output_printf(output, "{\"total\": %zu, \"functions\": [", all.routines.count);
+	array_for_each(routine, &all.routines) {
 		struct listing listing;
 
 		if (routines == CODE_MAX_ROUTINES || instructions >= CODE_MAX_INSTRUCTIONS)
@@ -107,7 +108,7 @@ void page_write_code(struct output *output, const struct summary *summary, struc
 		if (!routine_has_code(routine))
 			continue;
 		output_string(output, routines++ ? ",\n" : "\n");
-		listing_init(&listing, &index, routine);
+		listing_init(&listing, profile, routine);
 		instructions += write_listing(output, &sources, &listing);
 		listing_deinit(&listing);
 	}

@@ -34,9 +34,9 @@ static void page_write_tables(struct output *output, const struct page *page)
 static void page_write_data(struct output *output, const struct page *page)
 {
 	output_char(output, '{');
-	summary_write_json(output, page->summary, view_names[page->first_table]);
+	summary_write_json(output, page->profile, view_names[page->first_table]);
 	output_printf(output, "\"sampled\": %s, \"version\": \"%s\",\n\"histogram\": ",
-		      json_bool(page->summary->samples), ITRACE_VERSION);
+		      json_bool(page->profile->is_sampled), ITRACE_VERSION);
 	page_write_table(output, page->histogram, HISTOGRAM_BARS);
 	output_string(output, ",\n\"curve\": ");
 	page_write_curve(output, page->histogram);
@@ -46,10 +46,10 @@ static void page_write_data(struct output *output, const struct page *page)
 		json_text(output, ",\n\"no_flame\": ", page->tree_problem->message);
 	} else {
 		output_string(output, ",\n\"flame\": ");
-		page_write_flame(output, page->tree);
+		page_write_flame(output, &page->profile->calls.tree);
 	}
 	output_string(output, ",\n\"code\": ");
-	page_write_code(output, page->summary, page->profile);
+	page_write_code(output, page->profile);
 	output_char(output, '}');
 }
 

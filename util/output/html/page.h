@@ -7,18 +7,16 @@
  */
 #pragma once
 
-#include "util/analysis/call_tree.h"
 #include "util/output/view/view.h"
+#include "util/profile/profile.h"
 
 struct page {
-	const struct summary *summary;
 	struct profile *profile;
 	const struct report_table *histogram;	       /* all blocks, the heaviest first */
 	const struct report_table *tables[VIEW_KINDS]; /* NULL for a view that it does not have */
 	enum view_kind first_table;
-	uint64_t row_limit; /* of each table, or 0 */
-	const struct call_tree *tree;
-	const struct error *tree_problem; /* why there is no tree, or NULL */
+	uint64_t row_limit;		  /* of each table, or 0 */
+	const struct error *tree_problem; /* why the profile has no call tree, or NULL */
 };
 
 void page_write(struct output *output, const struct page *page);

@@ -1,9 +1,8 @@
 /* The parts of a page's data. Each function writes one JSON value. */
 #pragma once
 
-#include "util/analysis/call_tree.h"
-#include "util/analysis/summary.h"
 #include "util/output/table.h"
+#include "util/profile/profile.h"
 
 /* {total, columns: [{key, title, type}], rows: [[cell]]}, with the first @limit rows. */
 void page_write_table(struct output *output, const struct report_table *table, size_t limit);
@@ -18,4 +17,4 @@ void page_write_flame(struct output *output, const struct call_tree *tree);
  * {total, functions: [{name, symbol, dso, start, weight, raw, rows}]}. A row is an instruction,
  * [address, text, count, branch?], or the source line of those that follow, {file, line, code}.
  */
-void page_write_code(struct output *output, const struct summary *summary, struct profile *profile);
+void page_write_code(struct output *output, struct profile *profile);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "util/analysis/function.h"
 #include "util/output/script/line.h"
+#include "util/profile/function.h"
 
 struct open_call {
 	struct place site;

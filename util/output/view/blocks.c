@@ -1,27 +1,12 @@
 /* By block. Samples have no blocks, so there a row is an address. */
-#include "util/analysis/spots.h"
 #include "util/output/view/rows.h"
-
-static void add_sampled_places(struct view *view)
-{
-	struct spots spots;
-
-	spots_init(&spots, view->source.summary, view->source.profile, view->source.functions);
-	array_for_each(spot, &spots.list)
-		view_add(view, (struct row){ .weight = spot->weight,
-					     .period = spot->period,
-					     .image = spot->image,
-					     .offset = spot->offset });
-	spots_deinit(&spots);
-}
+#include "util/profile/profile.h"
 
 static void add_blocks(struct view *view)
 {
-	if (view->source.summary->samples)
-		add_sampled_places(view);
-	array_reserve(&view->rows, view->source.profile->blocks.count);
-	array_for_each(block, &view->source.profile->blocks)
-		view_add(view, (struct row){ .weight = block->instructions,
+	array_reserve(&view->rows, view->profile->blocks.count);
+	array_for_each(block, &view->profile->blocks)
+		view_add(view, (struct row){ .cost = block->cost,
 					     .image = block->image,
 					     .offset = block->offset,
 					     .item = block });

@@ -1,49 +1,29 @@
 /* By pair of caller and callee. */
 #include "util/output/view/function_rows.h"
 
-/* The arcs of @graph in order: by callee, then by caller. It must be freed. */
-static struct sort_item *order_arcs(const struct call_graph *graph, const uint32_t *ranks)
-{
-	struct sort_item *order = xcalloc(graph->arcs.count, sizeof(*order));
-
-	for (size_t i = 0; i < graph->arcs.count; i++) {
-		const struct call_arc *arc = &graph->arcs.items[i];
-		uint64_t caller = arc->caller ? ranks[arc->caller->index] + 1 : 0;
-
-		order[i] =
-			(struct sort_item){ (uint64_t)ranks[arc->callee->index] << 32 | caller, i };
-	}
-	sort_items(order, graph->arcs.count);
-	return order;
-}
-
-static struct row arc_row(const struct call_arc *arc)
-{
-	return (struct row){ .weight = arc->self,
-			     .inclusive.weight = arc->total,
-			     .image = arc->callee->image,
-			     .function = arc->callee,
-			     .item = arc };
-}
-
 static void add_arcs(struct view *view)
 {
-	const struct call_graph *calls = view->source.calls;
-	CLEANUP(call_graph_deinit) struct call_graph periods = view_period_graph(view);
-	AUTO_FREE uint32_t *ranks = function_table_ranks(view->source.functions);
-	AUTO_FREE struct sort_item *order = order_arcs(calls, ranks);
-	AUTO_FREE struct sort_item *period_order = order_arcs(&periods, ranks);
+	const struct table *arcs = &view->profile->calls.graph.arcs;
+	AUTO_FREE uint32_t *ranks = function_table_ranks(&view->profile->functions);
+	AUTO_FREE struct sort_item *order = xcalloc(arcs->count, sizeof(*order));
 
-	for (size_t i = 0, next = 0; i < calls->arcs.count; i++) {
-		struct row row = arc_row(&calls->arcs.items[order[i].index]);
+	/* By callee, then by caller. */
+	for (size_t i = 0; i < arcs->count; i++) {
+		const struct call_arc_key *key = table_entry(arcs, i);
+		uint64_t caller = key->caller ? ranks[key->caller->index] + 1 : 0;
 
-		if (next < periods.arcs.count && period_order[next].key == order[i].key) {
-			const struct call_arc *arc =
-				&periods.arcs.items[period_order[next++].index];
+		order[i] =
+			(struct sort_item){ (uint64_t)ranks[key->callee->index] << 32 | caller, i };
+	}
+	sort_items(order, arcs->count);
+	for (size_t i = 0; i < arcs->count; i++) {
+		const struct call_arc *arc = table_entry(arcs, order[i].index);
+		struct row row = { .cost = arc->self,
+				   .inclusive = arc->total,
+				   .image = arc->key.callee->image,
+				   .function = arc->key.callee,
+				   .item = arc };
 
-			row.period = arc->self;
-			row.inclusive.period = arc->total;
-		}
 		if (row_rank(view, &row))
 			view_add(view, row);
 	}
@@ -61,14 +41,14 @@ static struct cell get_arc_calls(UNUSED const struct view *view, const struct ro
 
 static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
 {
-	const struct function *caller = row_arc(row)->caller;
+	const struct function *caller = row_arc(row)->key.caller;
 
 	return cell_text(caller && caller->symbol ? symbol_name(caller->symbol) : NULL);
 }
 
 static struct cell get_caller_dso(UNUSED const struct view *view, const struct row *row)
 {
-	const struct function *caller = row_arc(row)->caller;
+	const struct function *caller = row_arc(row)->key.caller;
 
 	return cell_text(caller && caller->image ? caller->image->path : NULL);
 }
@@ -78,9 +58,9 @@ static struct cell get_caller_name(const struct view *view, const struct row *ro
 {
 	struct cell image = get_caller_dso(view, row);
 
-	if (image.is_known && !row_arc(row)->caller->symbol)
+	if (image.is_known && !row_arc(row)->key.caller->symbol)
 		return cell_text(short_path(image.text));
-	return cell_function(row_arc(row)->caller);
+	return cell_function(row_arc(row)->key.caller);
 }
 
 static const struct view_column arc_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },

@@ -11,9 +11,9 @@ struct branch_way {
 static void add_way(struct view *view, struct branch_way *way)
 {
 	view->whole += way->taken + way->not_taken;
-	view_add(view, (struct row){ .weight = way->taken + way->not_taken,
+	view_add(view, (struct row){ .cost.count = way->taken + way->not_taken,
 				     .image = way->block->image,
-				     .offset = block_last_offset(view->source.profile, way->block),
+				     .offset = block_last_offset(view->profile, way->block),
 				     .item = way });
 }
 
@@ -22,7 +22,7 @@ static struct branch_way *add_branch(struct view *view, struct branch_way *way,
 				     const struct block *block, const struct edge *edges,
 				     size_t count)
 {
-	uint64_t runs = block_last_count(view->source.profile, block);
+	uint64_t runs = block_last_count(view->profile, block);
 	struct branch_way rest = { block, NULL, block->taken, runs - min_u64(runs, block->taken) };
 
 	for (size_t i = 0; i < count; i++) {
@@ -41,7 +41,7 @@ static struct branch_way *add_branch(struct view *view, struct branch_way *way,
 
 static void add_edges(struct view *view)
 {
-	struct profile *profile = view->source.profile;
+	struct profile *profile = view->profile;
 
 	profile_find_edges(profile);
 
@@ -74,7 +74,7 @@ static struct cell get_kind(UNUSED const struct view *view, const struct row *ro
 
 static struct cell get_count(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(row->weight);
+	return cell_number(row->cost.count);
 }
 
 static struct cell get_taken(UNUSED const struct view *view, const struct row *row)
@@ -90,7 +90,7 @@ static struct cell get_not_taken(UNUSED const struct view *view, const struct ro
 static struct cell get_taken_share(const struct view *view, const struct row *row)
 {
 	return cell_ratio(100 * (double)row_way(row)->taken,
-			  block_last_count(view->source.profile, row_way(row)->block));
+			  block_last_count(view->profile, row_way(row)->block));
 }
 
 /* The cell that @column would have in a row at the target. */

@@ -33,20 +33,6 @@ void mark_namesakes(struct view *view)
 		row->has_namesake = names_find(&names, row->function)->is_shared;
 }
 
-struct call_graph view_period_graph(const struct view *view)
-{
-	const struct summary *summary = view->source.summary;
-	CLEANUP(samples_deinit) struct samples weighed;
-	struct call_graph graph = { 0 };
-
-	samples_init(&weighed);
-	if (summary->samples && view_needs_calls(&view->options)) {
-		samples_weigh(&weighed, summary->samples);
-		call_graph_from_samples(&graph, &weighed, summary->images, view->source.functions);
-	}
-	return graph;
-}
-
 static struct cell get_start(UNUSED const struct view *view, const struct row *row)
 {
 	const struct symbol *symbol = row->function->symbol;

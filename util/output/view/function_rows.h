@@ -6,7 +6,4 @@
 /* For ->finish_rows. Overloads and other functions of one name then show their addresses. */
 void mark_namesakes(struct view *view);
 
-/* The view's call graph in periods, for the caller to free. Empty unless it has one of samples. */
-struct call_graph view_period_graph(const struct view *view);
-
 extern const struct view_column start_key, namesake_column, unknown_calls_key;

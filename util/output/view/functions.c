@@ -1,22 +1,23 @@
 /* By function, and by image. */
-#include "util/analysis/spots.h"
 #include "util/output/view/function_rows.h"
+#include "util/profile/profile.h"
 
 struct function_sums {
 	const struct function *function;
-	uint64_t weight, period, calls;
+	struct cost cost;
+	uint64_t calls;
 };
 
 /* Code without a name has no known entry, so its calls are those that the trace shows. */
 static void count_unnamed_calls(struct function_sums *sums, const uint32_t *ranks,
-				const struct view_source *source)
+				struct profile *profile)
 {
-	array_for_each(edge, &source->profile->edges) {
+	array_for_each(edge, &profile->edges) {
 		if (!edge->to || !branch_is_call(edge->from->kind))
 			continue;
 
 		const struct function *callee =
-			function_at_offset(source->functions, edge->to->image, edge->to->offset);
+			function_at_offset(&profile->functions, edge->to->image, edge->to->offset);
 
 		if (!callee->symbol)
 			sums[ranks[callee->index]].calls += edge->count;
@@ -25,15 +26,15 @@ static void count_unnamed_calls(struct function_sums *sums, const uint32_t *rank
 
 /* A function is called whenever its first instruction runs, unless it jumped there itself. */
 static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks,
-			       const struct view_source *source)
+			       struct profile *profile)
 {
-	array_for_each(edge, &source->profile->edges) {
+	array_for_each(edge, &profile->edges) {
 		if (!edge->to || branch_is_call(edge->from->kind))
 			continue;
 
 		const struct function *from =
-			function_at_offset(source->functions, edge->from->image,
-					   block_last_offset(source->profile, edge->from));
+			function_at_offset(&profile->functions, edge->from->image,
+					   block_last_offset(profile, edge->from));
 		struct function_sums *own = &sums[ranks[from->index]];
 
 		if (from->symbol && edge->to->image->base == from->image &&
@@ -42,65 +43,57 @@ static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks
 	}
 }
 
-/* One for each function of the source, in their order. It lasts as long as the view. */
+/* One for each function of the profile, in their order. It lasts as long as the view. */
 static const struct function_sums *sum_functions(struct view *view, bool with_calls)
 {
-	const struct view_source *source = &view->source;
-	struct spots spots;
+	struct profile *profile = view->profile;
+	struct block_parts parts;
 
-	spots_init(&spots, source->summary, source->profile, source->functions);
+	block_parts_init(&parts, profile, &profile->functions);
 
-	size_t count = function_table_count(source->functions);
-	AUTO_FREE uint32_t *ranks = function_table_ranks(source->functions);
+	size_t count = function_table_count(&profile->functions);
+	AUTO_FREE uint32_t *ranks = function_table_ranks(&profile->functions);
 	struct function_sums *sums = view_keep(view, xcalloc(count, sizeof(*sums)));
 
 	for (size_t i = 0; i < count; i++)
-		sums[ranks[i]].function = function_table_at(source->functions, i);
-	array_for_each(spot, &spots.list) {
-		const struct function *function = spot->function;
+		sums[ranks[i]].function = function_table_at(&profile->functions, i);
+	array_for_each(part, &parts.list) {
+		const struct function *function = part->function;
 
-		sums[ranks[function->index]].weight += spot->weight;
-		sums[ranks[function->index]].period += spot->period;
-		if (spot->length && function->symbol && spot->offset == function->symbol->start &&
+		cost_add(&sums[ranks[function->index]].cost, part->cost);
+		if (function->symbol && part->offset == function->symbol->start &&
 		    !function->is_part)
-			sums[ranks[function->index]].calls +=
-				source->profile->weights.items[spot->first];
+			sums[ranks[function->index]].calls += profile->weights.items[part->first];
 	}
-	spots_deinit(&spots);
-	if (with_calls && !source->summary->samples) {
-		profile_find_edges(source->profile);
-		count_unnamed_calls(sums, ranks, source);
-		discount_own_jumps(sums, ranks, source);
+	block_parts_deinit(&parts);
+	if (with_calls && !profile->is_sampled) {
+		profile_find_edges(profile);
+		count_unnamed_calls(sums, ranks, profile);
+		discount_own_jumps(sums, ranks, profile);
 	}
 	return sums;
 }
 
 static struct row function_row(const struct function_sums *sums)
 {
-	return (struct row){ .weight = sums->weight,
-			     .period = sums->period,
+	return (struct row){ .cost = sums->cost,
 			     .image = sums->function->image,
 			     .function = sums->function,
 			     .item = sums };
 }
 
-static uint64_t graph_total(const struct call_graph *graph, const struct function *function)
-{
-	return function->index < graph->totals.count ? graph->totals.items[function->index] : 0;
-}
-
 static void add_functions(struct view *view)
 {
 	const struct function_sums *sums = sum_functions(view, true);
-	CLEANUP(call_graph_deinit) struct call_graph periods = view_period_graph(view);
+	const struct call_graph *graph = &view->profile->calls.graph;
 
-	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
+	for (size_t i = 0; i < function_table_count(&view->profile->functions); i++) {
 		struct row row = function_row(&sums[i]);
 
+		if (row.function->index < graph->totals.count)
+			row.inclusive = graph->totals.items[row.function->index];
 		/* Stacks change only at branches, so they miss code that a function runs into. */
-		row.inclusive.weight =
-			max_u64(row.weight, graph_total(view->source.calls, row.function));
-		row.inclusive.period = graph_total(&periods, row.function);
+		row.inclusive.count = max_u64(row.inclusive.count, row.cost.count);
 		if (row_rank(view, &row))
 			view_add(view, row);
 	}
@@ -128,17 +121,15 @@ static void add_images(struct view *view)
 {
 	const struct function_sums *sums = sum_functions(view, false);
 
-	for (size_t i = 0; i < function_table_count(view->source.functions); i++) {
+	for (size_t i = 0; i < function_table_count(&view->profile->functions); i++) {
 		struct row row = function_row(&sums[i]);
 
-		if (!row.weight || !view_admits(view, &row))
+		if (!row_weight(view, &row) || !view_admits(view, &row))
 			continue;
-		if (view->rows.count && array_last(&view->rows)->image == row.image) {
-			array_last(&view->rows)->weight += row.weight;
-			array_last(&view->rows)->period += row.period;
-		} else {
+		if (view->rows.count && array_last(&view->rows)->image == row.image)
+			cost_add(&array_last(&view->rows)->cost, row.cost);
+		else
 			array_push(&view->rows, row);
-		}
 	}
 }
 

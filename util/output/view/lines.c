@@ -1,21 +1,21 @@
 /* By source line. A line that was inlined has a row for each place that it was inlined at. */
-#include "util/analysis/spots.h"
 #include "util/base/heap.h"
 #include "util/output/view/rows.h"
+#include "util/profile/profile.h"
 
 #define MAX_FRAMES 64
 
 struct line_sums {
 	uint64_t hash; /* of the frames */
-	uint64_t weight, period;
+	struct cost cost;
 	uint64_t count;	 /* of its instruction that ran most */
 	uint64_t offset; /* the first that has it */
 	size_t depth;
 	const struct source_frame *frames;
 };
 
-/* The spots of one function. */
-struct function_spots {
+/* The block parts of one function. */
+struct function_parts {
 	const struct function *function;
 	uint64_t weight;
 	const struct sort_item *first;
@@ -24,7 +24,7 @@ struct function_spots {
 
 struct line_finder {
 	struct view *view;
-	struct spots spots;
+	struct block_parts parts;
 	struct table lines;	  /* of the current function */
 	ARRAY(uint64_t) heaviest; /* a heap of the weights of as many rows as will be shown */
 };
@@ -47,8 +47,8 @@ static uint64_t hash_frames(const struct source_frame *frames, size_t depth)
 	return hash;
 }
 
-static struct line_sums *finder_add(struct line_finder *finder, struct image *image,
-				    uint64_t offset, uint64_t weight)
+static void finder_add(struct line_finder *finder, struct image *image, uint64_t offset,
+		       struct cost cost)
 {
 	struct source_frame frames[MAX_FRAMES];
 	struct source_line source;
@@ -63,20 +63,19 @@ static struct line_sums *finder_add(struct line_finder *finder, struct image *im
 		line->depth = depth;
 		line->frames = view_keep(finder->view, xmemdup(frames, depth * sizeof(*frames)));
 	}
-	line->weight += weight;
-	line->count = max_u64(line->count, weight);
-	return line;
+	cost_add(&line->cost, cost);
+	line->count = max_u64(line->count, cost.count);
 }
 
-static void finder_add_spot(struct line_finder *finder, const struct spot *spot)
+static void finder_add_part(struct line_finder *finder, const struct block_part *part)
 {
-	const struct profile *profile = finder->view->source.profile;
-	uint64_t offset = spot->offset;
+	const struct profile *profile = finder->view->profile;
+	uint64_t offset = part->offset;
 
-	if (!spot->length)
-		finder_add(finder, spot->image, offset, spot->weight)->period += spot->period;
-	for (size_t i = spot->first; i < spot->first + spot->length; i++) {
-		finder_add(finder, spot->image, offset, profile->weights.items[i]);
+	for (size_t i = part->first; i < part->first + part->length; i++) {
+		finder_add(finder, part->image, offset,
+			   part->length == 1 ? part->cost :
+					       (struct cost){ .count = profile->weights.items[i] });
 		offset += profile->sizes.items[i];
 	}
 }
@@ -102,14 +101,14 @@ static bool finder_can_skip(const struct line_finder *finder, uint64_t weight)
 	       finder->heaviest.count == options->row_limit && weight < finder->heaviest.items[0];
 }
 
-static void finder_add_function(struct line_finder *finder, const struct function_spots *group)
+static void finder_add_function(struct line_finder *finder, const struct function_parts *group)
 {
 	struct row row = { .image = group->function->image, .function = group->function };
 
 	if (finder_can_skip(finder, group->weight) || !view_admits(finder->view, &row))
 		return;
 	for (size_t i = 0; i < group->count; i++)
-		finder_add_spot(finder, &finder->spots.list.items[group->first[i].index]);
+		finder_add_part(finder, &finder->parts.list.items[group->first[i].index]);
 
 	size_t count = finder->lines.count;
 	const struct line_sums *lines =
@@ -117,19 +116,18 @@ static void finder_add_function(struct line_finder *finder, const struct functio
 
 	table_deinit(&finder->lines);
 	for (size_t i = 0; i < count; i++) {
-		row.weight = lines[i].weight;
-		row.period = lines[i].period;
+		row.cost = lines[i].cost;
 		row.offset = lines[i].offset;
 		row.item = &lines[i];
 		array_push(&finder->view->rows, row);
-		finder_note_weight(finder, row.weight);
+		finder_note_weight(finder, row_weight(finder->view, &row));
 	}
 }
 
 static int group_compare(const void *left, const void *right)
 {
-	return compare_u64(((const struct function_spots *)right)->weight,
-			   ((const struct function_spots *)left)->weight);
+	return compare_u64(((const struct function_parts *)right)->weight,
+			   ((const struct function_parts *)left)->weight);
 }
 
 static int row_compare(const void *left, const void *right)
@@ -142,21 +140,21 @@ static int row_compare(const void *left, const void *right)
 
 static void finder_add_all(struct line_finder *finder)
 {
-	const struct spot *spots = finder->spots.list.items;
-	size_t count = finder->spots.list.count;
+	const struct block_part *parts = finder->parts.list.items;
+	size_t count = finder->parts.list.count;
 	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
-	ARRAY(struct function_spots) groups = { 0 };
+	ARRAY(struct function_parts) groups = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_item){ spots[i].function->index, i };
+		order[i] = (struct sort_item){ parts[i].function->index, i };
 	sort_items(order, count);
 	for (size_t i = 0; i < count; i++) {
-		const struct spot *spot = &spots[order[i].index];
+		const struct block_part *part = &parts[order[i].index];
 
 		if (!i || order[i].key != order[i - 1].key)
-			array_push(&groups, (struct function_spots){ .function = spot->function,
+			array_push(&groups, (struct function_parts){ .function = part->function,
 								     .first = &order[i] });
-		array_last(&groups)->weight += spot->weight;
+		array_last(&groups)->weight += profile_weigh(finder->view->profile, part->cost);
 		array_last(&groups)->count++;
 	}
 	array_sort(&groups, group_compare);
@@ -169,13 +167,12 @@ static void add_lines(struct view *view)
 {
 	struct line_finder finder = { .view = view };
 
-	spots_init(&finder.spots, view->source.summary, view->source.profile,
-		   view->source.functions);
+	block_parts_init(&finder.parts, view->profile, &view->profile->functions);
 	table_init(&finder.lines, sizeof(uint64_t), sizeof(struct line_sums));
 	finder_add_all(&finder);
 	array_sort(&view->rows, row_compare);
 	array_deinit(&finder.heaviest);
-	spots_deinit(&finder.spots);
+	block_parts_deinit(&finder.parts);
 }
 
 static const struct line_sums *row_line(const struct row *row)

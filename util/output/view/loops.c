@@ -7,10 +7,10 @@ static void add_loops(struct view *view)
 {
 	struct loops loops = { 0 };
 
-	loops_find(&loops, view->source.profile, view->source.functions);
+	loops_find(&loops, view->profile, &view->profile->functions);
 	view_keep(view, loops.list.items);
 	array_for_each(loop, &loops.list)
-		view_add(view, (struct row){ .weight = loop->instructions,
+		view_add(view, (struct row){ .cost.count = loop->instructions,
 					     .image = loop->head->image,
 					     .offset = loop->head->offset,
 					     .item = loop });

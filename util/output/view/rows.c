@@ -31,7 +31,7 @@ void *view_keep(struct view *view, void *memory)
 
 uint64_t row_rank(const struct view *view, const struct row *row)
 {
-	return view->options.children ? row->inclusive.weight : row->weight;
+	return profile_weigh(view->profile, view->options.children ? row->inclusive : row->cost);
 }
 
 struct cell cell_function(const struct function *function)
@@ -42,7 +42,7 @@ struct cell cell_function(const struct function *function)
 
 static struct cell get_share(const struct view *view, const struct row *row)
 {
-	return cell_ratio(100 * (double)row->weight, view->whole);
+	return cell_ratio(100 * (double)row_weight(view, row), view->whole);
 }
 
 static struct cell get_cumulative(const struct view *view, const struct row *row)
@@ -55,9 +55,9 @@ static struct cell get_bar(const struct view *view, const struct row *row)
 	return cell_ratio((double)row_rank(view, row), view->heaviest);
 }
 
-static struct cell get_weight(UNUSED const struct view *view, const struct row *row)
+static struct cell get_cost_count(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(row->weight);
+	return cell_number(row->cost.count);
 }
 
 static struct cell get_children(const struct view *view, const struct row *row)
@@ -72,12 +72,12 @@ static struct cell get_children_share(const struct view *view, const struct row 
 
 static struct cell get_period(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(row->period);
+	return cell_number(row->cost.period);
 }
 
 static struct cell get_period_share(const struct view *view, const struct row *row)
 {
-	return cell_ratio(100 * (double)row->period, view->source.summary->samples->period);
+	return cell_ratio(100 * (double)row->cost.period, view->profile->total.period);
 }
 
 static struct cell get_inclusive_period(UNUSED const struct view *view, const struct row *row)
@@ -87,8 +87,7 @@ static struct cell get_inclusive_period(UNUSED const struct view *view, const st
 
 static struct cell get_inclusive_period_share(const struct view *view, const struct row *row)
 {
-	return cell_ratio(100 * (double)row->inclusive.period,
-			  view->source.summary->samples->period);
+	return cell_ratio(100 * (double)row->inclusive.period, view->profile->total.period);
 }
 
 static struct cell get_place(UNUSED const struct view *view, const struct row *row)
@@ -148,13 +147,13 @@ const struct view_column cumulative_column = { { "cumulative", "Cumul.", COLUMN_
 					       USE_SELF };
 const struct view_column bar_column = { { NULL, "", COLUMN_BAR, 1 }, get_bar, USE_ALWAYS };
 const struct view_column instructions_column = {
-	{ "instructions", "Instructions", COLUMN_COUNT, 0 }, get_weight, USE_TRACE
+	{ "instructions", "Instructions", COLUMN_COUNT, 0 }, get_cost_count, USE_TRACE
 };
 const struct view_column instructions_key = { { "instructions", NULL, COLUMN_COUNT, 0 },
-					      get_weight,
+					      get_cost_count,
 					      USE_TRACE };
 const struct view_column samples_column = { { "samples", "Samples", COLUMN_COUNT, 0 },
-					    get_weight,
+					    get_cost_count,
 					    USE_SAMPLES };
 const struct view_column children_share_column = {
 	{ "inclusive_share", "Children", COLUMN_PERCENT, 0 }, get_children_share, USE_CHILDREN

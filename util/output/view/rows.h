@@ -7,12 +7,9 @@
 #include "util/output/view/view.h"
 
 struct row {
-	uint64_t weight;
-	uint64_t period; /* of samples: the events that they stand for */
-	struct {
-		uint64_t weight, period;
-	} inclusive;	     /* with --children: those with its callees */
-	uint64_t cumulative; /* up to and with this row, once they are sorted */
+	struct cost cost;
+	struct cost inclusive; /* with --children: with its callees */
+	uint64_t cumulative;   /* up to and with this row, once they are sorted */
 	/* Where it is. In a row of a whole function, ->function is set and ->offset is not. */
 	struct image *image;
 	uint64_t offset;
@@ -28,7 +25,7 @@ enum column_use {
 	USE_SAMPLES = 1 << 1,
 	USE_SELF = 1 << 2, /* without --children */
 	USE_CHILDREN = 1 << 3,
-	USE_PERIODS = 1 << 4, /* the samples differ in theirs */
+	USE_PERIODS = 1 << 4, /* the samples differ in theirs, and are not weighed by it */
 };
 
 struct view_column {
@@ -46,7 +43,7 @@ struct view_type {
 };
 
 struct view {
-	struct view_source source;
+	struct profile *profile;
 	struct view_options options;
 	const struct view_type *type;
 	ARRAY(struct row) rows;
@@ -67,6 +64,11 @@ bool view_admits(const struct view *view, const struct row *row);
 void view_add(struct view *view, struct row row);
 /* Returns @memory, which the view now owns. */
 void *view_keep(struct view *view, void *memory);
+
+static inline uint64_t row_weight(const struct view *view, const struct row *row)
+{
+	return profile_weigh(view->profile, row->cost);
+}
 
 /* What it is ranked by: its weight, or with --children the inclusive one. */
 uint64_t row_rank(const struct view *view, const struct row *row);

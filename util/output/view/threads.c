@@ -1,12 +1,6 @@
 /* By thread. */
 #include "util/output/view/rows.h"
 
-struct thread_sums {
-	struct thread_key key; /* without a snapshot */
-	const char *name;
-	uint64_t weight, period, off_cpu;
-};
-
 static int thread_compare(const void *left, const void *right)
 {
 	const struct thread_key *a = left;
@@ -15,53 +9,34 @@ static int thread_compare(const void *left, const void *right)
 	return a->pid != b->pid ? compare_u64(a->pid, b->pid) : compare_u64(a->tid, b->tid);
 }
 
-/* A thread that is in several snapshots has the name that it had in the last. */
-static void sum_traced_threads(struct table *threads, struct view *view)
-{
-	size_t count;
-	const struct thread_count *parts =
-		view_keep(view, summary_threads(view->source.summary, &count));
-
-	for (size_t i = 0; i < count; i++) {
-		struct thread_sums *sums = table_insert(
-			threads, &(struct thread_key){ parts[i].key.pid, parts[i].key.tid, 0 });
-
-		sums->name = parts[i].name;
-		sums->weight += parts[i].instructions;
-	}
-}
-
-static void sum_sampled_threads(struct table *threads, const struct samples *samples)
-{
-	table_for_each(const struct sampled_thread, thread, &samples->threads)
-		*(struct thread_sums *)table_insert(threads, &thread->key) =
-			(struct thread_sums){ thread->key, thread->name, thread->samples,
-					      thread->period, thread->off_cpu };
-}
-
+/* A thread that is in several snapshots has one row, and the name that it had in the last. */
 static void add_threads(struct view *view)
 {
+	size_t count;
+	AUTO_FREE struct thread_count *parts = profile_threads(view->profile, &count);
 	CLEANUP(table_deinit) struct table threads;
 
-	table_init(&threads, sizeof(struct thread_key), sizeof(struct thread_sums));
-	if (view->source.summary->samples)
-		sum_sampled_threads(&threads, view->source.summary->samples);
-	else
-		sum_traced_threads(&threads, view);
+	table_init(&threads, sizeof(struct thread_key), sizeof(struct thread_count));
+	for (size_t i = 0; i < count; i++) {
+		struct thread_count *sum = table_insert(
+			&threads, &(struct thread_key){ parts[i].key.pid, parts[i].key.tid, 0 });
 
-	struct thread_sums *sorted =
+		memcpy(sum->name, parts[i].name, sizeof(sum->name));
+		cost_add(&sum->cost, parts[i].cost);
+		sum->off_cpu += parts[i].off_cpu;
+	}
+
+	struct thread_count *sorted =
 		view_keep(view, xmemdup(threads.entries, threads.count * sizeof(*sorted)));
 
 	qsort(sorted, threads.count, sizeof(*sorted), thread_compare);
 	for (size_t i = 0; i < threads.count; i++) {
-		if (sorted[i].weight || sorted[i].off_cpu)
-			view_add(view, (struct row){ .weight = sorted[i].weight,
-						     .period = sorted[i].period,
-						     .item = &sorted[i] });
+		if (sorted[i].cost.count || sorted[i].off_cpu)
+			view_add(view, (struct row){ .cost = sorted[i].cost, .item = &sorted[i] });
 	}
 }
 
-static const struct thread_sums *row_thread(const struct row *row)
+static const struct thread_count *row_thread(const struct row *row)
 {
 	return row->item;
 }
@@ -88,7 +63,7 @@ static struct cell get_name(UNUSED const struct view *view, const struct row *ro
 
 static struct cell get_off_cpu(const struct view *view, const struct row *row)
 {
-	if (!view->source.summary->samples->has_switches)
+	if (!view->profile->sampling.has_switches)
 		return (struct cell){ 0 };
 	return cell_real((double)row_thread(row)->off_cpu);
 }

@@ -23,25 +23,27 @@ struct error *view_check_options(const struct view_options *options)
 	return NULL;
 }
 
-static struct error *view_check_source(const struct summary *summary,
+static struct error *view_check_source(const struct profile *profile,
 				       const struct view_options *options)
 {
-	if (summary->samples && view_types[options->kind]->needs_trace)
+	if (profile->is_sampled && view_types[options->kind]->needs_trace)
 		return error_create("--by %s needs an instruction trace, not samples of %s",
-				    view_names[options->kind], summary->source);
-	if (summary->samples && !summary->samples->has_chains && view_needs_calls(options))
+				    view_names[options->kind], profile->source);
+	if (profile->is_sampled && !profile->sampling.has_chains && view_needs_calls(options))
 		return error_hint(
-			error_create("the samples of %s have no call chains", summary->source),
+			error_create("the samples of %s have no call chains", profile->source),
 			"record with -g");
 	return NULL;
 }
 
 static bool view_uses(const struct view *view, const struct view_column *column)
 {
-	const struct samples *samples = view->source.summary->samples;
-	unsigned int holding = (samples ? USE_SAMPLES : USE_TRACE) |
+	const struct profile *profile = view->profile;
+	bool adds_periods =
+		profile_periods_differ(profile) && profile->weight_kind != WEIGHT_PERIOD;
+	unsigned int holding = (profile->is_sampled ? USE_SAMPLES : USE_TRACE) |
 			       (view->options.children ? USE_CHILDREN : USE_SELF) |
-			       (samples && samples->periods_differ ? USE_PERIODS : 0);
+			       (adds_periods ? USE_PERIODS : 0);
 
 	return !(column->use & ~holding);
 }
@@ -90,7 +92,7 @@ static void view_arrange(struct view *view, const struct sort_item *items)
 	for (size_t i = 0; i < count; i++) {
 		struct row row = unsorted[items[i].index];
 
-		sum += row.weight;
+		sum += row_weight(view, &row);
 		row.cumulative = sum;
 		view->heaviest = max_u64(view->heaviest, row_rank(view, &row));
 		array_push(&view->rows, row);
@@ -116,18 +118,18 @@ static struct error *view_fill(struct view *view)
 	return NULL;
 }
 
-struct error *view_create(const struct view_source *source, const struct view_options *options,
+struct error *view_create(struct profile *profile, const struct view_options *options,
 			  struct view **created)
 {
 	TRY(view_check_options(options));
-	TRY(view_check_source(source->summary, options));
+	TRY(view_check_source(profile, options));
 
 	struct view *view = xmalloc(sizeof(*view));
 
-	*view = (struct view){ .source = *source,
+	*view = (struct view){ .profile = profile,
 			       .options = *options,
 			       .type = view_types[options->kind],
-			       .whole = summary_weight(source->summary) };
+			       .whole = profile_weight(profile) };
 
 	struct error *error = view_fill(view);
 

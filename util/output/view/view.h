@@ -2,15 +2,13 @@
  * A view ranks what was counted in one way: by block, by function and so on. It gives a table.
  *
  * Every row has a weight, which is instructions for a trace and samples for a sampled event. Over
- * all rows the weights add up to the summary's. Two views differ: edges count branches, and loops
+ * all rows the weights add up to the profile's. Two views differ: edges count branches, and loops
  * nest and leave code out.
  */
 #pragma once
 
-#include "util/analysis/call_graph.h"
-#include "util/analysis/profile.h"
-#include "util/analysis/summary.h"
 #include "util/output/table.h"
+#include "util/profile/profile.h"
 
 enum view_kind {
 	VIEW_BLOCK,
@@ -25,14 +23,6 @@ enum view_kind {
 };
 
 extern const char *const view_names[VIEW_KINDS];
-
-/* What a view is made from. It must outlive the view. */
-struct view_source {
-	const struct summary *summary;
-	struct profile *profile; /* empty for samples */
-	struct function_table *functions;
-	const struct call_graph *calls; /* if view_needs_calls() */
-};
 
 /* Zeroed options give all blocks, the heaviest first. */
 struct view_options {
@@ -49,9 +39,12 @@ struct view;
 
 bool view_needs_calls(const struct view_options *options);
 MUST_CHECK struct error *view_check_options(const struct view_options *options);
-/* It fails if the options do not suit each other or the source. */
-MUST_CHECK struct error *view_create(const struct view_source *source,
-				     const struct view_options *options, struct view **view);
+/*
+ * It fails if the options do not suit each other or @profile, which is resolved and outlives the
+ * view. If view_needs_calls(), the profile must have its call graph.
+ */
+MUST_CHECK struct error *view_create(struct profile *profile, const struct view_options *options,
+				     struct view **view);
 void view_destroy(struct view *view);
 
 const struct report_table *view_table(const struct view *view);

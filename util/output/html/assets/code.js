@@ -100,7 +100,8 @@ function drawListing(listing, marked) {
   show("code-title", listing.symbol ?? `Code without a symbol at ${listing.name}`);
   show("code-note", listingNote(listing));
   show("listing", html("thead", {}, html("tr", {},
-         ["Share", data.sampled ? "Samples" : "Count", "Address"].map(title => html("th", {}, title)),
+         ["Share", byPeriod ? "Events" : data.sampled ? "Samples" : "Count", "Address"]
+           .map(title => html("th", {}, title)),
          html("th", {class: "name"}, "Instruction"), html("th", {class: "name"}, "Branch"))),
        html("tbody", {}, rows));
   rows[marked]?.classList.add("marked");

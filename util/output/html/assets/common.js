@@ -4,8 +4,9 @@ const LONGEST_KEPT_ARGUMENTS = 12;
 
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const unit = data.sampled ? "sample" : "instruction";
-const totalWeight =
+const byPeriod = data.weight === "period";
+const unit = byPeriod ? "event" : data.sampled ? "sample" : "instruction";
+const totalWeight = byPeriod ? data.summary.period :
   data.sampled ? data.summary.samples - data.summary.asleep : data.summary.instructions;
 
 // Spells out the characters that would hide, break a line or reorder it.

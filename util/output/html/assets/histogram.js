@@ -31,7 +31,7 @@ function roundTop(value) {
 function describeBlock(block, rank) {
   const name = block.symbol === null ? block.address :
                                        `${block.symbol}+0x${block.offset.toString(16)}`;
-  const weight = data.sampled ? counted(block.samples, unit) :
+  const weight = data.sampled ? counted(byPeriod ? block.period : block.samples, unit) :
     `${counted(block.instructions, unit)}: ${formatCount(block.length)} long, ` +
     `run ${counted(block.count, "time")}`;
   return [name, block.dso ?? "", weight,

@@ -24,8 +24,8 @@ function verdictTile() {
 
 function summaryTiles() {
   const {summary} = data;
-  const unit = {native: "native", qemu: "emulated"}[data.unit] ?? "mixed units";
-  const source = data.source + (data.emulated && !data.sampled ? ` (${unit})` : "");
+  const label = {native: "native", qemu: "emulated"}[data.unit] ?? "mixed units";
+  const source = data.source + (data.emulated && !data.sampled ? ` (${label})` : "");
   if (data.sampled) {
     const offCpu =
       summary.off_cpu_ns === null ? "" : `; ${formatDuration(summary.off_cpu_ns)} off the CPU`;

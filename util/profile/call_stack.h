@@ -8,7 +8,12 @@
  */
 #pragma once
 
-#include "util/analysis/transition.h"
+#include "util/base/output.h"
+#include "util/flow/call_log.h"
+#include "util/profile/function.h"
+#include "util/session/session.h"
+
+/* A transition is what the code tells of control moving from one place to another. */
 
 /* Deeper than this, a stack starts again as after a gap. */
 #define CALL_STACK_MAX_DEPTH 65536
@@ -33,12 +38,11 @@ struct frame {
 	const struct region *site_region;
 	uint64_t time, instructions; /* of the thread, on entry */
 	uint64_t self;		     /* instructions that have run in the frame itself */
-	/* For the observer. On entry it is zero, or that of a stub or an earlier frame from there.
+	/*
+	 * For the observer. On entry it holds what the observer left in the last frame that this
+	 * branch entered, or 0, which makes a good guess at where to count this one.
 	 */
-	union {
-		uint64_t cookie;
-		void *memo;
-	};
+	uint64_t cookie;
 };
 
 struct call_stacks;
@@ -69,8 +73,9 @@ struct call_stacks {
 	struct call_observer observer;
 	struct table stacks;
 	struct call_stack *current;
-	uint64_t instructions; /* of all */
-	struct transitions transitions;
+	uint64_t instructions;		/* of all */
+	struct transition *transitions; /* a cache, by the run that a call event names */
+	size_t transition_count;
 };
 
 /* @observer may be NULL. @stacks does not move between these two calls. */
@@ -84,3 +89,30 @@ struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct threa
 void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event);
 /* Leaves all frames, as cut. */
 void call_stacks_finish(struct call_stacks *stacks);
+
+/* Hears now and then how many of all instructions have been walked. */
+struct progress_listener {
+	void (*update)(void *context, uint64_t done, uint64_t total);
+	void *context;
+	uint64_t total;
+};
+
+/* @context is the observer's, and @stack that of the event's thread. */
+typedef void event_watcher(void *context, struct call_stack *stack, const struct flow_event *event);
+
+/*
+ * A pass over a session's trace, in time order, that keeps the call stacks of its threads. All
+ * members but the first two may be left out.
+ */
+struct call_walk {
+	struct function_table *functions;
+	struct call_observer observer;
+	event_watcher *before, *after; /* an event changes its stack */
+	bool every_branch;	       /* else the events are those of FLOW_CALLS */
+	bool coarse_time;	       /* see struct stream_options */
+	const struct progress_listener *listener;
+	const struct output *output; /* the walk ends early once this has failed */
+};
+
+/* Every frame that is entered is left by the end, after which the stacks are gone. */
+MUST_CHECK struct error *call_walk(struct session *session, const struct call_walk *walk);

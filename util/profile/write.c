@@ -1,45 +1,47 @@
+/* Writes a stored profile. */
 #include <zstd.h>
 
 #include "util/base/varint.h"
-#include "util/stored/format.h"
-#include "util/stored/stored.h"
+#include "util/flow/revisit.h"
+#include "util/profile/stored.h"
 
 #define COMPRESSION_LEVEL 6
 
-struct writer {
+struct record_writer {
+	const struct profile *profile;
 	struct buffer body;
 	struct buffer fields; /* of the record being made */
 };
 
-static void put(struct writer *writer, uint64_t number)
+static void put(struct record_writer *writer, uint64_t number)
 {
 	buffer_append_varint(&writer->fields, number);
 }
 
-static void put_signed(struct writer *writer, int64_t number)
+static void put_signed(struct record_writer *writer, int64_t number)
 {
 	put(writer, zigzag_encode(number));
 }
 
 /* An index plus one, so that none is 0. */
-static void put_image(struct writer *writer, uint32_t index)
+static void put_index(struct record_writer *writer, uint32_t index)
 {
 	put(writer, (uint32_t)(index + 1));
 }
 
-static void put_text(struct writer *writer, const char *text)
+static void put_text(struct record_writer *writer, const char *text)
 {
 	buffer_append_sized(&writer->fields, text, text ? strnlen(text, PROFILE_MAX_TEXT_SIZE) : 0);
 }
 
-static void end_record(struct writer *writer, enum profile_record kind)
+static void end_record(struct record_writer *writer, enum profile_record kind)
 {
 	buffer_append_varint(&writer->body, kind);
 	buffer_append_sized(&writer->body, writer->fields.bytes, writer->fields.size);
 	writer->fields.size = 0;
 }
 
-static void write_recording(struct writer *writer, const struct origin *origin)
+static void write_recording(struct record_writer *writer, const struct origin *origin)
 {
 	const struct recording *facts = &origin->facts;
 
@@ -64,7 +66,7 @@ static void write_recording(struct writer *writer, const struct origin *origin)
 	end_record(writer, PROFILE_RECORDING);
 }
 
-static void write_snapshot(struct writer *writer, const struct snapshot_facts *snapshot)
+static void write_snapshot(struct record_writer *writer, const struct snapshot_facts *snapshot)
 {
 	put(writer, snapshot->number);
 	put(writer, snapshot->time);
@@ -74,7 +76,7 @@ static void write_snapshot(struct writer *writer, const struct snapshot_facts *s
 	end_record(writer, PROFILE_SNAPSHOT);
 }
 
-static void write_counter(struct writer *writer, const struct counter_total *counter)
+static void write_counter(struct record_writer *writer, const struct counter_total *counter)
 {
 	put_text(writer, counter->event);
 	put_signed(writer, counter->cpu);
@@ -83,21 +85,48 @@ static void write_counter(struct writer *writer, const struct counter_total *cou
 	end_record(writer, PROFILE_COUNTER);
 }
 
-static void write_thread(struct writer *writer, const struct thread_count *thread)
+static void write_thread(struct record_writer *writer, const struct thread_count *thread)
 {
 	put_signed(writer, thread->key.pid);
 	put_signed(writer, thread->key.tid);
 	put(writer, thread->key.snapshot);
 	put_text(writer, thread->name);
-	put(writer, thread->instructions);
+	put(writer, thread->cost.count);
 	put(writer, thread->first_time);
 	put(writer, thread->last_time);
+	if (writer->profile->is_sampled) {
+		put(writer, thread->cost.period);
+		put(writer, thread->off_cpu);
+	}
 	end_record(writer, PROFILE_THREAD);
 }
 
-static void write_origin(struct writer *writer, const struct origin *origin)
+static void write_sampling(struct record_writer *writer, const struct sampling *sampling)
+{
+	put(writer, sampling->asleep);
+	put(writer, sampling->least_period);
+	put(writer, sampling->most_period);
+	put(writer, sampling->has_chains);
+	put(writer, sampling->lacks_user_chains);
+	put(writer, sampling->has_switches);
+	end_record(writer, PROFILE_SAMPLING);
+}
+
+static void write_context(struct record_writer *writer, const struct call_context *context)
+{
+	put_index(writer, context->key.caller);
+	put_index(writer, context->key.image);
+	put(writer, context->key.offset);
+	put(writer, context->cost.count);
+	put(writer, context->cost.period);
+	end_record(writer, PROFILE_CONTEXT);
+}
+
+static void write_origin(struct record_writer *writer, const struct origin *origin)
 {
 	write_recording(writer, origin);
+	if (writer->profile->is_sampled)
+		write_sampling(writer, &origin->sampling);
 	array_for_each(shard, &origin->shards) {
 		put(writer, *shard);
 		end_record(writer, PROFILE_SHARD);
@@ -110,11 +139,11 @@ static void write_origin(struct writer *writer, const struct origin *origin)
 		write_thread(writer, thread);
 }
 
-static void write_image_stub(struct writer *writer, const struct image_stub *stub)
+static void write_image_stub(struct record_writer *writer, const struct image_stub *stub)
 {
 	put_text(writer, stub->identity);
 	put_text(writer, stub->path);
-	put_image(writer, stub->base);
+	put_index(writer, stub->base);
 	put_text(writer, stub->problem);
 	put_text(writer, stub->hint);
 	end_record(writer, PROFILE_IMAGE);
@@ -134,12 +163,12 @@ static void write_image_stub(struct writer *writer, const struct image_stub *stu
 	}
 }
 
-static void write_runs(struct writer *writer, const struct counts *counts)
+static void write_runs(struct record_writer *writer, const struct counts *counts)
 {
 	uint64_t previous_end = 0;
 
 	table_for_each(const struct run_count, run, &counts->runs) {
-		put_image(writer, run->key.image);
+		put_index(writer, run->key.image);
 		put(writer, run->key.mode);
 		put(writer, zigzag_encode(run->key.offset - previous_end));
 		buffer_append_sized(&writer->fields, counts_sizes(counts, run), run->key.length);
@@ -156,12 +185,12 @@ static void write_runs(struct writer *writer, const struct counts *counts)
 	}
 }
 
-static void write_edge(struct writer *writer, const struct edge_count *edge)
+static void write_edge(struct record_writer *writer, const struct edge_count *edge)
 {
-	put_image(writer, edge->key.from_image);
+	put_index(writer, edge->key.from_image);
 	put(writer, edge->key.from_mode);
 	put(writer, edge->key.from_offset);
-	put_image(writer, edge->key.to_image);
+	put_index(writer, edge->key.to_image);
 	put(writer, edge->key.to_mode);
 	put(writer, edge->key.to_offset);
 	put(writer, edge->kind);
@@ -170,7 +199,7 @@ static void write_edge(struct writer *writer, const struct edge_count *edge)
 	end_record(writer, PROFILE_EDGE);
 }
 
-static void write_gaps(struct writer *writer, const struct counts *counts)
+static void write_gaps(struct record_writer *writer, const struct counts *counts)
 {
 	put(writer, counts->gaps[GAP_OVERFLOW]);
 	put(writer, counts->gaps[GAP_LOST]);
@@ -178,13 +207,13 @@ static void write_gaps(struct writer *writer, const struct counts *counts)
 	put(writer, counts->skipped_bytes);
 	end_record(writer, PROFILE_GAPS);
 	table_for_each(const struct missing_code, missing, &counts->missing) {
-		put_image(writer, missing->image);
+		put_index(writer, missing->image);
 		put(writer, missing->gaps);
 		end_record(writer, PROFILE_NO_CODE);
 	}
 }
 
-static void write_interval(struct writer *writer, const struct trace_interval *interval)
+static void write_interval(struct record_writer *writer, const struct trace_interval *interval)
 {
 	struct visit previous = { 0 };
 
@@ -204,7 +233,7 @@ static void write_interval(struct writer *writer, const struct trace_interval *i
 	}
 }
 
-static void write_boundary(struct writer *writer, const struct unit_boundary *boundary)
+static void write_boundary(struct record_writer *writer, const struct unit_boundary *boundary)
 {
 	put(writer, boundary->recording);
 	put(writer, boundary->queue);
@@ -217,10 +246,10 @@ static void write_boundary(struct writer *writer, const struct unit_boundary *bo
 		write_interval(writer, interval);
 }
 
-static struct buffer stored_profile_encode(const struct stored_profile *profile)
+static struct buffer profile_encode(const struct profile *profile)
 {
-	const struct counts *counts = &profile->result.counts;
-	struct writer writer = { 0 };
+	const struct counts *counts = &profile->counts;
+	struct record_writer writer = { .profile = profile };
 
 	array_for_each(origin, &profile->origins)
 		write_origin(&writer, origin);
@@ -229,16 +258,18 @@ static struct buffer stored_profile_encode(const struct stored_profile *profile)
 	write_runs(&writer, counts);
 	table_for_each(const struct edge_count, edge, &counts->edges)
 		write_edge(&writer, edge);
+	table_for_each(const struct call_context, context, &profile->contexts)
+		write_context(&writer, context);
 	write_gaps(&writer, counts);
-	array_for_each(boundary, &profile->result.boundaries)
+	array_for_each(boundary, &profile->counts.boundaries)
 		write_boundary(&writer, boundary);
 	buffer_deinit(&writer.fields);
 	return writer.body;
 }
 
-struct error *stored_profile_write(const struct stored_profile *profile, struct output *output)
+struct error *profile_write(const struct profile *profile, struct output *output)
 {
-	CLEANUP(buffer_deinit) struct buffer body = stored_profile_encode(profile);
+	CLEANUP(buffer_deinit) struct buffer body = profile_encode(profile);
 
 	if (body.size > PROFILE_MAX_BODY_SIZE)
 		return error_create("cannot write %s: the profile is over the format's limit of %s",

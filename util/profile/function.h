@@ -3,6 +3,7 @@
 
 #include "util/base/table.h"
 #include "util/image/region.h"
+#include "util/isa/isa.h"
 
 struct function {
 	struct image *image;	     /* never a patch; NULL for addresses where nothing is mapped */
@@ -58,3 +59,8 @@ static inline const struct function *function_at(struct function_table *table,
 bool function_is_part_of(const struct function *part, const struct function *whole);
 /* Orders functions the same way in every run. NULL comes first. */
 int function_compare(const struct function *a, const struct function *b);
+
+/* For code that no trace gives the mode of, as that of samples. @image may be NULL. */
+enum isa_mode image_usual_mode(struct image *image);
+/* In that mode; 0 if there is no instruction at @offset. */
+size_t image_instruction_size(struct image *image, uint64_t offset);

@@ -1,7 +1,103 @@
-#include "util/analysis/call_stack.h"
+#include "util/profile/call_stack.h"
+
+#include "util/session/stream.h"
 
 /* A system call that is restarted resumes at most this far before where it stopped. */
 #define MAX_SYSTEM_CALL_SIZE 4
+#define ITEMS_PER_UPDATE 1024
+
+enum transition_kind {
+	TRANSITION_CALL,
+	TRANSITION_RETURN,
+	TRANSITION_JUMP,
+	TRANSITION_NONE, /* the run does not branch, or the trace does not say where to */
+};
+
+/* What the code says about control moving from one place to another. */
+struct transition {
+	const struct function *function; /* at ->to */
+	const struct region *region;	 /* of ->from */
+	uint64_t from, to;
+	const struct table *runs; /* that it was worked out from, if from a call event */
+	uint64_t cookie;	  /* of the last frame that it entered */
+	uint8_t kind;
+	uint8_t size; /* of the branch */
+	bool to_entry, to_stub, is_nameless;
+	bool to_uprobes; /* where a return probe diverts a return to */
+};
+
+static bool trait_returns(enum instruction_trait trait)
+{
+	return trait == TRAIT_SYSRET || trait == TRAIT_INTERRUPT_RETURN ||
+	       trait == TRAIT_FAR_RETURN;
+}
+
+/* From @event to @address, without a kind. */
+static struct transition transition_to(struct function_table *functions,
+				       const struct flow_event *event, const struct region *region,
+				       uint64_t address)
+{
+	const struct function *function = function_at(functions, region, address);
+	const struct symbol *symbol = function->symbol;
+
+	return (struct transition){
+		.function = function,
+		.region = event->region,
+		.from = event->from,
+		.to = address,
+		.size = event->size,
+		.to_entry = symbol && region && region_offset(region, address) == symbol->start &&
+			    !function->is_part,
+		.to_stub = function->is_stub || region_is_uprobes(region),
+		.to_uprobes = region_is_uprobes(region),
+		.is_nameless = !symbol,
+	};
+}
+
+static struct transition transition_of_run(struct function_table *functions,
+					   const struct flow_event *run)
+{
+	if (run->to == FLOW_NO_ADDRESS || !(run->flags & FLOW_TAKEN))
+		return (struct transition){ .kind = TRANSITION_NONE };
+
+	struct transition transition = transition_to(functions, run, run->to_region, run->to);
+	bool is_far = run->kind == BRANCH_FAR;
+
+	if (run->kind == BRANCH_RETURN || (is_far && trait_returns(run->trait)))
+		transition.kind = TRANSITION_RETURN;
+	else if (is_far ? run->trait != TRAIT_FAR_JUMP :
+			  branch_is_call(run->kind) &&
+				  (run->to != run->from + run->size || transition.to_entry))
+		transition.kind = TRANSITION_CALL;
+	else
+		transition.kind = TRANSITION_JUMP;
+	return transition;
+}
+
+/* Makes room in the cache of transitions for all of @runs. */
+static void call_stacks_expect(struct call_stacks *stacks, const struct table *runs)
+{
+	size_t known = stacks->transition_count;
+
+	if (runs->count <= known)
+		return;
+	stacks->transitions = array_grow(stacks->transitions, &stacks->transition_count,
+					 runs->count, sizeof(*stacks->transitions));
+	memset(stacks->transitions + known, 0,
+	       (stacks->transition_count - known) * sizeof(*stacks->transitions));
+}
+
+static inline struct transition *call_stacks_transition(struct call_stacks *stacks,
+							const struct table *runs, uint32_t run)
+{
+	struct transition *transition = &stacks->transitions[run];
+
+	if (unlikely(transition->runs != runs)) {
+		*transition = transition_of_run(stacks->functions, call_event_run(runs, run));
+		transition->runs = runs;
+	}
+	return transition;
+}
 
 struct stack_entry {
 	const struct thread *thread;
@@ -31,7 +127,7 @@ void call_stacks_deinit(struct call_stacks *stacks)
 		free(entry->stack);
 	}
 	table_deinit(&stacks->stacks);
-	free(stacks->transitions.items);
+	free(stacks->transitions);
 }
 
 struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread)
@@ -112,7 +208,7 @@ ALWAYS_INLINE void stack_enter(struct call_stack *stack, struct transition *tran
 			 return_address);
 }
 
-/* The index of the frame that the innermost one returns together with. There is one. */
+/* Where the innermost chain of tail calls starts: its frames return together. */
 static size_t stack_chain_start(const struct call_stack *stack)
 {
 	size_t index = stack->frames.count - 1;
@@ -141,7 +237,7 @@ static bool stack_unwind_to_function(struct call_stack *stack, struct transition
 	return false;
 }
 
-/* The stub's frame gives way to the function that it stands for. */
+/* A PLT stub has jumped on: the function that it stands for takes over its frame. */
 ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct transition *transition)
 {
 	const struct call_observer *observer = &stack->owner->observer;
@@ -162,7 +258,9 @@ ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct transi
 		observer->enter(observer->context, stack, frame);
 }
 
-/* The function gives up an earlier frame in the same chain, so that a cycle does not pile up. */
+/*
+ * If the callee is already in this chain of tail calls, drops that frame, so cycles do not pile up.
+ */
 static void stack_tail_call(struct call_stack *stack, struct transition *transition)
 {
 	const struct frame *frames = stack->frames.items;
@@ -178,7 +276,7 @@ static void stack_tail_call(struct call_stack *stack, struct transition *transit
 	stack_enter_from(stack, transition, caller, FRAME_JUMP, FLOW_NO_ADDRESS);
 }
 
-/* Into the middle of another function. */
+/* A jump into the middle of another function: longjmp, an exception, or a cold part. */
 static void stack_jump_far(struct call_stack *stack, struct transition *transition)
 {
 	/* Without a symbol it may be a tail call too, and that must not unwind a real frame. */
@@ -299,10 +397,9 @@ static void stack_settle(struct call_stack *stack, const struct flow_event *run)
 	stack_jump(stack, &transition);
 }
 
-/* A run of the innermost frame ends in the transition. Returns whether the stack is then settled.
- */
-ALWAYS_INLINE bool stack_cross(struct call_stack *stack, struct transition *transition,
-			       uint64_t instructions)
+/* Counts a run of the innermost frame and follows its branch. Returns the new ->is_settled. */
+ALWAYS_INLINE bool stack_follow(struct call_stack *stack, struct transition *transition,
+				uint64_t instructions)
 {
 	array_last(&stack->frames)->self += instructions;
 	stack->instructions += instructions;
@@ -323,7 +420,7 @@ static void stack_take_run(struct call_stack *stack, const struct flow_event *ru
 
 	if (!stack->is_settled)
 		stack_settle(stack, run);
-	stack->is_settled = stack_cross(stack, &transition, run->instructions);
+	stack->is_settled = stack_follow(stack, &transition, run->instructions);
 	if (run->flags & FLOW_ENDS_TRACE) {
 		stack->paused_at =
 			transition.kind == TRANSITION_NONE ? run->from + run->size : run->to;
@@ -341,14 +438,13 @@ static void stack_take_series(struct call_stack *stack, const struct flow_event 
 	uint64_t earlier = series->earlier_instructions;
 	bool is_settled = stack->is_settled;
 
-	transitions_make_room(&stacks->transitions, runs);
+	call_stacks_expect(stacks, runs);
 	for (; call < end; call++, earlier = 0) {
-		struct transition *transition =
-			transitions_of_call(&stacks->transitions, stacks->functions, runs, call);
+		struct transition *transition = call_stacks_transition(stacks, runs, call->run);
 
 		if (unlikely(!is_settled))
 			stack_settle(stack, call_event_run(runs, call->run));
-		is_settled = stack_cross(stack, transition, call->instructions + earlier);
+		is_settled = stack_follow(stack, transition, call->instructions + earlier);
 	}
 	stack->is_settled = is_settled;
 }
@@ -394,4 +490,60 @@ void call_stacks_finish(struct call_stacks *stacks)
 {
 	table_for_each(struct stack_entry, entry, &stacks->stacks)
 		stack_unwind(entry->stack, 0, true);
+}
+
+static inline void call_walk_take(const struct call_walk *walk, struct call_stacks *stacks,
+				  const struct flow_event *event)
+{
+	if (walk->before)
+		walk->before(walk->observer.context, call_stacks_of(stacks, event->thread), event);
+	call_stacks_take(stacks, event);
+	if (walk->after)
+		walk->after(walk->observer.context, call_stacks_of(stacks, event->thread), event);
+}
+
+static struct error *call_walk_stream(const struct call_walk *walk, struct stream *stream,
+				      struct call_stacks *stacks)
+{
+	const struct progress_listener *listener = walk->listener;
+
+	for (uint64_t items = 1; !walk->output || !walk->output->errnum; items++) {
+		const struct stream_item *item;
+
+		TRY(stream_next(stream, &item));
+		if (!item)
+			break;
+		for (size_t i = 0; i < item->count; i++)
+			call_walk_take(walk, stacks, &item->events[i]);
+		if (listener && items % ITEMS_PER_UPDATE == 0)
+			listener->update(listener->context, stacks->instructions, listener->total);
+	}
+	return NULL;
+}
+
+static enum flow_detail call_walk_detail(const struct call_walk *walk)
+{
+	if (walk->every_branch)
+		return FLOW_BRANCHES;
+	return walk->before || walk->after ? FLOW_CALLS : FLOW_CALL_SERIES;
+}
+
+struct error *call_walk(struct session *session, const struct call_walk *walk)
+{
+	const struct stream_options options = {
+		.detail = call_walk_detail(walk),
+		.coarse_time = walk->coarse_time,
+	};
+	struct call_stacks stacks;
+	struct stream *stream;
+
+	TRY(stream_open(session, &options, &stream));
+	call_stacks_init(&stacks, walk->functions, &walk->observer);
+
+	struct error *error = call_walk_stream(walk, stream, &stacks);
+
+	call_stacks_finish(&stacks);
+	call_stacks_deinit(&stacks);
+	stream_close(stream);
+	return error;
 }

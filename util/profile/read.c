@@ -1,32 +1,40 @@
-#include "util/stored/parse.h"
-
+/* Reads a stored profile, and checks every size, index and enumeration in it. */
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <zstd.h>
 
+#include "util/base/file.h"
 #include "util/base/varint.h"
-#include "util/stored/format.h"
+#include "util/flow/revisit.h"
+#include "util/profile/stored.h"
 
 /* What a profile may hold, far above any real one, so that using it takes bounded time and room. */
 #define MAX_CODE_SIZE (256 * MIB)
 #define MAX_IMAGES (1 << 22)
+#define MAX_CONTEXTS (1 << 26)
 #define MAX_LIST_LENGTH 65536 /* of one recording's counters, one image's extents */
 #define MAX_OFFSET (UINT64_MAX - UINT16_MAX)
 
-struct parser {
-	struct stored_profile *profile;
+#define READ_STEP MIB
+
+struct record_parser {
+	struct profile *profile;
 	struct counts *counts;
 	/* Those of the current record. A value out of range counts as an overrun. */
 	struct cursor fields;
 	uint64_t previous_end; /* of a run */
 	uint64_t code_size;
+	size_t sampled_origins;
 };
 
 /* Fields that an earlier release did not write are zero or empty. */
-static uint64_t get(struct parser *parser)
+static uint64_t get(struct record_parser *parser)
 {
 	return cursor_left(&parser->fields) ? cursor_varint(&parser->fields) : 0;
 }
 
-static uint64_t get_up_to(struct parser *parser, uint64_t most)
+static uint64_t get_up_to(struct record_parser *parser, uint64_t most)
 {
 	uint64_t number = get(parser);
 
@@ -34,38 +42,38 @@ static uint64_t get_up_to(struct parser *parser, uint64_t most)
 	return min_u64(number, most);
 }
 
-static int32_t get_signed(struct parser *parser)
+static int32_t get_signed(struct record_parser *parser)
 {
 	return (int32_t)zigzag_decode(get_up_to(parser, UINT32_MAX));
 }
 
 /* An image that came earlier, or NO_IMAGE. */
-static uint32_t get_image(struct parser *parser)
+static uint32_t get_image(struct record_parser *parser)
 {
 	return get_up_to(parser, parser->profile->stubs.count) - 1;
 }
 
-static struct cursor get_bytes(struct parser *parser, uint64_t most)
+static struct cursor get_bytes(struct record_parser *parser, uint64_t most)
 {
 	return cursor_take(&parser->fields, get_up_to(parser, most));
 }
 
 /* NULL if it is empty. */
-static char *get_optional_text(struct parser *parser)
+static char *get_optional_text(struct record_parser *parser)
 {
 	struct cursor text = get_bytes(parser, PROFILE_MAX_TEXT_SIZE);
 
 	return cursor_left(&text) ? xstrndup((const char *)text.next, cursor_left(&text)) : NULL;
 }
 
-static char *get_text(struct parser *parser)
+static char *get_text(struct record_parser *parser)
 {
 	return get_optional_text(parser) ?: xstrdup("");
 }
 
 /* Each of these takes one record, and returns false if that makes no sense. */
 
-static bool parse_recording(struct parser *parser)
+static bool parse_recording(struct record_parser *parser)
 {
 	struct origin origin = { 0 };
 	struct recording *facts = &origin.facts;
@@ -92,7 +100,7 @@ static bool parse_recording(struct parser *parser)
 	return origin.shard_count;
 }
 
-static bool parse_shard(struct parser *parser)
+static bool parse_shard(struct record_parser *parser)
 {
 	struct origin *origin = array_last(&parser->profile->origins);
 	uint32_t shard = get_up_to(parser, origin->shard_count - 1);
@@ -102,7 +110,7 @@ static bool parse_shard(struct parser *parser)
 	return ascends;
 }
 
-static bool parse_snapshot(struct parser *parser)
+static bool parse_snapshot(struct record_parser *parser)
 {
 	struct snapshot_facts snapshot;
 
@@ -115,7 +123,7 @@ static bool parse_snapshot(struct parser *parser)
 	return true;
 }
 
-static bool parse_counter(struct parser *parser)
+static bool parse_counter(struct record_parser *parser)
 {
 	struct recording *facts = &array_last(&parser->profile->origins)->facts;
 	struct counter_total counter;
@@ -128,7 +136,7 @@ static bool parse_counter(struct parser *parser)
 	return facts->counters.count <= MAX_LIST_LENGTH;
 }
 
-static bool parse_thread(struct parser *parser)
+static bool parse_thread(struct record_parser *parser)
 {
 	struct thread_count thread = { 0 };
 
@@ -140,14 +148,16 @@ static bool parse_thread(struct parser *parser)
 
 	if (cursor_left(&name))
 		memcpy(thread.name, name.next, cursor_left(&name));
-	thread.instructions = get(parser);
+	thread.cost.count = get(parser);
 	thread.first_time = get(parser);
 	thread.last_time = get(parser);
+	thread.cost.period = get(parser);
+	thread.off_cpu = get(parser);
 	array_push(&array_last(&parser->profile->origins)->threads, thread);
 	return true;
 }
 
-static bool parse_image(struct parser *parser)
+static bool parse_image(struct record_parser *parser)
 {
 	size_t index = parser->profile->stubs.count;
 	struct image_stub stub;
@@ -158,10 +168,10 @@ static bool parse_image(struct parser *parser)
 	stub.base = get_image(parser);
 	stub.problem = get_optional_text(parser);
 	stub.hint = get_optional_text(parser);
-	return stored_profile_add_stub(parser->profile, &stub) == index && index < MAX_IMAGES;
+	return profile_add_stub(parser->profile, &stub) == index && index < MAX_IMAGES;
 }
 
-static bool parse_extent(struct parser *parser)
+static bool parse_extent(struct record_parser *parser)
 {
 	struct layout *layout = &array_last(&parser->profile->stubs)->layout;
 	struct extent extent = { 0 };
@@ -180,7 +190,7 @@ static bool parse_extent(struct parser *parser)
 	return layout->extents.count <= MAX_LIST_LENGTH;
 }
 
-static bool parse_symbol(struct parser *parser)
+static bool parse_symbol(struct record_parser *parser)
 {
 	uint64_t start = get(parser);
 	uint64_t size = get(parser);
@@ -191,7 +201,7 @@ static bool parse_symbol(struct parser *parser)
 }
 
 /* Makes the run. NULL if its place is impossible or taken. */
-static struct run_count *parse_run_key(struct parser *parser)
+static struct run_count *parse_run_key(struct record_parser *parser)
 {
 	size_t known = parser->counts->runs.count;
 	struct run_key key = { 0 };
@@ -219,14 +229,14 @@ static struct run_count *parse_run_key(struct parser *parser)
 	return parser->counts->runs.count > known ? run : NULL;
 }
 
-static bool parse_run(struct parser *parser)
+static bool parse_run(struct record_parser *parser)
 {
 	struct run_count *run = parse_run_key(parser);
 
 	if (!run)
 		return false;
 
-	uint64_t *total = &parser->profile->instructions;
+	uint64_t *total = &parser->profile->total.count;
 
 	run->kind = get_up_to(parser, BRANCH_WAYPOINT);
 	run->trait = get_up_to(parser, TRAIT_TRANSACTION_START);
@@ -240,7 +250,7 @@ static bool parse_run(struct parser *parser)
 	return true;
 }
 
-static bool parse_edge(struct parser *parser)
+static bool parse_edge(struct record_parser *parser)
 {
 	struct edge_count edge = { 0 };
 
@@ -257,7 +267,7 @@ static bool parse_edge(struct parser *parser)
 	return edge.key.from_image != NO_IMAGE;
 }
 
-static bool parse_gaps(struct parser *parser)
+static bool parse_gaps(struct record_parser *parser)
 {
 	parser->counts->gaps[GAP_OVERFLOW] += get(parser);
 	parser->counts->gaps[GAP_LOST] += get(parser);
@@ -266,7 +276,7 @@ static bool parse_gaps(struct parser *parser)
 	return true;
 }
 
-static bool parse_no_code(struct parser *parser)
+static bool parse_no_code(struct record_parser *parser)
 {
 	uint32_t image = get_image(parser);
 
@@ -274,7 +284,7 @@ static bool parse_no_code(struct parser *parser)
 	return true;
 }
 
-static bool parse_boundary(struct parser *parser)
+static bool parse_boundary(struct record_parser *parser)
 {
 	struct unit_boundary boundary = { 0 };
 
@@ -284,33 +294,33 @@ static bool parse_boundary(struct parser *parser)
 	boundary.end = get(parser);
 	boundary.has_break = get(parser);
 	boundary.first_time = get(parser);
-	array_push(&parser->profile->result.boundaries, boundary);
+	array_push(&parser->profile->counts.boundaries, boundary);
 	return true;
 }
 
-static bool parse_interval(struct parser *parser)
+static bool parse_interval(struct record_parser *parser)
 {
 	struct trace_interval interval = { 0 };
 
-	if (!parser->profile->result.boundaries.count)
+	if (!parser->profile->counts.boundaries.count)
 		return false;
 	interval.tid = get_signed(parser);
 	interval.residency.from = get(parser);
 	interval.residency.until = get(parser);
 	interval.closed_before = get(parser);
 	interval.closed_after = get(parser);
-	array_push(&array_last(&parser->profile->result.boundaries)->intervals, interval);
+	array_push(&array_last(&parser->profile->counts.boundaries)->intervals, interval);
 	return true;
 }
 
-static bool parse_visit(struct parser *parser)
+static bool parse_visit(struct record_parser *parser)
 {
-	const struct count_result *result = &parser->profile->result;
+	const struct counts *counts = parser->counts;
 
-	if (!result->boundaries.count || !array_last(&result->boundaries)->intervals.count)
+	if (!counts->boundaries.count || !array_last(&counts->boundaries)->intervals.count)
 		return false;
 
-	struct trace_interval *interval = array_last(&array_last(&result->boundaries)->intervals);
+	struct trace_interval *interval = array_last(&array_last(&counts->boundaries)->intervals);
 	struct visit visit =
 		interval->visits.count ? *array_last(&interval->visits) : (struct visit){ 0 };
 
@@ -322,7 +332,39 @@ static bool parse_visit(struct parser *parser)
 	return visit.run < parser->counts->runs.count && visit.count;
 }
 
-static bool (*const record_parsers[])(struct parser *) = {
+static bool parse_sampling(struct record_parser *parser)
+{
+	struct sampling *sampling = &array_last(&parser->profile->origins)->sampling;
+
+	sampling->asleep = get(parser);
+	sampling->least_period = get(parser);
+	sampling->most_period = get(parser);
+	sampling->has_chains = get(parser);
+	sampling->lacks_user_chains = get(parser);
+	sampling->has_switches = get(parser);
+	parser->profile->is_sampled = true;
+	return ++parser->sampled_origins == parser->profile->origins.count;
+}
+
+static bool parse_context(struct record_parser *parser)
+{
+	struct profile *profile = parser->profile;
+	size_t known = profile->contexts.count;
+	struct context_key key = { 0 };
+
+	key.caller = get_up_to(parser, known) - 1;
+	key.image = get_image(parser);
+	key.offset = get(parser);
+
+	struct call_context *context = table_insert(&profile->contexts, &key);
+
+	context->cost.count = get_up_to(parser, UINT64_MAX - profile->total.count);
+	context->cost.period = get_up_to(parser, UINT64_MAX - profile->total.period);
+	cost_add(&profile->total, context->cost);
+	return profile->is_sampled && profile->contexts.count > known && known < MAX_CONTEXTS;
+}
+
+static bool (*const record_parsers[])(struct record_parser *) = {
 	[PROFILE_RECORDING] = parse_recording,
 	[PROFILE_SHARD] = parse_shard,
 	[PROFILE_SNAPSHOT] = parse_snapshot,
@@ -338,17 +380,20 @@ static bool (*const record_parsers[])(struct parser *) = {
 	[PROFILE_BOUNDARY] = parse_boundary,
 	[PROFILE_INTERVAL] = parse_interval,
 	[PROFILE_VISIT] = parse_visit,
+	[PROFILE_SAMPLING] = parse_sampling,
+	[PROFILE_CONTEXT] = parse_context,
 };
 
 /* A recording comes before all else, and an image before its parts. */
-static bool parser_has_owner(const struct parser *parser, enum profile_record kind)
+static bool parser_has_owner(const struct record_parser *parser, enum profile_record kind)
 {
 	if (kind == PROFILE_EXTENT || kind == PROFILE_SYMBOL)
 		return parser->profile->stubs.count;
 	return kind == PROFILE_RECORDING || parser->profile->origins.count;
 }
 
-static struct error *parser_take(struct parser *parser, struct cursor *records, size_t position)
+static struct error *parser_take(struct record_parser *parser, struct cursor *records,
+				 size_t position)
 {
 	uint64_t kind = cursor_varint(records);
 
@@ -367,12 +412,145 @@ static struct error *parser_take(struct parser *parser, struct cursor *records, 
 	return NULL;
 }
 
-struct error *stored_profile_parse(struct stored_profile *profile, const void *body, size_t size)
+static struct error *profile_parse(struct profile *profile, const void *body, size_t size)
 {
-	struct parser parser = { .profile = profile, .counts = &profile->result.counts };
+	struct record_parser parser = { .profile = profile, .counts = &profile->counts };
 	struct cursor records = cursor_over(body, size);
 
 	while (cursor_left(&records))
 		TRY(parser_take(&parser, &records, size - cursor_left(&records)));
-	return profile->origins.count ? NULL : error_create("it names no recording");
+	if (!profile->origins.count)
+		return error_create("it names no recording");
+	if (profile->is_sampled && (parser.sampled_origins != profile->origins.count ||
+				    parser.counts->runs.count || parser.counts->edges.count))
+		return error_create("it has both samples and trace");
+	profile->source = profile->origins.items[0].source;
+	return NULL;
+}
+
+/* Copies the first bytes of a pipe, and leaves them in it. */
+static ssize_t pipe_peek(int fd, void *bytes, size_t size)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC))
+		return -1;
+
+	AUTO_CLOSE int reader = ends[0];
+	AUTO_CLOSE int writer = ends[1];
+	ssize_t copied = tee(fd, writer, size, 0);
+
+	return copied > 0 ? read(reader, bytes, copied) : copied;
+}
+
+static ssize_t path_peek(const char *path, void *bytes, size_t size)
+{
+	AUTO_CLOSE int fd = -1;
+	uint64_t file_size;
+
+	if (!strcmp(path, "-")) {
+		ssize_t got = pread(STDIN_FILENO, bytes, size, 0);
+
+		return got < 0 ? pipe_peek(STDIN_FILENO, bytes, size) : got;
+	}
+	error_destroy(file_open_regular(path, &fd, &file_size));
+	return fd < 0 ? -1 : read(fd, bytes, size);
+}
+
+bool profile_is_stored_at(const char *path)
+{
+	char magic[PROFILE_MAGIC_SIZE];
+	ssize_t got = path_peek(path, magic, sizeof(magic));
+
+	return got > 0 && !memcmp(magic, PROFILE_MAGIC, got);
+}
+
+/* Appends up to @size bytes. Room is taken only as they come. */
+static struct error *read_up_to(int fd, size_t size, struct buffer *content)
+{
+	while (content->size < size) {
+		size_t step = min_u64(READ_STEP, size - content->size);
+		ssize_t got = read(fd, buffer_extend(content, step), step);
+
+		content->size -= step - (got < 0 ? 0 : got);
+		if (!got)
+			break;
+		if (got < 0 && errno != EINTR)
+			return error_create("%s", strerror(errno));
+	}
+	return NULL;
+}
+
+static struct error *read_header(int fd, struct profile_header *header)
+{
+	CLEANUP(buffer_deinit) struct buffer bytes = { 0 };
+
+	TRY(read_up_to(fd, sizeof(*header), &bytes));
+	if (!bytes.size ||
+	    memcmp(bytes.bytes, PROFILE_MAGIC, min_u64(bytes.size, PROFILE_MAGIC_SIZE)) != 0)
+		return error_hint(error_create("it is not a profile"),
+				  "make one from a recording with 'itrace export --to profile'");
+
+	struct cursor cursor = cursor_over(bytes.bytes, bytes.size);
+
+	cursor_bytes(&cursor, PROFILE_MAGIC_SIZE);
+	header->version = cursor_u32(&cursor);
+	header->checksum = cursor_u32(&cursor);
+	header->frame_size = cursor_u64(&cursor);
+	header->body_size = cursor_u64(&cursor);
+	if (cursor.overrun)
+		return error_create("the profile is cut short");
+	if (header->version != PROFILE_VERSION)
+		return error_hint(error_create("the profile has version %u, not %u",
+					       header->version, PROFILE_VERSION),
+				  "read it with a newer itrace");
+	if (header->body_size > PROFILE_MAX_BODY_SIZE ||
+	    header->frame_size > ZSTD_compressBound(PROFILE_MAX_BODY_SIZE))
+		return error_create("the profile claims to be over the limit of %s",
+				    format_size(PROFILE_MAX_BODY_SIZE).text);
+	return NULL;
+}
+
+static struct error *read_frame(int fd, const struct profile_header *header, struct buffer *frame)
+{
+	TRY(read_up_to(fd, header->frame_size + 1, frame));
+	if (frame->size < header->frame_size)
+		return error_create("the profile is cut short");
+	if (frame->size > header->frame_size)
+		return error_hint(error_create("other data follows the profile"),
+				  "profiles are joined with 'itrace merge', not with cat");
+	if (profile_checksum(frame->bytes, frame->size) != header->checksum)
+		return error_create("the profile is damaged: its checksum is wrong");
+	if (ZSTD_getFrameContentSize(frame->bytes, frame->size) != header->body_size)
+		return error_create("the profile is damaged: its size is wrong");
+	return NULL;
+}
+
+static struct error *read_profile(int fd, struct profile *profile)
+{
+	CLEANUP(buffer_deinit) struct buffer frame = { 0 };
+	struct profile_header header = { 0 };
+
+	TRY(read_header(fd, &header));
+	TRY(read_frame(fd, &header, &frame));
+
+	AUTO_FREE void *body = xmalloc(header.body_size);
+	size_t size = ZSTD_decompress(body, header.body_size, frame.bytes, frame.size);
+
+	if (ZSTD_isError(size))
+		return error_create("the profile is damaged: %s", ZSTD_getErrorName(size));
+	return profile_parse(profile, body, size);
+}
+
+struct error *profile_read(struct profile *profile, const char *path)
+{
+	if (!strcmp(path, "-"))
+		return error_wrap(read_profile(STDIN_FILENO, profile),
+				  "cannot read standard input");
+
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		return error_errno(errno, "cannot open %s", path);
+	return error_wrap(read_profile(fd, profile), "cannot read %s", path);
 }

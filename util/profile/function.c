@@ -1,5 +1,6 @@
-#include "util/analysis/function.h"
+#include "util/profile/function.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "util/base/memory.h"
@@ -117,4 +118,30 @@ int function_compare(const struct function *a, const struct function *b)
 	if (!a->symbol || !b->symbol)
 		return !b->symbol - !a->symbol;
 	return compare_u64(a->symbol->start, b->symbol->start);
+}
+
+enum isa_mode image_usual_mode(struct image *image)
+{
+	switch (image ? image_elf_machine(image) : EM_NONE) {
+	case EM_386:
+		return ISA_X86_32;
+	case EM_ARM:
+		return ISA_A32;
+	case EM_AARCH64:
+		return ISA_A64;
+	default:
+		return ISA_X86_64;
+	}
+}
+
+size_t image_instruction_size(struct image *image, uint64_t offset)
+{
+	struct instruction instruction;
+	const uint8_t *code;
+	size_t size = image ? image_code(image, offset, &code) : 0;
+
+	if (!size ||
+	    isa_decode(image_usual_mode(image), code, size, 0, &instruction) != ISA_DECODED)
+		return 0;
+	return instruction.length;
 }

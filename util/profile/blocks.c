@@ -1,4 +1,4 @@
-#include "util/analysis/profile.h"
+#include "util/profile/profile.h"
 
 /* Where a run starts, or where a branch went. */
 struct mark {
@@ -41,13 +41,19 @@ static uint32_t *rank_images(const struct image_set *images)
 		sorted[i] = image_set_at(images, i);
 	qsort(sorted, count, sizeof(*sorted), image_pointer_compare);
 	for (size_t i = 0; i < count; i++)
-		ranks[sorted[i]->index] = i;
+		ranks[sorted[i]->index] = i + 1;
 	return ranks;
 }
 
 static uint64_t profile_space(const struct profile *profile, uint32_t image, enum isa_mode mode)
 {
-	return code_space(profile->image_ranks[image], mode);
+	return code_space(image == NO_IMAGE ? 0 : profile->image_ranks[image], mode);
+}
+
+uint64_t profile_code_space(const struct profile *profile, const struct image *image,
+			    enum isa_mode mode)
+{
+	return profile_space(profile, image ? image->index : NO_IMAGE, mode);
 }
 
 static uint64_t run_target(const struct run_count *run)
@@ -57,7 +63,7 @@ static uint64_t run_target(const struct run_count *run)
 
 static void marks_collect(struct marks *marks, const struct profile *profile)
 {
-	const struct counts *counts = profile->counts;
+	const struct counts *counts = &profile->counts;
 
 	array_reserve(&marks->list, 2 * counts->runs.count + counts->edges.count);
 	table_for_each(const struct run_count, run, &counts->runs) {
@@ -148,14 +154,13 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 		slot += taken.size;
 		array_push(&profile->sizes, taken.size);
 		array_push(&profile->weights, taken.count);
-		block.instructions += taken.count;
+		block.cost.count += taken.count;
 		block.size += taken.size;
 		block.length++;
 		block.kind = taken.kind;
 		block.trait = taken.trait;
 		block.taken = taken.taken;
 	} while (block.kind == BRANCH_NONE && slot->size && !slot->is_target);
-	profile->instructions += block.instructions;
 	array_push(&profile->blocks, block);
 }
 
@@ -179,8 +184,8 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 
 	cluster->start = cluster->end = first->offset;
 	for (; end < limit && end->space == first->space && end->offset <= cluster->end; end++) {
-		marks_fetch_ahead(profile->counts, end, limit);
-		cluster_add(cluster, profile->counts, end);
+		marks_fetch_ahead(&profile->counts, end, limit);
+		cluster_add(cluster, &profile->counts, end);
 		if (end->run && !image)
 			image = image_set_at(profile->images, end->run->key.image);
 	}
@@ -194,35 +199,78 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 	return end;
 }
 
-void profile_init(struct profile *profile, const struct counts *counts, struct image_set *images)
+static struct coverage profile_coverage(const struct profile *profile)
 {
+	size_t count = profile->blocks.count;
+	struct coverage coverage = { count,
+				     { { .percent = 50 }, { .percent = 90 }, { .percent = 99 } } };
+	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
+	uint64_t total = 0;
+	uint64_t sum = 0;
+	size_t taken = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		order[i] = (struct sort_item){ profile->blocks.items[i].cost.count, i };
+		total += order[i].key;
+	}
+	sort_items(order, count);
+	for (size_t level = 0; level < COVERAGE_LEVELS; level++) {
+		uint64_t percent = coverage.levels[level].percent;
+		uint64_t needed = total / 100 * percent + (total % 100 * percent + 99) / 100;
+
+		while (sum < needed)
+			sum += order[count - ++taken].key;
+		coverage.levels[level].blocks = taken;
+	}
+	return coverage;
+}
+
+static void profile_add_traced_blocks(struct profile *profile, const struct marks *marks)
+{
+	const struct mark *limit = marks->list.items + marks->list.count;
 	struct cluster cluster = { 0 };
+
+	for (const struct mark *mark = marks->list.items; mark < limit;)
+		mark = profile_add_cluster(profile, &cluster, mark, limit);
+	array_deinit(&cluster.slots);
+	profile->coverage = profile_coverage(profile);
+}
+
+static void profile_add_sampled_block(struct profile *profile, const struct run_count *run)
+{
+	struct block block = {
+		.image = profile_image(profile, run->key.image),
+		.offset = run->key.offset,
+		.count = run->count,
+		.cost = { run->count, run->period },
+		.first = profile->sizes.count,
+		.length = 1,
+		.size = run->key.size,
+		.mode = run->key.mode,
+	};
+
+	array_push(&profile->sizes, block.size);
+	array_push(&profile->weights, profile_weigh(profile, block.cost));
+	array_push(&profile->blocks, block);
+}
+
+void profile_find_blocks(struct profile *profile)
+{
 	struct marks marks = { 0 };
 
-	*profile = (struct profile){ .counts = counts,
-				     .images = images,
-				     .image_ranks = rank_images(images) };
+	profile->image_ranks = rank_images(profile->images);
 	marks_collect(&marks, profile);
 	marks_sort(&marks);
 	array_reserve(&profile->blocks, marks.list.count);
-	array_reserve(&profile->sizes, counts->sizes.size);
-	array_reserve(&profile->weights, counts->sizes.size);
-
-	const struct mark *limit = marks.list.items + marks.list.count;
-
-	for (const struct mark *mark = marks.list.items; mark < limit;)
-		mark = profile_add_cluster(profile, &cluster, mark, limit);
+	array_reserve(&profile->sizes, profile->counts.sizes.size);
+	array_reserve(&profile->weights, profile->counts.sizes.size);
+	if (profile->is_sampled) {
+		array_for_each(mark, &marks.list)
+			profile_add_sampled_block(profile, mark->run);
+	} else {
+		profile_add_traced_blocks(profile, &marks);
+	}
 	array_deinit(&marks.list);
-	array_deinit(&cluster.slots);
-}
-
-void profile_deinit(struct profile *profile)
-{
-	free(profile->image_ranks);
-	array_deinit(&profile->blocks);
-	array_deinit(&profile->sizes);
-	array_deinit(&profile->weights);
-	array_deinit(&profile->edges);
 }
 
 /* The number of blocks that start at or before a place. */
@@ -233,7 +281,7 @@ static size_t profile_count_up_to(const struct profile *profile, uint64_t space,
 	for (size_t high = profile->blocks.count; low < high;) {
 		size_t middle = low + (high - low) / 2;
 		const struct block *block = &profile->blocks.items[middle];
-		uint64_t block_space = profile_space(profile, block->image->index, block->mode);
+		uint64_t block_space = profile_code_space(profile, block->image, block->mode);
 
 		if (block_space > space || (block_space == space && block->offset > offset))
 			high = middle;
@@ -313,7 +361,7 @@ static void profile_sort_edges(struct profile *profile)
 
 void profile_find_edges(struct profile *profile)
 {
-	const struct counts *counts = profile->counts;
+	const struct counts *counts = &profile->counts;
 
 	if (profile->has_edges)
 		return;
@@ -335,26 +383,44 @@ void profile_find_edges(struct profile *profile)
 	profile_sort_edges(profile);
 }
 
-struct coverage profile_coverage(const struct profile *profile)
+static void block_parts_split(struct block_parts *parts, const struct profile *profile,
+			      const struct block *block, struct function_table *functions)
 {
-	size_t count = profile->blocks.count;
-	struct coverage coverage = { count,
-				     { { .percent = 50 }, { .percent = 90 }, { .percent = 99 } } };
-	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
-	uint64_t total = profile->instructions;
-	uint64_t sum = 0;
-	size_t taken = 0;
+	uint64_t offset = block->offset;
 
-	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_item){ profile->blocks.items[i].instructions, i };
-	sort_items(order, count);
-	for (size_t level = 0; level < COVERAGE_LEVELS; level++) {
-		uint64_t percent = coverage.levels[level].percent;
-		uint64_t needed = total / 100 * percent + (total % 100 * percent + 99) / 100;
+	for (uint32_t i = block->first; i < block->first + block->length; i++) {
+		const struct function *function =
+			function_at_offset(functions, block->image, offset);
 
-		while (sum < needed)
-			sum += order[count - ++taken].key;
-		coverage.levels[level].blocks = taken;
+		if (i == block->first || function != array_last(&parts->list)->function)
+			array_push(&parts->list, (struct block_part){ function, block->image,
+								      offset, .first = i });
+		array_last(&parts->list)->cost.count += profile->weights.items[i];
+		array_last(&parts->list)->length++;
+		offset += profile->sizes.items[i];
 	}
-	return coverage;
+}
+
+void block_parts_init(struct block_parts *parts, const struct profile *profile,
+		      struct function_table *functions)
+{
+	*parts = (struct block_parts){ 0 };
+	array_reserve(&parts->list, profile->blocks.count);
+	array_for_each(block, &profile->blocks) {
+		const struct function *function =
+			function_at_offset(functions, block->image, block->offset);
+
+		if (function ==
+		    function_at_offset(functions, block->image, block_last_offset(profile, block)))
+			array_push(&parts->list,
+				   (struct block_part){ function, block->image, block->offset,
+							block->cost, block->first, block->length });
+		else
+			block_parts_split(parts, profile, block, functions);
+	}
+}
+
+void block_parts_deinit(struct block_parts *parts)
+{
+	array_deinit(&parts->list);
 }

@@ -1,0 +1,95 @@
+/*
+ * What the call stacks of a profile add up to, in two forms that one pass can fill together.
+ *
+ * The tree has a node for each chain of calls that led to a function: what a flame graph draws.
+ * Threads share nodes. It is bounded: what would lie deeper than CALL_TREE_MAX_DEPTH, or need more
+ * nodes than CALL_TREE_MAX_NODES, is given to the function's node under the deepest caller that has
+ * room, or else under the root. So the weights of one function always add up to its exact total.
+ *
+ * The graph has exact sums by call site, by pair of caller and callee, and by function. A total
+ * there is the cost of the time on the stack, counted once however often the function or the pair
+ * was there at once, so recursion does not inflate it.
+ */
+#pragma once
+
+#include "util/flow/counts.h"
+#include "util/profile/call_stack.h"
+
+enum call_form {
+	CALLS_TREE = 1 << 0,
+	CALLS_GRAPH = 1 << 1,
+};
+
+#define CALL_TREE_ROOT 0
+#define CALL_TREE_MAX_DEPTH 512
+#define CALL_TREE_MAX_NODES (4 << 20)
+
+/* Nodes name each other by index. A parent comes before its children. */
+struct call_node {
+	const struct function *function; /* NULL for the root */
+	uint32_t parent;
+	uint32_t first_child, next_sibling; /* in the order of function_compare(); 0 for none */
+	uint32_t depth;			    /* 0 for the root */
+	uint64_t self;			    /* a weight; see profile_weigh() */
+	uint64_t total;			    /* with all below it */
+	uint64_t calls;			    /* 0 for samples */
+};
+
+struct call_tree {
+	ARRAY(struct call_node) nodes;
+	bool is_shortened; /* a bound was reached */
+};
+
+struct call_site_key {
+	struct image *image;
+	uint64_t offset;
+	const struct function *callee;
+};
+
+/* Only a trace has these. A tail call or an interrupt is a call too. */
+struct call_site {
+	struct call_site_key key;
+	uint64_t calls;
+	/* In the callee and below it, but for calls made within another of its own. */
+	uint64_t instructions;
+};
+
+struct call_arc_key {
+	const struct function *caller; /* NULL where no caller is known */
+	const struct function *callee;
+};
+
+struct call_arc {
+	struct call_arc_key key;
+	uint64_t calls;	  /* 0 for samples */
+	struct cost self; /* in the callee itself; over all arcs, these add up to everything */
+	struct cost total;
+};
+
+struct call_graph {
+	struct table sites, arcs;
+	ARRAY(struct cost) totals; /* by the index of a function; those past the end have none */
+};
+
+struct calls {
+	unsigned int forms; /* those of enum call_form that are filled */
+	struct call_tree tree;
+	struct call_graph graph;
+};
+
+void calls_init(struct calls *calls);
+void calls_deinit(struct calls *calls);
+
+struct profile;
+
+/* Samples have them, and so has a whole trace that is at hand. @what needs them, as "--to folded".
+ */
+bool profile_has_stacks(const struct profile *profile);
+MUST_CHECK struct error *profile_expect_stacks(const struct profile *profile, const char *what);
+
+/*
+ * Fills those of @forms that a profile with stacks does not have yet. A trace is decoded again for
+ * that, in order. @listener may be NULL.
+ */
+MUST_CHECK struct error *profile_find_calls(struct profile *profile, unsigned int forms,
+					    const struct progress_listener *listener);

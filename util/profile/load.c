@@ -1,0 +1,106 @@
+/* Fills a profile from whatever an input is, and resolves it for the views. */
+#include "util/profile/stored.h"
+
+struct error *profile_from_trace(struct profile *profile, struct session *session,
+				 const struct count_options *options)
+{
+	profile->session = session;
+	TRY(session_count(session, options, &profile->counts));
+	profile->source = session->source ? session->source->name : NULL;
+	profile->has_flow = session->source && !session->source->without_flow;
+	profile->recording = &session->recording;
+	profile->selection = &session->options->selection;
+	profile->missing_shards = max_u64(options->shard_count, 1) - 1;
+	profile->images = machine_images(session->machine);
+	table_for_each(const struct thread_count, thread, &profile->counts.threads)
+		cost_add(&profile->total, thread->cost);
+	return NULL;
+}
+
+static struct error *expect_trace(const struct session *session)
+{
+	const struct recording *recording = &session->recording;
+	const char *name =
+		session->reader ? perfdata_name(session->reader) : session->options->path;
+
+	if (!session->source)
+		return error_create("%s has neither an instruction trace nor samples", name);
+	if (recording->mode != RECORDING_SNAPSHOT || recording->snapshots.count ||
+	    recording->trace_bytes)
+		return NULL;
+	return error_hint(
+		error_create("%s was recorded with -S, but holds no snapshot", name),
+		"send the recorder SIGUSR2 while it runs, or record with -Se to take one at the end");
+}
+
+static struct error *profile_load_stored(struct profile *profile, const struct profile_input *input)
+{
+	const struct session_options *options = input->options;
+
+	if (input->event || input->count.shard_count || selection_is_partial(&options->selection))
+		return error_hint(error_usage("%s is a profile, of which no part can be selected",
+					      options->path),
+				  "select from the recording when you export the profile");
+	TRY(profile_read(profile, options->path));
+	profile_warn_of_origins(profile, options->notifier);
+	profile_sum_origins(profile);
+	return NULL;
+}
+
+struct error *profile_load(struct profile *profile, const struct profile_input *input,
+			   struct session **session)
+{
+	if (!input->options->raw_pt && profile_is_stored_at(input->options->path))
+		return profile_load_stored(profile, input);
+	TRY(session_open(input->options, session));
+	TRY(profile_from_samples(profile, *session, input->event));
+	if (profile->is_sampled && input->count.shard_count)
+		return error_create("--shard needs an instruction trace, not samples");
+	if (profile->is_sampled)
+		return NULL;
+	TRY(expect_trace(*session));
+	return profile_from_trace(profile, *session, &input->count);
+}
+
+/* Samples become runs of one instruction, whatever their callers were. */
+static void profile_add_sampled_run(struct profile *profile, const struct call_context *context)
+{
+	struct image *image = profile_image(profile, context->key.image);
+	struct run_key key = { context->key.offset, context->key.image, .length = 1 };
+
+	key.mode = image_usual_mode(image);
+	key.size = image_instruction_size(image, key.offset) ?: 1;
+
+	struct run_count *run = counts_find_run(&profile->counts, &key, &(uint8_t){ key.size });
+
+	run->count += context->cost.count;
+	run->period += context->cost.period;
+}
+
+static struct error *profile_choose_weight(struct profile *profile, const char *path,
+					   enum weight_kind kind)
+{
+	if (kind == WEIGHT_DEFAULT)
+		kind = profile->is_sampled ? WEIGHT_SAMPLES : WEIGHT_INSTRUCTIONS;
+	if (profile->is_sampled == (kind == WEIGHT_INSTRUCTIONS))
+		return error_create("--weight %s needs %s, and %s has %s", weight_names[kind],
+				    profile->is_sampled ? "an instruction trace" : "samples", path,
+				    profile->is_sampled ? "samples" : "an instruction trace");
+	profile->weight_kind = kind;
+	return NULL;
+}
+
+struct error *profile_resolve(struct profile *profile, const struct session_options *options,
+			      enum weight_kind weight_kind)
+{
+	TRY(profile_choose_weight(profile, options->path, weight_kind));
+	if (!profile->session)
+		TRY(profile_find_images(profile, &options->search, options->notifier));
+	counts_close(&profile->counts);
+	table_for_each(const struct call_context, context, &profile->contexts) {
+		if (context->cost.count)
+			profile_add_sampled_run(profile, context);
+	}
+	profile_find_blocks(profile);
+	return NULL;
+}
