@@ -1,30 +1,38 @@
 #include "arch/backend.h"
 
 #include "arch/arm64/cs_etm.h"
-#include "arch/emulated/emulated.h"
+#include "arch/software/event.h"
+#include "arch/software/qemu/qemu.h"
 #include "arch/x86/intel_pt.h"
 #include "util/record/kernel/source.h"
 
-#define EMULATED_PMU "emulated"
-#define EMULATED_EVENT EMULATED_PMU "//"
 #define SAMPLING_EVENT "cpu-clock"
 
-static const struct trace_unit {
-	const char *pmu;
-	const char *title;
-	const char *default_event;
-	struct error *(*create)(struct record_plan *plan, struct event_source *source,
-				struct itrace_record **format);
-} trace_units[] = {
-	{ "intel_pt", "Intel PT", "intel_pt//u", intel_pt_record_create },
-	{ "cs_etm", "CoreSight", "cs_etm//u", cs_etm_record_create },
+const struct trace_unit_kind trace_unit_kinds[] = {
+	{ .pmu = "intel_pt",
+	  .title = "Intel PT",
+	  .default_event = "intel_pt//u",
+	  .checks = { { "intel_pt", "Intel PT", intel_pt_survey } },
+	  .create_format = intel_pt_record_create },
+	{ .pmu = "cs_etm",
+	  .title = "CoreSight",
+	  .default_event = "cs_etm//u",
+	  .checks = { { "cs_etm", "CoreSight", cs_etm_survey } },
+	  .create_format = cs_etm_record_create },
+	{ .pmu = "emulated",
+	  .title = "the emulated unit (QEMU)",
+	  .default_event = "emulated//",
+	  .checks = { { "emulated_x86_64", "emulated x86-64", qemu_survey_x86_64 },
+		      { "emulated_aarch64", "emulated AArch64", qemu_survey_aarch64 } },
+	  .software = &qemu_unit },
+	{ 0 },
 };
 
-static const struct trace_unit *find_trace_unit(const char *pmu)
+static const struct trace_unit_kind *find_hardware(const char *pmu)
 {
-	for (size_t i = 0; pmu && i < ARRAY_SIZE(trace_units); i++) {
-		if (!strcmp(trace_units[i].pmu, pmu))
-			return &trace_units[i];
+	for_each_trace_unit_kind(kind) {
+		if (pmu && !kind->software && !strcmp(kind->pmu, pmu))
+			return kind;
 	}
 	return NULL;
 }
@@ -37,20 +45,12 @@ static const char *option_needing_trace(const struct record_options *options)
 	return options->aux_sample ? "--aux-sample" : NULL;
 }
 
-static struct error *check_emulation_target(const struct record_plan *plan)
-{
-	if (plan->workload && record_target_is_workload(&plan->options.target))
-		return NULL;
-	return error_usage("the emulated unit only traces a command that it starts, "
-			   "not -p, -t, -a or -C");
-}
-
 static void use_event(struct record_plan *plan, const char *event)
 {
 	array_push(&plan->options.events, (struct event_request){ .text = event });
 }
 
-/* @obstacle is why the emulated unit will not do. */
+/* @obstacle is why no software unit will do. */
 static struct error *choose_sampling(struct record_plan *plan, const struct error *obstacle,
 				     char **choice)
 {
@@ -69,42 +69,68 @@ static struct error *choose_sampling(struct record_plan *plan, const struct erro
 	return NULL;
 }
 
+/*
+ * The best unit that can serve the plan, or NULL. *@obstacle is why the first software unit that
+ * was passed over could not, or NULL.
+ */
+static const struct trace_unit_kind *find_best_unit(struct record_plan *plan,
+						    struct error **obstacle)
+{
+	*obstacle = NULL;
+	for_each_trace_unit_kind(kind) {
+		if (!kind->software) {
+			if (kernel_has_pmu(kind->pmu))
+				return kind;
+			continue;
+		}
+
+		struct error *error = software_probe(kind->software, plan);
+
+		if (!error)
+			return kind;
+		*obstacle = error_first(*obstacle, error);
+	}
+	return NULL;
+}
+
 static struct error *choose_default(struct record_plan *plan, char **choice)
 {
-	for (const struct trace_unit *unit = trace_units;
-	     unit < trace_units + ARRAY_SIZE(trace_units); unit++) {
-		if (!kernel_has_pmu(unit->pmu))
-			continue;
-		use_event(plan, unit->default_event);
-		*choice = xasprintf("tracing with %s: this machine has %s", unit->default_event,
-				    unit->title);
-		return NULL;
-	}
+	struct error *obstacle, *error = NULL;
+	const struct trace_unit_kind *kind = find_best_unit(plan, &obstacle);
 
-	struct error *obstacle = check_emulation_target(plan) ?: emulated_probe(plan);
-
-	if (!obstacle) {
-		use_event(plan, EMULATED_EVENT);
-		*choice = xstrdup("tracing on the emulated unit (QEMU): no trace hardware here");
-		return NULL;
-	}
-
-	struct error *error = choose_sampling(plan, obstacle, choice);
-
+	if (!kind)
+		error = choose_sampling(plan, obstacle, choice);
+	else if (kind->software)
+		*choice = xasprintf("tracing on %s: no trace hardware here%s%s", kind->title,
+				    obstacle ? ", and " : "", obstacle ? obstacle->message : "");
+	else
+		*choice = xasprintf("tracing with %s: this machine has %s", kind->default_event,
+				    kind->title);
+	if (kind)
+		use_event(plan, kind->default_event);
 	error_destroy(obstacle);
 	return error;
 }
 
-static bool asks_for_emulation(const struct record_options *options)
+static bool names_pmu(const char *text, const char *pmu)
 {
-	array_for_each(event, &options->events) {
-		for (const char *at = event->text; (at = strstr(at, EMULATED_PMU)); at++) {
-			if ((at == event->text || strchr(",{", at[-1])) &&
-			    strchr("/,}", at[strlen(EMULATED_PMU)]))
-				return true;
-		}
+	for (const char *at = text; (at = strstr(at, pmu)); at++) {
+		if ((at == text || strchr(",{", at[-1])) && strchr("/,}:", at[strlen(pmu)]))
+			return true;
 	}
 	return false;
+}
+
+/* The unit that an event string names, or NULL. A software unit goes before hardware. */
+static const struct trace_unit_kind *find_named_unit(const struct record_options *options)
+{
+	const struct trace_unit_kind *found = NULL;
+
+	for_each_trace_unit_kind(kind) {
+		array_for_each(event, &options->events)
+			found = names_pmu(event->text, kind->pmu) ? kind : found;
+	}
+	return found;
 }
 
 static enum record_mode trace_mode(const struct record_options *options)
@@ -114,25 +140,16 @@ static enum record_mode trace_mode(const struct record_options *options)
 	return options->aux_sample ? RECORD_AUX_SAMPLES : RECORD_FULL;
 }
 
-static struct error *create_emulated(struct backend *backend, struct record_plan *plan)
+static struct error *create_software(struct backend *backend, struct record_plan *plan,
+				     const struct unit_ops *unit)
 {
 	const struct record_options *options = &plan->options;
-	const char *text = options->events.items[0].text;
-	const char *last_slash = strrchr(text, '/');
+	struct error *error = software_create(unit, plan, &backend->source, &backend->format);
 
-	TRY(check_emulation_target(plan));
-	if (options->events.count > 1 || !starts_with(text, EMULATED_PMU) ||
-	    strchr(last_slash ?: text, ','))
-		return error_hint(error_usage("other events would measure the emulator, so "
-					      "they cannot go with " EMULATED_EVENT),
-				  "--counters can count them, emulator included");
 	plan->mode = trace_mode(options);
-	if (options->frequency && !options->aux_sample)
+	if (!error && options->frequency && !options->aux_sample)
 		notify(plan->notifier,
 		       "-F does nothing here: use --aux-sample or -e " SAMPLING_EVENT);
-
-	struct error *error = emulated_create(plan, &backend->source, &backend->format);
-
 	if (error && error->kind == ERROR_USAGE && !error->hint && backend->choice)
 		return error_hint(error,
 				  "that is the default here; to sample, use -e " SAMPLING_EVENT);
@@ -142,24 +159,25 @@ static struct error *create_emulated(struct backend *backend, struct record_plan
 static struct error *create_from_kernel(struct backend *backend, struct record_plan *plan)
 {
 	const char *option = option_needing_trace(&plan->options);
-	const struct trace_unit *unit = NULL;
+	const struct trace_unit_kind *unit = NULL;
 
 	TRY(kernel_source_create(plan, &backend->source));
 	array_for_each(event, &plan->events) {
-		if (!find_trace_unit((*event)->pmu))
+		if (!find_hardware((*event)->pmu))
 			continue;
 		if (unit)
 			return error_usage("-e: only one event can be an instruction trace");
-		unit = find_trace_unit((*event)->pmu);
+		unit = find_hardware((*event)->pmu);
 		(*event)->role = EVENT_TRACE;
 	}
 	if (!unit && option)
-		return error_usage("%s needs an instruction trace: intel_pt//, cs_etm// or %s",
-				   option, EMULATED_EVENT);
+		return error_usage(
+			"%s needs an instruction trace: intel_pt//, cs_etm// or emulated//",
+			option);
 	if (!unit)
 		return NULL;
 	plan->mode = trace_mode(&plan->options);
-	return unit->create(plan, backend->source, &backend->format);
+	return unit->create_format(plan, backend->source, &backend->format);
 }
 
 struct error *backend_init(struct backend *backend, struct record_plan *plan)
@@ -167,38 +185,24 @@ struct error *backend_init(struct backend *backend, struct record_plan *plan)
 	*backend = (struct backend){ 0 };
 	if (!plan->options.events.count)
 		TRY(choose_default(plan, &backend->choice));
-	if (asks_for_emulation(&plan->options))
-		return create_emulated(backend, plan);
+
+	const struct trace_unit_kind *kind = find_named_unit(&plan->options);
+
+	if (kind && kind->software)
+		return create_software(backend, plan, kind->software);
 	return create_from_kernel(backend, plan);
 }
 
-static bool names_pmu(const struct record_options *options, const char *pmu)
+bool backend_would_trace(struct record_plan *plan)
 {
-	array_for_each(event, &options->events) {
-		if (strstr(event->text, pmu))
-			return true;
-	}
-	return false;
-}
+	if (plan->options.events.count)
+		return find_named_unit(&plan->options);
 
-bool backend_would_trace(const struct record_plan *plan)
-{
-	const struct record_options *options = &plan->options;
-
-	for (size_t i = 0; i < ARRAY_SIZE(trace_units); i++) {
-		const char *pmu = trace_units[i].pmu;
-
-		if (options->events.count ? names_pmu(options, pmu) : kernel_has_pmu(pmu))
-			return true;
-	}
-	if (options->events.count)
-		return asks_for_emulation(options);
-
-	struct error *obstacle = check_emulation_target(plan) ?: emulated_probe(plan);
-	bool can_emulate = !obstacle;
+	struct error *obstacle;
+	bool can_trace = find_best_unit(plan, &obstacle);
 
 	error_destroy(obstacle);
-	return can_emulate;
+	return can_trace;
 }
 
 void backend_deinit(struct backend *backend)

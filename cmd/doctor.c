@@ -1,9 +1,7 @@
 /* itrace doctor: what this machine can record, and what to change for the rest. */
 #include <unistd.h>
 
-#include "arch/arm64/cs_etm.h"
-#include "arch/emulated/emulated.h"
-#include "arch/x86/intel_pt.h"
+#include "arch/backend.h"
 #include "cmd/common/command.h"
 #include "util/base/escape.h"
 #include "util/base/memory.h"
@@ -17,34 +15,8 @@ enum format {
 	FORMAT_JSON,
 };
 
-static struct error *survey_emulation(const char *machine, struct buffer *found)
-{
-	AUTO_FREE char *qemu = NULL;
-
-	TRY(emulated_check(machine, &qemu));
-	buffer_printf(found, "with %s", qemu);
-	return NULL;
-}
-
-static struct error *survey_emulated_x86_64(struct buffer *found)
-{
-	return survey_emulation("x86_64", found);
-}
-
-static struct error *survey_emulated_aarch64(struct buffer *found)
-{
-	return survey_emulation("aarch64", found);
-}
-
-static const struct check {
-	const char *key;
-	const char *title;
-	struct error *(*run)(struct buffer *found);
-} checks[] = {
-	{ "intel_pt", "Intel PT", intel_pt_survey },
-	{ "cs_etm", "CoreSight", cs_etm_survey },
-	{ "emulated_x86_64", "emulated x86-64", survey_emulated_x86_64 },
-	{ "emulated_aarch64", "emulated AArch64", survey_emulated_aarch64 },
+/* They follow those of the trace units. */
+static const struct machine_check checks[] = {
 	{ "sampling", "sampling", survey_sampling },
 	{ "hardware_counters", "hardware counters", survey_hardware_counters },
 	{ "kernel_code", "kernel code", survey_kernel_code },
@@ -57,7 +29,7 @@ static const struct check {
 	{ "pmus", "PMUs", survey_pmus },
 };
 
-static void print_text(struct output *output, const struct check *check, const char *detail,
+static void print_text(struct output *output, const struct machine_check *check, const char *detail,
 		       const struct error *error)
 {
 	output_printf(output, "%-*s%-*s", TITLE_WIDTH, check->title, VERDICT_WIDTH,
@@ -70,16 +42,29 @@ static void print_text(struct output *output, const struct check *check, const c
 	output_char(output, '\n');
 }
 
-static void print_json(struct output *output, const struct check *check, const char *detail,
+static void print_json(struct output *output, const struct machine_check *check, const char *detail,
 		       const struct error *error)
 {
-	output_printf(output,
-		      "%s\n  \"%s\": {\"available\": %s, \"detail\": ", check == checks ? "" : ",",
-		      check->key, error ? "false" : "true");
+	output_printf(output, "%s\n  \"%s\": {\"available\": %s, \"detail\": ",
+		      check == trace_unit_kinds->checks ? "" : ",", check->key,
+		      error ? "false" : "true");
 	escape_json(output, detail);
 	output_string(output, ", \"cure\": ");
 	escape_json(output, error ? error->hint : NULL);
 	output_char(output, '}');
+}
+
+static void run_checks(struct output *output, enum format format, const struct machine_check *list,
+		       size_t most)
+{
+	for (const struct machine_check *check = list; check < list + most && check->key; check++) {
+		CLEANUP(buffer_deinit) struct buffer found = { 0 };
+		struct error *error = check->run(&found);
+		const char *detail = error ? error->message : buffer_string(&found);
+
+		(format == FORMAT_JSON ? print_json : print_text)(output, check, detail, error);
+		error_destroy(error);
+	}
 }
 
 static struct error *examine(enum format format)
@@ -89,14 +74,9 @@ static struct error *examine(enum format format)
 	output_open(&output, STDOUT_FILENO, "stdout");
 	if (format == FORMAT_JSON)
 		output_string(&output, "{\"schema\": 1, \"checks\": {");
-	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
-		CLEANUP(buffer_deinit) struct buffer found = { 0 };
-		struct error *error = check->run(&found);
-		const char *detail = error ? error->message : buffer_string(&found);
-
-		(format == FORMAT_JSON ? print_json : print_text)(&output, check, detail, error);
-		error_destroy(error);
-	}
+	for_each_trace_unit_kind(kind)
+		run_checks(&output, format, kind->checks, MAX_UNIT_CHECKS);
+	run_checks(&output, format, checks, ARRAY_SIZE(checks));
 	if (format == FORMAT_JSON)
 		output_string(&output, "\n}}\n");
 	return output_close(&output);

@@ -3,7 +3,7 @@
 
 .PHONY: cross-aarch64 product-objects
 
-product-objects: $(CORE) $(CMD_OBJECTS) $(call objects,$(wildcard arch/*/plugin/*.c))
+product-objects: $(CORE) $(CMD_OBJECTS) $(call objects,$(wildcard arch/software/qemu/plugin/*.c arch/software/producer/*.c))
 
 cross-aarch64:
 	+$(MAKE) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WERROR=1 \

@@ -102,7 +102,7 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 	}
 
 	struct note_recording recording = {
-		.unit = plan->emulated ? NOTE_UNIT_QEMU : NOTE_UNIT_HARDWARE,
+		.unit = plan->unit,
 		.mode = modes[plan->mode],
 		.snapshot_size = record_plan_snapshot_size(plan),
 		.period_ns = record_plan_snapshot_period(plan),
@@ -119,7 +119,7 @@ struct perfdata_writer *description_start_file(const struct perfdata_destination
 {
 	CLEANUP(host_deinit) struct host host;
 
-	host_init(&host, plan->emulated);
+	host_init(&host, plan->unit == NOTE_UNIT_QEMU);
 
 	struct perfdata_description description = {
 		.hostname = host.system.nodename,

@@ -113,7 +113,7 @@ static struct note_code own_vdso(void)
 
 static bool is_own_vdso(const struct images *images, const struct mapping *mapping)
 {
-	return !images->plan->emulated && !strcmp(mapping->path, VDSO_NAME) &&
+	return images->plan->unit != NOTE_UNIT_QEMU && !strcmp(mapping->path, VDSO_NAME) &&
 	       (mapping->start > UINT32_MAX) == (sizeof(void *) > sizeof(uint32_t));
 }
 

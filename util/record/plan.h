@@ -12,6 +12,7 @@
 
 #include "util/base/buffer.h"
 #include "util/base/units.h"
+#include "util/perfdata/note.h"
 #include "util/record/trigger.h"
 #include "util/record/workload.h"
 
@@ -103,7 +104,7 @@ struct record_plan {
 	uint64_t snapshot_size;
 	bool snapshot_at_exit;
 
-	bool emulated;
+	enum note_unit unit;
 	const char *machine;	    /* of the traced code, as uname -m; NULL is this host */
 	struct buffer tracing_data; /* tracepoint formats, as in perf's TRACING_DATA feature */
 };
@@ -128,6 +129,11 @@ uint64_t record_plan_snapshot_period(const struct record_plan *plan);
 static inline bool record_plan_overwrites(const struct record_plan *plan)
 {
 	return plan->mode != RECORD_FULL && plan->mode != RECORD_SAMPLES;
+}
+
+static inline bool record_plan_uses_software_unit(const struct record_plan *plan)
+{
+	return plan->unit != NOTE_UNIT_HARDWARE;
 }
 
 /* Whether the target is the workload, rather than running tasks or CPUs. */

@@ -175,7 +175,7 @@ static void announce(const struct recorder *recorder)
 	if (plan->mode == RECORD_PERIODIC)
 		notify(progress,
 		       "%s has no AUX sampling: taking periodic snapshots, of %s every %s",
-		       plan->emulated ? "the emulated unit" : "this trace unit",
+		       record_plan_uses_software_unit(plan) ? "a software unit" : "this trace unit",
 		       format_size(record_plan_snapshot_size(plan)).text,
 		       format_duration(record_plan_snapshot_period(plan)).text);
 	if (plan->options.start_disabled)

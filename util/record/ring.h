@@ -6,8 +6,8 @@
  * a record or a packet. The reader stores a tail after it has copied the bytes before it. Position
  * P lies at byte P % size of its area.
  *
- * An emulated program can write over its rings. So the reader keeps sizes and tails here, and
- * reads nothing from the control page but the two heads, which it checks.
+ * On a software unit, a program can write over its rings. So the reader keeps sizes and tails here,
+ * and reads nothing from the control page but the two heads, which it checks.
  */
 #pragma once
 

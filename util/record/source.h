@@ -1,5 +1,5 @@
 /*
- * An event source: the producer behind the rings, which is the kernel or the emulator.
+ * An event source: the producer behind the rings, which is the kernel or a software unit.
  *
  * The recorder calls, from one thread:
  *

@@ -48,8 +48,8 @@ static struct error *counters_start(struct counters *counters, const struct reco
 	TRY(choose_events(counters, plan));
 	TRY(error_wrap(event_set_open(&counters->events, &counters->plan, &counters->target),
 		       "--counters"));
-	if (plan->emulated)
-		notify(plan->notifier, "the counters include the emulator's own work");
+	if (record_plan_uses_software_unit(plan))
+		notify(plan->notifier, "the counters include the trace unit's own work");
 	return event_set_start(&counters->events);
 }
 

@@ -103,7 +103,7 @@ static void take_loss(struct ring_consumer *consumer, UNUSED const struct note *
 static bool is_for_kernel(const struct trigger *trigger, const struct record_plan *plan)
 {
 	return trigger->kind == TRIGGER_TRACEPOINT ||
-	       (trigger->kind != TRIGGER_CRASH && !plan->emulated);
+	       (trigger->kind != TRIGGER_CRASH && !record_plan_uses_software_unit(plan));
 }
 
 static struct error *choose_events(struct kernel_triggers *triggers, struct ring_sizes *sizes)

@@ -2,8 +2,8 @@
  * The triggers that the kernel detects: tracepoints, and functions that are entered or take long.
  *
  * They have events and small rings of their own, whose records stay out of the recording. So
- * they work beside any source. Beside the emulated unit only tracepoints are taken, since the
- * kernel does not see the functions of an emulated program.
+ * they work beside any source. Beside a software unit only tracepoints are taken, since the
+ * kernel does not see the functions of a translated program.
  */
 #pragma once
 

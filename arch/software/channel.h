@@ -1,0 +1,63 @@
+/*
+ * The recorder's end of one thread's segment.
+ *
+ * The ring reader sees the thread's ring through a control page of the recorder's own. Only a head
+ * that has been checked gets there.
+ */
+#pragma once
+
+#include "arch/software/protocol.h"
+#include "arch/software/segment.h"
+#include "util/record/ring.h"
+
+enum channel_state {
+	CHANNEL_OFFERED, /* no thread has spoken through it yet */
+	CHANNEL_LIVE,
+	CHANNEL_ENDED, /* its head is final */
+};
+
+struct channel {
+	struct ring ring;
+	struct perf_event_mmap_page page;
+	const struct unit_settings *settings;
+	struct segment segment;
+	uint8_t *copy; /* of an overwritten ring, once its thread has ended */
+	enum channel_state state;
+	pid_t pid;
+	uint64_t base;	  /* the reader's position for the thread's position 0 */
+	uint64_t written; /* the thread's own head, which can be ahead of the published one */
+	uint64_t end_time;
+	bool owes_answer;
+};
+
+MUST_CHECK struct error *channel_create(const struct unit_settings *settings,
+					struct channel **channel);
+void channel_destroy(struct channel *channel);
+
+/* Whether its thread waits with a new message. Gives a copy, in which only the size is sound. */
+bool channel_receive(struct channel *channel, struct message *message);
+/* Makes an offered channel live, with the stream index @index. */
+void channel_open(struct channel *channel, int index);
+void channel_answer(struct channel *channel, const struct watch *watches, size_t watch_count);
+
+/* These return false if the segment has been written over. */
+bool channel_is_intact(const struct channel *channel);
+MUST_CHECK bool channel_publish_head(struct channel *channel);
+/* For a thread that is gone: adds what it had not written yet, and publishes all. */
+MUST_CHECK bool channel_finish_trace(struct channel *channel);
+
+/* How many bytes before the head of an overwritten ring are sure to be there. */
+uint64_t channel_history(const struct channel *channel);
+/* Tells the thread how far the ring has been read. */
+void channel_publish_tail(struct channel *channel);
+/* Makes the thread look at the unit's state before its next block. */
+void channel_alert(struct channel *channel);
+bool channel_trace_is_off(const struct channel *channel);
+enum thread_fate channel_fate(const struct channel *channel);
+/* The thread, if it still lives, runs on without it. */
+void channel_end(struct channel *channel);
+
+static inline uint64_t channel_head(const struct channel *channel)
+{
+	return channel->page.aux_head;
+}

@@ -1,0 +1,199 @@
+#include "arch/software/messages.h"
+
+#include <sys/mman.h>
+
+/* A thread that is stopped, or starved, is left as it is after this long. */
+#define QUIET_TIMEOUT_NS (500 * NS_PER_MS)
+#define QUIET_POLL_NS (50 * NS_PER_US)
+
+struct known_fork {
+	int64_t tid;
+	uint64_t nonce;
+};
+
+void messages_init(struct unit *unit)
+{
+	table_init(&unit->forks, sizeof(int64_t), sizeof(struct known_fork));
+}
+
+void messages_deinit(struct unit *unit)
+{
+	table_deinit(&unit->forks);
+}
+
+static void take_fork(struct unit *unit, const struct fork_message *fork)
+{
+	struct side_band_stamp stamp = { fork->pid, fork->tid, unit_take_time(unit), -1 };
+
+	if (fork->pid != fork->parent_pid) {
+		struct known_fork *known = table_insert(&unit->forks, &(int64_t){ fork->tid });
+
+		if (known->nonce == fork->nonce)
+			return;
+		known->nonce = fork->nonce;
+	}
+	side_band_task(&unit->side_band, stamp, PERF_RECORD_FORK, 0, fork->parent_pid,
+		       fork->parent_tid);
+}
+
+static void take_mapping(struct unit *unit, struct channel *channel, const struct message *message)
+{
+	const struct mapping_message *sent = &message->mapping;
+	bool has_file = *message->text;
+	struct code_mapping mapping = {
+		.start = sent->address,
+		.end = sent->address + sent->size,
+		.file_offset = has_file ? sent->offset : sent->address,
+		.major = sent->major,
+		.minor = sent->minor,
+		.inode = has_file ? sent->inode : 0,
+		.protection = PROT_READ | PROT_EXEC,
+		.flags = MAP_PRIVATE,
+		.path = has_file ? message->text : "//anon",
+	};
+	struct watch found[MAX_WATCHES];
+
+	side_band_mapping(&unit->side_band, unit_stamp(unit, channel), &mapping);
+	channel_answer(channel, found,
+		       has_file ? watches_find(&unit->watches, &mapping, found) : 0);
+}
+
+static void take_code(struct unit *unit, struct channel *channel, const struct message *message)
+{
+	struct side_band_stamp stamp = unit_stamp(unit, channel);
+	struct note_code code = { .pid = stamp.pid,
+				  .time = stamp.time,
+				  .address = message->code.address,
+				  .name = "",
+				  .bytes = (const uint8_t *)message->text,
+				  .size = message->code.size };
+
+	unit->source.sink->code(unit->source.sink, &code);
+	perf_code_add(&unit->perf_code, &unit->side_band, stamp, &code);
+}
+
+static void take_trigger(struct unit *unit, struct channel *channel, const struct message *message)
+{
+	struct trigger_hit hit = {
+		.trigger = &unit->plan->options.triggers.items[message->trigger.trigger],
+		.pid = channel->pid,
+		.tid = channel->ring.tid,
+		.duration_ns = message->trigger.duration_ns,
+	};
+
+	unit->source.sink->trigger(unit->source.sink, &hit);
+}
+
+static bool is_sound(const struct unit *unit, const struct message *message)
+{
+	switch (message->type) {
+	case MESSAGE_FORK:
+		return message->fork.tid > 0;
+	case MESSAGE_CODE:
+		return message->code.size <= sizeof(message->text);
+	case MESSAGE_TRIGGER:
+		return message->trigger.trigger < unit->plan->options.triggers.count;
+	case MESSAGE_EXEC:
+	case MESSAGE_RENAME:
+		return memchr(message->text, '\0', COMM_SIZE);
+	case MESSAGE_MAPPING:
+	case MESSAGE_LOSS:
+		return memchr(message->text, '\0', sizeof(message->text));
+	default:
+		return false;
+	}
+}
+
+static void take_message(struct unit *unit, struct channel *channel, const struct message *message)
+{
+	switch (message->type) {
+	case MESSAGE_EXEC:
+		unit_check_deaths(unit, channel->pid);
+		side_band_name(&unit->side_band, unit_stamp(unit, channel),
+			       PERF_RECORD_MISC_COMM_EXEC, message->text);
+		break;
+	case MESSAGE_RENAME:
+		side_band_name(&unit->side_band, unit_stamp(unit, channel), 0, message->text);
+		break;
+	case MESSAGE_FORK:
+		take_fork(unit, &message->fork);
+		break;
+	case MESSAGE_CODE:
+		take_code(unit, channel, message);
+		break;
+	case MESSAGE_LOSS:
+		unit_report_loss(unit, channel, message->text);
+		break;
+	case MESSAGE_MAPPING:
+		take_mapping(unit, channel, message);
+		return;
+	case MESSAGE_TRIGGER:
+		take_trigger(unit, channel, message);
+		return;
+	}
+	if (channel->state == CHANNEL_LIVE)
+		channel_answer(channel, NULL, 0);
+}
+
+static void serve_channel(struct unit *unit, struct channel *channel, bool with_triggers)
+{
+	struct message message;
+
+	if (channel->state == CHANNEL_ENDED || !channel_receive(channel, &message))
+		return;
+	if (!channel_is_intact(channel) || !is_sound(unit, &message)) {
+		unit_abandon(unit, channel);
+		return;
+	}
+	if (message.type == MESSAGE_TRIGGER && !with_triggers) {
+		channel->owes_answer = false; /* it is received again in the next round */
+		return;
+	}
+	if (channel->state == CHANNEL_OFFERED)
+		channel_open(channel, unit->next_index++);
+	take_message(unit, channel, &message);
+}
+
+static void serve(struct unit *unit, bool with_triggers)
+{
+	unit_serve_control(unit);
+	array_for_each(channel, &unit->channels)
+		serve_channel(unit, *channel, with_triggers);
+}
+
+void messages_serve(struct unit *unit)
+{
+	serve(unit, true);
+}
+
+void messages_answer_triggers(struct unit *unit)
+{
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state == CHANNEL_LIVE && (*channel)->owes_answer)
+			channel_answer(*channel, NULL, 0);
+	}
+}
+
+static bool is_quiet(const struct unit *unit)
+{
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state == CHANNEL_LIVE && !channel_trace_is_off(*channel))
+			return false;
+	}
+	return true;
+}
+
+/* A thread that waits for an answer may hold a lock that the others need to go on. */
+void messages_serve_until_quiet(struct unit *unit)
+{
+	uint64_t deadline = monotonic_ns() + QUIET_TIMEOUT_NS;
+
+	unit_check_deaths(unit, 0);
+	while (!is_quiet(unit) && monotonic_ns() < deadline) {
+		nanosleep(&(struct timespec){ .tv_nsec = QUIET_POLL_NS }, NULL);
+		serve(unit, false);
+		unit_publish_heads(unit);
+		unit_check_deaths(unit, 0);
+	}
+	unit_publish_heads(unit);
+}

@@ -1,0 +1,14 @@
+/* Answers the producers' messages, and turns them into the recording's side-band. */
+#pragma once
+
+#include "arch/software/unit.h"
+
+/* Answers all but triggers. Those go to the sink, and are answered by messages_answer_triggers().
+ */
+void messages_serve(struct unit *unit);
+void messages_answer_triggers(struct unit *unit);
+/* Waits a while for each thread's trace to go off, and then publishes the heads. */
+void messages_serve_until_quiet(struct unit *unit);
+
+void messages_init(struct unit *unit);
+void messages_deinit(struct unit *unit);

@@ -1,0 +1,255 @@
+/*
+ * What the recorder shares with a producer: the code inside the traced process that writes its
+ * trace, which is the native unit's runtime or the emulated unit's QEMU plugin.
+ *
+ * The traced program shares the producer's descriptors and may close them, so the two talk through
+ * System V shared memory alone. The recorder creates each segment and marks it for removal at once:
+ * it can still be attached by its id, and goes away with its last user, however that one ends.
+ *
+ * - The settings are copied after each exec. Only the recorder stays attached to them, so they
+ *   also show whether it still lives.
+ * - The control segment has the unit's state, and a bell that wakes the recorder.
+ * - Each thread has a segment with its mailbox and its ring. A free one is always on offer.
+ *
+ * The program can write over the last two. The recorder copies what it reads, and checks it.
+ */
+#pragma once
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "util/base/common.h"
+
+/* It changes with the layout, so that a plugin of another release is refused. */
+#define SHARED_MAGIC UINT64_C(0x3230656361727469) /* "itrace02" */
+
+/* QEMU's exit status when it has loaded the plugin with the argument "probe=on". */
+#define PLUGIN_PROBE_STATUS 86
+
+#define COMM_SIZE 16
+#define GUEST_PAGE_SIZE 4096
+
+enum guest_isa {
+	GUEST_X86_64,  /* traced as Intel PT */
+	GUEST_AARCH64, /* traced as ETMv4 */
+};
+
+/* What it takes to start a program under the emulator. */
+struct emulator {
+	char qemu[PATH_MAX];
+	char plugin[PATH_MAX];
+	char sysroot[PATH_MAX]; /* "" without one */
+};
+
+struct unit_settings {
+	uint64_t magic;
+	uint32_t isa; /* enum guest_isa */
+	int32_t settings_id;
+	uint64_t ring_size;
+	/* The most that a thread writes between two looks at the unit's state, slack included. */
+	uint32_t step_size;
+	uint32_t sync_period; /* bytes between sync points */
+	int32_t control_id;
+	int32_t crash_trigger; /* its index in the plan, or -1 */
+	bool overwrite;
+	bool precise;
+	bool stamp_calls;
+	bool compress_returns;
+	bool inherit; /* new threads and processes are traced too */
+	struct emulator emulator;
+};
+
+enum unit_state {
+	UNIT_TRACING,
+	UNIT_DISABLED, /* threads run on without trace */
+	UNIT_HELD,     /* threads wait, while a snapshot is taken */
+	UNIT_CLOSED,   /* the recording is over */
+};
+
+enum {
+	OFFER_TAKEN = -1,
+	OFFER_FAILED = -2, /* no segment could be created */
+};
+
+#define NO_USER UINT32_MAX
+
+struct shared_control {
+	uint32_t bell;	/* a futex that counts rings */
+	uint32_t state; /* a futex: enum unit_state */
+	uint32_t offer; /* a futex: a free segment's id, or an OFFER_ value */
+	uint32_t user;	/* set by a process that has changed its user id and needs access */
+	uint32_t untraced_threads;
+	uint64_t triggers_muted_until; /* hits before this time would be ignored */
+};
+
+enum message_type {
+	MESSAGE_EXEC,	 /* ->text is the new name */
+	MESSAGE_FORK,	 /* of a thread or a process */
+	MESSAGE_RENAME,	 /* ->text is the new name */
+	MESSAGE_MAPPING, /* ->text is the path, or ""; the answer is in ->watches */
+	MESSAGE_CODE,	 /* ->text has code that is in no file */
+	MESSAGE_TRIGGER, /* answered after the snapshot */
+	MESSAGE_LOSS,	 /* ->text says what will not be traced */
+};
+
+/* Both sides of a fork report it, because either may go on first. */
+struct fork_message {
+	int32_t pid, tid;
+	int32_t parent_pid, parent_tid;
+	uint64_t nonce; /* the same in both reports */
+};
+
+struct mapping_message {
+	uint64_t address, size, offset;
+	uint64_t inode;
+	uint32_t major, minor;
+};
+
+struct code_message {
+	uint64_t address, size;
+};
+
+struct trigger_message {
+	uint64_t trigger; /* its index in the plan */
+	uint64_t duration_ns;
+};
+
+/* A function that a trigger names. */
+struct watch {
+	uint64_t address;
+	uint64_t duration_ns; /* 0 to fire on entry */
+	uint32_t size;
+	uint32_t trigger;
+};
+
+#define MAX_WATCHES 256 /* in one mapping */
+
+/*
+ * A thread waits until its message is answered. So the recorder can give each its time, which puts
+ * the side-band in order, and can read a mapped file while the process still lives.
+ */
+struct message {
+	uint32_t type;
+	uint32_t watch_count;
+	union {
+		struct fork_message fork;
+		struct mapping_message mapping;
+		struct code_message code;
+		struct trigger_message trigger;
+	};
+	union {
+		char text[GUEST_PAGE_SIZE];
+		struct watch watches[MAX_WATCHES];
+	};
+};
+
+/*
+ * A translated block in one word, from the top: its size less one, the length of its last
+ * instruction, and its address. No block is longer than a page.
+ */
+#define BLOCK_ADDRESS_BITS 48
+#define BLOCK_LENGTH_BITS 4
+#define BLOCK_SIZE_SHIFT (BLOCK_ADDRESS_BITS + BLOCK_LENGTH_BITS)
+#define BLOCK_NONE 0	 /* trace is off */
+#define BLOCK_CHANGING 1 /* the head is being moved */
+
+static inline uint64_t block_pack(uint64_t start, uint64_t last, uint64_t end)
+{
+	return (end - start - 1) << BLOCK_SIZE_SHIFT | (end - last) << BLOCK_ADDRESS_BITS | start;
+}
+
+static inline uint64_t block_start(uint64_t block)
+{
+	return block & low_bits(BLOCK_ADDRESS_BITS);
+}
+
+static inline uint32_t block_size(uint64_t block)
+{
+	return (block >> BLOCK_SIZE_SHIFT) + 1;
+}
+
+static inline uint64_t block_end(uint64_t block)
+{
+	return block_start(block) + block_size(block);
+}
+
+static inline uint64_t block_last(uint64_t block)
+{
+	return block_end(block) - (block >> BLOCK_ADDRESS_BITS & low_bits(BLOCK_LENGTH_BITS));
+}
+
+static inline bool block_contains(uint64_t block, uint64_t address)
+{
+	return address >= block_start(block) && address <= block_last(block);
+}
+
+/* Branch outcomes that are not in the ring yet are bits, oldest highest, under a stop bit. */
+#define NO_OUTCOMES 1
+#define MOST_OUTCOMES 60
+#define OUTCOME_LIMIT (UINT64_C(1) << (MOST_OUTCOMES - 1)) /* the next is the last that fits */
+
+/*
+ * How far a thread has come beyond its head: outcomes, then the block that it is in. It is stored
+ * in one instruction, so that the recorder can finish the trace after SIGKILL at any moment.
+ */
+typedef uint64_t thread_progress __attribute__((vector_size(16)));
+enum {
+	PROGRESS_OUTCOMES,
+	PROGRESS_BLOCK
+};
+
+enum thread_fate {
+	THREAD_RUNS,
+	THREAD_EXITS,
+	THREAD_EXECUTES, /* if its segment is let go now, the thread lives on in another */
+};
+
+#define MOST_STEP_SIZE 768
+
+struct shared_thread {
+	thread_progress progress;
+	/* Each block compares its outcomes with this. Anyone may clear it to get attention. */
+	uint64_t outcome_limit;
+	uint64_t instruction; /* with the term precise: the one that is running */
+	uint64_t head;	      /* a running total, between packets */
+	uint64_t cut;	      /* ETM: the last place, up to the head, where a sync point follows */
+
+	uint64_t magic; /* cleared by the recorder when it gives up on this segment */
+	uint64_t tail;
+	int32_t pid, tid;
+	uint32_t fate;	  /* enum thread_fate */
+	uint32_t posted;  /* set with a message, cleared with its answer */
+	uint32_t answers; /* a futex that changes after an answer, or after the tail has moved */
+	struct message message;
+
+	/* The ring, then one step's bytes that let packets be written across its end. */
+	uint8_t ring[] __attribute__((aligned(64)));
+};
+
+static inline size_t shared_thread_size(const struct unit_settings *settings)
+{
+	return sizeof(struct shared_thread) + settings->ring_size + settings->step_size;
+}
+
+#define shared_load(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
+#define shared_store(word, value) __atomic_store_n(&(word), value, __ATOMIC_SEQ_CST)
+
+/* Sleeps while *@word is @value, for less than a second. It may return early. */
+static inline void futex_wait(uint32_t *word, uint32_t value, uint64_t timeout_ns)
+{
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &(struct timespec){ .tv_nsec = timeout_ns });
+}
+
+static inline void futex_wake(uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+static inline void futex_advance(uint32_t *word)
+{
+	__atomic_add_fetch(word, 1, __ATOMIC_SEQ_CST);
+	futex_wake(word);
+}

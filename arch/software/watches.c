@@ -1,0 +1,97 @@
+#include "arch/software/watches.h"
+
+void watches_init(struct watches *watches, const struct record_plan *plan)
+{
+	*watches = (struct watches){
+		.plan = plan,
+		.images = image_set_create(NULL),
+		.matched = xcalloc(plan->options.triggers.count + 1, sizeof(bool)),
+	};
+}
+
+void watches_deinit(struct watches *watches)
+{
+	if (watches->images)
+		image_set_destroy(watches->images);
+	free(watches->matched);
+}
+
+static bool names_function(const struct trigger *trigger)
+{
+	return trigger->kind == TRIGGER_FUNCTION || trigger->kind == TRIGGER_DURATION;
+}
+
+static bool has_or_calls(struct image *image, const char *name)
+{
+	AUTO_FREE char *stub = xasprintf("%s@plt", name);
+
+	return image_symbol_named(image, name, NULL) || image_symbol_named(image, stub, NULL);
+}
+
+struct error *watches_check(struct watches *watches, const char *program)
+{
+	array_for_each(trigger, &watches->plan->options.triggers) {
+		const char *file = trigger->file ?: program;
+
+		if (!names_function(trigger) || (!strchr(file, '/') && access(file, F_OK)))
+			continue;
+		if (!has_or_calls(image_set_file(watches->images, file, NULL), trigger->name))
+			return error_hint(
+				error_create("%s has no function '%s'", file, trigger->name),
+				"if it is in a library or another program, name that, as in %s@FILE",
+				trigger->name);
+	}
+	return NULL;
+}
+
+/* A file is named by a path to it, or by its last part. */
+static bool is_for_file(const struct trigger *trigger, const char *path)
+{
+	if (!trigger->file || !strcmp(trigger->file, basename(path)))
+		return true;
+
+	AUTO_FREE char *real = realpath(trigger->file, NULL);
+
+	return real && !strcmp(real, path);
+}
+
+size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
+		    struct watch *found)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < watches->plan->options.triggers.count; i++) {
+		const struct trigger *trigger = &watches->plan->options.triggers.items[i];
+
+		if (!names_function(trigger) || !is_for_file(trigger, mapping->path))
+			continue;
+
+		struct image *image = image_set_file(watches->images, mapping->path, NULL);
+		const struct symbol *symbol = NULL;
+
+		while ((symbol = image_symbol_named(image, trigger->name, symbol))) {
+			uint64_t distance = symbol->start - mapping->file_offset;
+
+			watches->matched[i] = true;
+			if (distance < mapping->end - mapping->start && count < MAX_WATCHES)
+				found[count++] =
+					(struct watch){ .address = mapping->start + distance,
+							.duration_ns = trigger->duration_ns,
+							.size = symbol->size,
+							.trigger = i };
+		}
+	}
+	return count;
+}
+
+void watches_report_unmatched(const struct watches *watches)
+{
+	for (size_t i = 0; i < watches->plan->options.triggers.count; i++) {
+		const struct trigger *trigger = &watches->plan->options.triggers.items[i];
+
+		if (names_function(trigger) && !watches->matched[i])
+			notify(watches->plan->notifier,
+			       "--snapshot-on %s: no file that the command ran has a function '%s'",
+			       trigger->text, trigger->name);
+	}
+}
