@@ -1,18 +1,13 @@
 /* CoreSight's aux_head is a running total in every mode, so snapshots need no finding. */
 #include "arch/arm64/cs_etm.h"
 
-#include <sys/stat.h>
+#include <inttypes.h>
 
+#include "arch/arm64/etm_sinks.h"
 #include "arch/arm64/etm_units.h"
 #include "util/perfdata/format.h"
-#include "util/record/kernel/ring_sizes.h"
 #include "util/record/kernel/survey.h"
 #include "util/record/kernel/trace_unit.h"
-
-/* The inode of /proc/self/ns/pid outside every container. */
-#define INITIAL_PID_NAMESPACE 0xeffffffc
-/* A shared sink is copied whole at each stop, so periodic snapshots want a small one. */
-#define DEFAULT_PERIODIC_RING_SIZE (64 * KIB)
 
 struct cs_etm {
 	struct trace_unit unit;
@@ -58,17 +53,6 @@ static struct error *find_units(struct cs_etm *etm, const struct target *target)
 	return NULL;
 }
 
-static struct error *check_sinks(const struct pmu *pmu)
-{
-	CLEANUP(name_list_deinit) struct name_list sinks = { 0 };
-
-	sysfs_list(pmu->directory, "sinks", &sinks);
-	if (sinks.names.count)
-		return NULL;
-	return error_hint(error_create("cs_etm has no sink to write trace to"),
-			  "load one with 'modprobe coresight-tmc' or 'modprobe coresight-trbe'");
-}
-
 static bool all_support(const struct cs_etm *etm, uint64_t attr_bit)
 {
 	array_for_each(unit, &etm->info.units) {
@@ -78,24 +62,34 @@ static bool all_support(const struct cs_etm *etm, uint64_t attr_bit)
 	return true;
 }
 
+/* The driver times timestamps with a counter. Where the term has several bits, all of them mean
+ * none. */
+static bool can_time(const struct cs_etm *etm, uint64_t level)
+{
+	uint64_t mask = pmu_mask(etm->unit.pmu, "timestamp");
+
+	return (level > 1 && level == bits_extract(mask, mask)) ||
+	       etm_unit_is_v3(&etm->info.units.items[0]) ||
+	       etm_units_fewest(&etm->info, etm->unit.pmu, "nr_cntr");
+}
+
 /* A ring of a CPU holds several threads: context ids tell them apart, timestamps order them. */
 static void apply_per_cpu_defaults(struct cs_etm *etm)
 {
 	struct trace_unit *unit = &etm->unit;
 	const uint64_t context_ids = ETM_ATTR_CONTEXT_ID_EL1 | ETM_ATTR_CONTEXT_ID_EL2;
-	struct stat pids;
 
-	if (all_support(etm, ETM_ATTR_TIMESTAMPS))
+	if (all_support(etm, ETM_ATTR_TIMESTAMPS) && can_time(etm, 1))
 		term_set_default(unit->pmu, unit->event, "timestamp", 1);
 	if (all_support(etm, pmu_mask(unit->pmu, "contextid")) &&
 	    !(unit->event->user_config & context_ids))
 		term_set(unit->pmu, unit->event, "contextid", 1);
 	if (!(unit->event->attr.config & context_ids))
 		notify(unit->plan->notifier,
-		       "without context ids the trace of a CPU cannot be tied to threads: add --per-thread");
-	else if (!stat("/proc/self/ns/pid", &pids) && pids.st_ino != INITIAL_PID_NAMESPACE)
-		notify(unit->plan->notifier,
-		       "the driver gives no context ids inside a PID namespace: add --per-thread");
+		       "without context ids the trace of a CPU cannot be tied to threads\n"
+		       "add --per-thread; with a shared sink, that can trace only one thread");
+	else
+		kernel_source_watch_namespaces(unit->source);
 }
 
 /* The driver looks at the terms only when the target runs, and then just gives no trace. */
@@ -114,6 +108,34 @@ static struct error *configure_unit(struct etm_unit *unit, const struct record_e
 				"leave that term out, or choose other CPUs with -C");
 	}
 	unit->trcconfigr = etm_config_from_attr(event->attr.config);
+	return NULL;
+}
+
+/* The same goes for what the kernel, and not the unit, lacks. */
+static struct error *check_driver(const struct cs_etm *etm)
+{
+	const struct trace_unit *unit = &etm->unit;
+	uint64_t level = trace_unit_term(unit, "timestamp");
+	uint64_t needed = 0;
+	uint64_t pairs = etm_units_fewest(&etm->info, unit->pmu, "nr_addr_cmp");
+
+	if (unit->event->attr.config & ETM_ATTR_CONTEXT_ID_EL2 &&
+	    pmu_mask(unit->pmu, "contextid") == ETM_ATTR_CONTEXT_ID_EL1)
+		return error_hint(error_usage("%s: contextid2 needs a kernel that runs at EL2",
+					      unit->event->name),
+				  "use contextid, which is the right one for this kernel");
+	if (level && !can_time(etm, level))
+		return error_hint(
+			error_usage("%s: timestamp needs a counter, and a trace unit has none",
+				    unit->event->name),
+			"leave that term out, or choose other CPUs with -C");
+	array_for_each(filter, &unit->filters.filters)
+		needed += filter->action == FILTER_RANGE ? 2 : 1;
+	if ((needed + 1) / 2 > pairs)
+		return error_hint(error_usage("--filter: a trace unit has only %" PRIu64
+					      " pair%s of address comparators",
+					      pairs, plural(pairs)),
+				  "a range takes a pair, and start or stop half of one");
 	return NULL;
 }
 
@@ -141,14 +163,11 @@ static struct error *cs_etm_recording_options(struct itrace_record *format,
 	struct trace_unit *unit = &etm->unit;
 	const struct target *target = kernel_source_target(unit->source);
 
-	if (plan->mode == RECORD_AUX_SAMPLES) {
+	if (plan->mode == RECORD_AUX_SAMPLES)
 		plan->mode = RECORD_PERIODIC;
-		if (!plan->aux_size && plan->options.aux_sample_size <= DEFAULT_PERIODIC_RING_SIZE)
-			plan->aux_size =
-				max_u64(DEFAULT_PERIODIC_RING_SIZE, LEAST_AUX_PAGES * page_size());
-	}
 	TRY(find_units(etm, target));
-	TRY(check_sinks(unit->pmu));
+	TRY(etm_sinks_check(unit->pmu));
+	TRY(etm_sinks_fit(unit, etm->info.units.count));
 	if (!target->per_thread) {
 		apply_per_cpu_defaults(etm);
 		plan->options.switch_events = true;
@@ -161,7 +180,8 @@ static struct error *cs_etm_recording_options(struct itrace_record *format,
 	/* Only their sample id says which CPU an HW_ID record is about. */
 	unit->event->attr.sample_type |= PERF_SAMPLE_CPU;
 	TRY(trace_unit_configure(unit));
-	return check_filters(unit);
+	TRY(check_filters(unit));
+	return check_driver(etm);
 }
 
 static size_t cs_etm_info_priv_size(struct itrace_record *format)
@@ -225,7 +245,7 @@ struct error *cs_etm_survey(struct buffer *found)
 
 	if (!pmu)
 		return pmu_explain_absence(HOST_ROOT, "cs_etm");
-	TRY(check_sinks(pmu));
+	TRY(etm_sinks_check(pmu));
 	TRY(survey_trace_unit(pmu->name, found));
 	array_for_each(cpu, &pmu->cpus.ids)
 		etm_units_add(&info, pmu, *cpu);

@@ -49,6 +49,18 @@ void etm_units_add(struct etm_info *info, const struct pmu *pmu, int cpu)
 	array_push(&info->units, unit);
 }
 
+uint64_t etm_units_fewest(const struct etm_info *info, const struct pmu *pmu, const char *resource)
+{
+	uint64_t fewest = UINT64_MAX;
+
+	array_for_each(unit, &info->units) {
+		AUTO_FREE char *path = xasprintf("cpu%d/%s", unit->cpu, resource);
+
+		fewest = min_u64(fewest, sysfs_number(pmu->directory, path, 16, UINT64_MAX));
+	}
+	return fewest;
+}
+
 bool etm_unit_is_v3(const struct etm_unit *unit)
 {
 	return unit->protocol == ETM_PROTOCOL_ETMV3 || unit->protocol == ETM_PROTOCOL_PTM;

@@ -23,7 +23,10 @@ enum switch_records {
 	SWITCHES_CPU_WIDE = 3,
 };
 
-/* Adds cycles or, in a machine without counters, cpu-clock, to the trace event's group. */
+/*
+ * Adds cycles to the trace event's group. It takes cpu-clock where there are no counters, or where
+ * a counter would tie the trace to one kind of core.
+ */
 static void add_sampling_sibling(struct trace_unit *unit)
 {
 	struct record_plan *plan = unit->plan;
@@ -35,7 +38,8 @@ static void add_sampling_sibling(struct trace_unit *unit)
 					.exclude_user = unit->event->attr.exclude_user,
 					.exclude_kernel = unit->event->attr.exclude_kernel,
 					.exclude_hv = unit->event->attr.exclude_hv };
-	bool has_cycles = !event_try(&attr, PLACE_SELF);
+	bool has_cycles = !target_changes_core_pmu(kernel_source_target(unit->source)) &&
+			  !event_try(&attr, PLACE_SELF);
 	AUTO_FREE char *name = xasprintf("%s%s", has_cycles ? "cycles" : "cpu-clock",
 					 attr.exclude_kernel ? ":u" :
 					 attr.exclude_user   ? ":k" :
@@ -49,13 +53,7 @@ static void add_sampling_sibling(struct trace_unit *unit)
 		attr.config = PERF_COUNT_SW_CPU_CLOCK;
 	}
 	sibling->attr = attr;
-	sibling->leader = unit->event;
-	/* A group is a run of events. */
-	for (struct record_event **slot = array_last(&plan->events); slot[-1] != unit->event;
-	     slot--) {
-		slot[0] = slot[-1];
-		slot[-1] = sibling;
-	}
+	record_plan_join_group(plan, sibling, unit->event);
 }
 
 /* The largest size that a term of a sibling asks for, or 0. */

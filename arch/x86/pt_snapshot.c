@@ -14,10 +14,10 @@ static uint64_t fingerprint(const struct ring *ring, uint64_t end, uint64_t size
 	return hash_bytes(ring->aux + start, first) + 3 * hash_bytes(ring->aux, size - first);
 }
 
-/* A new ring is all zeros. */
-static bool is_written_from(const struct ring *ring, uint64_t offset)
+/* A new ring is all zeros, and trace has a sync point in every @window bytes. */
+static bool is_written_from(const struct ring *ring, uint64_t offset, uint64_t window)
 {
-	for (uint64_t i = offset; i < ring->aux_size; i++) {
+	for (uint64_t i = offset; i < min_u64(offset + window, ring->aux_size); i++) {
 		if (ring->aux[i])
 			return true;
 	}
@@ -30,11 +30,10 @@ void pt_find_snapshot(struct ring *ring, uint64_t sync_period, uint64_t *head, u
 	uint64_t size = ring->aux_size;
 	uint64_t window = min_u64(WINDOW_PERIODS * sync_period, size / 2);
 	uint64_t advance = (*head - *old) & (size - 1);
-	/* Until the trace first gets to the end of the ring, the zeros there show that it has not.
-	 */
+	/* Until the trace first goes round, the zeros after the head show that it has not. */
 	bool lapped = *old + advance >= size ?
 			      fingerprint(ring, *old, window) != ring->fingerprint :
-			      is_written_from(ring, *old + advance);
+			      is_written_from(ring, *old + advance, window);
 
 	*head = *old + advance + (lapped ? size : 0);
 	if (*head != *old)

@@ -2,10 +2,12 @@
 """Boots Debian's kernel under QEMU and runs shell scripts in it.
 
 By hand, after `make guest-programs`:  tests/kernel/machine.py MODEL FOLDER <SCRIPT
+ITRACE_GUEST_KERNEL chooses the kernel's series.
 """
 
 import base64
 import io
+import lzma
 import os
 import re
 import shutil
@@ -21,6 +23,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("ITRACE_BUILD", HERE.parents[1] / "build")).absolute()
 GUEST = BUILD / "guest"
+SERIES = os.environ.get("ITRACE_GUEST_KERNEL", "6.1")
+KERNEL, MODULE = GUEST / SERIES / "kernel", GUEST / SERIES / "module" / "trace_units.ko"
 SPELLER = GUEST / "speller"
 A64_ROUTINES = GUEST / "routines-a64"
 
@@ -32,7 +36,7 @@ TIMEOUT = int(os.environ.get("ITRACE_GUEST_TIMEOUT", 150))
 QEMU = ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1G", "-nodefaults",
         "-display", "none", "-no-reboot", "-smbios", "type=1,product=itrace-test-guest",
         "-cpu", "qemu64,vendor=GenuineIntel,family=6,model=85,level=0x16",
-        "-kernel", GUEST / "kernel" / "vmlinuz",
+        "-kernel", KERNEL / "vmlinuz",
         "-append", "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off no_timer_check "
                    "tsc=reliable tsc_early_khz=2500000 nowatchdog cryptomgr.notests "
                    "rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1",
@@ -45,26 +49,31 @@ def libraries(program):
 
 
 def guest_files():
-    """Programs have the same path as on the host, so that recordings decode here."""
+    """Programs have the same path as on the host, so that recordings decode here.
+
+    That path can be any, so the guest keeps what it writes and deletes in /.guest.
+    """
     programs = [BUILD / "itrace", SPELLER, Path(shutil.which("perf"))]
     for path in {A64_ROUTINES, *programs, *(path for p in programs for path in libraries(p))}:
         yield path, stat.S_IFREG, Path(path).read_bytes()
     for program in programs:
         yield f"/bin/{program.name}", stat.S_IFLNK, bytes(program)
-    for module in [GUEST / "module" / "trace_units.ko", *GUEST.glob("kernel/lib/**/virtio*.ko")]:
-        yield f"/modules/{module.name}", stat.S_IFREG, module.read_bytes()
+    for module in [MODULE, *KERNEL.glob("**/virtio*.ko*"), *KERNEL.glob("**/loop.ko*")]:
+        content = module.read_bytes()
+        yield (f"/.guest/modules/{module.name.removesuffix('.xz')}", stat.S_IFREG,
+               lzma.decompress(content) if module.suffix == ".xz" else content)
     yield "/bin/busybox", stat.S_IFREG, Path(shutil.which("busybox")).read_bytes()
     yield "/bin/sh", stat.S_IFLNK, b"busybox"
     yield "/init", stat.S_IFREG, (HERE / "programs" / "init.sh").read_bytes()
-    yield "/functions", stat.S_IFREG, (HERE / "programs" / "functions.sh").read_bytes()
-    yield "/loaded", stat.S_IFREG, b"\n"
-    yield "/etc/passwd", stat.S_IFREG, b"root::0:0::/tmp:/bin/sh\nuser::1000:1000::/tmp:/bin/sh\n"
+    yield "/.guest/functions", stat.S_IFREG, (HERE / "programs" / "functions.sh").read_bytes()
+    yield "/.guest/loaded", stat.S_IFREG, b"\n"
+    yield "/etc/passwd", stat.S_IFREG, b"root::0:0::/:/bin/sh\nuser::1000:1000::/:/bin/sh\n"
     yield "/etc/group", stat.S_IFREG, b"root::0:\nuser::1000:\n"
 
 
 def write_initramfs(path):
     files = [(Path(name), kind, data) for name, kind, data in guest_files()]
-    folders = {Path("/proc"), Path("/sys"), Path("/tmp")}
+    folders = {Path("/proc"), Path("/sys"), Path("/tmp"), Path("/dev"), Path("/dev/shm")}
     folders.update(folder for name, _, _ in files for folder in name.parents[:-1])
     entries = [(folder, stat.S_IFDIR, b"") for folder in sorted(folders)] + files
     with open(path, "wb") as cpio:
@@ -153,7 +162,7 @@ class Machine:
         parameters = "" if model == "none" else f"model={model}"
         try:
             status, files = self.exchange(
-                f". /functions\ntrace_units {parameters}\nparanoid 3\n{script}\n")
+                f". /.guest/functions\ntrace_units {parameters}\nparanoid 3\n{script}\n")
             if "Call Trace:" in self.console_text():
                 raise OSError("the guest's kernel has complained")
         except OSError as error:

@@ -60,7 +60,7 @@ def test_both_decoders_count_every_instruction(event, program, data, options):
     assert counted_by_perf(data) == EXPECTED
 
 
-@pytest.mark.parametrize("options", [["-Se", "-m,64K"], ["--aux-sample=8K", "-F", "50"]],
+@pytest.mark.parametrize("options", [["-Se", "-m,128K"], ["--aux-sample=8K", "-F", "50"]],
                          ids=["wrapped-snapshot", "sampled"])
 def test_both_decoders_agree_on_parts_of_a_long_run(event, program, data, options):
     itrace("record", "-e", event, *options, "-o", data, "--", program, 3_000_000)

@@ -26,8 +26,11 @@ def events(path):
     ("as_user", f"-e intel_pt//u -m,32 --filter 'filter spell_odd @ {SPELLER}'", ""),
 ], ids=["default", "all-cpus", "terms", "snapshot", "sampled", "filter"])
 def test_pt_attrs_and_info_are_those_of_stock_perf(guest, user, options, for_perf):
+    """The kernel's symbols do not matter here, and perf would spend most of the time on them."""
     result = guest(f"""
         paranoid 2
+        mount -o bind /dev/null /proc/kallsyms
+        trap 'umount /proc/kallsyms' EXIT
         {user} perf record -B -N -o theirs {options} {for_perf} -- true
         {user} itrace record -o ours {options} -- true""")
     ours, theirs = result.folder / "ours", result.folder / "theirs"

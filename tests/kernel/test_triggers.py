@@ -1,11 +1,13 @@
 """--snapshot-on with the kernel's probes, breakpoints and tracepoints."""
 
+import json
 import signal
 
 import pytest
 
 import checks
 from checks import PT, UNITS
+from harness import itrace
 from machine import SPELLER
 
 each_unit = pytest.mark.parametrize("unit", UNITS)
@@ -48,6 +50,24 @@ def test_a_function_is_entered(guest, unit, trigger):
                    + "; cat /sys/kernel/tracing/uprobe_events", unit)
     check_snapshots(unit, result, range(100), ["milestone"])
     assert not result.stdout
+
+
+@pytest.mark.parametrize("trigger", ["spell_even", "'spell_even>1000s'"], ids=["entry", "duration"])
+def test_the_watched_function_has_whole_calls_and_exact_counts(guest, trigger):
+    """The trace tells of the breakpoints, steps and trampolines that the kernel really used."""
+    result = guest(f"""
+        mkfifo ctl ack
+        itrace record -e $EVENT -Se --snapshot-on {trigger} --snapshot-interval 1000s -D -1 \
+            --control fifo:ctl,ack -- speller own=1 call=1 \
+            shell='control ping; control ping; control enable' from=0 call=100""")
+    path = result.folder / "perf.data"
+    answer = checks.report("-i", path, "--by", "function")
+    assert answer["exact"]
+    assert {row["symbol"]: row["instructions"] for row in answer["rows"]} == {
+        "spell_even": checks.instructions(range(100)), "call_spell_even": 200}
+    calls = json.loads(itrace("latency", "-i", path, "--format", "json", "spell_even").stdout)
+    assert (calls["calls"], calls["cut_calls"]) == (100, 0)
+    assert "[uprobes]" in itrace("script", "-i", path, "--itrace=b").stdout or ">" not in trigger
 
 
 def test_probes_that_a_killed_recorder_left_are_removed_by_the_next(guest):

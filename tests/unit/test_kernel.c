@@ -114,6 +114,47 @@ TEST(the_kcore_copy_holds_the_code_alone)
 	}
 }
 
+/* Each function is int3s but for a call: to a thunk, to memory that is not mapped, or to itself. */
+TEST(the_kcore_copy_of_x86_has_the_thunks_that_branches_reach)
+{
+	const uint32_t thunk = TEXT_START + 0x60040, unmapped = TEXT_START + 0xc0000;
+	const uint32_t calls[][2] = { { TEXT_START + 0x100, thunk },
+				      { TEXT_START + 0x180, unmapped },
+				      { MODULE_START + 0x10, MODULE_START } };
+	const struct fake_root *root = *state;
+	AUTO_FREE char *directory = xasprintf("%s/copy", root->path);
+	AUTO_FREE char *original = xasprintf("%s/proc/kcore", root->path);
+	AUTO_FREE char *path = xasprintf("%s/kcore", directory);
+	CLEANUP(buffer_deinit) struct buffer core = { 0 };
+
+	write_kernel(root);
+	write_kcore(root);
+	assert_success(file_read_all(original, 2 * MEMORY_SIZE, &core));
+
+	uint8_t *memory = memset(core.bytes + core.size - MEMORY_SIZE, 0xcc, MEMORY_SIZE);
+
+	fake_root_write(root, "sys/devices/system/cpu/vulnerabilities/indirect_target_selection",
+			"Mitigation: Aligned branch/return thunks");
+	memset(memory + (unmapped - TEXT_START), 0, page_size());
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+		uint8_t *call = memory + (calls[i][0] - TEXT_START);
+
+		call[0] = 0xe8;
+		memcpy(call + 1, &(uint32_t){ calls[i][1] - calls[i][0] - 5 }, sizeof(uint32_t));
+	}
+	fake_root_write_bytes(root, "proc/kcore", core.bytes, core.size);
+	assert_success(kcore_save(root->path, directory));
+	core.size = 0;
+	assert_success(file_read_all(path, MEMORY_SIZE, &core));
+
+	const ElfW(Ehdr) *header = (const void *)core.bytes;
+	const ElfW(Phdr) *segments = (const void *)(core.bytes + header->e_phoff);
+
+	assert_int_equal(header->e_phnum, 4);
+	assert_int_equal(segments[1].p_vaddr, thunk & ~(page_size() - 1));
+	assert_int_equal(segments[1].p_filesz, page_size());
+}
+
 TEST(default_rings_shrink_and_chosen_ones_get_advice)
 {
 	const uint64_t lockable = 2 * (page_size() + 2 * MIB + 512 * KIB);
@@ -231,6 +272,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FAKE_ROOT_TEST(filters_become_numbers),
 		FAKE_ROOT_TEST(the_kcore_copy_holds_the_code_alone),
+		FAKE_ROOT_TEST(the_kcore_copy_of_x86_has_the_thunks_that_branches_reach),
 		cmocka_unit_test(default_rings_shrink_and_chosen_ones_get_advice),
 		cmocka_unit_test(refusals_name_their_cure),
 		cmocka_unit_test(a_short_counter_is_extended),

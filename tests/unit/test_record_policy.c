@@ -140,7 +140,7 @@ TEST(every_kind_of_loss_is_told)
 
 	losses_report(&losses, false, &notifier);
 	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
-		losses_count_record(&losses, &records[i].header);
+		losses_count_record(&losses, &records[i].header, false);
 	losses_count_note(&losses, &(struct note_loss){ .reason = "why" });
 	losses_report(&losses, false, &notifier);
 	assert_string_equal(buffer_string(&told),
@@ -153,7 +153,7 @@ static void keep(void *context, const char *message)
 	buffer_printf(context, "%s", message);
 }
 
-static void expect_cure(uint64_t size, uint64_t flags, const char *cure)
+static void expect_cure(uint64_t size, uint64_t flags, bool is_refusal, const char *cure)
 {
 	struct {
 		struct perf_event_header header;
@@ -162,17 +162,18 @@ static void expect_cure(uint64_t size, uint64_t flags, const char *cure)
 	CLEANUP(buffer_deinit) struct buffer told = { 0 };
 	struct losses losses = { 0 };
 
-	losses_count_record(&losses, &aux.header);
+	losses_count_record(&losses, &aux.header, is_refusal);
 	losses_report(&losses, true, &(struct notifier){ keep, &told });
 	assert_non_null(strstr(buffer_string(&told), cure));
 }
 
 TEST(the_cure_for_lost_coresight_trace_depends_on_the_sink)
 {
-	expect_cure(4096, PERF_AUX_FLAG_COLLISION, "paused 1 time to wrap");
-	expect_cure(0, 0, "name another sink");
-	expect_cure(4096, 0, "snapshots with -S");
-	expect_cure(0, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW, "the trace buffer was full");
+	expect_cure(4096, PERF_AUX_FLAG_COLLISION, false, "paused 1 time to wrap");
+	expect_cure(0, 0, true, "name another sink");
+	expect_cure(4096, 0, false, "snapshots with -S");
+	expect_cure(0, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW, false, "the trace buffer was full");
+	expect_cure(0, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW, true, "refused to start");
 }
 
 int main(void)

@@ -1,4 +1,6 @@
 /* The Intel PT and CoreSight formats, up to where the kernel would be asked. */
+#include <sys/mman.h>
+
 #include "arch/arm64/cs_etm.h"
 #include "arch/arm64/etm_units.h"
 #include "arch/x86/intel_pt.h"
@@ -281,6 +283,21 @@ TEST(pt_snapshots_are_found_from_an_offset)
 	}
 }
 
+/* Tracing is off meanwhile, so the time must not grow with the ring. */
+TEST(a_pt_snapshot_reads_only_the_ring_near_its_head)
+{
+	const uint64_t size = 64 * MIB, near = 256 * KIB;
+	uint8_t *area = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ring ring = { .aux = area, .aux_size = size };
+	uint64_t head = 100, old = 0;
+
+	assert_false(mprotect(area, near, PROT_READ) ||
+		     mprotect(area + size - near, near, PROT_READ));
+	pt_find_snapshot(&ring, 16 * KIB, &head, &old);
+	assert_true(head == 100 && old == 0);
+	munmap(area, size);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -293,6 +310,7 @@ int main(void)
 		FAKE_ROOT_TEST(etm_metadata_follows_each_cpu),
 		FAKE_ROOT_TEST(etm_terms_are_checked_against_every_unit),
 		cmocka_unit_test(etm_trace_ids_residency_distinct),
+		cmocka_unit_test(a_pt_snapshot_reads_only_the_ring_near_its_head),
 		cmocka_unit_test(pt_snapshots_are_found_from_an_offset),
 	};
 

@@ -145,10 +145,21 @@ void perfdata_write_marker(struct perfdata_writer *writer, enum perfdata_record_
 	perfdata_write_record(writer, &record);
 }
 
-void perfdata_write_note(struct perfdata_writer *writer, const struct note *note)
+uint64_t perfdata_write_note(struct perfdata_writer *writer, const struct note *note)
 {
-	next_plain_record(writer);
+	uint64_t position = next_plain_record(writer);
+
 	note_build(&writer->pending, note);
+	return position;
+}
+
+void perfdata_rewrite_note(struct perfdata_writer *writer, uint64_t position,
+			   const struct note *note)
+{
+	CLEANUP(buffer_deinit) struct buffer record = { 0 };
+
+	note_build(&record, note);
+	rewrite(writer, position, record.bytes, record.size);
 }
 
 /* The index is a count, and then each record's place. */
@@ -269,6 +280,11 @@ struct error *perfdata_writer_finish(struct perfdata_writer *writer)
 	perfdata_build_file_end(&writer->pending, &writer->features, header);
 	rewrite(writer, 0, header, sizeof(*header));
 	return writer_report(writer);
+}
+
+bool perfdata_writer_is_stream(const struct perfdata_writer *writer)
+{
+	return writer->destination.is_stream;
 }
 
 uint64_t perfdata_writer_size(const struct perfdata_writer *writer)

@@ -33,7 +33,11 @@ void perfdata_writer_destroy(struct perfdata_writer *writer);
 void perfdata_write_record(struct perfdata_writer *writer, const struct perf_event_header *record);
 /* A record that is only a header. */
 void perfdata_write_marker(struct perfdata_writer *writer, enum perfdata_record_type type);
-void perfdata_write_note(struct perfdata_writer *writer, const struct note *note);
+/* Returns its position. */
+uint64_t perfdata_write_note(struct perfdata_writer *writer, const struct note *note);
+/* Replaces the note at @position, in a file, by one that differs only in its numbers. */
+void perfdata_rewrite_note(struct perfdata_writer *writer, uint64_t position,
+			   const struct note *note);
 /* An AUXTRACE record for the trace in two @pieces. The header and the size are filled in here. */
 void perfdata_write_trace(struct perfdata_writer *writer, struct perfdata_auxtrace_record record,
 			  const struct iovec pieces[2]);
@@ -50,5 +54,6 @@ MUST_CHECK struct error *perfdata_writer_sync(struct perfdata_writer *writer);
 /* Flushes, and completes a file with its features. */
 MUST_CHECK struct error *perfdata_writer_finish(struct perfdata_writer *writer);
 
+bool perfdata_writer_is_stream(const struct perfdata_writer *writer);
 /* Bytes written so far. */
 uint64_t perfdata_writer_size(const struct perfdata_writer *writer);

@@ -9,7 +9,8 @@
 #include "util/perfdata/note.h"
 #include "util/record/mapping.h"
 
-#define MAX_WAITING_COPIES 32
+/* A file up to this size is hashed at once: it is read in less time than a ring takes to fill. */
+#define MAX_PROMPT_HASH_SIZE (256 * KIB)
 #define MAX_KALLSYMS_SIZE (256 * MIB)
 /* No file has this build id, so no decoder takes a replacement for the file that ran. */
 #define REPLACED_ID "replaced"
@@ -25,28 +26,25 @@ struct hashed_file {
 	} key;
 	struct timespec changed; /* when it was hashed */
 	uint64_t hash;		 /* or 0 */
+	size_t ticket;		 /* of the saver, which has the hash instead; or 0 */
 };
 
 void images_init(struct images *images, const struct record_plan *plan)
 {
-	*images = (struct images){ .cache = plan->build_id_cache, .plan = plan };
+	*images = (struct images){ .cache = plan->build_id_cache,
+				   .plan = plan,
+				   .saver = image_saver_create(plan->build_id_cache) };
 	table_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
 	table_init(&images->hashed, sizeof(struct file_key), sizeof(struct hashed_file));
 	table_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
 }
 
-static void drop_waiting(struct images *images)
-{
-	array_for_each(copy, &images->waiting) {
-		free(copy->path);
-		file_close(&copy->fd);
-	}
-	array_deinit(&images->waiting);
-}
-
 void images_deinit(struct images *images)
 {
-	drop_waiting(images);
+	image_saver_destroy(images->saver);
+	array_for_each(note, &images->open_notes)
+		free(note->path);
+	array_deinit(&images->open_notes);
 	table_deinit(&images->listed);
 	table_deinit(&images->copied);
 	table_deinit(&images->hashed);
@@ -77,26 +75,39 @@ static void check_cache(struct images *images, struct error *error)
 	images->cache = NULL;
 }
 
-void images_fill_cache(struct images *images)
+static void complete_notes(struct images *images, struct perfdata_writer *writer, bool wait)
 {
-	array_for_each(copy, &images->waiting) {
-		if (images->cache)
-			check_cache(images, build_id_cache_add_fd(images->cache, copy->path,
-								  &copy->id, copy->fd));
+	size_t kept = 0;
+
+	array_for_each(open, &images->open_notes) {
+		struct note note = { NOTE_FILE,
+				     .file = { open->pid, open->address, 0, open->path } };
+
+		if (!image_saver_find_hash(images->saver, open->ticket, wait, &note.file.hash)) {
+			images->open_notes.items[kept++] = *open;
+			continue;
+		}
+		perfdata_rewrite_note(writer, open->position, &note);
+		free(open->path);
 	}
-	drop_waiting(images);
+	images->open_notes.count = kept;
+}
+
+void images_settle(struct images *images, struct perfdata_writer *writer, enum images_wait wait)
+{
+	complete_notes(images, writer, wait != IMAGES_NO_WAIT);
+	if (wait == IMAGES_WAIT_FOR_COPIES)
+		image_saver_wait(images->saver);
+	check_cache(images, image_saver_take_error(images->saver));
 }
 
 /* Takes over @fd. */
 static void copy_later(struct images *images, const char *path, const struct build_id *id, int fd)
 {
-	if (!images->cache || !id->size || !add_image(&images->copied, path, id)) {
+	if (images->cache && id->size && add_image(&images->copied, path, id))
+		image_saver_add_file(images->saver, path, id, fd);
+	else
 		close(fd);
-		return;
-	}
-	array_push(&images->waiting, (struct image_copy){ xstrdup(path), *id, fd });
-	if (images->waiting.count == MAX_WAITING_COPIES)
-		images_fill_cache(images);
 }
 
 /* The same for every process of this kernel and word size. Its section headers come last. */
@@ -132,8 +143,7 @@ static void cache_kallsyms(struct images *images, const struct build_id *id)
 	error_destroy(file_read_all("/proc/kallsyms", MAX_KALLSYMS_SIZE, &symbols));
 	/* Without privilege every address reads as 0, and such a copy would hide a good one. */
 	if (strstr(buffer_string(&symbols), "\nffff"))
-		check_cache(images, build_id_cache_add_bytes(images->cache, KERNEL_NAME, id,
-							     symbols.bytes, symbols.size));
+		image_saver_add_bytes(images->saver, KERNEL_NAME, id, symbols.bytes, symbols.size);
 }
 
 static void list_kernel(struct images *images, struct perfdata_writer *writer)
@@ -161,8 +171,8 @@ static void list_vdso(struct images *images, struct perfdata_writer *writer)
 		return;
 	perfdata_write_build_id(writer, VDSO_NAME, false, id.bytes, id.size);
 	if (images->cache)
-		check_cache(images, build_id_cache_add_bytes(images->cache, VDSO_NAME, &id,
-							     note.code.bytes, note.code.size));
+		image_saver_add_bytes(images->saver, VDSO_NAME, &id, note.code.bytes,
+				      note.code.size);
 }
 
 static struct file_key file_key(const struct mapping *mapping)
@@ -171,19 +181,28 @@ static struct file_key file_key(const struct mapping *mapping)
 				  mapping->inode };
 }
 
-/* The id to cache a file without a build id under, or one of size 0. */
-static struct build_id hash_file(struct images *images, const struct mapping *mapping, int fd)
+/* Hashes a file that has no build id, unless it is known, and saves it. Takes over @fd. */
+static void hash_file(struct images *images, const struct mapping *mapping, int fd)
 {
 	struct file_key key = file_key(mapping);
 	struct hashed_file *file = table_insert(&images->hashed, &key);
 	struct stat status;
 
-	if (!fstat(fd, &status) && (file->changed.tv_sec != status.st_ctim.tv_sec ||
-				    file->changed.tv_nsec != status.st_ctim.tv_nsec)) {
-		file->changed = status.st_ctim;
-		file->hash = content_hash_of_fd(fd, status.st_size);
+	if (fstat(fd, &status) || (file->changed.tv_sec == status.st_ctim.tv_sec &&
+				   file->changed.tv_nsec == status.st_ctim.tv_nsec)) {
+		close(fd);
+		return;
 	}
-	return file->hash ? build_id_of_hash(file->hash) : (struct build_id){ 0 };
+	*file = (struct hashed_file){ .key = key, .changed = status.st_ctim };
+	if ((uint64_t)status.st_size > MAX_PROMPT_HASH_SIZE) {
+		file->ticket = image_saver_add_unhashed(images->saver, mapping->path, fd);
+		return;
+	}
+	file->hash = content_hash_of_fd(fd, status.st_size);
+
+	struct build_id entry = file->hash ? build_id_of_hash(file->hash) : (struct build_id){ 0 };
+
+	copy_later(images, mapping->path, &entry, fd);
 }
 
 /* The inode may be another file's by now. */
@@ -196,17 +215,27 @@ static void forget_hash(struct images *images, const struct mapping *mapping)
 		*file = (struct hashed_file){ .key = key };
 }
 
-/* A made-up id in the mapping itself would have perf refuse the file. */
-static void list_hash(const struct images *images, const struct mapping *mapping,
+/*
+ * A made-up id in the mapping itself would have perf refuse the file. The note must come before the
+ * mapping, so it gets its hash later; only a pipe has to wait for that.
+ */
+static void list_hash(struct images *images, const struct mapping *mapping,
 		      struct perfdata_writer *writer)
 {
 	struct file_key key = file_key(mapping);
 	const struct hashed_file *file = table_find(&images->hashed, &key);
+	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start,
+						  file ? file->hash : 0, mapping->path } };
 
-	if (file && file->hash)
-		perfdata_write_note(
-			writer, &(struct note){ NOTE_FILE, .file = { mapping->pid, mapping->start,
-								     file->hash, mapping->path } });
+	if (file && file->ticket &&
+	    !image_saver_find_hash(images->saver, file->ticket, perfdata_writer_is_stream(writer),
+				   &note.file.hash))
+		array_push(&images->open_notes,
+			   (struct open_note){ perfdata_write_note(writer, &note), file->ticket,
+					       mapping->pid, mapping->start,
+					       xstrdup(mapping->path) });
+	else if (note.file.hash)
+		perfdata_write_note(writer, &note);
 }
 
 /* The build id of a mapping's file, or one of size 0. */
@@ -216,9 +245,10 @@ static struct build_id catch_file(struct images *images, const struct mapping *m
 	int fd = mapping_open(mapping, &id);
 
 	if (fd >= 0) {
-		struct build_id entry = id.size ? id : hash_file(images, mapping, fd);
-
-		copy_later(images, mapping->path, &entry, fd);
+		if (id.size)
+			copy_later(images, mapping->path, &id, fd);
+		else
+			hash_file(images, mapping, fd);
 		return id;
 	}
 	forget_hash(images, mapping);

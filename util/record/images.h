@@ -13,12 +13,16 @@
 #include "util/base/table.h"
 #include "util/image/build_id.h"
 #include "util/perfdata/writer.h"
+#include "util/record/image_saver.h"
 #include "util/record/plan.h"
 
-struct image_copy {
+/* A file note that was written before its hash was known. */
+struct open_note {
+	uint64_t position;
+	size_t ticket;
+	int64_t pid;
+	uint64_t address;
 	char *path;
-	struct build_id id;
-	int fd;
 };
 
 struct images {
@@ -28,7 +32,8 @@ struct images {
 	struct table listed; /* the images that the current file has a build id record for */
 	struct table copied;
 	struct table hashed; /* the files without a build id */
-	ARRAY(struct image_copy) waiting;
+	ARRAY(struct open_note) open_notes;
+	struct image_saver *saver;
 	struct buffer stamped;
 	uint64_t missed; /* mappings whose file was out of reach */
 	char *first_missed;
@@ -49,5 +54,12 @@ void images_list(struct images *images, const struct perf_event_header *record,
 /* A new file has none of them. */
 void images_forget_listed(struct images *images);
 
-/* Makes the copies. They wait for this call so that the rings need not. */
-void images_fill_cache(struct images *images);
+/* How much of the saver's work to wait for. */
+enum images_wait {
+	IMAGES_NO_WAIT,
+	IMAGES_WAIT_FOR_HASHES, /* which a file needs before it is closed */
+	IMAGES_WAIT_FOR_COPIES,
+};
+
+/* Puts the hashes that are known by now into the file, and tells of a failure to save. */
+void images_settle(struct images *images, struct perfdata_writer *writer, enum images_wait wait);

@@ -48,7 +48,7 @@ struct itrace_record {
 
 	/* The trace's clock now, for an AUXTRACE record. */
 	uint64_t (*reference)(struct itrace_record *format);
-	/* After a full-mode read that found trace, or ring->truncated set. */
+	/* After a full-mode read that found trace and, in any mode, when ring->truncated is set. */
 	struct error *(*read_finish)(struct itrace_record *format, struct ring *ring);
 
 	void (*free)(struct itrace_record *format);

@@ -27,7 +27,7 @@ static void take_record(struct ring_consumer *consumer, const struct perf_event_
 	struct journal *journal = journal_of(consumer);
 
 	record = images_identify(&journal->images, record);
-	losses_count_record(&journal->losses, record);
+	losses_count_record(&journal->losses, record, consumer->is_refusal);
 	journal->samples += record->type == PERF_RECORD_SAMPLE;
 	if (settings_switch_output(journal->settings)) {
 		history_add(&journal->history, record);
@@ -151,10 +151,10 @@ struct error *journal_begin(struct journal *journal, struct event_source *source
 
 struct error *journal_flush(struct journal *journal, bool durable)
 {
-	TRY(durable ? perfdata_writer_sync(journal->writer) :
-		      perfdata_writer_flush(journal->writer));
-	images_fill_cache(&journal->images);
-	return NULL;
+	images_settle(&journal->images, journal->writer,
+		      durable ? IMAGES_WAIT_FOR_COPIES : IMAGES_NO_WAIT);
+	return durable ? perfdata_writer_sync(journal->writer) :
+			 perfdata_writer_flush(journal->writer);
 }
 
 static struct error *close_file(struct journal *journal)
@@ -168,12 +168,11 @@ static struct error *close_file(struct journal *journal)
 	struct error *error = write_trace_info(journal);
 
 	perfdata_write_note(journal->writer, &end);
-	error = error_first(error, perfdata_writer_finish(journal->writer));
-	images_fill_cache(&journal->images);
-	return error;
+	images_settle(&journal->images, journal->writer, IMAGES_WAIT_FOR_HASHES);
+	return error_first(error, perfdata_writer_finish(journal->writer));
 }
 
-struct error *journal_finish(struct journal *journal)
+static struct error *finish_file(struct journal *journal)
 {
 	if (journal->is_finished)
 		return NULL;
@@ -182,6 +181,14 @@ struct error *journal_finish(struct journal *journal)
 	if (!settings_switch_output(journal->settings))
 		return NULL;
 	return output_file_retire(&journal->file, journal->settings->switch_max_files);
+}
+
+struct error *journal_finish(struct journal *journal)
+{
+	struct error *error = finish_file(journal);
+
+	images_settle(&journal->images, journal->writer, IMAGES_WAIT_FOR_COPIES);
+	return error;
 }
 
 static void replay(struct journal *journal)
@@ -196,7 +203,7 @@ static void replay(struct journal *journal)
 
 struct error *journal_switch(struct journal *journal, bool prune)
 {
-	TRY(journal_finish(journal));
+	TRY(finish_file(journal));
 	TRY(output_file_renew(&journal->file));
 	journal->is_finished = false;
 	journal->earlier_size += journal_file_size(journal);

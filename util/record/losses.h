@@ -10,10 +10,10 @@
 struct losses {
 	uint64_t records;    /* that found their data ring full */
 	uint64_t samples;    /* that the hardware dropped */
-	uint64_t trace_gaps; /* AUX records that were truncated or partial */
-	uint64_t empty_gaps; /* those of them that came without any trace */
-	bool has_raw_gaps; /* in unformatted CoreSight trace, which TRBE writes straight to the ring
-			    */
+	uint64_t trace_gaps; /* AUX records that were truncated for lack of room */
+	bool has_raw_gaps;   /* some of them are TRBE's, which writes straight to the ring */
+	uint64_t refusals;   /* starts that the driver refused */
+	uint64_t partial_runs;
 	uint64_t collisions; /* AUX records of a trace unit that paused */
 	uint64_t others;
 	char *first_reason; /* of the others */
@@ -21,7 +21,9 @@ struct losses {
 
 void losses_deinit(struct losses *losses);
 
-void losses_count_record(struct losses *losses, const struct perf_event_header *record);
+/* @is_refusal is that of struct ring_consumer. */
+void losses_count_record(struct losses *losses, const struct perf_event_header *record,
+			 bool is_refusal);
 void losses_count_note(struct losses *losses, const struct note_loss *loss);
 /* Says nothing if nothing was lost. With @has_sink, the trace is CoreSight's. */
 void losses_report(const struct losses *losses, bool has_sink, const struct notifier *notifier);

@@ -46,6 +46,34 @@ struct record_event *record_plan_add_event(struct record_plan *plan, enum event_
 	return event;
 }
 
+static size_t index_of(const struct record_plan *plan, const struct record_event *event)
+{
+	size_t index = 0;
+
+	while (plan->events.items[index] != event)
+		index++;
+	return index;
+}
+
+void record_plan_join_group(struct record_plan *plan, struct record_event *event,
+			    struct record_event *leader)
+{
+	struct record_event **events = plan->events.items;
+	size_t last = plan->events.count - 1;
+
+	for (size_t i = index_of(plan, event); i < last; i++)
+		events[i] = events[i + 1];
+
+	size_t place = index_of(plan, leader) + 1;
+
+	while (place < last && events[place]->leader == leader)
+		place++;
+	for (size_t i = last; i > place; i--)
+		events[i] = events[i - 1];
+	events[place] = event;
+	event->leader = leader;
+}
+
 struct record_event *record_plan_find_event(const struct record_plan *plan, enum event_role role)
 {
 	for (size_t i = 0; i < plan->events.count; i++) {

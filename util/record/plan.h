@@ -114,6 +114,9 @@ void record_plan_deinit(struct record_plan *plan);
 /* Appends an event that is zero but for its role, a copy of its name, and attr.size. */
 struct record_event *record_plan_add_event(struct record_plan *plan, enum event_role role,
 					   const char *name);
+/* Makes @event, which is in no group, the last member of @leader's. A group is a run of events. */
+void record_plan_join_group(struct record_plan *plan, struct record_event *event,
+			    struct record_event *leader);
 /* The first event with @role, or NULL. */
 struct record_event *record_plan_find_event(const struct record_plan *plan, enum event_role role);
 

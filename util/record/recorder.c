@@ -230,8 +230,7 @@ static struct error *read_rings(struct recorder *recorder)
 {
 	if (recorder->plan->mode == RECORD_FULL)
 		return ring_reader_read_all(&recorder->reader);
-	ring_reader_read_records(&recorder->reader);
-	return NULL;
+	return ring_reader_read_side_band(&recorder->reader);
 }
 
 static struct error *log_counters(struct recorder *recorder)

@@ -30,10 +30,14 @@ struct ring {
 
 	/* Kept by the reader. */
 	uint64_t data_tail;
-	uint64_t aux_old;   /* where the last read or snapshot of the AUX area ended */
-	uint64_t aux_floor; /* the trace before this is in an earlier file */
-	uint64_t run_end;   /* of the last AUX record that was read, in full mode */
-	bool truncated;	    /* an AUX record has said so since the last read_finish() */
+	uint64_t aux_old;      /* where the last read or snapshot of the AUX area ended */
+	uint64_t aux_older;    /* where the read before that one ended */
+	uint64_t aux_floor;    /* the trace before this is in an earlier file */
+	uint64_t run_end;      /* of the last AUX record that was read, in full mode */
+	bool truncated;	       /* an AUX record has said so since the last read_finish() */
+	unsigned int refusals; /* starts that the driver has refused since the last trace */
+	uint64_t retry_at;     /* the monotonic_ns() before which it is not asked again */
+	bool must_rest;	       /* for read_finish(): that time has not come */
 
 	/* For find_snapshot(), where aux_head is not a running total. */
 	bool wrapped;

@@ -1,6 +1,12 @@
 #include "util/record/ring_reader.h"
 
 #include "util/base/cursor.h"
+#include "util/base/units.h"
+
+/* A driver that has refused to start is asked again at once, and then ever less often. */
+#define FIRST_RETRY_NS (2 * NS_PER_MS)
+#define LONGEST_RETRY_NS NS_PER_SECOND
+#define MOST_DOUBLINGS 10
 
 void ring_reader_deinit(struct ring_reader *reader)
 {
@@ -32,13 +38,30 @@ static void locate(const uint8_t *area, uint64_t area_size, uint64_t start, uint
 	pieces[1] = (struct iovec){ (void *)area, size - first };
 }
 
-static void see_run(struct ring *ring, const struct perf_event_header *record)
+/*
+ * Returns whether the run is a refused start. That is empty and truncated, as a run that finds the
+ * ring full is too. The producer may have seen the tail of the read before the last.
+ */
+static bool see_run(const struct ring_reader *reader, struct ring *ring,
+		    const struct perf_event_header *record)
 {
 	struct cursor body = cursor_over(record + 1, record->size - sizeof(*record));
 	uint64_t offset = cursor_u64(&body);
+	uint64_t size = cursor_u64(&body);
+	bool is_truncated = cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+	bool had_room = reader->overwrites || offset - ring->aux_older < ring->aux_size / 2;
 
-	ring->run_end = offset + cursor_u64(&body);
-	ring->truncated |= cursor_u64(&body) & PERF_AUX_FLAG_TRUNCATED;
+	ring->run_end = offset + size;
+	ring->truncated |= is_truncated;
+	if (size)
+		ring->refusals = 0;
+	if (size || !is_truncated || !had_room)
+		return false;
+	if (ring->refusals++ && ring->retry_at <= monotonic_ns())
+		ring->retry_at = monotonic_ns() +
+				 min_u64(FIRST_RETRY_NS << min_u64(ring->refusals, MOST_DOUBLINGS),
+					 LONGEST_RETRY_NS);
+	return true;
 }
 
 /* Returns false at the first thing that is not one of the kernel's records. */
@@ -55,8 +78,8 @@ static bool deliver_records(struct ring_reader *reader, struct ring *ring)
 		    record->size > left || record->size % PERFDATA_ALIGNMENT)
 			return false;
 		at += record->size;
-		if (record->type == PERF_RECORD_AUX)
-			see_run(ring, record);
+		reader->consumer->is_refusal =
+			record->type == PERF_RECORD_AUX && see_run(reader, ring, record);
 		if (source->ops->inspect && !source->ops->inspect(source, ring, record))
 			continue;
 		if (!record->type || record->type >= PERFDATA_RECORD_FIRST_USER)
@@ -118,21 +141,35 @@ static struct aux_span unread_span(const struct ring *ring)
 	return (struct aux_span){ ring->aux_old, ring->aux_size ? ring_aux_head(ring) : 0 };
 }
 
+static struct error *finish_read(struct itrace_record *format, struct ring *ring, bool found_trace)
+{
+	ring->must_rest = ring->refusals && ring->truncated && monotonic_ns() < ring->retry_at;
+	if (format && format->read_finish && (found_trace || ring->truncated))
+		TRY(format->read_finish(format, ring));
+	ring->truncated = ring->must_rest;
+	return NULL;
+}
+
+struct error *ring_reader_read_side_band(struct ring_reader *reader)
+{
+	reader->overwrites = true;
+	ring_reader_read_records(reader);
+	array_for_each(ring, &reader->source->rings)
+		TRY(finish_read(reader->format, *ring, false));
+	return NULL;
+}
+
 static struct error *read_aux_area(struct ring_reader *reader, struct ring *ring,
 				   struct aux_span span)
 {
-	struct itrace_record *format = reader->format;
-
 	if (span.head - span.start > ring->aux_size)
 		report_damage(reader, ring);
 	else
 		copy_trace(reader, ring, span);
+	ring->aux_older = ring->aux_old;
 	ring->aux_old = span.head;
 	__atomic_store_n(&ring->control->aux_tail, span.head, __ATOMIC_RELEASE);
-	if (format->read_finish && (span.start != span.head || ring->truncated))
-		TRY(format->read_finish(format, ring));
-	ring->truncated = false;
-	return NULL;
+	return finish_read(reader->format, ring, span.start != span.head);
 }
 
 /* How far a ring has to be read, by the records that have come from it. */

@@ -19,7 +19,9 @@ struct ring_consumer {
 	/* @place has the offset, reference, index, tid and cpu. @pieces lie in the ring. */
 	void (*trace)(struct ring_consumer *consumer, const struct perfdata_auxtrace_record *place,
 		      const struct iovec pieces[2]);
-	int cpu; /* set by the reader: that of the ring whose records are coming */
+	/* Set by the reader for the record that is coming. */
+	int cpu;	 /* of its ring */
+	bool is_refusal; /* it is an AUX record that says that the driver refused to start */
 };
 
 struct aux_span {
@@ -33,7 +35,8 @@ struct ring_reader {
 	struct itrace_record *format; /* NULL if there is no trace */
 	struct ring_consumer *consumer;
 
-	struct buffer records;	      /* a data area's content, in one piece */
+	bool overwrites;       /* the AUX areas are not drained, so no producer runs out of room */
+	struct buffer records; /* a data area's content, in one piece */
 	ARRAY(struct aux_span) spans; /* what is to be copied, for each ring */
 };
 
@@ -41,6 +44,8 @@ void ring_reader_deinit(struct ring_reader *reader);
 
 /* Empties every data area. */
 void ring_reader_read_records(struct ring_reader *reader);
+/* In the other modes: empties every data area, and restarts the producers that have stopped. */
+MUST_CHECK struct error *ring_reader_read_side_band(struct ring_reader *reader);
 /* Full mode: empties every data area, and then every AUX area. */
 MUST_CHECK struct error *ring_reader_read_all(struct ring_reader *reader);
 

@@ -1,16 +1,18 @@
 /* A CoreSight trace unit on each CPU, which writes ETMv4 packets for the A64 routine. */
 #include <linux/bitfield.h>
+#include <linux/pid_namespace.h>
 
 #include "cs_files.h"
 #include "cs_sinks.h"
 #include "unit.h"
 
 #define TERM_CONTEXTID BIT_ULL(14)
+#define TERM_CONTEXTID2 BIT_ULL(15)
 #define TERM_TIMESTAMP BIT_ULL(28)
 #define TERM_SINKID GENMASK_ULL(31, 0)
 
 #define ADDRESS_RANGES 8
-#define SYNC_PERIOD 1024
+#define SYNC_PERIOD 4096
 #define FIXED_TRACE_ID(cpu) (0x10 + 2 * (cpu))
 #define ALLOCATED_TRACE_ID(cpu) (1 + (cpu))
 
@@ -29,6 +31,11 @@ static bool hw_id;
 module_param(hw_id, bool, 0444);
 MODULE_PARM_DESC(hw_id, "allocate trace ids and announce them in records, as newer kernels do");
 
+static unsigned int refusals;
+module_param(refusals, uint, 0644);
+MODULE_PARM_DESC(refusals, "refuse so many more starts, as when the sink is busy");
+
+static DEFINE_PER_CPU(bool, has_context_ids);
 static const struct cs_model *model;
 static typeof(perf_report_aux_output_id) *report_id;
 
@@ -60,9 +67,9 @@ static void put_sync(struct packets *packets)
 	packets_put(packets, PACKET_TRACE_INFO, 2);
 }
 
-static void put_address(struct packets *packets, u64 config, u64 address)
+static void put_address(struct packets *packets, u64 address)
 {
-	bool has_id = config & TERM_CONTEXTID;
+	bool has_id = this_cpu_read(has_context_ids);
 
 	packets_put(packets, PACKET_ADDRESS_WITH_CONTEXT, 1);
 	packets_put(packets, FIELD_GET(GENMASK_ULL(8, 2), address), 1);
@@ -88,7 +95,7 @@ static void put_timestamp(struct packets *packets, u64 config)
 static void put_call(struct packets *packets, u64 config, const struct spell_request *request)
 {
 	packets_put(packets, PACKET_TRACE_ON, 1);
-	put_address(packets, config, request->a64_routine);
+	put_address(packets, request->a64_routine);
 	put_timestamp(packets, config);
 	for (unsigned int branch = 0; branch < SPELL_BRANCHES;) {
 		u8 atoms = PACKET_THREE_ATOMS;
@@ -133,13 +140,48 @@ static void announce_trace_id(struct perf_event *event)
 		report_id(event, trace_id());
 }
 
+static unsigned int comparators_needed(struct perf_event *event)
+{
+	struct perf_addr_filter *filter;
+	unsigned int count = 0;
+
+	list_for_each_entry(filter, &perf_event_addr_filters(event)->list, entry) count +=
+		filter->size ? 2 : 1;
+	return count;
+}
+
+/* The driver looks at the terms only now. The guest's kernel is not at EL2. */
+static bool is_refused(struct perf_event *event)
+{
+	unsigned int left = READ_ONCE(refusals);
+
+	if (left)
+		WRITE_ONCE(refusals, left - 1);
+	return left || event->attr.config & TERM_CONTEXTID2 ||
+	       (event->attr.config & TERM_TIMESTAMP && model->lacks_counters) ||
+	       comparators_needed(event) > 2 * COMPARATOR_PAIRS;
+}
+
+/* A TRBE has flagged the run by the time that its source refuses. */
+static void refuse(struct output *output, struct perf_event *event, const struct sink *sink)
+{
+	if (output_open(output, event))
+		output_close(output,
+			     PERF_AUX_FLAG_TRUNCATED |
+				     (sink == &trbe_sink ? PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW : 0));
+}
+
 static void event_start(struct perf_event *event, int flags)
 {
 	struct output *output = unit_output();
 	const struct sink *sink = sink_of(event);
 
 	output->until_sync = 0;
-	if (sink && sink->start(output, event) && hw_id)
+	this_cpu_write(has_context_ids,
+		       event->attr.config & TERM_CONTEXTID && task_is_in_init_pid_ns(current));
+	if (is_refused(event))
+		refuse(output, event, sink);
+	else if (sink && sink->start(output, event) && hw_id)
 		announce_trace_id(event);
 }
 
@@ -159,7 +201,7 @@ static void *setup_aux(struct perf_event *event, void **pages, int page_count, b
 {
 	const struct sink *sink = sink_of(event);
 
-	if (!sink || (sink == &trbe_sink && page_count < 2))
+	if (!sink || !model->cpu_folders || (sink == &trbe_sink && page_count < 2))
 		return NULL;
 	return ring_create(event, pages, page_count, overwrite);
 }

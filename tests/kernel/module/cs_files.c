@@ -10,6 +10,8 @@
 	       TEXT_FILE("configid", "config2:32-63"))
 #define SINK_FILE(name, id) TEXT_FILE(name, __stringify(id))
 
+static const struct attribute_group *pmu_without_sinks[] = { FORMAT_FOLDER, NULL };
+
 static const struct attribute_group *pmu_with_etr[] = {
 	FORMAT_FOLDER,
 	FOLDER("sinks", SINK_FILE("tmc_etr0", SINK_ID_ETR)),
@@ -28,15 +30,21 @@ static const struct attribute_group *etm3_registers[] = {
 	NULL,
 };
 
-static const struct attribute_group *etm4_registers[] = {
-	FOLDER("trcidr", TEXT_FILE("trcidr0", "0x28000ea1"), TEXT_FILE("trcidr1", "0x4100f403"),
-	       TEXT_FILE("trcidr2", "0x488"), TEXT_FILE("trcidr8", "0x0")),
-	FOLDER("mgmt", TEXT_FILE("trcauthstatus", "0xcc"), TEXT_FILE("trcdevarch", "0x47704a13")),
-	NULL,
-};
+#define RESOURCE_FILES(counters) \
+	TEXT_FILE("nr_addr_cmp", __stringify(COMPARATOR_PAIRS)), TEXT_FILE("nr_cntr", counters)
+#define ETM4_FOLDERS(counters)                                                            \
+	FOLDER(NULL, RESOURCE_FILES(counters)),                                           \
+		FOLDER("trcidr", TEXT_FILE("trcidr0", "0x28000ea1"),                      \
+		       TEXT_FILE("trcidr1", "0x4100f403"), TEXT_FILE("trcidr2", "0x488"), \
+		       TEXT_FILE("trcidr8", "0x0")),                                      \
+		FOLDER("mgmt", TEXT_FILE("trcauthstatus", "0xcc"),                        \
+		       TEXT_FILE("trcdevarch", "0x47704a13"))
+
+static const struct attribute_group *etm4_registers[] = { ETM4_FOLDERS("0x2"), NULL };
+static const struct attribute_group *small_etm4_registers[] = { ETM4_FOLDERS("0x0"), NULL };
 
 static const struct attribute_group *ete_registers[] = {
-	FOLDER(NULL, TEXT_FILE("ts_source", "1")),
+	FOLDER(NULL, TEXT_FILE("ts_source", "1"), RESOURCE_FILES("0x2")),
 	FOLDER("trcidr", TEXT_FILE("trcidr0", "0x2801cea1"), TEXT_FILE("trcidr1", "0x4100fff0"),
 	       TEXT_FILE("trcidr2", "0xd0001088"), TEXT_FILE("trcidr8", "0x0")),
 	FOLDER("mgmt", TEXT_FILE("trcauthstatus", "0x88"), TEXT_FILE("trcdevarch", "0x47705a13")),
@@ -46,6 +54,8 @@ static const struct attribute_group *ete_registers[] = {
 static const struct cs_model models[] = {
 	{ "etm3", pmu_with_etr, etm3_registers, .is_silent = true },
 	{ "etm4", pmu_with_etr, etm4_registers },
+	{ "etm4-small", pmu_with_etr, small_etm4_registers, .lacks_counters = true },
+	{ "empty", pmu_without_sinks },
 	{ "ete", pmu_with_trbe, ete_registers, .has_trbe = true },
 };
 
@@ -78,6 +88,8 @@ int cs_cpu_files_create(struct pmu *pmu, const struct cs_model *model)
 {
 	int cpu;
 
+	if (!model->cpu_folders)
+		return 0;
 	for_each_online_cpu(cpu)
 	{
 		int error = create_one(pmu, model, cpu);

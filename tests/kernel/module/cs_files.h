@@ -7,11 +7,15 @@
 #define SINK_ID_TRBE0 0x7b0e1d20
 #define SINK_ID_TRBE1 0x7b0e1d21
 
+/* Fewer than the PMU's nr_addr_filters, as on most cores. */
+#define COMPARATOR_PAIRS 0x4
+
 struct cs_model {
 	const char *name;
 	const struct attribute_group **pmu_folders;
-	const struct attribute_group **cpu_folders;
+	const struct attribute_group **cpu_folders; /* null without trace units */
 	bool has_trbe;
+	bool lacks_counters; /* which timestamps need */
 	/* An ETMv3 has its registers, but writes no trace. */
 	bool is_silent;
 };

@@ -6,15 +6,17 @@
 #define FRAME_FLAGS (FRAME_BYTES - 1)
 #define NULL_TRACE_ID 0
 #define BARRIER_WORD 0x7fffffff
-#define LONGEST_WRITE (2 * sizeof(struct packets))
+#define LONGEST_WRITE (2 * LONGEST_PLAIN_CALL)
 
 #define TRBE_ALIGNMENT 64
 #define PACKET_IGNORE 0x70
 
 static struct {
-	u8 bytes[SZ_1M];
-	/* The ring's size if that is less, as the driver allocates it. */
+	u8 bytes[SZ_4M];
+	/* The driver's buffer has the ring's size, but at least 1 MiB. */
 	unsigned long size;
+	/* Rings of CPUs share a buffer. That of a thread has its own, and the first one is used. */
+	const struct ring *first;
 	unsigned long written;
 	unsigned int users;
 	pid_t owner;
@@ -39,7 +41,8 @@ static bool etr_start(struct output *output, struct perf_event *event)
 	raw_spin_lock(&etr_lock);
 	if (!etr.users) {
 		etr.owner = owner;
-		etr.size = min(output->ring->size, sizeof(etr.bytes));
+		etr.size = clamp_val(output->ring->size, SZ_1M, sizeof(etr.bytes));
+		etr.first = output->ring;
 		etr.written = 0;
 	}
 	bool is_ours = etr.owner == owner;
@@ -119,7 +122,8 @@ static bool etr_copy_out(struct output *output)
 static void etr_stop(struct output *output)
 {
 	raw_spin_lock(&etr_lock);
-	bool lost = !--etr.users && etr_copy_out(output);
+	bool has_other_buffer = output->handle.event->cpu == -1 && output->ring != etr.first;
+	bool lost = !--etr.users && (has_other_buffer || etr_copy_out(output));
 	raw_spin_unlock(&etr_lock);
 	close_run(output, lost && !output->ring->overwrite ? PERF_AUX_FLAG_TRUNCATED : 0);
 }
@@ -173,9 +177,9 @@ static bool trbe_restart(struct output *output, u64 flags)
 
 static int trbe_make_room(struct output *output, bool patient)
 {
-	if (patient && output_is_crowded(output, sizeof(struct packets)))
+	if (patient && output_is_crowded(output, LONGEST_PLAIN_CALL))
 		return trbe_restart(output, 0) ? -EAGAIN : 0;
-	while (output_position(output) + sizeof(struct packets) > trbe_limit(output)) {
+	while (output_position(output) + LONGEST_PLAIN_CALL > trbe_limit(output)) {
 		trbe_pad(output, trbe_limit(output));
 		if (!trbe_restart(output, PERF_AUX_FLAG_COLLISION))
 			return 0;

@@ -1,6 +1,7 @@
 /* Intel PT with a Skylake's capabilities. It writes straight into the ring. */
 #include <linux/bitfield.h>
 
+#include "probes.h"
 #include "unit.h"
 
 #define TERM_PT BIT_ULL(0)
@@ -28,8 +29,22 @@
 #define PACKET_MODE_64_BIT 0x0199
 #define PACKET_TSC 0x19
 #define PACKET_TIP_PGE_48_BIT 0x71
+#define PACKET_TIP_48_BIT 0x6d
+#define PACKET_FUP_48_BIT 0x7d
 #define PACKET_TIP_PGD 0x01
 #define BRANCHES_PER_TNT 6
+
+#define CALL_SIZE 5
+#define UPROBE_SLOT_SIZE 128
+
+#ifdef PERF_PMU_CAP_AUX_PAUSE
+#define IS_PAUSED(event) READ_ONCE((event)->hw.aux_paused)
+#else
+#define IS_PAUSED(event) false
+#define PERF_PMU_CAP_AUX_PAUSE 0
+#define PERF_EF_PAUSE 0
+#define PERF_EF_RESUME 0
+#endif
 
 static const struct attribute_group *folders[] = {
 	FOLDER(NULL, TEXT_FILE("max_nonturbo_ratio", "25"), TEXT_FILE("tsc_art_ratio", "0:0")),
@@ -53,6 +68,7 @@ static const struct attribute_group *folders[] = {
 };
 
 static typeof(perf_output_copy_aux) *copy_aux;
+static bool vmx_is_on;
 
 static void put_time(struct packets *packets, u64 config)
 {
@@ -69,18 +85,64 @@ static void put_sync(struct packets *packets, u64 config)
 	packets_put(packets, PACKET_PSBEND, 2);
 }
 
-static void put_call(struct packets *packets, u64 config, const struct spell_request *request)
+static void put_address(struct packets *packets, u8 kind, u64 address)
 {
+	packets_put(packets, kind | address << 8, 7);
+}
+
+/* Into the kernel, which is not traced, and out again. */
+static void put_trap(struct packets *packets, u64 from, u64 to)
+{
+	put_address(packets, PACKET_FUP_48_BIT, from);
+	packets_put(packets, PACKET_TIP_PGD, 1);
+	put_address(packets, PACKET_TIP_PGE_48_BIT, to);
+}
+
+static void put_entry(struct packets *packets, u64 config, const struct spell_request *request,
+		      const struct probe_sightings *seen)
+{
+	u64 slot = round_down(seen->step_end, UPROBE_SLOT_SIZE);
+
 	put_time(packets, config);
 	packets_put(packets, PACKET_MODE_64_BIT, 2);
-	packets_put(packets, PACKET_TIP_PGE_48_BIT | request->x86_routine << 8, 7);
+	put_address(packets, PACKET_TIP_PGE_48_BIT, request->x86_call ?: request->x86_routine);
+	if (!request->x86_call || !seen->breakpoint)
+		return;
+	put_trap(packets, seen->breakpoint, slot);
+	put_trap(packets, seen->step_end, seen->breakpoint + (seen->step_end - slot));
+}
+
+static void put_branches(struct packets *packets, u32 number)
+{
 	for (unsigned int branch = 0; branch < SPELL_BRANCHES;) {
 		u8 tnt = 1;
 
 		for (unsigned int i = 0; i < BRANCHES_PER_TNT; i++)
-			tnt = tnt << 1 | spell_branch_is_taken(request->number, branch++);
+			tnt = tnt << 1 | spell_branch_is_taken(number, branch++);
 		packets_put(packets, tnt << 1, 1);
 	}
+}
+
+static void put_return(struct packets *packets, u64 address, const struct probe_sightings *seen)
+{
+	put_address(packets, PACKET_TIP_48_BIT, seen->trampoline ?: address);
+	if (seen->after_call) {
+		packets_put(packets, PACKET_TIP_PGD, 1);
+		put_address(packets, PACKET_TIP_PGE_48_BIT, seen->after_call);
+		put_address(packets, PACKET_TIP_48_BIT, address);
+	} else if (seen->trampoline) {
+		put_trap(packets, seen->trampoline, address);
+	}
+}
+
+static void put_call(struct packets *packets, u64 config, const struct spell_request *request)
+{
+	struct probe_sightings seen = probes_take_sightings();
+
+	put_entry(packets, config, request, &seen);
+	put_branches(packets, request->number);
+	if (request->x86_call)
+		put_return(packets, request->x86_call + CALL_SIZE, &seen);
 	packets_put(packets, PACKET_TIP_PGD, 1);
 }
 
@@ -109,7 +171,8 @@ static int trace(const struct spell_request *request)
 	u64 config = output->handle.event->attr.config;
 	struct packets packets = {};
 
-	if ((config & (TERM_PT | TERM_BRANCH)) == TERM_PT ||
+	if ((config & (TERM_PT | TERM_BRANCH)) == TERM_PT || READ_ONCE(vmx_is_on) ||
+	    IS_PAUSED(output->handle.event) ||
 	    !unit_event_sees(output->handle.event, request->x86_routine))
 		return 0;
 	bool syncs = output->until_sync <= 0;
@@ -136,18 +199,32 @@ static void event_start(struct perf_event *event, int flags)
 {
 	struct output *output = unit_output();
 
-	if (!output_open(output, event))
+	if (flags & PERF_EF_RESUME || !output_open(output, event))
 		return;
+	if (READ_ONCE(vmx_is_on))
+		perf_aux_output_flag(&output->handle, PERF_AUX_FLAG_PARTIAL);
 	event->attach_state |= PERF_ATTACH_ITRACE;
 	output->until_sync = 0;
-	if (output_room(output) < sizeof(struct packets))
+	if (output_room(output) < LONGEST_PLAIN_CALL)
 		output_close(output, PERF_AUX_FLAG_TRUNCATED);
 }
 
 static void event_stop(struct perf_event *event, int flags)
 {
-	if (unit_is_tracing())
+	if (!(flags & PERF_EF_PAUSE) && unit_is_tracing())
 		close_run(unit_output());
+}
+
+static void flag_partial_run(void *unused)
+{
+	if (unit_is_tracing())
+		perf_aux_output_flag(&unit_output()->handle, PERF_AUX_FLAG_PARTIAL);
+}
+
+void intel_pt_set_vmx(bool on)
+{
+	WRITE_ONCE(vmx_is_on, on);
+	on_each_cpu(flag_partial_run, NULL, true);
 }
 
 static long event_sample(struct perf_event *event, struct perf_output_handle *sample,
@@ -191,6 +268,7 @@ static int validate_filters(struct list_head *filters)
 
 static struct pmu pmu = {
 	.attr_groups = folders,
+	.capabilities = PERF_PMU_CAP_AUX_PAUSE,
 	.event_init = event_init,
 	.start = event_start,
 	.stop = event_stop,

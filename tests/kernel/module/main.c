@@ -7,11 +7,13 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
+#include "cores.h"
+#include "probes.h"
 #include "unit.h"
 
 static char *model = "pt";
 module_param(model, charp, 0444);
-MODULE_PARM_DESC(model, "pt, etm3, etm4 (with an ETR) or ete (with TRBEs as well)");
+MODULE_PARM_DESC(model, "pt, or one of the CoreSight models in cs_files.c");
 
 static const struct unit *unit;
 
@@ -29,6 +31,9 @@ static long trace(const void __user *argument)
 	}
 	local_irq_disable();
 	int result = unit_is_tracing() ? unit->trace(&request) : 0;
+	cores_count();
+	/* Those of a call that was not traced are not the next one's. */
+	probes_take_sightings();
 	local_irq_enable();
 	return result;
 }
@@ -42,6 +47,9 @@ static long control(struct file *file, unsigned int command, unsigned long argum
 		return unit_is_tracing();
 	case SPELL_COUNT_READS:
 		return atomic_read(&unit_reads);
+	case SPELL_SET_VMX:
+		intel_pt_set_vmx(argument);
+		return 0;
 	default:
 		return -ENOTTY;
 	}
@@ -69,9 +77,20 @@ static int __init load(void)
 	int error = unit->create(model);
 	if (error)
 		return error;
-	error = misc_register(&device);
+	error = cores_create();
 	if (error)
-		unit->destroy();
+		goto destroy_unit;
+	error = probes_create();
+	if (error)
+		goto destroy_cores;
+	error = misc_register(&device);
+	if (!error)
+		return 0;
+	probes_destroy();
+destroy_cores:
+	cores_destroy();
+destroy_unit:
+	unit->destroy();
 	return error;
 }
 module_init(load);
@@ -79,6 +98,8 @@ module_init(load);
 static void __exit unload(void)
 {
 	misc_deregister(&device);
+	probes_destroy();
+	cores_destroy();
 	unit->destroy();
 }
 module_exit(unload);

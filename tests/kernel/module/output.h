@@ -21,9 +21,10 @@ struct output {
 	long until_sync;
 };
 
-/* The packets of one spelled number. */
+/* The packets of one spelled number. Only with uprobes are they longer than this. */
+#define LONGEST_PLAIN_CALL 80UL
 struct packets {
-	u8 bytes[80];
+	u8 bytes[2 * LONGEST_PLAIN_CALL];
 	unsigned int size;
 };
 

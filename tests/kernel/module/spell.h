@@ -35,6 +35,8 @@
 struct spell_request {
 	__u64 x86_routine;
 	__u64 a64_routine;
+	/* If not 0, PT also traces the call from here, its return, and any uprobes between. */
+	__u64 x86_call;
 	__u32 number;
 	/* Fail with EAGAIN where the trace would be lost, so that a slow reader can catch up. */
 	__u16 patient;
@@ -48,5 +50,7 @@ struct spell_request {
 #define SPELL_IS_TRACING _IO('s', 1)
 /* Returns how often a running unit was sampled, or disabled and enabled from another CPU. */
 #define SPELL_COUNT_READS _IO('s', 2)
+/* Acts as KVM does when it turns VMX on (1) or off (0), on a CPU that cannot trace meanwhile. */
+#define SPELL_SET_VMX _IO('s', 3)
 
 #endif

@@ -81,7 +81,7 @@ static void event_read(struct perf_event *event)
 int unit_register(struct pmu *pmu, const char *name)
 {
 	pmu->module = THIS_MODULE;
-	pmu->capabilities = PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE;
+	pmu->capabilities |= PERF_PMU_CAP_EXCLUSIVE | PERF_PMU_CAP_ITRACE;
 	pmu->task_ctx_nr = perf_sw_context;
 	pmu->add = event_add;
 	pmu->del = event_delete;

@@ -19,6 +19,9 @@ struct unit {
 
 extern const struct unit intel_pt_unit, cs_etm_unit;
 
+/* As SPELL_SET_VMX. */
+void intel_pt_set_vmx(bool on);
+
 /* This CPU's. */
 struct output *unit_output(void);
 bool unit_is_tracing(void);

@@ -3,11 +3,11 @@
 
 # trace_units [PARAMETER...]: loads the test module afresh, or with no parameter unloads it.
 trace_units() {
-	read -r loaded </loaded
+	read -r loaded </.guest/loaded
 	[ "$loaded" != "$*" ] || return 0
 	[ -z "$loaded" ] || rmmod trace_units
-	[ $# -eq 0 ] || insmod /modules/trace_units.ko "$@"
-	echo "$*" >/loaded
+	[ $# -eq 0 ] || insmod /.guest/modules/trace_units.ko "$@"
+	echo "$*" >/.guest/loaded
 }
 
 paranoid() {
@@ -19,7 +19,7 @@ as_user() (
 	# shellcheck disable=SC3045 # BusyBox has it
 	ulimit -r 1
 	# shellcheck disable=SC2016 # for the inner shell
-	exec su user -c 'PATH=/bin HOME=/tmp/user; exec "$0" "$@"' -- "$@"
+	exec su user -c 'PATH=/bin HOME=/.guest/homes/user; exec "$0" "$@"' -- "$@"
 )
 
 # control WORD: sends a command to the recorder behind the FIFOs ctl and ack, and waits for it.

@@ -13,4 +13,11 @@
 	routine	spell_even
 	routine	spell_odd
 
+	.globl	call_spell_even
+	.type	call_spell_even, @function
+call_spell_even:
+	call	spell_even
+	ret
+	.size	call_spell_even, . - call_spell_even
+
 	.section .note.GNU-stack, "", @progbits

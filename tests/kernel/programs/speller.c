@@ -46,6 +46,7 @@ struct thread {
 
 unsigned int spell_even(unsigned int number);
 unsigned int spell_odd(unsigned int number);
+unsigned int call_spell_even(unsigned int number);
 void milestone(long microseconds);
 
 static long number_of(const char *text)
@@ -55,14 +56,14 @@ static long number_of(const char *text)
 
 static void spell_next(struct speller *speller, struct spell_request request)
 {
-	bool odd = speller->next % 2;
+	bool odd = speller->next % 2 && !request.x86_call;
 	unsigned int (*routine)(unsigned int) = odd ? spell_odd : spell_even;
 	int traced;
 
 	request.number = speller->next++;
 	request.x86_routine = (uintptr_t)routine;
 	request.a64_routine = (uintptr_t)speller->a64_routines + odd * A64_ROUTINE_SIZE;
-	routine(request.number);
+	(request.x86_call ? call_spell_even : routine)(request.number);
 	while ((traced = ioctl(speller->device, SPELL_TRACE, &request)) < 0) {
 		if (errno != EAGAIN)
 			err(1, "cannot spell");
@@ -106,6 +107,19 @@ static void step_flood(struct speller *speller, const char *count)
 static void step_kernel(struct speller *speller, const char *count)
 {
 	spell_many(speller, count, (struct spell_request){ .patient = true, .in_kernel = true });
+}
+
+/* All by spell_even, with its caller traced too. */
+static void step_call(struct speller *speller, const char *count)
+{
+	spell_many(speller, count,
+		   (struct spell_request){ .x86_call = (uintptr_t)call_spell_even });
+}
+
+static void step_vmx(struct speller *speller, const char *on)
+{
+	if (ioctl(speller->device, SPELL_SET_VMX, number_of(on)))
+		err(1, "cannot switch VMX");
 }
 
 static void step_from(struct speller *speller, const char *number)
@@ -178,7 +192,7 @@ static void step_shell(struct speller *speller, const char *command)
 	char line[1024];
 
 	(void)speller;
-	snprintf(line, sizeof(line), ". /functions; %s", command);
+	snprintf(line, sizeof(line), ". /.guest/functions; %s", command);
 	if (system(line))
 		errx(1, "failed: %s", command);
 }
@@ -240,6 +254,13 @@ static void step_getsid(struct speller *speller, const char *pid)
 		err(1, "getsid");
 }
 
+/* Another. */
+static void step_sync(struct speller *speller, const char *unused)
+{
+	(void)speller, (void)unused;
+	sync();
+}
+
 static void step_crash(struct speller *speller, const char *unused)
 {
 	(void)speller, (void)unused;
@@ -254,7 +275,8 @@ static const struct {
 	{ "pair", step_pair },	 { "from", step_from },	    { "cpu", step_cpu },
 	{ "own", step_own },	 { "await", step_await },   { "signal", step_signal },
 	{ "shell", step_shell }, { "getsid", step_getsid }, { "milestone", step_milestone },
-	{ "crash", step_crash }, { "gate", step_gate },
+	{ "crash", step_crash }, { "gate", step_gate },	    { "call", step_call },
+	{ "vmx", step_vmx },	 { "sync", step_sync },
 };
 
 static void take_step(struct speller *speller, char *word)

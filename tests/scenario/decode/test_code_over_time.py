@@ -278,8 +278,10 @@ def test_saved_code_is_applied_in_time_order():
 
 
 @pytest.mark.parametrize("flags", [[], ["-z"], ["-N"]])
-def test_a_rebuild_without_a_build_id_is_told_by_its_content(workload, flags):
-    old, new = (workload("known.c", "-Wl,--build-id=none", level) for level in ("-O1", "-O0"))
+@pytest.mark.parametrize("linking", ["-pie", "-static"], ids=["small", "hashed by a thread"])
+def test_a_rebuild_without_a_build_id_is_told_by_its_content(workload, flags, linking):
+    old, new = (workload("known.c", "-Wl,--build-id=none", level, linking)
+                for level in ("-O1", "-O0"))
     program = Path(shutil.copy(old, "program")).absolute()
     record(program, flags=flags)
     before = report()

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "util/perfdata/tracing_data.h"
+#include "util/record/kernel/aux_action.h"
 #include "util/record/kernel/event_set.h"
 #include "util/record/kernel/tracefs.h"
 
@@ -141,6 +142,7 @@ static struct error *describe_tracepoints(struct record_plan *plan)
 struct error *configure_events(struct record_plan *plan, const struct target *target,
 			       const struct limits *limits)
 {
+	TRY(aux_action_settle(plan));
 	array_for_each(event, &plan->events) {
 		if ((*event)->attr.aux_sample_size && plan->mode != RECORD_AUX_SAMPLES)
 			return error_hint(

@@ -110,12 +110,15 @@ static struct error *add_reading(struct counters *counters, const struct open_ev
 	struct counter_reading presence = { .cpu = cpu };
 	struct counter_reading reading = { .cpu = cpu };
 	uint32_t type = opened->event->attr.type;
+	/* A counter of one kind of core rests while the thread is on another, and misses nothing.
+	 */
+	bool rests = cpu < 0 && opened->event->pmu && opened->instances.items[0].place.core_type;
 
 	/* In this order, a counter that always ran cannot seem to have run for less time. */
 	TRY(read_on_cpu(array_last(&counters->events.events), &presence));
 	TRY(read_on_cpu(opened, &reading));
 	reading.multiplexed =
-		type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_TRACEPOINT &&
+		!rests && type != PERF_TYPE_SOFTWARE && type != PERF_TYPE_TRACEPOINT &&
 		reading.running_ns < presence.running_ns - presence.running_ns / TIME_TOLERANCE;
 	reading.enabled_ns = reading.multiplexed ? presence.running_ns : reading.running_ns;
 	if (reading.event)

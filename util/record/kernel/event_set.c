@@ -32,17 +32,92 @@ static struct error *open_instance(struct open_event *opened, struct place place
 	return NULL;
 }
 
+static bool is_for_core(const struct record_event *event, const struct pmu *core)
+{
+	return event_is_of_any_core(event) || (event->pmu && !strcmp(event->pmu, core->name));
+}
+
+static bool needs_core(const struct record_event *event, const struct target *target)
+{
+	array_for_each(core, &target->cores.pmus) {
+		if (is_for_core(event, *core))
+			return true;
+	}
+	return false;
+}
+
+/* On a hybrid machine, an event of the CPU's counters is opened for each kind of core that it
+ * meets. */
+static struct error *open_at(struct open_event *opened, const struct target *target,
+			     struct place place, int group_fd)
+{
+	uint32_t leaders_core = place.core_type;
+
+	if (!needs_core(opened->event, target))
+		return open_instance(opened, place, group_fd);
+	array_for_each(core, &target->cores.pmus) {
+		place.core_type = (*core)->type;
+		if (is_for_core(opened->event, *core) && pmu_serves_cpu(*core, place.cpu) &&
+		    (!leaders_core || leaders_core == place.core_type))
+			TRY(open_instance(opened, place, group_fd));
+	}
+	return NULL;
+}
+
 static struct error *open_for_thread(struct open_event *opened, const struct target *target,
 				     const struct pmu *pmu, pid_t tid)
 {
 	array_for_each(cpu, &event_cpus(opened->event, target)->ids) {
 		if (!pmu || pmu_serves_cpu(pmu, *cpu))
-			TRY(open_instance(opened, (struct place){ tid, *cpu }, -1));
+			TRY(open_at(opened, target, (struct place){ .tid = tid, .cpu = *cpu }, -1));
 	}
 	return NULL;
 }
 
-static struct error *open_alone(struct open_event *opened, const struct target *target)
+static struct error *open_alone(struct open_event *opened, const struct target *target,
+				const struct pmu *pmu)
+{
+	if (opened->event->system_wide)
+		return open_for_thread(opened, target, pmu, -1);
+	array_for_each(thread, &target->threads)
+		TRY(open_for_thread(opened, target, pmu, thread->tid));
+	return NULL;
+}
+
+/* A group runs only where all its members can. */
+static struct error *check_group(const struct record_event *member, const struct target *target)
+{
+	const struct record_event *leader = member->leader;
+
+	if (!needs_core(member, target))
+		return NULL;
+	if (!needs_core(leader, target) && target_changes_core_pmu(target))
+		return error_hint(error_usage("--per-thread: %s would keep %s to one kind of core",
+					      member->name, leader->name),
+				  "leave out --per-thread, or take it out of the group");
+	if (needs_core(leader, target) && leader->pmu && member->pmu &&
+	    strcmp(leader->pmu, member->pmu) != 0)
+		return error_usage(
+			"%s and %s are for different kinds of core, so they cannot be in one group",
+			leader->name, member->name);
+	return NULL;
+}
+
+static struct error *open_in_group(struct open_event *opened, const struct event_set *set,
+				   const struct target *target)
+{
+	TRY(check_group(opened->event, target));
+	array_for_each(leader, &set->events) {
+		if (leader->event != opened->event->leader)
+			continue;
+		array_for_each(instance, &leader->instances)
+			TRY(open_at(opened, target, instance->place, instance->fd));
+	}
+	return NULL;
+}
+
+static struct error *open_event(struct open_event *opened, const struct event_set *set,
+				const struct target *target)
 {
 	const struct record_event *event = opened->event;
 	AUTO_PMU struct pmu *pmu = event->pmu ? pmu_open(target->plan->root, event->pmu) : NULL;
@@ -53,22 +128,7 @@ static struct error *open_alone(struct open_event *opened, const struct target *
 	if (!served)
 		return error_hint(error_create("%s is on none of the chosen CPUs", event->name),
 				  "%s shows those that it is on", pmu->directory);
-	if (event->system_wide)
-		return open_for_thread(opened, target, pmu, -1);
-	array_for_each(thread, &target->threads)
-		TRY(open_for_thread(opened, target, pmu, thread->tid));
-	return NULL;
-}
-
-static struct error *open_in_group(struct open_event *opened, const struct event_set *set)
-{
-	array_for_each(leader, &set->events) {
-		if (leader->event != opened->event->leader)
-			continue;
-		array_for_each(instance, &leader->instances)
-			TRY(open_instance(opened, instance->place, instance->fd));
-	}
-	return NULL;
+	return event->leader ? open_in_group(opened, set, target) : open_alone(opened, target, pmu);
 }
 
 static size_t count_descriptors(const struct record_plan *plan, const struct target *target)
@@ -79,7 +139,7 @@ static size_t count_descriptors(const struct record_plan *plan, const struct tar
 		count += ((*event)->system_wide ? 1 : target->threads.count) *
 			 event_cpus(*event, target)->ids.count;
 	}
-	return count;
+	return target_changes_core_pmu(target) ? count * target->cores.pmus.count : count;
 }
 
 struct error *event_set_add(struct event_set *set, const struct record_plan *plan,
@@ -91,7 +151,7 @@ struct error *event_set_add(struct event_set *set, const struct record_plan *pla
 
 		struct open_event *opened = array_last(&set->events);
 
-		TRY((*event)->leader ? open_in_group(opened, set) : open_alone(opened, target));
+		TRY(open_event(opened, set, target));
 		if (!opened->instances.count)
 			return error_hint(
 				error_errno(ESRCH, "the target has exited"),

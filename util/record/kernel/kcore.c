@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include "util/base/file.h"
+#include "util/base/table.h"
+#include "util/isa/isa.h"
 #include "util/record/kernel/layout.h"
 #include "util/record/kernel/ring_sizes.h"
 
@@ -23,6 +25,7 @@ struct copy {
 	char *from_path, *to_path;
 	int from, to;
 	elf_header header;
+	ARRAY(elf_segment) memory; /* the original's */
 	ARRAY(struct extent) code;
 	ARRAY(elf_segment) segments; /* of the copy, but with offsets into the original */
 };
@@ -33,6 +36,7 @@ static void copy_deinit(struct copy *copy)
 	free(copy->to_path);
 	file_close(&copy->from);
 	file_close(&copy->to);
+	array_deinit(&copy->memory);
 	array_deinit(&copy->code);
 	array_deinit(&copy->segments);
 }
@@ -90,17 +94,10 @@ static int extent_compare(const void *a, const void *b)
 	return compare_u64(((const struct extent *)a)->start, ((const struct extent *)b)->start);
 }
 
-static void find_code(struct copy *copy, const struct kernel_layout *layout)
+static void merge_code(struct copy *copy)
 {
 	size_t last = 0;
 
-	add_code(copy, layout->text_start, layout->text_end - layout->text_start);
-	array_for_each(module, &layout->modules)
-		add_code(copy, module->address, module->size);
-	array_for_each(symbol, &layout->symbols) {
-		if (kernel_symbol_is_generated(symbol))
-			add_code(copy, symbol->address, symbol->size);
-	}
 	array_sort(&copy->code, extent_compare);
 	array_for_each(extent, &copy->code) {
 		struct extent *merged = &copy->code.items[last];
@@ -111,6 +108,115 @@ static void find_code(struct copy *copy, const struct kernel_layout *layout)
 			copy->code.items[++last] = *extent;
 	}
 	copy->code.count = last + 1;
+}
+
+static int extent_locate(const void *address, const void *extent)
+{
+	const struct extent *code = extent;
+
+	return *(const uint64_t *)address < code->start ? -1 :
+							  *(const uint64_t *)address >= code->end;
+}
+
+/* Replaces @bytes by up to @size bytes of memory: by none, if they cannot be read. */
+static void read_memory(const struct copy *copy, uint64_t address, uint64_t size,
+			struct buffer *bytes)
+{
+	bytes->size = 0;
+	array_for_each(memory, &copy->memory) {
+		uint64_t offset = address - memory->p_vaddr;
+
+		if (offset >= memory->p_filesz)
+			continue;
+		size = min_u64(size, memory->p_filesz - offset);
+
+		ssize_t got = pread(copy->from, buffer_extend(bytes, size), size,
+				    memory->p_offset + offset);
+
+		bytes->size = got > 0 ? got : 0;
+		return;
+	}
+}
+
+/* Adds to @pages those outside the known code that a function's direct branches lead to. */
+static void find_targets(const struct copy *copy, uint64_t address, const uint8_t *code,
+			 size_t size, struct table *pages)
+{
+	struct instruction found;
+
+	for (size_t at = 0; at < size && isa_decode_x86(ISA_X86_64, code + at, size - at,
+							address + at, &found) == ISA_DECODED;
+	     at += found.length) {
+		if (found.kind != BRANCH_CONDITIONAL && found.kind != BRANCH_JUMP &&
+		    found.kind != BRANCH_CALL)
+			continue;
+
+		uint64_t page = found.target & ~(page_size() - 1);
+
+		if (!bsearch(&page, copy->code.items, copy->code.count, sizeof(struct extent),
+			     extent_locate))
+			table_insert(pages, &page);
+	}
+}
+
+/* Memory that is not mapped, as that of init code that has been freed, reads as zeros. */
+static bool has_content(const struct buffer *bytes)
+{
+	for (size_t i = 0; i < bytes->size; i++) {
+		if (bytes->bytes[i])
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Against Indirect Target Selection, x86 patches indirect branches into direct ones to thunks,
+ * in pages that belong to no symbol or module.
+ */
+static void add_thunks(struct copy *copy, const struct kernel_layout *layout)
+{
+	CLEANUP(table_deinit) struct table pages;
+	CLEANUP(buffer_deinit) struct buffer bytes = { 0 };
+	const struct kernel_symbol *symbol = layout->symbols.items;
+	const struct kernel_symbol *end = symbol + layout->symbols.count;
+
+	table_init(&pages, sizeof(uint64_t), sizeof(uint64_t));
+	array_for_each(extent, &copy->code) {
+		read_memory(copy, extent->start, extent->end - extent->start, &bytes);
+		for (; symbol < end && symbol->address < extent->end; symbol++) {
+			uint64_t at = symbol->address - extent->start;
+
+			if (at < bytes.size)
+				find_targets(copy, symbol->address, bytes.bytes + at,
+					     min_u64(symbol->size, bytes.size - at), &pages);
+		}
+	}
+	table_for_each(uint64_t, page, &pages) {
+		read_memory(copy, *page, page_size(), &bytes);
+		if (has_content(&bytes))
+			add_code(copy, *page, page_size());
+	}
+	merge_code(copy);
+}
+
+static bool has_thunk_pages(const char *root)
+{
+	AUTO_FREE char *state = sysfs_text(
+		root, "sys/devices/system/cpu/vulnerabilities/indirect_target_selection");
+
+	return state && strstr(state, "thunks");
+}
+
+static void find_code(struct copy *copy, const struct kernel_layout *layout)
+{
+	add_code(copy, layout->text_start, layout->text_end - layout->text_start);
+	array_for_each(module, &layout->modules)
+		add_code(copy, module->address, module->size);
+	array_for_each(symbol, &layout->symbols) {
+		if (kernel_symbol_is_generated(symbol))
+			add_code(copy, symbol->address, symbol->size);
+	}
+	merge_code(copy);
 }
 
 static void add_code_of_segment(struct copy *copy, const elf_segment *memory)
@@ -135,7 +241,7 @@ static void add_code_of_segment(struct copy *copy, const elf_segment *memory)
 	}
 }
 
-static struct error *choose_segments(struct copy *copy)
+static struct error *read_headers(struct copy *copy)
 {
 	elf_header *header = &copy->header;
 
@@ -150,8 +256,15 @@ static struct error *choose_segments(struct copy *copy)
 		TRY(file_read_at(copy->from, copy->from_path, &segment, sizeof(segment),
 				 header->e_phoff + i * sizeof(segment)));
 		if (segment.p_type == PT_LOAD)
-			add_code_of_segment(copy, &segment);
+			array_push(&copy->memory, segment);
 	}
+	return NULL;
+}
+
+static struct error *choose_segments(struct copy *copy)
+{
+	array_for_each(memory, &copy->memory)
+		add_code_of_segment(copy, memory);
 	if (!copy->segments.count)
 		return error_create("%s does not hold the kernel's code", copy->from_path);
 	return NULL;
@@ -202,7 +315,10 @@ struct error *kcore_save(const char *root, const char *directory)
 	copy.to_path = xasprintf("%s/kcore", directory);
 	TRY(open_kcore(copy.from_path, &copy.from));
 	TRY(kernel_layout_read(&layout, root));
+	TRY(read_headers(&copy));
 	find_code(&copy, &layout);
+	if (has_thunk_pages(root))
+		add_thunks(&copy, &layout);
 	TRY(choose_segments(&copy));
 
 	TRY(file_make_directories(directory, S_IRWXU));

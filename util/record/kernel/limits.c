@@ -23,8 +23,9 @@ static int try_reach(enum reach reach)
 					 .disabled = true,
 					 .exclude_kernel = reach != REACH_KERNEL };
 
-	return event_try(&dummy,
-			 reach == REACH_CPUS ? (struct place){ -1, sched_getcpu() } : PLACE_SELF);
+	return event_try(&dummy, reach == REACH_CPUS ?
+					 (struct place){ .tid = -1, .cpu = sched_getcpu() } :
+					 PLACE_SELF);
 }
 
 void limits_read(struct limits *limits)

@@ -5,6 +5,24 @@
 #include <sys/syscall.h>
 
 #include "util/base/file.h"
+#include "util/record/kernel/aux_action.h"
+
+bool event_is_of_any_core(const struct record_event *event)
+{
+	uint32_t type = event->attr.type;
+
+	return !event->pmu &&
+	       (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW);
+}
+
+/* For a generic event on one CPU the kernel finds the PMU by itself, even an old kernel on Arm. */
+static void name_core_pmu(struct perf_event_attr *attr, struct place place)
+{
+	if (attr->type == PERF_TYPE_RAW)
+		attr->type = place.core_type;
+	else if (place.cpu < 0)
+		attr->config |= (uint64_t)place.core_type << PERF_PMU_TYPE_SHIFT;
+}
 
 static int perf_event_open(const struct record_event *event, struct place place, int group_fd)
 {
@@ -15,6 +33,8 @@ static int perf_event_open(const struct record_event *event, struct place place,
 	} raw = { .config3 = event->config3 };
 	struct perf_event_attr attr = event->attr;
 
+	if (place.core_type && event_is_of_any_core(event))
+		name_core_pmu(&attr, place);
 	attr.size = event->config3 ? sizeof(raw) : sizeof(raw.attr);
 	memcpy(raw.attr, &attr, sizeof(raw.attr));
 	return syscall(SYS_perf_event_open, &raw, place.tid, place.cpu, group_fd,
@@ -61,6 +81,12 @@ static const char *cure_for_invalid(const struct record_event *event)
 
 static const char *cure_for(const struct record_event *event, struct place place, int errnum)
 {
+	if (aux_action_is_set(event) && (errnum == EINVAL || errnum == EOPNOTSUPP))
+		return "aux-action needs Linux 6.13 for Intel PT, and a later one for CoreSight; "
+		       "--control and --filter can also limit a trace";
+	if (errnum == ENOENT && place.core_type && place.cpu < 0)
+		return "one kind of core lacks it, or this kernel cannot follow a thread across "
+		       "kinds: leave out --per-thread";
 	switch (errnum) {
 	case EACCES:
 	case EPERM:

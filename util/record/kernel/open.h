@@ -7,9 +7,13 @@
 struct place {
 	int tid;
 	int cpu;
+	uint32_t core_type; /* on a hybrid machine, that of the core PMU that it is for; else 0 */
 };
 
 #define PLACE_SELF ((struct place){ .tid = 0, .cpu = -1 })
+
+/* Whether it is an event of the CPU's counters that does not name their PMU. */
+bool event_is_of_any_core(const struct record_event *event);
 
 /* Opens an event and closes it again. Returns 0 or an errno. */
 int event_try(const struct perf_event_attr *attr, struct place place);

@@ -102,6 +102,32 @@ void pmu_close(struct pmu *pmu)
 	free(pmu);
 }
 
+void pmu_find_hybrid_cores(const char *root, struct pmu_set *cores)
+{
+	CLEANUP(name_list_deinit) struct name_list names = { 0 };
+
+	pmu_list(root, &names);
+	array_for_each(name, &names.names) {
+		AUTO_FREE char *path = xasprintf(PMU_DIRECTORY "/%s/cpus", *name);
+		struct pmu *pmu = sysfs_exists(root, path) ? pmu_open(root, *name) : NULL;
+
+		/* One kind may have all its CPUs offline. */
+		if (pmu && pmu->cpus.ids.count)
+			array_push(&cores->pmus, pmu);
+		else
+			pmu_close(pmu);
+	}
+	if (cores->pmus.count == 1)
+		pmu_set_deinit(cores);
+}
+
+void pmu_set_deinit(struct pmu_set *set)
+{
+	array_for_each(pmu, &set->pmus)
+		pmu_close(*pmu);
+	array_deinit(&set->pmus);
+}
+
 const struct pmu_field *pmu_field(const struct pmu *pmu, const char *name)
 {
 	array_for_each(field, &pmu->fields) {

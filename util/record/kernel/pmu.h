@@ -26,12 +26,20 @@ struct pmu {
 	struct id_list cpus; /* empty if it serves all */
 };
 
+struct pmu_set {
+	ARRAY(struct pmu *) pmus;
+};
+
 void pmu_list(const char *root, struct name_list *names);
 bool pmu_exists(const char *root, const char *name);
 
 /* NULL if there is no such PMU. */
 struct pmu *pmu_open(const char *root, const char *name);
 void pmu_close(struct pmu *pmu);
+
+/* Opens the PMUs of the CPU's own counters if there are several: one for each kind of core. */
+void pmu_find_hybrid_cores(const char *root, struct pmu_set *cores);
+void pmu_set_deinit(struct pmu_set *set);
 
 /* Says why this machine has no PMU called @name, and what would give it one. */
 ERROR_RESULT struct error *pmu_explain_absence(const char *root, const char *name);

@@ -6,6 +6,7 @@
 #include "util/record/kernel/clock.h"
 #include "util/record/kernel/configure.h"
 #include "util/record/kernel/event.h"
+#include "util/record/kernel/pid_namespace.h"
 #include "util/record/kernel/pmu.h"
 #include "util/record/kernel/ring_watch.h"
 #include "util/record/kernel/synthesize.h"
@@ -25,6 +26,7 @@ struct kernel_source {
 	struct ring_watch watch;
 	struct kernel_triggers *triggers;
 	struct hardware_ids hardware_ids;
+	struct namespace_watch namespaces;
 	bool stopped;
 };
 
@@ -171,6 +173,7 @@ static struct error *kernel_start(struct event_source *source)
 {
 	struct kernel_source *kernel = to_kernel(source);
 
+	namespace_watch_see_target(&kernel->namespaces);
 	if (kernel->plan->options.start_disabled)
 		return NULL;
 	if (!kernel->target.at_exec)
@@ -218,6 +221,7 @@ static bool kernel_inspect(struct event_source *source, struct ring *ring,
 	struct kernel_source *kernel = to_kernel(source);
 
 	ring_watch_see(&kernel->watch, ring, record);
+	namespace_watch_see(&kernel->namespaces, record);
 	hardware_ids_see(&kernel->hardware_ids, record);
 	return ring->cpu >= 0 || !aux_record_replace_raw(record, source->sink);
 }
@@ -309,6 +313,11 @@ const struct limits *kernel_source_limits(const struct event_source *source)
 	return &to_kernel(source)->limits;
 }
 
+void kernel_source_watch_namespaces(struct event_source *source)
+{
+	to_kernel(source)->namespaces.target = &to_kernel(source)->target;
+}
+
 uint64_t kernel_source_hardware_id(const struct event_source *source, int cpu)
 {
 	return hardware_ids_find(&to_kernel(source)->hardware_ids, cpu);
@@ -346,7 +355,9 @@ struct error *kernel_source_revive_trace(struct event_source *source, const stru
 			continue;
 		if (ring->truncated)
 			TRY(instance_switch(instance, false));
-		TRY(instance_switch(instance, true));
+		/* Left enabled, a refused event would be tried by the kernel at every tick. */
+		if (!ring->must_rest)
+			TRY(instance_switch(instance, true));
 	}
 	return NULL;
 }

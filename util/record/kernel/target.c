@@ -35,6 +35,7 @@ struct error *target_init(struct target *target, const struct record_plan *plan)
 	target->inherit = !wanted->no_inherit && !wanted->per_thread && !wanted->tids.ids.count;
 	if (wanted->per_thread && names_cpus)
 		return error_usage("--per-thread cannot be combined with -a or -C");
+	pmu_find_hybrid_cores(plan->root, &target->cores);
 	return choose_cpus(target, &wanted->cpus);
 }
 
@@ -43,6 +44,7 @@ void target_deinit(struct target *target)
 	id_list_deinit(&target->cpus);
 	id_list_deinit(&target->side_band_cpus);
 	array_deinit(&target->threads);
+	pmu_set_deinit(&target->cores);
 }
 
 static int thread_compare(const void *a, const void *b)

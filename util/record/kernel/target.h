@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "util/record/kernel/pmu.h"
 #include "util/record/plan.h"
 
 struct target_thread {
@@ -23,11 +24,19 @@ struct target {
 	struct id_list cpus;
 	struct id_list side_band_cpus; /* all, since a task may map its code anywhere */
 	ARRAY(struct target_thread) threads;
+	struct pmu_set
+		cores; /* on a hybrid machine, the counters of each kind of core; else empty */
 };
 
 /* All but the threads. Needs target_deinit() after a failure too. */
 MUST_CHECK struct error *target_init(struct target *target, const struct record_plan *plan);
 void target_deinit(struct target *target);
+
+/* Whether an event that follows a thread meets more than one kind of core. */
+static inline bool target_changes_core_pmu(const struct target *target)
+{
+	return target->per_thread && target->cores.pmus.count;
+}
 
 /* Lists the threads afresh, once the workload is forked. Sets *@grew if there is a new one. */
 MUST_CHECK struct error *target_find_threads(struct target *target, bool *grew);

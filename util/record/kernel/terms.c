@@ -1,5 +1,7 @@
 #include "util/record/kernel/terms.h"
 
+#include "util/record/kernel/aux_action.h"
+
 static uint64_t config_get(const struct record_event *event, unsigned int word)
 {
 	const uint64_t words[PMU_CONFIG_WORDS] = { event->attr.config, event->attr.config1,
@@ -149,6 +151,7 @@ static const struct {
 	{ "name", apply_name },
 	{ "call-graph", apply_call_graph },
 	{ "aux-sample-size", apply_aux_sample_size },
+	{ "aux-action", aux_action_parse },
 };
 
 static struct error *unknown_term(const struct pmu *pmu, const char *name)
