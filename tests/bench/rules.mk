@@ -8,9 +8,11 @@ bench: test-programs
 	$(Q)ITRACE_BUILD="$(abspath $(BUILD))" PYTHONPATH=tests/scenario/support $(PYTHON) -B tests/bench/main.py \
 		--scale $(BENCH_SCALE) $(BENCH)
 
-test-programs: $(BUILD)/oracle/drain
+BENCH_TOOLS := $(addprefix $(BUILD)/oracle/,drain cold_image idle_snapshot)
 
-$(BUILD)/oracle/drain: $(call objects,tests/bench/drain.c) $(CORE)
+test-programs: $(BENCH_TOOLS)
+
+$(BENCH_TOOLS): $(BUILD)/oracle/%: $(BUILD)/obj/tests/bench/%.o $(CORE)
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(LINK) -o $@ $^ $(LIBS)

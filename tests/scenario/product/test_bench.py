@@ -18,3 +18,9 @@ def test_the_chosen_groups_print_their_figures(monkeypatch):
     assert re.findall(r"[\d.]+[x%] +([<>]= \S+) +(?:met|MISSED)", output) == [
         ">= 80%", "<= 11x", "<= 1.2x"]
     assert "there are: decode" in bench("nothing", status=2).stderr
+
+
+def test_the_stalls_are_measured(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "scenario" / "support"))
+    targets = re.findall(r"[\d.]+ (?:MB|ms) +(<= \S+ \S+) +(?:met|MISSED)", bench("stalls").stdout)
+    assert targets == ["<= 0 MB", "<= 0 MB", "<= 1 ms"]
