@@ -14,7 +14,7 @@ $(UNIT_SUPPORT): $(call objects,$(filter-out $(UNIT_SOURCES),$(call sources,test
 
 $(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.o $(UNIT_SUPPORT) $(CORE)
 	$(call say,LINK,$@)
-	$(Q)$(LINK) -o $@ $^ $(LIBS) -lcmocka -lipt
+	$(Q)$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
 # What the scenario tests run. Other folders add their tools to it.
 test-programs: all

@@ -1,10 +1,36 @@
-# Compiles all of the product for an AArch64 host. The headers of the libraries are the same for
-# every architecture, but their AArch64 builds are not installed, so the program is not linked.
+# The product on an AArch64 host: built with Debian's arm64 libraries, and run under qemu-user with
+# pages of 64 KiB. The headers of the libraries are the same for every architecture.
 
-.PHONY: cross-aarch64 product-objects
+.PHONY: cross-aarch64 test-aarch64 unit-programs
 
-product-objects: $(CORE) $(CMD_OBJECTS) $(call objects,$(wildcard arch/software/qemu/plugin/*.c arch/software/producer/*.c))
+CROSS := $(abspath $(BUILD))/aarch64
+CROSS_ROOT := $(CROSS)/root
+CROSS_LIBRARIES := $(addprefix $(CROSS_ROOT)/,usr/lib/aarch64-linux-gnu lib/aarch64-linux-gnu)
+CROSS_RUN := qemu-aarch64 -L $(CROSS_ROOT) -p 65536
 
-cross-aarch64:
-	+$(MAKE) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WERROR=1 \
-		product-objects
+# Those that decode: recording needs the kernel or a QEMU of the same architecture.
+CROSS_SCENARIOS := $(addprefix tests/scenario/decode/test_,$(addsuffix .py,dump etm_corpus \
+	etm_recordings newer_perf pt_cases released_recording uprobes))
+
+$(CROSS_ROOT)/fetched: tests/cross/fetch-libraries.sh
+	$(call say,FETCH,"Debian's arm64 libraries")
+	$(Q)$< $(@D) libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev libtraceevent-dev \
+		libcapstone-dev libiberty-dev libopencsd-dev libcmocka-dev
+
+unit-programs: $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+
+cross-aarch64: $(CROSS_ROOT)/fetched
+	+$(Q)$(MAKE) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WERROR=1 \
+		LDFLAGS='$(foreach folder,$(CROSS_LIBRARIES),-L$(folder) -Wl,-rpath-link,$(folder))' \
+		all unit-programs
+
+# What the scenario tests take for a build: itrace under QEMU, and this host's oracles.
+$(CROSS)/run/itrace: tests/cross/rules.mk
+	@mkdir -p $(@D)
+	$(Q)printf '#!/bin/sh\nexec $(CROSS_RUN) $(CROSS)/itrace "$$@"\n' >$@ && chmod +x $@
+	$(Q)ln -rsfn $(BUILD)/oracle $(@D)/oracle
+
+test-aarch64: cross-aarch64 $(CROSS)/run/itrace test-programs
+	$(Q)for test in $(UNIT_SOURCES:tests/unit/%.c=$(CROSS)/tests/%); do $(CROSS_RUN) $$test || exit; done
+	$(Q)ITRACE_BUILD=$(CROSS)/run ITRACE_NATIVE=$(abspath $(BUILD))/itrace $(PYTHON) -B -m pytest \
+		-c tests/pytest.ini $(PYTEST_FLAGS) tests/cross $(CROSS_SCENARIOS)

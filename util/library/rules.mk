@@ -15,7 +15,7 @@ $(BUILD)/$(LIBRARY_SHARED): $(LIBRARY_OBJECTS) $(CORE) util/library/libitrace.ma
 # One object, so that the inner names can be made local and cannot clash with a program's.
 $(BUILD)/libitrace.a: $(LIBRARY_OBJECTS) $(CORE)
 	$(call say,AR,$@)
-	$(Q)$(CC) -r -nostdlib -o $(BUILD)/obj/libitrace.o $^ $(filter -liberty,$(LIBS))
+	$(Q)$(CC) -r -nostdlib $(filter -L%,$(LDFLAGS)) -o $(BUILD)/obj/libitrace.o $^ $(filter -liberty,$(LIBS))
 	$(Q)$$($(CC) -print-prog-name=objcopy) --localize-hidden -w -G 'itrace_*' $(BUILD)/obj/libitrace.o
 	$(Q)rm -f $@ && $(AR) qcs $@ $(BUILD)/obj/libitrace.o
 
