@@ -49,7 +49,8 @@ LIBS := -lZydis -ldw -lelf -lzstd -ltraceevent -lz -lm \
 	$(call if_enabled,$(LIBIBERTY),-liberty) $(LDLIBS)
 LINK = $(CC) $(ALL_CFLAGS) $(SANITIZE_FLAGS) -Wl,--as-needed $(LDFLAGS)
 
-sources = $(sort $(shell find $1 -name '*.c' -not -path '*/plugin/*' -not -path '*/producer/*' 2>/dev/null))
+sources = $(sort $(shell find $1 -name '*.c' -not -path '*/plugin/*' -not -path '*/producer/*' \
+	-not -path '*/runtime/*' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
 CORE_OBJECTS := $(call objects,$(call sources,util arch))
 CMD_OBJECTS := $(call objects,$(call sources,cmd))

@@ -2,6 +2,7 @@
 
 #include "arch/arm64/cs_etm.h"
 #include "arch/software/event.h"
+#include "arch/software/native/native.h"
 #include "arch/software/qemu/qemu.h"
 #include "arch/x86/intel_pt.h"
 #include "util/record/kernel/source.h"
@@ -19,6 +20,11 @@ const struct trace_unit_kind trace_unit_kinds[] = {
 	  .default_event = "cs_etm//u",
 	  .checks = { { "cs_etm", "CoreSight", cs_etm_survey } },
 	  .create_format = cs_etm_record_create },
+	{ .pmu = "native",
+	  .title = "the native unit",
+	  .default_event = "native//",
+	  .checks = { { "native", "native unit", native_survey } },
+	  .software = &native_unit },
 	{ .pmu = "emulated",
 	  .title = "the emulated unit (QEMU)",
 	  .default_event = "emulated//",
@@ -172,7 +178,7 @@ static struct error *create_from_kernel(struct backend *backend, struct record_p
 	}
 	if (!unit && option)
 		return error_usage(
-			"%s needs an instruction trace: intel_pt//, cs_etm// or emulated//",
+			"%s needs an instruction trace: intel_pt//, cs_etm//, native// or emulated//",
 			option);
 	if (!unit)
 		return NULL;

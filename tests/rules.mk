@@ -40,7 +40,7 @@ test-sanitizers:
 # kill itrace or do not see its status.
 THREADED := $(addprefix tests/scenario/,decode/test_workers.py views/test_script.py views/test_top.py \
 	$(patsubst %,record/test_%.py,record record_faults record_output record_snapshots \
-		emulated_faults emulated_snapshots) \
+		software_faults software_snapshots) \
 	decode/test_etm_properties.py::test_any_number_of_threads_gives_the_same_report \
 	decode/test_pt_properties.py::test_snapshots_count_their_overlap_once \
 	decode/test_pt_properties.py::test_migrating_threads_get_their_instructions)

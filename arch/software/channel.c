@@ -2,6 +2,7 @@
 
 #include "arch/software/stream.h"
 #include "util/base/units.h"
+#include "util/record/kernel/proc.h"
 
 #define STREAM_POSITION_BITS 40
 
@@ -31,12 +32,65 @@ void channel_destroy(struct channel *channel)
 	free(channel);
 }
 
+/* The one of these @tasks whose id is @own in the PID namespace of @viewer, or 0. */
+static pid_t find_task(const struct id_list *tasks, pid_t viewer, pid_t own)
+{
+	CLEANUP(id_list_deinit) struct id_list levels = { 0 };
+
+	proc_list_ids(viewer, &levels);
+	array_for_each(task, &tasks->ids) {
+		CLEANUP(id_list_deinit) struct id_list ids = { 0 };
+
+		proc_list_ids(*task, &ids);
+		if (levels.ids.count && ids.ids.count >= levels.ids.count &&
+		    ids.ids.items[levels.ids.count - 1] == own)
+			return *task;
+	}
+	return 0;
+}
+
+/* The kernel knows which process has attached the segment, by the recorder's number for it. */
+static pid_t identify(struct channel *channel)
+{
+	CLEANUP(id_list_deinit) struct id_list threads = { 0 };
+
+	channel->own_pid = shared_load(shared_of(channel)->pid);
+	channel->own_tid = shared_load(shared_of(channel)->tid);
+	channel->pid = segment_last_user(&channel->segment);
+	if (channel->own_tid == channel->own_pid)
+		return channel->pid;
+	if (channel->own_pid == channel->pid && proc_has_thread(channel->pid, channel->own_tid))
+		return channel->own_tid;
+	proc_list_threads(channel->pid, &threads);
+	return find_task(&threads, channel->pid, channel->own_tid) ?: channel->pid;
+}
+
+bool channel_translate_ids(const struct channel *channel, struct fork_message *fork)
+{
+	CLEANUP(id_list_deinit) struct id_list children = { 0 };
+	pid_t pid = channel->pid, tid = channel->ring.tid;
+
+	if (channel->own_pid == pid)
+		return true;
+	if (fork->tid == channel->own_tid) {
+		pid_t parent = pid == tid ? proc_status_id(pid, "PPid") : pid;
+
+		*fork = (struct fork_message){ pid, tid, parent, parent, fork->nonce };
+		return true;
+	}
+	proc_list_children(pid, tid, &children);
+
+	pid_t child = find_task(&children, pid, fork->pid);
+
+	*fork = (struct fork_message){ child, child, pid, tid, fork->nonce };
+	return child;
+}
+
 void channel_open(struct channel *channel, int index)
 {
 	struct shared_thread *shared = shared_of(channel);
 
 	channel->state = CHANNEL_LIVE;
-	channel->pid = shared_load(shared->pid);
 	/* An AUX record finds its trace by thread and position, and a tid outlasts an exec. */
 	if (stream_cuts_at_sync(channel->settings->isa))
 		channel->base = (uint64_t)index << STREAM_POSITION_BITS;
@@ -47,7 +101,7 @@ void channel_open(struct channel *channel, int index)
 				       .aux_old = channel->base,
 				       .index = index,
 				       .cpu = -1,
-				       .tid = shared_load(shared->tid) };
+				       .tid = identify(channel) };
 }
 
 bool channel_is_intact(const struct channel *channel)
@@ -55,7 +109,7 @@ bool channel_is_intact(const struct channel *channel)
 	struct shared_thread *shared = shared_of(channel);
 
 	return shared_load(shared->magic) == SHARED_MAGIC &&
-	       (channel->state != CHANNEL_LIVE || shared_load(shared->tid) == channel->ring.tid);
+	       (channel->state != CHANNEL_LIVE || shared_load(shared->tid) == channel->own_tid);
 }
 
 bool channel_receive(struct channel *channel, struct message *message)
@@ -69,13 +123,12 @@ bool channel_receive(struct channel *channel, struct message *message)
 	return true;
 }
 
-void channel_answer(struct channel *channel, const struct watch *watches, size_t watch_count)
+void channel_answer(struct channel *channel, const struct message *answer)
 {
 	struct shared_thread *shared = shared_of(channel);
 
-	shared->message.watch_count = watch_count;
-	for (size_t i = 0; i < watch_count; i++)
-		shared->message.watches[i] = watches[i];
+	if (answer)
+		shared->message = *answer;
 	channel->owes_answer = false;
 	shared_store(shared->posted, false);
 	futex_advance(&shared->answers);
@@ -135,21 +188,42 @@ static uint64_t place_of_death(const struct channel *channel, uint64_t block)
 	return block_contains(block, instruction) ? instruction : block_start(block);
 }
 
+static void finish_from_progress(const struct channel *channel, struct stream *stream)
+{
+	thread_progress progress = shared_of(channel)->progress;
+
+	if (progress[PROGRESS_BLOCK] <= BLOCK_CHANGING || !progress[PROGRESS_OUTCOMES])
+		return;
+	stream_outcomes(stream, progress[PROGRESS_OUTCOMES]);
+	stream_interrupt(stream, place_of_death(channel, progress[PROGRESS_BLOCK]), false);
+	stream_end_piece(stream);
+}
+
+static void finish_from_log(const struct channel *channel, struct stream *stream)
+{
+	struct branch_log log = shared_of(channel)->log;
+
+	if (shared_of(channel)->progress[PROGRESS_BLOCK] <= BLOCK_CHANGING)
+		return;
+	for (size_t i = LOG_ENTRIES; i > log.left / LOG_STEP; i--) {
+		stream_outcomes(stream, log.entries[i].outcomes);
+		if (log.entries[i].target != LOG_NO_TARGET)
+			stream->next = pt_encode_whole_ip(&stream->pt, stream->next, PT_OP_TIP,
+							  log.entries[i].target);
+	}
+}
+
 bool channel_finish_trace(struct channel *channel)
 {
 	struct shared_thread *shared = shared_of(channel);
-	thread_progress progress = shared->progress;
 	uint64_t head = channel->base + shared_load(shared->head);
 	uint8_t packets[MOST_STEP_SIZE];
 	struct stream stream = { .next = packets, .isa = channel->settings->isa };
 
 	if (!is_sound_head(channel, head))
 		return false;
-	if (progress[PROGRESS_BLOCK] > BLOCK_CHANGING && progress[PROGRESS_OUTCOMES]) {
-		stream_outcomes(&stream, progress[PROGRESS_OUTCOMES]);
-		stream_interrupt(&stream, place_of_death(channel, progress[PROGRESS_BLOCK]), false);
-		stream_end_piece(&stream);
-	}
+	(channel->settings->logs_branches ? finish_from_log : finish_from_progress)(channel,
+										    &stream);
 	for (const uint8_t *byte = packets; byte < stream.next; byte++)
 		shared->ring[head++ % channel->settings->ring_size] = *byte;
 	channel->written = channel->page.aux_head = head;

@@ -24,8 +24,9 @@ struct channel {
 	uint8_t *copy; /* of an overwritten ring, once its thread has ended */
 	enum channel_state state;
 	pid_t pid;
-	uint64_t base;	  /* the reader's position for the thread's position 0 */
-	uint64_t written; /* the thread's own head, which can be ahead of the published one */
+	pid_t own_pid, own_tid; /* as the thread has them, which may be in another PID namespace */
+	uint64_t base;		/* the reader's position for the thread's position 0 */
+	uint64_t written;	/* the thread's own head, which can be ahead of the published one */
 	uint64_t end_time;
 	bool owes_answer;
 };
@@ -38,7 +39,10 @@ void channel_destroy(struct channel *channel);
 bool channel_receive(struct channel *channel, struct message *message);
 /* Makes an offered channel live, with the stream index @index. */
 void channel_open(struct channel *channel, int index);
-void channel_answer(struct channel *channel, const struct watch *watches, size_t watch_count);
+/* @answer is the message as it goes back, or NULL if there is nothing to say. */
+void channel_answer(struct channel *channel, const struct message *answer);
+/* Gives a fork the ids that the recorder knows. False if its child cannot be found any more. */
+bool channel_translate_ids(const struct channel *channel, struct fork_message *fork);
 
 /* These return false if the segment has been written over. */
 bool channel_is_intact(const struct channel *channel);

@@ -119,13 +119,13 @@ struct error *software_probe(const struct unit_ops *ops, struct record_plan *pla
 	struct error *error = take_program(unit);
 
 	unit->source.ops->destroy(&unit->source);
-	return error;
+	return error || !ops->probe ? error : ops->probe();
 }
 
-static int find_crash_trigger(const struct record_plan *plan)
+static int find_trigger(const struct record_plan *plan, enum trigger_kind kind)
 {
 	for (size_t i = 0; i < plan->options.triggers.count; i++) {
-		if (plan->options.triggers.items[i].kind == TRIGGER_CRASH)
+		if (plan->options.triggers.items[i].kind == kind)
 			return i;
 	}
 	return -1;
@@ -140,7 +140,8 @@ static struct error *configure(struct unit *unit, const struct event_request *re
 	TRY(check_options(&unit->plan->options, unit->ops->name));
 	TRY(take_program(unit));
 	settings->step_size = unit->ops->step_size;
-	settings->crash_trigger = find_crash_trigger(unit->plan);
+	settings->crash_trigger = find_trigger(unit->plan, TRIGGER_CRASH);
+	settings->times_calls = find_trigger(unit->plan, TRIGGER_DURATION) >= 0;
 	settings->precise = terms.precise || settings->crash_trigger >= 0;
 	settings->stamp_calls = terms.cyc;
 	settings->compress_returns = !terms.noretcomp && settings->isa == GUEST_X86_64;

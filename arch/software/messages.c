@@ -21,8 +21,11 @@ void messages_deinit(struct unit *unit)
 	table_deinit(&unit->forks);
 }
 
-static void take_fork(struct unit *unit, const struct fork_message *fork)
+static void take_fork(struct unit *unit, const struct channel *channel, struct fork_message *fork)
 {
+	if (!channel_translate_ids(channel, fork))
+		return;
+
 	struct side_band_stamp stamp = { fork->pid, fork->tid, unit_take_time(unit), -1 };
 
 	if (fork->pid != fork->parent_pid) {
@@ -36,26 +39,38 @@ static void take_fork(struct unit *unit, const struct fork_message *fork)
 		       fork->parent_tid);
 }
 
-static void take_mapping(struct unit *unit, struct channel *channel, const struct message *message)
+void messages_announce_mapping(struct unit *unit, const struct channel *channel,
+			       struct code_mapping *mapping, struct message *answer)
+{
+	bool has_file = mapping->path;
+
+	mapping->protection = PROT_READ | PROT_EXEC;
+	mapping->flags = MAP_PRIVATE;
+	if (!has_file) {
+		mapping->file_offset = mapping->start;
+		mapping->inode = 0;
+		mapping->path = "//anon";
+	}
+	side_band_mapping(&unit->side_band, unit_stamp(unit, channel), mapping);
+	if (*mapping->path == '/' && has_file)
+		answer->watch_count = watches_find(&unit->watches, mapping, answer->watches);
+}
+
+static void take_mapping(struct unit *unit, struct channel *channel, struct message *message)
 {
 	const struct mapping_message *sent = &message->mapping;
-	bool has_file = *message->text;
+	AUTO_FREE char *path = *message->text ? xstrdup(message->text) : NULL;
 	struct code_mapping mapping = {
 		.start = sent->address,
 		.end = sent->address + sent->size,
-		.file_offset = has_file ? sent->offset : sent->address,
+		.file_offset = sent->offset,
 		.major = sent->major,
 		.minor = sent->minor,
-		.inode = has_file ? sent->inode : 0,
-		.protection = PROT_READ | PROT_EXEC,
-		.flags = MAP_PRIVATE,
-		.path = has_file ? message->text : "//anon",
+		.inode = sent->inode,
+		.path = path,
 	};
-	struct watch found[MAX_WATCHES];
 
-	side_band_mapping(&unit->side_band, unit_stamp(unit, channel), &mapping);
-	channel_answer(channel, found,
-		       has_file ? watches_find(&unit->watches, &mapping, found) : 0);
+	messages_announce_mapping(unit, channel, &mapping, message);
 }
 
 static void take_code(struct unit *unit, struct channel *channel, const struct message *message)
@@ -99,13 +114,22 @@ static bool is_sound(const struct unit *unit, const struct message *message)
 	case MESSAGE_MAPPING:
 	case MESSAGE_LOSS:
 		return memchr(message->text, '\0', sizeof(message->text));
+	case MESSAGE_EXEC_AHEAD:
+		return unit->ops->take_message &&
+		       memchr(message->text, '\0', sizeof(message->text));
+	case MESSAGE_SURVEY:
+	case MESSAGE_READ_FILE:
+	case MESSAGE_EXEC_FAILED:
+	case MESSAGE_CORE_DUMP:
+		return unit->ops->take_message;
 	default:
 		return false;
 	}
 }
 
-static void take_message(struct unit *unit, struct channel *channel, const struct message *message)
+static void take_message(struct unit *unit, struct channel *channel, struct message *message)
 {
+	message->watch_count = 0;
 	switch (message->type) {
 	case MESSAGE_EXEC:
 		unit_check_deaths(unit, channel->pid);
@@ -116,7 +140,7 @@ static void take_message(struct unit *unit, struct channel *channel, const struc
 		side_band_name(&unit->side_band, unit_stamp(unit, channel), 0, message->text);
 		break;
 	case MESSAGE_FORK:
-		take_fork(unit, &message->fork);
+		take_fork(unit, channel, &message->fork);
 		break;
 	case MESSAGE_CODE:
 		take_code(unit, channel, message);
@@ -126,13 +150,15 @@ static void take_message(struct unit *unit, struct channel *channel, const struc
 		break;
 	case MESSAGE_MAPPING:
 		take_mapping(unit, channel, message);
-		return;
+		break;
 	case MESSAGE_TRIGGER:
 		take_trigger(unit, channel, message);
 		return;
+	default:
+		unit->ops->take_message(unit, channel, message);
 	}
 	if (channel->state == CHANNEL_LIVE)
-		channel_answer(channel, NULL, 0);
+		channel_answer(channel, message);
 }
 
 static void serve_channel(struct unit *unit, struct channel *channel, bool with_triggers)
@@ -170,7 +196,7 @@ void messages_answer_triggers(struct unit *unit)
 {
 	array_for_each(channel, &unit->channels) {
 		if ((*channel)->state == CHANNEL_LIVE && (*channel)->owes_answer)
-			channel_answer(*channel, NULL, 0);
+			channel_answer(*channel, NULL);
 	}
 }
 

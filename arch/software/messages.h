@@ -10,5 +10,9 @@ void messages_answer_triggers(struct unit *unit);
 /* Waits a while for each thread's trace to go off, and then publishes the heads. */
 void messages_serve_until_quiet(struct unit *unit);
 
+/* Records a mapping, whose path is NULL without a file. Its watches go into the @answer. */
+void messages_announce_mapping(struct unit *unit, const struct channel *channel,
+			       struct code_mapping *mapping, struct message *answer);
+
 void messages_init(struct unit *unit);
 void messages_deinit(struct unit *unit);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "util/base/file.h"
 
@@ -86,6 +87,8 @@ static bool changes_identity(int fd)
 	const mode_t set_group = S_ISGID | S_IXGRP;
 	struct stat status;
 
+	if (geteuid() && fgetxattr(fd, "security.capability", NULL, 0) > 0)
+		return true;
 	return !fstat(fd, &status) &&
 	       ((status.st_mode & S_ISUID && status.st_uid != geteuid()) ||
 		((status.st_mode & set_group) == set_group && status.st_gid != getegid()));
@@ -114,8 +117,9 @@ static struct error *take_elf(struct program *program, const char *verb, int fd,
 		return error_create("cannot %s %s: it is not an x86-64 or AArch64 program", verb,
 				    program->path);
 	if (changes_identity(fd))
-		return error_create("cannot %s %s: it is set-user-ID or set-group-ID", verb,
-				    program->path);
+		return error_create(
+			"cannot %s %s: it is set-user-ID or set-group-ID, or has capabilities",
+			verb, program->path);
 	program->isa = header->e_machine == EM_X86_64 ? GUEST_X86_64 : GUEST_AARCH64;
 	program->loader = read_loader(fd, header);
 	make_absolute(&program->path);

@@ -58,7 +58,9 @@ struct unit_settings {
 	bool precise;
 	bool stamp_calls;
 	bool compress_returns;
-	bool inherit; /* new threads and processes are traced too */
+	bool logs_branches; /* a thread's progress is its log, which lacks the last outcomes */
+	bool times_calls;   /* a trigger waits for returns */
+	bool inherit;	    /* new threads and processes are traced too */
 	struct emulator emulator;
 };
 
@@ -93,6 +95,12 @@ enum message_type {
 	MESSAGE_CODE,	 /* ->text has code that is in no file */
 	MESSAGE_TRIGGER, /* answered after the snapshot */
 	MESSAGE_LOSS,	 /* ->text says what will not be traced */
+	/* The rest are the native unit's. */
+	MESSAGE_SURVEY,	    /* what code is mapped; the answer is in ->survey and ->watches */
+	MESSAGE_READ_FILE,  /* the answer, in ->text, is a mapped page as its file has it */
+	MESSAGE_EXEC_AHEAD, /* ->text is the program */
+	MESSAGE_EXEC_FAILED,
+	MESSAGE_CORE_DUMP, /* the process's other threads have halted for one */
 };
 
 /* Both sides of a fork report it, because either may go on first. */
@@ -110,6 +118,24 @@ struct mapping_message {
 
 struct code_message {
 	uint64_t address, size;
+};
+
+/* Where a decoder finds a mapping's code. */
+enum code_origin {
+	CODE_ABSENT, /* or not known yet */
+	CODE_IN_FILE,
+	CODE_OVER_FILE, /* in its file, but for what the program has written over it */
+	CODE_GENERATED,
+	CODE_VSYSCALL, /* it has none: the kernel emulates a call of it */
+};
+
+/* Asks for the first code that ends after ->address. The answer narrows ->start and ->end to it. */
+struct survey_message {
+	uint64_t address, start, end;
+	uint8_t origin; /* enum code_origin */
+	uint8_t protection;
+	uint8_t is_volatile; /* it can change without a system call of its process */
+	uint8_t has_rseq;    /* its file has critical sections */
 };
 
 struct trigger_message {
@@ -138,6 +164,7 @@ struct message {
 		struct fork_message fork;
 		struct mapping_message mapping;
 		struct code_message code;
+		struct survey_message survey;
 		struct trigger_message trigger;
 	};
 	union {
@@ -201,6 +228,26 @@ enum {
 	PROGRESS_BLOCK
 };
 
+#define LOG_ENTRIES 32
+#define LOG_STEP 2 /* the words of an entry */
+#define LOG_EMPTY (LOG_ENTRIES * LOG_STEP)
+#define LOG_NO_TARGET UINT64_C(0xffffffff80000003)
+
+struct log_entry {
+	uint64_t outcomes, target;
+};
+
+/*
+ * The native unit's progress: branches that are not encoded yet. It fills from the last entry down
+ * to entry 1, and ->left is LOG_STEP times the index of the next one.
+ */
+struct branch_log {
+	union {
+		uint8_t left;
+		struct log_entry entries[1 + LOG_ENTRIES];
+	};
+};
+
 enum thread_fate {
 	THREAD_RUNS,
 	THREAD_EXITS,
@@ -223,6 +270,7 @@ struct shared_thread {
 	uint32_t fate;	  /* enum thread_fate */
 	uint32_t posted;  /* set with a message, cleared with its answer */
 	uint32_t answers; /* a futex that changes after an answer, or after the tail has moved */
+	struct branch_log log __attribute__((aligned(64)));
 	struct message message;
 
 	/* The ring, then one step's bytes that let packets be written across its end. */

@@ -38,6 +38,13 @@ bool segment_is_shared(const struct segment *segment)
 	return !shmctl(segment->id, IPC_STAT, &status) && status.shm_nattch > 1;
 }
 
+pid_t segment_last_user(const struct segment *segment)
+{
+	struct shmid_ds status;
+
+	return shmctl(segment->id, IPC_STAT, &status) ? 0 : status.shm_lpid;
+}
+
 void segment_grant(const struct segment *segment, uid_t user)
 {
 	struct shmid_ds status;

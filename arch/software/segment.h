@@ -16,5 +16,7 @@ void segment_deinit(struct segment *segment);
 
 /* Whether another process has it attached. */
 bool segment_is_shared(const struct segment *segment);
+/* The process that has last attached or detached it. */
+pid_t segment_last_user(const struct segment *segment);
 /* Lets @user attach it too. */
 void segment_grant(const struct segment *segment, uid_t user);

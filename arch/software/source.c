@@ -95,6 +95,12 @@ static struct error *source_disable(struct event_source *source,
 	return NULL;
 }
 
+static void serve_unit(struct unit *unit)
+{
+	if (unit->ops->serve)
+		unit->ops->serve(unit);
+}
+
 static struct error *source_wait(struct event_source *source, int wake_fd, int timeout_ms)
 {
 	struct unit *unit = unit_of(source);
@@ -106,6 +112,7 @@ static struct error *source_wait(struct event_source *source, int wake_fd, int t
 		return error_errno(errno, "cannot wait for the traced program");
 	doorbell_clear(&unit->doorbell);
 	messages_serve(unit);
+	serve_unit(unit);
 	if (monotonic_ns() >= unit->next_death_check) {
 		unit_check_deaths(unit, 0);
 		unit->next_death_check = monotonic_ns() + DEATH_CHECK_PERIOD_NS;
@@ -125,6 +132,7 @@ static void source_consumed(struct event_source *source)
 	}
 	shared_store(unit->control->triggers_muted_until, source->triggers_muted_until);
 	messages_answer_triggers(unit);
+	serve_unit(unit);
 }
 
 static struct error *source_stop(struct event_source *source)

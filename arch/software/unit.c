@@ -102,7 +102,7 @@ void unit_set_state(struct unit *unit, enum unit_state state)
 	shared_store(unit->control->state, state);
 	futex_wake(&unit->control->state);
 	array_for_each(channel, &unit->channels) {
-		if ((*channel)->state == CHANNEL_LIVE && state != UNIT_TRACING)
+		if ((*channel)->state == CHANNEL_LIVE)
 			channel_alert(*channel);
 	}
 }
@@ -133,6 +133,9 @@ static void bury(struct unit *unit, struct channel *channel)
 		unit_abandon(unit, channel);
 		return;
 	}
+	if (unit->settings.logs_branches && !channel_trace_is_off(channel))
+		unit_report_loss(unit, channel,
+				 "a thread was killed as it ran; its last few branches are lost");
 	announce_trace(unit, channel, old_head);
 	/* A thread that executes another program lives on, under its process's id. */
 	if (channel_fate(channel) != THREAD_EXECUTES || channel->ring.tid != channel->pid)

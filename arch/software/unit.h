@@ -28,10 +28,16 @@ struct unit_ops {
 
 	/* Checks that the unit can trace its ->program here. */
 	struct error *(*accept_program)(struct unit *unit);
+	/* What else it would find out only when it starts, for choosing among the units. */
+	struct error *(*probe)(void);
 	/* The segments exist. This may change what the workload executes. */
 	struct error *(*prepare)(struct unit *unit);
 	/* The workload has been forked, and waits before its exec. */
 	struct error *(*start)(struct unit *unit);
+	/* After each wait, and at the end of each round. */
+	void (*serve)(struct unit *unit);
+	/* For messages of the unit's own. It leaves the answer in @message. */
+	void (*take_message)(struct unit *unit, struct channel *channel, struct message *message);
 	void (*deinit)(struct unit *unit);
 };
 

@@ -123,12 +123,19 @@ struct error *workload_fork(struct workload *workload)
 	return NULL;
 }
 
+void workload_open_gate(struct workload *workload)
+{
+	if (!workload->is_gate_open)
+		workload->is_gate_open = send(workload->gate_fd, "", 1, MSG_NOSIGNAL) == 1;
+}
+
 struct error *workload_release(struct workload *workload)
 {
 	int problem = ESRCH;
 
+	workload_open_gate(workload);
 	/* A successful exec closes the other end without a word. */
-	if (send(workload->gate_fd, "", 1, MSG_NOSIGNAL) == 1 &&
+	if (workload->is_gate_open &&
 	    !TEMP_FAILURE_RETRY(recv(workload->gate_fd, &problem, sizeof(problem), MSG_WAITALL))) {
 		file_close(&workload->gate_fd);
 		workload->released = true;
@@ -142,8 +149,14 @@ struct error *workload_release(struct workload *workload)
 
 bool workload_poll(struct workload *workload)
 {
-	if (!workload->exited)
-		workload->exited = waitpid(workload->pid, &workload->wait_status, WNOHANG) != 0;
+	siginfo_t news = { 0 };
+
+	/* While a source holds the command with ptrace, its stops show here too, and must stay. */
+	if (workload->exited ||
+	    (!waitid(P_PID, workload->pid, &news, WEXITED | WNOHANG | WNOWAIT) &&
+	     (!news.si_pid || news.si_code == CLD_TRAPPED)))
+		return workload->exited;
+	workload->exited = waitpid(workload->pid, &workload->wait_status, WNOHANG) != 0;
 	return workload->exited;
 }
 

@@ -27,6 +27,7 @@ struct workload {
 
 	pid_t pid;   /* 0 before the fork */
 	int gate_fd; /* holds the child, and brings back the errno of a failed exec */
+	bool is_gate_open;
 	bool released;
 	bool exited;
 	int wait_status;
@@ -39,6 +40,8 @@ MUST_CHECK struct error *workload_init(struct workload *workload, char *const *a
 void workload_deinit(struct workload *workload);
 
 MUST_CHECK struct error *workload_fork(struct workload *workload);
+/* Lets it go on to its exec, for a source that has to be there. It is still to be released. */
+void workload_open_gate(struct workload *workload);
 /* Returns once the exec has succeeded or failed. */
 MUST_CHECK struct error *workload_release(struct workload *workload);
 

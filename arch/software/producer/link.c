@@ -36,7 +36,7 @@ void link_open(struct link *link, int settings_id)
 	link->broken = !link->control;
 }
 
-static bool is_closed(struct link *link)
+bool link_is_closed(struct link *link)
 {
 	return shared_load(link->broken) || shared_load(link->control->state) == UNIT_CLOSED;
 }
@@ -65,7 +65,7 @@ void link_ring_bell(struct link *link)
 
 static bool is_served(struct link *link, struct shared_thread *shared)
 {
-	return !is_closed(link) && shared_load(shared->magic) == SHARED_MAGIC;
+	return !link_is_closed(link) && shared_load(shared->magic) == SHARED_MAGIC;
 }
 
 bool link_is_tracing(struct link *link, struct shared_thread *shared)
@@ -95,7 +95,7 @@ static bool gain_access(struct link *link, int id)
 	struct shmid_ds status;
 
 	for (int attempt = 0; shmctl(id, IPC_STAT, &status); attempt++) {
-		if (errno != EACCES || is_closed(link) || attempt == MAX_ATTEMPTS)
+		if (errno != EACCES || link_is_closed(link) || attempt == MAX_ATTEMPTS)
 			return false;
 		shared_store(link->control->user, geteuid());
 		link_ring_bell(link);
@@ -107,7 +107,7 @@ static bool gain_access(struct link *link, int id)
 bool link_is_alive(struct link *link)
 {
 	check_recorder(link);
-	return !is_closed(link);
+	return !link_is_closed(link);
 }
 
 bool link_can_be_inherited(struct link *link)
@@ -119,7 +119,7 @@ static int take_offer(struct link *link)
 {
 	uint32_t *offer = &link->control->offer;
 
-	while (!is_closed(link)) {
+	while (!link_is_closed(link)) {
 		int id = __atomic_exchange_n(offer, OFFER_TAKEN, __ATOMIC_SEQ_CST);
 
 		link_ring_bell(link);
@@ -162,7 +162,7 @@ struct shared_thread *link_claim_segment(struct link *link, void *place)
 		if (shared)
 			return shared;
 	}
-	if (!is_closed(link))
+	if (!link_is_closed(link))
 		__atomic_add_fetch(&link->control->untraced_threads, 1, __ATOMIC_SEQ_CST);
 	return NULL;
 }

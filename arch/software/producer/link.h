@@ -16,6 +16,7 @@ struct link {
 
 /* Without a recorder behind @settings_id the link is broken, but safe to use. */
 void link_open(struct link *link, int settings_id);
+bool link_is_closed(struct link *link);
 /* Whether the recording goes on. It asks the kernel, so it notices a recorder that was killed. */
 bool link_is_alive(struct link *link);
 /* Whether the recording goes on, and a new program could join it as this process's user. */

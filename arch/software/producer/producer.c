@@ -56,6 +56,12 @@ void producer_send_text(struct producer *producer, enum message_type type, const
 	producer_send(producer);
 }
 
+void producer_send_fork(struct producer *producer, const struct fork_message *fork)
+{
+	producer_compose(producer, MESSAGE_FORK)->fork = *fork;
+	producer_send(producer);
+}
+
 void producer_check_name(struct producer *producer)
 {
 	char name[COMM_SIZE] = "";

@@ -45,6 +45,7 @@ void producer_deinit(struct producer *producer);
 struct message *producer_compose(struct producer *producer, enum message_type type);
 bool producer_send(struct producer *producer);
 void producer_send_text(struct producer *producer, enum message_type type, const char *text);
+void producer_send_fork(struct producer *producer, const struct fork_message *fork);
 
 /* Tells the recorder if the thread has a new name. */
 void producer_check_name(struct producer *producer);

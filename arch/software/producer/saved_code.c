@@ -38,6 +38,14 @@ bool saved_code_covers(const struct saved_code *saved, uint64_t start, uint64_t 
 	       (has_page(saved, page_of(start)) || has_page(saved, page_of(end - 1)));
 }
 
+void saved_code_assume_page(struct saved_code *saved, uint64_t address, const void *bytes)
+{
+	struct saved_page *page = table_insert(&saved->pages, &address);
+
+	page->copy = xcalloc(1, sizeof(*page->copy));
+	memcpy(page->copy->bytes, bytes, GUEST_PAGE_SIZE);
+}
+
 static bool was_rewritten(const struct page_copy *copy, const uint8_t *bytes)
 {
 	uint64_t changes = 0;

@@ -24,6 +24,8 @@ struct saved_code {
 void saved_code_init(struct saved_code *saved);
 /* Whether any code was saved in the pages of this block. */
 bool saved_code_covers(const struct saved_code *saved, uint64_t start, uint64_t end);
+/* Notes that a decoder has these @bytes for a page, of which nothing is saved yet. */
+void saved_code_assume_page(struct saved_code *saved, uint64_t address, const void *bytes);
 /* The block's pages can be read at their addresses plus @base. */
 void saved_code_add_block(struct saved_code *saved, uintptr_t base, uint64_t start, uint64_t end,
 			  struct announcer *announcer);

@@ -39,10 +39,10 @@ def test_a_full_trace_is_read_by_perf(obedient):
 
 
 @without_hardware
-def test_a_command_is_emulated_by_default():
+def test_a_command_runs_on_the_native_unit_by_default():
     choice, summary = itrace("record", "true").stderr.splitlines()
-    assert "emulated" in choice and "no trace hardware" in choice
-    assert notes(RECORDING)[0][0] == 1
+    assert "native unit" in choice and "no trace hardware" in choice
+    assert notes(RECORDING)[0][0] == 2
 
 
 @without_hardware

@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from emulation import check_calls, entries, exact_report
+from software_units import check_calls, entries, exact_report
 from harness import require
 from recording import EMULATED, Recorder
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 RING_KIB = 256
 CALLS_THAT_WRAP_THE_RING = 1_000_000

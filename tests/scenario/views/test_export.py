@@ -14,7 +14,7 @@ from exports import (CALLS, LINES, consumer, export, known, line_of, own_instruc
                      read_lcov, read_pprof)
 from harness import corpus, itrace, record, report, run, symbols
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 FORMATS = ["bolt", "autofdo", "llvm", "callgrind", "lcov", "folded", "pprof", "perfetto", "profile"]
 

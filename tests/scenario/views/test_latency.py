@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from emulation import unit, x86  # noqa: F401
+from software_units import unit, x86  # noqa: F401
 from harness import itrace, report
 
 

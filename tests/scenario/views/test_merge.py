@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from emulation import entries
+from software_units import entries
 from exports import CALLS, export, known, read_pprof, read_varint
 from harness import ITRACE, ROOT, corpus, itrace, record, report, require, run
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 FIXTURE = ROOT / "tests" / "scenario" / "fixtures" / "known-v1-shard1.profile"
 HEADER = struct.Struct("<8sIIQQ")

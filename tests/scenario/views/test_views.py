@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from emulation import ARM_SYSROOT
+from software_units import ARM_SYSROOT
 from hardware import Execution
 from harness import WORKLOADS, corpus, itrace, line_in, record, report, require, run
 from timeline import BASE, Elf, Timeline

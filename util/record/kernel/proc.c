@@ -1,7 +1,9 @@
 #include "util/record/kernel/proc.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -30,14 +32,47 @@ void proc_list_threads(pid_t pid, struct id_list *tids)
 	list_ids(directory, tids);
 }
 
-pid_t proc_status_id(pid_t tid, const char *key)
+/* Takes the numbers that @text begins with, if there is one. */
+static void take_ids(const char *text, struct id_list *ids)
+{
+	for (char *end; text && isdigit((unsigned char)text[strspn(text, " \t")]); text = end)
+		array_push(&ids->ids, strtol(text, &end, 10));
+}
+
+static void list_status_ids(pid_t tid, const char *key, struct id_list *ids)
 {
 	AUTO_FREE char *directory = xasprintf("/proc/%d", tid);
 	AUTO_FREE char *status = sysfs_text(directory, "status");
 	AUTO_FREE char *label = xasprintf("\n%s:", key);
 	const char *line = status ? strstr(status, label) : NULL;
 
-	return line ? atoi(line + strlen(label)) : -1;
+	take_ids(line ? line + strlen(label) : NULL, ids);
+}
+
+void proc_list_children(pid_t pid, pid_t tid, struct id_list *pids)
+{
+	AUTO_FREE char *directory = xasprintf("/proc/%d/task/%d", pid, tid);
+	AUTO_FREE char *children = sysfs_text(directory, "children");
+
+	take_ids(children, pids);
+}
+
+void proc_list_ids(pid_t tid, struct id_list *ids)
+{
+	list_status_ids(tid, "NSpid", ids);
+}
+
+bool proc_has_thread(pid_t pid, pid_t tid)
+{
+	return !tgkill(pid, tid, 0) || errno == EPERM;
+}
+
+pid_t proc_status_id(pid_t tid, const char *key)
+{
+	CLEANUP(id_list_deinit) struct id_list ids = { 0 };
+
+	list_status_ids(tid, key, &ids);
+	return ids.ids.count ? ids.ids.items[0] : -1;
 }
 
 /* False unless the line maps code. */
@@ -68,6 +103,23 @@ void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid)
 		if (parse_mapping(line, &mapping))
 			array_push(&code->mappings, mapping);
 	}
+}
+
+void proc_code_init_first(struct proc_code *code, pid_t pid, pid_t tid, uint64_t address)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/maps", pid, tid);
+	FILE *maps = fopen(path, "re");
+	struct code_mapping mapping;
+	size_t capacity = 0;
+
+	*code = (struct proc_code){ 0 };
+	while (maps && !code->mappings.count && getline(&code->text, &capacity, maps) > 0) {
+		code->text[strcspn(code->text, "\n")] = '\0';
+		if (parse_mapping(code->text, &mapping) && mapping.end > address)
+			array_push(&code->mappings, mapping);
+	}
+	if (maps)
+		fclose(maps);
 }
 
 void proc_code_deinit(struct proc_code *code)

@@ -5,6 +5,10 @@
 
 void proc_list_processes(struct id_list *pids);
 void proc_list_threads(pid_t pid, struct id_list *tids);
+void proc_list_children(pid_t pid, pid_t tid, struct id_list *pids);
+/* A thread's id in each PID namespace that it is in, the outermost first. */
+void proc_list_ids(pid_t tid, struct id_list *ids);
+bool proc_has_thread(pid_t pid, pid_t tid);
 /* A number from /proc/TID/status, such as "Tgid", or -1. */
 pid_t proc_status_id(pid_t tid, const char *key);
 
@@ -15,4 +19,6 @@ struct proc_code {
 };
 
 void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid);
+/* Only the first that ends after @address, which costs less than all. */
+void proc_code_init_first(struct proc_code *code, pid_t pid, pid_t tid, uint64_t address);
 void proc_code_deinit(struct proc_code *code);

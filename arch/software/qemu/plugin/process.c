@@ -55,12 +55,6 @@ void process_change_generation(struct process *process)
 	process_unlock(process);
 }
 
-void thread_send_fork(struct thread *thread)
-{
-	producer_compose(&thread->producer, MESSAGE_FORK)->fork = thread->fork;
-	producer_send(&thread->producer);
-}
-
 static void attach_segment(struct thread *thread, bool wanted)
 {
 	struct process *process = thread->process;
@@ -104,7 +98,7 @@ static void announce(struct thread *thread)
 					      .parent_pid = getpid(),
 					      .parent_tid = getpid(),
 					      .nonce = monotonic_ns() };
-	thread_send_fork(thread);
+	producer_send_fork(&thread->producer, &thread->fork);
 }
 
 struct thread *thread_get(void)

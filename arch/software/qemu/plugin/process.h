@@ -79,8 +79,6 @@ void thread_exit(struct thread *thread);
 /* In a new child process: the thread that forked becomes its first. */
 void thread_become_child(struct thread *thread);
 
-void thread_send_fork(struct thread *thread);
-
 static inline bool thread_trace_is_on(const struct thread *thread)
 {
 	return thread->exit != EXIT_OFF;

@@ -80,7 +80,7 @@ static void finish_fork(struct thread *thread, pid_t child)
 		thread_become_child(thread);
 	thread->fork.pid = thread->fork.tid = child ? child : getpid();
 	if (thread->process->link.settings.inherit)
-		thread_send_fork(thread);
+		producer_send_fork(&thread->producer, &thread->fork);
 }
 
 bool system_call_return(int64_t number, int64_t result)

@@ -9,7 +9,7 @@ import pytest
 
 from harness import BUILD, ITRACE, itrace, record, report, run
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 
 def script(name, text):
@@ -123,7 +123,7 @@ def test_qemu_is_missing_or_has_no_plugins():
 
 
 def test_a_foreign_program_needs_its_sysroot(workload):
-    program = workload("emulated/requests.c", compiler="aarch64-linux-gnu-gcc")
+    program = workload("software/requests.c", compiler="aarch64-linux-gnu-gcc")
     if Path("/lib/ld-linux-aarch64.so.1").exists():
         pytest.skip("this machine has AArch64 libraries in their usual place")
     assert "--sysroot" in record(program, status=1).stderr

@@ -1,5 +1,5 @@
 /*
- * Writes over the memory that the emulated unit shares with the recorder, as a wild pointer might.
+ * Writes over the memory that a software unit shares with the recorder, as a wild pointer might.
  * Arguments: the byte to write or -1 for random ones, and the offsets from and to in each segment.
  */
 
@@ -24,7 +24,7 @@ static int scribble(int byte, size_t from, size_t to)
 	char line[512];
 
 	while (maps && fgets(line, sizeof(line), maps)) {
-		if (!strstr(line, "/SYSV"))
+		if (!strstr(line, "/SYSV") || !strstr(line, " rw-s "))
 			continue;
 
 		char *dash, *start = (char *)strtoul(line, &dash, 16);

@@ -1,4 +1,4 @@
-"""Neither the recorder nor the emulated program can take the other one down."""
+"""Neither the recorder nor a program on a software unit can take the other one down."""
 
 import os
 import resource
@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from emulation import check_calls, entries, exact_report
+from software_units import check_calls, entries, exact_report
 from harness import report
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 EVERYTHING = 1 << 30
 MARKED_FOR_REMOVAL = 0o1000

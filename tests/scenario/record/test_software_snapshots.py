@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from emulation import check_perf_agrees, entries, exact_report
+from software_units import check_perf_agrees, entries, exact_report
 from harness import report
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 RARE_REQUEST = 700
 

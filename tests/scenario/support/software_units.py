@@ -1,4 +1,4 @@
-"""Runs the workloads of tests/workloads/emulated on the emulated unit, for either ISA.
+"""Runs the workloads of tests/workloads/software on each software trace unit.
 
 Tests import this before pytest loads it for its fixtures, hence PYTEST_DONT_REWRITE.
 """
@@ -16,18 +16,22 @@ ARM_SYSROOT = "/usr/aarch64-linux-gnu"
 
 
 class Unit:
-    def __init__(self, isa, workload):
-        require(f"qemu-{isa}")
+    """The one that `-e NAME//` asks for, with programs of an ISA."""
+
+    def __init__(self, name, isa, workload):
+        if name == "emulated":
+            require(f"qemu-{isa}")
+        self.name = name
         self.isa = isa
         self.workload = workload
 
     def build(self, source, *flags):
-        return self.workload(f"emulated/{source}", "-O2", *flags,
+        return self.workload(f"software/{source}", "-O2", *flags,
                              compiler=f"{self.isa}-linux-gnu-gcc")
 
     def arguments(self, command, flags, terms):
         sysroot = ["--sysroot", ARM_SYSROOT] if self.isa == "aarch64" else []
-        return ["record", "-e", f"emulated/{terms}/", *sysroot, *flags, "--", *command]
+        return ["record", "-e", f"{self.name}/{terms}/", *sysroot, *flags, "--", *command]
 
     def record(self, *command, flags=(), terms="", **options):
         return itrace(*self.arguments(command, flags, terms), **options)
@@ -45,14 +49,19 @@ class Unit:
                 recorder.kill()
 
 
-@pytest.fixture(params=["x86_64", "aarch64"])
+@pytest.fixture(params=["native x86_64", "emulated x86_64", "emulated aarch64"])
 def unit(request, workload):
-    return Unit(request.param, workload)
+    return Unit(*request.param.split(), workload)
+
+
+@pytest.fixture(params=["native", "emulated"])
+def x86(request, workload):
+    return Unit(request.param, "x86_64", workload)
 
 
 @pytest.fixture
-def x86(workload):
-    return Unit("x86_64", workload)
+def native(workload):
+    return Unit("native", "x86_64", workload)
 
 
 def exact_report(*arguments):

@@ -1,4 +1,4 @@
-"""The emulated unit follows a program wherever it goes, and counts exactly."""
+"""A software unit follows a program wherever it goes, and counts exactly."""
 
 import re
 import signal
@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from emulation import Unit, check_calls, check_perf_agrees, entries, exact_report
-from harness import itrace
+from software_units import Unit, check_calls, check_perf_agrees, entries, exact_report
+from harness import itrace, report
 from oracles import Instruction, check_rows, libipt_profile, perf_counts, perf_script
 
-pytest_plugins = ["emulation"]
+pytest_plugins = ["software_units"]
 
 A64_SIZE = 4
+OUTCOMES_IN_A_REGISTER = 62
 ROUNDS = 50
 WILD_ADDRESS = "12345678"
 
@@ -72,7 +73,12 @@ def test_the_trace_reaches_up_to_sigkill(unit, terms):
     unit.record(unit.build("signals.c", "-static"), "killed", "rounds", terms=terms,
                 status=128 + signal.SIGKILL)
     rounds, = struct.unpack_from("q", Path("rounds").read_bytes())
-    assert entries(exact_report())["work"] - rounds in (0, 1)
+    if unit.name == "emulated":
+        assert entries(exact_report())["work"] - rounds in (0, 1)
+        return
+    result = report()
+    assert result["summary"]["gaps"] == dict(overflow=0, lost=1, no_code=0, bad_packet=0)
+    assert -OUTCOMES_IN_A_REGISTER <= entries(result)["work"] - rounds <= 1
 
 
 def test_threads(unit):
@@ -94,7 +100,7 @@ def test_forks(unit):
     (["signals.c", "-static"], "stacked"),
 ])
 def test_perf_counts_each_address_of_aarch64_the_same(workload, program, scene):
-    unit = Unit("aarch64", workload)
+    unit = Unit("emulated", "aarch64", workload)
     unit.record(unit.build(*program), *scene.split())
     result, counts = exact_report(), perf_counts()
     assert result["summary"]["instructions"] == sum(counts.values())
@@ -151,8 +157,9 @@ def test_timestamps_are_frequent_and_increase(x86):
     x86.record(x86.build("tasks.c", "-static"), "work", 100000, flags=["-Se"])
     stamps = timestamps()
     assert len(stamps) > 100
+    most = {"emulated": 256, "native": 1024}[x86.name]
     for (position, time), (next_position, next_time) in zip(stamps, stamps[1:]):
-        assert 0 < next_position - position <= 256 and next_time > time
+        assert 0 < next_position - position <= most and next_time > time
 
 
 def test_cyc_stamps_every_call_and_return(x86):

@@ -1,0 +1,43 @@
+/*
+ * All that the recorder does with ptrace. It holds a thread only for moments, so that the program
+ * can have a debugger, or be one.
+ *
+ * In these, @command is the recorder's own child, whose exit status must be left to be collected.
+ */
+#pragma once
+
+#include "arch/software/protocol.h"
+#include "arch/software/segment.h"
+
+enum tracee_news {
+	TRACEE_BUSY,
+	TRACEE_EXECUTED, /* it is stopped at the new program's first instruction */
+	TRACEE_GONE,
+};
+
+/* The thread runs on, until it has executed a program. */
+MUST_CHECK struct error *tracee_seize(pid_t tid);
+/* Passes on a signal that the thread has stopped for. */
+enum tracee_news tracee_poll(pid_t tid, pid_t command, bool waits);
+void tracee_release(pid_t tid, pid_t command);
+/* Stops a thread that waits in the runtime, and gives it the program's registers for good. */
+void tracee_show_program_state(pid_t tid);
+
+/* A zeroed one may be deinitialized. */
+struct injector {
+	struct segment image;
+	const struct unit_settings *settings;
+	uint64_t clock_offset; /* in the vDSO, or 0 */
+	bool has_fast_pdep, has_protection_keys;
+};
+
+/* Why this machine, or this user, cannot have the native unit, or NULL. */
+MUST_CHECK struct error *injector_check_processor(void);
+MUST_CHECK struct error *injector_check_ptrace(void);
+/* tracee_seize() for the command, with the cure for a refusal. */
+MUST_CHECK struct error *injector_seize_child(pid_t pid);
+MUST_CHECK struct error *injector_init(struct injector *injector,
+				       const struct unit_settings *settings);
+void injector_deinit(struct injector *injector);
+/* For a thread that has executed. It is released, into the runtime or else to its own code. */
+MUST_CHECK struct error *injector_take_over(const struct injector *injector, pid_t tid);

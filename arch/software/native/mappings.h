@@ -1,0 +1,8 @@
+/* Answers the runtime's questions about its process's code, from /proc and the mapped files. */
+#pragma once
+
+#include "arch/software/unit.h"
+
+/* Both leave the answer in the message. This one also puts the mapping in the recording. */
+void mappings_survey(struct unit *unit, struct channel *channel, struct message *message);
+void mappings_read_file(const struct channel *channel, struct message *message);

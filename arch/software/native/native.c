@@ -1,0 +1,197 @@
+#include "arch/software/native/native.h"
+
+#include "arch/software/native/injector.h"
+#include "arch/software/native/mappings.h"
+
+/* A thread that is seized for the time of its exec, or of its process's core dump. */
+struct tracee {
+	pid_t pid, tid;
+	char *program; /* what it executes, or NULL */
+};
+
+struct native {
+	struct injector injector;
+	ARRAY(struct tracee) tracees;
+};
+
+struct error *native_survey(struct buffer *found)
+{
+	TRY(injector_check_processor());
+	TRY(injector_check_ptrace());
+	buffer_printf(found, "x86-64 programs, on this processor");
+	return NULL;
+}
+
+static struct error *accept_program(struct unit *unit)
+{
+	const struct program *program = &unit->program;
+
+	if (program->isa != GUEST_X86_64)
+		return error_hint(error_create("cannot translate %s: it is not an x86-64 program",
+					       program->path),
+				  "use -e emulated//");
+	if (unit->plan->options.sysroot)
+		return error_hint(error_usage("--sysroot does not apply to the native unit"),
+				  "use -e emulated//");
+	unit->settings.logs_branches = true;
+	return injector_check_processor();
+}
+
+static struct error *prepare(struct unit *unit)
+{
+	struct native *native = unit->state_of_ops;
+
+	return injector_init(&native->injector, &unit->settings);
+}
+
+static void report_untraced(struct unit *unit, const char *program, struct error *error)
+{
+	AUTO_FREE char *reason = xasprintf("cannot translate %s: %s; it runs without trace",
+					   program, error->message);
+
+	unit_report_loss(unit, NULL, reason);
+	error_destroy(error);
+}
+
+static struct error *seize(struct native *native, pid_t pid, pid_t tid, const char *program)
+{
+	TRY(tracee_seize(tid));
+	array_push(&native->tracees,
+		   (struct tracee){ pid, tid, program ? xstrdup(program) : NULL });
+	return NULL;
+}
+
+static void forget(struct native *native, struct tracee *tracee)
+{
+	free(tracee->program);
+	*tracee = native->tracees.items[--native->tracees.count];
+}
+
+/* Returns whether the recorder is done with it. */
+static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
+{
+	struct native *native = unit->state_of_ops;
+	enum tracee_news news = tracee_poll(tracee->tid, unit->plan->workload->pid, waits);
+
+	/* A thread that executes takes over its process's id. */
+	pid_t tid = tracee->tid;
+
+	if (news == TRACEE_GONE && tid != tracee->pid && tracee->program) {
+		tid = tracee->pid;
+		news = tracee_poll(tid, unit->plan->workload->pid, waits);
+	}
+	if (news == TRACEE_EXECUTED) {
+		struct error *error = injector_take_over(&native->injector, tid);
+
+		if (error)
+			report_untraced(unit, tracee->program, error);
+	}
+	return news != TRACEE_BUSY;
+}
+
+/* A tracee's stop raises SIGCHLD, which ends the recorder's wait. */
+static void serve(struct unit *unit)
+{
+	struct native *native = unit->state_of_ops;
+
+	for (size_t i = native->tracees.count; i-- > 0;) {
+		if (attend(unit, &native->tracees.items[i], false))
+			forget(native, &native->tracees.items[i]);
+	}
+}
+
+/* A launch is an attach at the exec. */
+static struct error *start(struct unit *unit)
+{
+	struct workload *workload = unit->plan->workload;
+	struct tracee command = { workload->pid, workload->pid, unit->program.path };
+
+	TRY(injector_seize_child(workload->pid));
+	workload_open_gate(workload);
+	while (!attend(unit, &command, true))
+		continue;
+	return NULL;
+}
+
+static void release(struct native *native, pid_t tid, pid_t command)
+{
+	array_for_each(tracee, &native->tracees) {
+		if (tracee->tid == tid) {
+			tracee_release(tid, command);
+			forget(native, tracee);
+			return;
+		}
+	}
+}
+
+/* The threads stay stopped until the signal kills them. Where that fails, their cores are poorer.
+ */
+static void show_program_state(struct unit *unit, const struct channel *dying)
+{
+	array_for_each(each, &unit->channels) {
+		const struct channel *channel = *each;
+
+		if (channel == dying || channel->state != CHANNEL_LIVE ||
+		    channel->pid != dying->pid)
+			continue;
+
+		struct error *error =
+			seize(unit->state_of_ops, channel->pid, channel->ring.tid, NULL);
+
+		if (!error)
+			tracee_show_program_state(channel->ring.tid);
+		error_destroy(error);
+	}
+}
+
+static void take_message(struct unit *unit, struct channel *channel, struct message *message)
+{
+	struct native *native = unit->state_of_ops;
+	struct error *error;
+
+	switch (message->type) {
+	case MESSAGE_SURVEY:
+		mappings_survey(unit, channel, message);
+		break;
+	case MESSAGE_READ_FILE:
+		mappings_read_file(channel, message);
+		break;
+	case MESSAGE_EXEC_AHEAD:
+		error = seize(native, channel->pid, channel->ring.tid, message->text);
+		if (error)
+			report_untraced(unit, message->text, error);
+		break;
+	case MESSAGE_EXEC_FAILED:
+		release(native, channel->ring.tid, unit->plan->workload->pid);
+		break;
+	case MESSAGE_CORE_DUMP:
+		show_program_state(unit, channel);
+		break;
+	}
+}
+
+/* The command may go on, and must not find a tracer that has stopped attending to it. */
+static void deinit(struct unit *unit)
+{
+	struct native *native = unit->state_of_ops;
+
+	while (native->tracees.count)
+		release(native, native->tracees.items->tid, unit->plan->workload->pid);
+	array_deinit(&native->tracees);
+	injector_deinit(&native->injector);
+}
+
+const struct unit_ops native_unit = {
+	.name = "native",
+	.verb = "translate",
+	.kind = NOTE_UNIT_NATIVE,
+	.step_size = MOST_STEP_SIZE,
+	.state_size = sizeof(struct native),
+	.accept_program = accept_program,
+	.probe = injector_check_ptrace,
+	.prepare = prepare,
+	.start = start,
+	.serve = serve,
+	.take_message = take_message,
+	.deinit = deinit,
+};

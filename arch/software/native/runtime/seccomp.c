@@ -1,0 +1,71 @@
+#include "arch/software/native/runtime/seccomp.h"
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+
+#include "arch/software/native/runtime/libc.h"
+
+/* clang-format off */
+static const uint16_t runtime_calls[] = {
+	SYS_arch_prctl, SYS_clock_gettime, SYS_futex, SYS_getegid, SYS_geteuid, SYS_getpid,
+	SYS_gettid, SYS_getxattr, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_newfstatat,
+	SYS_prctl, SYS_prlimit64, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
+	SYS_rt_tgsigqueueinfo, SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_sigaltstack,
+};
+/* clang-format on */
+
+static bool is_taken(const struct sock_filter *step, uint32_t value)
+{
+	switch (BPF_OP(step->code)) {
+	case BPF_JEQ:
+		return value == step->k;
+	case BPF_JGT:
+		return value > step->k;
+	case BPF_JGE:
+		return value >= step->k;
+	default:
+		return value & step->k;
+	}
+}
+
+/* A verdict that depends on more than the call's number counts as a refusal. */
+static bool allows(const struct sock_fprog *program, uint32_t number)
+{
+	uint32_t value = 0;
+
+	for (size_t i = 0; i < program->len; i++) {
+		const struct sock_filter *step = &program->filter[i];
+		bool loads = step->code == (BPF_LD | BPF_W | BPF_ABS);
+		uint32_t verdict = step->k & SECCOMP_RET_ACTION_FULL;
+
+		if (loads && step->k == offsetof(struct seccomp_data, nr))
+			value = number;
+		else if (loads && step->k == offsetof(struct seccomp_data, arch))
+			value = AUDIT_ARCH_X86_64;
+		else if (step->code == (BPF_ALU | BPF_AND))
+			value &= step->k;
+		else if (step->code == (BPF_JMP | BPF_JA))
+			i += step->k;
+		else if (BPF_CLASS(step->code) == BPF_JMP && BPF_SRC(step->code) == BPF_K)
+			i += is_taken(step, value) ? step->jt : step->jf;
+		else
+			return step->code == BPF_RET &&
+			       (verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG);
+	}
+	return false;
+}
+
+bool seccomp_spares_runtime(uint64_t address)
+{
+	struct sock_fprog program;
+
+	if (!copy_from_program(&program, address, sizeof(program)) || !program.len ||
+	    !memory_is_readable((uintptr_t)program.filter, program.len * sizeof(*program.filter)))
+		return true;
+	for (size_t i = 0; i < ARRAY_SIZE(runtime_calls); i++) {
+		if (!allows(&program, runtime_calls[i]))
+			return false;
+	}
+	return true;
+}

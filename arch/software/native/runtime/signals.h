@@ -1,0 +1,37 @@
+/*
+ * Signals: the program's handlers run translated, and see only the program's own state.
+ *
+ * Every signal that has a handler, or would end the process, goes to the runtime first, on a stack
+ * of the runtime's, with all signals blocked. The kernel's frame stays there, postponed, while the
+ * thread settles; the runtime never touches the floating-point state, which the frame holds. Then
+ * the frame is copied to where the kernel would have put it, with the program's registers in it.
+ *
+ * So the program's signal actions and its alternate stack exist only here. Its mask is the real
+ * one.
+ */
+#pragma once
+
+#include "arch/software/native/runtime/thread.h"
+
+#define ALL_SIGNALS UINT64_MAX
+
+/* Gives the mask as it was. */
+uint64_t signals_set_mask(uint64_t mask);
+
+/* Takes over the actions that the kernel has for the calling thread's group. */
+void signals_take_over(struct thread_group *group);
+/* Gives the kernel the program's own again. */
+void signals_hand_back(const struct thread_group *group);
+
+/* For entry.S. */
+_Noreturn void signal_catch(struct signal_frame *frame);
+/* Whether the postponed signal has broken off the call in the gate, to be restarted. */
+bool signal_has_restarted_call(const struct thread *thread);
+/* For a settled thread with a postponed signal. It comes back with the thread at the handler. */
+void signal_deliver(struct thread *thread);
+
+/* The program's system calls. The first two give their results. */
+long signal_change_action(struct thread *thread, int number, uint64_t new, uint64_t old);
+long signal_change_stack(struct thread *thread, uint64_t new, uint64_t old);
+/* All signals must be blocked, and none postponed. */
+_Noreturn void signal_return(struct thread *thread, uint64_t mask);

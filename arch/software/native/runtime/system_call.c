@@ -1,0 +1,308 @@
+#include "arch/software/native/runtime/system_call.h"
+
+#include <asm/prctl.h>
+#include <cpuid.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+
+#include "arch/software/native/runtime/entry.h"
+#include "arch/software/native/runtime/seccomp.h"
+#include "arch/software/native/runtime/signals.h"
+#include "arch/software/native/runtime/tasks.h"
+#include "arch/software/native/runtime/trace.h"
+
+#define ARGUMENT(index) system_call_argument(thread, index)
+
+/* These are newer than some distributions' headers. */
+#define ARCH_ENABLE_SHADOW_STACK 0x5001
+#define ARCH_SHADOW_STACK_STATUS 0x5005
+#define CPUID_HAS_SHADOW_STACK (1 << 7)
+#define PR_DISPATCH_SYSTEM_CALLS 59
+#define CALL_EPOLL_PWAIT2 441
+
+#define VSYSCALL_SPACING 1024
+
+static long make_directly(const struct thread *thread)
+{
+	return KERNEL(thread->call_number, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3),
+		      ARGUMENT(4), ARGUMENT(5));
+}
+
+void system_call_arrive(struct thread *thread, uint64_t end)
+{
+	trace_system_call(thread);
+	thread->pc = end - SYSCALL_LENGTH;
+	thread->owes_system_call = true;
+}
+
+void system_call_finish(struct thread *thread, long result)
+{
+	thread->pc += SYSCALL_LENGTH;
+	thread->registers[RAX] = result;
+	thread->registers[RCX] = thread->pc;
+	thread->registers[R11] = thread->flags;
+	thread->owes_system_call = false;
+}
+
+static uint64_t range_end(uint64_t start, uint64_t size)
+{
+	return align_up(start + size, PAGE_SIZE);
+}
+
+static bool may_change_code(const struct thread *thread)
+{
+	const struct regions *regions = &thread->process->regions;
+	bool touches_code =
+		regions_overlap(regions, ARGUMENT(0), range_end(ARGUMENT(0), ARGUMENT(1)));
+
+	switch (thread->call_number) {
+	case SYS_mmap:
+		return ARGUMENT(2) & PROT_EXEC || (touches_code && ARGUMENT(3) & MAP_FIXED);
+	case SYS_munmap:
+		return touches_code;
+	case SYS_mremap:
+		return touches_code || ARGUMENT(3) & MREMAP_FIXED;
+	default:
+		return touches_code || ARGUMENT(2) & PROT_EXEC;
+	}
+}
+
+static void note_change(struct thread *thread, uint64_t result)
+{
+	uint64_t start = ARGUMENT(0), end = range_end(start, ARGUMENT(1));
+
+	switch (thread->call_number) {
+	case SYS_mmap:
+		regions_map(thread, result, range_end(result, ARGUMENT(1)), ARGUMENT(2),
+			    ARGUMENT(3));
+		break;
+	case SYS_mremap:
+		regions_unmap(thread, result, range_end(result, ARGUMENT(2)));
+		regions_unmap(thread, start, end);
+		break;
+	case SYS_munmap:
+		regions_unmap(thread, start, end);
+		break;
+	default:
+		regions_protect(thread, start, end, ARGUMENT(2));
+	}
+}
+
+/* Under the lock, no other thread can run new code at these addresses before they are noted. */
+static bool change_memory(struct thread *thread)
+{
+	process_lock(thread);
+
+	bool concerns_code = may_change_code(thread);
+
+	if (concerns_code) {
+		long result = make_directly(thread);
+
+		system_call_finish(thread, result);
+		if (!is_failure(result))
+			note_change(thread, result);
+	}
+	process_unlock(thread);
+	return concerns_code;
+}
+
+static bool can_have_shadow_stack(void)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	__cpuid_count(7, 0, eax, ebx, ecx, edx);
+	return ecx & CPUID_HAS_SHADOW_STACK &&
+	       !KERNEL(SYS_arch_prctl, ARCH_SHADOW_STACK_STATUS, &(uint64_t){ 0 });
+}
+
+static const char *seccomp_obstacle(bool is_strict, uint64_t filter)
+{
+	return is_strict || !seccomp_spares_runtime(filter) ?
+		       "restricts its system calls with seccomp" :
+		       NULL;
+}
+
+/* Why the program could not be traced after this call, or NULL. */
+static const char *find_obstacle(const struct thread *thread)
+{
+	int request = ARGUMENT(0);
+
+	switch (thread->call_number) {
+	case SYS_arch_prctl:
+		if (request == ARCH_ENABLE_SHADOW_STACK && can_have_shadow_stack())
+			return "turns on a CET shadow stack";
+		return request == ARCH_SET_GS ? "uses %gs" : NULL;
+	case SYS_ptrace:
+		return request == PTRACE_TRACEME ? "asks for a debugger" : NULL;
+	case SYS_seccomp:
+		if (request > SECCOMP_SET_MODE_FILTER)
+			return NULL;
+		return seccomp_obstacle(request == SECCOMP_SET_MODE_STRICT && !ARGUMENT(1),
+					ARGUMENT(2));
+	case SYS_prctl:
+		if (request == PR_SET_SECCOMP)
+			return seccomp_obstacle(ARGUMENT(1) == SECCOMP_MODE_STRICT, ARGUMENT(2));
+		if (request == PR_SET_TSC && ARGUMENT(1) == PR_TSC_SIGSEGV)
+			return "turns off its clock";
+		return request == PR_DISPATCH_SYSTEM_CALLS && ARGUMENT(1) ?
+			       "intercepts its own system calls" :
+			       NULL;
+	default:
+		return NULL;
+	}
+}
+
+/* For calls that no signal may interrupt. The mask is only restored if the call returns. */
+static void make_undisturbed(struct thread *thread)
+{
+	uint64_t mask = signals_set_mask(ALL_SIGNALS);
+
+	if (thread->postponed)
+		return;
+	if (thread->call_number == SYS_rt_sigreturn)
+		signal_return(thread, mask);
+	if (thread->call_number == SYS_exit)
+		task_exit(thread);
+	system_call_finish(thread, task_clone(thread, mask));
+	signals_set_mask(mask);
+}
+
+/* Returns whether the gate is not needed. */
+static bool intercept(struct thread *thread)
+{
+	switch (thread->call_number) {
+	case SYS_mmap:
+	case SYS_munmap:
+	case SYS_mremap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+		return change_memory(thread);
+	case SYS_rt_sigaction:
+		if ((uint32_t)ARGUMENT(0) - 1 >= SIGNAL_COUNT || ARGUMENT(3) != sizeof(uint64_t))
+			return false;
+		system_call_finish(thread, signal_change_action(thread, ARGUMENT(0), ARGUMENT(1),
+								ARGUMENT(2)));
+		return true;
+	case SYS_sigaltstack:
+		system_call_finish(thread, signal_change_stack(thread, ARGUMENT(0), ARGUMENT(1)));
+		return true;
+	case SYS_arch_prctl:
+		if ((int)ARGUMENT(0) != ARCH_GET_GS)
+			return false;
+		system_call_finish(
+			thread, copy_to_program(ARGUMENT(1), &(uint64_t){ 0 }, sizeof(uint64_t)) ?
+					0 :
+					-EFAULT);
+		return true;
+	case SYS_rt_sigreturn:
+	case SYS_exit:
+	case SYS_clone:
+	case SYS_clone3:
+	case SYS_fork:
+	case SYS_vfork:
+		make_undisturbed(thread);
+		return true;
+	case SYS_execve:
+		task_prepare_exec(thread, AT_FDCWD, ARGUMENT(0), 0);
+		return false;
+	case SYS_execveat:
+		task_prepare_exec(thread, ARGUMENT(0), ARGUMENT(1), ARGUMENT(4));
+		return false;
+	case SYS_exit_group:
+		producer_check_name(&thread->producer);
+		task_halt_others(thread);
+		return false;
+	default:
+		return false;
+	}
+}
+
+bool system_call_make(struct thread *thread)
+{
+	thread->call_number = (uint32_t)thread->registers[RAX];
+	producer_send_hits(&thread->producer);
+	producer_check_name_if_due(&thread->producer);
+
+	const char *obstacle = find_obstacle(thread);
+
+	if (obstacle)
+		task_give_up(thread, obstacle);
+	if (intercept(thread))
+		return false;
+	/* The instruction sets rcx, which tells a call that was restarted from one not yet made. */
+	thread->registers[RCX] = 0;
+	thread->resume = (uintptr_t)gate;
+	return true;
+}
+
+/* Writes through that file change code that is not writable. */
+static void check_opened_file(struct thread *thread, const char *path, uint64_t flags)
+{
+	static const char prefix[] = "/proc/", suffix[] = "/mem";
+	size_t length = (flags & O_ACCMODE) == O_RDONLY ? 0 : strlen(path);
+
+	if (length < strlen(prefix) + strlen(suffix) || memcmp(path, prefix, strlen(prefix)) != 0 ||
+	    strcmp(path + length - strlen(suffix), suffix) != 0)
+		return;
+	process_lock(thread);
+	regions_distrust_all(thread);
+	process_unlock(thread);
+}
+
+void system_call_return(struct thread *thread)
+{
+	long result = thread->registers[RAX];
+
+	system_call_finish(thread, result);
+	task_live_on(thread);
+	if (is_failure(result))
+		return;
+	if (thread->call_number == SYS_prctl)
+		producer_check_name(&thread->producer);
+	else if (thread->call_number == SYS_rseq)
+		thread->rseq = ARGUMENT(2) ? 0 : ARGUMENT(0);
+	else if (thread->call_number == SYS_open)
+		check_opened_file(thread, (const char *)ARGUMENT(0), ARGUMENT(1));
+	else if (thread->call_number == SYS_openat)
+		check_opened_file(thread, (const char *)ARGUMENT(1), ARGUMENT(2));
+}
+
+void system_call_retreat(struct thread *thread)
+{
+	thread->registers[RCX] = thread->pc + SYSCALL_LENGTH;
+	/* A restarted call's instruction runs, and counts, a second time. */
+	thread->owes_system_call = !signal_has_restarted_call(thread);
+	task_live_on(thread);
+}
+
+bool system_call_by_vsyscall(struct thread *thread)
+{
+	static const uint16_t numbers[] = { SYS_gettimeofday, SYS_time, SYS_getcpu };
+	size_t index = thread->pc % PAGE_SIZE / VSYSCALL_SPACING;
+
+	if (thread->pc % VSYSCALL_SPACING || index >= ARRAY_SIZE(numbers) ||
+	    !copy_from_program(&thread->pc, thread->registers[RSP], sizeof(thread->pc)))
+		return false;
+	thread->registers[RAX] = KERNEL(numbers[index], ARGUMENT(0), ARGUMENT(1));
+	thread->registers[RSP] += sizeof(thread->pc);
+	return true;
+}
+
+void system_call_read_mask(const struct thread *thread, uint64_t *mask)
+{
+	uint64_t address = 0;
+
+	if (thread->call_number == SYS_rt_sigsuspend)
+		address = ARGUMENT(0);
+	else if (thread->call_number == SYS_ppoll)
+		address = ARGUMENT(3);
+	else if (thread->call_number == SYS_epoll_pwait || thread->call_number == CALL_EPOLL_PWAIT2)
+		address = ARGUMENT(4);
+	else if (thread->call_number == SYS_pselect6 || thread->call_number == SYS_io_pgetevents)
+		copy_from_program(&address, ARGUMENT(5), sizeof(address));
+	copy_from_program(mask, address, sizeof(*mask));
+}

@@ -1,0 +1,401 @@
+#include "arch/software/native/runtime/tasks.h"
+
+#include <asm/prctl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/rseq.h>
+#include <linux/sched.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+
+#include "arch/software/native/runtime/entry.h"
+#include "arch/software/native/runtime/signals.h"
+#include "arch/software/native/runtime/system_call.h"
+#include "arch/software/native/runtime/trace.h"
+#include "arch/software/native/runtime/translate.h"
+
+/* A thread that never has to wait for the recorder asks this often whether it still lives. */
+#define ROUNDS_PER_LIVENESS_CHECK 256
+
+#define UNTRACED "it runs without trace"
+
+static void begin_cache(struct thread *thread)
+{
+	if (cache_init(&thread->process->cache))
+		translate_shared_routines(thread->process);
+	else
+		thread->obstacle = NO_MEMORY_OBSTACLE;
+}
+
+static _Noreturn void begin_running(struct thread *thread)
+{
+	signals_set_mask(thread->signal_mask);
+	restart_dispatch(REASON_SETTLED);
+}
+
+static void process_init(struct process *process, const struct boot *boot)
+{
+	process->clock_gettime = (void *)boot->clock_gettime;
+	process->thread_size = boot->memory_size;
+	process->has_fast_pdep = boot->has_fast_pdep;
+	process->has_protection_keys = boot->has_protection_keys;
+	process->cache.near = boot->entry_point;
+	link_open(&process->link, boot->settings_id);
+}
+
+void runtime_boot(struct boot *boot)
+{
+	struct {
+		struct process process;
+		struct thread_group group;
+	} *state = map_pages(sizeof(*state));
+
+	if (!state) {
+		signals_set_mask(boot->signal_mask);
+		jump_with_registers(boot->registers, boot->flags, boot->pc);
+	}
+
+	struct thread *thread = thread_init(boot, &state->process);
+
+	memcpy(thread->registers, boot->registers, sizeof(thread->registers));
+	thread->flags = boot->flags;
+	thread->pc = boot->pc;
+	thread->signal_mask = boot->signal_mask;
+	thread->fork.pid = getpid();
+	thread->group = &state->group;
+	thread_become_current(thread);
+	process_init(thread->process, boot);
+	process_add_thread(thread->process, thread);
+	thread_claim_segment(thread);
+
+	prctl(PR_GET_NAME, thread->producer.name);
+	producer_send_text(&thread->producer, MESSAGE_EXEC, thread->producer.name);
+	regions_init(thread);
+	begin_cache(thread);
+	signals_take_over(thread->group);
+	begin_running(thread);
+}
+
+/* The other threads were not copied, and neither were the cache or any segment. */
+static void become_only_thread(struct thread *thread)
+{
+	struct process *process = thread->process;
+
+	for (struct thread *other = process->threads, *next; other; other = next) {
+		next = other->next;
+		if (other != thread)
+			KERNEL(SYS_munmap, thread_memory(other), process->thread_size);
+	}
+	process->lock = process->heap.lock = (struct lock){ 0 };
+	process->threads = NULL;
+	thread->holds_lock = thread->is_vfork_child = false;
+	thread->is_halted = 0;
+	thread->group->thread_count = 0;
+	process_add_thread(process, thread);
+	if (process->link.settings.inherit)
+		begin_cache(thread);
+	else
+		process->link.broken = true;
+}
+
+void task_begin(struct thread *thread, uint64_t sp)
+{
+	uint64_t flags = thread->clone_flags;
+
+	thread_become_current(thread);
+	system_call_finish(thread, 0);
+	thread->registers[RSP] = sp ?: thread->registers[RSP];
+	thread->fork.pid = getpid();
+	thread->fork.tid = gettid();
+	thread->is_excluded = !thread->process->link.settings.inherit;
+	thread_forget_calls(thread);
+	if (!(flags & CLONE_VM))
+		become_only_thread(thread);
+	thread_claim_segment(thread);
+	if (!thread->is_excluded)
+		producer_send_fork(&thread->producer, &thread->fork);
+
+	bool is_first_of_namespace = thread->fork.tid == 1;
+
+	if (is_first_of_namespace && !(flags & CLONE_CLEAR_SIGHAND))
+		signals_hand_back(thread->group);
+	if (is_first_of_namespace || flags & CLONE_CLEAR_SIGHAND)
+		signals_take_over(thread->group);
+	begin_running(thread);
+}
+
+static long fork_process(struct thread *thread)
+{
+	struct heap *heap = &thread->process->heap;
+
+	process_lock(thread);
+	lock_acquire(&heap->lock);
+
+	long child = start_task(thread->registers, thread);
+
+	lock_release(&heap->lock);
+	if (!is_failure(child) && thread->process->link.settings.inherit) {
+		struct fork_message fork = thread->fork;
+
+		fork.pid = fork.tid = child;
+		producer_send_fork(&thread->producer, &fork);
+	}
+	process_unlock(thread);
+	return child;
+}
+
+/* It inherits what the kernel would let it. */
+static void copy_thread(struct thread *child, const struct thread *parent)
+{
+	uint64_t flags = parent->clone_flags;
+
+	memcpy(child->registers, parent->registers, sizeof(child->registers));
+	memcpy(child->producer.name, parent->producer.name, sizeof(child->producer.name));
+	child->flags = parent->flags;
+	child->pc = parent->pc;
+	child->clone_flags = flags;
+	child->signal_mask = parent->signal_mask;
+	child->fork = parent->fork;
+	child->is_halted = flags & CLONE_THREAD ? parent->is_halted : 0;
+	child->is_vfork_child = flags & CLONE_VFORK;
+	if (child->is_vfork_child)
+		child->alternate_stack = parent->alternate_stack;
+	child->group = parent->group;
+	if (flags & CLONE_SIGHAND)
+		return;
+	child->group = xcalloc(1, sizeof(*child->group));
+	memcpy(child->group->actions, parent->group->actions, sizeof(child->group->actions));
+}
+
+static void forget_thread(struct thread *thread, struct thread *gone)
+{
+	shared_store(gone->is_in_cache, false);
+	process_lock(thread);
+	process_remove_thread(thread->process, gone);
+	process_unlock(thread);
+	producer_deinit(&gone->producer);
+}
+
+static long share_memory(struct thread *thread)
+{
+	struct process *process = thread->process;
+	void *memory = map_pages(process->thread_size);
+	uint64_t flags = thread->clone_flags;
+
+	if (!memory)
+		return -ENOMEM;
+
+	struct thread *child = thread_init(memory, process);
+
+	process_lock(thread);
+	copy_thread(child, thread);
+	process_add_thread(process, child);
+	process_unlock(thread);
+
+	long result = start_task(thread->registers, child);
+
+	/* The child of a vfork has executed another program by now, or has ended. */
+	if (is_failure(result) || flags & CLONE_VFORK) {
+		forget_thread(thread, child);
+		if (!(flags & CLONE_SIGHAND))
+			free(child->group);
+		KERNEL(SYS_munmap, memory, process->thread_size);
+	}
+	return result;
+}
+
+long task_clone(struct thread *thread, uint64_t mask)
+{
+	uint64_t first = system_call_argument(thread, 0);
+	uint64_t flags = thread->call_number == SYS_clone ? (uint32_t)first :
+			 thread->call_number == SYS_vfork ? CLONE_VM | CLONE_VFORK :
+							    0;
+
+	if (thread->call_number == SYS_clone3)
+		copy_from_program(&flags, first, sizeof(flags));
+	thread->clone_flags = flags;
+	thread->signal_mask = mask;
+	thread->fork.parent_pid = getpid();
+	thread->fork.parent_tid = gettid();
+	thread->fork.nonce = monotonic_ns();
+	return flags & CLONE_VM ? share_memory(thread) : fork_process(thread);
+}
+
+void task_exit(struct thread *thread)
+{
+	struct process *process = thread->process;
+	int status = system_call_argument(thread, 0);
+
+	producer_check_name(&thread->producer);
+	forget_thread(thread, thread);
+	shared_store(thread_segment(thread)->fate, THREAD_EXITS);
+	link_ring_bell(&process->link);
+	unmap_and_exit(thread_memory(thread), thread->is_vfork_child ? 0 : process->thread_size,
+		       status);
+}
+
+static bool is_sibling(const struct thread *thread, const struct thread *other)
+{
+	return other != thread && other->group == thread->group;
+}
+
+static bool others_have_halted(struct thread *thread)
+{
+	bool have_halted = true;
+
+	process_lock(thread);
+	for (struct thread *other = thread->process->threads; other; other = other->next) {
+		if (is_sibling(thread, other) &&
+		    (shared_load(other->is_tracing) || shared_load(other->is_in_cache))) {
+			thread_alert(other);
+			have_halted = false;
+		}
+	}
+	process_unlock(thread);
+	return have_halted;
+}
+
+static void set_halts(struct thread *thread, bool halts)
+{
+	process_lock(thread);
+	for (struct thread *other = thread->process->threads; other; other = other->next) {
+		if (!is_sibling(thread, other))
+			continue;
+		shared_store(other->is_halted, halts);
+		if (!halts)
+			futex_wake(&other->is_halted);
+	}
+	process_unlock(thread);
+	thread->halts_others = halts;
+}
+
+void task_halt_others(struct thread *thread)
+{
+	uint64_t deadline = 0;
+
+	set_halts(thread, true);
+	while (!others_have_halted(thread) && pause_until(&deadline))
+		continue;
+}
+
+void task_live_on(struct thread *thread)
+{
+	if (likely(!thread->halts_others))
+		return;
+	set_halts(thread, false);
+	if (shared_load(thread_segment(thread)->fate) != THREAD_EXECUTES)
+		return;
+	shared_store(thread_segment(thread)->fate, THREAD_RUNS);
+	producer_compose(&thread->producer, MESSAGE_EXEC_FAILED);
+	producer_send(&thread->producer);
+}
+
+void task_show_program_state(struct thread *thread)
+{
+	if (thread->group->thread_count == 1)
+		return;
+	producer_compose(&thread->producer, MESSAGE_CORE_DUMP);
+	producer_send(&thread->producer);
+}
+
+/* Under ptrace, the kernel would run such a program without its privileges. */
+static bool gains_privileges(const struct stat *status, uint64_t path)
+{
+	const mode_t set_group = S_ISGID | S_IXGRP;
+
+	return (status->st_mode & S_ISUID && status->st_uid != geteuid()) ||
+	       ((status->st_mode & set_group) == set_group &&
+		status->st_gid != KERNEL(SYS_getegid)) ||
+	       (geteuid() && KERNEL(SYS_getxattr, path, "security.capability") > 0);
+}
+
+void task_prepare_exec(struct thread *thread, int directory, uint64_t path, int flags)
+{
+	struct link *link = &thread->process->link;
+	struct stat status = { 0 };
+
+	/* A search of $PATH tries many that are not there. */
+	if (KERNEL(SYS_newfstatat, directory, path, &status, flags & AT_EMPTY_PATH))
+		return;
+	task_halt_others(thread);
+	shared_store(thread_segment(thread)->fate, THREAD_EXECUTES);
+	if (thread->is_excluded)
+		return;
+	if (gains_privileges(&status, path)) {
+		trace_report_loss(thread, (const char *)path,
+				  "is set-user-ID or set-group-ID, or has capabilities", UNTRACED);
+	} else if (!link_can_be_inherited(link)) {
+		trace_report_loss(thread, (const char *)path, "is out of the recorder's reach",
+				  UNTRACED);
+	} else {
+		producer_send_text(&thread->producer, MESSAGE_EXEC_AHEAD, (const char *)path);
+	}
+}
+
+void task_give_up(struct thread *thread, const char *what)
+{
+	thread->obstacle = what;
+	restart_dispatch(REASON_SETTLED);
+}
+
+/* The kernel protects a critical section by its address, which the translation does not have. */
+static void check_rseq(struct thread *thread)
+{
+	uint64_t descriptor =
+		load_le64((const char *)thread->rseq + offsetof(struct rseq, rseq_cs));
+	struct rseq_cs section;
+
+	if (likely(!descriptor) || !copy_from_program(&section, descriptor, sizeof(section)))
+		return;
+	trace_interrupt(thread);
+	if (thread->pc - section.start_ip < section.post_commit_offset)
+		thread->pc = section.abort_ip;
+	thread->obstacle = RSEQ_OBSTACLE;
+}
+
+bool task_must_leave(struct thread *thread)
+{
+	struct link *link = &thread->process->link;
+
+	if (thread->rseq)
+		check_rseq(thread);
+	if (thread->obstacle || shared_load(thread->group->is_leaving))
+		return true;
+	/* Threads that sleep cannot be fetched, and would get signals in the runtime's state. */
+	if (shared_load(thread->group->thread_count) > 1)
+		return false;
+	if (thread->is_excluded || !thread->producer.traced)
+		return true;
+	return ++thread->rounds % ROUNDS_PER_LIVENESS_CHECK ? link_is_closed(link) :
+							      !link_is_alive(link);
+}
+
+void task_leave(struct thread *thread)
+{
+	struct thread_group *group = thread->group;
+	uint64_t mask = signals_set_mask(ALL_SIGNALS);
+
+	if (thread->postponed)
+		return;
+	trace_interrupt(thread);
+	process_lock(thread);
+	if (!group->is_leaving) {
+		if (thread->obstacle)
+			trace_report_loss(thread, thread->producer.name, thread->obstacle,
+					  UNTRACED);
+		shared_store(group->is_leaving, true);
+		process_empty_cache_of_threads(thread);
+		signals_hand_back(group);
+	}
+	process_remove_thread(thread->process, thread);
+	process_unlock(thread);
+
+	shared_store(thread_segment(thread)->fate, THREAD_EXECUTES);
+	if (!thread->is_vfork_child)
+		shmdt(thread_segment(thread));
+	KERNEL(SYS_sigaltstack, &thread->alternate_stack);
+	KERNEL(SYS_arch_prctl, ARCH_SET_GS, 0);
+	signals_set_mask(mask);
+	jump_with_registers(thread->registers, thread->flags, thread->pc);
+}

@@ -1,0 +1,159 @@
+/*
+ * The native unit's runtime: it runs inside the traced program, translates its code into a code
+ * cache, and turns what that code logs into Intel PT. Documentation/native.md has the design.
+ *
+ * This is its state. A thread is "settled" when ->registers and ->pc are the program's own, and all
+ * that it has done is in its trace. All C code but the encoding of a full log runs settled.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "arch/software/native/runtime/cache.h"
+#include "arch/software/native/runtime/libc.h"
+#include "arch/software/native/runtime/regions.h"
+#include "arch/software/producer/producer.h"
+
+#define SIGNAL_COUNT 64
+#define SIGNAL_STACK_SIZE (32 * KIB)
+#define SYSCALL_LENGTH 2
+
+#define NO_MEMORY_OBSTACLE "leaves no memory for its translation"
+#define RSEQ_OBSTACLE "has rseq critical sections"
+
+/* As rt_sigaction takes it. */
+struct signal_action {
+	uint64_t handler, flags, restorer, mask;
+};
+
+/* Threads that share their signal actions: as a rule a process, or the child of a vfork. */
+struct thread_group {
+	struct signal_action actions[SIGNAL_COUNT]; /* the program's, from signal 1 */
+	uint32_t thread_count;
+	bool is_leaving; /* its threads go back to the program's own code */
+};
+
+/* All that belongs to an address space. */
+struct process {
+	struct link link;
+	struct heap heap;
+	int (*clock_gettime)(clockid_t clock, struct timespec *time);
+	size_t thread_size; /* of each one's memory */
+	bool has_fast_pdep, has_protection_keys;
+
+	/*
+	 * Counts changes of the code that a decoder knows, and of the cache. A thread's trace goes
+	 * off and on between two generations, so that each side has its own time.
+	 */
+	uint64_t generation;
+
+	struct lock lock;	    /* for changes of the generation, and for all below */
+	uint64_t common_generation; /* no thread in the cache is behind it */
+	struct thread *threads;
+	struct cache cache;
+	struct regions regions;
+	struct watch_list watches;
+};
+
+struct thread {
+	/* These are at the offsets of layout.h. */
+	struct thread *self;
+	uint64_t spill;		  /* the program's value of a borrowed register, as a rule rcx */
+	uint64_t program_r11;	  /* while r11 has the outcomes */
+	uint64_t parked_outcomes; /* while it has not */
+	uint64_t operand;	  /* of an indirect branch that names a borrowed register */
+	uint64_t resume;
+	uint32_t exit;
+	uint8_t return_top;		/* 4 for each of ->returns that is in use */
+	struct signal_frame *postponed; /* a signal that has come, and is not delivered yet */
+	uint64_t code;			/* the cache's address */
+	uint64_t reason;
+	const void *entries[5];
+	uint64_t flags;
+	uint64_t registers[REGISTER_COUNT];
+	/* Where in the cache the calls that a decoder remembers return to, from index 1. */
+	uint64_t returns[1 + PT_RETURN_STACK_DEPTH];
+	uint64_t pc;
+
+	struct producer producer;
+	struct process *process;
+	struct thread_group *group;
+	struct thread *next;
+	int errnum;
+	bool holds_lock;
+	bool is_excluded; /* by --no-inherit */
+	bool has_unseen_calls;
+	bool has_spun; /* in a jump to itself, which has been reported */
+	uint64_t generation;
+	uint32_t rounds;      /* through the main loop */
+	const char *obstacle; /* why it has to go back to the program's own code, or NULL */
+	bool is_vfork_child;  /* its parent frees its memory */
+	bool halts_others;
+
+	/* Other threads read the first two, and write the last. */
+	bool is_in_cache;
+	bool is_tracing;
+	uint32_t is_halted; /* a futex: it must not trace, as its process is about to end */
+
+	/* Of the system call that it is making. */
+	uint64_t call_number;
+	bool owes_system_call; /* the one at ->pc is in the trace, but a signal came before it */
+
+	stack_t alternate_stack; /* the program's */
+	uint64_t rseq;		 /* the area that the program has registered, or 0 */
+
+	/* What its parent tells it. */
+	uint64_t clone_flags, signal_mask;
+	struct fork_message fork;
+};
+
+static inline struct thread *thread_current(void)
+{
+	struct thread *thread;
+
+	__asm__("mov %%gs:0, %0" : "=r"(thread));
+	return thread;
+}
+
+static inline struct shared_thread *thread_segment(struct thread *thread)
+{
+	return (void *)((char *)thread + GS_SEGMENT);
+}
+
+/* Of the thread's stacks, its state and its segment. The signal stack comes first. */
+void *thread_memory(struct thread *thread);
+/* Sets up a thread in zeroed @memory, without adding it to its process. */
+struct thread *thread_init(void *memory, struct process *process);
+/* For the calling thread: points %gs to it, and gets it a segment. */
+void thread_become_current(struct thread *thread);
+void thread_claim_segment(struct thread *thread);
+
+/* Makes the thread enter the runtime soon. */
+static inline void thread_alert(struct thread *thread)
+{
+	shared_store(thread_segment(thread)->outcome_limit, 0);
+}
+
+/* No return to a call that the thread has made so far will be compressed. */
+static inline void thread_forget_calls(struct thread *thread)
+{
+	thread->return_top = 0;
+}
+
+void process_lock(struct thread *thread);
+void process_unlock(struct thread *thread);
+
+/* The rest need the lock, and a settled thread. */
+void process_add_thread(struct process *process, struct thread *thread);
+void process_remove_thread(struct process *process, struct thread *thread);
+/* Ends the thread's trace in its generation, if there is a newer one. */
+void thread_catch_up(struct thread *thread);
+/* Before the code that a decoder knows, or the cache, changes. */
+void process_begin_generation(struct thread *thread);
+/* Whether no thread in the cache is behind @generation. */
+bool process_has_reached(struct process *process, uint64_t generation);
+/* Begins a generation and waits for it: no thread is in the cache until the lock is released. */
+void process_empty_cache_of_threads(struct thread *thread);
+
+/* While one thread waits for others to get somewhere. False once it has waited too long. */
+bool pause_until(uint64_t *deadline);

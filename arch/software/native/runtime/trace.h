@@ -1,0 +1,35 @@
+/*
+ * Turns a thread's log into Intel PT, and switches its trace off and on.
+ *
+ * While its trace is off, a thread runs and logs as ever, and the log is thrown away.
+ */
+#pragma once
+
+#include "arch/software/native/runtime/thread.h"
+
+/* The poll lets outcomes pass that leave room for a block's more. */
+#define POLL_LIMIT (UINT64_C(1) << 50)
+
+/* Encodes the log, and after it these outcomes and this target, which may be LOG_NO_TARGET. */
+void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target);
+/*
+ * Publishes what is encoded, for a thread that is not settled. False if it has to settle, and to
+ * call trace_continue().
+ */
+bool trace_commit_in_passing(struct thread *thread, bool wants_time);
+
+/* The rest are for a settled thread. These three do nothing if its trace is off. */
+void trace_interrupt(struct thread *thread);
+void trace_system_call(struct thread *thread);
+/* Tells a turn of a cycle from the next, though the branch at @source has no packet. */
+void trace_mark_turn(struct thread *thread, uint64_t source);
+
+/*
+ * Before the thread enters the cache: answers an alert, and has its trace on if it should be. It
+ * may wait for a snapshot. False if the thread has to catch up with a generation first.
+ */
+bool trace_continue(struct thread *thread);
+
+/* Says, in the recording and to the user, "@subject @what; @consequence". The trace must be off. */
+void trace_report_loss(struct thread *thread, const char *subject, const char *what,
+		       const char *consequence);
