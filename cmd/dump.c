@@ -1,6 +1,9 @@
+#include "util/output/dump.h"
+
+#include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "cmd/dump/inputs.h"
-#include "util/etm/snapshot.h"
+#include "util/archive/archive.h"
+#include "util/perfdata/tracepoints.h"
 
 enum {
 	OPTION_STATS = FIRST_OWN_OPTION,
@@ -36,13 +39,125 @@ static struct error *refuse_selection(const struct selection *selection)
 	return NULL;
 }
 
-static struct error *list_input(struct listing *listing, const struct session_options *input)
+struct recording_dump {
+	struct dump_listing *listing;
+	struct bundle *archive; /* or NULL */
+	struct perfdata_reader *reader;
+	struct tracepoints *tracepoints;
+	bool has_info;
+	struct packet_lister *lister; /* NULL without trace of a known format */
+};
+
+static void recording_dump_deinit(struct recording_dump *dump)
 {
-	if (input->raw_pt)
-		return dump_raw_pt(listing, input->path);
-	if (etm_is_snapshot(input->path))
-		return dump_arm_snapshot(listing, input->path);
-	return dump_recording(listing, input->path);
+	if (dump->lister)
+		dump->lister->destroy(dump->lister);
+	tracepoints_destroy(dump->tracepoints);
+	perfdata_close(dump->reader);
+	bundle_destroy(dump->archive);
+}
+
+/* Takes what @record says about how to read the trace. */
+static struct error *learn(struct recording_dump *dump, const struct perfdata_record *record)
+{
+	if (dump->lister && dump->lister->take_record)
+		dump->lister->take_record(dump->lister, record);
+	if (record->type != PERFDATA_RECORD_AUXTRACE_INFO || dump->has_info)
+		return NULL;
+
+	const struct trace_format *format = trace_format_of_type(record->auxtrace_info.type);
+
+	dump->has_info = true;
+	return format ? format->create_lister(&dump->listing->sink, dump->reader, record,
+					      &dump->lister) :
+			NULL;
+}
+
+/* The AUX record that a lister needs may come after the trace that it describes. */
+static struct error *look_ahead(struct recording_dump *dump)
+{
+	for (;;) {
+		const struct perfdata_record *record;
+
+		/* A fault is reported when the listing gets there. */
+		error_destroy(perfdata_next(dump->reader, &record));
+		if (!record)
+			break;
+		TRY(learn(dump, record));
+		if (record->type == PERF_RECORD_AUX && record->aux.size)
+			break;
+		if (dump->has_info ? !dump->lister || !dump->lister->needs_aux_record :
+				     record->type == PERF_RECORD_SAMPLE)
+			break;
+	}
+	return perfdata_rewind(dump->reader, PERFDATA_FILE_ORDER);
+}
+
+static struct error *list_trace(struct recording_dump *dump, const struct perfdata_record *record)
+{
+	const struct perfdata_payload *trace = record->type == PERF_RECORD_SAMPLE ?
+						       &record->sample.aux :
+						       &record->auxtrace.payload;
+
+	dump->listing->sink.trace_bytes += trace->size;
+	if (dump->lister && trace->size)
+		return dump->lister->list(dump->lister, record, trace);
+	dump->listing->sink.skipped_bytes += trace->size;
+	return NULL;
+}
+
+static struct error *list_record(struct recording_dump *dump, const struct perfdata_record *record)
+{
+	dump_listing_record(dump->listing, record);
+	if (record->type == PERF_RECORD_SAMPLE && !dump->listing->only_counts) {
+		const char *text = tracepoints_describe(dump->tracepoints, record);
+
+		if (text)
+			fields_string(&dump->listing->fields, "trace", text);
+	}
+	if (record->type == PERF_RECORD_SAMPLE || record->type == PERFDATA_RECORD_AUXTRACE)
+		return list_trace(dump, record);
+	return learn(dump, record);
+}
+
+static struct error *open_input(struct recording_dump *dump, const char *path)
+{
+	TRY(archive_unpack(path, &dump->archive));
+	if (dump->archive)
+		return archive_open_recording(dump->archive, path, PERFDATA_FILE_ORDER,
+					      &stderr_notifier, &dump->reader);
+	return perfdata_open(path, PERFDATA_FILE_ORDER, &stderr_notifier, &dump->reader);
+}
+
+static struct error *dump_recording(struct dump_listing *listing, const char *path)
+{
+	CLEANUP(recording_dump_deinit) struct recording_dump dump = { .listing = listing };
+
+	TRY(open_input(&dump, path));
+	perfdata_tie(dump.reader, listing->output);
+	dump.tracepoints = tracepoints_create(perfdata_metadata(dump.reader), NULL);
+	if (perfdata_is_seekable(dump.reader))
+		TRY(look_ahead(&dump));
+
+	while (!listing->output->errnum) {
+		const struct perfdata_record *record;
+
+		TRY(perfdata_next(dump.reader, &record));
+		if (!record)
+			break;
+		TRY(list_record(&dump, record));
+	}
+	listing->sink.is_damaged |= perfdata_progress(dump.reader)->incomplete;
+	dump_listing_metadata(listing, perfdata_metadata(dump.reader));
+	return NULL;
+}
+
+static struct error *list_input(struct dump_listing *listing, const struct session_options *input)
+{
+	const struct trace_format *bare = trace_format_of_input(input);
+
+	return bare ? bare->list_bare_trace(&listing->sink, input->path) :
+		      dump_recording(listing, input->path);
 }
 
 static struct error *dump_input(struct input *input, int argc, char **argv)
@@ -53,7 +168,7 @@ static struct error *dump_input(struct input *input, int argc, char **argv)
 		{ 0 },
 	};
 	struct dump_options options = { 0 };
-	struct listing listing;
+	struct dump_listing listing;
 	struct option_set sets[] = { { "", names, take_option, &options },
 				     input_option_set(input) };
 
@@ -61,12 +176,16 @@ static struct error *dump_input(struct input *input, int argc, char **argv)
 	TRY(input_expect_no_operands(argc, argv));
 	TRY(refuse_selection(&input->options.selection));
 
-	listing_open(&listing, options.format == DUMP_JSON, options.stats);
+	struct output output;
+
+	standard_output_open(&output);
+	dump_listing_init(&listing, &output, options.format == DUMP_JSON, options.stats);
 
 	struct error *error = list_input(&listing, &input->options);
 
-	input->has_gaps = listing.is_damaged;
-	return error_first(error, listing_close(&listing, !error));
+	input->has_gaps = listing.sink.is_damaged;
+	dump_listing_finish(&listing, !error);
+	return error_first(error, output_close(&output));
 }
 
 static int dump_run(int argc, char **argv)

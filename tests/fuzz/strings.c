@@ -2,9 +2,9 @@
 #include "tests/fuzz/targets.h"
 #include "tests/unit/fake_root.h"
 #include "util/output/script/options.h"
+#include "util/pt/filter.h"
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/filter.h"
-#include "util/session/pt_filter.h"
 #include "util/session/selection.h"
 
 static void parse_events(struct fake_root *root, const char *text)

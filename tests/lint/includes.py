@@ -15,9 +15,10 @@ USES = {
     "util/perfdata": ["util/base"],
     "util/archive": ["util/image", "util/perfdata"],
     "util/flow": ["util/image", "util/isa"],
-    "util/pt": ["util/flow", "util/perfdata"],
-    "util/etm": ["util/flow"],
-    "util/session": ["util/archive", "util/etm", "util/pt"],
+    "util/trace": ["util/flow", "util/perfdata"],
+    "util/pt": ["util/trace"],
+    "util/etm": ["util/trace"],
+    "util/session": ["util/archive", "util/trace"],
     "util/profile": ["util/session"],
     "util/analysis": ["util/profile"],
     "util/output": ["util/analysis"],
@@ -30,6 +31,9 @@ USES = {
 # The record side shares these with the decoders.
 FORMAT_HEADERS = re.compile(r"util/(pt|etm)/(encoder|info|packet|protocol)\.h")
 RECORD_SIDE = {"arch", "util/record"}
+# On the decode side, only this file may name a format.
+FORMAT_TABLE = "util/session/formats.c"
+FORMATS = {"util/pt", "util/etm"}
 
 
 def folder_of(path):
@@ -46,6 +50,7 @@ def is_allowed(source, header):
         return False
     return (folder_of(header) in reachable(folder)
             or header.startswith("itrace/") and folder == "util/library"
+            or source == FORMAT_TABLE and folder_of(header) in FORMATS
             or folder in RECORD_SIDE and bool(FORMAT_HEADERS.fullmatch(header)))
 
 

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
-#include "util/session/pt_filter.h"
+#include "util/pt/filter.h"
 #include "util/session/selection.h"
-#include "util/session/switch_history.h"
+#include "util/trace/switch_history.h"
 
 static void switch_thread(struct switch_history *switches, int32_t cpu, int32_t tid, uint64_t time,
 			  bool out)

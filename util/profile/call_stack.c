@@ -486,10 +486,16 @@ void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event
 	stacks->instructions += stack->instructions - before;
 }
 
+void call_stack_cut(struct call_stack *stack)
+{
+	stack->is_settled = false;
+	stack_unwind(stack, 0, true);
+}
+
 void call_stacks_finish(struct call_stacks *stacks)
 {
 	table_for_each(struct stack_entry, entry, &stacks->stacks)
-		stack_unwind(entry->stack, 0, true);
+		call_stack_cut(entry->stack);
 }
 
 static inline void call_walk_take(const struct call_walk *walk, struct call_stacks *stacks,

@@ -87,7 +87,9 @@ void call_stacks_deinit(struct call_stacks *stacks);
 struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread);
 /* A run's instructions are added to its stack before its branch enters or leaves a frame. */
 void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event);
-/* Leaves all frames, as cut. */
+/* Leaves the frames of @stack as at a gap. */
+void call_stack_cut(struct call_stack *stack);
+/* The same for every stack. */
 void call_stacks_finish(struct call_stacks *stacks);
 
 /* Hears now and then how many of all instructions have been walked. */

@@ -427,7 +427,7 @@ static struct error *sampler_finish(struct sampler *sampler, struct profile *pro
 	const struct trace_source *trace = sampler->session->source;
 	const struct perfdata_event *event = sampler_choose(sampler);
 
-	if (trace && (!sampler->wanted || !strcmp(sampler->wanted, trace->name) ||
+	if (trace && (!sampler->wanted || !strcmp(sampler->wanted, trace->format->name) ||
 		      (event && event == trace->event)))
 		return NULL;
 	if (!event)

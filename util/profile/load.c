@@ -6,7 +6,7 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 {
 	profile->session = session;
 	TRY(session_count(session, options, &profile->counts));
-	profile->source = session->source ? session->source->name : NULL;
+	profile->source = session->source ? session->source->format->name : NULL;
 	profile->has_flow = session->source && !session->source->without_flow;
 	profile->recording = &session->recording;
 	profile->selection = &session->options->selection;

@@ -38,7 +38,7 @@ static struct error *profile_identify(const struct profile *profile, uint64_t *i
 	buffer_append_varint(&description, recording->trace_bytes);
 	for (size_t i = 0; i < machine_thread_count(session->machine); i++)
 		buffer_append_varint(&description, machine_thread_at(session->machine, i)->tid);
-	array_for_each(queue, &session->queues)
+	array_for_each(queue, &session->host.queues)
 		TRY(queue_describe(*queue, &description));
 	if (profile->is_sampled) {
 		buffer_append_varint(&description, recording->samples);

@@ -216,7 +216,7 @@ static void cursor_enter_piece(struct trace_cursor *cursor)
 		walker->context_is_stale = true;
 	}
 	if (cursor->next_piece && !cursor->session->loaded && !last->snapshot && !last->unpack)
-		session_release(cursor->session, &last->data);
+		chunk_store_release(&cursor->session->chunks, &last->data);
 	cursor->next_piece++;
 }
 

@@ -1,15 +1,11 @@
 #include "util/session/perf_time.h"
 
-#include "util/pt/decoder.h"
-
-#define CYCLES_PER_INSTRUCTION 2
-
 void perf_timer_init(struct perf_timer *timer, const struct session *session,
 		     const struct trace_queue *queue)
 {
 	*timer = (struct perf_timer){ .queue = queue };
-	if (queue->cpu >= 0 && !strcmp(session->source->name, "intel_pt"))
-		timer->clock = &container_of(queue->config, struct pt_config, base)->clock;
+	if (queue->cpu >= 0 && session->source->ops->adjust_time)
+		timer->source = session->source;
 }
 
 void perf_timer_deinit(struct perf_timer *timer)
@@ -31,15 +27,6 @@ static bool returns_to_user(const struct flow_event *event)
 	       is_user(event->to);
 }
 
-static uint64_t estimate(const struct perf_timer *timer)
-{
-	uint64_t ticks = timer->instructions * CYCLES_PER_INSTRUCTION;
-
-	if (timer->ratio && timer->clock->nominal_ratio)
-		ticks = ticks * timer->clock->nominal_ratio / timer->ratio;
-	return perfdata_time_of_cycles(&timer->clock->conv, timer->ticks + ticks);
-}
-
 static inline uint64_t time_for(struct perf_timer *timer, const struct flow_event *event)
 {
 	if (event->ticks != timer->ticks) {
@@ -53,8 +40,9 @@ static inline uint64_t time_for(struct perf_timer *timer, const struct flow_even
 
 	if (event->flags & FLOW_IMPLIED && timer->time)
 		return timer->time;
-	if (timer->clock && event->ticks && returns_to_user(event))
-		return estimate(timer);
+	if (timer->source && event->ticks && returns_to_user(event))
+		return timer->source->ops->adjust_time(timer->source, timer->ticks,
+						       timer->instructions, timer->ratio);
 	return max_u64(event->time, timer->time);
 }
 

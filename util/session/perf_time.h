@@ -2,25 +2,24 @@
  * The times that perf gives to a stream's events, which are not quite the measured ones.
  *
  * Time moves on only with an instruction that a packet reports; those before it keep the earlier
- * time. In PT from per-CPU rings, a return to user space is put later than the last timestamp, by
- * two cycles for each instruction since, and time then stands still until the trace has caught up.
+ * time. In per-CPU rings a format may put a return to user space later than the last timestamp (see
+ * ->adjust_time), and time then stands still until the trace has caught up.
  *
  * The position of a sync point is also made perf's, which counts the padding of payloads.
  */
 #pragma once
 
-#include "util/pt/clock.h"
 #include "util/session/session.h"
 
 struct perf_timer {
 	ARRAY(struct flow_event) events;
 
 	const struct trace_queue *queue;
-	const struct pt_clock_config *clock; /* NULL if returns to user space are left alone */
-	uint8_t ratio;			     /* of core to bus */
-	uint64_t time;			     /* the last one given */
-	uint64_t ticks;			     /* of the last timestamp */
-	uint64_t instructions;		     /* since then */
+	const struct trace_source *source; /* NULL if returns to user space are left alone */
+	uint8_t ratio;			   /* of core to bus */
+	uint64_t time;			   /* the last one given */
+	uint64_t ticks;			   /* of the last timestamp */
+	uint64_t instructions;		   /* since then */
 };
 
 void perf_timer_init(struct perf_timer *timer, const struct session *session,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/base/units.h"
+#include "util/trace/recording.h"
 
 struct time_range {
 	uint64_t from, to; /* both included */
@@ -25,11 +26,6 @@ bool selection_is_partial(const struct selection *selection);
 
 /* A pid, tid or cpu of -1 is unknown, and is selected only if all are. */
 bool selection_has_task(const struct selection *selection, int32_t pid, int32_t tid, int32_t cpu);
-
-/* The times that a recording's percentages refer to. */
-struct time_span {
-	uint64_t first, last;
-};
 
 /* Whether @time is selected. *@until is the first later time at which the answer may differ. */
 bool selection_has_time(const struct selection *selection, struct time_span span, uint64_t time,

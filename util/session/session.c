@@ -3,32 +3,14 @@
 #include <sys/stat.h>
 
 #include "util/archive/archive.h"
-#include "util/base/file.h"
-#include "util/etm/snapshot.h"
-#include "util/session/chunks.h"
-#include "util/session/etm_source.h"
-#include "util/session/limits.h"
-#include "util/session/pt_source.h"
 #include "util/session/sideband.h"
+#include "util/trace/limits.h"
 
 static struct error *session_add_images(struct session *session)
 {
 	array_for_each(image, &session->options->images)
 		TRY(machine_add_file(session->machine, image->path, image->address));
 	return NULL;
-}
-
-static struct error *session_open_raw(struct session *session)
-{
-	const char *path = session->options->path;
-	struct trace_chunk chunk = { .cpu = -1, .tid = -1 };
-
-	TRY(file_open_regular(path, &session->raw_fd, &chunk.data.size));
-	chunk.data.fd = session->raw_fd;
-	session->source = pt_source_create_raw(session);
-	session->recording.trace_bytes = chunk.data.size;
-	TRY(session->source->ops->take_chunk(session->source, &chunk));
-	return session->source->ops->finish(session->source);
 }
 
 static void session_doubt_newer_files(struct session *session)
@@ -57,7 +39,8 @@ static struct error *session_open_recording(struct session *session)
 		search.kcore_directory = perfdata_kcore_directory(session->reader);
 	if (session->bundle)
 		archive_extend_search(session->bundle, &search);
-	session->machine = machine_create(&search);
+	session->machine = session->host.machine = machine_create(&search);
+	session->host.reader = session->reader;
 	session_doubt_newer_files(session);
 	session->sideband = sideband_create(session->machine, perfdata_metadata(session->reader),
 					    options->notifier);
@@ -67,15 +50,15 @@ static struct error *session_open_recording(struct session *session)
 static struct error *session_open_input(struct session *session)
 {
 	const struct session_options *options = session->options;
+	const struct trace_format *bare = trace_format_of_input(options);
 
 	TRY(image_search_check(&options->search));
-	if (!options->raw_pt && !etm_is_snapshot(options->path))
+	if (!bare)
 		return session_open_recording(session);
-	session->machine = machine_create(&options->search);
+	session->machine = session->host.machine = machine_create(&options->search);
 	session->loaded = true;
 	session->recording.is_excerpt = true;
-	return options->raw_pt ? session_open_raw(session) :
-				 etm_source_load_snapshot(session, options->path);
+	return bare->load_bare_trace(&session->host, options->path, &session->source);
 }
 
 struct error *session_open(const struct session_options *options, struct session **opened)
@@ -84,10 +67,12 @@ struct error *session_open(const struct session_options *options, struct session
 
 	*session = (struct session){
 		.options = options,
-		.chunks = xmalloc(sizeof(*session->chunks)),
-		.raw_fd = -1,
+		.host = { .notifier = options->notifier,
+			  .recording = &session->recording,
+			  .switches = &session->switches,
+			  .chunks = &session->chunks },
 	};
-	chunk_store_init(session->chunks);
+	chunk_store_init(&session->chunks);
 	switch_history_init(&session->switches);
 	recording_init(&session->recording);
 
@@ -107,40 +92,34 @@ void session_close(struct session *session)
 		return;
 	if (session->source)
 		session->source->ops->destroy(session->source);
-	array_for_each(queue, &session->queues) {
+	array_for_each(queue, &session->host.queues) {
 		array_deinit(&(*queue)->pieces);
 		free(*queue);
 	}
-	array_deinit(&session->queues);
+	array_deinit(&session->host.queues);
 	sideband_destroy(session->sideband);
 	machine_destroy(session->machine);
 	perfdata_close(session->reader);
 	recording_deinit(&session->recording);
 	switch_history_deinit(&session->switches);
-	chunk_store_deinit(session->chunks);
-	free(session->chunks);
-	file_close(&session->raw_fd);
+	chunk_store_deinit(&session->chunks);
 	bundle_destroy(session->bundle);
 	free(session);
 }
 
 static struct error *session_take_info(struct session *session, const struct perfdata_record *info)
 {
+	const struct trace_format *format = trace_format_of_type(info->auxtrace_info.type);
+
 	if (session->source)
 		return NULL;
-	switch (info->auxtrace_info.type) {
-	case PERFDATA_AUXTRACE_INTEL_PT:
-		TRY(pt_source_create(session, info, &session->source));
-		break;
-	case PERFDATA_AUXTRACE_CS_ETM:
-		TRY(etm_source_create(session, info, &session->source));
-		break;
-	default:
+	if (!format) {
 		notify(session->options->notifier,
 		       "%s has a trace of type %u, which is neither Intel PT nor CoreSight and is left out",
 		       perfdata_name(session->reader), info->auxtrace_info.type);
 		return NULL;
 	}
+	TRY(format->create_source(&session->host, info, &session->source));
 	if (session->source->snapshot_mode && session->recording.mode == RECORDING_FULL)
 		session->recording.mode = RECORDING_SNAPSHOT;
 	return NULL;
@@ -163,9 +142,9 @@ static struct error *session_check_limits(const struct session *session)
 				SESSION_MAX_MAPPINGS, "mappings of code"));
 	TRY(session_check_limit(session, session->recording.probes.count, SESSION_MAX_PROBES,
 				"uprobes"));
-	TRY(session_check_limit(session, session->chunks->waiting.count, SESSION_MAX_CHUNKS,
+	TRY(session_check_limit(session, session->chunks.waiting.count, SESSION_MAX_CHUNKS,
 				"pieces of trace"));
-	return session_check_limit(session, session->queues.count, SESSION_MAX_QUEUES,
+	return session_check_limit(session, session->host.queues.count, SESSION_MAX_QUEUES,
 				   "traced CPUs or threads");
 }
 
@@ -175,7 +154,7 @@ static struct error *session_add_chunk(struct session *session, struct trace_chu
 
 	if (!session->source || (wanted && chunk.snapshot != wanted))
 		return NULL;
-	return chunk_store_add(session->chunks, chunk);
+	return chunk_store_add(&session->chunks, chunk);
 }
 
 static struct error *session_take_trace(struct session *session,
@@ -214,7 +193,7 @@ static struct error *session_take_sample(struct session *session,
 /* The end of a round releases the records of the round before it, and so its trace. */
 static struct error *session_end_round(struct session *session)
 {
-	struct chunk_store *chunks = session->chunks;
+	struct chunk_store *chunks = &session->chunks;
 
 	if (!session->source || perfdata_is_seekable(session->reader))
 		return NULL;
@@ -272,7 +251,7 @@ static struct error *session_end(struct session *session)
 	TRY(session_check_snapshot(session));
 	if (!session->source)
 		return NULL;
-	TRY(chunk_store_deliver(session->chunks, session->chunks->waiting.count, session->source));
+	TRY(chunk_store_deliver(&session->chunks, session->chunks.waiting.count, session->source));
 	return session->source->ops->finish(session->source);
 }
 
@@ -291,28 +270,4 @@ struct error *session_load(struct session *session)
 	for (const struct perfdata_record *record; !session->loaded;)
 		TRY(session_feed(session, &record));
 	return NULL;
-}
-
-struct trace_queue *session_add_queue(struct session *session, int32_t cpu,
-				      const struct decoder_config *config)
-{
-	struct trace_queue *queue = xmalloc(sizeof(*queue));
-
-	*queue = (struct trace_queue){ .index = session->queues.count,
-				       .cpu = cpu,
-				       .threads_migrate = cpu >= 0,
-				       .config = config };
-	array_push(&session->queues, queue);
-	return queue;
-}
-
-struct error *session_keep(struct session *session, const void *bytes, size_t size,
-			   struct perfdata_payload *kept)
-{
-	return chunk_store_keep(session->chunks, bytes, size, kept);
-}
-
-void session_release(struct session *session, const struct perfdata_payload *kept)
-{
-	chunk_store_release(session->chunks, kept);
 }

@@ -11,11 +11,11 @@
 #include "util/base/units.h"
 #include "util/image/machine.h"
 #include "util/perfdata/reader.h"
-#include "util/session/queue.h"
-#include "util/session/recording.h"
 #include "util/session/selection.h"
-#include "util/session/source.h"
-#include "util/session/switch_history.h"
+#include "util/trace/chunks.h"
+#include "util/trace/queue.h"
+#include "util/trace/recording.h"
+#include "util/trace/switch_history.h"
 
 struct raw_image {
 	char *path;
@@ -38,15 +38,19 @@ struct session {
 	struct switch_history switches;
 	struct recording recording;
 	struct trace_source *source; /* NULL if there is no instruction trace */
-	ARRAY(struct trace_queue *) queues;
-	bool loaded; /* the input has ended */
+	struct trace_host host;	     /* has its queues */
+	bool loaded;		     /* the input has ended */
 
 	/* The rest is the session's own. */
 	struct bundle *bundle; /* the unpacked archive, if the input is one */
 	struct sideband *sideband;
-	struct chunk_store *chunks;
-	int raw_fd;
+	struct chunk_store chunks;
 };
+
+/* The format of an AUXTRACE_INFO record's type, or NULL. */
+const struct trace_format *trace_format_of_type(uint32_t auxtrace_type);
+/* The format of an input that is bare trace; NULL for a recording. */
+const struct trace_format *trace_format_of_input(const struct session_options *options);
 
 /* Reads no more than a header. */
 MUST_CHECK struct error *session_open(const struct session_options *options,
@@ -62,12 +66,3 @@ MUST_CHECK struct error *session_feed(struct session *session,
 				      const struct perfdata_record **record);
 /* Feeds it the rest of the input. */
 MUST_CHECK struct error *session_load(struct session *session);
-
-/* For trace sources. @config must outlive the queue. */
-struct trace_queue *session_add_queue(struct session *session, int32_t cpu,
-				      const struct decoder_config *config);
-/* Copies @bytes to a temporary file that lasts as long as the session. */
-MUST_CHECK struct error *session_keep(struct session *session, const void *bytes, size_t size,
-				      struct perfdata_payload *kept);
-/* Gives back the space of trace from a pipe, which will not be read again. */
-void session_release(struct session *session, const struct perfdata_payload *kept);

@@ -103,7 +103,7 @@ static void end_lane(struct lane *lane)
 /* Each queue holds the events of a step, so only a few may take the long steps of coarse time. */
 static size_t step_size(const struct stream *stream)
 {
-	return stream->options.coarse_time && stream->session->queues.count <= FEW_QUEUES ?
+	return stream->options.coarse_time && stream->session->host.queues.count <= FEW_QUEUES ?
 		       LONG_STEP_SIZE :
 		       STEP_SIZE;
 }
@@ -152,10 +152,10 @@ static struct error *wake_lanes(struct stream *stream)
 
 	if (stream->options.without_trace)
 		return NULL;
-	for (size_t i = 0; i < session->queues.count; i++) {
+	for (size_t i = 0; i < session->host.queues.count; i++) {
 		if (i == stream->lanes.count) {
 			array_push(&stream->lanes, xcalloc(1, sizeof(struct lane)));
-			stream->lanes.items[i]->queue = session->queues.items[i];
+			stream->lanes.items[i]->queue = session->host.queues.items[i];
 			start_lane(stream, stream->lanes.items[i]);
 		}
 

@@ -52,13 +52,13 @@ static struct error *unit_pool_add_shard(struct unit_pool *pool, const struct se
 	unsigned __int128 total = 0;
 	uint64_t start = 0;
 
-	array_for_each(queue, &session->queues)
+	array_for_each(queue, &session->host.queues)
 		total += (*queue)->size;
 
 	uint64_t from = total * shard / shard_count;
 	uint64_t to = shard + 1 == shard_count ? UINT64_MAX : total * (shard + 1) / shard_count;
 
-	array_for_each(queue, &session->queues) {
+	array_for_each(queue, &session->host.queues) {
 		struct unit unit = { .queue = *queue };
 
 		TRY(queue_find_cut(*queue, start, from, &unit.begin));

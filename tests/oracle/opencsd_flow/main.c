@@ -82,7 +82,7 @@ int main(int argc, char **argv)
 		must(parse_number("STEP", argv[2], 1, MIB, &step));
 	must(session_open(&options, &session));
 	must(session_load(session));
-	array_for_each(queue, &session->queues)
+	array_for_each(queue, &session->host.queues)
 		print_queue(session, *queue, step);
 	session_close(session);
 	return 0;

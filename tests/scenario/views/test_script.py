@@ -320,6 +320,15 @@ def test_the_last_stack_has_no_call_that_longjmp_left(workload, isa):
         assert stack[:5] == [None, "recover", "recover", "recover", "main"], branches
 
 
+def test_stacks_for_people_have_the_tail_calls_that_the_other_views_have(workload):
+    record(workload("tail_call.c", "-O2", "-static"), status=128 + signal.SIGSEGV)
+    stack = [line["symbol"] for line in objects("--last", "1") if line["type"] == "frame"]
+    assert stack[:3] == ["leaf", "middle", "main"]
+    assert ";".join(reversed(stack)) + " " in itrace("export", "--to", "folded").stdout
+    assert [entry["symbol"] for entry in objects("--itrace=i1ig16")[-1]["callchain"]] == stack
+    assert "middle" not in "".join(script("--itrace=i1ig16")).rpartition("leaf")[2]
+
+
 def test_last_branches_are_kept_for_each_thread():
     Execution("tsc", "mtc", seed=4, cpus=2, threads=3, rounds=4, steps=100).per_cpu_recording(
         ).write()

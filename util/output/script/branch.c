@@ -55,12 +55,12 @@ static void describe_arm_interrupt(struct line *line, const struct flow_event *e
 }
 
 void describe_interrupt(struct line *line, const struct flow_event *event,
-			const struct flow_event *previous, bool is_coresight)
+			const struct flow_event *previous, bool is_arm)
 {
 	line->to = place_at(event->to, event->to_region);
 	if (event->flags & FLOW_ABORT)
 		line->flags = FLAG_BRANCH | FLAG_ABORT;
-	else if (is_coresight)
+	else if (is_arm)
 		describe_arm_interrupt(line, event, previous);
 	else
 		line->flags = line->to.address ? HARDWARE_INTERRUPT : FLAG_BRANCH | FLAG_ASYNC;

@@ -44,4 +44,4 @@ static inline void describe_run_end(struct line *line, const struct flow_event *
 
 /* Makes @line that of the interrupt @event, which came after @previous. */
 void describe_interrupt(struct line *line, const struct flow_event *event,
-			const struct flow_event *previous, bool is_coresight);
+			const struct flow_event *previous, bool is_arm);

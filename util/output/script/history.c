@@ -1,21 +1,25 @@
 #include "util/output/script/history.h"
 
-/* Past it the outer half is forgotten. Calls that never return would pile up for ever. */
+#include "util/output/script/branch.h"
+
+/* Under perf's rules, calls that never return pile up, so past this the outer half is forgotten. */
 #define MAX_DEPTH 8192
 
-void histories_follow_unwinding(struct histories *histories)
+void histories_init(struct histories *histories, bool has_perf_rules,
+		    unsigned int branch_stack_size)
 {
-	histories->functions = xmalloc(sizeof(*histories->functions));
-	function_table_init(histories->functions);
+	*histories = (struct histories){ .branch_stack_size = branch_stack_size,
+					 .has_perf_rules = has_perf_rules };
+	function_table_init(&histories->functions);
+	call_stacks_init(&histories->stacks, &histories->functions, NULL);
 }
 
 void histories_deinit(struct histories *histories)
 {
-	if (histories->functions)
-		function_table_deinit(histories->functions);
-	free(histories->functions);
+	call_stacks_deinit(&histories->stacks);
+	function_table_deinit(&histories->functions);
 	array_for_each(history, &histories->threads) {
-		array_deinit(&history->calls);
+		array_deinit(&history->perf_calls);
 		array_deinit(&history->branches);
 	}
 	array_deinit(&histories->threads);
@@ -38,20 +42,20 @@ static void push_call(struct history *history, const struct line *branch)
 	/* A call to the next instruction only fetches the program counter. */
 	if (!branch->to.address || branch->to.address == return_address(&call))
 		return;
-	if (history->calls.count == MAX_DEPTH) {
-		history->calls.count = MAX_DEPTH / 2;
-		memcpy(history->calls.items, history->calls.items + MAX_DEPTH / 2,
+	if (history->perf_calls.count == MAX_DEPTH) {
+		history->perf_calls.count = MAX_DEPTH / 2;
+		memcpy(history->perf_calls.items, history->perf_calls.items + MAX_DEPTH / 2,
 		       MAX_DEPTH / 2 * sizeof(call));
 	}
-	array_push(&history->calls, call);
+	array_push(&history->perf_calls, call);
 }
 
 /* A return may skip frames, as longjmp does. One that matches no call changes nothing. */
 static void return_to(struct history *history, uint64_t address)
 {
-	for (size_t depth = history->calls.count; depth; depth--) {
-		if (return_address(&history->calls.items[depth - 1]) == address) {
-			history->calls.count = depth - 1;
+	for (size_t depth = history->perf_calls.count; depth; depth--) {
+		if (return_address(&history->perf_calls.items[depth - 1]) == address) {
+			history->perf_calls.count = depth - 1;
 			return;
 		}
 	}
@@ -63,36 +67,10 @@ static void follow_calls(struct history *history, const struct line *branch)
 		push_call(history, branch);
 	} else if (branch->flags & FLAG_BEGIN) {
 		return_to(history, branch->to.address);
-		while (history->calls.count && array_last(&history->calls)->ended_trace)
-			history->calls.count--;
+		while (history->perf_calls.count && array_last(&history->perf_calls)->ended_trace)
+			history->perf_calls.count--;
 	} else if (branch->flags & FLAG_RETURN) {
 		return_to(history, branch->to.address);
-	}
-}
-
-static bool in_one_function(struct function_table *functions, struct place a, struct place b)
-{
-	const struct function *first = function_at(functions, a.region, a.address);
-	const struct function *second = function_at(functions, b.region, b.address);
-
-	return function_is_part_of(first, second) || function_is_part_of(second, first);
-}
-
-/* A jump into the middle of a function that has a call open leaves that call. */
-static void follow_unwinding(struct history *history, struct function_table *functions,
-			     const struct line *branch)
-{
-	uint64_t offset;
-
-	if (branch->flags & ~(FLAG_BRANCH | FLAG_RETURN) ||
-	    in_one_function(functions, branch->from, branch->to) ||
-	    !place_symbol(branch->to, &offset) || !offset)
-		return;
-	for (size_t depth = history->calls.count; depth; depth--) {
-		if (in_one_function(functions, history->calls.items[depth - 1].site, branch->to)) {
-			history->calls.count = depth - 1;
-			return;
-		}
 	}
 }
 
@@ -112,39 +90,80 @@ static void remember_branch(struct history *history, size_t size, const struct l
 	history->branch_count++;
 }
 
+void histories_take(struct histories *histories, const struct flow_event *event)
+{
+	struct history *history = history_of(histories, event->thread);
+
+	if (event->type == FLOW_CUT) {
+		history->is_stale = true;
+		if (event->from != FLOW_NO_ADDRESS)
+			history->position = place_at(event->from, event->region);
+	}
+	if (histories->has_perf_rules)
+		return;
+	if (event->type == FLOW_CUT || event->type == FLOW_GAP) {
+		history->has_broken_stack = true;
+		return;
+	}
+	if (history->has_broken_stack)
+		call_stack_cut(call_stacks_of(&histories->stacks, event->thread));
+	history->has_broken_stack = false;
+	call_stacks_take(&histories->stacks, event);
+}
+
+size_t histories_depth(struct histories *histories, const struct thread *thread)
+{
+	if (histories->has_perf_rules)
+		return history_of(histories, thread)->perf_calls.count;
+	return max_u64(call_stacks_of(&histories->stacks, thread)->frames.count, 1) - 1;
+}
+
+struct open_call histories_call(struct histories *histories, const struct thread *thread,
+				size_t index)
+{
+	if (histories->has_perf_rules)
+		return history_of(histories, thread)->perf_calls.items[index];
+
+	const struct frame *callee =
+		&call_stacks_of(&histories->stacks, thread)->frames.items[index + 1];
+
+	return (struct open_call){
+		.site = place_at(callee->site, callee->site_region),
+		.size = callee->origin == FRAME_CALL ? callee->return_address - callee->site : 0,
+	};
+}
+
 void histories_follow(struct histories *histories, struct line *branch)
 {
 	struct history *history = history_of(histories, branch->thread);
 
-	if (history->is_stale || (history->cpu != branch->cpu && !histories->survive_migration)) {
-		history->calls.count = history->branches.count = history->branch_count = 0;
+	if (history->is_stale || (history->cpu != branch->cpu && histories->has_perf_rules)) {
+		history->perf_calls.count = history->branches.count = history->branch_count = 0;
 		history->is_stale = false;
 	}
 	if (histories->branch_stack_size)
 		remember_branch(history, histories->branch_stack_size, branch);
 
-	size_t open_calls = history->calls.count;
-
-	follow_calls(history, branch);
-	if (histories->functions && history->calls.count == open_calls)
-		follow_unwinding(history, histories->functions, branch);
+	if (histories->has_perf_rules)
+		follow_calls(history, branch);
 	history->cpu = branch->cpu;
 	history->position =
 		branch->flags & FLAG_END && !branch->to.address ? branch->from : branch->to;
-	branch->depth = history->calls.count + !!(branch->flags & FLAG_RETURN);
+	branch->depth =
+		histories_depth(histories, branch->thread) + !!(branch->flags & FLAG_RETURN);
 }
 
-void history_callchain(const struct history *history, struct place place, unsigned int size,
-		       struct line_stacks *stacks)
+void histories_callchain(struct histories *histories, const struct line *line, unsigned int size,
+			 struct line_stacks *stacks)
 {
 	stacks->has_callchain = true;
-	array_push(&stacks->callchain, place);
-	for (size_t depth = history->calls.count; depth && stacks->callchain.count < size;
-	     depth--) {
-		const struct open_call *call = &history->calls.items[depth - 1];
+	array_push(&stacks->callchain, line->from);
+	for (size_t depth = histories_depth(histories, line->thread);
+	     depth && stacks->callchain.count < size; depth--) {
+		struct open_call call = histories_call(histories, line->thread, depth - 1);
 
 		array_push(&stacks->callchain,
-			   (struct place){ return_address(call), call->site.region });
+			   (struct place){ return_address(&call), call.site.region });
 	}
 }
 

@@ -62,8 +62,8 @@ static void print_call_stack(struct last_printer *self, const struct line *last)
 			      .from = history->position };
 
 	print_line(self->next, &frame);
-	for (size_t depth = history->calls.count; depth; depth--) {
-		frame.from = history->calls.items[depth - 1].site;
+	for (size_t depth = histories_depth(self->histories, last->thread); depth; depth--) {
+		frame.from = histories_call(self->histories, last->thread, depth - 1).site;
 		frame.depth++;
 		print_line(self->next, &frame);
 	}

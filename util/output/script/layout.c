@@ -138,7 +138,8 @@ static bool is_synthesised(const struct print_context *context, enum line_kind k
 		[LINE_PTWRITE] = SYNTH_PTWRITES,
 	};
 
-	if (!context->session->source || (context->facts->is_coresight && kind > LINE_INSTRUCTION))
+	if (!context->session->source ||
+	    (!context->session->source->format->prints_notices && kind > LINE_INSTRUCTION))
 		return false;
 	return context->options->itrace.wanted &
 	       (kind < ARRAY_SIZE(wanted_by) ? wanted_by[kind] : SYNTH_POWER);

@@ -1,5 +1,19 @@
 #include "util/output/script/payload.h"
 
+#include <math.h>
+
+/* The frequency of the core at a core-to-bus @ratio, or 0. */
+static unsigned int trace_facts_megahertz(const struct trace_facts *facts, unsigned int ratio)
+{
+	if (!facts->nominal_ratio || !facts->ns_per_tick)
+		return 0;
+
+	/* perf works in whole kHz of the bus clock. */
+	double bus_khz = floor(NS_PER_MS / facts->ns_per_tick / facts->nominal_ratio);
+
+	return fmin(round(ratio * bus_khz / 1000), UINT32_MAX);
+}
+
 static struct payload_value bits(const struct line *line, const char *name, unsigned int first,
 				 unsigned int count)
 {

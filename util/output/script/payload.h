@@ -1,8 +1,8 @@
 /* The values in the payload of a power event. */
 #pragma once
 
-#include "util/output/script/facts.h"
 #include "util/output/script/line.h"
+#include "util/session/session.h"
 
 #define MAX_PAYLOAD_VALUES 3
 

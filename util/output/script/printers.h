@@ -2,10 +2,10 @@
 #pragma once
 
 #include "util/base/output.h"
-#include "util/output/script/facts.h"
 #include "util/output/script/history.h"
 #include "util/output/script/options.h"
 #include "util/perfdata/tracepoints.h"
+#include "util/session/session.h"
 
 /* All of it outlives the printer. */
 struct print_context {

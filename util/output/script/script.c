@@ -126,10 +126,31 @@ static bool is_selected(const struct session *session, const struct perfdata_rec
 	       selection_has_time(selection, session->recording.span, record->time, &until);
 }
 
+static bool every_event_has_time(const struct perfdata_metadata *metadata)
+{
+	array_for_each(event, &metadata->events) {
+		if (!((*event)->attr.sample_type & PERF_SAMPLE_TIME))
+			return false;
+	}
+	return true;
+}
+
+static void take_facts(struct script *script)
+{
+	const struct session *session = script->session;
+
+	if (!session->source)
+		return;
+	script->synthesiser.format = session->source->format;
+	script->facts = session->source->facts;
+	if (session->reader)
+		script->facts.has_time &= every_event_has_time(perfdata_metadata(session->reader));
+}
+
 static void take_record(struct script *script, const struct perfdata_record *record)
 {
 	if (record->type == PERFDATA_RECORD_AUXTRACE_INFO)
-		trace_facts_take(&script->facts, script->session, record);
+		take_facts(script);
 	else if (record->type == PERF_RECORD_SAMPLE && is_selected(script->session, record))
 		take_sample(script, record);
 	else if (is_shown(script->options, record->type) && is_selected(script->session, record))
@@ -162,11 +183,10 @@ static void script_init(struct script *script, struct session *session,
 		script->tracepoints =
 			tracepoints_create(perfdata_metadata(session->reader),
 					   &(struct kernel_names){ find_kernel_function, script });
-	} else {
-		trace_facts_guess(&script->facts, session);
 	}
 	script->printer = create_printer(script, output);
 	synthesiser_init(&script->synthesiser, options, &script->facts, script->printer);
+	take_facts(script);
 }
 
 static void script_deinit(struct script *script)

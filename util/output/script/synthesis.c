@@ -23,11 +23,8 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
 				 options->last || script_prints_field(options, FIELD_CALLINDENT),
 		.has_perf_quirks = has_perf_quirks,
-		.histories.survive_migration = !has_perf_quirks,
-		.histories.branch_stack_size = itrace->branch_stack_size,
 	};
-	if (options->last)
-		histories_follow_unwinding(&synthesiser->histories);
+	histories_init(&synthesiser->histories, has_perf_quirks, itrace->branch_stack_size);
 	if (itrace->wanted & SYNTH_CALLS)
 		synthesiser->branch_filter |= FLAG_CALL | FLAG_ASYNC | FLAG_END;
 	if (itrace->wanted & SYNTH_RETURNS)
@@ -84,6 +81,12 @@ static inline void emit(struct synthesiser *synthesiser, const struct line *line
 		print_line(synthesiser->printer, line);
 }
 
+static inline void follow(struct synthesiser *synthesiser, const struct flow_event *event)
+{
+	if (synthesiser->follows_calls)
+		histories_take(&synthesiser->histories, event);
+}
+
 static inline void emit_branch(struct synthesiser *synthesiser, struct line *line)
 {
 	if (synthesiser->follows_calls)
@@ -99,14 +102,13 @@ static void emit_with_stacks(struct synthesiser *synthesiser, struct line *line)
 	struct line_stacks *stacks = &synthesiser->stacks;
 
 	if (synthesiser->follows_calls) {
-		const struct history *history = history_of(&synthesiser->histories, line->thread);
-
 		stacks->callchain.count = stacks->branches.count = 0;
 		if (options->callchain_size)
-			history_callchain(history, line->from, options->callchain_size, stacks);
-		history_branch_stack(history, stacks);
+			histories_callchain(&synthesiser->histories, line, options->callchain_size,
+					    stacks);
+		history_branch_stack(history_of(&synthesiser->histories, line->thread), stacks);
 		line->stacks = stacks;
-		line->depth = history->calls.count;
+		line->depth = histories_depth(&synthesiser->histories, line->thread);
 	}
 	emit(synthesiser, line);
 }
@@ -171,6 +173,7 @@ static inline void take_run(const struct batch *batch, const struct flow_event *
 {
 	if (batch->synthesiser->options.wanted & SYNTH_INSTRUCTIONS)
 		sample_instructions(batch, run);
+	follow(batch->synthesiser, run);
 	if (run->flags & (FLOW_TAKEN | FLOW_ENDS_TRACE)) {
 		struct line line = line_for(batch, LINE_BRANCH, run);
 
@@ -187,7 +190,7 @@ static void print_unknown_ratio(const struct batch *batch, const struct flow_eve
 	batch->state->has_ratio = true;
 	line.from = (struct place){ 0 };
 	if (batch->synthesiser->options.wanted & SYNTH_POWER &&
-	    !batch->synthesiser->facts->is_coresight)
+	    batch->synthesiser->format->prints_notices)
 		emit_with_stacks(batch->synthesiser, &line);
 }
 
@@ -200,6 +203,7 @@ static void take_begin(const struct batch *batch, const struct flow_event *event
 	line.flags |= FLAG_BRANCH | FLAG_BEGIN;
 	line.from = (struct place){ 0 };
 	line.to = place_at(event->to, event->to_region);
+	follow(batch->synthesiser, event);
 	emit_branch(batch->synthesiser, &line);
 }
 
@@ -207,29 +211,23 @@ static void take_interrupt(const struct batch *batch, const struct flow_event *e
 {
 	struct line line = line_for(batch, LINE_BRANCH, event);
 
-	describe_interrupt(&line, event, batch->previous, batch->synthesiser->facts->is_coresight);
+	describe_interrupt(&line, event, batch->previous,
+			   batch->synthesiser->format->has_arm_interrupts);
 	if (event->flags & FLOW_ABORT && batch->synthesiser->options.wanted & SYNTH_TRANSACTIONS) {
 		struct line abort = line;
 
 		abort.kind = LINE_TRANSACTION;
 		emit_with_stacks(batch->synthesiser, &abort);
 	}
+	follow(batch->synthesiser, event);
 	emit_branch(batch->synthesiser, &line);
-}
-
-static void take_cut(const struct batch *batch, const struct flow_event *event)
-{
-	struct history *history = history_of(&batch->synthesiser->histories, event->thread);
-
-	history->is_stale = true;
-	if (event->from != FLOW_NO_ADDRESS)
-		history->position = place_at(event->from, event->region);
 }
 
 static void take_gap(const struct batch *batch, const struct flow_event *event)
 {
 	struct line line = line_for(batch, LINE_GAP, event);
 
+	follow(batch->synthesiser, event);
 	line.cause = event->gap;
 	batch->synthesiser->gaps[gap_kind_of(event->gap)]++;
 	print_line(batch->synthesiser->printer, &line);
@@ -256,7 +254,7 @@ static void take_notice(const struct batch *batch, const struct flow_event *even
 		batch->state->noticed = place_at(event->from, event->region);
 	if (event->notice >= ARRAY_SIZE(notices) ||
 	    !(batch->synthesiser->options.wanted & notices[event->notice].wanted_by) ||
-	    batch->synthesiser->facts->is_coresight)
+	    !batch->synthesiser->format->prints_notices)
 		return;
 
 	struct line line = line_for(batch, notices[event->notice].kind, event);
@@ -286,7 +284,7 @@ static inline void take_event(const struct batch *batch, const struct flow_event
 	else if (event->type == FLOW_NOTICE)
 		take_notice(batch, event);
 	else
-		take_cut(batch, event);
+		follow(batch->synthesiser, event);
 }
 
 void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item *item)

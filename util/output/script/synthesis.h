@@ -1,9 +1,9 @@
 /* Makes lines from flow events: the samples that perf would make from the same trace. */
 #pragma once
 
-#include "util/output/script/facts.h"
 #include "util/output/script/history.h"
 #include "util/output/script/options.h"
+#include "util/session/session.h"
 #include "util/session/stream.h"
 
 struct queue_state {
@@ -20,6 +20,7 @@ struct queue_state {
 struct synthesiser {
 	struct itrace_options options;
 	const struct trace_facts *facts;
+	const struct trace_format *format; /* the owner sets it before any event comes */
 	struct printer *printer;
 	bool follows_calls;
 	bool has_perf_quirks;	    /* which only the text format imitates */

@@ -1,6 +1,6 @@
-#include "util/session/recording.h"
+#include "util/trace/recording.h"
 
-#include "util/session/limits.h"
+#include "util/trace/limits.h"
 
 struct counter_key {
 	uint64_t event_hash;

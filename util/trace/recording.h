@@ -6,9 +6,13 @@
 #include "util/base/table.h"
 #include "util/perfdata/note.h"
 #include "util/perfdata/record.h"
-#include "util/session/selection.h"
 
 #define RECORDING_MIXED_UNITS UINT64_MAX
+
+/* The times that a recording's percentages refer to. */
+struct time_span {
+	uint64_t first, last;
+};
 
 enum recording_mode {
 	RECORDING_FULL,

@@ -1,6 +1,6 @@
-#include "util/session/etm_runs.h"
+#include "util/etm/runs.h"
 
-#include "util/session/queue.h"
+#include "util/trace/queue.h"
 
 /* An AUXTRACE record's size includes up to this many bytes that are not in the ring. */
 #define CHUNK_PADDING 7

@@ -1,4 +1,4 @@
-#include "util/session/etm_capture.h"
+#include "util/etm/capture.h"
 
 #include "util/base/units.h"
 

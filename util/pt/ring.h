@@ -1,7 +1,7 @@
 /* Joins the chunks of one PT ring into a queue. */
 #pragma once
 
-#include "util/session/session.h"
+#include "util/trace/format.h"
 
 struct pt_ring {
 	struct trace_queue *queue;

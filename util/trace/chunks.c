@@ -1,4 +1,4 @@
-#include "util/session/chunks.h"
+#include "util/trace/chunks.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "util/session/pt_filter.h"
+#include "util/pt/filter.h"
 
 #define SEPARATORS " ,\n"
 

@@ -10,7 +10,7 @@
 
 #include "util/base/table.h"
 #include "util/etm/frame.h"
-#include "util/session/source.h"
+#include "util/trace/format.h"
 
 /* The part of one run that is in one chunk. */
 struct etm_interval {

@@ -1,7 +1,8 @@
-#include "util/session/pt_ring.h"
+#include "util/pt/ring.h"
 
+#include "util/base/units.h"
 #include "util/pt/overlap.h"
-#include "util/session/limits.h"
+#include "util/trace/limits.h"
 
 void pt_ring_deinit(struct pt_ring *ring)
 {

@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "util/etm/runs.h"
 #include "util/etm/snapshot.h"
-#include "util/session/etm_runs.h"
-#include "util/session/queue.h"
+#include "util/trace/queue.h"
 
 /* The most bytes of frames that one fragment comes from. */
 #define ETM_BLOCK_SIZE (64 * KIB)

@@ -1,9 +1,11 @@
-#include "util/session/etm_source.h"
+#include "util/etm/source.h"
 
 #include "util/base/file.h"
+#include "util/base/units.h"
+#include "util/etm/capture.h"
 #include "util/etm/decoder.h"
-#include "util/session/etm_capture.h"
-#include "util/session/etm_dumps.h"
+#include "util/etm/snapshot_memory.h"
+#include "util/trace/chunks.h"
 
 #define FREQUENCY_SHIFT 32
 
@@ -14,7 +16,7 @@ struct unit_state {
 
 struct etm_source {
 	struct trace_source source;
-	struct session *session;
+	struct trace_host *host;
 	struct etm_capture capture;
 	bool is_from_linux; /* so context ids are threads */
 	struct etm_clock clock;
@@ -70,8 +72,8 @@ static struct error *locate_bytes(struct etm_source *etm, const struct etm_fragm
 		return NULL;
 	}
 	if (!fragment->frames.size || fragment->data.size <= fragment->frames.size / 2)
-		return session_keep(etm->session, fragment->data.bytes, fragment->data.size,
-				    &piece->data);
+		return chunk_store_keep(etm->host->chunks, fragment->data.bytes,
+					fragment->data.size, &piece->data);
 
 	union packing packing = {};
 
@@ -87,7 +89,7 @@ static struct error *locate_bytes(struct etm_source *etm, const struct etm_fragm
 /* Timestamps are on perf's clock only if they come from the counter that TIME_CONV describes. */
 static struct etm_clock perf_clock(const struct etm_source *etm, const struct etm_unit *unit)
 {
-	const struct perfdata_time_conv *conversion = &etm->session->recording.time_conv;
+	const struct perfdata_time_conv *conversion = &etm->host->recording->time_conv;
 
 	if (unit->timestamp_source != ETM_TIMESTAMP_VIRTUAL || !conversion->has_zero ||
 	    conversion->shift >= 64)
@@ -129,8 +131,8 @@ static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fr
 		return NULL;
 
 	struct trace_queue *queue =
-		session_add_queue(etm->session, fragment->interval->per_thread ? -1 : unit->cpu,
-				  &(*state)->config.decoder);
+		trace_host_add_queue(etm->host, fragment->interval->per_thread ? -1 : unit->cpu,
+				     &(*state)->config.decoder);
 
 	/* Even a thread's own ring has a queue for each unit that wrote to it. */
 	queue->threads_migrate = etm->capture.info.units.count > 1;
@@ -201,8 +203,8 @@ static struct error *finish(struct trace_source *source)
 
 	TRY(take_waiting_chunks(etm));
 	etm_capture_finish(&etm->capture);
-	etm->session->recording.lost_gaps += etm->capture.lost_gaps;
-	etm->session->recording.duplicate_bytes += etm->capture.runs.duplicate_bytes;
+	etm->host->recording->lost_gaps += etm->capture.lost_gaps;
+	etm->host->recording->duplicate_bytes += etm->capture.runs.duplicate_bytes;
 	return NULL;
 }
 
@@ -229,32 +231,38 @@ static const struct trace_source_ops etm_source_ops = {
 	.destroy = destroy,
 };
 
-static struct etm_source *create(struct session *session)
+static struct etm_source *create(struct trace_host *host)
 {
 	struct etm_source *etm = xcalloc(1, sizeof(*etm));
 
-	etm->source = (struct trace_source){ .ops = &etm_source_ops, .name = "cs_etm" };
-	etm->session = session;
+	etm->source = (struct trace_source){ .ops = &etm_source_ops, .format = &etm_format };
+	etm->host = host;
 	etm_capture_init(&etm->capture);
 	etm->capture.take = take_fragment;
-	etm->capture.notifier = session->options->notifier;
+	etm->capture.notifier = host->notifier;
 	return etm;
 }
 
-struct error *etm_source_create(struct session *session, const struct perfdata_record *info,
-				struct trace_source **source)
+static struct error *etm_source_create(struct trace_host *host, const struct perfdata_record *info,
+				       struct trace_source **source)
 {
-	struct etm_source *etm = create(session);
+	struct etm_source *etm = create(host);
 	struct error *error = etm_capture_take_info(&etm->capture, info);
 
 	if (error) {
 		destroy(&etm->source);
-		return error_wrap(error, "%s", perfdata_name(session->reader));
+		return error_wrap(error, "%s", perfdata_name(host->reader));
 	}
 	etm->is_from_linux = true;
 	etm->source.snapshot_mode = etm->capture.info.snapshot;
-	etm->source.event = perfdata_event_by_type(perfdata_metadata(session->reader),
-						   etm->capture.info.pmu_type);
+	etm->source.event =
+		perfdata_event_by_type(perfdata_metadata(host->reader), etm->capture.info.pmu_type);
+	if (etm->source.event) {
+		const struct perf_event_attr *attr = &etm->source.event->attr;
+
+		etm->source.facts.has_time = attr->config & ETM_ATTR_TIMESTAMPS;
+		etm->source.facts.has_cpu = attr->sample_type & PERF_SAMPLE_CPU;
+	}
 	*source = &etm->source;
 	return NULL;
 }
@@ -265,29 +273,42 @@ static struct error *load_buffer(struct etm_source *etm, const struct etm_trace_
 
 	TRY(file_open_regular(buffer->path, &data.fd, &data.size));
 	array_push(&etm->files, data.fd);
-	etm->session->recording.trace_bytes += data.size;
+	etm->host->recording->trace_bytes += data.size;
 	return etm_capture_take_buffer(&etm->capture, buffer, &data);
 }
 
-struct error *etm_source_load_snapshot(struct session *session, const char *path)
+static struct error *etm_source_load_snapshot(struct trace_host *host, const char *path,
+					      struct trace_source **source)
 {
 	CLEANUP(etm_snapshot_deinit) struct etm_snapshot snapshot;
 
 	TRY(etm_snapshot_read(&snapshot, path));
 
-	struct etm_source *etm = create(session);
+	struct etm_source *etm = create(host);
 
-	session->source = &etm->source;
-	session->recording.mode = RECORDING_SNAPSHOT;
+	*source = &etm->source;
+	host->recording->mode = RECORDING_SNAPSHOT;
 	etm->source.snapshot_mode = true;
+	etm->source.facts.has_cpu = true;
 	if (snapshot.timestamp_frequency)
 		etm->clock = (struct etm_clock){ .multiplier = (NS_PER_SECOND << FREQUENCY_SHIFT) /
 							       snapshot.timestamp_frequency,
 						 .shift = FREQUENCY_SHIFT };
-	TRY(etm_add_dumps(session->machine, &snapshot, session->options->notifier));
+	TRY(etm_add_dumps(host->machine, &snapshot, host->notifier));
 	array_for_each(buffer, &snapshot.buffers)
 		TRY(load_buffer(etm, buffer));
-	array_push(&session->recording.snapshots,
-		   (struct snapshot_facts){ .number = 1, .bytes = session->recording.trace_bytes });
+	array_push(&host->recording->snapshots,
+		   (struct snapshot_facts){ .number = 1, .bytes = host->recording->trace_bytes });
 	return finish(&etm->source);
 }
+
+const struct trace_format etm_format = {
+	.name = "cs_etm",
+	.auxtrace_type = PERFDATA_AUXTRACE_CS_ETM,
+	.create_source = etm_source_create,
+	.create_lister = etm_dump_create,
+	.is_bare_trace = etm_is_snapshot,
+	.load_bare_trace = etm_source_load_snapshot,
+	.list_bare_trace = etm_list_snapshot,
+	.has_arm_interrupts = true,
+};

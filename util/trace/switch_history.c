@@ -1,4 +1,4 @@
-#include "util/session/switch_history.h"
+#include "util/trace/switch_history.h"
 
 #include "util/base/bisect.h"
 

@@ -1,4 +1,4 @@
-#include "util/session/etm_dumps.h"
+#include "util/etm/snapshot_memory.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "util/session/queue.h"
+#include "util/trace/queue.h"
 
 #include "util/base/bisect.h"
 #include "util/base/file.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/session/source.h"
+#include "util/trace/format.h"
 
 struct chunk_store {
 	ARRAY(struct trace_chunk) waiting;
@@ -19,6 +19,8 @@ MUST_CHECK struct error *chunk_store_add(struct chunk_store *store, struct trace
 MUST_CHECK struct error *chunk_store_deliver(struct chunk_store *store, size_t count,
 					     struct trace_source *source);
 
+/* Copies @bytes to a temporary file that lasts as long as the store. */
 MUST_CHECK struct error *chunk_store_keep(struct chunk_store *store, const void *bytes, size_t size,
 					  struct perfdata_payload *kept);
+/* Gives back the space of trace from a pipe, which will not be read again. */
 void chunk_store_release(struct chunk_store *store, const struct perfdata_payload *kept);
