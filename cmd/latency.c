@@ -44,10 +44,11 @@ static struct error *latency_print(const struct latency *latency, const struct p
 
 	standard_output_open(&output);
 	if (format == FORMAT_JSON) {
-		output_char(&output, '{');
-		summary_write_json(&output, profile, "call");
-		latency_write_json(&output, latency);
-		output_string(&output, "}\n");
+		struct fields fields = fields_document(&output, FIELDS_SPACED_JSON);
+
+		summary_write_json(&fields, profile, "call");
+		latency_write_json(&fields, latency);
+		fields_finish(&fields);
 	} else {
 		summary_write_text(&output, profile, &style);
 		latency_write_text(&output, latency, profile->recording->unit);

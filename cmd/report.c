@@ -102,11 +102,11 @@ static struct error *report_write(const struct profile *profile, const struct vi
 	} else if (options->format == FORMAT_CSV) {
 		report_table_write_csv(&output, view_table(view));
 	} else {
-		output_char(&output, '{');
-		summary_write_json(&output, profile, view_names[options->view.kind]);
-		output_string(&output, " \"rows\": ");
-		report_table_write_json(&output, view_table(view));
-		output_string(&output, "}\n");
+		struct fields fields = fields_document(&output, FIELDS_SPACED_JSON);
+
+		summary_write_json(&fields, profile, view_names[options->view.kind]);
+		report_table_write_json(&fields, view_table(view));
+		fields_finish(&fields);
 	}
 	return output_close(&output);
 }

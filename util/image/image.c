@@ -248,3 +248,22 @@ void image_for_each_line(struct image *image,
 	}
 	array_deinit(&all.ranges);
 }
+
+struct location image_locate(struct image *image, uint64_t offset)
+{
+	if (!image)
+		return (struct location){ .address = offset };
+
+	const struct symbol *symbol = image_symbol_at(image, offset);
+
+	return (struct location){ image->path, image_address(image, offset),
+				  symbol ? symbol_name(symbol) : NULL,
+				  symbol ? offset - symbol->start : 0 };
+}
+
+struct source_line image_source(struct image *image, uint64_t offset)
+{
+	struct source_line source;
+
+	return image && image_line(image, offset, &source) ? source : (struct source_line){ 0 };
+}

@@ -91,6 +91,20 @@ bool image_line(struct image *image, uint64_t offset, struct source_line *source
  */
 size_t image_frames(struct image *image, uint64_t offset, struct source_frame *frames,
 		    size_t capacity);
+
+/* A place in the code, as people know it. */
+struct location {
+	const char *dso;    /* NULL where nothing was mapped */
+	uint64_t address;   /* as objdump shows it */
+	const char *symbol; /* demangled, or NULL */
+	uint64_t offset;    /* from the symbol */
+};
+
+/* Without an @image, @offset is an address. */
+struct location image_locate(struct image *image, uint64_t offset);
+/* As image_line(), but zero if it is unknown. @image may be NULL. */
+struct source_line image_source(struct image *image, uint64_t offset);
+
 /* Visits all of the line table. */
 void image_for_each_line(struct image *image,
 			 void (*visit)(void *context, const struct line_range *range),

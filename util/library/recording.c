@@ -91,30 +91,22 @@ struct itrace_place itrace_find(struct itrace_recording *recording, int32_t pid,
 	return export_place(code_view_find(&view, address), address);
 }
 
-static void describe(struct image *image, uint64_t offset, struct itrace_location *location)
-{
-	const struct symbol *symbol = image_symbol_at(image, offset);
-	struct source_line source;
-
-	location->dso = image->path;
-	location->identity = image->identity;
-	location->address = image_address(image, offset);
-	if (symbol) {
-		location->symbol = symbol_name(symbol);
-		location->symbol_offset = offset - symbol->start;
-	}
-	if (image_line(image, offset, &source)) {
-		location->file = source.file;
-		location->line = source.line;
-	}
-}
-
 void itrace_resolve(struct itrace_place place, struct itrace_location *location)
 {
-	struct itrace_location found = { .size = location->size, .address = place.offset };
+	struct image *image = (struct image *)place.image;
+	struct location known = image_locate(image, place.offset);
+	struct source_line source = image_source(image, place.offset);
+	struct itrace_location found = {
+		.size = location->size,
+		.dso = known.dso,
+		.identity = image ? image->identity : NULL,
+		.address = known.address,
+		.symbol = known.symbol,
+		.symbol_offset = known.offset,
+		.file = source.file,
+		.line = source.line,
+	};
 
-	if (place.image)
-		describe((struct image *)place.image, place.offset, &found);
 	memset(location, 0, found.size);
 	memcpy(location, &found, min_u64(found.size, sizeof(found)));
 }

@@ -1,10 +1,9 @@
 #include "util/output/diff.h"
 
-#include <inttypes.h>
-
+#include "util/base/escape.h"
 #include "util/output/chosen.h"
-#include "util/output/json.h"
-#include "util/output/place.h"
+#include "util/output/fields.h"
+#include "util/output/location.h"
 
 enum diff_column {
 	CHANGE,
@@ -48,7 +47,8 @@ static struct cell row_label(const struct diff *diff, const struct diff_row *row
 {
 	if (!diff->options.by_block)
 		return cell_text(row->symbol ? symbol_name(row->symbol) : UNKNOWN_NAME);
-	return row->image ? cell_place(row->image, row->offset) : (struct cell){ 0 };
+	return row->image ? cell_location(image_locate(row->image, row->offset)) :
+			    (struct cell){ 0 };
 }
 
 static struct cell block_cell(const struct diff_row *row, size_t column)
@@ -195,49 +195,46 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 		write_rest_text(output, diff, table.row_count);
 }
 
-static void write_side_json(struct output *output, const struct diff *diff, enum diff_side side)
+static void write_side_json(struct fields *fields, const struct diff *diff, enum diff_side side)
 {
 	const struct profile *profile = diff->inputs[side].profile;
 
-	output_printf(output, " \"%s\": {", side_names[side]);
-	json_text(output, "\"input\": ", diff->inputs[side].name);
-	json_text(output, ", \"source\": ", profile->source);
-	json_text(output, ", \"mode\": ", recording_mode_name(profile_mode(profile)));
-	output_printf(output, ", \"exact\": %s", json_bool(profile_is_exact(profile)));
-	json_number(output, ", \"total\": ", true, diff->total[side]);
-	output_string(output, "},\n");
-}
-
-static void write_choices_json(struct output *output, const struct diff *diff)
-{
-	AUTO_FREE char *part = chosen_part(diff->inputs[AFTER].profile->selection);
-	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
-
-	json_text(output, " \"selection\": ", part);
-	json_text(output, ", \"filter\": ", rows);
-	output_string(output, ",\n");
+	fields_break(fields, 1);
+	fields_open(fields, side_names[side], '{');
+	fields_string(fields, "input", diff->inputs[side].name);
+	fields_string(fields, "source", profile->source);
+	fields_string(fields, "mode", recording_mode_name(profile_mode(profile)));
+	fields_bool(fields, "exact", profile_is_exact(profile));
+	fields_number(fields, "total", diff->total[side]);
+	fields_close(fields, '}');
 }
 
 void diff_write_json(struct output *output, const struct diff *diff, uint64_t row_limit)
 {
 	const struct profile *before = diff->inputs[BEFORE].profile;
+	const struct profile *after = diff->inputs[AFTER].profile;
+	AUTO_FREE char *part = chosen_part(after->selection);
+	AUTO_FREE char *rows = chosen_rows(diff->options.dsos, diff->options.symbols, 0);
 	struct report_table table = diff_table(diff, row_limit);
+	struct fields fields = fields_document(output, FIELDS_SPACED_JSON);
 
-	output_printf(output, "{\"schema\": 1, \"by\": \"%s\", \"unit\": \"%s\", \"exact\": %s,\n",
-		      diff->options.by_block ? "block" : "function", diff_unit(before),
-		      json_bool(profile_is_exact(before) &&
-				profile_is_exact(diff->inputs[AFTER].profile)));
-	write_side_json(output, diff, BEFORE);
-	write_side_json(output, diff, AFTER);
-	write_choices_json(output, diff);
-	output_printf(output, " \"change\": %" PRId64 ", \"percent\": ", diff_change(diff->total));
+	fields_number(&fields, "schema", 1);
+	fields_string(&fields, "by", diff->options.by_block ? "block" : "function");
+	fields_string(&fields, "unit", diff_unit(before));
+	fields_bool(&fields, "exact", profile_is_exact(before) && profile_is_exact(after));
+	write_side_json(&fields, diff, BEFORE);
+	write_side_json(&fields, diff, AFTER);
+	fields_break(&fields, 1);
+	fields_string(&fields, "selection", part);
+	fields_string(&fields, "filter", rows);
+	fields_break(&fields, 1);
+	fields_signed(&fields, "change", diff_change(diff->total));
 	if (diff->total[BEFORE])
-		output_printf(output, "%.6f", diff_percent(diff->total));
+		fields_real(&fields, "percent", "%.6f", diff_percent(diff->total));
 	else
-		output_string(output, "null");
-	output_string(output, ",\n \"rows\": ");
-	report_table_write_json(output, &table);
-	output_string(output, "}\n");
+		fields_null(&fields, "percent");
+	report_table_write_json(&fields, &table);
+	fields_finish(&fields);
 }
 
 void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row_limit)

@@ -62,7 +62,7 @@ static void metadata_write(struct fields *fields, const struct perfdata_metadata
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		if (!fields->json) {
+		if (!fields_is_json(fields)) {
 			output_char(fields->output, '#');
 			fields->separate = true;
 		}
@@ -94,7 +94,7 @@ static void count(struct table *counts, const char *name, uint64_t more)
 /* Nothing is printed until there is something to list. */
 static void start_document(struct dump_listing *listing)
 {
-	if (!listing->fields.json || listing->has_started)
+	if (!fields_is_json(&listing->fields) || listing->has_started)
 		return;
 	listing->has_started = true;
 	fields_open(&listing->fields, NULL, '{');
@@ -103,9 +103,9 @@ static void start_document(struct dump_listing *listing)
 
 static void end_record(struct dump_listing *listing)
 {
-	if (listing->fields.json && listing->in_packets)
+	if (fields_is_json(&listing->fields) && listing->in_packets)
 		fields_close(&listing->fields, ']');
-	if (listing->fields.json && listing->in_record)
+	if (fields_is_json(&listing->fields) && listing->in_record)
 		fields_close(&listing->fields, '}');
 	if (listing->in_record)
 		output_char(listing->output, '\n');
@@ -115,7 +115,7 @@ static void end_record(struct dump_listing *listing)
 static void end_records(struct dump_listing *listing)
 {
 	end_record(listing);
-	if (listing->fields.json && listing->in_record)
+	if (fields_is_json(&listing->fields) && listing->in_record)
 		fields_close(&listing->fields, ']');
 	listing->in_record = false;
 }
@@ -135,7 +135,7 @@ static void start_record(struct dump_listing *listing, uint64_t position, const 
 
 	start_document(listing);
 	end_record(listing);
-	if (fields->json) {
+	if (fields_is_json(fields)) {
 		if (!listing->in_record)
 			fields_open(fields, "records", '[');
 		fields_open(fields, NULL, '{');
@@ -218,7 +218,7 @@ static void sink_packet(struct packet_sink *sink, const struct listed_packet *pa
 
 	if (listing->only_counts)
 		count(&listing->packet_counts, packet->name, 1);
-	else if (listing->fields.json)
+	else if (fields_is_json(&listing->fields))
 		print_packet_json(listing, packet);
 	else
 		print_packet_text(listing->output, packet);
@@ -235,7 +235,7 @@ void dump_listing_init(struct dump_listing *listing, struct output *output, bool
 	*listing = (struct dump_listing){
 		.sink = { sink_packet, sink_file, only_counts ? sink_count : NULL, output },
 		.output = output,
-		.fields = { .output = output, .json = json },
+		.fields = { .output = output, .syntax = json ? FIELDS_JSON : FIELDS_WORDS },
 		.only_counts = only_counts,
 	};
 	table_init(&listing->record_counts, NAME_SIZE, sizeof(struct name_count));
@@ -250,7 +250,7 @@ static int compare_names(const void *a, const void *b)
 static void print_count(struct dump_listing *listing, const char *indent, const char *name,
 			uint64_t value)
 {
-	if (listing->fields.json)
+	if (fields_is_json(&listing->fields))
 		fields_number(&listing->fields, name, value);
 	else
 		output_printf(listing->output, "%s%-*s %12" PRIu64 "\n", indent,
@@ -262,13 +262,13 @@ static void print_counts(struct dump_listing *listing, const char *title, struct
 {
 	if (counts->count)
 		qsort(counts->entries, counts->count, counts->entry_size, compare_names);
-	if (listing->fields.json)
+	if (fields_is_json(&listing->fields))
 		fields_open(&listing->fields, title, '{');
 	else if (counts->count)
 		output_printf(listing->output, "%s\n", title);
 	table_for_each(struct name_count, entry, counts)
 		print_count(listing, "  ", entry->name, entry->count);
-	if (listing->fields.json)
+	if (fields_is_json(&listing->fields))
 		fields_close(&listing->fields, '}');
 }
 
@@ -284,7 +284,7 @@ void dump_listing_finish(struct dump_listing *listing, bool is_complete)
 		print_count(listing, "", "skipped_bytes", listing->sink.skipped_bytes);
 	}
 	if (listing->has_started)
-		output_string(listing->output, "}\n");
+		fields_finish(&listing->fields);
 	table_deinit(&listing->record_counts);
 	table_deinit(&listing->packet_counts);
 }

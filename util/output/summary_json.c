@@ -1,148 +1,143 @@
-#include <inttypes.h>
+#include <stdio.h>
 
 #include "util/output/chosen.h"
-#include "util/output/json.h"
 #include "util/output/summary.h"
 
 #define JSON_SCHEMA 1
 
-static void json_samples(struct output *output, const struct profile *profile)
+static void json_coverage(struct fields *fields, const struct coverage *coverage)
 {
-	const struct sampling *sampling = &profile->sampling;
+	fields_number(fields, "blocks", coverage->blocks);
+	fields_open(fields, "coverage", '{');
+	for (size_t i = 0; i < COVERAGE_LEVELS && coverage->blocks; i++) {
+		struct short_text key;
 
-	json_number(output, ", \"samples\": ", true,
-		    profile->is_sampled ? profile->total.count + sampling->asleep :
-					  profile->recording->samples);
-	json_number(output, ", \"asleep\": ", true, sampling->asleep);
-	json_number(output, ", \"period\": ", profile->is_sampled, profile->total.period);
-	json_number(output, ", \"lost_samples\": ", true, profile->recording->lost_samples);
-	json_number(output, ", \"off_cpu_ns\": ", sampling->has_switches, profile_off_cpu(profile));
+		snprintf(key.text, sizeof(key.text), "%u", coverage->levels[i].percent);
+		fields_number(fields, key.text, coverage->levels[i].blocks);
+	}
+	fields_close(fields, '}');
 }
 
-static void json_coverage(struct output *output, const struct coverage *coverage)
-{
-	json_number(output, ", \"blocks\": ", true, coverage->blocks);
-	output_string(output, ", \"coverage\": {");
-	for (size_t i = 0; i < COVERAGE_LEVELS && coverage->blocks; i++)
-		output_printf(output, "%s\"%u\": %" PRIu64, i ? ", " : "",
-			      coverage->levels[i].percent, coverage->levels[i].blocks);
-	output_char(output, '}');
-}
-
-static void json_totals(struct output *output, const struct profile *profile)
+static void json_totals(struct fields *fields, const struct profile *profile)
 {
 	const struct recording *recording = profile->recording;
+	const struct sampling *sampling = &profile->sampling;
 
-	json_number(output, " \"summary\": {\"instructions\": ", true,
-		    profile_instructions(profile));
-	json_coverage(output, &profile->coverage);
-	json_samples(output, profile);
-	json_number(output, ", \"snapshots\": ", true, recording->snapshots.count);
-	json_number(output, ", \"trace_bytes\": ", true, recording->trace_bytes);
-	json_number(output, ", \"duplicate_bytes\": ", true, recording->duplicate_bytes);
-	json_number(output, ", \"skipped_bytes\": ", true, profile->counts.skipped_bytes);
-	json_number(output, ", \"missing_shards\": ", true, profile->missing_shards);
-	json_number(output, ", \"lost_records\": ", true, recording->lost_records);
-	output_printf(output, ", \"incomplete\": %s, \"gaps\": {",
-		      json_bool(recording->incomplete));
+	fields_number(fields, "instructions", profile_instructions(profile));
+	json_coverage(fields, &profile->coverage);
+	fields_number(fields, "samples",
+		      profile->is_sampled ? profile->total.count + sampling->asleep :
+					    recording->samples);
+	fields_number(fields, "asleep", sampling->asleep);
+	fields_optional(fields, "period", profile->is_sampled, profile->total.period);
+	fields_number(fields, "lost_samples", recording->lost_samples);
+	fields_optional(fields, "off_cpu_ns", sampling->has_switches, profile_off_cpu(profile));
+	fields_number(fields, "snapshots", recording->snapshots.count);
+	fields_number(fields, "trace_bytes", recording->trace_bytes);
+	fields_number(fields, "duplicate_bytes", recording->duplicate_bytes);
+	fields_number(fields, "skipped_bytes", profile->counts.skipped_bytes);
+	fields_number(fields, "missing_shards", profile->missing_shards);
+	fields_number(fields, "lost_records", recording->lost_records);
+	fields_bool(fields, "incomplete", recording->incomplete);
+	fields_open(fields, "gaps", '{');
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
-		output_printf(output, "%s\"%s\": %" PRIu64, kind ? ", " : "", gap_kind_name(kind),
-			      profile->counts.gaps[kind]);
-	output_string(output, "}},\n");
+		fields_number(fields, gap_kind_name(kind), profile->counts.gaps[kind]);
+	fields_close(fields, '}');
 }
 
-static void json_counters(struct output *output, const struct recording *recording)
+static void json_counters(struct fields *fields, const struct profile *profile)
 {
-	output_string(output, " \"counters\": [");
-	array_for_each(counter, &recording->counters) {
-		output_string(output, counter == recording->counters.items ? "" : ", ");
-		json_text(output, "{\"event\": ", counter->event);
-		json_number(output, ", \"cpu\": ", counter->cpu >= 0, counter->cpu);
-		json_number(output, ", \"value\": ", true, counter->value);
-		output_printf(output, ", \"scaled\": %s}", json_bool(counter->scaled));
+	array_for_each(counter, &profile->recording->counters) {
+		fields_open_row(fields);
+		fields_string(fields, "event", counter->event);
+		fields_optional(fields, "cpu", counter->cpu >= 0, counter->cpu);
+		fields_number(fields, "value", counter->value);
+		fields_bool(fields, "scaled", counter->scaled);
+		fields_close_row(fields);
 	}
-	output_string(output, "],\n");
 }
 
-static void json_missing_images(struct output *output, const struct profile *profile)
+static void json_missing_code(struct fields *fields, const struct profile *profile)
 {
 	size_t count;
 	AUTO_FREE struct missing_code *missing = profile_missing_code(profile, &count);
 
-	output_string(output, " \"missing\": [");
 	for (size_t i = 0; i < count; i++) {
-		struct image *image = missing[i].image == NO_IMAGE ?
-					      NULL :
-					      image_set_at(profile->images, missing[i].image);
+		struct image *image = profile_image(profile, missing[i].image);
 		const struct error *problem = image ? image_problem(image) : NULL;
 
-		json_text(output, i ? ", {\"dso\": " : "{\"dso\": ", image ? image->path : NULL);
-		json_number(output, ", \"gaps\": ", true, missing[i].gaps);
-		json_text(output, ", \"reason\": ", problem ? problem->message : NULL);
-		json_text(output, ", \"hint\": ", problem ? problem->hint : NULL);
-		output_char(output, '}');
+		fields_open_row(fields);
+		fields_string(fields, "dso", image ? image->path : NULL);
+		fields_number(fields, "gaps", missing[i].gaps);
+		fields_string(fields, "reason", problem ? problem->message : NULL);
+		fields_string(fields, "hint", problem ? problem->hint : NULL);
+		fields_close_row(fields);
 	}
-	output_string(output, "],\n");
 }
 
-static void json_history(struct output *output, const struct thread_count *thread)
+static void json_thread(struct fields *fields, const struct thread_count *thread)
 {
-	json_number(output, "{\"tid\": ", thread->key.tid >= 0, thread->key.tid);
-	json_text(output, ", \"comm\": ", *thread->name ? thread->name : NULL);
-	json_number(output, ", \"instructions\": ", true, thread->cost.count);
-	json_number(output, ", \"first_ns\": ", thread->first_time, thread->first_time);
-	json_number(output, ", \"last_ns\": ", thread->last_time, thread->last_time);
-	output_char(output, '}');
+	fields_open_row(fields);
+	fields_optional(fields, "tid", thread->key.tid >= 0, thread->key.tid);
+	fields_string(fields, "comm", *thread->name ? thread->name : NULL);
+	fields_number(fields, "instructions", thread->cost.count);
+	fields_optional(fields, "first_ns", thread->first_time, thread->first_time);
+	fields_optional(fields, "last_ns", thread->last_time, thread->last_time);
+	fields_close_row(fields);
 }
 
-static void json_snapshots(struct output *output, const struct profile *profile)
+static void json_snapshots(struct fields *fields, const struct profile *profile)
 {
-	const struct recording *recording = profile->recording;
-	size_t count;
+	size_t count, next = 0;
 	AUTO_FREE struct thread_count *threads = profile_threads(profile, &count);
-	size_t next = 0;
 
-	output_string(output, " \"snapshots\": [");
-	array_for_each(snapshot, &recording->snapshots) {
-		output_string(output, snapshot == recording->snapshots.items ? "" : ",\n  ");
-		json_number(output, "{\"number\": ", true, snapshot->number);
-		json_number(output, ", \"time_ns\": ", snapshot->time, snapshot->time);
-		json_text(output, ", \"reason\": ", snapshot->reason);
-		json_number(output, ", \"tid\": ", snapshot->tid, snapshot->tid);
-		json_number(output, ", \"bytes\": ", true, snapshot->bytes);
-		output_string(output, ", \"threads\": [");
-		while (next < count && threads[next].key.snapshot < snapshot->number)
-			next++;
-		for (size_t first = next;
-		     next < count && threads[next].key.snapshot == snapshot->number; next++) {
-			output_string(output, next == first ? "" : ", ");
-			json_history(output, &threads[next]);
+	array_for_each(snapshot, &profile->recording->snapshots) {
+		if (fields->separate)
+			fields_break(fields, 2);
+		fields_open_row(fields);
+		fields_number(fields, "number", snapshot->number);
+		fields_optional(fields, "time_ns", snapshot->time, snapshot->time);
+		fields_string(fields, "reason", snapshot->reason);
+		fields_optional(fields, "tid", snapshot->tid, snapshot->tid);
+		fields_number(fields, "bytes", snapshot->bytes);
+		fields_open(fields, "threads", '[');
+		for (; next < count && threads[next].key.snapshot <= snapshot->number; next++) {
+			if (threads[next].key.snapshot == snapshot->number)
+				json_thread(fields, &threads[next]);
 		}
-		output_string(output, "]}");
+		fields_close(fields, ']');
+		fields_close_row(fields);
 	}
-	output_string(output, "],\n");
 }
 
-void summary_write_json(struct output *output, const struct profile *profile, const char *view)
+static void json_section(struct fields *fields, const char *key, const char *brackets,
+			 void (*write)(struct fields *, const struct profile *),
+			 const struct profile *profile)
 {
-	const struct recording *recording = profile->recording;
+	fields_break(fields, 1);
+	fields_open(fields, key, brackets[0]);
+	write(fields, profile);
+	fields_close(fields, brackets[1]);
+}
+
+void summary_write_json(struct fields *fields, const struct profile *profile, const char *view)
+{
 	AUTO_FREE char *part = chosen_part(profile->selection);
 
-	json_number(output, "\"schema\": ", true, JSON_SCHEMA);
-	json_text(output, ", \"source\": ", profile->source);
-	json_text(output, ", \"unit\": ", profile_unit_name(profile));
-	output_printf(output, ", \"emulated\": %s, \"mode\": \"%s\", \"exact\": %s, \"by\": \"%s\"",
-		      json_bool(recording->unit != NOTE_UNIT_HARDWARE),
-		      recording_mode_name(profile_mode(profile)),
-		      json_bool(profile_is_exact(profile)), view);
+	fields_number(fields, "schema", JSON_SCHEMA);
+	fields_string(fields, "source", profile->source);
+	fields_string(fields, "unit", profile_unit_name(profile));
+	fields_bool(fields, "emulated", profile->recording->unit != NOTE_UNIT_HARDWARE);
+	fields_string(fields, "mode", recording_mode_name(profile_mode(profile)));
+	fields_bool(fields, "exact", profile_is_exact(profile));
+	fields_string(fields, "by", view);
 	if (profile->weight_kind == WEIGHT_PERIOD)
-		json_text(output, ", \"weight\": ", weight_names[WEIGHT_PERIOD]);
-	json_text(output, ", \"command\": ", recording->command);
-	json_text(output, ", \"selection\": ", part);
-	json_text(output, ", \"filter\": ", profile->filter);
-	output_string(output, ",\n");
-	json_totals(output, profile);
-	json_counters(output, recording);
-	json_missing_images(output, profile);
-	json_snapshots(output, profile);
+		fields_string(fields, "weight", weight_names[WEIGHT_PERIOD]);
+	fields_string(fields, "command", profile->recording->command);
+	fields_string(fields, "selection", part);
+	fields_string(fields, "filter", profile->filter);
+	json_section(fields, "summary", "{}", json_totals, profile);
+	json_section(fields, "counters", "[]", json_counters, profile);
+	json_section(fields, "missing", "[]", json_missing_code, profile);
+	json_section(fields, "snapshots", "[]", json_snapshots, profile);
 }

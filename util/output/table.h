@@ -1,10 +1,11 @@
 /*
- * A table is a table of typed columns, which can be written in each format without knowing what it
- * is about. Its cells are made on demand, so a row that is not shown costs nothing.
+ * A report table has typed columns, so it can be written in each format without knowing what it is
+ * about. Its cells are made on demand, so a row that is not shown costs nothing.
  */
 #pragma once
 
 #include "util/image/image.h"
+#include "util/output/fields.h"
 #include "util/output/style.h"
 
 #define REPORT_TABLE_MAX_COLUMNS 32
@@ -60,10 +61,14 @@ struct report_table {
 /* A line of titles, and a line for each row. A column of only unknown cells is left out. */
 void report_table_write_text(struct output *output, const struct report_table *table,
 			     const struct text_style *style);
-/* A list of objects, one on a line. */
-void report_table_write_json(struct output *output, const struct report_table *table);
+/* The member "rows": a list of objects, one on a line. */
+void report_table_write_json(struct fields *fields, const struct report_table *table);
 /* A line of keys, and a line for each row. */
 void report_table_write_csv(struct output *output, const struct report_table *table);
+
+/* @type is one that may have a key. */
+void fields_cell(struct fields *fields, const char *key, enum column_type type,
+		 const struct cell *cell);
 
 static inline bool column_is_text(enum column_type type)
 {

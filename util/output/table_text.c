@@ -1,6 +1,96 @@
 /* A table for people: aligned, and fitted to the terminal. */
+#include <inttypes.h>
+
 #include "util/base/escape.h"
-#include "util/output/cell_text.h"
+#include "util/base/units.h"
+#include "util/output/location.h"
+
+#define BAR_WIDTH 8
+#define EIGHTHS 8
+
+static inline bool column_is_name(enum column_type type)
+{
+	return column_is_text(type) || type == COLUMN_FRAMES || type == COLUMN_PLACE ||
+	       type == COLUMN_SOURCE;
+}
+
+static void format_bar(struct buffer *text, double fraction, bool unicode)
+{
+	static const char *const parts[EIGHTHS] = { "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" };
+	unsigned int eighths =
+		min_u64((uint64_t)(fraction * BAR_WIDTH * EIGHTHS), (uint64_t)BAR_WIDTH * EIGHTHS);
+
+	for (unsigned int i = 0; i < (eighths + (unicode ? 0 : EIGHTHS / 2)) / EIGHTHS; i++)
+		buffer_printf(text, "%s", unicode ? "█" : "#");
+	if (unicode)
+		buffer_printf(text, "%s", parts[eighths % EIGHTHS]);
+}
+
+static void format_frames(struct buffer *text, const struct cell *cell)
+{
+	for (size_t i = 0; i < cell->number; i++) {
+		const struct source_frame *frame = &cell->frames[i];
+
+		buffer_printf(text, "%s%s", i ? " < " : "", frame->function ?: UNKNOWN_NAME);
+		if (i && frame->source.file)
+			buffer_printf(text, ":%u", frame->source.line);
+	}
+}
+
+static void format_name(struct buffer *text, enum column_type type, const struct cell *cell)
+{
+	if (type == COLUMN_FRAMES)
+		format_frames(text, cell);
+	else if (type == COLUMN_PLACE)
+		location_format(text,
+				&(struct location){ NULL, cell->number, cell->text, cell->number });
+	else if (type == COLUMN_SOURCE)
+		buffer_printf(text, "%s:%" PRIu64, short_path(cell->text), cell->number);
+	else
+		buffer_printf(text, "%s",
+			      type == COLUMN_PATH ? short_path(cell->text) : cell->text);
+}
+
+static void format_number(struct buffer *text, enum column_type type, const struct cell *cell)
+{
+	switch (type) {
+	case COLUMN_COUNT:
+		buffer_printf(text, "%s", format_count(cell->number).text);
+		break;
+	case COLUMN_CHANGE:
+		buffer_printf(text, "%s%s", cell->change > 0 ? "+" : "",
+			      cell->change < 0 ? "-" : "");
+		buffer_printf(text, "%s",
+			      format_count(cell->change < 0 ? -cell->number : cell->number).text);
+		break;
+	case COLUMN_ADDRESS:
+		buffer_printf(text, "0x%" PRIx64, cell->number);
+		break;
+	case COLUMN_REAL:
+		buffer_printf(text, "%.1f", cell->real);
+		break;
+	case COLUMN_PERCENT:
+		buffer_printf(text, "%.2f%%", cell->real);
+		break;
+	case COLUMN_DURATION:
+		buffer_printf(text, "%s", format_duration(cell->real).text);
+		break;
+	default:
+		buffer_printf(text, "%" PRIu64, cell->number);
+	}
+}
+
+/* Adds @cell, which is known, to @text. Names are not escaped yet. */
+static void cell_format(struct buffer *text, enum column_type type, const struct cell *cell,
+			bool unicode)
+{
+	if (type == COLUMN_BAR)
+		format_bar(text, cell->real, unicode);
+	else if (column_is_name(type))
+		format_name(text, type, cell);
+	else
+		format_number(text, type, cell);
+}
 
 #define SCOPE "::"
 #define WIDE_GAP 2
@@ -13,7 +103,7 @@
 #define HOT_PERCENT 5.0
 #define WARM_PERCENT 0.5
 
-struct page {
+struct table_layout {
 	struct output *output;
 	const struct report_table *table;
 	const struct text_style *style;
@@ -24,28 +114,30 @@ struct page {
 	struct buffer text;
 };
 
-static void page_fold_text(struct page *page)
+static void layout_fold_text(struct table_layout *layout)
 {
-	AUTO_FREE char *folded = name_fold(buffer_string(&page->text), style_ellipsis(page->style));
+	AUTO_FREE char *folded =
+		name_fold(buffer_string(&layout->text), style_ellipsis(layout->style));
 
-	page->text.size = 0;
-	buffer_printf(&page->text, "%s", folded);
+	layout->text.size = 0;
+	buffer_printf(&layout->text, "%s", folded);
 }
 
-static const char *page_format(struct page *page, enum column_type type, const struct cell *cell)
+static const char *layout_format(struct table_layout *layout, enum column_type type,
+				 const struct cell *cell)
 {
 	if (!cell->is_known)
 		return "";
-	page->text.size = 0;
-	cell_format(&page->text, type, cell, page->style->unicode);
-	if (page->folds && column_is_name(type))
-		page_fold_text(page);
-	return buffer_string(&page->text);
+	layout->text.size = 0;
+	cell_format(&layout->text, type, cell, layout->style->unicode);
+	if (layout->folds && column_is_name(type))
+		layout_fold_text(layout);
+	return buffer_string(&layout->text);
 }
 
-static size_t page_measure(struct page *page, size_t index)
+static size_t layout_measure(struct table_layout *layout, size_t index)
 {
-	const struct report_table *table = page->table;
+	const struct report_table *table = layout->table;
 	const struct column *column = &table->columns[index];
 	bool is_used = !table->row_count;
 	size_t width = column->type == COLUMN_BAR ? BAR_WIDTH : strlen(column->title);
@@ -54,84 +146,85 @@ static size_t page_measure(struct page *page, size_t index)
 		struct cell cell = table->cell(table, row, index);
 
 		is_used |= cell.is_known;
-		width = max_u64(width, escape_text_width(page_format(page, column->type, &cell)));
+		width = max_u64(width,
+				escape_text_width(layout_format(layout, column->type, &cell)));
 	}
 	if (!is_used)
 		return 0;
-	return page->style->width ? width : min_u64(width, MAX_PADDED_WIDTH);
+	return layout->style->width ? width : min_u64(width, MAX_PADDED_WIDTH);
 }
 
-static bool page_fits(const struct page *page)
+static bool layout_fits(const struct table_layout *layout)
 {
 	size_t width = 0;
 
-	for (size_t i = 0; i < page->table->column_count; i++)
-		width += page->widths[i] ? page->widths[i] + page->gap : 0;
-	return !page->style->width || width <= page->style->width + page->gap;
+	for (size_t i = 0; i < layout->table->column_count; i++)
+		width += layout->widths[i] ? layout->widths[i] + layout->gap : 0;
+	return !layout->style->width || width <= layout->style->width + layout->gap;
 }
 
-/* Narrows the widest names, but not below @least. Returns whether the page fits then. */
-static bool page_narrow(struct page *page, size_t least)
+/* Narrows the widest names, but not below @least. Returns whether the layout fits then. */
+static bool layout_narrow(struct table_layout *layout, size_t least)
 {
-	while (!page_fits(page)) {
+	while (!layout_fits(layout)) {
 		size_t *widest = &least;
 
-		for (size_t i = page->table->column_count; i--;) {
-			if (column_is_name(page->table->columns[i].type) &&
-			    page->widths[i] > *widest)
-				widest = &page->widths[i];
+		for (size_t i = layout->table->column_count; i--;) {
+			if (column_is_name(layout->table->columns[i].type) &&
+			    layout->widths[i] > *widest)
+				widest = &layout->widths[i];
 		}
 		if (widest == &least)
 			return false;
-		*widest = min_u64(*widest - 1, page->style->width);
+		*widest = min_u64(*widest - 1, layout->style->width);
 		*widest = max_u64(*widest, least);
 	}
 	return true;
 }
 
 /* Returns false if no column can be spared. */
-static bool page_drop_column(struct page *page)
+static bool layout_drop_column(struct table_layout *layout)
 {
 	unsigned int rank = 0;
 	size_t spared = 0;
 
-	for (size_t i = 0; i < page->table->column_count; i++) {
-		if (page->widths[i] && page->table->columns[i].spare_rank > rank) {
-			rank = page->table->columns[i].spare_rank;
+	for (size_t i = 0; i < layout->table->column_count; i++) {
+		if (layout->widths[i] && layout->table->columns[i].spare_rank > rank) {
+			rank = layout->table->columns[i].spare_rank;
 			spared = i;
 		}
 	}
 	if (rank)
-		page->widths[spared] = 0;
+		layout->widths[spared] = 0;
 	return rank;
 }
 
-static void page_measure_all(struct page *page)
+static void layout_measure_all(struct table_layout *layout)
 {
-	for (size_t i = 0; i < page->table->column_count; i++)
-		page->widths[i] = page->table->columns[i].title ? page_measure(page, i) : 0;
+	for (size_t i = 0; i < layout->table->column_count; i++)
+		layout->widths[i] = layout->table->columns[i].title ? layout_measure(layout, i) : 0;
 }
 
-static void page_lay_out(struct page *page)
+static void layout_lay_out(struct table_layout *layout)
 {
-	page->gap = WIDE_GAP;
-	page_measure_all(page);
-	page->folds = !page_fits(page);
-	if (page->folds)
-		page_measure_all(page);
-	if (!page_fits(page))
-		page->gap = 1;
-	for (size_t i = 0; i < page->table->column_count && !page_fits(page); i++) {
-		if (page->table->columns[i].type == COLUMN_PATH)
-			page->widths[i] = min_u64(page->widths[i], FAIR_PATH_WIDTH);
+	layout->gap = WIDE_GAP;
+	layout_measure_all(layout);
+	layout->folds = !layout_fits(layout);
+	if (layout->folds)
+		layout_measure_all(layout);
+	if (!layout_fits(layout))
+		layout->gap = 1;
+	for (size_t i = 0; i < layout->table->column_count && !layout_fits(layout); i++) {
+		if (layout->table->columns[i].type == COLUMN_PATH)
+			layout->widths[i] = min_u64(layout->widths[i], FAIR_PATH_WIDTH);
 	}
 	for (;;) {
-		struct page narrowed = *page;
+		struct table_layout narrowed = *layout;
 
-		if (page_narrow(&narrowed, FAIR_NAME_WIDTH) || !page_drop_column(page))
+		if (layout_narrow(&narrowed, FAIR_NAME_WIDTH) || !layout_drop_column(layout))
 			break;
 	}
-	page_narrow(page, LEAST_NAME_WIDTH);
+	layout_narrow(layout, LEAST_NAME_WIDTH);
 }
 
 /* The longest end of a qualified @name that starts with an identifier and is within @width. */
@@ -146,40 +239,41 @@ static const char *qualified_tail(const char *name, size_t width)
 }
 
 /* A name that is too wide loses its outer scopes, or else its middle. Returns the width written. */
-static size_t page_write_fitted(struct page *page, enum column_type type, const char *text,
-				size_t width)
+static size_t layout_write_fitted(struct table_layout *layout, enum column_type type,
+				  const char *text, size_t width)
 {
-	const char *mark = style_ellipsis(page->style);
+	const char *mark = style_ellipsis(layout->style);
 	bool is_symbol = type == COLUMN_TEXT || type == COLUMN_PLACE;
 	const char *tail = is_symbol && escape_text_width(text) > width ?
 				   qualified_tail(text, width - escape_text_width(mark)) :
 				   NULL;
 
 	if (!tail)
-		return output_fitted(page->output, text, width, page->style);
+		return output_fitted(layout->output, text, width, layout->style);
 
-	size_t written = escape_text(page->output, mark);
+	size_t written = escape_text(layout->output, mark);
 
-	return written + escape_text(page->output, tail);
+	return written + escape_text(layout->output, tail);
 }
 
-static void page_put(struct page *page, size_t index, const char *text, const char *color)
+static void layout_put(struct table_layout *layout, size_t index, const char *text,
+		       const char *color)
 {
-	enum column_type type = page->table->columns[index].type;
-	size_t width = page->widths[index];
+	enum column_type type = layout->table->columns[index].type;
+	size_t width = layout->widths[index];
 	bool is_left = column_is_name(type) || type == COLUMN_BAR;
 	size_t used = is_left ? 0 : width - min_u64(width, strlen(text));
-	bool has_color = color && page->style->color;
+	bool has_color = color && layout->style->color;
 
 	if (!*text) {
-		page->owed += width + page->gap;
+		layout->owed += width + layout->gap;
 		return;
 	}
-	output_repeat(page->output, ' ', page->owed + used);
-	output_style(page->output, has_color, color);
-	used += page_write_fitted(page, type, text, page->style->width ? width : SIZE_MAX);
-	output_style(page->output, has_color, STYLE_PLAIN);
-	page->owed = width - min_u64(width, used) + page->gap;
+	output_repeat(layout->output, ' ', layout->owed + used);
+	output_style(layout->output, has_color, color);
+	used += layout_write_fitted(layout, type, text, layout->style->width ? width : SIZE_MAX);
+	output_style(layout->output, has_color, STYLE_PLAIN);
+	layout->owed = width - min_u64(width, used) + layout->gap;
 }
 
 /* Only the first column is the row's own share. */
@@ -193,33 +287,33 @@ static const char *cell_color(size_t index, enum column_type type, const struct 
 }
 
 /* Line 0 has the titles. */
-static void page_write_line(struct page *page, size_t line)
+static void layout_write_line(struct table_layout *layout, size_t line)
 {
-	const struct report_table *table = page->table;
+	const struct report_table *table = layout->table;
 
-	page->owed = 0;
+	layout->owed = 0;
 	for (size_t i = 0; i < table->column_count; i++) {
 		enum column_type type = table->columns[i].type;
 
-		if (page->widths[i] && line) {
+		if (layout->widths[i] && line) {
 			struct cell cell = table->cell(table, line - 1, i);
 
-			page_put(page, i, page_format(page, type, &cell),
-				 cell_color(i, type, &cell));
-		} else if (page->widths[i]) {
-			page_put(page, i, table->columns[i].title, STYLE_BOLD);
+			layout_put(layout, i, layout_format(layout, type, &cell),
+				   cell_color(i, type, &cell));
+		} else if (layout->widths[i]) {
+			layout_put(layout, i, table->columns[i].title, STYLE_BOLD);
 		}
 	}
-	output_char(page->output, '\n');
+	output_char(layout->output, '\n');
 }
 
 void report_table_write_text(struct output *output, const struct report_table *table,
 			     const struct text_style *style)
 {
-	struct page page = { .output = output, .table = table, .style = style };
+	struct table_layout layout = { .output = output, .table = table, .style = style };
 
-	page_lay_out(&page);
+	layout_lay_out(&layout);
 	for (size_t line = 0; line <= table->row_count && !output->errnum; line++)
-		page_write_line(&page, line);
-	buffer_deinit(&page.text);
+		layout_write_line(&layout, line);
+	buffer_deinit(&layout.text);
 }

@@ -124,8 +124,9 @@ static void graph_direct_edge(const struct graph *graph, const struct listed_ins
 {
 	struct image *image = graph->listing->routine->image;
 	uint64_t offset;
-	AUTO_FREE char *name = image_offset(image, address, &offset) ? place_name(image, offset) :
-								       place_name(NULL, address);
+	AUTO_FREE char *name = image_offset(image, address, &offset) ?
+				       location_label(image_locate(image, offset)) :
+				       location_label(image_locate(NULL, address));
 
 	graph_edge(graph, first, last,
 		   &(struct way){ listing_at(graph->listing, address), name, count },
@@ -147,7 +148,8 @@ static void graph_edges(const struct graph *graph, const struct listed_instructi
 				  min_u64(last->count, following->count - following->arrivals));
 	for (size_t i = 0; last->kind == BRANCH_INDIRECT_JUMP && i < last->edges.count; i++) {
 		const struct edge *edge = last->edges.items[i];
-		AUTO_FREE char *name = place_name(edge->to_image, edge->to_offset);
+		AUTO_FREE char *name =
+			location_label(image_locate(edge->to_image, edge->to_offset));
 
 		graph_edge(
 			graph, first, last,

@@ -110,7 +110,7 @@ static void lister_name_target(const struct lister *lister, uint64_t address, st
 	uint64_t offset;
 
 	if (image_offset(image, address, &offset) && image_symbol_at(image, offset)) {
-		AUTO_FREE char *name = place_name(image, offset);
+		AUTO_FREE char *name = location_label(image_locate(image, offset));
 
 		buffer_printf(text, " <%s>", name);
 	}
@@ -135,8 +135,7 @@ static void lister_add(struct lister *lister, struct listed_instruction instruct
 	}
 	if (branch_is_direct(decoded.kind))
 		lister_name_target(lister, decoded.target, &text);
-	if (!image_line(routine->image, instruction.offset, &instruction.source))
-		instruction.source = (struct source_line){ 0 };
+	instruction.source = image_source(routine->image, instruction.offset);
 	instruction.kind = decoded.kind == BRANCH_WAYPOINT ? BRANCH_NONE : decoded.kind;
 	instruction.target = decoded.target;
 	instruction.text = buffer_string(&text);
@@ -197,7 +196,7 @@ void listing_init(struct listing *listing, const struct profile *profile,
 	*listing = (struct listing){
 		.profile = profile,
 		.routine = routine,
-		.name = place_name(routine->image, routine->start),
+		.name = location_label(image_locate(routine->image, routine->start)),
 		.has_mnemonics = disassembler_has_mnemonics(&lister.disassembler),
 	};
 	lister_take_blocks(&lister);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "util/output/annotate/routine.h"
-#include "util/output/place.h"
+#include "util/output/location.h"
 
 struct listed_instruction {
 	uint64_t offset, address;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "util/output/annotate/annotation.h"
-#include "util/output/json.h"
 #include "util/output/summary.h"
 
 static const char *count_key(const struct profile *profile)
@@ -10,143 +9,93 @@ static const char *count_key(const struct profile *profile)
 	return profile->is_sampled ? weight_names[profile->weight_kind] : "count";
 }
 
-static bool has_taken(const struct listing *listing, const struct listed_instruction *instruction)
+static void json_targets(struct fields *fields, const struct listed_instruction *instruction)
 {
-	return !listing->profile->is_sampled && instruction->kind == BRANCH_CONDITIONAL;
-}
-
-/* Opens an object. @image may be NULL. */
-static void json_place(struct output *output, struct image *image, uint64_t offset)
-{
-	const struct symbol *symbol = image ? image_symbol_at(image, offset) : NULL;
-
-	json_text(output, "{\"dso\": ", image ? image->path : NULL);
-	output_printf(output, ", \"address\": \"0x%" PRIx64 "\"",
-		      image ? image_address(image, offset) : offset);
-	json_text(output, ", \"symbol\": ", symbol ? symbol_name(symbol) : NULL);
-	json_number(output, ", \"offset\": ", symbol, symbol ? offset - symbol->start : 0);
-}
-
-static void json_targets(struct output *output, const struct listed_instruction *instruction)
-{
-	output_string(output, ", \"targets\": [");
-	array_for_each(item, &instruction->edges) {
-		const struct edge *edge = *item;
-
-		output_string(output, item == instruction->edges.items ? "" : ", ");
-		json_place(output, edge->to_image, edge->to_offset);
-		output_printf(output, ", \"count\": %" PRIu64 ", \"share\": %.4f}", edge->count,
-			      percent_of(edge->count, instruction->count));
+	fields_open(fields, "targets", '[');
+	array_for_each(edge, &instruction->edges) {
+		fields_open_row(fields);
+		fields_location(fields, image_locate((*edge)->to_image, (*edge)->to_offset));
+		fields_number(fields, "count", (*edge)->count);
+		fields_real(fields, "share", "%.4f",
+			    percent_of((*edge)->count, instruction->count));
+		fields_close_row(fields);
 	}
-	output_char(output, ']');
+	fields_close(fields, ']');
 }
 
-static void json_row(struct output *output, struct annotation *annotation,
-		     const struct listing *listing, const struct listed_instruction *instruction)
-{
-	bool has_ways = has_taken(listing, instruction);
-
-	json_place(output, listing->routine->image, instruction->offset);
-	json_number(output, ", \"function\": ", true, listing - annotation->listings.items);
-	json_number(output, ", \"size\": ", true, instruction->size);
-	json_text(output, ", \"text\": ", instruction->text);
-	output_printf(output, ", \"%s\": %" PRIu64, count_key(annotation->profile),
-		      instruction->count);
-	json_text(output, ", \"branch\": ", branch_name(instruction->kind));
-	json_number(output, ", \"taken\": ", has_ways, instruction->taken);
-	json_number(output, ", \"not_taken\": ", has_ways, instruction->count - instruction->taken);
-	json_targets(output, instruction);
-	json_text(output, ", \"file\": ", instruction->source.file);
-	json_number(output, ", \"line\": ", instruction->source.file, instruction->source.line);
-	json_text(output, ", \"code\": ", sources_line(&annotation->sources, &instruction->source));
-	output_char(output, '}');
-}
-
-static void json_functions(struct output *output, const struct annotation *annotation)
-{
-	output_string(output, " \"functions\": [");
-	array_for_each(listing, &annotation->listings) {
-		const struct routine *routine = listing->routine;
-
-		output_string(output, listing == annotation->listings.items ? "" : ",\n  ");
-		json_place(output, routine->image, routine->start);
-		output_printf(output, ", \"size\": %" PRIu64 ", \"%s\": %" PRIu64 "}",
-			      routine->end - routine->start,
-			      weight_names[listing->profile->weight_kind], listing->weight);
-	}
-	output_string(output, "],\n");
-}
-
-void annotation_write_json(struct output *output, struct annotation *annotation)
-{
-	const char *separator = "\n  ";
-
-	output_char(output, '{');
-	summary_write_json(output, annotation->profile, "instruction");
-	json_functions(output, annotation);
-	output_string(output, " \"rows\": [");
-	array_for_each(listing, &annotation->listings) {
-		array_for_each(instruction, &listing->instructions) {
-			output_string(output, separator);
-			json_row(output, annotation, listing, instruction);
-			separator = ",\n  ";
-		}
-	}
-	output_string(output, "]}\n");
-}
-
-/* Each of these writes a comma, and a field that is empty if it is unknown. */
-
-static void csv_text(struct output *output, const char *text)
-{
-	output_char(output, ',');
-	if (text)
-		escape_csv(output, text);
-}
-
-static void csv_number(struct output *output, bool known, uint64_t number)
-{
-	output_char(output, ',');
-	if (known)
-		output_decimal(output, number, 0);
-}
-
-static void csv_targets(struct output *output, const struct listed_instruction *instruction)
+static void csv_targets(struct fields *fields, const struct listed_instruction *instruction)
 {
 	CLEANUP(buffer_deinit) struct buffer text = { 0 };
 
 	array_for_each(edge, &instruction->edges) {
-		AUTO_FREE char *name = place_name((*edge)->to_image, (*edge)->to_offset);
+		AUTO_FREE char *name =
+			location_label(image_locate((*edge)->to_image, (*edge)->to_offset));
 
 		buffer_printf(&text, "%s%s=%" PRIu64, text.size ? ";" : "", name, (*edge)->count);
 	}
-	csv_text(output, buffer_string(&text));
+	fields_string(fields, "targets", buffer_string(&text));
 }
 
-static void csv_row(struct output *output, struct annotation *annotation,
-		    const struct listing *listing, const struct listed_instruction *instruction)
+static void write_row(struct fields *fields, struct annotation *annotation,
+		      const struct listing *listing, const struct listed_instruction *instruction)
 {
-	const struct symbol *symbol = listing->routine->symbol;
+	bool has_ways = !listing->profile->is_sampled && instruction->kind == BRANCH_CONDITIONAL;
 	const char *code = sources_line(&annotation->sources, &instruction->source);
-	bool has_ways = has_taken(listing, instruction);
 
-	escape_csv(output, listing->routine->image->path);
-	output_printf(output, ",0x%" PRIx64, instruction->address);
-	csv_text(output, symbol ? symbol_name(symbol) : NULL);
-	csv_number(output, symbol, symbol ? instruction->offset - symbol->start : 0);
-	csv_number(output, true, listing - annotation->listings.items);
-	csv_number(output, true, instruction->size);
-	csv_text(output, instruction->text);
-	csv_number(output, true, instruction->count);
-	csv_text(output, branch_name(instruction->kind));
-	csv_number(output, has_ways, instruction->taken);
-	csv_number(output, has_ways, instruction->count - instruction->taken);
-	csv_targets(output, instruction);
-	csv_text(output, instruction->source.file);
-	csv_number(output, instruction->source.file, instruction->source.line);
-	/* Without its indentation, so that a leading = is seen and made harmless. */
-	csv_text(output, code ? code + strspn(code, " ") : NULL);
-	output_char(output, '\n');
+	fields_break(fields, 2);
+	fields_open_row(fields);
+	fields_location(fields, image_locate(listing->routine->image, instruction->offset));
+	fields_number(fields, "function", listing - annotation->listings.items);
+	fields_number(fields, "size", instruction->size);
+	fields_string(fields, "text", instruction->text);
+	fields_number(fields, count_key(listing->profile), instruction->count);
+	fields_string(fields, "branch", branch_name(instruction->kind));
+	fields_optional(fields, "taken", has_ways, instruction->taken);
+	fields_optional(fields, "not_taken", has_ways, instruction->count - instruction->taken);
+	(fields_is_json(fields) ? json_targets : csv_targets)(fields, instruction);
+	fields_source(fields, instruction->source);
+	/* In CSV without its indentation, so that a leading = is seen and made harmless. */
+	fields_string(fields, "code",
+		      code && !fields_is_json(fields) ? code + strspn(code, " ") : code);
+	fields_close_row(fields);
+}
+
+static void write_rows(struct fields *fields, struct annotation *annotation)
+{
+	array_for_each(listing, &annotation->listings) {
+		array_for_each(instruction, &listing->instructions)
+			write_row(fields, annotation, listing, instruction);
+	}
+}
+
+static void json_function(struct fields *fields, const struct listing *listing)
+{
+	const struct routine *routine = listing->routine;
+
+	if (fields->separate)
+		fields_break(fields, 2);
+	fields_open_row(fields);
+	fields_location(fields, image_locate(routine->image, routine->start));
+	fields_number(fields, "size", routine->end - routine->start);
+	fields_number(fields, weight_names[listing->profile->weight_kind], listing->weight);
+	fields_close_row(fields);
+}
+
+void annotation_write_json(struct output *output, struct annotation *annotation)
+{
+	struct fields fields = fields_document(output, FIELDS_SPACED_JSON);
+
+	summary_write_json(&fields, annotation->profile, "instruction");
+	fields_break(&fields, 1);
+	fields_open(&fields, "functions", '[');
+	array_for_each(listing, &annotation->listings)
+		json_function(&fields, listing);
+	fields_close(&fields, ']');
+	fields_break(&fields, 1);
+	fields_open(&fields, "rows", '[');
+	write_rows(&fields, annotation);
+	fields_close(&fields, ']');
+	fields_finish(&fields);
 }
 
 void annotation_write_csv(struct output *output, struct annotation *annotation)
@@ -155,8 +104,5 @@ void annotation_write_csv(struct output *output, struct annotation *annotation)
 		      "dso,address,symbol,offset,function,size,text,%s,branch,taken,not_taken,"
 		      "targets,file,line,code\n",
 		      count_key(annotation->profile));
-	array_for_each(listing, &annotation->listings) {
-		array_for_each(instruction, &listing->instructions)
-			csv_row(output, annotation, listing, instruction);
-	}
+	write_rows(&(struct fields){ .output = output, .syntax = FIELDS_CSV }, annotation);
 }

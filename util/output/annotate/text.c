@@ -95,7 +95,8 @@ static void print_targets(const struct printer *printer,
 
 	for (size_t i = 0; i < instruction->edges.count; i++) {
 		const struct edge *edge = instruction->edges.items[i];
-		AUTO_FREE char *name = place_name(edge->to_image, edge->to_offset);
+		AUTO_FREE char *name =
+			location_label(image_locate(edge->to_image, edge->to_offset));
 
 		print_margin(printer);
 		output_printf(output, "  %*s    ", printer->address_width, "");

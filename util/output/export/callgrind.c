@@ -5,7 +5,7 @@
 #include "util/output/export/formats.h"
 #include "util/output/export/names.h"
 
-#define UNKNOWN_NAME "???"
+#define CALLGRIND_UNKNOWN "???"
 
 struct callgrind {
 	const struct export_context *export;
@@ -27,7 +27,7 @@ static void write_name(struct callgrind *callgrind, const char *prefix, struct t
 	output_printf(callgrind->output, "%s=(%zu)", prefix, index + 1);
 	if (index == known) {
 		output_char(callgrind->output, ' ');
-		escape_text(callgrind->output, name && *name ? name : UNKNOWN_NAME);
+		escape_text(callgrind->output, name && *name ? name : CALLGRIND_UNKNOWN);
 	}
 	output_char(callgrind->output, '\n');
 }
@@ -58,7 +58,7 @@ static struct source_line function_home(struct callgrind *callgrind, const struc
 static void write_function(struct callgrind *callgrind, const char *const prefixes[3],
 			   const struct function *function)
 {
-	AUTO_FREE char *label = export_label(function);
+	AUTO_FREE char *label = function_label(function);
 
 	write_name(callgrind, prefixes[0], &callgrind->objects, function->image,
 		   function->image ? function->image->path : NULL);

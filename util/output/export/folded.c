@@ -11,7 +11,7 @@ struct folder {
 static const char *folder_label(struct folder *folder, const struct function *function)
 {
 	if (!folder->labels[function->index]) {
-		AUTO_FREE char *label = export_label(function);
+		AUTO_FREE char *label = function_label(function);
 
 		folder->labels[function->index] = export_plain(label, ';', ':');
 	}

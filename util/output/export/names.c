@@ -35,15 +35,3 @@ char *export_plain(const char *name, char separator, char replacement)
 	}
 	return plain;
 }
-
-char *export_label(const struct function *function)
-{
-	if (function->symbol && *symbol_name(function->symbol))
-		return xstrdup(symbol_name(function->symbol));
-	if (!function->image)
-		return xstrdup("[unknown]");
-
-	const char *path = function->image->path;
-
-	return *path == '[' ? xstrdup(path) : xasprintf("[%s]", basename(path));
-}

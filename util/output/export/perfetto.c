@@ -44,22 +44,26 @@ struct track {
 
 struct timeline {
 	const struct export_context *export;
+	struct fields fields;
 	ARRAY(struct track) tracks; /* a stack's cookie is its index here, plus one */
-	ARRAY(char *) labels;	    /* by function index */
+	ARRAY(char *) labels;	    /* by function index, as JSON */
 	uint64_t origin;	    /* the first timestamp */
 	uint64_t mark_count;
 };
 
-static void write_ids(struct output *output, const struct thread *thread)
+static void open_event(struct fields *fields, const struct thread *thread)
 {
-	output_string(output, ",\n{\"pid\":");
-	output_decimal(output, thread && thread->pid > 0 ? thread->pid : 0, 0);
-	output_string(output, ",\"tid\":");
-	output_decimal(output, thread && thread->tid > 0 ? thread->tid : 0, 0);
+	fields_break(fields, 0);
+	fields_open_row(fields);
+	fields_number(fields, "pid", thread && thread->pid > 0 ? thread->pid : 0);
+	fields_number(fields, "tid", thread && thread->tid > 0 ? thread->tid : 0);
 }
 
-static void write_microseconds(struct output *output, uint64_t ns)
+static void write_timestamp(struct fields *fields, uint64_t ns)
 {
+	struct output *output = fields->output;
+
+	fields_start(fields, "ts");
 	output_decimal(output, ns / NS_PER_US, 0);
 	output_char(output, '.');
 	for (uint64_t unit = NS_PER_US / 10; unit; unit /= 10)
@@ -70,31 +74,43 @@ static const char *timeline_label(struct timeline *timeline, const struct functi
 {
 	char **label = array_reach(&timeline->labels, function->index);
 
-	if (!*label)
-		*label = export_label(function);
+	if (!*label) {
+		AUTO_FREE char *name = function_label(function);
+		CLEANUP(output_close_memory) struct output json;
+
+		output_open_memory(&json);
+		escape_json(&json, name);
+		*label = xstrdup(output_text(&json));
+	}
 	return *label;
 }
 
 static void timeline_write_mark(struct timeline *timeline, const struct track *track,
 				const struct mark *mark, uint64_t time)
 {
-	struct output *output = timeline->export->output;
+	struct fields *fields = &timeline->fields;
 
-	write_ids(output, track->thread);
-	output_string(output, ",\"ts\":");
-	write_microseconds(output, time);
+	open_event(fields, track->thread);
+	write_timestamp(fields, time);
 	if (mark->type == MARK_BEGIN) {
-		output_string(output, ",\"ph\":\"B\",\"name\":");
-		escape_json(output, timeline_label(timeline, mark->function));
+		fields_string(fields, "ph", "B");
+		fields_start(fields, "name");
+		output_string(fields->output, timeline_label(timeline, mark->function));
 	} else if (mark->type == MARK_GAP) {
-		output_printf(output, ",\"ph\":\"i\",\"s\":\"t\",\"name\":\"gap: %s\"",
-			      gap_kind_name(mark->gap));
+		AUTO_FREE char *name = xasprintf("gap: %s", gap_kind_name(mark->gap));
+
+		fields_string(fields, "ph", "i");
+		fields_string(fields, "s", "t");
+		fields_string(fields, "name", name);
 	} else {
-		output_string(output, ",\"ph\":\"E\",\"args\":{\"instructions\":");
-		output_decimal(output, mark->instructions, 0);
-		output_string(output, mark->type == MARK_CUT ? ",\"cut\":true}" : "}");
+		fields_string(fields, "ph", "E");
+		fields_open(fields, "args", '{');
+		fields_number(fields, "instructions", mark->instructions);
+		if (mark->type == MARK_CUT)
+			fields_bool(fields, "cut", true);
+		fields_close(fields, '}');
 	}
-	output_char(output, '}');
+	fields_close_row(fields);
 	timeline->mark_count++;
 }
 
@@ -197,17 +213,26 @@ static void timeline_mark_gap(void *context, struct call_stack *stack,
 			      (struct mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
 }
 
-static void write_track_name(struct output *output, const char *kind, const struct thread *thread)
+/* A metadata event, whose argument is the name of @thread, or else a rank that puts it last. */
+static void write_metadata(struct fields *fields, const char *name, const struct thread *thread)
 {
-	write_ids(output, thread);
-	output_printf(output, ",\"ph\":\"M\",\"name\":\"%s_name\",\"args\":{\"name\":", kind);
-	escape_json(output, thread_comm(thread, UINT64_MAX));
-	output_string(output, "}}");
+	open_event(fields, thread);
+	fields_string(fields, "ph", "M");
+	fields_string(fields, "name", name);
+	fields_open(fields, "args", '{');
+	if (thread)
+		fields_string(fields, "name", thread_comm(thread, UINT64_MAX));
+	else
+		fields_number(fields, "sort_index", 1);
+	fields_close(fields, '}');
+	fields_close_row(fields);
 }
 
 static void timeline_finish(struct timeline *timeline)
 {
 	const struct export_context *export = timeline->export;
+	struct fields *fields = &timeline->fields;
+	AUTO_FREE char *origin = xasprintf("%" PRIu64, timeline->origin);
 
 	array_for_each(track, &timeline->tracks) {
 		const struct thread *thread = track->thread;
@@ -215,12 +240,16 @@ static void timeline_finish(struct timeline *timeline)
 		timeline_spread(timeline, track, track_instructions(track));
 		array_deinit(&track->waiting);
 		if (thread)
-			write_track_name(export->output, "thread", thread);
+			write_metadata(fields, "thread_name", thread);
 		if (thread && thread->pid == thread->tid)
-			write_track_name(export->output, "process", thread);
+			write_metadata(fields, "process_name", thread);
 	}
-	output_printf(export->output, "\n],\"otherData\":{\"first_ns\":\"%" PRIu64 "\"}}\n",
-		      timeline->origin);
+	output_char(export->output, '\n');
+	fields_close(fields, ']');
+	fields_open(fields, "otherData", '{');
+	fields_string(fields, "first_ns", origin);
+	fields_close(fields, '}');
+	fields_finish(fields);
 	if (!timeline->origin)
 		notify(export->notifier,
 		       "the trace has no time, so a nanosecond in the timeline is one instruction");
@@ -232,7 +261,8 @@ static void timeline_finish(struct timeline *timeline)
 
 struct error *perfetto_write(const struct export_context *export)
 {
-	struct timeline timeline = { .export = export };
+	struct timeline timeline = { .export = export,
+				     .fields = fields_document(export->output, FIELDS_JSON) };
 	const struct call_walk walk = {
 		.functions = &export->profile->functions,
 		.observer = { timeline_enter, timeline_leave, &timeline },
@@ -241,11 +271,9 @@ struct error *perfetto_write(const struct export_context *export)
 		.output = export->output,
 	};
 
-	/* With this first event, every other can begin with its comma. */
-	output_string(
-		export->output,
-		"{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
-		"{\"pid\":0,\"tid\":0,\"ph\":\"M\",\"name\":\"process_sort_index\",\"args\":{\"sort_index\":1}}");
+	fields_string(&timeline.fields, "displayTimeUnit", "ns");
+	fields_open(&timeline.fields, "traceEvents", '[');
+	write_metadata(&timeline.fields, "process_sort_index", NULL);
 
 	struct error *error = call_walk(export->profile->session, &walk);
 

@@ -159,7 +159,7 @@ static void pprof_add_location(struct pprof *pprof, const struct function *funct
 
 static void pprof_add_function(struct pprof *pprof, const struct function *function)
 {
-	AUTO_FREE char *label = export_label(function);
+	AUTO_FREE char *label = function_label(function);
 	struct source_line source = { 0 };
 
 	if (function->image)

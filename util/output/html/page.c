@@ -1,10 +1,25 @@
 #include "util/output/html/page.h"
 
-#include "util/output/html/parts.h"
-#include "util/output/json.h"
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "util/base/sort.h"
+#include "util/output/annotate/annotation.h"
 #include "util/output/summary.h"
 
 #define HISTOGRAM_BARS 60
+/* Each point of the curve lies this fraction of its rank after the one before. */
+#define CURVE_STEP_DIVISOR 16
+#define FLAME_MAX_NODES 20000
+
+/* Routines are taken, the heaviest first, until the page has this many of either. */
+#define CODE_MAX_ROUTINES 500
+#define CODE_MAX_INSTRUCTIONS 50000
+/* A longer one shows only the instructions that ran. From a share on, it may be longer. */
+#define CODE_MAX_WHOLE 200
+#define CODE_MAX_WHOLE_IF_HOT 5000
+#define CODE_HOT_PERCENT 1
+#define CODE_MAX_TARGETS 8
 
 /* Defines @name as a string with the content of the @files, which the assembler reads. */
 #define EMBED(name, files)                                                            \
@@ -17,40 +32,290 @@ EMBED(page_style, ASSET("page.css"));
 EMBED(page_script, ASSET("common.js") ASSET("summary.js") ASSET("histogram.js") ASSET("flame.js")
 			   ASSET("table.js") ASSET("code.js") ASSET("main.js"));
 
-static void page_write_tables(struct output *output, const struct page *page)
-{
-	const char *separator = "{";
+static const char *const type_names[] = {
+	[COLUMN_TEXT] = "text",	    [COLUMN_PATH] = "path",	  [COLUMN_COUNT] = "count",
+	[COLUMN_NUMBER] = "number", [COLUMN_CHANGE] = "count",	  [COLUMN_ADDRESS] = "text",
+	[COLUMN_REAL] = "real",	    [COLUMN_PERCENT] = "percent", [COLUMN_DURATION] = "duration",
+	[COLUMN_FRAMES] = "text",   [COLUMN_BAR] = "bar",	  [COLUMN_PLACE] = "place",
+	[COLUMN_SOURCE] = "source",
+};
 
-	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
-		if (!page->tables[kind])
-			continue;
-		output_printf(output, "%s\"%s\": ", separator, view_names[kind]);
-		page_write_table(output, page->tables[kind], page->row_limit ?: SIZE_MAX);
-		separator = ",\n";
+static void write_cell(struct fields *fields, enum column_type type, const struct cell *cell)
+{
+	if (!cell->is_known || (type == COLUMN_FRAMES && !cell->number)) {
+		fields_null(fields, NULL);
+	} else if (column_is_real(type) || type == COLUMN_BAR) {
+		fields_real(fields, NULL, "%.6g", cell->real);
+	} else if (type == COLUMN_FRAMES) {
+		fields_string(fields, NULL, cell->frames->function);
+	} else if (type == COLUMN_PLACE || type == COLUMN_SOURCE) {
+		fields_open(fields, NULL, '[');
+		fields_string(fields, NULL, cell->text);
+		(type == COLUMN_PLACE ? fields_hex : fields_number)(fields, NULL, cell->number);
+		fields_close(fields, ']');
+	} else {
+		fields_cell(fields, NULL, type, cell);
 	}
-	output_char(output, '}');
+}
+
+/* {total, columns: [{key, title, type}], rows: [[cell]]}, with the first @limit rows. */
+static void write_table(struct fields *fields, const char *key, const struct report_table *table,
+			size_t limit)
+{
+	fields_open(fields, key, '{');
+	fields_number(fields, "total", table->row_count);
+	fields_open(fields, "columns", '[');
+	for (size_t i = 0; i < table->column_count; i++) {
+		fields_open_row(fields);
+		fields_string(fields, "key", table->columns[i].key);
+		fields_string(fields, "title", table->columns[i].title);
+		fields_string(fields, "type", type_names[table->columns[i].type]);
+		fields_close_row(fields);
+	}
+	fields_close(fields, ']');
+	fields_open(fields, "rows", '[');
+	for (size_t row = 0; row < min_u64(limit, table->row_count); row++) {
+		fields_break(fields, 0);
+		fields_open(fields, NULL, '[');
+		for (size_t i = 0; i < table->column_count; i++) {
+			const struct cell cell = table->cell(table, row, i);
+
+			write_cell(fields, table->columns[i].type, &cell);
+		}
+		fields_close(fields, ']');
+	}
+	fields_close(fields, ']');
+	fields_close(fields, '}');
+}
+
+/* [[rank, cumulative percent]] over all of @blocks, at ranks that suit a logarithmic axis. */
+static void write_curve(struct fields *fields, const struct report_table *blocks)
+{
+	size_t column = 0;
+
+	while (strcmp(blocks->columns[column].key ?: "", "cumulative") != 0)
+		column++;
+	fields_open(fields, "curve", '[');
+	for (size_t rank = 0; rank < blocks->row_count;) {
+		rank = min_u64(rank + 1 + rank / CURVE_STEP_DIVISOR, blocks->row_count);
+		fields_open(fields, NULL, '[');
+		fields_number(fields, NULL, rank);
+		fields_real(fields, NULL, "%.4f", blocks->cell(blocks, rank - 1, column).real);
+		fields_close(fields, ']');
+	}
+	fields_close(fields, ']');
+}
+
+/* [[symbol, dso, start]] */
+static void write_flame_functions(struct fields *fields, const struct table *functions)
+{
+	fields_open(fields, "functions", '[');
+	table_for_each(const struct function *, function, functions) {
+		fields_break(fields, 0);
+		fields_open(fields, NULL, '[');
+		fields_string(fields, NULL, function_name(*function));
+		fields_string(fields, NULL, function_dso(*function));
+		if (function_name(*function))
+			fields_hex(fields, NULL,
+				   image_address((*function)->image, (*function)->symbol->start));
+		fields_close(fields, ']');
+	}
+	fields_close(fields, ']');
+}
+
+/*
+ * {total, shortened, nodes: [[parent, function, total, self, calls]], functions}
+ *
+ * The heaviest nodes are kept. No child outweighs its parent and the sort is stable, so a node's
+ * parent is kept too, and comes before it.
+ */
+static void write_flame(struct fields *fields, const struct call_tree *tree)
+{
+	size_t count = tree->nodes.count;
+	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
+	AUTO_FREE uint32_t *places = xcalloc(count, sizeof(*places));
+	CLEANUP(table_deinit) struct table functions;
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = (struct sort_item){ ~tree->nodes.items[i].total, i };
+	sort_items(order, count);
+	table_init(&functions, sizeof(const struct function *), sizeof(const struct function *));
+	fields_open(fields, "flame", '{');
+	fields_number(fields, "total", count);
+	fields_bool(fields, "shortened", tree->is_shortened);
+	fields_open(fields, "nodes", '[');
+	for (size_t i = 0; i < min_u64(count, FLAME_MAX_NODES); i++) {
+		const struct call_node *node = &tree->nodes.items[order[i].index];
+		const void *entry = table_insert(&functions, &node->function);
+
+		places[order[i].index] = i;
+		fields_break(fields, 0);
+		fields_open(fields, NULL, '[');
+		fields_optional(fields, NULL, i, places[node->parent]);
+		fields_number(fields, NULL, table_index(&functions, entry));
+		fields_number(fields, NULL, node->total);
+		fields_number(fields, NULL, node->self);
+		fields_number(fields, NULL, node->calls);
+		fields_close(fields, ']');
+	}
+	fields_close(fields, ']');
+	write_flame_functions(fields, &functions);
+	fields_close(fields, '}');
+}
+
+/* {ways, targets: [[name, dso, address, count]]} */
+static void write_targets(struct fields *fields, const struct listed_instruction *instruction)
+{
+	fields_open_row(fields);
+	fields_number(fields, "ways", instruction->edges.count);
+	fields_open(fields, "targets", '[');
+	for (size_t i = 0; i < min_u64(instruction->edges.count, CODE_MAX_TARGETS); i++) {
+		const struct edge *edge = instruction->edges.items[i];
+		const struct location target = image_locate(edge->to_image, edge->to_offset);
+		AUTO_FREE char *name = location_label(target);
+
+		fields_open(fields, NULL, '[');
+		fields_string(fields, NULL, name);
+		fields_string(fields, NULL, target.dso);
+		fields_hex(fields, NULL, target.address);
+		fields_number(fields, NULL, edge->count);
+		fields_close(fields, ']');
+	}
+	fields_close(fields, ']');
+	fields_close_row(fields);
+}
+
+/* [address, text, count, branch?] */
+static void write_instruction(struct fields *fields, const struct listing *listing,
+			      const struct listed_instruction *instruction)
+{
+	struct short_text address;
+
+	snprintf(address.text, sizeof(address.text), "%" PRIx64, instruction->address);
+	fields_open(fields, NULL, '[');
+	fields_string(fields, NULL, address.text);
+	fields_string(fields, NULL, instruction->text);
+	fields_number(fields, NULL, instruction->count);
+	if (instruction->edges.count) {
+		write_targets(fields, instruction);
+	} else if (branch_is_direct(instruction->kind)) {
+		fields_open_row(fields);
+		fields_hex(fields, "to", instruction->target);
+		if (listing_has_ratio(listing, instruction))
+			fields_number(fields, "taken", instruction->taken);
+		fields_close_row(fields);
+	}
+	fields_close(fields, ']');
+}
+
+/* {line, file?, code}, for the instructions that follow. The file is named only where it changes.
+ */
+static void write_source(struct fields *fields, struct sources *sources,
+			 const struct source_line *source, const struct source_line *previous)
+{
+	fields_open_row(fields);
+	fields_number(fields, "line", source->line);
+	if (!previous->file || strcmp(previous->file, source->file) != 0)
+		fields_string(fields, "file", source->file);
+	fields_string(fields, "code", sources_line(sources, source));
+	fields_close_row(fields);
+}
+
+/* Returns the number of instructions written. */
+static size_t write_listing_rows(struct fields *fields, struct sources *sources,
+				 const struct listing *listing)
+{
+	bool is_hot =
+		percent_of(listing->weight, profile_weight(listing->profile)) >= CODE_HOT_PERCENT;
+	bool is_whole =
+		listing->instructions.count <= (is_hot ? CODE_MAX_WHOLE_IF_HOT : CODE_MAX_WHOLE);
+	struct source_line source = { 0 };
+	size_t written = 0;
+
+	array_for_each(instruction, &listing->instructions) {
+		if (written == CODE_MAX_INSTRUCTIONS || (!is_whole && !instruction->count))
+			continue;
+		fields_break(fields, 0);
+		if (instruction->source.file &&
+		    !source_line_equals(&instruction->source, &source)) {
+			write_source(fields, sources, &instruction->source, &source);
+			source = instruction->source;
+		}
+		write_instruction(fields, listing, instruction);
+		written++;
+	}
+	return written;
+}
+
+static size_t write_routine(struct fields *fields, struct sources *sources,
+			    const struct profile *profile, const struct routine *routine)
+{
+	CLEANUP(listing_deinit) struct listing listing;
+
+	listing_init(&listing, profile, routine);
+	fields_break(fields, 0);
+	fields_open_row(fields);
+	fields_string(fields, "name", listing.name);
+	fields_string(fields, "symbol", routine->symbol ? symbol_name(routine->symbol) : NULL);
+	fields_string(fields, "dso", routine->image->path);
+	fields_hex(fields, "start", image_address(routine->image, routine->start));
+	fields_number(fields, "weight", listing.weight);
+	fields_number(fields, "length", listing.instructions.count);
+	fields_bool(fields, "raw", !listing.has_mnemonics);
+	fields_open(fields, "rows", '[');
+
+	size_t written = write_listing_rows(fields, sources, &listing);
+
+	fields_close(fields, ']');
+	fields_close_row(fields);
+	return written;
+}
+
+static void write_code(struct fields *fields, struct profile *profile)
+{
+	CLEANUP(routine_list_deinit) struct routine_list all;
+	CLEANUP(sources_deinit) struct sources sources;
+	size_t routines = 0, instructions = 0;
+
+	routine_list_init(&all, profile);
+	sources_init(&sources, true);
+	fields_open(fields, "code", '{');
+	fields_number(fields, "total", all.routines.count);
+	fields_open(fields, "functions", '[');
+	array_for_each(routine, &all.routines) {
+		if (routines == CODE_MAX_ROUTINES || instructions >= CODE_MAX_INSTRUCTIONS)
+			break;
+		if (!routine_has_code(routine))
+			continue;
+		routines++;
+		instructions += write_routine(fields, &sources, profile, routine);
+	}
+	fields_close(fields, ']');
+	fields_close(fields, '}');
 }
 
 static void page_write_data(struct output *output, const struct page *page)
 {
-	output_char(output, '{');
-	summary_write_json(output, page->profile, view_names[page->first_table]);
-	output_printf(output, "\"sampled\": %s, \"version\": \"%s\",\n\"histogram\": ",
-		      json_bool(page->profile->is_sampled), ITRACE_VERSION);
-	page_write_table(output, page->histogram, HISTOGRAM_BARS);
-	output_string(output, ",\n\"curve\": ");
-	page_write_curve(output, page->histogram);
-	output_string(output, ",\n\"tables\": ");
-	page_write_tables(output, page);
-	if (page->tree_problem) {
-		json_text(output, ",\n\"no_flame\": ", page->tree_problem->message);
-	} else {
-		output_string(output, ",\n\"flame\": ");
-		page_write_flame(output, &page->profile->calls.tree);
+	struct fields fields = fields_document(output, FIELDS_JSON);
+
+	summary_write_json(&fields, page->profile, view_names[page->first_table]);
+	fields_bool(&fields, "sampled", page->profile->is_sampled);
+	fields_string(&fields, "version", ITRACE_VERSION);
+	write_table(&fields, "histogram", page->histogram, HISTOGRAM_BARS);
+	write_curve(&fields, page->histogram);
+	fields_open(&fields, "tables", '{');
+	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
+		if (page->tables[kind])
+			write_table(&fields, view_names[kind], page->tables[kind],
+				    page->row_limit ?: SIZE_MAX);
 	}
-	output_string(output, ",\n\"code\": ");
-	page_write_code(output, page->profile);
-	output_char(output, '}');
+	fields_close(&fields, '}');
+	if (page->tree_problem)
+		fields_string(&fields, "no_flame", page->tree_problem->message);
+	else
+		write_flame(&fields, &page->profile->calls.tree);
+	write_code(&fields, page->profile);
+	fields_finish(&fields);
 }
 
 void page_write(struct output *output, const struct page *page)
@@ -60,7 +325,7 @@ void page_write(struct output *output, const struct page *page)
 	output_string(output, page_style);
 	output_string(output, "</style>\n<script type=\"application/json\" id=\"data\">\n");
 	page_write_data(output, page);
-	output_string(output, "\n</script>\n<script>\n\"use strict\";\n");
+	output_string(output, "</script>\n<script>\n\"use strict\";\n");
 	output_string(output, page_script);
 	output_string(output, "</script>\n");
 }

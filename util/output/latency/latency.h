@@ -2,9 +2,9 @@
 #pragma once
 
 #include "util/analysis/latency/latency.h"
-#include "util/base/output.h"
+#include "util/output/location.h"
 
 /* @unit is an enum note_unit. */
 void latency_write_text(struct output *output, const struct latency *latency, uint64_t unit);
 /* The last members of a JSON object. */
-void latency_write_json(struct output *output, const struct latency *latency);
+void latency_write_json(struct fields *fields, const struct latency *latency);

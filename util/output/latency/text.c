@@ -120,19 +120,11 @@ static void text_spreads(struct output *output, const struct latency *latency)
 
 static void text_place(struct output *output, struct code_place place)
 {
-	const struct symbol *symbol =
-		place.image ? image_symbol_at(place.image, place.offset) : NULL;
-	struct source_line source;
+	struct location location = image_locate(place.image, place.offset);
+	struct source_line source = image_source(place.image, place.offset);
 
-	if (symbol) {
-		escape_text(output, symbol_name(symbol));
-		output_printf(output, "+0x%" PRIx64, place.offset - symbol->start);
-	} else {
-		output_printf(output, "0x%" PRIx64,
-			      place.image ? image_address(place.image, place.offset) :
-					    place.offset);
-	}
-	if (place.image && image_line(place.image, place.offset, &source)) {
+	location_write(output, &location);
+	if (source.file) {
 		output_string(output, " (");
 		escape_text(output, basename(source.file));
 		output_printf(output, ":%u)", source.line);

@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <stdio.h>
 
+#include "util/profile/function.h"
+
 const char *line_kind_name(enum line_kind kind)
 {
 	static const char *const names[LINE_KINDS] = {
@@ -95,28 +97,15 @@ const char *line_comm(const struct line *line)
 	return line->thread ? thread_comm(line->thread, line->time ?: UINT64_MAX) : ":-1";
 }
 
-/* For a line that the trace gives no size for. */
-static size_t measure_instruction(struct place place, const uint8_t *code, size_t size)
+/* For a line that the trace gives no size for. The region has @room bytes from @place on. */
+static size_t measure_instruction(struct place place, size_t room)
 {
-	struct instruction instruction;
-	enum isa_mode mode;
+	struct image *image = place.region->image;
+	unsigned int machine = image_elf_machine(image);
+	bool has_one_mode = machine == EM_X86_64 || machine == EM_386 || machine == EM_AARCH64;
+	size_t size = has_one_mode ? image_instruction_size(image, place_offset(place)) : 0;
 
-	switch (image_elf_machine(place.region->image)) {
-	case EM_X86_64:
-		mode = ISA_X86_64;
-		break;
-	case EM_386:
-		mode = ISA_X86_32;
-		break;
-	case EM_AARCH64:
-		mode = ISA_A64;
-		break;
-	default:
-		return 0;
-	}
-	if (isa_decode(mode, code, size, place.address, &instruction) != ISA_DECODED)
-		return 0;
-	return instruction.length;
+	return size <= room ? size : 0;
 }
 
 size_t line_instruction(const struct line *line, const uint8_t **bytes)
@@ -126,32 +115,5 @@ size_t line_instruction(const struct line *line, const uint8_t **bytes)
 
 	if (!size)
 		return 0;
-	return line->size ? min_u64(line->size, size) :
-			    measure_instruction(line->from, *bytes, size);
-}
-
-const struct symbol *place_symbol(struct place place, uint64_t *offset)
-{
-	if (!place.region)
-		return NULL;
-
-	uint64_t in_image = region_offset(place.region, place.address);
-	const struct symbol *symbol = image_symbol_at(place.region->image, in_image);
-
-	if (symbol)
-		*offset = in_image - symbol->start;
-	return symbol;
-}
-
-uint64_t place_file_address(struct place place)
-{
-	if (!place.region)
-		return place.address;
-	return image_address(place.region->image, region_offset(place.region, place.address));
-}
-
-bool place_source(struct place place, struct source_line *source)
-{
-	return place.region &&
-	       image_line(place.region->image, region_offset(place.region, place.address), source);
+	return line->size ? min_u64(line->size, size) : measure_instruction(line->from, size);
 }

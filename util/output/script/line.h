@@ -118,11 +118,25 @@ const char *line_comm(const struct line *line);
 /* The bytes of its instruction; returns their number, which may be 0. */
 size_t line_instruction(const struct line *line, const uint8_t **bytes);
 
-/* The symbol that holds @place, or NULL, and how far into it that is. */
-const struct symbol *place_symbol(struct place place, uint64_t *offset);
-/* As objdump shows it, where that is known. */
-uint64_t place_file_address(struct place place);
-bool place_source(struct place place, struct source_line *source);
+static inline struct image *place_image(struct place place)
+{
+	return place.region ? place.region->image : NULL;
+}
+
+static inline uint64_t place_offset(struct place place)
+{
+	return place.region ? region_offset(place.region, place.address) : place.address;
+}
+
+static inline struct location place_locate(struct place place)
+{
+	return image_locate(place_image(place), place_offset(place));
+}
+
+static inline struct source_line place_source(struct place place)
+{
+	return image_source(place_image(place), place_offset(place));
+}
 
 static inline bool place_equals(struct place a, struct place b)
 {

@@ -18,8 +18,8 @@ struct print_context {
 
 /* perf script's lines. */
 struct printer *text_printer_create(const struct print_context *context);
-struct printer *jsonl_printer_create(const struct print_context *context);
-struct printer *csv_printer_create(const struct print_context *context);
+/* JSON Lines or CSV. */
+struct printer *structured_printer_create(const struct print_context *context);
 /* Text for people, of what the next one gives: a paragraph for each thread. */
 struct printer *story_printer_create(const struct print_context *context);
 

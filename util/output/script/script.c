@@ -21,10 +21,8 @@ static struct printer *create_printer(struct script *script, struct output *outp
 					 script->tracepoints };
 	struct printer *printer;
 
-	if (options->format == SCRIPT_JSONL)
-		printer = jsonl_printer_create(&context);
-	else if (options->format == SCRIPT_CSV)
-		printer = csv_printer_create(&context);
+	if (options->format != SCRIPT_TEXT)
+		printer = structured_printer_create(&context);
 	else if (options->last && !options->fields.of[CLASS_HARDWARE].is_changed)
 		printer = story_printer_create(&context);
 	else
@@ -42,13 +40,10 @@ static struct place find_place(const struct code_view *view, uint64_t address)
 static const char *find_kernel_function(void *context, uint64_t *address)
 {
 	const struct script *script = context;
-	uint64_t offset;
-	const struct symbol *symbol = place_symbol(find_place(&script->view, *address), &offset);
+	struct location location = place_locate(find_place(&script->view, *address));
 
-	if (!symbol)
-		return NULL;
-	*address -= offset;
-	return symbol_name(symbol);
+	*address -= location.offset;
+	return location.symbol;
 }
 
 static void find_stacks(struct line_stacks *stacks, const struct code_view *view,

@@ -1,7 +1,6 @@
 /* The text of --last: for each thread its last branches, and then its call stack. */
-#include <inttypes.h>
-
 #include "util/base/escape.h"
+#include "util/output/location.h"
 #include "util/output/script/text_parts.h"
 
 #define MAX_INLINED_FRAMES 32
@@ -25,14 +24,12 @@ static void print_source(struct output *output, const struct source_line *source
 /* "main+0x1c at crash.c:12", or as much as is known. */
 static void print_place(struct output *output, struct place place)
 {
-	struct source_line source;
-	uint64_t offset;
+	struct location location = place_locate(place);
+	struct source_line source = place_source(place);
 
-	if (place_symbol(place, &offset))
-		text_symbol(output, place, true);
-	else
-		output_printf(output, "0x%" PRIx64, place.address);
-	if (place_source(place, &source)) {
+	location.address = place.address;
+	location_write(output, &location);
+	if (source.file) {
 		print_source(output, &source);
 		return;
 	}

@@ -167,12 +167,12 @@ static size_t print_function(struct output *output, const struct line *line)
 	bool enters = line->flags & (FLAG_CALL | FLAG_BEGIN);
 	struct place place = enters ? line->to : line->from;
 	size_t indent = line->depth * INDENT_PER_CALL;
-	uint64_t offset;
 
 	if (!place.address || !(enters || line->flags & (FLAG_RETURN | FLAG_END)))
 		return 0;
 
-	const struct symbol *symbol = place_symbol(place, &offset);
+	const struct symbol *symbol =
+		place.region ? image_symbol_at(place.region->image, place_offset(place)) : NULL;
 
 	output_repeat(output, ' ', indent);
 	if (symbol)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "util/base/escape.h"
-#include "util/output/fields.h"
+#include "util/output/location.h"
 #include "util/output/script/line_cache.h"
 #include "util/output/script/payload.h"
 
@@ -14,29 +14,27 @@
 
 void text_symbol(struct output *output, struct place place, bool with_offset)
 {
-	uint64_t offset;
-	const struct symbol *symbol = place_symbol(place, &offset);
+	struct location location = place_locate(place);
 
-	escape_text(output, symbol ? symbol_name(symbol) : "[unknown]");
-	if (symbol && with_offset) {
-		output_string(output, "+0x");
-		output_hex(output, offset, 0);
-	}
+	if (location.symbol && with_offset)
+		location_write(output, &location);
+	else
+		escape_text(output, location.symbol ?: UNKNOWN_NAME);
 }
 
 static void text_source(struct output *output, struct place place)
 {
-	struct source_line source;
+	struct source_line source = place_source(place);
 
 	if (!place.region)
 		return;
 	output_string(output, "\n  ");
-	if (place_source(place, &source)) {
+	if (source.file) {
 		escape_text(output, basename(source.file));
 		output_printf(output, ":%u", source.line);
 	} else {
 		escape_text(output, basename(place.region->image->path));
-		output_printf(output, "[%" PRIx64 "]", place_file_address(place));
+		output_printf(output, "[%" PRIx64 "]", place_locate(place).address);
 	}
 }
 

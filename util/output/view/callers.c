@@ -41,16 +41,12 @@ static struct cell get_arc_calls(UNUSED const struct view *view, const struct ro
 
 static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
 {
-	const struct function *caller = row_arc(row)->key.caller;
-
-	return cell_text(caller && caller->symbol ? symbol_name(caller->symbol) : NULL);
+	return cell_text(function_name(row_arc(row)->key.caller));
 }
 
 static struct cell get_caller_dso(UNUSED const struct view *view, const struct row *row)
 {
-	const struct function *caller = row_arc(row)->key.caller;
-
-	return cell_text(caller && caller->image ? caller->image->path : NULL);
+	return cell_text(function_dso(row_arc(row)->key.caller));
 }
 
 /* For want of a name, the image tells callers apart. */

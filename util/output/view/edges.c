@@ -1,5 +1,5 @@
 /* By edge: a row for each branch and target. Its weight is how often the branch went that way. */
-#include "util/output/place.h"
+#include "util/output/location.h"
 #include "util/output/view/rows.h"
 
 struct branch_way {

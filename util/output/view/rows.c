@@ -1,6 +1,6 @@
 #include "util/output/view/rows.h"
 
-#include "util/output/place.h"
+#include "util/output/location.h"
 
 static const struct symbol *row_symbol(const struct row *row)
 {
@@ -36,8 +36,7 @@ uint64_t row_rank(const struct view *view, const struct row *row)
 
 struct cell cell_function(const struct function *function)
 {
-	return cell_text(function && function->symbol ? symbol_name(function->symbol) :
-							UNKNOWN_NAME);
+	return cell_text(function_name(function) ?: UNKNOWN_NAME);
 }
 
 static struct cell get_share(const struct view *view, const struct row *row)
@@ -92,7 +91,7 @@ static struct cell get_inclusive_period_share(const struct view *view, const str
 
 static struct cell get_place(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_place(row->image, row->offset);
+	return cell_location(image_locate(row->image, row->offset));
 }
 
 static struct cell get_function(UNUSED const struct view *view, const struct row *row)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "util/output/location.h"
 #include "util/output/view/view.h"
 
 struct row {

@@ -1,0 +1,232 @@
+/* Superblocks are made for hot code, follow it when it changes its ways, and lose no count. */
+#include "tests/unit/unit.h"
+#include "util/flow/cache.h"
+#include "util/flow/walker.h"
+
+#define PID 7
+#define BASE 0x1000
+#define ROUNDS 20000
+
+/* Three endless loops. The names are offsets in the code. */
+enum {
+	TEST_AND_SKIP = 0x00,
+	SKIPPED = 0x02,
+	LOOP_BACK = 0x03,
+	DISPATCH = 0x05,
+	FIRST_CASE = 0x07,
+	SECOND_CASE = 0x09,
+	FIRST_CALL = 0x0b,
+	SECOND_CALL = 0x10,
+	CALLEE = 0x17,
+};
+
+static const uint8_t code[] = {
+	0x74, 0x01,		      /* TEST_AND_SKIP: je LOOP_BACK */
+	0x90,			      /* SKIPPED: nop */
+	0x75, 0xfb,		      /* LOOP_BACK: jne TEST_AND_SKIP */
+	0xff, 0xe0,		      /* DISPATCH: jmp *%rax */
+	0xeb, 0xfc,		      /* FIRST_CASE: jmp DISPATCH */
+	0xeb, 0xfa,		      /* SECOND_CASE: jmp DISPATCH */
+	0xe8, 0x07, 0x00, 0x00, 0x00, /* FIRST_CALL: call CALLEE */
+	0xe8, 0x02, 0x00, 0x00, 0x00, /* SECOND_CALL: call CALLEE */
+	0xeb, 0xf4,		      /* jmp FIRST_CALL */
+	0x74, 0x00,		      /* CALLEE: je to the next */
+	0xc3,			      /* ret */
+};
+
+struct fixture {
+	struct flow_scope scope;
+	struct machine *machine;
+	struct counts counts;
+	struct unit_boundary boundary;
+	struct flow_cache *cache;
+	struct walker walker;
+};
+
+static void resolve(const struct flow_scope *scope, UNUSED uint64_t time, UNUSED int32_t tid,
+		    struct flow_context *context)
+{
+	*context = (struct flow_context){
+		.tid = PID,
+		.view = machine_view(container_of(scope, struct fixture, scope)->machine, PID, 2),
+		.selected = true,
+		.until = UINT64_MAX,
+	};
+}
+
+static int set_up(void **state)
+{
+	struct fixture *fixture = xcalloc(1, sizeof(*fixture));
+
+	fixture->scope.resolve = resolve;
+	fixture->machine = machine_create(NULL);
+	machine_write_code(fixture->machine,
+			   &(struct written_code){ PID, BASE, code, sizeof(code), NULL, NULL }, 1);
+	counts_init(&fixture->counts);
+	fixture->cache = flow_cache_create(&(struct flow_rules){ .return_stack = true },
+					   FLOW_COUNTS, &fixture->counts);
+	fixture->cache->counter.boundary = &fixture->boundary;
+	walker_init(&fixture->walker, fixture->cache, &fixture->scope);
+	walker_set_mode(&fixture->walker, ISA_X86_64);
+	walker_sync(&fixture->walker);
+	*state = fixture;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct fixture *fixture = *state;
+
+	assert_int_equal(counts_gap_count(&fixture->counts), 0);
+	walker_deinit(&fixture->walker);
+	flow_cache_destroy(fixture->cache);
+	boundary_deinit(&fixture->boundary);
+	counts_deinit(&fixture->counts);
+	machine_destroy(fixture->machine);
+	free(fixture);
+	return 0;
+}
+
+/* How often the instruction at @offset in the code has run. */
+static uint64_t count_at(struct fixture *fixture, uint64_t offset)
+{
+	uint64_t count = 0;
+
+	walker_drain(&fixture->walker);
+	counter_settle(&fixture->cache->counter);
+	table_for_each(const struct run_count, run, &fixture->counts.runs)
+		count += BASE + offset - run->key.offset < run->key.size ? run->count : 0;
+	return count;
+}
+
+struct census {
+	unsigned int superblocks, rebuilds;
+	uint64_t uses; /* of their exits, since the counter last settled */
+};
+
+static struct census take_census(struct fixture *fixture)
+{
+	const struct superblock_set *set = &fixture->cache->superblocks;
+	struct census census = { 0 };
+
+	walker_drain(&fixture->walker);
+	for (uint32_t node = 1; node < fixture->cache->graph.count; node++) {
+		if (!set->heads[node].offset)
+			continue;
+
+		struct superblock *superblock = superblock_at(set, set->heads[node]);
+
+		census.superblocks++;
+		census.rebuilds += superblock->rebuild_count;
+		for (unsigned int i = 0; i < superblock->exit_count; i++)
+			census.uses += superblock_exit_count(superblock, i);
+	}
+	return census;
+}
+
+static void run_loop(struct fixture *fixture, unsigned int rounds, bool skips)
+{
+	for (unsigned int i = 0; i < rounds; i++)
+		walker_add_outcomes(&fixture->walker, skips << 1 | 1, 2);
+}
+
+TEST(only_hot_code_gets_a_superblock_and_that_grows_to_many_rounds)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + TEST_AND_SKIP);
+	run_loop(fixture, 2, true);
+	assert_int_equal(take_census(fixture).superblocks, 0);
+	run_loop(fixture, ROUNDS, true);
+	assert_in_range(take_census(fixture).uses, 1, ROUNDS / 4);
+	assert_int_equal(count_at(fixture, LOOP_BACK), ROUNDS + 2);
+	assert_int_equal(count_at(fixture, SKIPPED), 0);
+}
+
+TEST(a_superblock_that_has_become_wrong_is_rebuilt)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + TEST_AND_SKIP);
+	run_loop(fixture, ROUNDS, true);
+
+	unsigned int before = take_census(fixture).rebuilds;
+
+	run_loop(fixture, ROUNDS, false);
+	assert_true(take_census(fixture).rebuilds > before);
+	assert_int_equal(count_at(fixture, SKIPPED), ROUNDS);
+	run_loop(fixture, ROUNDS, false);
+	assert_in_range(take_census(fixture).uses, 1, ROUNDS / 4);
+	assert_int_equal(count_at(fixture, TEST_AND_SKIP), 3 * ROUNDS);
+}
+
+TEST(random_outcomes_leave_by_every_exit_and_are_all_counted)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 1, ran = 0;
+
+	walker_begin(&fixture->walker, BASE + TEST_AND_SKIP);
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		bool skips = random_next(&seed) % 8;
+
+		run_loop(fixture, 1, skips);
+		ran += !skips;
+		if (i == ROUNDS / 2)
+			flow_cache_clear_superblocks(fixture->cache);
+	}
+	assert_true(take_census(fixture).uses > 0);
+	assert_int_equal(count_at(fixture, SKIPPED), ran);
+	assert_int_equal(count_at(fixture, LOOP_BACK), ROUNDS);
+}
+
+TEST(a_guard_counts_the_other_target_of_an_indirect_branch)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 2, second = 0;
+
+	walker_begin(&fixture->walker, BASE + DISPATCH);
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		bool is_rare = random_next(&seed) % 8 == 0;
+
+		walker_add_target(&fixture->walker, BASE + (is_rare ? SECOND_CASE : FIRST_CASE));
+		second += is_rare;
+	}
+	walker_add_target(&fixture->walker, BASE + DISPATCH);
+	assert_true(take_census(fixture).uses > 0);
+	assert_int_equal(count_at(fixture, SECOND_CASE), second);
+	assert_int_equal(count_at(fixture, FIRST_CASE), ROUNDS - second);
+	assert_int_equal(fixture->counts.edges.count, 3);
+	table_for_each(const struct edge_count, edge, &fixture->counts.edges) {
+		if (edge->key.to_offset == BASE + SECOND_CASE)
+			assert_int_equal(edge->count, second);
+	}
+}
+
+TEST(a_compressed_return_goes_to_its_own_caller)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 3;
+
+	walker_begin(&fixture->walker, BASE + FIRST_CALL);
+	for (unsigned int i = 0; i < 2 * ROUNDS + 1; i++)
+		walker_add_outcomes(&fixture->walker, (random_next(&seed) % 4 == 0) << 1 | 1, 2);
+	assert_true(take_census(fixture).uses > 0);
+	assert_int_equal(count_at(fixture, FIRST_CALL), ROUNDS + 1);
+	assert_int_equal(count_at(fixture, SECOND_CALL), ROUNDS);
+	assert_int_equal(count_at(fixture, CALLEE), 2 * ROUNDS + 1);
+}
+
+#define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		FIXTURE_TEST(only_hot_code_gets_a_superblock_and_that_grows_to_many_rounds),
+		FIXTURE_TEST(a_superblock_that_has_become_wrong_is_rebuilt),
+		FIXTURE_TEST(random_outcomes_leave_by_every_exit_and_are_all_counted),
+		FIXTURE_TEST(a_guard_counts_the_other_target_of_an_indirect_branch),
+		FIXTURE_TEST(a_compressed_return_goes_to_its_own_caller),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
