@@ -3,7 +3,7 @@
 set -eu
 
 packages="gcc make libc6-dev libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev
-	libtraceevent-dev libcapstone-dev libiberty-dev libopencsd-dev qemu-user lowdown"
+	libtraceevent-dev libarchive-dev libcapstone-dev libiberty-dev libopencsd-dev qemu-user lowdown"
 tests="g++ binutils libcmocka-dev libipt-dev linux-perf python3-pytest python3-pytest-xdist sqlite3
 	libc6-dbg tmux zstd valgrind gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	pkgconf libdebuginfod1 graphviz parallel strace g++-aarch64-linux-gnu"

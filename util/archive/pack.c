@@ -126,10 +126,17 @@ static bool covers_kernel(const struct perfdata_metadata *metadata)
 	return false;
 }
 
+static struct error *pack_all(struct packing *packing, const struct packer *packer)
+{
+	TRY(copy_recording(packing));
+	TRY(image_set_pack(packing->content->images, packer));
+	return tar_finish(packing->tar);
+}
+
 struct error *archive_write(struct output *output, const struct archive_content *content,
 			    struct archive_summary *summary)
 {
-	struct packing packing = { content, summary, tar_writer_create(output), { 0 } };
+	struct packing packing = { .content = content, .summary = summary };
 	const struct packer packer = { .with_debug_files = content->with_debug_files,
 				       .with_kernel = covers_kernel(content->metadata),
 				       .take = take_image,
@@ -139,9 +146,8 @@ struct error *archive_write(struct output *output, const struct archive_content 
 	*summary = (struct archive_summary){ 0 };
 	table_init(&packing.names, sizeof(uint64_t), sizeof(uint64_t));
 
-	struct error *error = copy_recording(&packing)			       ?:
-				      image_set_pack(content->images, &packer) ?:
-				      tar_finish(packing.tar);
+	struct error *error =
+		tar_writer_create(output, &packing.tar) ?: pack_all(&packing, &packer);
 
 	table_deinit(&packing.names);
 	tar_writer_destroy(packing.tar);

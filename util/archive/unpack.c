@@ -41,10 +41,10 @@ static struct error *unpack_member(struct tar_reader *tar, const char *path,
 
 	if (leads_outside(member->name))
 		return error_create("%s has a member that lies outside it: %s", path, member->name);
-	if (member->type == TAR_HARD_LINK && !bundle_link(bundle, member->name, member->target))
+	if (member->target && !bundle_link(bundle, member->name, member->target))
 		return error_create("%s has a link to a file that is not in it: %s", path,
 				    member->target);
-	if (member->type != TAR_FILE)
+	if (!member->is_file)
 		return NULL;
 	TRY(bundle_add(bundle, member->name, &fd));
 	TRY(check_room(fd, path, member));
@@ -75,9 +75,10 @@ struct error *archive_unpack(const char *path, struct bundle **bundle)
 	if (fd < 0 || !tar_is_compressed(fd))
 		return NULL;
 
-	struct tar_reader *tar = tar_reader_create(fd, path);
+	struct tar_reader *tar;
 	struct bundle *unpacked = bundle_create();
-	struct error *error = unpack_members(tar, path, unpacked);
+	struct error *error =
+		tar_reader_create(fd, path, &tar) ?: unpack_members(tar, path, unpacked);
 
 	tar_reader_destroy(tar);
 	if (error)

@@ -35,7 +35,7 @@ uninstall-manual:
 deb: all man
 	$(Q)rm -rf $(BUILD)/deb
 	$(Q)$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr
-	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) \
+	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) archive \
 		$(call if_enabled,$(CAPSTONE),capstone) $(call if_enabled,$(OPENCSD),opencsd_c_api)
 
 # What is committed.

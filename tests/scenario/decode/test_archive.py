@@ -163,6 +163,18 @@ def test_archives_of_other_writers_are_read(library, form):
     assert instructions("-i", ARCHIVE) == {"first": 3}
 
 
+@pytest.mark.parametrize("folder", ["e\u0301" * 50, "\udcff" * 120], ids=["nfd", "bytes"])
+def test_long_names_keep_their_bytes(folder):
+    """Release 0.1.0 wrote such names as pax records, without converting them."""
+    elf = Elf(f"{folder}/a.so", "-shared", "-Wl,--build-id=none", first=3)
+    Timeline().load(elf).visit(BASE + elf.addresses["first"], 10).finish().write()
+    members = [("perf.data", Path("perf.data").read_bytes()),
+               (str(elf.path)[1:], elf.path.read_bytes())]
+    check_alone({"first": 3})
+    write_tar(members, tarfile.PAX_FORMAT)
+    assert instructions("-i", ARCHIVE) == {"first": 3}
+
+
 def test_reading_leaves_nothing_behind_even_when_killed(library, monkeypatch):
     Path("scratch").mkdir()
     monkeypatch.setenv("TMPDIR", "scratch")

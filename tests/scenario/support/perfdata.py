@@ -13,6 +13,7 @@ Stock perf 6.1 reads what intel_pt() and cs_etm() set up.
 
 import dataclasses
 import enum
+import os
 import struct
 import subprocess
 from pathlib import Path
@@ -56,7 +57,7 @@ def padded(data, alignment=8):
 
 
 def c_string(text, alignment=8):
-    return padded((text if isinstance(text, bytes) else str(text).encode()) + b"\0", alignment)
+    return padded((text if isinstance(text, bytes) else os.fsencode(str(text))) + b"\0", alignment)
 
 
 @dataclasses.dataclass
