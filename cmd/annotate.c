@@ -2,9 +2,8 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "cmd/common/terminal.h"
-#include "util/output/annotate/annotation.h"
-#include "util/output/annotate/query.h"
+#include "util/output/annotate/listing.h"
+#include "util/output/annotate/routine.h"
 
 enum {
 	OPTION_FORMAT = FIRST_OWN_OPTION,

@@ -4,7 +4,6 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "cmd/common/terminal.h"
 
 #define DEFAULT_TEXT_ROWS 20
 /* Mean periods that are closer than this factor are taken as the same. */

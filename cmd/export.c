@@ -1,6 +1,7 @@
+#include "util/output/export/export.h"
+
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "util/output/export/dso.h"
 #include "util/profile/stored.h"
 
 enum {

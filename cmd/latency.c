@@ -1,10 +1,9 @@
-#include "util/output/latency/latency.h"
+#include "util/output/latency.h"
 
 #include <unistd.h>
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "cmd/common/terminal.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_SLOWEST 3

@@ -2,8 +2,6 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
-#include "cmd/common/terminal.h"
-#include "util/output/chosen.h"
 #include "util/output/html/page.h"
 #include "util/output/summary.h"
 

@@ -8,6 +8,7 @@
 
 #include "util/base/output.h"
 #include "util/base/staged_file.h"
+#include "util/output/style.h"
 
 #define STANDARD_OUTPUT "-"
 
@@ -34,3 +35,10 @@ MUST_CHECK struct error *destination_open(struct destination *destination, const
 					  unsigned int flags);
 /* Keeps the file unless writing it ended in @error, which may be NULL. Returns the first error. */
 MUST_CHECK struct error *destination_close(struct destination *destination, struct error *error);
+
+/* How text should look on the descriptor that it goes to. */
+
+/* Anything but a terminal gets plain ASCII, with nothing cut. */
+struct text_style terminal_style(int fd);
+/* Whether @fd is a terminal that knows escape sequences. */
+bool terminal_is_capable(int fd);

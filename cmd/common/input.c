@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cmd/common/terminal.h"
+#include "cmd/common/destination.h"
 #include "util/base/malloc_tuning.h"
 #include "util/profile/stored.h"
 

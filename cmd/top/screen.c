@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "cmd/common/terminal.h"
+#include "cmd/common/destination.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
 

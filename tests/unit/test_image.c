@@ -6,9 +6,9 @@
 
 #include "tests/unit/unit.h"
 #include "util/base/file.h"
+#include "util/elf/symbol_table.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/image_set.h"
-#include "util/image/symbol_table.h"
 
 #define OWN_FILE "/proc/self/exe"
 

@@ -6,7 +6,7 @@
 
 #include "tests/unit/unit.h"
 #include "util/base/memory.h"
-#include "util/image/machine.h"
+#include "util/space/machine.h"
 
 #define PAGE UINT64_C(0x1000)
 #define PID 7
@@ -21,7 +21,8 @@ static void free_machine(struct machine **machine)
 static void map(struct machine *machine, int32_t pid, const char *path, uint64_t start,
 		uint64_t size, uint64_t offset, uint64_t time)
 {
-	machine_map(machine, &(struct mapping){ pid, start, size, offset, path, { .size = 0 }, 0 },
+	machine_map(machine,
+		    &(struct machine_mapping){ pid, start, size, offset, path, { .size = 0 }, 0 },
 		    time);
 }
 

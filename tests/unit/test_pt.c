@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 #include "util/base/buffer.h"
-#include "util/pt/overlap.h"
+#include "util/pt/ring.h"
 #include "util/pt/state.h"
 
 static const struct pt_clock_config clock_config = {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "util/base/buffer.h"
-#include "util/image/demangle.h"
+#include "util/elf/symbol.h"
 
 #define OPERATOR "operator"
 #define LONGEST_KEPT_ARGUMENTS 12

@@ -10,8 +10,8 @@
  */
 #pragma once
 
+#include "util/base/bundle.h"
 #include "util/base/output.h"
-#include "util/image/bundle.h"
 #include "util/image/image_set.h"
 #include "util/perfdata/reader.h"
 

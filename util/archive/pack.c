@@ -1,10 +1,199 @@
-#include "util/image/pack.h"
-
 #include <sys/stat.h>
 
 #include "util/archive/archive.h"
 #include "util/archive/tar.h"
 #include "util/base/file.h"
+#include "util/image/build_id_cache.h"
+#include "util/image/image_set.h"
+#include "util/image/kernel.h"
+#include "util/image/kinds.h"
+#include "util/image/locate.h"
+#include "util/space/jitdump.h"
+
+/*
+ * Lists what another machine needs in order to have the same images. The names make up a tree
+ * that serves as a symfs, with a build-id cache in its .debug.
+ */
+
+struct packer {
+	bool with_debug_files;
+	bool with_kernel;
+	/* @names, which end with NULL, are all for the same content. */
+	struct error *(*take)(void *context, const char *const *names, const void *bytes,
+			      size_t size);
+	/* Hears of an image that is left out. */
+	void (*miss)(void *context, const struct image *image, const char *reason);
+	void *context;
+};
+
+struct names {
+	ARRAY(char *) all;
+};
+
+/* Frees the names. */
+static struct error *hand_over(const struct packer *packer, struct names *names, const void *bytes,
+			       size_t size)
+{
+	array_push(&names->all, NULL);
+
+	struct error *error =
+		packer->take(packer->context, (const char *const *)names->all.items, bytes, size);
+
+	array_for_each(name, &names->all)
+		free(*name);
+	array_deinit(&names->all);
+	return error;
+}
+
+static struct error *pack_debug_file(const struct packer *packer, struct image_state *state)
+{
+	const struct build_id *id = &state->binary->build_id;
+	struct names names = { 0 };
+
+	if (!packer->with_debug_files || !image_debug_file(&state->image))
+		return NULL;
+	array_push(&names.all,
+		   id->size ? build_id_path(SYMFS_CACHE, id, "/debug") :
+			      debug_link_path(state->image.path, state->binary, ".debug/"));
+	return hand_over(packer, &names, state->debug->bytes, state->debug->size);
+}
+
+/* Under its paths too, since a recording need not say which build it had. */
+static struct error *pack_elf(const struct packer *packer, struct image_state *state)
+{
+	const struct binary *binary = state->binary;
+	const char *path =
+		strcmp(state->image.path, KERNEL_NAME) ? state->image.path : SYMFS_VMLINUX;
+	struct build_id id = identity_of_binary(binary).bytes;
+	struct names names = { 0 };
+
+	array_push(&names.all, build_id_path(SYMFS_CACHE, &id, build_id_cache_leaf(path)));
+	array_push(&names.all, xstrdup(path));
+	array_for_each(other, &state->other_paths)
+		array_push(&names.all, xstrdup(*other));
+	TRY(hand_over(packer, &names, binary->bytes, binary->size));
+	return pack_debug_file(packer, state);
+}
+
+/* A perf map or a jitdump, if there is one. */
+static struct error *pack_jit_file(const struct packer *packer, const struct image_state *state)
+{
+	struct binary *file;
+
+	error_destroy(
+		locate_by_path(state->search, state->image.path, &(struct build_id){ 0 }, &file));
+	if (!file)
+		return NULL;
+
+	struct error *error =
+		packer->take(packer->context, (const char *[]){ state->image.path, NULL },
+			     file->bytes, file->size);
+
+	binary_close(file);
+	return error;
+}
+
+/* Only ELF files are taken, so that a recording cannot have just any file packed. */
+static struct error *pack_image(const struct packer *packer, struct image *image)
+{
+	struct image_state *state = image_state(image);
+
+	if (image_is_anonymous(image) || jitdump_is_named(image->path))
+		return pack_jit_file(packer, state);
+
+	const struct error *problem = image_problem(image);
+
+	if (problem)
+		packer->miss(packer->context, image, problem->message);
+	if (state->binary && state->binary->elf)
+		return pack_elf(packer, state);
+	if (!problem && !state->memory)
+		packer->miss(packer->context, image, "it is not an ELF file");
+	return NULL;
+}
+
+static struct error *pack_kallsyms(const struct packer *packer, struct kernel *kernel)
+{
+	const char *path = kernel_symbols_path(kernel);
+	const struct build_id *id = &kernel_facts(kernel)->build_id;
+	CLEANUP(buffer_deinit) struct buffer text = { 0 };
+	struct names names = { 0 };
+
+	if (!path)
+		return NULL;
+	TRY(file_read_all(path, KALLSYMS_LIMIT, &text));
+	array_push(&names.all, xstrdup(SYMFS_KCORE_DIRECTORY "/kallsyms"));
+	if (id->size)
+		array_push(&names.all, xasprintf(SYMFS_CACHE "/" KERNEL_NAME "/%s/kallsyms",
+						 build_id_format(id).text));
+	return hand_over(packer, &names, text.bytes, text.size);
+}
+
+static Elf64_Ehdr core_header(size_t segments)
+{
+	return (Elf64_Ehdr){
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+			     BYTE_ORDER == BIG_ENDIAN ? ELFDATA2MSB : ELFDATA2LSB, EV_CURRENT },
+		.e_type = ET_CORE,
+		.e_version = EV_CURRENT,
+		.e_phoff = sizeof(Elf64_Ehdr),
+		.e_ehsize = sizeof(Elf64_Ehdr),
+		.e_phentsize = sizeof(Elf64_Phdr),
+		.e_phnum = segments,
+	};
+}
+
+/* A kcore with just the memory that the images use. */
+static struct error *pack_kcore(const struct packer *packer, struct image_set *set)
+{
+	CLEANUP(buffer_deinit) struct buffer core = { 0 };
+	ARRAY(struct image_state *) parts = { 0 };
+
+	for (size_t i = 0; i < image_set_count(set) && parts.count < PN_XNUM - 1; i++) {
+		if (image_state(image_set_at(set, i))->memory)
+			array_push(&parts, image_state(image_set_at(set, i)));
+	}
+	if (!parts.count)
+		return NULL;
+
+	Elf64_Ehdr header = core_header(parts.count);
+	uint64_t offset = sizeof(header) + parts.count * sizeof(Elf64_Phdr);
+
+	buffer_append(&core, &header, sizeof(header));
+	array_for_each(part, &parts) {
+		uint64_t size = (*part)->layout.extents.items->size;
+		Elf64_Phdr segment = { .p_type = PT_LOAD,
+				       .p_flags = PF_R | PF_X,
+				       .p_offset = offset,
+				       .p_vaddr = image_kernel_address(&(*part)->image),
+				       .p_filesz = size,
+				       .p_memsz = size };
+
+		buffer_append(&core, &segment, sizeof(segment));
+		offset += size;
+	}
+	array_for_each(part, &parts)
+		buffer_append(&core, (*part)->memory, (*part)->layout.extents.items->size);
+	array_deinit(&parts);
+	return packer->take(packer->context,
+			    (const char *[]){ SYMFS_KCORE_DIRECTORY "/kcore", NULL }, core.bytes,
+			    core.size);
+}
+
+static struct error *image_set_pack(struct image_set *set, const struct packer *packer)
+{
+	for (size_t i = 0; i < image_set_count(set); i++) {
+		struct image *image = image_set_at(set, i);
+
+		if (image->base == image && (packer->with_kernel || !image_kernel_address(image)))
+			TRY(pack_image(packer, image));
+	}
+	/* A recording that has a kcore of its own takes that along. */
+	if (!packer->with_kernel || image_set_search(set)->kcore_directory)
+		return NULL;
+	TRY(pack_kallsyms(packer, image_set_kernel(set)));
+	return pack_kcore(packer, set);
+}
 
 #define COPY_STEP (1 * MIB)
 

@@ -4,7 +4,7 @@
 #include "util/archive/tar.h"
 #include "util/base/file.h"
 #include "util/base/units.h"
-#include "util/perfdata/limits.h"
+#include "util/perfdata/format.h"
 
 #define MOST_MEMBERS 100000
 #define SPARE_SPACE (64 * MIB)

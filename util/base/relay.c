@@ -7,7 +7,7 @@
 
 #define SLOTS 16
 
-struct slot {
+struct relay_slot {
 	char *buffer;
 	size_t size;
 };
@@ -19,13 +19,13 @@ struct relay {
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct slot slots[SLOTS];
+	struct relay_slot slots[SLOTS];
 	uint64_t filled, written; /* the slots from ->written up to ->filled are the thread's */
 	bool closing;
 	int errnum;
 };
 
-static int write_slot(int fd, const struct slot *slot)
+static int write_slot(int fd, const struct relay_slot *slot)
 {
 	struct error *error = file_write_all(fd, "the output", slot->buffer, slot->size);
 	int errnum = error ? error->errnum : 0;
@@ -95,11 +95,11 @@ int relay_swap(struct relay *relay, char **buffer, size_t size)
 	while (relay->filled - relay->written == SLOTS)
 		pthread_cond_wait(&relay->changed, &relay->lock);
 
-	struct slot *slot = &relay->slots[relay->filled++ % SLOTS];
+	struct relay_slot *slot = &relay->slots[relay->filled++ % SLOTS];
 	char *empty = slot->buffer ?: xmalloc(relay->buffer_size);
 	int errnum = relay->errnum;
 
-	*slot = (struct slot){ *buffer, size };
+	*slot = (struct relay_slot){ *buffer, size };
 	*buffer = empty;
 	pthread_mutex_unlock(&relay->lock);
 	pthread_cond_broadcast(&relay->changed);

@@ -11,7 +11,7 @@
 #define MAX_IDS_IN_RANGE 65536
 #define PERCENT_PRECISION 1000000000
 
-struct unit {
+struct unit_suffix {
 	const char *name;
 	uint64_t factor;
 };
@@ -60,7 +60,7 @@ bool scan_fixed_point(const char **text, uint64_t unit, uint64_t *value)
 }
 
 /* Parses a decimal number followed by one of @units, whose last has no name. */
-static bool parse_with_unit(const char *text, const struct unit *units, uint64_t *value)
+static bool parse_with_unit(const char *text, const struct unit_suffix *units, uint64_t *value)
 {
 	text = skip_spaces(text);
 
@@ -69,7 +69,7 @@ static bool parse_with_unit(const char *text, const struct unit *units, uint64_t
 
 	if (*skip_spaces(suffix + length))
 		return false;
-	for (const struct unit *unit = units; unit->name; unit++) {
+	for (const struct unit_suffix *unit = units; unit->name; unit++) {
 		if (strlen(unit->name) == length && !strncasecmp(suffix, unit->name, length))
 			return scan_fixed_point(&text, unit->factor, value) &&
 			       skip_spaces(text) == suffix;
@@ -92,7 +92,7 @@ struct error *parse_number(const char *what, const char *text, uint64_t least, u
 
 struct error *parse_size(const char *what, const char *text, uint64_t *bytes)
 {
-	static const struct unit units[] = {
+	static const struct unit_suffix units[] = {
 		{ "B", 1 },    { "K", KIB },   { "KB", KIB },  { "KiB", KIB },
 		{ "M", MIB },  { "MB", MIB },  { "MiB", MIB }, { "G", GIB },
 		{ "GB", GIB }, { "GiB", GIB }, { NULL, 0 },
@@ -106,7 +106,7 @@ struct error *parse_size(const char *what, const char *text, uint64_t *bytes)
 
 struct error *parse_duration(const char *what, const char *text, uint64_t *ns)
 {
-	static const struct unit units[] = {
+	static const struct unit_suffix units[] = {
 		{ "ns", 1 },
 		{ "us", NS_PER_US },
 		{ "\u00b5s", NS_PER_US },
@@ -125,7 +125,7 @@ struct error *parse_duration(const char *what, const char *text, uint64_t *ns)
 
 struct error *parse_percent(const char *what, const char *text, double *percent)
 {
-	static const struct unit units[] = {
+	static const struct unit_suffix units[] = {
 		{ "", PERCENT_PRECISION },
 		{ "%", PERCENT_PRECISION },
 		{ NULL, 0 },

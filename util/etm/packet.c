@@ -55,7 +55,7 @@ struct reading {
 };
 
 /* What a header means. The payload is the address, if any, and then what @read takes. */
-struct form {
+struct packet_form {
 	const char *name;
 	enum etm_packet_type type;
 	void (*read)(struct reading *reading);
@@ -140,7 +140,7 @@ static uint64_t read_long_address(struct reading *reading, bool thumb, unsigned 
 	return expand_address(reading, thumb ? thumb_address_bits(payload) : bits, 8 * size);
 }
 
-static void read_address(struct reading *reading, const struct form *form)
+static void read_address(struct reading *reading, const struct packet_form *form)
 {
 	uint64_t address;
 
@@ -327,7 +327,7 @@ static void read_instrumentation(struct reading *reading)
 
 /* clang-format off */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-static const struct form forms[256] = {
+static const struct packet_form forms[256] = {
 	[ETM_HEADER_EXTENSION] = { "I_ASYNC", ETM_PACKET_ASYNC, read_extension },
 	[ETM_HEADER_TRACE_INFO] = { "I_TRACE_INFO", ETM_PACKET_TRACE_INFO, read_trace_info },
 	[SPAN(ETM_HEADER_TIMESTAMP, 2)] = { "I_TIMESTAMP", ETM_PACKET_TIMESTAMP, read_timestamp },
@@ -417,7 +417,7 @@ bool etm_parse(struct etm_parser *parser, const uint8_t *bytes, size_t size,
 
 	reading.header = cursor_u8(&reading.cursor);
 
-	const struct form *form = &forms[reading.header];
+	const struct packet_form *form = &forms[reading.header];
 
 	*packet = (struct etm_packet){ .type = form->type,
 				       .name = form->name ? form->name : "I_RESERVED",

@@ -6,8 +6,8 @@
 #define CHUNK_PADDING 7
 #define OFFSET_LIMIT (UINT64_C(1) << 62)
 
-struct ring {
-	struct ring_key {
+struct etm_ring {
+	struct etm_ring_key {
 		int32_t cpu, tid; /* one of them is -1 */
 	} key;
 	ARRAY(struct etm_run) runs;
@@ -21,12 +21,12 @@ struct ring {
 void etm_runs_init(struct etm_runs *runs, bool overwrites)
 {
 	*runs = (struct etm_runs){ .overwrites = overwrites };
-	table_init(&runs->rings, sizeof(struct ring_key), sizeof(struct ring));
+	table_init(&runs->rings, sizeof(struct etm_ring_key), sizeof(struct etm_ring));
 }
 
 void etm_runs_deinit(struct etm_runs *runs)
 {
-	table_for_each(struct ring, ring, &runs->rings)
+	table_for_each(struct etm_ring, ring, &runs->rings)
 		array_deinit(&ring->runs);
 	table_deinit(&runs->rings);
 	array_deinit(&runs->unsorted);
@@ -49,17 +49,17 @@ void etm_runs_take_aux(struct etm_runs *runs, const struct perfdata_record *aux)
 				  .tid = aux->tid });
 }
 
-static struct ring *find_ring(struct etm_runs *runs, bool per_thread, int32_t cpu, int32_t tid)
+static struct etm_ring *find_ring(struct etm_runs *runs, bool per_thread, int32_t cpu, int32_t tid)
 {
-	struct ring_key key = { .cpu = per_thread ? -1 : cpu, .tid = per_thread ? tid : -1 };
+	struct etm_ring_key key = { .cpu = per_thread ? -1 : cpu, .tid = per_thread ? tid : -1 };
 
 	return table_insert(&runs->rings, &key);
 }
 
-static struct ring *ring_of_chunk(struct etm_runs *runs, const struct trace_chunk *chunk)
+static struct etm_ring *ring_of_chunk(struct etm_runs *runs, const struct trace_chunk *chunk)
 {
 	array_for_each(run, &runs->unsorted) {
-		struct ring *ring = find_ring(runs, chunk->cpu < 0, run->cpu, run->tid);
+		struct etm_ring *ring = find_ring(runs, chunk->cpu < 0, run->cpu, run->tid);
 
 		array_push(&ring->runs, *run);
 		ring->format = run->flags & ETM_AUX_FORMAT_MASK;
@@ -70,7 +70,7 @@ static struct ring *ring_of_chunk(struct etm_runs *runs, const struct trace_chun
 
 bool etm_runs_cover(struct etm_runs *runs, const struct trace_chunk *chunk)
 {
-	const struct ring *ring = ring_of_chunk(runs, chunk);
+	const struct etm_ring *ring = ring_of_chunk(runs, chunk);
 
 	return ring->runs.count &&
 	       array_last(&ring->runs)->end + CHUNK_PADDING >= chunk->offset + chunk->data.size;
@@ -87,7 +87,7 @@ static bool is_lossy(const struct etm_runs *runs, const struct etm_run *run, uin
 }
 
 /* The first run that has bytes from @offset on, or NULL. */
-static const struct etm_run *advance_to(const struct etm_runs *runs, struct ring *ring,
+static const struct etm_run *advance_to(const struct etm_runs *runs, struct etm_ring *ring,
 					uint64_t offset)
 {
 	for (; ring->next_run < ring->runs.count; ring->next_run++) {
@@ -102,7 +102,7 @@ static const struct etm_run *advance_to(const struct etm_runs *runs, struct ring
 }
 
 /* What stands in for the AUX record of the bytes before @next, which may be NULL. */
-static struct etm_run unannounced_run(const struct ring *ring, const struct trace_chunk *chunk,
+static struct etm_run unannounced_run(const struct etm_ring *ring, const struct trace_chunk *chunk,
 				      const struct etm_run *next)
 {
 	return (struct etm_run){ .end = next ? next->start : UINT64_MAX,
@@ -113,7 +113,7 @@ static struct etm_run unannounced_run(const struct ring *ring, const struct trac
 }
 
 /* Adds what @chunk has of @run, from @offset to @end. */
-static struct error *add_interval(struct etm_runs *runs, struct ring *ring,
+static struct error *add_interval(struct etm_runs *runs, struct etm_ring *ring,
 				  const struct trace_chunk *chunk, const struct etm_run *run,
 				  uint64_t offset, uint64_t end, struct etm_intervals *intervals)
 {
@@ -150,7 +150,7 @@ static struct error *add_interval(struct etm_runs *runs, struct ring *ring,
 struct error *etm_runs_cut(struct etm_runs *runs, const struct trace_chunk *chunk,
 			   struct etm_intervals *intervals)
 {
-	struct ring *ring = ring_of_chunk(runs, chunk);
+	struct etm_ring *ring = ring_of_chunk(runs, chunk);
 	uint64_t offset = chunk->offset, end = chunk->offset + chunk->data.size;
 
 	if (offset > OFFSET_LIMIT)
@@ -183,7 +183,7 @@ uint64_t etm_runs_last_losses(const struct etm_runs *runs)
 
 	array_for_each(run, &runs->unsorted)
 		losses += is_lossy(runs, run, 0);
-	table_for_each(struct ring, ring, &runs->rings) {
+	table_for_each(struct etm_ring, ring, &runs->rings) {
 		losses += ring->losses;
 		for (size_t i = ring->next_run; i < ring->runs.count; i++)
 			losses += is_lossy(runs, &ring->runs.items[i], ring->position);

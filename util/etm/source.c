@@ -1,15 +1,110 @@
 #include "util/etm/source.h"
 
+#include <inttypes.h>
+
 #include "util/base/file.h"
+#include "util/base/table.h"
 #include "util/base/units.h"
 #include "util/etm/capture.h"
 #include "util/etm/decoder.h"
-#include "util/etm/snapshot_memory.h"
+#include "util/etm/snapshot.h"
+#include "util/space/machine.h"
 #include "util/trace/chunks.h"
+
+/* The memory dumps of an Arm snapshot directory, as the code of a machine. */
+
+struct dump_list {
+	ARRAY(const struct etm_dump *) dumps;
+};
+
+struct dump_key {
+	uint64_t path_hash, address, offset, size;
+};
+
+static void list_distinct_dumps(const struct etm_snapshot *snapshot, struct dump_list *list)
+{
+	CLEANUP(table_deinit) struct table seen;
+
+	table_init(&seen, sizeof(struct dump_key), sizeof(struct dump_key));
+	array_for_each(core, &snapshot->cores) {
+		array_for_each(dump, &core->dumps) {
+			struct dump_key key = { hash_string(dump->path), dump->address,
+						dump->offset, dump->size };
+
+			if (!table_find(&seen, &key))
+				array_push(&list->dumps, dump);
+			table_insert(&seen, &key);
+		}
+	}
+}
+
+static const struct region *region_at(struct machine *machine, uint64_t address)
+{
+	struct code_view view = machine_view(machine, KERNEL_PID, 0);
+
+	return code_view_find(&view, address);
+}
+
+/* Both hold @address. */
+static bool regions_differ(const struct region *a, const struct region *b, uint64_t address)
+{
+	const uint8_t *a_bytes, *b_bytes;
+	size_t size = min_u64(region_code(a, address, &a_bytes), region_code(b, address, &b_bytes));
+
+	return size && memcmp(a_bytes, b_bytes, size) != 0;
+}
+
+/* Of two that overlap, one starts in the other. */
+static void report_conflict(const struct region *a, const struct region *b,
+			    const struct notifier *notifier)
+{
+	uint64_t address = max_u64(a->start, b->start);
+
+	if (address < min_u64(a->end, b->end) && regions_differ(a, b, address))
+		notify(notifier,
+		       "%s and %s have different code from %#" PRIx64 " on: using the first",
+		       a->image->path, b->image->path, address);
+}
+
+/*
+ * All cores see all dumps, since tools often list shared memory under one core only. Where two
+ * overlap the first holds. @notifier hears if they differ there, and of dumps that are unreadable.
+ */
+static struct error *etm_add_dumps(struct machine *machine, const struct etm_snapshot *snapshot,
+				   const struct notifier *notifier)
+{
+	struct dump_list list = {};
+	ARRAY(const struct region *) placed = {};
+
+	list_distinct_dumps(snapshot, &list);
+	if (list.dumps.count > ETM_DUMP_LIMIT) {
+		array_deinit(&list.dumps);
+		return error_create("the snapshot has more than %d memory dumps", ETM_DUMP_LIMIT);
+	}
+	/* The machine lets a later one replace an earlier one. */
+	while (list.dumps.count) {
+		const struct etm_dump *dump = list.dumps.items[--list.dumps.count];
+		struct error *error = machine_add_dump(machine, dump->path, dump->offset,
+						       dump->size, dump->address);
+		const struct region *region = error ? NULL : region_at(machine, dump->address);
+
+		if (error)
+			notify(notifier, "%s", error->message);
+		error_destroy(error);
+		if (!region)
+			continue;
+		array_for_each(later, &placed)
+			report_conflict(region, *later, notifier);
+		array_push(&placed, region);
+	}
+	array_deinit(&placed);
+	array_deinit(&list.dumps);
+	return NULL;
+}
 
 #define FREQUENCY_SHIFT 32
 
-struct unit_state {
+struct decoded_unit {
 	struct etm_config config;
 	bool is_decodable;
 };
@@ -20,14 +115,14 @@ struct etm_source {
 	struct etm_capture capture;
 	bool is_from_linux; /* so context ids are threads */
 	struct etm_clock clock;
-	ARRAY(struct unit_state *) units;   /* NULL until a unit has trace */
+	ARRAY(struct decoded_unit *) units; /* NULL until a unit has trace */
 	ARRAY(struct trace_queue *) queues; /* by stream; NULL for a unit that is not decodable */
 	ARRAY(int) files;
 	ARRAY(struct trace_chunk) waiting; /* for their AUX records */
 };
 
 /* What a piece that is still in its frames keeps in its ->packing. */
-union packing {
+union frame_packing {
 	uint64_t word;
 	struct {
 		uint32_t frames_size;
@@ -43,7 +138,7 @@ static struct etm_source *etm_source_of(struct trace_source *source)
 static struct error *unpack_piece(const struct trace_piece *piece, uint64_t offset, void *bytes,
 				  size_t size)
 {
-	union packing packing = { piece->packing };
+	union frame_packing packing = { piece->packing };
 	struct perfdata_payload data = piece->data;
 	AUTO_FREE uint8_t *frames = xmalloc(packing.frames_size);
 	CLEANUP(etm_deformatter_deinit) struct etm_deformatter deformatter;
@@ -75,7 +170,7 @@ static struct error *locate_bytes(struct etm_source *etm, const struct etm_fragm
 		return chunk_store_keep(etm->host->chunks, fragment->data.bytes,
 					fragment->data.size, &piece->data);
 
-	union packing packing = {};
+	union frame_packing packing = {};
 
 	packing.frames_size = fragment->frames.size;
 	packing.first_id = fragment->first_id;
@@ -101,9 +196,9 @@ static struct etm_clock perf_clock(const struct etm_source *etm, const struct et
 				   .mask = conversion->is_short ? conversion->mask : 0 };
 }
 
-static struct unit_state *prepare_unit(struct etm_source *etm, const struct etm_unit *unit)
+static struct decoded_unit *prepare_unit(struct etm_source *etm, const struct etm_unit *unit)
 {
-	struct unit_state *state = xmalloc(sizeof(*state));
+	struct decoded_unit *state = xmalloc(sizeof(*state));
 	struct error *error =
 		etm->is_from_linux ?
 			etm_config_init(&state->config, unit, perf_clock(etm, unit),
@@ -123,7 +218,7 @@ static struct unit_state *prepare_unit(struct etm_source *etm, const struct etm_
 static struct trace_queue *add_queue(struct etm_source *etm, const struct etm_fragment *fragment)
 {
 	const struct etm_unit *unit = &etm->capture.info.units.items[fragment->unit];
-	struct unit_state **state = array_reach(&etm->units, fragment->unit);
+	struct decoded_unit **state = array_reach(&etm->units, fragment->unit);
 
 	if (!*state)
 		*state = prepare_unit(etm, unit);

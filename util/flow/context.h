@@ -1,7 +1,7 @@
 /* Whose trace a walker is reading at a given time, and with what code. The session knows. */
 #pragma once
 
-#include "util/image/machine.h"
+#include "util/space/machine.h"
 
 #define FLOW_NO_TID (-1)
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "util/flow/rules.h"
+#include "util/flow/queue.h"
 #include "util/flow/walker.h"
 
 /* The most bytes that a decoder may leave unconsumed for want of more. */

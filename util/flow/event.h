@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "util/image/region.h"
-#include "util/image/thread.h"
 #include "util/isa/isa.h"
+#include "util/space/region.h"
+#include "util/space/thread.h"
 
 /* Stands where the trace does not give an address. */
 #define FLOW_NO_ADDRESS UINT64_MAX

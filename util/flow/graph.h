@@ -9,9 +9,9 @@
 
 #include "util/base/array.h"
 #include "util/flow/event.h"
-#include "util/flow/rules.h"
-#include "util/image/region.h"
+#include "util/flow/queue.h"
 #include "util/isa/isa.h"
+#include "util/space/region.h"
 
 #define NODE_MAX_LENGTH UINT8_MAX
 /* Past this many nodes the graph should be cleared. It has room for half as many again. */

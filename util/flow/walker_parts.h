@@ -14,7 +14,7 @@ static inline bool walker_counts(const struct walker *walker)
 	return walker->cache->detail == FLOW_COUNTS;
 }
 
-/* walker_context.c: threads, views, and the nodes that addresses mean in them. */
+/* walker.c: threads, views, and the nodes that addresses mean in them. */
 
 /* Comes before anything is counted or reported. It may renumber the nodes. */
 void walker_prepare(struct walker *walker);
@@ -65,7 +65,7 @@ void walker_resume_at(struct walker *walker, uint32_t node);
 /* Reports a gap where the walker stands. It is then lost or out of sync. */
 void walker_fail(struct walker *walker, enum gap_cause cause);
 
-/* walker_branches.c: takes the outcomes that need nothing but an event. Returns false if none. */
+/* Takes the outcomes that need nothing but an event. Returns false if none. */
 bool walker_report_outcomes(struct walker *walker);
 
 /* walker_step.c: getting past one node. */

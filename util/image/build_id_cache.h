@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "util/image/build_id.h"
+#include "util/elf/build_id.h"
 
 #define VDSO_NAME "[vdso]"
 #define VDSO_PREFIX "[vdso" /* of its 32-bit forms too */

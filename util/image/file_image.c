@@ -1,10 +1,13 @@
 /* Images that are files. */
+#include <stdio.h>
+
+#include "util/base/file.h"
 #include "util/base/table.h"
+#include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"
 #include "util/image/kinds.h"
 #include "util/image/locate.h"
-#include "util/image/plt.h"
 
 #define MOST_OTHER_PATHS 1024
 #define MOST_HASHED GIB
@@ -47,16 +50,16 @@ static void add_segments(struct image_state *state, unsigned int executable)
 	for (size_t i = 0; binary_next_segment(state->binary, &i, &segment);) {
 		if ((segment.p_flags & PF_X) == executable)
 			array_push(&state->layout.extents,
-				   (struct extent){ segment.p_offset, segment.p_filesz,
-						    segment.p_vaddr,
-						    state->binary->bytes + segment.p_offset });
+				   (struct image_extent){
+					   segment.p_offset, segment.p_filesz, segment.p_vaddr,
+					   state->binary->bytes + segment.p_offset });
 	}
 }
 
 static struct error *open_raw_bytes(struct image_state *state)
 {
-	array_push(&state->layout.extents,
-		   (struct extent){ .size = state->binary->size, .bytes = state->binary->bytes });
+	array_push(&state->layout.extents, (struct image_extent){ .size = state->binary->size,
+								  .bytes = state->binary->bytes });
 	return NULL;
 }
 
@@ -100,7 +103,7 @@ static void add_path(struct image_state *state, const char *path)
 }
 
 static struct image *adopt(struct image_set *set, const struct image_kind *kind, const char *path,
-			   const struct identity *identity, struct binary *binary)
+			   const struct image_identity *identity, struct binary *binary)
 {
 	bool added;
 	struct image_state *state = image_set_intern(set, kind, path, identity, &added);
@@ -114,12 +117,12 @@ static struct image *adopt(struct image_set *set, const struct image_kind *kind,
 }
 
 /* A recording may name a sparse file of any size. */
-static struct identity identity_of_content(const struct binary *binary)
+static struct image_identity identity_of_content(const struct binary *binary)
 {
 	return identity_of_hash(hash_bytes(binary->bytes, min_u64(binary->size, MOST_HASHED)));
 }
 
-struct identity identity_of_binary(const struct binary *binary)
+struct image_identity identity_of_binary(const struct binary *binary)
 {
 	if (binary->build_id.size)
 		return identity_of_file(binary->path, &binary->build_id);
@@ -128,15 +131,15 @@ struct identity identity_of_binary(const struct binary *binary)
 
 struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary)
 {
-	struct identity identity = identity_of_binary(binary);
+	struct image_identity identity = identity_of_binary(binary);
 
 	return adopt(set, &file_kind, path, &identity, binary);
 }
 
 struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
-			    struct extent code)
+			    struct image_extent code)
 {
-	struct identity identity = identity_of_content(binary);
+	struct image_identity identity = identity_of_content(binary);
 	struct image *image = adopt(set, &dump_kind, path, &identity, binary);
 	struct image_state *state = image_state(image);
 
@@ -148,7 +151,7 @@ struct image *image_of_dump(struct image_set *set, const char *path, struct bina
 }
 
 struct image *image_of_nothing(struct image_set *set, const char *path,
-			       const struct identity *identity, struct error *problem)
+			       const struct image_identity *identity, struct error *problem)
 {
 	static const struct image_kind nothing_kind = { NULL, NULL };
 	bool added;
@@ -166,7 +169,7 @@ struct image *image_of_nothing(struct image_set *set, const char *path,
 /* Without a build id, the file must be opened now to learn which image it is. */
 struct image *image_set_file(struct image_set *set, const char *path, const struct build_id *id)
 {
-	struct identity identity = identity_of_file(path, id);
+	struct image_identity identity = identity_of_file(path, id);
 	struct binary *binary;
 	bool added;
 
@@ -192,9 +195,10 @@ struct image *image_set_file(struct image_set *set, const char *path, const stru
 }
 
 /* Closes *@binary, which may be NULL, unless it has @identity. */
-static bool keep_if_same(struct binary **binary, const struct identity *identity)
+static bool keep_if_same(struct binary **binary, const struct image_identity *identity)
 {
-	struct identity found = *binary ? identity_of_binary(*binary) : (struct identity){ 0 };
+	struct image_identity found =
+		*binary ? identity_of_binary(*binary) : (struct image_identity){ 0 };
 
 	if (memcmp(&found, identity, sizeof(found)) != 0) {
 		binary_close(*binary);
@@ -204,7 +208,7 @@ static bool keep_if_same(struct binary **binary, const struct identity *identity
 }
 
 struct image *image_of_content(struct image_set *set, const char *path,
-			       const struct identity *identity)
+			       const struct image_identity *identity)
 {
 	const struct image_search *search = image_set_search(set);
 	struct image *known = image_set_lookup(set, identity);
@@ -233,7 +237,7 @@ struct image *image_of_content(struct image_set *set, const char *path,
 
 struct image *image_set_find(struct image_set *set, const char *path, const char *identity)
 {
-	struct identity wanted = identity_parse(identity, path);
+	struct image_identity wanted = identity_parse(identity, path);
 
 	if (wanted.form == IDENTITY_HASH)
 		return image_of_content(set, path, &wanted);
@@ -245,4 +249,98 @@ struct image *image_set_find(struct image_set *set, const char *path, const char
 	if (strstr(basename(path), ".ko"))
 		return image_of_module(set, path, &wanted.bytes, 0, 0);
 	return image_set_file(set, path, &wanted.bytes);
+}
+
+/* Images of code that is in no file. */
+
+#define PERF_MAP_LIMIT (2 * GIB)
+
+static struct error *open_anonymous(UNUSED struct image_state *state)
+{
+	return error_hint(
+		error_create("code in anonymous memory was not saved"),
+		"have the JIT compiler write a jitdump file, or record with -e emulated//");
+}
+
+/* "START SIZE NAME", in hexadecimal. */
+static void add_map_line(struct symbol_table *table, const char *line)
+{
+	char *size_text, *name;
+	uint64_t start = strtoull(line, &size_text, 16);
+	uint64_t size = strtoull(size_text, &name, 16);
+
+	if (name == size_text || *name++ != ' ' || !*name)
+		return;
+	symbol_table_add(table, (struct symbol_entry){
+					.start = start,
+					.size = size,
+					.name = arena_strndup(&table->names, name, strlen(name)),
+				});
+}
+
+static void collect_perf_map(struct image_state *state)
+{
+	AUTO_FREE char *path = locate_path(state->search, state->image.path);
+	CLEANUP(buffer_deinit) struct buffer text = { 0 };
+	char *rest;
+
+	error_destroy(file_read_all(path, PERF_MAP_LIMIT, &text));
+	for (char *line = strtok_r(buffer_string(&text), "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest))
+		add_map_line(&state->symbols, line);
+}
+
+static const struct image_kind anonymous_kind = { open_anonymous, collect_perf_map };
+
+struct image *image_of_anonymous(struct image_set *set, int32_t pid)
+{
+	char path[sizeof("/tmp/perf--2147483648.map")];
+	bool added;
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
+
+	struct image_identity identity = identity_of_file(path, NULL);
+
+	return &image_set_intern(set, &anonymous_kind, path, &identity, &added)->image;
+}
+
+bool image_is_anonymous(struct image *image)
+{
+	return image_state(image)->kind == &anonymous_kind;
+}
+
+/* A patch's detail is its bytes and then its name. */
+static void collect_function(struct image_state *state)
+{
+	const struct image_extent *code = state->layout.extents.items;
+
+	symbol_table_add(&state->symbols, (struct symbol_entry){
+						  .start = code->offset,
+						  .size = code->size,
+						  .name = (const char *)code->bytes + code->size,
+					  });
+}
+
+static const struct image_kind patch_kind = { NULL, NULL };
+static const struct image_kind function_kind = { NULL, collect_function };
+
+struct image *image_of_patch(struct image_set *set, struct image *base, uint64_t offset,
+			     const void *bytes, size_t size, const char *name)
+{
+	const char *label = name ?: "";
+	const uint64_t parts[] = { htole64(hash_string(base->identity)), htole64(offset),
+				   htole64(hash_bytes(bytes, size)), htole64(hash_string(label)) };
+	struct image_identity identity = identity_of_hash(hash_bytes(parts, sizeof(parts)));
+	bool added;
+	struct image_state *state = image_set_intern(set, name ? &function_kind : &patch_kind,
+						     base->path, &identity, &added);
+
+	if (added) {
+		state->image.base = base;
+		state->detail = xmalloc(size + strlen(label) + 1);
+		memcpy(mempcpy(state->detail, bytes, size), label, strlen(label) + 1);
+		array_push(&state->layout.extents,
+			   (struct image_extent){ offset, size, offset, state->detail });
+	}
+	return &state->image;
 }

@@ -2,9 +2,9 @@
 
 #include <stdatomic.h>
 
-#include "util/image/elf_symbols.h"
-#include "util/image/image_state.h"
-#include "util/image/lines.h"
+#include "util/elf/elf_symbols.h"
+#include "util/elf/lines.h"
+#include "util/image/kinds.h"
 #include "util/image/locate.h"
 
 struct image_state *image_state_create(const struct image_kind *kind, const char *path,
@@ -92,7 +92,7 @@ int image_compare(const struct image *a, const struct image *b)
 
 size_t image_code(struct image *image, uint64_t offset, const uint8_t **bytes)
 {
-	const struct extent *extent = layout_extent(&load(image, STAGE_CODE)->layout, offset);
+	const struct image_extent *extent = layout_extent(&load(image, STAGE_CODE)->layout, offset);
 
 	*bytes = NULL;
 	if (!extent || !extent->bytes)
@@ -144,14 +144,15 @@ unsigned int image_elf_class(struct image *image)
 
 uint64_t image_address(struct image *image, uint64_t offset)
 {
-	const struct extent *extent = layout_extent(&load(image->base, STAGE_CODE)->layout, offset);
+	const struct image_extent *extent =
+		layout_extent(&load(image->base, STAGE_CODE)->layout, offset);
 
 	return extent ? offset - extent->offset + extent->address : offset;
 }
 
 bool image_offset(struct image *image, uint64_t address, uint64_t *offset)
 {
-	const struct layout *layout = &load(image->base, STAGE_CODE)->layout;
+	const struct image_layout *layout = &load(image->base, STAGE_CODE)->layout;
 
 	*offset = address;
 	return !layout->extents.count || layout_offset(layout, address, offset);

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "util/base/error.h"
+#include "util/elf/symbol.h"
 
 struct image {
 	uint32_t index;	  /* dense, from 0, in its image set */
@@ -24,29 +25,6 @@ struct image {
 	 * anonymous memory. A patch has the path, offsets, symbols and lines of its base.
 	 */
 	struct image *base;
-};
-
-struct symbol {
-	uint64_t start; /* an offset in the image */
-	uint64_t size;
-	const char *raw_name;	       /* "puts@plt" for a PLT stub */
-	_Atomic(const char *) display; /* use symbol_name() */
-};
-
-struct source_line {
-	const char *file; /* absolute, where the debug information allows */
-	unsigned int line;
-};
-
-struct source_frame {
-	const char *function; /* demangled, or NULL */
-	struct source_line source;
-};
-
-/* A run of code that one row of the line table describes. */
-struct line_range {
-	uint64_t start, end; /* offsets */
-	struct source_line source;
 };
 
 /* Orders images the same way in every run. */
@@ -80,8 +58,6 @@ size_t image_symbols(struct image *image, const struct symbol **symbols);
  */
 const struct symbol *image_symbol_named(struct image *image, const char *name,
 					const struct symbol *previous);
-/* The demangled name, without parameters, as perf shows it. */
-const char *symbol_name(const struct symbol *symbol);
 
 /* The line of the code at @offset; for inlined code, the line in the inlined function. */
 bool image_line(struct image *image, uint64_t offset, struct source_line *source);

@@ -8,8 +8,8 @@
 #define HASH_PREFIX "hash:"
 #define NAME_PREFIX "name:"
 
-struct entry {
-	struct identity identity;
+struct image_entry {
+	struct image_identity identity;
 	struct image_state *state;
 };
 
@@ -25,7 +25,7 @@ struct image_set *image_set_create(const struct image_search *search)
 
 	image_search_init(&set->search, search);
 	set->kernel = kernel_create(&set->search);
-	table_init(&set->entries, sizeof(struct identity), sizeof(struct entry));
+	table_init(&set->entries, sizeof(struct image_identity), sizeof(struct image_entry));
 	return set;
 }
 
@@ -33,7 +33,7 @@ void image_set_destroy(struct image_set *set)
 {
 	if (!set)
 		return;
-	table_for_each(struct entry, entry, &set->entries)
+	table_for_each(struct image_entry, entry, &set->entries)
 		image_state_destroy(entry->state);
 	table_deinit(&set->entries);
 	kernel_destroy(set->kernel);
@@ -48,7 +48,7 @@ size_t image_set_count(const struct image_set *set)
 
 struct image *image_set_at(const struct image_set *set, size_t index)
 {
-	return &((struct entry *)table_entry(&set->entries, index))->state->image;
+	return &((struct image_entry *)table_entry(&set->entries, index))->state->image;
 }
 
 struct kernel *image_set_kernel(const struct image_set *set)
@@ -61,19 +61,19 @@ const struct image_search *image_set_search(const struct image_set *set)
 	return &set->search;
 }
 
-struct identity identity_of_hash(uint64_t hash)
+struct image_identity identity_of_hash(uint64_t hash)
 {
-	return (struct identity){ IDENTITY_HASH, build_id_of_hash(hash) };
+	return (struct image_identity){ IDENTITY_HASH, build_id_of_hash(hash) };
 }
 
-struct identity identity_of_file(const char *path, const struct build_id *id)
+struct image_identity identity_of_file(const char *path, const struct build_id *id)
 {
 	if (id && id->size)
-		return (struct identity){ IDENTITY_BUILD_ID, *id };
-	return (struct identity){ IDENTITY_NAME, identity_of_hash(hash_string(path)).bytes };
+		return (struct image_identity){ IDENTITY_BUILD_ID, *id };
+	return (struct image_identity){ IDENTITY_NAME, identity_of_hash(hash_string(path)).bytes };
 }
 
-static char *identity_format(const struct identity *identity, const char *path)
+static char *identity_format(const struct image_identity *identity, const char *path)
 {
 	if (identity->form == IDENTITY_NAME)
 		return xasprintf(NAME_PREFIX "%s", path);
@@ -81,37 +81,39 @@ static char *identity_format(const struct identity *identity, const char *path)
 			 build_id_format(&identity->bytes).text);
 }
 
-struct identity identity_parse(const char *text, const char *path)
+struct image_identity identity_parse(const char *text, const char *path)
 {
 	bool hashed = starts_with(text, HASH_PREFIX);
-	struct identity identity = { hashed ? IDENTITY_HASH : IDENTITY_BUILD_ID, { .size = 0 } };
+	struct image_identity identity = { hashed ? IDENTITY_HASH : IDENTITY_BUILD_ID,
+					   { .size = 0 } };
 
 	if (build_id_parse(text + (hashed ? strlen(HASH_PREFIX) : 0), &identity.bytes))
 		return identity;
 	return identity_of_file(path, NULL);
 }
 
-static struct identity key_of(const struct identity *identity)
+static struct image_identity key_of(const struct image_identity *identity)
 {
-	struct identity key = *identity;
+	struct image_identity key = *identity;
 
 	key.bytes.size = 0; /* a padded build id is the same id */
 	return key;
 }
 
-struct image *image_set_lookup(const struct image_set *set, const struct identity *identity)
+struct image *image_set_lookup(const struct image_set *set, const struct image_identity *identity)
 {
-	struct identity key = key_of(identity);
-	const struct entry *entry = table_find(&set->entries, &key);
+	struct image_identity key = key_of(identity);
+	const struct image_entry *entry = table_find(&set->entries, &key);
 
 	return entry ? &entry->state->image : NULL;
 }
 
 struct image_state *image_set_intern(struct image_set *set, const struct image_kind *kind,
-				     const char *path, const struct identity *identity, bool *added)
+				     const char *path, const struct image_identity *identity,
+				     bool *added)
 {
-	struct identity key = key_of(identity);
-	struct entry *entry = table_insert(&set->entries, &key);
+	struct image_identity key = key_of(identity);
+	struct image_entry *entry = table_insert(&set->entries, &key);
 
 	*added = !entry->state;
 	if (entry->state)

@@ -1,9 +1,9 @@
 /* An image set owns images, and keeps one for each identity. One thread at a time adds to it. */
 #pragma once
 
-#include "util/image/build_id.h"
+#include "util/elf/build_id.h"
 #include "util/image/image.h"
-#include "util/image/search.h"
+#include "util/image/locate.h"
 
 struct image_set;
 

@@ -4,9 +4,9 @@
 #include <gelf.h>
 #include <pthread.h>
 
+#include "util/base/bundle.h"
 #include "util/base/file.h"
 #include "util/image/build_id_cache.h"
-#include "util/image/bundle.h"
 #include "util/image/locate.h"
 
 #define RUNNING_DIRECTORY "/proc"

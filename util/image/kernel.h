@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "util/image/build_id.h"
-#include "util/image/kallsyms.h"
-#include "util/image/search.h"
+#include "util/elf/build_id.h"
+#include "util/elf/kallsyms.h"
+#include "util/image/locate.h"
 
 /* The symbol that perf says the address of, unless it names another. */
 #define KERNEL_ANCHOR "_text"

@@ -2,18 +2,18 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 
+#include "util/base/bundle.h"
 #include "util/base/table.h"
+#include "util/elf/debuginfod.h"
+#include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
-#include "util/image/bundle.h"
-#include "util/image/debuginfod.h"
-#include "util/image/elf_symbols.h"
 #include "util/image/kernel.h"
 #include "util/image/kinds.h"
 #include "util/image/locate.h"
 
 #define KCORE_HINT "record with 'perf record --kcore'"
 
-struct part {
+struct kernel_part {
 	struct kernel *kernel;
 	uint64_t start, size;
 	char symbol[]; /* the one at ->start, or "" */
@@ -22,23 +22,23 @@ struct part {
 /* Takes the code from kcore, if that has it. @address is that of offset 0. */
 static bool add_memory(struct image_state *state, uint64_t address)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	uint64_t size = part->size;
 
 	state->memory = kernel_read_memory(part->kernel, part->start, &size);
 	if (state->memory)
 		array_push(&state->layout.extents,
-			   (struct extent){ 0, size, address, state->memory });
+			   (struct image_extent){ 0, size, address, state->memory });
 	return state->memory;
 }
 
 static void add_address_only(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 
 	if (part->start)
 		array_push(&state->layout.extents,
-			   (struct extent){ 0, part->size, part->start, NULL });
+			   (struct image_extent){ 0, part->size, part->start, NULL });
 }
 
 static struct binary *search_vmlinux(const struct image_search *search, const struct build_id *id)
@@ -87,7 +87,7 @@ static void add_vmlinux_segments(struct image_state *state, uint64_t anchor)
 
 	for (size_t i = 0; binary_next_segment(state->binary, &i, &segment);) {
 		array_push(&state->layout.extents,
-			   (struct extent){
+			   (struct image_extent){
 				   segment.p_vaddr - anchor, segment.p_filesz, segment.p_vaddr,
 				   has_code ? state->binary->bytes + segment.p_offset : NULL });
 	}
@@ -96,7 +96,7 @@ static void add_vmlinux_segments(struct image_state *state, uint64_t anchor)
 /* Memory is the better source of code: vmlinux lacks what the kernel patched while it booted. */
 static struct error *open_kernel(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	struct error *error = find_vmlinux(state);
 	uint64_t anchor = part->start;
 
@@ -120,7 +120,7 @@ static struct error *open_kernel(struct image_state *state)
 /* kallsyms may be from another boot, so its own anchor says where offset 0 is. */
 static void collect_kernel_symbols(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	bool same_boot;
 
 	if (state->binary && !state->search->kallsyms) {
@@ -138,7 +138,7 @@ static void collect_kernel_symbols(struct image_state *state)
 /* The calls in a module's file are not relocated, so it serves for symbols, never for code. */
 static struct error *open_module(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	const char *path = state->image.path;
 
 	error_destroy(locate_by_path(state->search, path, &state->build_id, &state->binary));
@@ -153,7 +153,7 @@ static struct error *open_module(struct image_state *state)
 
 static void collect_module_symbols(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	bool same_boot;
 	const struct kallsyms *symbols = kernel_symbols(part->kernel, &same_boot);
 
@@ -166,7 +166,7 @@ static void collect_module_symbols(struct image_state *state)
 /* Such code comes and goes: memory holds it only if kallsyms, from the same moment, lists it. */
 static struct error *open_symbol(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 	bool same_boot;
 	const struct kallsyms *symbols = kernel_symbols(part->kernel, &same_boot);
 
@@ -178,7 +178,7 @@ static struct error *open_symbol(struct image_state *state)
 
 static void collect_own_symbol(struct image_state *state)
 {
-	const struct part *part = state->detail;
+	const struct kernel_part *part = state->detail;
 
 	symbol_table_add(&state->symbols,
 			 (struct symbol_entry){ .size = part->size, .name = part->symbol });
@@ -195,27 +195,27 @@ uint64_t image_kernel_address(struct image *image)
 	if (state->kind != &kernel_kind && state->kind != &module_kind &&
 	    state->kind != &symbol_kind)
 		return 0;
-	return ((const struct part *)state->detail)->start;
+	return ((const struct kernel_part *)state->detail)->start;
 }
 
 static struct image *intern_part(struct image_set *set, const struct image_kind *kind,
-				 const char *path, const struct identity *identity,
+				 const char *path, const struct image_identity *identity,
 				 const char *symbol, uint64_t start, uint64_t size)
 {
 	bool added;
 	struct image_state *state = image_set_intern(set, kind, path, identity, &added);
 
 	if (added) {
-		struct part *part = xmalloc(sizeof(*part) + strlen(symbol) + 1);
+		struct kernel_part *part = xmalloc(sizeof(*part) + strlen(symbol) + 1);
 
-		*part = (struct part){ image_set_kernel(set), start, size };
+		*part = (struct kernel_part){ image_set_kernel(set), start, size };
 		memcpy(part->symbol, symbol, strlen(symbol) + 1);
 		state->detail = part;
 	}
 	return &state->image;
 }
 
-static struct identity identity_of_place(const char *name, uint64_t start, uint64_t size)
+static struct image_identity identity_of_place(const char *name, uint64_t start, uint64_t size)
 {
 	const uint64_t parts[] = { htole64(hash_string(name)), htole64(start), htole64(size) };
 
@@ -225,7 +225,7 @@ static struct identity identity_of_place(const char *name, uint64_t start, uint6
 struct image *image_of_kernel(struct image_set *set, const struct build_id *id, const char *anchor,
 			      uint64_t start, uint64_t size)
 {
-	struct identity identity = identity_of_file(KERNEL_NAME, id);
+	struct image_identity identity = identity_of_file(KERNEL_NAME, id);
 
 	kernel_identify(image_set_kernel(set), &(struct kernel_facts){ *id, anchor, start });
 	return intern_part(set, &kernel_kind, KERNEL_NAME, &identity, anchor, start, size);
@@ -234,7 +234,7 @@ struct image *image_of_kernel(struct image_set *set, const struct build_id *id, 
 struct image *image_of_module(struct image_set *set, const char *path, const struct build_id *id,
 			      uint64_t start, uint64_t size)
 {
-	struct identity identity =
+	struct image_identity identity =
 		id->size ? identity_of_file(path, id) : identity_of_place(path, start, size);
 
 	return intern_part(set, &module_kind, path, &identity, "", start, size);
@@ -243,7 +243,7 @@ struct image *image_of_module(struct image_set *set, const char *path, const str
 struct image *image_of_kernel_symbol(struct image_set *set, const char *name, uint64_t start,
 				     uint64_t size)
 {
-	struct identity identity = identity_of_place(name, start, size);
+	struct image_identity identity = identity_of_place(name, start, size);
 
 	return intern_part(set, &symbol_kind, name, &identity, name, start, size);
 }

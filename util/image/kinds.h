@@ -4,8 +4,65 @@
  */
 #pragma once
 
+#include <pthread.h>
+
+#include "util/elf/binary.h"
+#include "util/elf/symbol_table.h"
 #include "util/image/image_set.h"
-#include "util/image/image_state.h"
+#include "util/image/locate.h"
+
+/* The inside of an image, for the files that implement its kinds. */
+
+struct image_state;
+struct lines;
+
+/* Each hook is called once, under the image's lock, and may be NULL. */
+struct image_kind {
+	/* Sets ->layout and, if there is a file, ->binary. An error says why there is no code. */
+	struct error *(*open)(struct image_state *state);
+	/* Adds to ->symbols. Without it, a patch has the symbols of its base. */
+	void (*collect_symbols)(struct image_state *state);
+};
+
+/* The parts that are loaded at their first use. Each needs those before it. */
+enum image_stage {
+	STAGE_NOTHING,
+	STAGE_CODE,
+	STAGE_SYMBOLS,
+};
+
+struct image_state {
+	struct image image;
+	const struct image_kind *kind;
+	const struct image_search *search;
+	struct build_id build_id;  /* as recorded */
+	ARRAY(char *) other_paths; /* that the same build was recorded under */
+	void *detail;		   /* the kind's own: one allocation, or NULL */
+
+	pthread_mutex_t lock; /* also covers every call of libelf and libdw for this image */
+	_Atomic enum image_stage stage;
+	struct error *problem;
+	struct image_layout layout;
+	uint8_t *memory; /* code that was read from kcore */
+	struct binary *binary;
+	struct binary *debug;
+	struct symbol_table symbols;
+	struct lines *lines;
+};
+
+static inline struct image_state *image_state(struct image *image)
+{
+	return container_of(image, struct image_state, image);
+}
+
+struct image_state *image_state_create(const struct image_kind *kind, const char *path,
+				       const char *identity);
+void image_state_destroy(struct image_state *state);
+
+/* Adds the symbols of ->binary and ->debug. */
+void image_state_collect_elf_symbols(struct image_state *state);
+/* Corrects the code in memory, where the recording knows better than the file. */
+void image_overwrite(struct image *image, uint64_t offset, const void *bytes, size_t size);
 
 /* What the identity of an image is made from. */
 enum identity_form {
@@ -14,39 +71,39 @@ enum identity_form {
 	IDENTITY_NAME,
 };
 
-struct identity {
+struct image_identity {
 	uint8_t form;
 	struct build_id bytes; /* the build id, or a hash of the content or of the name */
 };
 
-struct identity identity_of_hash(uint64_t hash);
+struct image_identity identity_of_hash(uint64_t hash);
 /* By @id, unless that is NULL or empty. */
-struct identity identity_of_file(const char *path, const struct build_id *id);
+struct image_identity identity_of_file(const char *path, const struct build_id *id);
 /* From an image's ->identity and ->path. */
-struct identity identity_parse(const char *text, const char *path);
+struct image_identity identity_parse(const char *text, const char *path);
 
 /* NULL if the set has no such image. */
-struct image *image_set_lookup(const struct image_set *set, const struct identity *identity);
+struct image *image_set_lookup(const struct image_set *set, const struct image_identity *identity);
 /* Finds or adds an image. *@added says whether it is new, so that its ->detail is still to set. */
 struct image_state *image_set_intern(struct image_set *set, const struct image_kind *kind,
-				     const char *path, const struct identity *identity,
+				     const char *path, const struct image_identity *identity,
 				     bool *added);
 struct kernel *image_set_kernel(const struct image_set *set);
 
 /* file_image.c */
 
-struct identity identity_of_binary(const struct binary *binary);
+struct image_identity identity_of_binary(const struct binary *binary);
 /* Takes over @binary, which is the file that is called @path. */
 struct image *image_of_binary(struct image_set *set, const char *path, struct binary *binary);
 /* The same, but @code says which of its bytes are code, whatever they look like, and where. */
 struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
-			    struct extent code);
+			    struct image_extent code);
 /* The file without a build id that was recorded as @path, and had that hash as its @identity. */
 struct image *image_of_content(struct image_set *set, const char *path,
-			       const struct identity *identity);
+			       const struct image_identity *identity);
 /* It has no code; @problem, which it takes over, says why. */
 struct image *image_of_nothing(struct image_set *set, const char *path,
-			       const struct identity *identity, struct error *problem);
+			       const struct image_identity *identity, struct error *problem);
 
 /* memory_image.c */
 

@@ -6,11 +6,11 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "util/base/bundle.h"
 #include "util/base/memory.h"
+#include "util/elf/binary.h"
+#include "util/elf/debuginfod.h"
 #include "util/image/build_id_cache.h"
-#include "util/image/bundle.h"
-#include "util/image/debuginfod.h"
-#include "util/image/vdso.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define DELETED_SUFFIX " (deleted)"

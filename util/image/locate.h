@@ -1,8 +1,23 @@
 /* Finds the files of an image. Documentation/images.md lists the places, in order. */
 #pragma once
 
-#include "util/image/binary.h"
-#include "util/image/search.h"
+#include "util/base/error.h"
+#include "util/elf/binary.h"
+
+/* Where code, symbols and debug information are looked for. */
+
+/* Any member may be NULL. */
+struct image_search {
+	const char *symfs;	     /* --symfs: the root of the recorded paths */
+	const char *build_id_dir;    /* --buildid-dir: instead of ~/.debug */
+	const char *vmlinux;	     /* -k */
+	const char *kallsyms;	     /* --kallsyms */
+	const char *kcore_directory; /* holds the copies of kcore and kallsyms that --kcore made */
+	const struct bundle *bundle; /* from an archive: a symfs that comes before all else */
+};
+
+/* An error if a file or directory that the user named cannot be read. */
+MUST_CHECK struct error *image_search_check(const struct image_search *search);
 
 /* Places in a symfs or a bundle. */
 #define SYMFS_CACHE "/.debug"

@@ -29,7 +29,7 @@ void image_stub_init_from(struct image_stub *stub, struct image *image)
 		stub->hint = problem->hint ? xstrdup(problem->hint) : NULL;
 	}
 	array_for_each(extent, &image_state(image)->layout.extents) {
-		struct extent copy = *extent;
+		struct image_extent copy = *extent;
 		bool keeps_code =
 			copy.bytes && copy.size <= MAX_CODE_SIZE && image_is_in_no_file(image);
 
@@ -63,13 +63,13 @@ void image_stub_add_symbol(struct image_stub *stub, uint64_t start, uint64_t siz
 	}
 }
 
-static int layout_compare(const struct layout *a, const struct layout *b)
+static int layout_compare(const struct image_layout *a, const struct image_layout *b)
 {
 	int order = compare_u64(b->extents.count, a->extents.count);
 
 	for (size_t i = 0; !order && i < a->extents.count; i++) {
-		const struct extent *left = &a->extents.items[i];
-		const struct extent *right = &b->extents.items[i];
+		const struct image_extent *left = &a->extents.items[i];
+		const struct image_extent *right = &b->extents.items[i];
 
 		order = compare_u64(left->offset, right->offset) ?:
 				compare_u64(left->address, right->address);
@@ -128,7 +128,7 @@ static struct image *image_stub_stand_in(const struct image_stub *stub, struct i
 {
 	static const struct image_kind named_kind = { NULL, collect_stub_symbols };
 	static const struct image_kind nameless_kind = { NULL, NULL };
-	struct identity identity = identity_parse(stub->identity, stub->path);
+	struct image_identity identity = identity_parse(stub->identity, stub->path);
 	bool added;
 	struct image_state *state =
 		image_set_intern(set, stub->symbols.count ? &named_kind : &nameless_kind,
@@ -153,7 +153,7 @@ static struct error *image_stub_look_for_file(const struct image_stub *stub,
 	struct image_set *trial = image_set_create(search);
 	struct image *image = image_set_find(trial, stub->path, stub->identity);
 	const struct error *problem = image_problem(image);
-	const struct extent *first = stub->layout.extents.items;
+	const struct image_extent *first = stub->layout.extents.items;
 	struct error *error = problem ? problem_create(problem->message, problem->hint) : NULL;
 
 	/* As for a kernel that was read from kcore, or raw bytes that were cut from a file. */

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "util/base/table.h"
+#include "util/elf/binary.h"
 #include "util/image/image_set.h"
-#include "util/image/layout.h"
 
 #define IMAGE_STUB_NO_BASE UINT32_MAX
 
@@ -22,7 +22,7 @@ struct image_stub {
 	char *path;
 	uint32_t base;	      /* for a patch, the index of that stub in the owner's list */
 	char *problem, *hint; /* why the image had no code, or NULL */
-	struct layout layout;
+	struct image_layout layout;
 	struct table symbols; /* by ->start */
 };
 

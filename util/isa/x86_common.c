@@ -29,7 +29,7 @@ enum immediate {
 #define ANY_REG 0xff
 #define REG(value) (1 << (value))
 
-struct form {
+struct opcode_form {
 	uint8_t regs; /* with which it is taken; 0 for an opcode that is left to Zydis */
 	uint8_t has_modrm : 1;
 	uint8_t needs_memory : 1;
@@ -45,7 +45,7 @@ struct form {
 #define ARITHMETIC(first) \
 	[(first) ... (first) + 3] = MODRM(NONE), [(first) + 4] = BARE(BYTE), [(first) + 5] = BARE(WORD)
 
-static const struct form forms[ESCAPED(UINT8_MAX) + 1] = {
+static const struct opcode_form forms[ESCAPED(UINT8_MAX) + 1] = {
 	ARITHMETIC(0x00), ARITHMETIC(0x08), ARITHMETIC(0x10), ARITHMETIC(0x18), /* add or adc sbb */
 	ARITHMETIC(0x20), ARITHMETIC(0x28), ARITHMETIC(0x30), ARITHMETIC(0x38), /* and sub xor cmp */
 	[0x50 ... 0x5f] = BARE(NONE),						/* push, pop */
@@ -108,7 +108,7 @@ bool x86_decode_common(const uint8_t code[ISA_MAX_LENGTH], uint64_t address,
 
 	next += has_rex + is_escaped;
 
-	struct form form = forms[ESCAPED(0) * is_escaped + *next++];
+	struct opcode_form form = forms[ESCAPED(0) * is_escaped + *next++];
 	uint8_t modrm = *next;
 	unsigned int immediate = immediates[is_wide][is_narrow][form.immediate];
 	bool lacks_memory = form.needs_memory & (modrm >> 6 == MODRM_REGISTER);

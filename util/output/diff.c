@@ -1,9 +1,9 @@
 #include "util/output/diff.h"
 
 #include "util/base/escape.h"
-#include "util/output/chosen.h"
 #include "util/output/fields.h"
 #include "util/output/location.h"
+#include "util/output/summary.h"
 
 enum diff_column {
 	CHANGE,

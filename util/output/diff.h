@@ -1,7 +1,7 @@
 /* A diff in each format. @row_limit is the most rows to write. */
 #pragma once
 
-#include "util/analysis/diff/diff.h"
+#include "util/analysis/diff.h"
 #include "util/output/table.h"
 
 /* Only the rows that changed, and a line for what the limit leaves out. */

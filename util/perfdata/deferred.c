@@ -121,9 +121,9 @@ static void join_chain(struct buffer *body, const struct perfdata_record *record
 	buffer_append(body, own->end, record->body.end - own->end);
 }
 
-const struct frame *deferred_chains_join(struct deferred_chains *deferred,
-					 const struct frame *frame,
-					 const struct perfdata_record *record)
+const struct record_frame *deferred_chains_join(struct deferred_chains *deferred,
+						const struct record_frame *frame,
+						const struct perfdata_record *record)
 {
 	struct buffer *body = &deferred->joined_body;
 	struct chain_key key;

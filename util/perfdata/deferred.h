@@ -16,7 +16,7 @@ struct deferred_chains {
 	struct table chains;
 	size_t forgotten;
 	bool in_use; /* a sample has had a cookie */
-	struct frame joined;
+	struct record_frame joined;
 	struct buffer joined_body;
 };
 
@@ -35,6 +35,6 @@ bool deferred_chains_lack(const struct deferred_chains *deferred,
  * cookie it returns a frame, which lasts until the next call, that has the user chain in place of
  * the cookie, or nothing if that never came. Otherwise it returns NULL.
  */
-const struct frame *deferred_chains_join(struct deferred_chains *deferred,
-					 const struct frame *frame,
-					 const struct perfdata_record *record);
+const struct record_frame *deferred_chains_join(struct deferred_chains *deferred,
+						const struct record_frame *frame,
+						const struct perfdata_record *record);

@@ -2,8 +2,56 @@
 
 #include <inttypes.h>
 
+#include "util/base/memory.h"
 #include "util/base/units.h"
-#include "util/perfdata/limits.h"
+#include "util/perfdata/format.h"
+
+#define STEP_SIZE (128 * KIB)
+
+void decompressor_deinit(struct decompressor *decompressor)
+{
+	ZSTD_freeDStream(decompressor->stream);
+	buffer_deinit(&decompressor->output);
+	*decompressor = (struct decompressor){ 0 };
+}
+
+void decompressor_feed(struct decompressor *decompressor, struct cursor piece)
+{
+	if (!decompressor->stream)
+		decompressor->stream = ZSTD_createDStream();
+	if (!decompressor->stream)
+		memory_exhausted();
+	decompressor->input = (ZSTD_inBuffer){ .src = piece.next, .size = cursor_left(&piece) };
+	decompressor->may_have_more = cursor_left(&piece);
+}
+
+static struct error *inflate_step(struct decompressor *decompressor)
+{
+	struct buffer *output = &decompressor->output;
+	ZSTD_inBuffer *input = &decompressor->input;
+
+	buffer_consume(output, decompressor->used);
+	decompressor->used = 0;
+
+	ZSTD_outBuffer space = { .dst = buffer_extend(output, STEP_SIZE), .size = STEP_SIZE };
+	size_t result = ZSTD_decompressStream(decompressor->stream, &space, input);
+
+	output->size -= space.size - space.pos;
+	if (ZSTD_isError(result))
+		return error_create("bad compressed record: %s", ZSTD_getErrorName(result));
+	decompressor->may_have_more = input->pos < input->size || space.pos == space.size;
+	return NULL;
+}
+
+struct error *decompressor_peek(struct decompressor *decompressor, size_t size,
+				struct cursor *bytes)
+{
+	while (decompressor->may_have_more && decompressor_pending(decompressor) < size)
+		TRY(inflate_step(decompressor));
+	size = min_u64(size, decompressor_pending(decompressor));
+	*bytes = cursor_over(size ? decompressor->output.bytes + decompressor->used : NULL, size);
+	return NULL;
+}
 
 #define HEADER_SIZE sizeof(struct perf_event_header)
 
@@ -30,7 +78,7 @@ static void read_header(struct cursor *bytes, struct perf_event_header *header)
 
 /* Splits @bytes, which start with a whole record, into its body and what there is of its payload.
  */
-static void split(struct frame *frame, struct cursor bytes)
+static void split(struct record_frame *frame, struct cursor bytes)
 {
 	cursor_bytes(&bytes, HEADER_SIZE);
 	frame->body = cursor_take(&bytes, frame->header.size - HEADER_SIZE);
@@ -39,7 +87,7 @@ static void split(struct frame *frame, struct cursor bytes)
 						    .bytes = bytes.next };
 }
 
-static uint64_t announced_payload_size(const struct frame *frame)
+static uint64_t announced_payload_size(const struct record_frame *frame)
 {
 	struct cursor body = frame->body;
 
@@ -50,14 +98,15 @@ static uint64_t announced_payload_size(const struct frame *frame)
 	return 0;
 }
 
-static bool is_compressed(const struct frame *frame)
+static bool is_compressed(const struct record_frame *frame)
 {
 	return frame->header.type == PERFDATA_RECORD_COMPRESSED ||
 	       frame->header.type == PERFDATA_RECORD_COMPRESSED2;
 }
 
-static struct error *check_payload_size(const struct framer *framer, const struct frame *frame,
-					uint64_t size, uint64_t limit)
+static struct error *check_payload_size(const struct framer *framer,
+					const struct record_frame *frame, uint64_t size,
+					uint64_t limit)
 {
 	if (frame->header.type == PERFDATA_RECORD_TRACING_DATA)
 		limit = min_u64(limit, PERFDATA_MAX_FEATURE_SIZE);
@@ -84,11 +133,11 @@ static struct error *peek_inflated(struct framer *framer, size_t size, struct cu
 }
 
 /* Takes a record out of the compressed ones so far, if they hold a whole one. */
-static struct error *next_inflated(struct framer *framer, struct frame *frame, bool *found)
+static struct error *next_inflated(struct framer *framer, struct record_frame *frame, bool *found)
 {
 	struct cursor bytes;
 
-	*frame = (struct frame){ .position = framer->compressed_position, .fd = -1 };
+	*frame = (struct record_frame){ .position = framer->compressed_position, .fd = -1 };
 	TRY(peek_inflated(framer, HEADER_SIZE, &bytes));
 	read_header(&bytes, &frame->header);
 	if (bytes.overrun)
@@ -113,7 +162,7 @@ static struct error *next_inflated(struct framer *framer, struct frame *frame, b
 	return NULL;
 }
 
-static struct error *start_inflating(struct framer *framer, const struct frame *frame)
+static struct error *start_inflating(struct framer *framer, const struct record_frame *frame)
 {
 	struct cursor piece = frame->body;
 
@@ -147,7 +196,7 @@ static struct error *stop(struct framer *framer, uint64_t left)
 	return NULL;
 }
 
-static struct error *take_payload(struct framer *framer, struct frame *frame, uint64_t size)
+static struct error *take_payload(struct framer *framer, struct record_frame *frame, uint64_t size)
 {
 	struct source *source = &framer->source;
 
@@ -170,13 +219,13 @@ static struct error *take_payload(struct framer *framer, struct frame *frame, ui
 	return frame->missing ? note_cut(framer) : NULL;
 }
 
-static struct error *next_plain(struct framer *framer, struct frame *frame)
+static struct error *next_plain(struct framer *framer, struct record_frame *frame)
 {
 	struct source *source = &framer->source;
 	struct cursor bytes;
 
-	*frame = (struct frame){ .position = source->position,
-				 .fd = source->seekable ? source->fd : -1 };
+	*frame = (struct record_frame){ .position = source->position,
+					.fd = source->seekable ? source->fd : -1 };
 	TRY(source_peek(source, HEADER_SIZE, &bytes));
 	if (cursor_left(&bytes) < HEADER_SIZE)
 		return stop(framer, cursor_left(&bytes));
@@ -202,7 +251,7 @@ static struct error *next_plain(struct framer *framer, struct frame *frame)
 	return is_compressed(frame) ? start_inflating(framer, frame) : NULL;
 }
 
-struct error *framer_next(struct framer *framer, struct frame *frame)
+struct error *framer_next(struct framer *framer, struct record_frame *frame)
 {
 	bool found = false;
 

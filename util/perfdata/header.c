@@ -4,8 +4,255 @@
 #include <zstd.h>
 
 #include "util/base/units.h"
-#include "util/perfdata/feature.h"
-#include "util/perfdata/limits.h"
+#include "util/perfdata/format.h"
+#include "util/perfdata/parse.h"
+
+/* Strings of KEY, VALUE, KEY, VALUE, ... */
+#define SIMPLEPERF_FEATURE_META_INFO 129
+
+/* A parser leaves a fault of the content to the cursor's overrun. */
+typedef struct error *feature_parser(struct perfdata_metadata *metadata, struct cursor *content);
+
+static char *read_string(struct cursor *content)
+{
+	struct cursor text = cursor_take(content, cursor_u32(content));
+
+	return xstrndup(cursor_left(&text) ? (const char *)text.next : "", cursor_left(&text));
+}
+
+static char **string_feature(struct perfdata_metadata *metadata, uint64_t feature)
+{
+	switch (feature) {
+	case PERFDATA_FEATURE_HOSTNAME:
+		return &metadata->hostname;
+	case PERFDATA_FEATURE_OSRELEASE:
+		return &metadata->os_release;
+	case PERFDATA_FEATURE_VERSION:
+		return &metadata->version;
+	case PERFDATA_FEATURE_ARCH:
+		return &metadata->arch;
+	case PERFDATA_FEATURE_CPUDESC:
+		return &metadata->cpu_description;
+	case PERFDATA_FEATURE_CPUID:
+		return &metadata->cpuid;
+	default:
+		return NULL;
+	}
+}
+
+static struct error *check_count(const char *what, uint64_t count, uint64_t limit)
+{
+	if (count > limit)
+		return error_create("there are more than %s %s", format_count(limit).text, what);
+	return NULL;
+}
+
+static struct error *parse_tracing_data(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	buffer_append(&metadata->tracing_data, content->next, cursor_left(content));
+	return NULL;
+}
+
+static struct error *parse_bpf_programs(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	if (content->big_endian == (BYTE_ORDER == BIG_ENDIAN))
+		buffer_append(&metadata->bpf_programs, content->next, cursor_left(content));
+	return NULL;
+}
+
+static struct error *add_build_id(struct perfdata_metadata *metadata, uint16_t misc,
+				  struct cursor *body)
+{
+	struct perfdata_build_id build_id;
+
+	TRY(check_count("build ids", metadata->build_ids.count + 1, PERFDATA_MAX_BUILD_IDS));
+	perfdata_parse_build_id(misc, body, &build_id);
+	if (!body->overrun) {
+		build_id.path = xstrdup(build_id.path);
+		array_push(&metadata->build_ids, build_id);
+	}
+	return NULL;
+}
+
+static struct error *parse_build_ids(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	while (cursor_left(content) && !content->overrun) {
+		cursor_u32(content); /* the type, which not every writer fills in */
+
+		uint16_t misc = cursor_u16(content);
+		uint64_t size = cursor_u16(content);
+		struct cursor body = cursor_take(content, size - sizeof(struct perf_event_header));
+
+		TRY(add_build_id(metadata, misc, &body));
+		content->overrun |= body.overrun;
+	}
+	return NULL;
+}
+
+static struct error *parse_cpu_counts(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	cursor_u32(content); /* those that could be online */
+	metadata->cpus_online = cursor_u32(content);
+	return NULL;
+}
+
+static struct error *parse_command_line(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	uint32_t count = cursor_u32(content);
+
+	TRY(check_count("arguments", count, PERFDATA_MAX_ARGUMENTS));
+	while (count-- && !content->overrun)
+		array_push(&metadata->command_line, read_string(content));
+	return NULL;
+}
+
+static void add_event_name(struct perfdata_metadata *metadata, char *name)
+{
+	perfdata_rename_event(metadata, metadata->event_names.count, name);
+	array_push(&metadata->event_names, name);
+}
+
+static struct error *parse_event_names(struct perfdata_metadata *metadata, struct cursor *content)
+{
+	uint32_t count = cursor_u32(content);
+	uint32_t attr_size = cursor_u32(content);
+
+	TRY(check_count("events", count, PERFDATA_MAX_EVENTS));
+	while (count-- && !content->overrun) {
+		cursor_bytes(content, attr_size);
+
+		uint64_t id_count = cursor_u32(content);
+
+		add_event_name(metadata, read_string(content));
+		cursor_bytes(content, id_count * sizeof(uint64_t));
+	}
+	return NULL;
+}
+
+/* simpleperf names its events in lines of NAME,TYPE,CONFIG. */
+static void add_simpleperf_event_names(struct perfdata_metadata *metadata, const char *lines)
+{
+	while (*lines && metadata->event_names.count < metadata->events.count) {
+		add_event_name(metadata, xstrndup(lines, strcspn(lines, ",\n")));
+		lines = strchrnul(lines, '\n');
+		lines += *lines == '\n';
+	}
+}
+
+static struct error *parse_simpleperf_info(struct perfdata_metadata *metadata,
+					   struct cursor *content)
+{
+	struct cursor pairs = *content;
+
+	while (cursor_left(&pairs)) {
+		const char *key = cursor_string(&pairs);
+		const char *value = cursor_string(&pairs);
+
+		if (!strcmp(key, "event_type_info"))
+			add_simpleperf_event_names(metadata, value);
+	}
+	return NULL;
+}
+
+static feature_parser *const parsers[PERFDATA_FEATURE_BITS] = {
+	[PERFDATA_FEATURE_TRACING_DATA] = parse_tracing_data,
+	[PERFDATA_FEATURE_BUILD_ID] = parse_build_ids,
+	[PERFDATA_FEATURE_NRCPUS] = parse_cpu_counts,
+	[PERFDATA_FEATURE_CMDLINE] = parse_command_line,
+	[PERFDATA_FEATURE_EVENT_DESC] = parse_event_names,
+	[PERFDATA_FEATURE_BPF_PROG_INFO] = parse_bpf_programs,
+	[SIMPLEPERF_FEATURE_META_INFO] = parse_simpleperf_info,
+};
+
+bool perfdata_feature_is_known(uint64_t feature)
+{
+	return parsers[feature] || string_feature(&(struct perfdata_metadata){ 0 }, feature);
+}
+
+struct error *perfdata_take_feature(struct perfdata_metadata *metadata, uint64_t feature,
+				    struct cursor content)
+{
+	/* What a pipe has said once stays, so that nobody's pointer goes stale. */
+	if (feature >= PERFDATA_FEATURE_BITS || perfdata_has_feature(metadata, feature))
+		return NULL;
+	metadata->features[feature / 64] |= UINT64_C(1) << (feature % 64);
+
+	/* perf leaves a feature empty when it could not find out. */
+	if (!cursor_left(&content))
+		return NULL;
+
+	char **string = string_feature(metadata, feature);
+
+	if (string)
+		*string = read_string(&content);
+	else if (parsers[feature])
+		TRY(parsers[feature](metadata, &content));
+	if (content.overrun)
+		return error_create("feature %" PRIu64 " is too short", feature);
+	return NULL;
+}
+
+static struct error *take_attr(struct perfdata_metadata *metadata, struct cursor body)
+{
+	struct cursor start = body;
+
+	cursor_u32(&start); /* the type */
+
+	uint32_t size = cursor_u32(&start);
+	struct cursor attr = cursor_take(&body, size ?: PERF_ATTR_SIZE_VER0);
+
+	return perfdata_add_event(metadata, attr, body);
+}
+
+static void take_event_update(struct perfdata_metadata *metadata, struct cursor body)
+{
+	uint64_t type = cursor_u64(&body);
+	const struct perfdata_event *event = perfdata_event_by_id(metadata, cursor_u64(&body));
+
+	if (event && type == PERFDATA_UPDATE_NAME)
+		perfdata_rename_event(metadata, event->index, cursor_string(&body));
+}
+
+static void take_id_index(struct perfdata_metadata *metadata, struct cursor body)
+{
+	struct perfdata_id_index_entry entry;
+
+	for (uint64_t count = cursor_u64(&body);
+	     count && perfdata_next_id_index_entry(&body, &entry); count--)
+		perfdata_set_cpu_of_id(metadata, entry.id, entry.cpu);
+}
+
+struct error *perfdata_take_description(struct perfdata_metadata *metadata,
+					const struct record_frame *frame)
+{
+	struct cursor body = frame->body;
+
+	switch (frame->header.type) {
+	case PERFDATA_RECORD_ATTR:
+		return take_attr(metadata, body);
+	case PERFDATA_RECORD_FEATURE: {
+		uint64_t feature = cursor_u64(&body);
+
+		return perfdata_take_feature(metadata, feature, body);
+	}
+	case PERFDATA_RECORD_EVENT_UPDATE:
+		take_event_update(metadata, body);
+		return NULL;
+	case PERFDATA_RECORD_ID_INDEX:
+		take_id_index(metadata, body);
+		return NULL;
+	case PERFDATA_RECORD_BUILD_ID:
+		return add_build_id(metadata, frame->header.misc, &body);
+	case PERFDATA_RECORD_TRACING_DATA:
+		if (frame->missing)
+			return NULL;
+		return perfdata_take_feature(
+			metadata, PERFDATA_FEATURE_TRACING_DATA,
+			cursor_over(frame->payload.bytes, frame->payload.size));
+	default:
+		return NULL;
+	}
+}
 
 #define OLDEST_HEADER_SIZE offsetof(struct perfdata_file_header, features)
 

@@ -70,3 +70,23 @@ static inline bool perfdata_has_feature(const struct perfdata_metadata *metadata
 {
 	return metadata->features[bit / 64] >> (bit % 64) & 1;
 }
+
+/* A perf_event_attr as any writer stored it, and a name for an event that has none. */
+
+/* @bytes are the whole attr, which may be shorter or longer than ours. */
+void perfdata_parse_attr(struct cursor bytes, struct perf_event_attr *attr);
+/* As perf would name it, with modifiers: "cycles:u". The caller frees it. */
+char *perfdata_name_attr(const struct perf_event_attr *attr);
+
+/* The machine code of BPF programs, which perf saves in the feature BPF_PROG_INFO. */
+
+struct perfdata_bpf_program {
+	struct cursor addresses, sizes; /* of its functions */
+	struct cursor code;		/* of all of them, in a row */
+};
+
+bool perfdata_find_bpf_program(const struct perfdata_metadata *metadata, uint32_t id,
+			       struct perfdata_bpf_program *program);
+/* The code of the next function, or NULL after the last. */
+const void *perfdata_next_bpf_function(struct perfdata_bpf_program *program, uint64_t *address,
+				       size_t *size);

@@ -19,14 +19,14 @@
 #define MAX_STRINGS 2
 
 /* Where the items of a kind lie in struct note, in stored order. A zero ends each list. */
-struct layout {
+struct note_layout {
 	uint8_t numbers[MAX_NUMBERS + 1];
 	uint8_t strings[MAX_STRINGS + 1];
 };
 
 #define AT(member) offsetof(struct note, member)
 
-static const struct layout layouts[] = {
+static const struct note_layout layouts[] = {
 	[NOTE_RECORDING] = { { AT(recording.unit), AT(recording.mode), AT(recording.snapshot_size),
 			       AT(recording.period_ns) },
 			     { AT(recording.version), AT(recording.command) } },
@@ -68,7 +68,7 @@ static void append_string(struct buffer *records, const void *bytes, size_t size
 
 static void append_items(struct buffer *records, const struct note *note)
 {
-	const struct layout *layout = &layouts[note->kind];
+	const struct note_layout *layout = &layouts[note->kind];
 	bool has_code = note->kind == NOTE_CODE;
 
 	append_number(records, count_items(layout->numbers), sizeof(uint16_t));
@@ -148,7 +148,7 @@ static const char *take_string(struct cursor *cursor, unsigned int *left, size_t
 
 static void parse_items(struct cursor *cursor, struct note *note)
 {
-	const struct layout *layout = &layouts[note->kind];
+	const struct note_layout *layout = &layouts[note->kind];
 	unsigned int number_count = cursor_u16(cursor);
 	unsigned int strings_left = cursor_u16(cursor);
 	struct cursor numbers = cursor_take(cursor, number_count * sizeof(uint64_t));

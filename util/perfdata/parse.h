@@ -11,7 +11,7 @@ struct parsed_record {
 
 /* @name is that of the file, for errors. */
 MUST_CHECK struct error *perfdata_parse_record(const struct perfdata_metadata *metadata,
-					       const char *name, const struct frame *frame,
+					       const char *name, const struct record_frame *frame,
 					       struct parsed_record *parsed);
 /* The path stays in @body. */
 void perfdata_parse_build_id(uint16_t misc, struct cursor *body,

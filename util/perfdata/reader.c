@@ -6,15 +6,14 @@
 #include "util/base/file.h"
 #include "util/base/units.h"
 #include "util/perfdata/deferred.h"
-#include "util/perfdata/feature.h"
+#include "util/perfdata/format.h"
 #include "util/perfdata/header.h"
-#include "util/perfdata/limits.h"
 #include "util/perfdata/note.h"
 #include "util/perfdata/parse.h"
 #include "util/perfdata/time_queue.h"
 
 /* One file of a recording. Only a directory has several. */
-struct part {
+struct data_file {
 	struct framer framer;
 	uint64_t time;	    /* of the last record that had one */
 	uint64_t frames;    /* read in this pass */
@@ -22,7 +21,7 @@ struct part {
 };
 
 struct perfdata_reader {
-	ARRAY(struct part) parts;
+	ARRAY(struct data_file) parts;
 	char *kcore_directory;
 	struct perfdata_metadata metadata;
 	bool features_cut;
@@ -32,20 +31,20 @@ struct perfdata_reader {
 
 	/* The state of a pass. */
 	enum perfdata_order order;
-	struct part *part; /* the one that is being read */
+	struct data_file *part; /* the one that is being read */
 	struct time_queue queue;
 	struct deferred_chains deferred;
-	struct frame frame;    /* the last one read */
-	bool frame_is_due;     /* once the queue has given what it has released */
-	bool ended;	       /* but for what is in the queue */
-	struct error *failure; /* the same */
+	struct record_frame frame; /* the last one read */
+	bool frame_is_due;	   /* once the queue has given what it has released */
+	bool ended;		   /* but for what is in the queue */
+	struct error *failure;	   /* the same */
 	struct perfdata_progress progress;
 	struct parsed_record parsed;
 };
 
 static struct framer *add_part(struct perfdata_reader *reader)
 {
-	array_push(&reader->parts, (struct part){ 0 });
+	array_push(&reader->parts, (struct data_file){ 0 });
 	return &array_last(&reader->parts)->framer;
 }
 
@@ -204,9 +203,9 @@ struct error *perfdata_rewind(struct perfdata_reader *reader, enum perfdata_orde
 }
 
 /* In time order, the files of a directory are read side by side: the one that lags goes next. */
-static struct part *choose_part(struct perfdata_reader *reader)
+static struct data_file *choose_part(struct perfdata_reader *reader)
 {
-	struct part *chosen = reader->part->framer.ended ? NULL : reader->part;
+	struct data_file *chosen = reader->part->framer.ended ? NULL : reader->part;
 
 	if (chosen && reader->order == PERFDATA_FILE_ORDER)
 		return chosen;
@@ -263,7 +262,7 @@ static void take_note(struct perfdata_reader *reader, struct cursor body)
 /* Reads ->frame, or reaches the end. */
 static struct error *read_frame(struct perfdata_reader *reader)
 {
-	struct part *part;
+	struct data_file *part;
 	uint64_t start;
 
 	do {
@@ -288,7 +287,7 @@ static struct error *read_frame(struct perfdata_reader *reader)
 			  part->framer.source.name);
 }
 
-static struct error *parse(struct perfdata_reader *reader, const struct frame *frame)
+static struct error *parse(struct perfdata_reader *reader, const struct record_frame *frame)
 {
 	return perfdata_parse_record(&reader->metadata, reader->part->framer.source.name, frame,
 				     &reader->parsed);
@@ -326,7 +325,7 @@ static struct error *sort_frame(struct perfdata_reader *reader)
 /* Whether the oldest record in the queue is a sample whose user chain may still come. */
 static bool awaits_user_chain(struct perfdata_reader *reader)
 {
-	const struct frame *oldest = time_queue_peek(&reader->queue);
+	const struct record_frame *oldest = time_queue_peek(&reader->queue);
 
 	if (likely(!reader->deferred.in_use) || !oldest || reader->ended)
 		return false;
@@ -336,10 +335,10 @@ static bool awaits_user_chain(struct perfdata_reader *reader)
 }
 
 /* A failure waits until the records before it have left the queue. */
-static const struct frame *next_in_time(struct perfdata_reader *reader)
+static const struct record_frame *next_in_time(struct perfdata_reader *reader)
 {
 	for (;;) {
-		const struct frame *frame =
+		const struct record_frame *frame =
 			time_queue_take(&reader->queue, awaits_user_chain(reader));
 
 		if (frame || reader->ended)
@@ -355,7 +354,7 @@ static const struct frame *next_in_time(struct perfdata_reader *reader)
 	}
 }
 
-static const struct frame *next_in_file(struct perfdata_reader *reader)
+static const struct record_frame *next_in_file(struct perfdata_reader *reader)
 {
 	if (!reader->ended)
 		reader->failure = read_frame(reader);
@@ -363,9 +362,10 @@ static const struct frame *next_in_file(struct perfdata_reader *reader)
 	return reader->ended ? NULL : &reader->frame;
 }
 
-static struct error *join_user_chain(struct perfdata_reader *reader, const struct frame *frame)
+static struct error *join_user_chain(struct perfdata_reader *reader,
+				     const struct record_frame *frame)
 {
-	const struct frame *joined =
+	const struct record_frame *joined =
 		deferred_chains_join(&reader->deferred, frame, &reader->parsed.record);
 
 	return joined ? parse(reader, joined) : NULL;
@@ -373,7 +373,7 @@ static struct error *join_user_chain(struct perfdata_reader *reader, const struc
 
 struct error *perfdata_next(struct perfdata_reader *reader, const struct perfdata_record **record)
 {
-	const struct frame *frame =
+	const struct record_frame *frame =
 		reader->order == PERFDATA_TIME_ORDER ? next_in_time(reader) : next_in_file(reader);
 
 	*record = NULL;

@@ -1,7 +1,7 @@
 #include "util/perfdata/time_queue.h"
 
 #include "util/base/heap.h"
-#include "util/perfdata/limits.h"
+#include "util/perfdata/format.h"
 
 void time_queue_deinit(struct time_queue *queue)
 {
@@ -17,12 +17,12 @@ static bool is_before(struct time_queue_entry a, struct time_queue_entry b)
 	return a.time != b.time ? a.time < b.time : a.sequence < b.sequence;
 }
 
-static size_t memory_of(const struct frame *frame)
+static size_t memory_of(const struct record_frame *frame)
 {
 	return sizeof(struct time_queue_entry) + sizeof(struct queued_frame) + frame->header.size;
 }
 
-void time_queue_add(struct time_queue *queue, uint64_t time, const struct frame *frame)
+void time_queue_add(struct time_queue *queue, uint64_t time, const struct record_frame *frame)
 {
 	size_t size = cursor_left(&frame->body);
 	struct queued_frame *queued = xmalloc(sizeof(*queued) + size);
@@ -50,12 +50,12 @@ void time_queue_release_all(struct time_queue *queue)
 	queue->released = UINT64_MAX;
 }
 
-const struct frame *time_queue_peek(const struct time_queue *queue)
+const struct record_frame *time_queue_peek(const struct time_queue *queue)
 {
 	return queue->heap.count ? &queue->heap.items[0].queued->frame : NULL;
 }
 
-const struct frame *time_queue_take(struct time_queue *queue, bool hold)
+const struct record_frame *time_queue_take(struct time_queue *queue, bool hold)
 {
 	if (!queue->heap.count)
 		return NULL;

@@ -10,7 +10,7 @@
 #include "util/perfdata/frame.h"
 
 struct queued_frame {
-	struct frame frame;
+	struct record_frame frame;
 	uint8_t body[];
 };
 
@@ -36,13 +36,13 @@ struct time_queue {
 void time_queue_deinit(struct time_queue *queue);
 
 /* Keeps a copy of @frame, which has no payload. */
-void time_queue_add(struct time_queue *queue, uint64_t time, const struct frame *frame);
+void time_queue_add(struct time_queue *queue, uint64_t time, const struct record_frame *frame);
 void time_queue_finish_round(struct time_queue *queue);
 void time_queue_release_all(struct time_queue *queue);
 /* The oldest frame, or NULL. */
-const struct frame *time_queue_peek(const struct time_queue *queue);
+const struct record_frame *time_queue_peek(const struct time_queue *queue);
 /*
  * The oldest frame, if it may go, or NULL. It lasts until the next call. With @hold, it goes only
  * to make room.
  */
-const struct frame *time_queue_take(struct time_queue *queue, bool hold);
+const struct record_frame *time_queue_take(struct time_queue *queue, bool hold);

@@ -17,7 +17,7 @@
 #define TRIAL_CPU_SECONDS 2
 #define MAX_FAILED_TRIALS 4
 
-enum verdict {
+enum format_verdict {
 	UNTRIED,
 	SOUND,
 	HARMFUL
@@ -29,7 +29,7 @@ struct tracepoints {
 	struct tep_handle *library; /* once the formats are loaded */
 	struct trace_seq text;
 	uint8_t *padded;
-	ARRAY(enum verdict) verdicts; /* by the index of the event */
+	ARRAY(enum format_verdict) verdicts; /* by the index of the event */
 	unsigned int failed_trials;
 };
 
@@ -209,7 +209,7 @@ const char *tracepoints_describe(struct tracepoints *tracepoints,
 	    !tracepoints->metadata->tracing_data.size)
 		return NULL;
 
-	enum verdict *verdict = array_reach(&tracepoints->verdicts, sample->event->index);
+	enum format_verdict *verdict = array_reach(&tracepoints->verdicts, sample->event->index);
 
 	if (*verdict == UNTRIED && tracepoints->failed_trials < MAX_FAILED_TRIALS) {
 		*verdict = survives_trial(tracepoints, sample) ? SOUND : HARMFUL;

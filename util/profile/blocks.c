@@ -1,18 +1,18 @@
 #include "util/profile/profile.h"
 
 /* Where a run starts, or where a branch went. */
-struct mark {
+struct block_mark {
 	uint64_t offset;
 	uint64_t space;
 	const struct run_count *run; /* NULL for a target */
 };
 
 struct marks {
-	ARRAY(struct mark) list;
+	ARRAY(struct block_mark) list;
 };
 
 /* The sums for the instruction that starts at one byte. */
-struct slot {
+struct instruction_slot {
 	uint64_t count, taken;
 	uint64_t revisit_span, revisit_intervals;
 	uint8_t size; /* 0 if none starts here, or once a block has it */
@@ -23,7 +23,7 @@ struct slot {
 /* Runs that touch or overlap, laid out byte by byte. */
 struct cluster {
 	uint64_t start, end;
-	ARRAY(struct slot) slots;
+	ARRAY(struct instruction_slot) slots;
 };
 
 static int image_pointer_compare(const void *a, const void *b)
@@ -69,19 +69,20 @@ static void marks_collect(struct marks *marks, const struct profile *profile)
 	table_for_each(const struct run_count, run, &counts->runs) {
 		uint64_t space = profile_space(profile, run->key.image, run->key.mode);
 
-		array_push(&marks->list, (struct mark){ run->key.offset, space, run });
+		array_push(&marks->list, (struct block_mark){ run->key.offset, space, run });
 		if (run->direct_taken)
-			array_push(&marks->list, (struct mark){ run_target(run), space, NULL });
+			array_push(&marks->list,
+				   (struct block_mark){ run_target(run), space, NULL });
 	}
 	table_for_each(const struct edge_count, edge, &counts->edges) {
 		const struct edge_key *key = &edge->key;
 
 		if (key->to_image != NO_IMAGE && edge->trait != TRAIT_INTERRUPT_RETURN)
-			array_push(
-				&marks->list,
-				(struct mark){ key->to_offset,
-					       profile_space(profile, key->to_image, key->to_mode),
-					       NULL });
+			array_push(&marks->list,
+				   (struct block_mark){
+					   key->to_offset,
+					   profile_space(profile, key->to_image, key->to_mode),
+					   NULL });
 	}
 }
 
@@ -89,7 +90,7 @@ static void marks_sort(struct marks *marks)
 {
 	size_t count = marks->list.count;
 	AUTO_FREE struct sort_item *order = xreallocarray(NULL, count, sizeof(*order));
-	AUTO_FREE struct mark *unsorted = marks->list.items;
+	AUTO_FREE struct block_mark *unsorted = marks->list.items;
 
 	for (size_t i = 0; i < count; i++)
 		order[i] = (struct sort_item){ unsorted[i].offset, i };
@@ -103,14 +104,14 @@ static void marks_sort(struct marks *marks)
 }
 
 static void cluster_add(struct cluster *cluster, const struct counts *counts,
-			const struct mark *mark)
+			const struct block_mark *mark)
 {
 	const struct run_count *run = mark->run;
 
 	cluster->end = max_u64(cluster->end, mark->offset + (run ? run->key.size : 0));
 	array_reach(&cluster->slots, cluster->end - cluster->start);
 
-	struct slot *slot = &cluster->slots.items[mark->offset - cluster->start];
+	struct instruction_slot *slot = &cluster->slots.items[mark->offset - cluster->start];
 
 	if (!run) {
 		slot->is_target = true;
@@ -134,8 +135,8 @@ static void cluster_add(struct cluster *cluster, const struct counts *counts,
 }
 
 /* Takes instructions out of the cluster, from the one at @mark on, and zeroes their slots. */
-static void profile_add_block(struct profile *profile, struct slot *slot, struct image *image,
-			      const struct mark *mark)
+static void profile_add_block(struct profile *profile, struct instruction_slot *slot,
+			      struct image *image, const struct block_mark *mark)
 {
 	struct block block = {
 		.image = image,
@@ -148,9 +149,9 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 	};
 
 	do {
-		struct slot taken = *slot;
+		struct instruction_slot taken = *slot;
 
-		*slot = (struct slot){ 0 };
+		*slot = (struct instruction_slot){ 0 };
 		slot += taken.size;
 		array_push(&profile->sizes, taken.size);
 		array_push(&profile->weights, taken.count);
@@ -164,8 +165,8 @@ static void profile_add_block(struct profile *profile, struct slot *slot, struct
 	array_push(&profile->blocks, block);
 }
 
-ALWAYS_INLINE void marks_fetch_ahead(const struct counts *counts, const struct mark *mark,
-				     const struct mark *limit)
+ALWAYS_INLINE void marks_fetch_ahead(const struct counts *counts, const struct block_mark *mark,
+				     const struct block_mark *limit)
 {
 	if (limit - mark <= 4 * FETCH_AHEAD)
 		return;
@@ -176,10 +177,12 @@ ALWAYS_INLINE void marks_fetch_ahead(const struct counts *counts, const struct m
 }
 
 /* Makes the blocks of the cluster that starts at @first. Returns the mark after its last. */
-static const struct mark *profile_add_cluster(struct profile *profile, struct cluster *cluster,
-					      const struct mark *first, const struct mark *limit)
+static const struct block_mark *profile_add_cluster(struct profile *profile,
+						    struct cluster *cluster,
+						    const struct block_mark *first,
+						    const struct block_mark *limit)
 {
-	const struct mark *end = first;
+	const struct block_mark *end = first;
 	struct image *image = NULL;
 
 	cluster->start = cluster->end = first->offset;
@@ -189,8 +192,9 @@ static const struct mark *profile_add_cluster(struct profile *profile, struct cl
 		if (end->run && !image)
 			image = image_set_at(profile->images, end->run->key.image);
 	}
-	for (const struct mark *mark = first; mark < end; mark++) {
-		struct slot *slot = &cluster->slots.items[mark->offset - cluster->start];
+	for (const struct block_mark *mark = first; mark < end; mark++) {
+		struct instruction_slot *slot =
+			&cluster->slots.items[mark->offset - cluster->start];
 
 		if (slot->size)
 			profile_add_block(profile, slot, image, mark);
@@ -227,10 +231,10 @@ static struct coverage profile_coverage(const struct profile *profile)
 
 static void profile_add_traced_blocks(struct profile *profile, const struct marks *marks)
 {
-	const struct mark *limit = marks->list.items + marks->list.count;
+	const struct block_mark *limit = marks->list.items + marks->list.count;
 	struct cluster cluster = { 0 };
 
-	for (const struct mark *mark = marks->list.items; mark < limit;)
+	for (const struct block_mark *mark = marks->list.items; mark < limit;)
 		mark = profile_add_cluster(profile, &cluster, mark, limit);
 	array_deinit(&cluster.slots);
 	profile->coverage = profile_coverage(profile);

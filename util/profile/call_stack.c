@@ -508,7 +508,7 @@ static inline void call_walk_take(const struct call_walk *walk, struct call_stac
 		walk->after(walk->observer.context, call_stacks_of(stacks, event->thread), event);
 }
 
-static struct error *call_walk_stream(const struct call_walk *walk, struct stream *stream,
+static struct error *call_walk_stream(const struct call_walk *walk, struct flow_stream *stream,
 				      struct call_stacks *stacks)
 {
 	const struct progress_listener *listener = walk->listener;
@@ -541,7 +541,7 @@ struct error *call_walk(struct session *session, const struct call_walk *walk)
 		.coarse_time = walk->coarse_time,
 	};
 	struct call_stacks stacks;
-	struct stream *stream;
+	struct flow_stream *stream;
 
 	TRY(stream_open(session, &options, &stream));
 	call_stacks_init(&stacks, walk->functions, &walk->observer);

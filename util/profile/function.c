@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "util/base/memory.h"
-#include "util/image/demangle.h"
+#include "util/elf/symbol.h"
 
 struct function_key {
 	struct image *image;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "util/base/table.h"
-#include "util/image/region.h"
 #include "util/isa/isa.h"
+#include "util/space/region.h"
 
 struct function {
 	struct image *image;	     /* never a patch; NULL for addresses where nothing is mapped */

@@ -9,7 +9,8 @@ void profile_init(struct profile *profile)
 	*profile = (struct profile){ 0 };
 	counts_init(&profile->counts);
 	contexts_init(&profile->contexts);
-	table_init(&profile->stub_indices, sizeof(struct identity), sizeof(struct stub_index));
+	table_init(&profile->stub_indices, sizeof(struct image_identity),
+		   sizeof(struct stub_index));
 	recording_init(&profile->summed);
 	function_table_init(&profile->functions);
 	calls_init(&profile->calls);

@@ -173,8 +173,8 @@ static bool parse_image(struct record_parser *parser)
 
 static bool parse_extent(struct record_parser *parser)
 {
-	struct layout *layout = &array_last(&parser->profile->stubs)->layout;
-	struct extent extent = { 0 };
+	struct image_layout *layout = &array_last(&parser->profile->stubs)->layout;
+	struct image_extent extent = { 0 };
 
 	extent.offset = get(parser);
 	extent.size = get(parser);

@@ -69,7 +69,7 @@ static uint64_t selection_identify(const struct selection *selection)
 
 uint32_t profile_add_stub(struct profile *profile, struct image_stub *stub)
 {
-	struct identity identity = identity_parse(stub->identity, stub->path);
+	struct image_identity identity = identity_parse(stub->identity, stub->path);
 
 	identity.bytes.size = 0; /* a padded build id is the same id */
 

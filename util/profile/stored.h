@@ -35,7 +35,7 @@ struct origin {
 void origin_deinit(struct origin *origin);
 
 struct stub_index {
-	struct identity identity;
+	struct image_identity identity;
 	uint32_t number; /* the index plus one */
 };
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "util/perfdata/time_conv.h"
+#include "util/perfdata/record.h"
 
 struct pt_clock_config {
 	struct perfdata_time_conv conv;	   /* without ->has_zero the trace has no time */

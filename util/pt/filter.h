@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/image/region.h"
+#include "util/space/region.h"
 
 struct pt_filter {
 	uint64_t start, size; /* offsets in the file, or kernel addresses */

@@ -23,7 +23,7 @@ _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
 	       "a queue that is not full must have room for a block");
 
 /* Its masks have a bit for each byte that begins a packet of that kind. */
-struct block {
+struct scan_block {
 	const uint8_t *bytes;
 	uint32_t tnts; /* and PADs */
 	uint32_t tips;
@@ -122,7 +122,7 @@ STEP uint32_t follow_packets(__m256i payload_sizes, unsigned int *start)
 }
 
 /* Its first packet begins at @start. Packets that the loop does not take count as one byte. */
-STEP struct block block_parse(const uint8_t *first, unsigned int start)
+STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 {
 	/* By high nibble, which is even for a TIP, 1 for TSC and 5 for MTC. */
 	static const uint8_t payloads[LANE_SIZE] = {
@@ -141,11 +141,12 @@ STEP struct block block_parse(const uint8_t *first, unsigned int start)
 		top_bits(_mm256_slli_epi16(bytes, 7) | match(bytes, UINT8_MAX, PT_OP_EXTENDED));
 	uint32_t tips = starts & ~bytes_equal(tip_sizes, 0);
 
-	return (struct block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips, start };
+	return (struct scan_block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips,
+				    start };
 }
 
 /* The CYC packets that the loop does not take: those of over two bytes, and those perhaps cut. */
-STEP uint32_t block_difficult_cycs(const struct block *block, const struct pt_config *config)
+STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct pt_config *config)
 {
 	__m256i second = load_bytes(block->bytes + 1);
 	uint32_t difficult = odd_bytes(second);
@@ -171,7 +172,7 @@ STEP uint64_t sum_bytes(const uint8_t *bytes, uint32_t selected, int shift)
  * Takes the timing packets before byte @due. Returns a mask with the first other packet, if any, at
  * which it has cut the block short.
  */
-STEP uint32_t block_take_others(struct block *block, struct pt_decoder *decoder, uint64_t due)
+STEP uint32_t block_take_others(struct scan_block *block, struct pt_decoder *decoder, uint64_t due)
 {
 	struct pt_clock *clock = &decoder->clock;
 	__m256i bytes = load_bytes(block->bytes);
@@ -222,7 +223,7 @@ STEP __m256i running_sums(__m256i bytes)
 }
 
 /* Leaves in @earlier how many of the block's outcomes come up to each byte. */
-STEP void block_queue_outcomes(const struct block *block, struct flow_queue *queue,
+STEP void block_queue_outcomes(const struct scan_block *block, struct flow_queue *queue,
 			       struct flow_tail *tail, uint8_t earlier[BLOCK_SIZE])
 {
 	/* The outcomes of a TNT, by the nibble that has its stop bit, and where they are. */
@@ -249,7 +250,7 @@ STEP void block_queue_outcomes(const struct block *block, struct flow_queue *que
 }
 
 /* Returns the last IP. */
-STEP uint64_t block_queue(const struct block *block, struct flow_queue *queue,
+STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *queue,
 			  struct flow_tail *tail, uint64_t ip)
 {
 	/* By the packet's first byte, the bits that it gives, with its payload extended from 48. */
@@ -289,8 +290,8 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 	if (size <= reach || flow_tail_is_full(&tail))
 		return pt_scan_plainly(decoder, bytes, size, position);
 
-	for (struct block next = block_parse(bytes, 0);;) {
-		struct block block = next;
+	for (struct scan_block next = block_parse(bytes, 0);;) {
+		struct scan_block block = next;
 		uint32_t stops = 0;
 
 		/* A block ahead, so that the branches below do not wait for it. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "util/base/file.h"
-#include "util/perfdata/time_conv.h"
+#include "util/perfdata/record.h"
 #include "util/pt/decoder.h"
 #include "util/pt/filter.h"
 #include "util/pt/info.h"
@@ -15,12 +15,12 @@
 #define CYCLES_PER_INSTRUCTION 2
 
 /* A ring is a CPU's or a thread's; the other id is -1. */
-struct ring_key {
+struct pt_ring_key {
 	int32_t cpu, tid;
 };
 
-struct ring_entry {
-	struct ring_key key;
+struct pt_ring_entry {
+	struct pt_ring_key key;
 	struct pt_ring ring;
 };
 
@@ -37,9 +37,9 @@ struct pt_source {
 
 static struct pt_ring *pt_source_ring(struct pt_source *source, int32_t cpu, int32_t tid)
 {
-	struct ring_key key =
-		cpu >= 0 ? (struct ring_key){ cpu, -1 } : (struct ring_key){ -1, tid };
-	struct ring_entry *entry = table_insert(&source->rings, &key);
+	struct pt_ring_key key =
+		cpu >= 0 ? (struct pt_ring_key){ cpu, -1 } : (struct pt_ring_key){ -1, tid };
+	struct pt_ring_entry *entry = table_insert(&source->rings, &key);
 
 	if (!entry->ring.queue) {
 		entry->ring.queue =
@@ -100,7 +100,7 @@ static struct error *pt_source_finish(struct trace_source *base)
 	struct trace_host *host = source->host;
 	bool is_shared = false;
 
-	table_for_each(struct ring_entry, entry, &source->rings) {
+	table_for_each(struct pt_ring_entry, entry, &source->rings) {
 		pt_ring_finish(&entry->ring);
 		is_shared |= switch_history_is_shared(host->switches, entry->key.cpu);
 	}
@@ -133,7 +133,7 @@ static void pt_source_destroy(struct trace_source *base)
 {
 	struct pt_source *source = container_of(base, struct pt_source, base);
 
-	table_for_each(struct ring_entry, entry, &source->rings)
+	table_for_each(struct pt_ring_entry, entry, &source->rings)
 		pt_ring_deinit(&entry->ring);
 	table_deinit(&source->rings);
 	pt_filters_deinit(&source->filters);
@@ -158,7 +158,7 @@ static struct pt_source *pt_source_allocate(struct trace_host *host, bool compre
 	source->host = host;
 	source->raw_fd = -1;
 	pt_config_init(&source->config, compresses_returns);
-	table_init(&source->rings, sizeof(struct ring_key), sizeof(struct ring_entry));
+	table_init(&source->rings, sizeof(struct pt_ring_key), sizeof(struct pt_ring_entry));
 	return source;
 }
 

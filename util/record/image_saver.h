@@ -6,7 +6,7 @@
 #pragma once
 
 #include "util/base/error.h"
-#include "util/image/build_id.h"
+#include "util/elf/build_id.h"
 
 struct image_saver;
 

@@ -11,7 +11,7 @@
 #include "util/base/array.h"
 #include "util/base/buffer.h"
 #include "util/base/table.h"
-#include "util/image/build_id.h"
+#include "util/elf/build_id.h"
 #include "util/perfdata/writer.h"
 #include "util/record/image_saver.h"
 #include "util/record/plan.h"

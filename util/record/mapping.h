@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "util/base/buffer.h"
-#include "util/image/build_id.h"
+#include "util/elf/build_id.h"
 
 struct mapping {
 	int32_t pid;

@@ -9,9 +9,9 @@
 #pragma once
 
 #include "util/base/units.h"
-#include "util/image/machine.h"
 #include "util/perfdata/reader.h"
 #include "util/session/selection.h"
+#include "util/space/machine.h"
 #include "util/trace/chunks.h"
 #include "util/trace/queue.h"
 #include "util/trace/recording.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "util/image/machine.h"
 #include "util/perfdata/record.h"
+#include "util/space/machine.h"
 
 struct sideband;
 

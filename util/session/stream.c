@@ -4,7 +4,127 @@
 #include "util/perfdata/parse.h"
 #include "util/perfdata/time_queue.h"
 #include "util/session/cursor.h"
-#include "util/session/perf_time.h"
+#include "util/session/session.h"
+
+/*
+ * The times that perf gives to a stream's events, which are not quite the measured ones.
+ *
+ * Time moves on only with an instruction that a packet reports; those before it keep the earlier
+ * time. In per-CPU rings a format may put a return to user space later than the last timestamp (see
+ * ->adjust_time), and time then stands still until the trace has caught up.
+ *
+ * The position of a sync point is also made perf's, which counts the padding of payloads.
+ */
+
+struct perf_timer {
+	ARRAY(struct flow_event) events;
+
+	const struct trace_queue *queue;
+	const struct trace_source *source; /* NULL if returns to user space are left alone */
+	uint8_t ratio;			   /* of core to bus */
+	uint64_t time;			   /* the last one given */
+	uint64_t ticks;			   /* of the last timestamp */
+	uint64_t instructions;		   /* since then */
+};
+
+static void perf_timer_init(struct perf_timer *timer, const struct session *session,
+			    const struct trace_queue *queue)
+{
+	*timer = (struct perf_timer){ .queue = queue };
+	if (queue->cpu >= 0 && session->source->ops->adjust_time)
+		timer->source = session->source;
+}
+
+static void perf_timer_deinit(struct perf_timer *timer)
+{
+	array_deinit(&timer->events);
+}
+
+static bool is_user(uint64_t address)
+{
+	return (int64_t)address > 0;
+}
+
+static bool returns_to_user(const struct flow_event *event)
+{
+	bool branches = event->type == FLOW_INTERRUPT ||
+			(event->type == FLOW_RUN && event->flags & FLOW_TAKEN);
+
+	return (event->type == FLOW_BEGIN || (branches && !is_user(event->from))) &&
+	       is_user(event->to);
+}
+
+static inline uint64_t time_for(struct perf_timer *timer, const struct flow_event *event)
+{
+	if (event->ticks != timer->ticks) {
+		timer->ticks = event->ticks;
+		timer->instructions = 0;
+	}
+	if (event->type == FLOW_RUN)
+		timer->instructions += event->instructions;
+	else if (event->type == FLOW_NOTICE && event->notice == NOTICE_CORE_BUS_RATIO)
+		timer->ratio = event->payload;
+
+	if (event->flags & FLOW_IMPLIED && timer->time)
+		return timer->time;
+	if (timer->source && event->ticks && returns_to_user(event))
+		return timer->source->ops->adjust_time(timer->source, timer->ticks,
+						       timer->instructions, timer->ratio);
+	return max_u64(event->time, timer->time);
+}
+
+/* Adds all of @run but its last instruction as a run of its own, and leaves that one in @run. */
+static void split_off_body(struct perf_timer *timer, struct flow_event *run)
+{
+	struct flow_event body = *run;
+
+	body.flags = (run->flags & FLOW_IN_TRANSACTION) | FLOW_IMPLIED;
+	body.kind = BRANCH_NONE;
+	body.trait = TRAIT_NONE;
+	body.size = run->sizes[--body.instructions - 1];
+	body.time = timer->time;
+	body.from = run->from - body.size;
+	body.to = run->from;
+	body.to_region = run->region;
+	array_push(&timer->events, body);
+
+	run->start = run->from;
+	run->sizes += body.instructions;
+	run->instructions = 1;
+}
+
+static inline void move_on(struct perf_timer *timer, struct flow_event *event)
+{
+	const struct trace_queue *queue = timer->queue;
+
+	if (event->type == FLOW_NOTICE && event->notice == NOTICE_SYNC)
+		event->payload +=
+			queue->pieces.items[trace_queue_find(queue, event->payload)].padding;
+	timer->time = event->type == FLOW_CUT ? 0 : event->time;
+}
+
+/* Changes the times of the queue's next events. A run gets that of its last instruction. */
+static void perf_timer_stamp(struct perf_timer *timer, struct flow_event *events, size_t count)
+{
+	for (struct flow_event *event = events; event < events + count; event++) {
+		event->time = time_for(timer, event);
+		move_on(timer, event);
+	}
+}
+
+/* The same into ->events, where a run of FLOW_BRANCHES during which time moves becomes two. */
+static void perf_timer_split(struct perf_timer *timer, struct flow_event *events, size_t count)
+{
+	timer->events.count = 0;
+	for (struct flow_event *event = events; event < events + count; event++) {
+		event->time = time_for(timer, event);
+		if (event->time != timer->time && timer->time && event->type == FLOW_RUN &&
+		    event->instructions > 1)
+			split_off_body(timer, event);
+		move_on(timer, event);
+		array_push(&timer->events, *event);
+	}
+}
 
 /* Bytes to decode at once: few enough that the events stay in the processor's cache. */
 #define STEP_SIZE 128
@@ -36,7 +156,7 @@ struct shared_cache {
 	struct flow_cache *cache;
 };
 
-struct stream {
+struct flow_stream {
 	struct session *session;
 	struct stream_options options;
 	ARRAY(struct shared_cache) caches;
@@ -59,7 +179,7 @@ static bool is_before(const struct lane *a, const struct lane *b)
 	return a->time != b->time ? a->time < b->time : a->turn < b->turn;
 }
 
-static void heap_add(struct stream *stream, struct lane *lane)
+static void heap_add(struct flow_stream *stream, struct lane *lane)
 {
 	bool goes_on = lane == stream->current && lane->time <= stream->limit;
 
@@ -68,7 +188,7 @@ static void heap_add(struct stream *stream, struct lane *lane)
 	heap_push(&stream->heap, lane, is_before);
 }
 
-static struct flow_cache *cache_for(struct stream *stream, const struct flow_rules *rules)
+static struct flow_cache *cache_for(struct flow_stream *stream, const struct flow_rules *rules)
 {
 	array_for_each(shared, &stream->caches) {
 		if (!memcmp(shared->rules, rules, sizeof(*rules)))
@@ -81,7 +201,7 @@ static struct flow_cache *cache_for(struct stream *stream, const struct flow_rul
 	return cache;
 }
 
-static void start_lane(struct stream *stream, struct lane *lane)
+static void start_lane(struct flow_stream *stream, struct lane *lane)
 {
 	perf_timer_init(&lane->timer, stream->session, lane->queue);
 	lane->cursor = xmalloc(sizeof(*lane->cursor));
@@ -101,7 +221,7 @@ static void end_lane(struct lane *lane)
 }
 
 /* Each queue holds the events of a step, so only a few may take the long steps of coarse time. */
-static size_t step_size(const struct stream *stream)
+static size_t step_size(const struct flow_stream *stream)
 {
 	return stream->options.coarse_time && stream->session->host.queues.count <= FEW_QUEUES ?
 		       LONG_STEP_SIZE :
@@ -109,7 +229,7 @@ static size_t step_size(const struct stream *stream)
 }
 
 /* Decodes until the lane has events, or until it has run out of trace. */
-static struct error *decode(const struct stream *stream, struct lane *lane, size_t step)
+static struct error *decode(const struct flow_stream *stream, struct lane *lane, size_t step)
 {
 	struct walker *walker = &lane->cursor->walker;
 
@@ -131,7 +251,7 @@ static struct error *decode(const struct stream *stream, struct lane *lane, size
 }
 
 /* Puts the lane into the heap, if it has more events. */
-static struct error *refill(struct stream *stream, struct lane *lane, size_t step)
+static struct error *refill(struct flow_stream *stream, struct lane *lane, size_t step)
 {
 	if (lane->next == lane->end)
 		TRY(decode(stream, lane, step));
@@ -146,7 +266,7 @@ static struct error *refill(struct stream *stream, struct lane *lane, size_t ste
 }
 
 /* Looks for trace in new queues, and in those that had run out of it. */
-static struct error *wake_lanes(struct stream *stream)
+static struct error *wake_lanes(struct flow_stream *stream)
 {
 	const struct session *session = stream->session;
 
@@ -167,7 +287,7 @@ static struct error *wake_lanes(struct stream *stream)
 	return NULL;
 }
 
-static struct error *start(struct stream *stream)
+static struct error *start(struct flow_stream *stream)
 {
 	struct session *session = stream->session;
 
@@ -182,9 +302,9 @@ static struct error *start(struct stream *stream)
 }
 
 struct error *stream_open(struct session *session, const struct stream_options *options,
-			  struct stream **stream)
+			  struct flow_stream **stream)
 {
-	struct stream *created = xcalloc(1, sizeof(*created));
+	struct flow_stream *created = xcalloc(1, sizeof(*created));
 
 	created->session = session;
 	created->options = *options;
@@ -198,7 +318,7 @@ struct error *stream_open(struct session *session, const struct stream_options *
 	return error;
 }
 
-void stream_close(struct stream *stream)
+void stream_close(struct flow_stream *stream)
 {
 	if (!stream)
 		return;
@@ -215,18 +335,18 @@ void stream_close(struct stream *stream)
 	free(stream);
 }
 
-static void hold(struct stream *stream, const struct perfdata_record *record)
+static void hold(struct flow_stream *stream, const struct perfdata_record *record)
 {
-	struct frame frame = { .header = { record->type, record->misc, record->size },
-			       .body = record->body,
-			       .position = record->position,
-			       .fd = -1 };
+	struct record_frame frame = { .header = { record->type, record->misc, record->size },
+				      .body = record->body,
+				      .position = record->position,
+				      .fd = -1 };
 
 	time_queue_add(&stream->held, record->time, &frame);
 }
 
 /* Takes in one more record of a pipe. */
-static struct error *feed(struct stream *stream)
+static struct error *feed(struct flow_stream *stream)
 {
 	const struct perfdata_record *record;
 
@@ -240,7 +360,7 @@ static struct error *feed(struct stream *stream)
 	return may_release_trace ? wake_lanes(stream) : NULL;
 }
 
-static struct error *reread(struct stream *stream)
+static struct error *reread(struct flow_stream *stream)
 {
 	while (stream->rereading && !stream->record) {
 		TRY(perfdata_next(stream->session->reader, &stream->record));
@@ -252,7 +372,7 @@ static struct error *reread(struct stream *stream)
 }
 
 /* Whether there is a next record, and its time. */
-static bool peek_record(const struct stream *stream, uint64_t *time)
+static bool peek_record(const struct flow_stream *stream, uint64_t *time)
 {
 	if (stream->record)
 		*time = stream->record->time;
@@ -261,7 +381,7 @@ static bool peek_record(const struct stream *stream, uint64_t *time)
 	return stream->record || stream->held.heap.count;
 }
 
-static bool is_record_due(const struct stream *stream, uint64_t time)
+static bool is_record_due(const struct flow_stream *stream, uint64_t time)
 {
 	const struct session *session = stream->session;
 
@@ -271,7 +391,7 @@ static bool is_record_due(const struct stream *stream, uint64_t time)
 	       stream->held.size > MAX_HELD_SIZE;
 }
 
-static struct error *deliver_record(struct stream *stream)
+static struct error *deliver_record(struct flow_stream *stream)
 {
 	struct perfdata_reader *reader = stream->session->reader;
 
@@ -286,7 +406,7 @@ static struct error *deliver_record(struct stream *stream)
 }
 
 /* Delivers the events of the earliest lane, up to those of time @last. */
-static void deliver_events(struct stream *stream, uint64_t last)
+static void deliver_events(struct flow_stream *stream, uint64_t last)
 {
 	struct lane *lane = heap_pop(&stream->heap, is_before);
 	const struct flow_event *events = lane->next;
@@ -308,7 +428,7 @@ static void deliver_events(struct stream *stream, uint64_t last)
 		(struct stream_item){ .events = events, .count = count, .queue = lane->queue };
 }
 
-struct error *stream_next(struct stream *stream, const struct stream_item **item)
+struct error *stream_next(struct flow_stream *stream, const struct stream_item **item)
 {
 	*item = NULL;
 	if (stream->current)

@@ -11,7 +11,7 @@
 
 enum stream_times {
 	TIMES_MEASURED,
-	TIMES_OF_PERF, /* see perf_time.h */
+	TIMES_OF_PERF, /* see struct perf_timer */
 	TIMES_OF_PERF_BY_INSTRUCTION,
 };
 
@@ -32,12 +32,12 @@ struct stream_item {
 	const struct trace_queue *queue;
 };
 
-struct stream;
+struct flow_stream;
 
 /* Loads @session, unless it reads a pipe. A loaded session may have one stream after another. */
 MUST_CHECK struct error *stream_open(struct session *session, const struct stream_options *options,
-				     struct stream **stream);
-void stream_close(struct stream *stream);
+				     struct flow_stream **stream);
+void stream_close(struct flow_stream *stream);
 
 /* Sets *@item to the next one, or to NULL at the end. */
-MUST_CHECK struct error *stream_next(struct stream *stream, const struct stream_item **item);
+MUST_CHECK struct error *stream_next(struct flow_stream *stream, const struct stream_item **item);

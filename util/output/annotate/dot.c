@@ -6,7 +6,7 @@
 
 #include "util/base/escape.h"
 #include "util/base/units.h"
-#include "util/output/annotate/annotation.h"
+#include "util/output/annotate/listing.h"
 
 /* Graphviz refuses a quoted string of over 16 KiB, so a label is a sum of short ones. */
 #define LABEL_MAX_PART 200
@@ -14,7 +14,7 @@
 #define HOT_SATURATION 0.55
 #define HOT_PEN_WIDTH 4.0
 
-struct graph {
+struct dot_graph {
 	struct output *output;
 	struct sources *sources;
 	const struct listing *listing;
@@ -31,7 +31,7 @@ static void label_add(struct output *output, const char *text)
 	output_string(output, text[strlen(part)] ? "...\"" : "\"");
 }
 
-static double graph_heat(const struct graph *graph, uint64_t count)
+static double graph_heat(const struct dot_graph *graph, uint64_t count)
 {
 	return percent_of(count, graph->listing->highest_count) / 100;
 }
@@ -42,7 +42,7 @@ static bool ends_node(const struct listed_instruction *instruction)
 	       !branch_is_call(instruction->kind);
 }
 
-static void graph_label_instruction(const struct graph *graph,
+static void graph_label_instruction(const struct dot_graph *graph,
 				    const struct listed_instruction *instruction, bool is_first)
 {
 	struct output *output = graph->output;
@@ -62,7 +62,7 @@ static void graph_label_instruction(const struct graph *graph,
 	output_string(output, " + \"\\l\"\n\t\t\t");
 }
 
-static void graph_node(const struct graph *graph, const struct listed_instruction *first,
+static void graph_node(const struct dot_graph *graph, const struct listed_instruction *first,
 		       const struct listed_instruction *last)
 {
 	uint64_t count = first->count;
@@ -85,14 +85,15 @@ static void graph_node(const struct graph *graph, const struct listed_instructio
 }
 
 /* One way out of a node. It leads to ->to, or if that is NULL to ->name, which is elsewhere. */
-struct way {
+struct dot_edge {
 	const struct listed_instruction *to;
 	const char *name;
 	uint64_t count;
 };
 
-static void graph_edge(const struct graph *graph, const struct listed_instruction *first,
-		       const struct listed_instruction *last, const struct way *way, size_t number)
+static void graph_edge(const struct dot_graph *graph, const struct listed_instruction *first,
+		       const struct listed_instruction *last, const struct dot_edge *way,
+		       size_t number)
 {
 	struct output *output = graph->output;
 	AUTO_FREE char *to =
@@ -118,7 +119,7 @@ static void graph_edge(const struct graph *graph, const struct listed_instructio
 	}
 }
 
-static void graph_direct_edge(const struct graph *graph, const struct listed_instruction *first,
+static void graph_direct_edge(const struct dot_graph *graph, const struct listed_instruction *first,
 			      const struct listed_instruction *last, uint64_t address,
 			      uint64_t count)
 {
@@ -129,11 +130,11 @@ static void graph_direct_edge(const struct graph *graph, const struct listed_ins
 				       location_label(image_locate(NULL, address));
 
 	graph_edge(graph, first, last,
-		   &(struct way){ listing_at(graph->listing, address), name, count },
+		   &(struct dot_edge){ listing_at(graph->listing, address), name, count },
 		   address == last->target);
 }
 
-static void graph_edges(const struct graph *graph, const struct listed_instruction *first,
+static void graph_edges(const struct dot_graph *graph, const struct listed_instruction *first,
 			const struct listed_instruction *last)
 {
 	uint64_t next = last->address + last->size;
@@ -151,14 +152,14 @@ static void graph_edges(const struct graph *graph, const struct listed_instructi
 		AUTO_FREE char *name =
 			location_label(image_locate(edge->to_image, edge->to_offset));
 
-		graph_edge(
-			graph, first, last,
-			&(struct way){ listing_at_edge(graph->listing, edge), name, edge->count },
-			i);
+		graph_edge(graph, first, last,
+			   &(struct dot_edge){ listing_at_edge(graph->listing, edge), name,
+					       edge->count },
+			   i);
 	}
 }
 
-static void graph_write(const struct graph *graph)
+static void graph_write(const struct dot_graph *graph)
 {
 	const struct listing *listing = graph->listing;
 	const struct listed_instruction *first = listing->instructions.items;
@@ -195,8 +196,8 @@ void annotation_write_dot(struct output *output, struct annotation *annotation)
 		      "fontsize=10];\n"
 		      "\tedge [fontname=\"sans-serif\", fontsize=10];\n");
 	array_for_each(listing, &annotation->listings)
-		graph_write(&(struct graph){ output, &annotation->sources, listing,
-					     listing - annotation->listings.items,
-					     annotation->profile->is_sampled });
+		graph_write(&(struct dot_graph){ output, &annotation->sources, listing,
+						 listing - annotation->listings.items,
+						 annotation->profile->is_sampled });
 	output_string(output, "}\n");
 }

@@ -1,6 +1,8 @@
 #include "util/output/annotate/routine.h"
 
+#include "util/analysis/names.h"
 #include "util/base/sort.h"
+#include "util/base/units.h"
 
 /* Without a symbol, this many bytes that never ran are taken to lie between two routines. */
 #define ROUTINE_MAX_HOLE 512
@@ -131,4 +133,170 @@ void routine_list_init(struct routine_list *list, struct profile *profile)
 void routine_list_deinit(struct routine_list *list)
 {
 	array_deinit(&list->routines);
+}
+
+struct query {
+	const struct image_set *images;
+	const struct routine_list *all;
+	const char *name; /* NULL if it asks for ->address */
+	const char *file; /* a path or its last part; NULL for any */
+	uint64_t address;
+};
+
+static bool query_allows(const struct query *query, const struct image *image)
+{
+	const char *slash = strrchr(image->path, '/');
+
+	return !query->file || !strcmp(query->file, image->path) ||
+	       (slash && !strcmp(query->file, slash + 1));
+}
+
+/* The next symbol of @image after @previous that the query asks for. */
+static const struct symbol *query_symbol(const struct query *query, struct image *image,
+					 const struct symbol *previous)
+{
+	uint64_t offset;
+
+	if (!query_allows(query, image))
+		return NULL;
+	if (query->name)
+		return image_symbol_named(image, query->name, previous);
+	return !previous && image_offset(image, query->address, &offset) ?
+		       image_symbol_at(image, offset) :
+		       NULL;
+}
+
+static bool query_admits(const struct query *query, const struct routine *routine)
+{
+	if (!query_allows(query, routine->image))
+		return false;
+	if (query->name)
+		return routine->symbol && names_admit_symbol(query->name, routine->symbol);
+	return query->address - image_address(routine->image, routine->start) <
+	       routine->end - routine->start;
+}
+
+static void query_run(const struct query *query, struct routine_list *list)
+{
+	const struct image_set *images = query->images;
+	struct routine idle = { 0 };
+	struct table symbols;
+
+	table_init(&symbols, sizeof(const struct symbol *), sizeof(const struct symbol *));
+	for (size_t i = 0; i < image_set_count(images); i++) {
+		struct image *image = image_set_at(images, i);
+
+		for (const struct symbol *symbol = NULL;
+		     (symbol = query_symbol(query, image, symbol));) {
+			table_insert(&symbols, &symbol);
+			if (!idle.image)
+				idle = (struct routine){ image,
+							 symbol,
+							 symbol->start,
+							 symbol->start + symbol->size,
+							 0,
+							 image_usual_mode(image) };
+		}
+	}
+	array_for_each(routine, &query->all->routines) {
+		if (table_find(&symbols, &routine->symbol) || query_admits(query, routine))
+			array_push(&list->routines, *routine);
+	}
+	/* An address is in many files, so a symbol that never ran there says too little. */
+	if (!list->routines.count && idle.image && (query->name || query->file))
+		array_push(&list->routines, idle);
+	table_deinit(&symbols);
+}
+
+/* The name of a template or a method is too long to type, so users give a part of it. */
+static struct error *error_no_symbol(const struct routine_list *all, const char *text)
+{
+	struct error *error = error_create("the recorded code has no symbol '%s'", text);
+
+	array_for_each(routine, &all->routines) {
+		if (!routine->symbol || !strstr(symbol_name(routine->symbol), text))
+			continue;
+
+		AUTO_FREE char *name = name_fold(symbol_name(routine->symbol), "..");
+
+		return error_hint(error, "'*%s*' gives those that have it in their name, as %s",
+				  text, name);
+	}
+	return error_hint(error, "'itrace report --by function' lists what ran; "
+				 "for code without symbols, give an address, as 0x4308");
+}
+
+static struct error *query_text(const struct profile *profile, const struct routine_list *all,
+				const char *text, struct routine_list *list)
+{
+	AUTO_FREE char *name = xstrdup(text);
+	struct query query = { profile->images, all, .name = name };
+	char *at = strrchr(name, '@');
+
+	/* A symbol may have an @ of its own, as puts@plt has. */
+	query_run(&query, list);
+	if (list->routines.count)
+		return NULL;
+	if (at) {
+		*at = '\0';
+		query.file = at + 1;
+	}
+	if (!strncmp(name, "0x", strlen("0x"))) {
+		TRY(parse_number("the address", name, 0, UINT64_MAX, &query.address));
+		query.name = NULL;
+	}
+	query_run(&query, list);
+	if (list->routines.count)
+		return NULL;
+	if (!query.name)
+		return error_hint(error_create("nothing was counted at or around %s", text),
+				  "give an address as 'itrace report' or objdump shows it");
+	return error_no_symbol(all, text);
+}
+
+static struct error *error_no_code(const struct routine *routine)
+{
+	const struct error *problem = image_problem(routine->image);
+	struct error *error =
+		error_create("cannot show the code of %s: %s", routine->image->path,
+			     problem ? problem->message : "it has no code at those addresses");
+
+	return problem && problem->hint ? error_hint(error, "%s", problem->hint) : error;
+}
+
+/* Moves the first @limit routines of @found that have code to @list. */
+static struct error *keep_those_with_code(const struct routine_list *found, size_t limit,
+					  const struct notifier *notifier,
+					  struct routine_list *list)
+{
+	if (!found->routines.count)
+		return error_hint(
+			error_create("nothing was counted in known code, so there is none to show"),
+			"'itrace report' says what is missing");
+	array_for_each(routine, &found->routines) {
+		if (list->routines.count < limit && routine_has_code(routine))
+			array_push(&list->routines, *routine);
+	}
+
+	const struct routine *heaviest = found->routines.items;
+
+	if (!list->routines.count)
+		return error_no_code(heaviest);
+	if (!routine_has_code(heaviest))
+		notify(notifier, "a hotter function is left out: there is no code for it in %s",
+		       heaviest->image->path);
+	return NULL;
+}
+
+struct error *query_routines(struct profile *profile, const char *text,
+			     const struct notifier *notifier, struct routine_list *list)
+{
+	CLEANUP(routine_list_deinit) struct routine_list found = { 0 };
+	CLEANUP(routine_list_deinit) struct routine_list all;
+
+	routine_list_init(&all, profile);
+	if (!text)
+		return keep_those_with_code(&all, 1, notifier, list);
+	TRY(query_text(profile, &all, text, &found));
+	return keep_those_with_code(&found, SIZE_MAX, notifier, list);
 }

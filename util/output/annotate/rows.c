@@ -1,7 +1,7 @@
 /* Annotated code as JSON and CSV: a row for each instruction. */
 #include <inttypes.h>
 
-#include "util/output/annotate/annotation.h"
+#include "util/output/annotate/listing.h"
 #include "util/output/summary.h"
 
 static const char *count_key(const struct profile *profile)

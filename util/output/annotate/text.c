@@ -3,7 +3,7 @@
 
 #include "util/base/escape.h"
 #include "util/base/units.h"
-#include "util/output/annotate/annotation.h"
+#include "util/output/annotate/listing.h"
 #include "util/output/summary.h"
 
 #define SHARE_WIDTH 7
@@ -15,24 +15,24 @@
 
 static const char *const weight_titles[WEIGHT_KINDS] = { "Count", "Samples", "Events" };
 
-struct printer {
+struct listing_printer {
 	struct output *output;
 	struct annotation *annotation;
 	const struct listing *listing;
 	int count_width, address_width;
 };
 
-static void print_style(const struct printer *printer, const char *style)
+static void print_style(const struct listing_printer *printer, const char *style)
 {
 	output_style(printer->output, printer->annotation->style.color, style);
 }
 
-static void print_margin(const struct printer *printer)
+static void print_margin(const struct listing_printer *printer)
 {
 	output_printf(printer->output, "%*s  %*s  ", SHARE_WIDTH, "", printer->count_width, "");
 }
 
-static void print_source_problem(const struct printer *printer)
+static void print_source_problem(const struct listing_printer *printer)
 {
 	array_for_each(instruction, &printer->listing->instructions) {
 		const char *file = instruction->source.file;
@@ -48,7 +48,7 @@ static void print_source_problem(const struct printer *printer)
 	}
 }
 
-static void print_heading(const struct printer *printer)
+static void print_heading(const struct listing_printer *printer)
 {
 	const struct listing *listing = printer->listing;
 	const struct profile *profile = listing->profile;
@@ -70,7 +70,7 @@ static void print_heading(const struct printer *printer)
 		      weight_titles[profile->weight_kind]);
 }
 
-static void print_source(const struct printer *printer, const struct source_line *source)
+static void print_source(const struct listing_printer *printer, const struct source_line *source)
 {
 	const char *text = sources_line(&printer->annotation->sources, source);
 
@@ -88,7 +88,7 @@ static void print_source(const struct printer *printer, const struct source_line
 	output_char(printer->output, '\n');
 }
 
-static void print_targets(const struct printer *printer,
+static void print_targets(const struct listing_printer *printer,
 			  const struct listed_instruction *instruction)
 {
 	struct output *output = printer->output;
@@ -127,7 +127,7 @@ static const char *heat_style(const struct listing *listing, uint64_t count)
 	return heat >= HOT_PERCENT ? STYLE_RED : heat >= WARM_PERCENT ? STYLE_YELLOW : "";
 }
 
-static void print_instruction(const struct printer *printer,
+static void print_instruction(const struct listing_printer *printer,
 			      const struct listed_instruction *instruction)
 {
 	const struct listing *listing = printer->listing;
@@ -165,7 +165,7 @@ void annotation_write_text(struct output *output, struct annotation *annotation)
 	summary_write_text(output, annotation->profile, &annotation->style);
 	array_for_each(listing, &annotation->listings) {
 		const struct routine *routine = listing->routine;
-		const struct printer printer = {
+		const struct listing_printer printer = {
 			.output = output,
 			.annotation = annotation,
 			.listing = listing,

@@ -2,8 +2,7 @@
 #include <inttypes.h>
 
 #include "util/base/escape.h"
-#include "util/output/export/formats.h"
-#include "util/output/export/names.h"
+#include "util/output/export/export.h"
 
 #define CALLGRIND_UNKNOWN "???"
 

@@ -1,4 +1,37 @@
-#include "util/output/export/feedback.h"
+/*
+ * What optimisers want to know of one image: its taken branches, and the ranges of instructions
+ * that ran straight through between them, as a CPU's branch stack would have sampled them.
+ *
+ * Here they are exact: the counts of the ranges that cover an instruction add up to its count, and
+ * those that cover two neighbours to how often one fell through to the other. A range goes on
+ * across a call that returns, but not into another function. Returns are not among the branches.
+ */
+#include "util/output/export/export.h"
+
+/* Stands for a place in any other image. */
+#define FEEDBACK_OUTSIDE UINT64_MAX
+
+/* Offsets. A range includes the instruction at ->to. */
+struct feedback_pair {
+	uint64_t from, to;
+	uint64_t count;
+};
+
+struct feedback_list {
+	ARRAY(struct feedback_pair) pairs; /* ascending */
+};
+
+struct feedback {
+	struct feedback_list ranges, branches;
+};
+
+/* How a format spells one list: its length if ->is_counted, then a line for each pair. */
+struct feedback_syntax {
+	bool is_counted;
+	const char *before, *between, *before_count, *after;
+	const char *outside; /* for FEEDBACK_OUTSIDE; NULL leaves out the pairs that have it */
+	bool as_offsets;     /* else as ELF addresses */
+};
 
 /* A walk over the instructions in ascending order. */
 struct sweep {
@@ -131,7 +164,7 @@ static void feedback_list_settle(struct feedback_list *list)
 	list->pairs.count = kept;
 }
 
-void feedback_init(struct feedback *feedback, const struct export_context *export)
+static void feedback_init(struct feedback *feedback, const struct export_context *export)
 {
 	AUTO_FREE uint64_t *arrivals = xcalloc(export->profile->blocks.count, sizeof(*arrivals));
 
@@ -143,7 +176,7 @@ void feedback_init(struct feedback *feedback, const struct export_context *expor
 	feedback_list_settle(&feedback->ranges);
 }
 
-void feedback_deinit(struct feedback *feedback)
+static void feedback_deinit(struct feedback *feedback)
 {
 	array_deinit(&feedback->ranges.pairs);
 	array_deinit(&feedback->branches.pairs);
@@ -164,8 +197,8 @@ static void write_place(const struct export_context *export, const struct feedba
 			   syntax->as_offsets ? offset : image_address(export->binary, offset), 0);
 }
 
-void feedback_write(const struct export_context *export, const struct feedback_list *list,
-		    const struct feedback_syntax *syntax)
+static void feedback_write(const struct export_context *export, const struct feedback_list *list,
+			   const struct feedback_syntax *syntax)
 {
 	struct output *output = export->output;
 	size_t count = 0;
@@ -186,4 +219,83 @@ void feedback_write(const struct export_context *export, const struct feedback_l
 		output_string(output, syntax->after ?: "");
 		output_char(output, '\n');
 	}
+}
+
+/* BOLT's pre-aggregated profile: "B FROM TO COUNT MISPREDICTIONS" and "F START END COUNT". */
+
+static const struct feedback_syntax bolt_branch_syntax = {
+	.before = "B ",
+	.between = " ",
+	.before_count = " ",
+	.after = " 0",
+	.outside = "X:0",
+};
+
+static const struct feedback_syntax bolt_range_syntax = {
+	.before = "F ",
+	.between = " ",
+	.before_count = " ",
+};
+
+struct error *bolt_write(const struct export_context *export)
+{
+	CLEANUP(feedback_deinit) struct feedback feedback;
+
+	feedback_init(&feedback, export);
+	feedback_write(export, &feedback.branches, &bolt_branch_syntax);
+	feedback_write(export, &feedback.ranges, &bolt_range_syntax);
+	return NULL;
+}
+
+/* AutoFDO's text profile: ranges, single addresses and branches, all by file offset. */
+
+static const struct feedback_syntax autofdo_range_syntax = {
+	.is_counted = true,
+	.between = "-",
+	.before_count = ":",
+	.as_offsets = true,
+};
+
+static const struct feedback_syntax autofdo_branch_syntax = {
+	.is_counted = true,
+	.between = "->",
+	.before_count = ":",
+	.outside = "0",
+	.as_offsets = true,
+};
+
+struct error *autofdo_write(const struct export_context *export)
+{
+	CLEANUP(feedback_deinit) struct feedback feedback;
+
+	feedback_init(&feedback, export);
+	feedback_write(export, &feedback.ranges, &autofdo_range_syntax);
+	output_string(export->output, "0\n"); /* the ranges say all that addresses could */
+	feedback_write(export, &feedback.branches, &autofdo_branch_syntax);
+	return NULL;
+}
+
+/* The unsymbolized profile of llvm-profgen: ranges and branches, by ELF address. */
+
+static const struct feedback_syntax llvm_range_syntax = {
+	.is_counted = true,
+	.between = "-",
+	.before_count = ":",
+};
+
+static const struct feedback_syntax llvm_branch_syntax = {
+	.is_counted = true,
+	.between = "->",
+	.before_count = ":",
+	.outside = "1", /* its own mark for an external address */
+};
+
+struct error *llvm_write(const struct export_context *export)
+{
+	CLEANUP(feedback_deinit) struct feedback feedback;
+
+	feedback_init(&feedback, export);
+	feedback_write(export, &feedback.ranges, &llvm_range_syntax);
+	feedback_write(export, &feedback.branches, &llvm_branch_syntax);
+	return NULL;
 }

@@ -1,6 +1,5 @@
 /* Folded stacks: "outer;inner;leaf WEIGHT", a line for each node of the call tree. */
-#include "util/output/export/formats.h"
-#include "util/output/export/names.h"
+#include "util/output/export/export.h"
 
 struct folder {
 	const struct export_context *export;

@@ -6,9 +6,8 @@
  */
 #include <inttypes.h>
 
-#include "util/image/demangle.h"
-#include "util/output/export/formats.h"
-#include "util/output/export/names.h"
+#include "util/elf/symbol.h"
+#include "util/output/export/export.h"
 
 /* In the order that a file's record has them. */
 enum fact_kind {

@@ -9,8 +9,7 @@
 #include <inttypes.h>
 
 #include "util/base/escape.h"
-#include "util/output/export/formats.h"
-#include "util/output/export/names.h"
+#include "util/output/export/export.h"
 #include "util/profile/call_stack.h"
 
 #define MAX_WAITING_MARKS 65536
@@ -24,7 +23,7 @@ enum mark_type {
 	MARK_GAP,
 };
 
-struct mark {
+struct timeline_mark {
 	enum mark_type type;
 	uint64_t position; /* in the thread's instructions */
 	union {
@@ -37,7 +36,7 @@ struct mark {
 struct track {
 	const struct thread *thread; /* or NULL */
 	uint64_t instructions;	     /* that it has run so far */
-	ARRAY(struct mark) waiting;
+	ARRAY(struct timeline_mark) waiting;
 	uint64_t stamp;		 /* the last timestamp */
 	uint64_t time, position; /* from which the waiting marks are spread */
 };
@@ -86,7 +85,7 @@ static const char *timeline_label(struct timeline *timeline, const struct functi
 }
 
 static void timeline_write_mark(struct timeline *timeline, const struct track *track,
-				const struct mark *mark, uint64_t time)
+				const struct timeline_mark *mark, uint64_t time)
 {
 	struct fields *fields = &timeline->fields;
 
@@ -149,7 +148,8 @@ static struct track *timeline_track(struct timeline *timeline, struct call_stack
 	return track;
 }
 
-static void timeline_mark(struct timeline *timeline, struct call_stack *stack, struct mark mark)
+static void timeline_mark(struct timeline *timeline, struct call_stack *stack,
+			  struct timeline_mark mark)
 {
 	struct track *track = timeline_track(timeline, stack);
 
@@ -164,8 +164,9 @@ static void timeline_enter(void *context, struct call_stack *stack, struct frame
 	struct timeline *timeline = context;
 
 	if (export_has_image(timeline->export, frame->function->image))
-		timeline_mark(timeline, stack,
-			      (struct mark){ .type = MARK_BEGIN, .function = frame->function });
+		timeline_mark(
+			timeline, stack,
+			(struct timeline_mark){ .type = MARK_BEGIN, .function = frame->function });
 }
 
 static void timeline_leave(void *context, struct call_stack *stack, struct frame *frame,
@@ -174,10 +175,10 @@ static void timeline_leave(void *context, struct call_stack *stack, struct frame
 	struct timeline *timeline = context;
 
 	if (export_has_image(timeline->export, frame->function->image))
-		timeline_mark(
-			timeline, stack,
-			(struct mark){ .type = is_cut ? MARK_CUT : MARK_END,
-				       .instructions = stack->instructions - frame->instructions });
+		timeline_mark(timeline, stack,
+			      (struct timeline_mark){ .type = is_cut ? MARK_CUT : MARK_END,
+						      .instructions = stack->instructions -
+								      frame->instructions });
 }
 
 static void timeline_stamp(void *context, struct call_stack *stack, const struct flow_event *event)
@@ -209,8 +210,9 @@ static void timeline_mark_gap(void *context, struct call_stack *stack,
 			      const struct flow_event *event)
 {
 	if (event->type == FLOW_GAP)
-		timeline_mark(context, stack,
-			      (struct mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
+		timeline_mark(
+			context, stack,
+			(struct timeline_mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
 }
 
 /* A metadata event, whose argument is the name of @thread, or else a rank that puts it last. */

@@ -6,9 +6,7 @@
 #include <zlib.h>
 
 #include "util/base/varint.h"
-#include "util/output/export/dso.h"
-#include "util/output/export/formats.h"
-#include "util/output/export/names.h"
+#include "util/output/export/export.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define GZIP_MEMORY_LEVEL 8

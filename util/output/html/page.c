@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "util/base/sort.h"
-#include "util/output/annotate/annotation.h"
+#include "util/output/annotate/listing.h"
 #include "util/output/summary.h"
 
 #define HISTOGRAM_BARS 60

@@ -1,6 +1,6 @@
 #include "util/output/script/history.h"
 
-#include "util/output/script/branch.h"
+#include "util/output/script/line.h"
 
 /* Under perf's rules, calls that never return pile up, so past this the outer half is forgotten. */
 #define MAX_DEPTH 8192
@@ -25,7 +25,7 @@ void histories_deinit(struct histories *histories)
 	array_deinit(&histories->threads);
 }
 
-struct history *history_of(struct histories *histories, const struct thread *thread)
+struct branch_history *history_of(struct histories *histories, const struct thread *thread)
 {
 	return array_reach(&histories->threads, thread ? thread->index + 1 : 0);
 }
@@ -35,7 +35,7 @@ static uint64_t return_address(const struct open_call *call)
 	return call->site.address + call->size;
 }
 
-static void push_call(struct history *history, const struct line *branch)
+static void push_call(struct branch_history *history, const struct line *branch)
 {
 	struct open_call call = { branch->from, branch->size, branch->flags & FLAG_END };
 
@@ -51,7 +51,7 @@ static void push_call(struct history *history, const struct line *branch)
 }
 
 /* A return may skip frames, as longjmp does. One that matches no call changes nothing. */
-static void return_to(struct history *history, uint64_t address)
+static void return_to(struct branch_history *history, uint64_t address)
 {
 	for (size_t depth = history->perf_calls.count; depth; depth--) {
 		if (return_address(&history->perf_calls.items[depth - 1]) == address) {
@@ -61,7 +61,7 @@ static void return_to(struct history *history, uint64_t address)
 	}
 }
 
-static void follow_calls(struct history *history, const struct line *branch)
+static void follow_calls(struct branch_history *history, const struct line *branch)
 {
 	if (branch->flags & FLAG_CALL) {
 		push_call(history, branch);
@@ -74,7 +74,7 @@ static void follow_calls(struct history *history, const struct line *branch)
 	}
 }
 
-static void remember_branch(struct history *history, size_t size, const struct line *line)
+static void remember_branch(struct branch_history *history, size_t size, const struct line *line)
 {
 	struct line_branch branch = {
 		.from = line->from,
@@ -92,7 +92,7 @@ static void remember_branch(struct history *history, size_t size, const struct l
 
 void histories_take(struct histories *histories, const struct flow_event *event)
 {
-	struct history *history = history_of(histories, event->thread);
+	struct branch_history *history = history_of(histories, event->thread);
 
 	if (event->type == FLOW_CUT) {
 		history->is_stale = true;
@@ -135,7 +135,7 @@ struct open_call histories_call(struct histories *histories, const struct thread
 
 void histories_follow(struct histories *histories, struct line *branch)
 {
-	struct history *history = history_of(histories, branch->thread);
+	struct branch_history *history = history_of(histories, branch->thread);
 
 	if (history->is_stale || (history->cpu != branch->cpu && histories->has_perf_rules)) {
 		history->perf_calls.count = history->branches.count = history->branch_count = 0;
@@ -163,11 +163,11 @@ void histories_callchain(struct histories *histories, const struct line *line, u
 		struct open_call call = histories_call(histories, line->thread, depth - 1);
 
 		array_push(&stacks->callchain,
-			   (struct place){ return_address(&call), call.site.region });
+			   (struct mapped_address){ return_address(&call), call.site.region });
 	}
 }
 
-void history_branch_stack(const struct history *history, struct line_stacks *stacks)
+void history_branch_stack(const struct branch_history *history, struct line_stacks *stacks)
 {
 	size_t count = history->branches.count;
 

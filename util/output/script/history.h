@@ -13,16 +13,16 @@
 #include "util/profile/call_stack.h"
 
 struct open_call {
-	struct place site;
+	struct mapped_address site;
 	uint8_t size;
 	bool ended_trace;
 };
 
-struct history {
+struct branch_history {
 	ARRAY(struct open_call) perf_calls;
 	ARRAY(struct line_branch) branches; /* a ring */
 	uint64_t branch_count;
-	struct place position; /* where it was last seen */
+	struct mapped_address position; /* where it was last seen */
 	int32_t cpu;
 	bool is_stale; /* the trace broke off; what comes next starts afresh */
 	/* A gap or a cut has yet to close its frames, which --last shows if nothing follows. */
@@ -31,7 +31,8 @@ struct history {
 
 /* It does not move once it is initialised. */
 struct histories {
-	ARRAY(struct history) threads; /* by index + 1; the first is that of an unknown thread */
+	ARRAY(struct branch_history)
+	threads; /* by index + 1; the first is that of an unknown thread */
 	unsigned int branch_stack_size;
 	bool has_perf_rules;
 	struct function_table functions;
@@ -43,7 +44,7 @@ void histories_init(struct histories *histories, bool has_perf_rules,
 void histories_deinit(struct histories *histories);
 
 /* It lasts until the next call. */
-struct history *history_of(struct histories *histories, const struct thread *thread);
+struct branch_history *history_of(struct histories *histories, const struct thread *thread);
 /* Follows an event, which is no notice. It comes before the branch that is made from the event. */
 void histories_take(struct histories *histories, const struct flow_event *event);
 /* Follows a branch, and sets its ->depth. */
@@ -57,4 +58,4 @@ struct open_call histories_call(struct histories *histories, const struct thread
 /* Appends where @line is and where each open call returns to, @size in all at most. */
 void histories_callchain(struct histories *histories, const struct line *line, unsigned int size,
 			 struct line_stacks *stacks);
-void history_branch_stack(const struct history *history, struct line_stacks *stacks);
+void history_branch_stack(const struct branch_history *history, struct line_stacks *stacks);

@@ -6,6 +6,7 @@
 
 #include "util/flow/event.h"
 #include "util/perfdata/record.h"
+#include "util/session/session.h"
 
 enum line_kind {
 	LINE_BRANCH,
@@ -44,21 +45,21 @@ enum line_flag {
 #define FLAG_COMBINATIONS (1 << 12)
 
 /* An address of 0 stands for none, as in perf. */
-struct place {
+struct mapped_address {
 	uint64_t address;
 	const struct region *region; /* or NULL */
 };
 
 struct line_branch {
-	struct place from, to;
+	struct mapped_address from, to;
 	struct perfdata_branch facts;
 };
 
 /* What only some lines have. */
 struct line_stacks {
 	bool has_callchain;
-	ARRAY(struct place) callchain;	    /* innermost first */
-	ARRAY(struct line_branch) branches; /* newest first */
+	ARRAY(struct mapped_address) callchain; /* innermost first */
+	ARRAY(struct line_branch) branches;	/* newest first */
 };
 
 struct line {
@@ -73,7 +74,7 @@ struct line {
 	uint64_t time;		     /* or 0 */
 	uint64_t period;
 	uint64_t payload; /* of a packet */
-	struct place from, to;
+	struct mapped_address from, to;
 	const struct line_stacks *stacks;     /* or NULL */
 	const struct perfdata_record *record; /* of LINE_SAMPLE */
 };
@@ -118,32 +119,93 @@ const char *line_comm(const struct line *line);
 /* The bytes of its instruction; returns their number, which may be 0. */
 size_t line_instruction(const struct line *line, const uint8_t **bytes);
 
-static inline struct image *place_image(struct place place)
+static inline struct image *place_image(struct mapped_address place)
 {
 	return place.region ? place.region->image : NULL;
 }
 
-static inline uint64_t place_offset(struct place place)
+static inline uint64_t place_offset(struct mapped_address place)
 {
 	return place.region ? region_offset(place.region, place.address) : place.address;
 }
 
-static inline struct location place_locate(struct place place)
+static inline struct location place_locate(struct mapped_address place)
 {
 	return image_locate(place_image(place), place_offset(place));
 }
 
-static inline struct source_line place_source(struct place place)
+static inline struct source_line place_source(struct mapped_address place)
 {
 	return image_source(place_image(place), place_offset(place));
 }
 
-static inline bool place_equals(struct place a, struct place b)
+static inline bool place_equals(struct mapped_address a, struct mapped_address b)
 {
 	return a.address == b.address && a.region == b.region;
 }
 
-static inline const char *place_dso(struct place place)
+static inline const char *place_dso(struct mapped_address place)
 {
 	return place.region ? place.region->image->path : "[unknown]";
 }
+
+/* How perf describes the branch in a flow event: its flags, and where it leads from and to. */
+
+static inline struct mapped_address place_at(uint64_t address, const struct region *region)
+{
+	return (struct mapped_address){ address == FLOW_NO_ADDRESS ? 0 : address, region };
+}
+
+unsigned int far_branch_flags(enum instruction_trait trait);
+
+/* Those of the last instruction of a run, whether it branched or not. */
+static inline unsigned int run_flags(const struct flow_event *run)
+{
+	/* A table, since the processor could not foresee which case of a switch comes next. */
+	static const uint8_t flags_of_kind[UINT8_MAX + 1] = {
+		[BRANCH_CONDITIONAL] = FLAG_BRANCH | FLAG_CONDITIONAL,
+		[BRANCH_JUMP] = FLAG_BRANCH,
+		[BRANCH_INDIRECT_JUMP] = FLAG_BRANCH,
+		[BRANCH_CALL] = FLAG_BRANCH | FLAG_CALL,
+		[BRANCH_INDIRECT_CALL] = FLAG_BRANCH | FLAG_CALL,
+		[BRANCH_RETURN] = FLAG_BRANCH | FLAG_RETURN,
+	};
+
+	if (unlikely(run->kind == BRANCH_FAR))
+		return far_branch_flags(run->trait);
+	/* perf takes Arm's indirect jumps for returns. */
+	if (!isa_is_x86(run->mode) && run->kind == BRANCH_INDIRECT_JUMP)
+		return FLAG_BRANCH | FLAG_RETURN;
+	return flags_of_kind[run->kind];
+}
+
+/* Makes @line that of the last instruction of @run. */
+static inline void describe_run_end(struct line *line, const struct flow_event *run)
+{
+	line->size = run->size;
+	line->flags |= run_flags(run);
+	if (run->flags & FLOW_ENDS_TRACE)
+		line->flags |= FLAG_BRANCH | FLAG_END;
+	if (run->flags & (FLOW_TAKEN | FLOW_ENDS_TRACE))
+		line->to = place_at(run->to, run->to_region);
+}
+
+/* Makes @line that of the interrupt @event, which came after @previous. */
+void describe_interrupt(struct line *line, const struct flow_event *event,
+			const struct flow_event *previous, bool is_arm);
+
+/* The values in the payload of a power event. */
+
+#define MAX_PAYLOAD_VALUES 3
+
+struct payload_value {
+	const char *name; /* NULL after the last */
+	unsigned int value;
+};
+
+struct payload_values {
+	struct payload_value items[MAX_PAYLOAD_VALUES + 1];
+};
+
+/* In the order in which perf prints them. Other kinds of lines have none. */
+struct payload_values payload_values(const struct line *line, const struct trace_facts *facts);

@@ -32,9 +32,9 @@ static struct printer *create_printer(struct script *script, struct output *outp
 		       printer;
 }
 
-static struct place find_place(const struct code_view *view, uint64_t address)
+static struct mapped_address find_place(const struct code_view *view, uint64_t address)
 {
-	return (struct place){ address, code_view_find(view, address) };
+	return (struct mapped_address){ address, code_view_find(view, address) };
 }
 
 static const char *find_kernel_function(void *context, uint64_t *address)
@@ -152,7 +152,7 @@ static void take_record(struct script *script, const struct perfdata_record *rec
 		script->printer->ops->record(script->printer, record);
 }
 
-static struct error *print_stream(struct script *script, struct stream *stream,
+static struct error *print_stream(struct script *script, struct flow_stream *stream,
 				  const struct output *output)
 {
 	while (!output->errnum) {
@@ -199,7 +199,7 @@ struct error *script_print(struct session *session, const struct script_options 
 			   struct output *output, struct script_totals *totals)
 {
 	CLEANUP(script_deinit) struct script script;
-	struct stream *stream;
+	struct flow_stream *stream;
 
 	script_init(&script, session, options, output);
 

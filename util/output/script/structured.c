@@ -4,8 +4,8 @@
 #include "util/base/units.h"
 #include "util/output/fields.h"
 #include "util/output/record_fields.h"
+#include "util/output/script/line.h"
 #include "util/output/script/line_cache.h"
-#include "util/output/script/payload.h"
 #include "util/output/script/printers.h"
 
 #define SCHEMA_VERSION 1
@@ -143,7 +143,7 @@ static void structured_write_details(struct structured_printer *self, struct fie
 		write_payload(self, fields, line);
 }
 
-static void write_place(struct output *output, struct place place, uint32_t style)
+static void write_place(struct output *output, struct mapped_address place, uint32_t style)
 {
 	static const char *const keys[][CSV_PLACE_COLUMNS] = {
 		{ "ip", "address", "symbol", "offset", "dso", "file", "line" },
@@ -169,8 +169,8 @@ static void write_place(struct output *output, struct place place, uint32_t styl
 	fields_optional(&fields, *key, source.file, source.line);
 }
 
-static void add_place(struct structured_printer *self, struct fields *fields, struct place place,
-		      uint32_t style)
+static void add_place(struct structured_printer *self, struct fields *fields,
+		      struct mapped_address place, uint32_t style)
 {
 	fields_start(fields, NULL);
 	text_cache_print_place(&self->places, fields->output, place, self->style | style,

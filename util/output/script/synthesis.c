@@ -1,6 +1,6 @@
 #include "util/output/script/synthesis.h"
 
-#include "util/output/script/branch.h"
+#include "util/output/script/line.h"
 
 /* The events of one queue, as they are worked through. */
 struct batch {
@@ -188,7 +188,7 @@ static void print_unknown_ratio(const struct batch *batch, const struct flow_eve
 	struct line line = line_for(batch, LINE_CBR, event);
 
 	batch->state->has_ratio = true;
-	line.from = (struct place){ 0 };
+	line.from = (struct mapped_address){ 0 };
 	if (batch->synthesiser->options.wanted & SYNTH_POWER &&
 	    batch->synthesiser->format->prints_notices)
 		emit_with_stacks(batch->synthesiser, &line);
@@ -201,7 +201,7 @@ static void take_begin(const struct batch *batch, const struct flow_event *event
 	if (batch->synthesiser->has_perf_quirks && !batch->state->has_ratio)
 		print_unknown_ratio(batch, event);
 	line.flags |= FLAG_BRANCH | FLAG_BEGIN;
-	line.from = (struct place){ 0 };
+	line.from = (struct mapped_address){ 0 };
 	line.to = place_at(event->to, event->to_region);
 	follow(batch->synthesiser, event);
 	emit_branch(batch->synthesiser, &line);
@@ -297,7 +297,7 @@ void synthesiser_take(struct synthesiser *synthesiser, const struct stream_item 
 		if (item->events[i].type == FLOW_NOTICE)
 			continue;
 		batch.previous = &item->events[i];
-		state->noticed = (struct place){ 0 };
+		state->noticed = (struct mapped_address){ 0 };
 	}
 	state->last_event = *batch.previous;
 }

@@ -12,9 +12,10 @@ struct queue_state {
 	uint64_t time, instructions_since, next_sample_time;
 
 	struct flow_event last_event; /* of the last batch */
-	struct place noticed; /* the last address that a notice had, for a CBR without one */
-	bool has_synced;      /* perf gives the first PSB the offset 0 */
-	bool has_ratio;	      /* a core-to-bus ratio has been printed */
+	struct mapped_address
+		noticed; /* the last address that a notice had, for a CBR without one */
+	bool has_synced; /* perf gives the first PSB the offset 0 */
+	bool has_ratio;	 /* a core-to-bus ratio has been printed */
 };
 
 struct synthesiser {

@@ -2,9 +2,242 @@
 #include <stdio.h>
 
 #include "util/base/escape.h"
-#include "util/output/script/layout.h"
 #include "util/output/script/line_cache.h"
+#include "util/output/script/printers.h"
 #include "util/output/script/text_parts.h"
+#include "util/perfdata/metadata.h"
+
+/*
+ * Which fields each event prints, and under what name. As in perf, a field that nobody asked for
+ * is left out if the first event of the same class does not record it.
+ */
+
+struct line_layout {
+	uint32_t fields;   /* enum script_field */
+	char *label;	   /* "  NAME: ", as wide as the longest */
+	bool is_branch;	   /* laid out as "from => to" */
+	bool shows_target; /* of a branch */
+	bool has_callchain;
+	bool addr_is_place; /* the sample's address may have a symbol */
+};
+
+struct layouts {
+	const struct print_context *context;
+	struct line_layout synthesised[LINE_SAMPLE];
+	ARRAY(struct line_layout) recorded; /* by the event's index */
+	bool is_settled;
+};
+
+#define PLACE_FIELDS (FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO)
+#define MAX_LABEL_WIDTH 1024
+
+static void forget(struct layouts *layouts)
+{
+	for (size_t kind = 0; kind < ARRAY_SIZE(layouts->synthesised); kind++)
+		free(layouts->synthesised[kind].label);
+	array_for_each(layout, &layouts->recorded)
+		free(layout->label);
+	layouts->recorded.count = 0;
+}
+
+static void layouts_deinit(struct layouts *layouts)
+{
+	forget(layouts);
+	array_deinit(&layouts->recorded);
+}
+
+static const struct perfdata_metadata *metadata_of(const struct layouts *layouts)
+{
+	static const struct perfdata_metadata none;
+	const struct perfdata_reader *reader = layouts->context->session->reader;
+
+	return reader ? perfdata_metadata(reader) : &none;
+}
+
+static enum event_class class_of(const struct perf_event_attr *attr)
+{
+	switch (attr->type) {
+	case PERF_TYPE_HARDWARE:
+		return CLASS_HARDWARE;
+	case PERF_TYPE_SOFTWARE:
+		return CLASS_SOFTWARE;
+	case PERF_TYPE_TRACEPOINT:
+		return CLASS_TRACEPOINT;
+	case PERF_TYPE_RAW:
+		return CLASS_RAW;
+	case PERF_TYPE_BREAKPOINT:
+		return CLASS_BREAKPOINT;
+	default:
+		return CLASS_OTHER;
+	}
+}
+
+static uint32_t missing_fields(const struct perf_event_attr *attr)
+{
+	uint64_t type = attr->sample_type;
+
+	return (type & PERF_SAMPLE_TID ? 0 : FIELD_PID | FIELD_TID) |
+	       (type & PERF_SAMPLE_TIME ? 0 : FIELD_TIME) |
+	       (type & PERF_SAMPLE_CPU ? 0 : FIELD_CPU) | (type & PERF_SAMPLE_IP ? 0 : FIELD_IP) |
+	       (type & PERF_SAMPLE_ADDR ? 0 : FIELD_ADDR);
+}
+
+/* @first has the first recorded event of each class. */
+static uint32_t fields_for(const struct layouts *layouts, enum event_class class,
+			   const struct perf_event_attr *const *first,
+			   const struct perf_event_attr *attr)
+{
+	const struct field_choice *choice = &layouts->context->options->fields.of[class];
+	uint32_t fields = choice->fields & ~(missing_fields(first[class] ?: attr) & ~choice->asked);
+
+	if (class == CLASS_TRACEPOINT && !choice->is_changed &&
+	    attr->sample_type & PERF_SAMPLE_CALLCHAIN &&
+	    !layouts->context->options->hide_callchains)
+		fields |= PLACE_FIELDS;
+	return fields;
+}
+
+/* Takes over @name, which becomes the label. */
+static struct line_layout layout_for(const struct layouts *layouts, enum event_class class,
+				     const struct perf_event_attr *const *first,
+				     const struct perf_event_attr *attr, char *name)
+{
+	const struct script_options *options = layouts->context->options;
+	struct line_layout layout = { .fields = fields_for(layouts, class, first, attr),
+				      .label = name };
+	bool is_fault = attr->type == PERF_TYPE_SOFTWARE &&
+			(attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+			 attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN ||
+			 attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+
+	layout.is_branch = attr->type == PERF_TYPE_HARDWARE &&
+			   attr->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS && !attr->freq &&
+			   attr->sample_period == 1;
+	layout.shows_target = layout.fields & FIELD_ADDR || (attr->sample_type & PERF_SAMPLE_ADDR &&
+							     !options->fields.of[class].is_changed);
+	layout.has_callchain =
+		attr->sample_type & PERF_SAMPLE_CALLCHAIN && !options->hide_callchains;
+	layout.addr_is_place = layout.is_branch || is_fault;
+	return layout;
+}
+
+/* The attr that perf gives the event which it makes up for @kind. */
+static struct perf_event_attr synthesised_attr(const struct print_context *context,
+					       enum line_kind kind)
+{
+	const struct trace_source *source = context->session->source;
+	const struct itrace_options *itrace = &context->options->itrace;
+	struct perf_event_attr attr = { .exclude_guest = true };
+
+	if (source && source->event)
+		attr = source->event->attr;
+	attr.type = PERF_TYPE_HARDWARE;
+	attr.config = kind == LINE_BRANCH ? PERF_COUNT_HW_BRANCH_INSTRUCTIONS :
+					    PERF_COUNT_HW_INSTRUCTIONS;
+	attr.freq = attr.precise_ip = 0;
+	attr.sample_period = 1;
+	attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+	if (context->facts->has_time && !(itrace->wanted & SYNTH_TIMELESS))
+		attr.sample_type |= PERF_SAMPLE_TIME;
+	if (context->facts->has_cpu)
+		attr.sample_type |= PERF_SAMPLE_CPU;
+	if (kind == LINE_BRANCH)
+		attr.sample_type |= PERF_SAMPLE_ADDR;
+	else if (itrace->callchain_size)
+		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	return attr;
+}
+
+static char *synthesised_name(enum line_kind kind, const struct perf_event_attr *attr)
+{
+	if (kind == LINE_BRANCH || kind == LINE_INSTRUCTION)
+		return perfdata_name_attr(attr);
+	return xstrdup(kind == LINE_TRANSACTION ? "transactions" : line_kind_name(kind));
+}
+
+static bool is_synthesised(const struct print_context *context, enum line_kind kind)
+{
+	static const unsigned int wanted_by[] = {
+		[LINE_BRANCH] = SYNTH_BRANCHES,
+		[LINE_INSTRUCTION] = SYNTH_INSTRUCTIONS,
+		[LINE_TRANSACTION] = SYNTH_TRANSACTIONS,
+		[LINE_PTWRITE] = SYNTH_PTWRITES,
+	};
+
+	if (!context->session->source ||
+	    (!context->session->source->format->prints_notices && kind > LINE_INSTRUCTION))
+		return false;
+	return context->options->itrace.wanted &
+	       (kind < ARRAY_SIZE(wanted_by) ? wanted_by[kind] : SYNTH_POWER);
+}
+
+static void align_label(struct line_layout *layout, size_t width)
+{
+	AUTO_FREE char *name = layout->label;
+	size_t length = escape_text_width(name);
+
+	layout->label = xasprintf("%*s%s: ", width > length ? (int)(width - length) : 0, "", name);
+}
+
+static void align_labels(struct layouts *layouts)
+{
+	size_t width = 0;
+
+	array_for_each(layout, &layouts->recorded)
+		width = max_u64(width, escape_text_width(layout->label));
+	for (int kind = 0; kind < LINE_SAMPLE; kind++) {
+		if (is_synthesised(layouts->context, kind))
+			width = max_u64(width, strlen(layouts->synthesised[kind].label));
+	}
+	width = min_u64(width, MAX_LABEL_WIDTH);
+	array_for_each(layout, &layouts->recorded)
+		align_label(layout, width);
+	for (int kind = 0; kind < LINE_SAMPLE; kind++)
+		align_label(&layouts->synthesised[kind], width);
+}
+
+/* Called at the first line, when a pipe has told of its events. */
+static void layouts_settle(struct layouts *layouts)
+{
+	const struct perf_event_attr *first[EVENT_CLASSES] = { 0 };
+
+	forget(layouts);
+	array_for_each(event, &metadata_of(layouts)->events) {
+		const struct perf_event_attr *attr = &(*event)->attr;
+		enum event_class class = class_of(attr);
+
+		first[class] = first[class] ?: attr;
+		array_push(&layouts->recorded,
+			   layout_for(layouts, class, first, attr, xstrdup((*event)->name)));
+	}
+	for (int kind = 0; kind < LINE_SAMPLE; kind++) {
+		struct perf_event_attr attr = synthesised_attr(layouts->context, kind);
+
+		layouts->synthesised[kind] =
+			layout_for(layouts, kind < LINE_PTWRITE ? CLASS_HARDWARE : CLASS_SYNTH,
+				   first, &attr, synthesised_name(kind, &attr));
+	}
+	align_labels(layouts);
+	layouts->is_settled = true;
+}
+
+static const struct line_layout *layout_of_event(struct layouts *layouts,
+						 const struct perfdata_event *event)
+{
+	if (event->index >= layouts->recorded.count)
+		layouts_settle(layouts);
+	return &layouts->recorded.items[event->index];
+}
+
+static inline const struct line_layout *layout_of_line(struct layouts *layouts,
+						       const struct line *line)
+{
+	if (line->kind == LINE_SAMPLE)
+		return layout_of_event(layouts, line->record->event);
+	if (unlikely(!layouts->is_settled))
+		layouts_settle(layouts);
+	return &layouts->synthesised[line->kind];
+}
 
 #define COMM_WIDTH 16
 #define ID_WIDTH 5
@@ -39,7 +272,7 @@ static void print_id(struct output *output, int32_t id, bool left)
 		output_repeat(output, ' ', ID_WIDTH - length);
 }
 
-static void print_task(struct output *output, const struct layout *layout, const char *comm,
+static void print_task(struct output *output, const struct line_layout *layout, const char *comm,
 		       int32_t pid, int32_t tid)
 {
 	uint32_t fields = layout->fields;
@@ -77,7 +310,7 @@ static void print_cpu(struct output *output, int32_t cpu)
 static void write_head(void *context, struct output *output, const struct line *line)
 {
 	struct text_printer *self = context;
-	const struct layout *layout = layout_of_line(&self->layouts, line);
+	const struct line_layout *layout = layout_of_line(&self->layouts, line);
 	const struct thread *thread = line->thread;
 
 	print_task(output, layout, line_comm(line), thread ? thread->pid : -1,
@@ -111,8 +344,8 @@ static void print_flags(struct text_printer *self, struct output *output, unsign
 	output_bytes(output, text, FLAGS_WIDTH);
 }
 
-static void print_place(struct text_printer *self, struct output *output, struct place place,
-			uint32_t style)
+static void print_place(struct text_printer *self, struct output *output,
+			struct mapped_address place, uint32_t style)
 {
 	text_cache_print_place(&self->places, output, place, style, text_place);
 }
@@ -131,8 +364,8 @@ static void print_callchain(struct text_printer *self, struct output *output,
 }
 
 /* Returns whether the source line is still to be printed. */
-static bool print_ip(struct text_printer *self, struct output *output, const struct layout *layout,
-		     const struct line *line)
+static bool print_ip(struct text_printer *self, struct output *output,
+		     const struct line_layout *layout, const struct line *line)
 {
 	if (!(layout->fields & FIELD_IP))
 		return false;
@@ -145,7 +378,8 @@ static bool print_ip(struct text_printer *self, struct output *output, const str
 	return layout->fields & FIELD_SRCLINE;
 }
 
-static void print_calling_dso(struct text_printer *self, struct output *output, struct place place)
+static void print_calling_dso(struct text_printer *self, struct output *output,
+			      struct mapped_address place)
 {
 	const char *dso = place_dso(place);
 	char cut[PADDED_DSO_WIDTH] = { 0 };
@@ -165,7 +399,7 @@ static void print_calling_dso(struct text_printer *self, struct output *output, 
 static size_t print_function(struct output *output, const struct line *line)
 {
 	bool enters = line->flags & (FLAG_CALL | FLAG_BEGIN);
-	struct place place = enters ? line->to : line->from;
+	struct mapped_address place = enters ? line->to : line->from;
 	size_t indent = line->depth * INDENT_PER_CALL;
 
 	if (!place.address || !(enters || line->flags & (FLAG_RETURN | FLAG_END)))
@@ -198,7 +432,7 @@ static void print_indented_call(struct text_printer *self, struct output *output
 }
 
 static void print_branch(struct text_printer *self, struct output *output,
-			 const struct layout *layout, const struct line *line)
+			 const struct line_layout *layout, const struct line *line)
 {
 	if (layout->fields & FIELD_CALLINDENT)
 		print_indented_call(self, output, line, layout->fields);
@@ -214,7 +448,7 @@ static void print_branch(struct text_printer *self, struct output *output,
 }
 
 static void print_sample(struct text_printer *self, struct output *output,
-			 const struct layout *layout, const struct line *line)
+			 const struct line_layout *layout, const struct line *line)
 {
 	uint32_t fields = layout->fields;
 
@@ -236,7 +470,7 @@ static void print_sample(struct text_printer *self, struct output *output,
 static void write_tail(void *context, struct output *output, const struct line *line)
 {
 	struct text_printer *self = context;
-	const struct layout *layout = layout_of_line(&self->layouts, line);
+	const struct line_layout *layout = layout_of_line(&self->layouts, line);
 
 	if (layout->fields & FIELD_FLAGS)
 		print_flags(self, output, line->flags);
@@ -270,7 +504,7 @@ static void text_line(struct printer *printer, const struct line *line)
 		return;
 	}
 
-	const struct layout *layout = layout_of_line(&self->layouts, line);
+	const struct line_layout *layout = layout_of_line(&self->layouts, line);
 
 	if (!layout->fields)
 		return;
@@ -284,7 +518,7 @@ static void text_side_band(struct printer *printer, const struct perfdata_record
 	struct output *output = self->context.output;
 
 	if (record->event) {
-		const struct layout *layout = layout_of_event(&self->layouts, record->event);
+		const struct line_layout *layout = layout_of_event(&self->layouts, record->event);
 		struct line about = {
 			.thread = machine_thread(self->context.session->machine, record->tid,
 						 record->time),

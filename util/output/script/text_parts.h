@@ -9,8 +9,8 @@
 #define STYLE_IN_CALLCHAIN (1U << 31) /* with those: an offset in place of a user address */
 
 /* "ADDRESS SYMBOL+OFFSET (DSO)", or the source line on a line of its own. */
-void text_place(struct output *output, struct place place, uint32_t style);
-void text_symbol(struct output *output, struct place place, bool with_offset);
+void text_place(struct output *output, struct mapped_address place, uint32_t style);
+void text_symbol(struct output *output, struct mapped_address place, bool with_offset);
 /* Returns the number of digits after the point. */
 size_t text_time(struct output *output, uint64_t time, bool nanoseconds);
 /* The payload of a ptwrite or a power event. */

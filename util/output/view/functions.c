@@ -1,6 +1,73 @@
-/* By function, and by image. */
-#include "util/output/view/function_rows.h"
+/* By function, by image, and by pair of caller and callee. */
+#include "util/output/view/rows.h"
 #include "util/profile/profile.h"
+
+/* What the views share whose rows are whole functions. */
+
+extern const struct view_column start_key, namesake_column, unknown_calls_key;
+
+struct name_key {
+	const struct image *image;
+	uint64_t hash;
+};
+
+struct name_use {
+	struct name_key key;
+	const struct function *first;
+	bool is_shared;
+};
+
+static struct name_use *names_find(struct table *names, const struct function *function)
+{
+	const char *name = cell_function(function).text;
+
+	return table_insert(names, &(struct name_key){ function->image, hash_string(name) });
+}
+
+/* For ->finish_rows. Overloads and other functions of one name then show their addresses. */
+static void mark_namesakes(struct view *view)
+{
+	CLEANUP(table_deinit) struct table names;
+
+	table_init(&names, sizeof(struct name_key), sizeof(struct name_use));
+	array_for_each(row, &view->rows) {
+		struct name_use *use = names_find(&names, row->function);
+
+		use->first = use->first ?: row->function;
+		use->is_shared |= use->first != row->function;
+	}
+	array_for_each(row, &view->rows)
+		row->has_namesake = names_find(&names, row->function)->is_shared;
+}
+
+static struct cell get_start(UNUSED const struct view *view, const struct row *row)
+{
+	const struct symbol *symbol = row->function->symbol;
+
+	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
+}
+
+static struct cell get_start_of_namesake(const struct view *view, const struct row *row)
+{
+	return row->has_namesake ? get_start(view, row) : (struct cell){ 0 };
+}
+
+static struct cell get_unknown(UNUSED const struct view *view, UNUSED const struct row *row)
+{
+	return (struct cell){ 0 };
+}
+
+const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+				       get_start,
+				       USE_ALWAYS };
+const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
+					     get_start_of_namesake,
+					     USE_ALWAYS };
+const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
+					       get_unknown,
+					       USE_SAMPLES };
+
+/* By function, and by image. */
 
 struct function_sums {
 	const struct function *function;
@@ -137,4 +204,88 @@ const struct view_type dso_view = {
 	.add_rows = add_images,
 	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &dso_key, WEIGHT_COLUMNS,
 			   &image_column, PERIOD_KEYS),
+};
+
+/* By pair of caller and callee. */
+
+static void add_arcs(struct view *view)
+{
+	const struct table *arcs = &view->profile->calls.graph.arcs;
+	AUTO_FREE uint32_t *ranks = function_table_ranks(&view->profile->functions);
+	AUTO_FREE struct sort_item *order = xcalloc(arcs->count, sizeof(*order));
+
+	/* By callee, then by caller. */
+	for (size_t i = 0; i < arcs->count; i++) {
+		const struct call_arc_key *key = table_entry(arcs, i);
+		uint64_t caller = key->caller ? ranks[key->caller->index] + 1 : 0;
+
+		order[i] =
+			(struct sort_item){ (uint64_t)ranks[key->callee->index] << 32 | caller, i };
+	}
+	sort_items(order, arcs->count);
+	for (size_t i = 0; i < arcs->count; i++) {
+		const struct call_arc *arc = table_entry(arcs, order[i].index);
+		struct row row = { .cost = arc->self,
+				   .inclusive = arc->total,
+				   .image = arc->key.callee->image,
+				   .function = arc->key.callee,
+				   .item = arc };
+
+		if (row_rank(view, &row))
+			view_add(view, row);
+	}
+}
+
+static const struct call_arc *row_arc(const struct row *row)
+{
+	return row->item;
+}
+
+static struct cell get_arc_calls(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row_arc(row)->calls);
+}
+
+static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_text(function_name(row_arc(row)->key.caller));
+}
+
+static struct cell get_caller_dso(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_text(function_dso(row_arc(row)->key.caller));
+}
+
+/* For want of a name, the image tells callers apart. */
+static struct cell get_caller_name(const struct view *view, const struct row *row)
+{
+	struct cell image = get_caller_dso(view, row);
+
+	if (image.is_known && !row_arc(row)->key.caller->symbol)
+		return cell_text(short_path(image.text));
+	return cell_function(row_arc(row)->key.caller);
+}
+
+static const struct view_column arc_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
+						     get_arc_calls,
+						     USE_TRACE };
+static const struct view_column caller_key = { { "caller", NULL, COLUMN_TEXT, 0 },
+					       get_caller,
+					       USE_ALWAYS };
+static const struct view_column caller_dso_key = { { "caller_dso", NULL, COLUMN_PATH, 0 },
+						   get_caller_dso,
+						   USE_ALWAYS };
+static const struct view_column caller_column = { { NULL, "Caller", COLUMN_TEXT, 0 },
+						  get_caller_name,
+						  USE_ALWAYS };
+
+const struct view_type caller_view = {
+	.add_rows = add_arcs,
+	.columns =
+		COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
+			&symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
+			WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
+			&function_column, &image_column, &start_key, &namesake_column, PERIOD_KEYS),
+	.finish_rows = mark_namesakes,
+	.has_children = true,
 };

@@ -1,0 +1,117 @@
+#include "util/elf/build_id.h"
+
+#include <ctype.h>
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/base/cursor.h"
+#include "util/base/file.h"
+#include "util/base/memory.h"
+#include "util/base/table.h"
+
+#define KERNEL_NOTES "/sys/kernel/notes"
+#define NOTE_ALIGNMENT 4
+#define LARGEST_HASHED_FILE (256 * MIB)
+
+struct build_id build_id_make(const void *bytes, size_t size)
+{
+	struct build_id id = { .size = min_u64(size, BUILD_ID_MAX_SIZE) };
+
+	if (id.size)
+		memcpy(id.bytes, bytes, id.size);
+	return id;
+}
+
+bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+	return !a->size == !b->size && !memcmp(a->bytes, b->bytes, sizeof(a->bytes));
+}
+
+struct build_id_text build_id_format(const struct build_id *id)
+{
+	struct build_id_text result = { "" };
+
+	for (size_t i = 0; i < id->size; i++)
+		snprintf(result.text + 2 * i, sizeof("ff"), "%02x", id->bytes[i]);
+	return result;
+}
+
+bool build_id_parse(const char *text, struct build_id *id)
+{
+	*id = (struct build_id){ 0 };
+	for (; id->size < BUILD_ID_MAX_SIZE && isxdigit(text[0]) && isxdigit(text[1]); text += 2)
+		id->bytes[id->size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
+	return id->size && !*text;
+}
+
+/* Ends @elf, which may be NULL. */
+static struct build_id take_build_id(Elf *elf)
+{
+	const void *bytes = NULL;
+	ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+	struct build_id id = build_id_make(bytes, size > 0 ? size : 0);
+
+	elf_end(elf);
+	return id;
+}
+
+struct build_id build_id_of_bytes(const void *bytes, size_t size)
+{
+	elf_version(EV_CURRENT);
+	return take_build_id(elf_memory((char *)bytes, size));
+}
+
+struct build_id build_id_of_fd(int fd)
+{
+	elf_version(EV_CURRENT);
+	return take_build_id(elf_begin(fd, ELF_C_READ_MMAP, NULL));
+}
+
+struct build_id build_id_of_notes(const void *notes, size_t size)
+{
+	struct cursor cursor = cursor_over(notes, size);
+
+	cursor.big_endian = BYTE_ORDER == BIG_ENDIAN;
+	while (cursor_left(&cursor)) {
+		uint32_t name_size = cursor_u32(&cursor);
+		uint32_t id_size = cursor_u32(&cursor);
+		uint32_t type = cursor_u32(&cursor);
+		const char *name = cursor_bytes(&cursor, align_up(name_size, NOTE_ALIGNMENT));
+		const void *id = cursor_bytes(&cursor, align_up(id_size, NOTE_ALIGNMENT));
+
+		if (!cursor.overrun && type == NT_GNU_BUILD_ID &&
+		    name_size == sizeof(ELF_NOTE_GNU) && !memcmp(name, ELF_NOTE_GNU, name_size))
+			return build_id_make(id, id_size);
+	}
+	return (struct build_id){ 0 };
+}
+
+struct build_id build_id_of_running_kernel(void)
+{
+	CLEANUP(buffer_deinit) struct buffer notes = { 0 };
+
+	error_destroy(file_read_all(KERNEL_NOTES, MIB, &notes));
+	return build_id_of_notes(notes.bytes, notes.size);
+}
+
+/* The file is read and not mapped, since it may shrink meanwhile. */
+uint64_t content_hash_of_fd(int fd, uint64_t size)
+{
+	char magic[SELFMAG];
+
+	if (size > LARGEST_HASHED_FILE || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
+	    memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return 0;
+
+	AUTO_FREE void *bytes = malloc(size);
+
+	return bytes && pread(fd, bytes, size, 0) == (ssize_t)size ? hash_bytes(bytes, size) : 0;
+}
+
+struct build_id build_id_of_hash(uint64_t hash)
+{
+	uint64_t digits = htobe64(hash);
+
+	return build_id_make(&digits, sizeof(digits));
+}

@@ -1,0 +1,31 @@
+/* Reads the symbols of code from an ELF file. Their names point into the file. */
+#pragma once
+
+#include "util/elf/binary.h"
+#include "util/elf/symbol_table.h"
+
+/* One SHT_SYMTAB or SHT_DYNSYM section. */
+struct elf_symbols {
+	Elf_Data *data;
+	const char *names;
+	size_t names_size; /* up to the last NUL */
+};
+
+/* A null @section, or one that cannot be read, has no symbols. */
+struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *section);
+/* The name of symbol @index, which may be "". NULL if there is no such symbol. */
+const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);
+
+/* Adds those of the section of @type. Of a kernel module, it takes .text, which is loaded first. */
+void elf_symbols_collect(const struct binary *binary, unsigned int type,
+			 const struct image_layout *layout, struct symbol_table *table);
+/* The value of any symbol in .symtab. */
+bool elf_symbols_value(const struct binary *binary, const char *name, uint64_t *value);
+
+/*
+ * PLT stubs have no symbols. Each jumps through a slot of the GOT, and the relocation of that slot
+ * names the function. Reading the stubs' code finds the slot whichever linker laid them out.
+ */
+
+/* Adds NAME@plt for each stub. */
+void plt_collect(const struct binary *binary, struct symbol_table *table);

@@ -1,0 +1,78 @@
+#include "util/elf/kallsyms.h"
+
+#include <ctype.h>
+
+#include "util/base/file.h"
+
+/* "ADDRESS TYPE NAME", and a tab and "[MODULE]" for a symbol of a module. */
+static void add_line(struct kallsyms *kallsyms, char *line)
+{
+	char *rest;
+	uint64_t address = strtoull(line, &rest, 16);
+
+	if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
+		return;
+
+	char type = rest[1];
+	char *name = rest + 3;
+
+	*strchrnul(name, '\t') = '\0';
+	if (*name == '$')
+		return;
+	array_push(&kallsyms->entries, (struct symbol_entry){
+					       .start = address,
+					       .name = name,
+					       .binding = type == 'W'	? BINDING_WEAK :
+							  isupper(type) ? BINDING_GLOBAL :
+									  BINDING_LOCAL,
+					       .open_ended = true,
+				       });
+}
+
+struct error *kallsyms_read(const char *path, struct kallsyms *kallsyms)
+{
+	char *rest;
+
+	TRY(file_read_all(path, KALLSYMS_LIMIT, &kallsyms->text));
+	for (char *line = strtok_r(buffer_string(&kallsyms->text), "\n", &rest); line;
+	     line = strtok_r(NULL, "\n", &rest))
+		add_line(kallsyms, line);
+	return NULL;
+}
+
+void kallsyms_deinit(struct kallsyms *kallsyms)
+{
+	buffer_deinit(&kallsyms->text);
+	array_deinit(&kallsyms->entries);
+}
+
+uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name)
+{
+	array_for_each(entry, &kallsyms->entries) {
+		if (!strcmp(entry->name, name))
+			return entry->start;
+	}
+	return 0;
+}
+
+bool kallsyms_has(const struct kallsyms *kallsyms, const char *name, uint64_t address)
+{
+	array_for_each(entry, &kallsyms->entries) {
+		if (entry->start == address && !strcmp(entry->name, name))
+			return true;
+	}
+	return false;
+}
+
+void kallsyms_collect(const struct kallsyms *kallsyms, uint64_t start, uint64_t size,
+		      struct symbol_table *table)
+{
+	array_for_each(entry, &kallsyms->entries) {
+		struct symbol_entry moved = *entry;
+
+		moved.start -= start;
+		moved.size = size - moved.start;
+		if (entry->start >= start && moved.start < size)
+			symbol_table_add(table, moved);
+	}
+}

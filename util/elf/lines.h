@@ -1,0 +1,21 @@
+/* Source lines and inlined frames of one file, through libdw, by ELF address. Not thread-safe. */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/elf/binary.h"
+#include "util/elf/symbol.h"
+
+struct lines;
+
+struct line_ranges {
+	ARRAY(struct line_range) ranges;
+};
+
+/* A file without debug information gives one that finds nothing. */
+struct lines *lines_create(const struct binary *binary);
+void lines_destroy(struct lines *lines);
+
+bool lines_find(struct lines *lines, uint64_t address, struct source_line *source);
+size_t lines_find_frames(struct lines *lines, uint64_t address, struct source_frame *frames,
+			 size_t capacity);
+void lines_collect(struct lines *lines, struct line_ranges *all);

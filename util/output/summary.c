@@ -1,0 +1,597 @@
+#include "util/output/summary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "util/base/buffer.h"
+#include "util/base/escape.h"
+
+/* Of a time in nanoseconds as seconds, and of billionths of a recording as a percentage. */
+#define SECOND_DECIMALS 9
+#define PERCENT_DECIMALS 7
+
+static void add_option(struct buffer *text, const char *name)
+{
+	buffer_printf(text, "%s--%s ", text->size ? " " : "", name);
+}
+
+static void add_ids(struct buffer *text, const char *name, const struct id_list *list)
+{
+	const int *ids = list->ids.items;
+
+	if (list->ids.count)
+		add_option(text, name);
+	for (size_t first = 0, last; first < list->ids.count; first = last + 1) {
+		last = first;
+		while (last + 1 < list->ids.count && ids[last + 1] - 1 == ids[last])
+			last++;
+		buffer_printf(text, "%s%d", first ? "," : "", ids[first]);
+		if (last > first)
+			buffer_printf(text, "-%d", ids[last]);
+	}
+}
+
+static void add_fixed_point(struct buffer *text, uint64_t value, int decimals)
+{
+	uint64_t unit = 1;
+
+	for (; decimals && value % 10 == 0; decimals--)
+		value /= 10;
+	for (int i = 0; i < decimals; i++)
+		unit *= 10;
+	buffer_printf(text, "%" PRIu64, value / unit);
+	if (decimals)
+		buffer_printf(text, ".%0*" PRIu64, decimals, value % unit);
+}
+
+static void add_range(struct buffer *text, const struct time_range *range)
+{
+	int decimals = range->relative ? PERCENT_DECIMALS : SECOND_DECIMALS;
+
+	add_option(text, "time");
+	add_fixed_point(text, range->from, decimals);
+	buffer_printf(text, "%s", range->relative ? "%-" : ",");
+	if (range->to != UINT64_MAX)
+		add_fixed_point(text, range->to, decimals);
+	buffer_printf(text, "%s", range->relative ? "%" : "");
+}
+
+char *chosen_part(const struct selection *selection)
+{
+	struct buffer text = { 0 };
+
+	if (!selection)
+		return NULL;
+	add_ids(&text, "pid", &selection->pids);
+	add_ids(&text, "tid", &selection->tids);
+	add_ids(&text, "cpu", &selection->cpus);
+	array_for_each(range, &selection->times)
+		add_range(&text, range);
+	if (selection->snapshot) {
+		add_option(&text, "snapshot");
+		buffer_printf(&text, "%u", selection->snapshot);
+	}
+	return text.size ? buffer_string(&text) : NULL;
+}
+
+static void add_names(struct buffer *text, const char *name, const char *list)
+{
+	if (!list)
+		return;
+	add_option(text, name);
+	buffer_printf(text, "%s", list);
+}
+
+char *chosen_rows(const char *dsos, const char *symbols, double percent_limit)
+{
+	struct buffer text = { 0 };
+
+	add_names(&text, "dsos", dsos);
+	add_names(&text, "symbols", symbols);
+	if (percent_limit > 0) {
+		add_option(&text, "percent-limit");
+		buffer_printf(&text, "%g", percent_limit);
+	}
+	return text.size ? buffer_string(&text) : NULL;
+}
+
+#define LABEL_WIDTH 10
+#define MAX_LISTED 8
+#define DEFAULT_WIDTH 100
+#define LEAST_WIDTH 40
+
+struct header {
+	struct output *output;
+	const struct profile *profile;
+	const struct text_style *style;
+};
+
+static void header_label(const struct header *header, const char *label)
+{
+	output_style(header->output, header->style->color, STYLE_DIM);
+	output_printf(header->output, "%-*s", LABEL_WIDTH, label);
+	output_style(header->output, header->style->color, STYLE_PLAIN);
+}
+
+static void header_count(const struct header *header, uint64_t count, const char *noun)
+{
+	output_printf(header->output, "%s %s%s", format_count(count).text, noun, plural(count));
+}
+
+/* On one line, however long it is and whatever script it holds. */
+static void header_command(const struct header *header)
+{
+	if (!header->profile->recording->command)
+		return;
+
+	AUTO_FREE char *command = xstrdup(header->profile->recording->command);
+	size_t width = max_u64(header->style->width ?: DEFAULT_WIDTH, LEAST_WIDTH);
+
+	for (char *next = command; (next = strpbrk(next, "\n\t"));)
+		*next = ' ';
+	header_label(header, "Command");
+	output_fitted(header->output, command, width - LABEL_WIDTH, header->style);
+	output_char(header->output, '\n');
+}
+
+static void header_choice(const struct header *header, const char *label, const char *options,
+			  const char *effect)
+{
+	if (!options)
+		return;
+	header_label(header, label);
+	escape_text(header->output, options);
+	output_printf(header->output, "; %s\n", effect);
+}
+
+static void header_source(const struct header *header)
+{
+	const struct recording *recording = header->profile->recording;
+	struct output *output = header->output;
+
+	header_label(header, "Recorded");
+	escape_text(output, header->profile->source);
+	if (recording_unit_label(recording))
+		output_printf(output, " (%s)", recording_unit_label(recording));
+	output_printf(output, ", %s mode: %s of trace", recording_mode_name(recording->mode),
+		      format_size(recording->trace_bytes).text);
+	if (recording->mode != RECORDING_FULL) {
+		output_string(output, " in ");
+		if (recording->aux_samples)
+			header_count(header, recording->aux_samples, "sample");
+		else
+			header_count(header, recording->snapshots.count, "snapshot");
+	}
+	if (recording->duplicate_bytes)
+		output_printf(output, "; %s of overlap counted once",
+			      format_size(recording->duplicate_bytes).text);
+	output_char(output, '\n');
+}
+
+static void header_gaps(const struct header *header)
+{
+	const struct counts *counts = &header->profile->counts;
+	const char *separator = " (";
+
+	header_count(header, counts_gap_count(counts), "gap");
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
+		if (!counts->gaps[kind])
+			continue;
+		output_printf(header->output, "%s%s %s", separator,
+			      format_count(counts->gaps[kind]).text, gap_kind_name(kind));
+		separator = ", ";
+	}
+	output_char(header->output, ')');
+}
+
+static void header_verdict(const struct header *header)
+{
+	const struct profile *profile = header->profile;
+	struct output *output = header->output;
+	bool exact = profile_is_exact(profile);
+
+	header_label(header, "Counted");
+	header_count(header, profile_instructions(profile), "instruction");
+	output_string(output, ": ");
+	output_style(output, header->style->color, exact ? STYLE_GREEN : STYLE_YELLOW);
+	if (exact)
+		output_string(output, "exact, no gaps");
+	else if (!profile->has_flow)
+		output_string(output, "the trace was recorded without branches");
+	else if (!profile_has_gaps(profile))
+		output_string(output, "samples of the run, so shares are estimates");
+	else
+		output_string(output,
+			      counts_gap_count(&profile->counts) ? "not exact, " : "not exact");
+	if (counts_gap_count(&profile->counts))
+		header_gaps(header);
+	output_style(output, header->style->color, STYLE_PLAIN);
+	output_char(output, '\n');
+}
+
+static void header_coverage(const struct header *header)
+{
+	const struct coverage *coverage = &header->profile->coverage;
+
+	if (!coverage->blocks)
+		return;
+	header_label(header, "Blocks");
+	output_printf(header->output, "%s distinct", format_count(coverage->blocks).text);
+	for (size_t i = 0; i < COVERAGE_LEVELS; i++) {
+		uint64_t blocks = coverage->levels[i].blocks;
+
+		output_printf(header->output, "%s %s cover%s %u%%", i ? "," : ";",
+			      format_count(blocks).text, blocks == 1 ? "s" : "",
+			      coverage->levels[i].percent);
+	}
+	output_char(header->output, '\n');
+}
+
+static void header_samples(const struct header *header)
+{
+	const struct profile *profile = header->profile;
+	struct output *output = header->output;
+
+	header_label(header, "Sampled");
+	escape_text(output, profile->source);
+	output_string(output, ": ");
+	header_count(header, profile->total.count + profile->sampling.asleep, "sample");
+	output_printf(output, ", %s asleep; ", format_count(profile->sampling.asleep).text);
+	output_style(output, header->style->color, STYLE_YELLOW);
+	output_string(output, "an estimate, not exact counts");
+	output_style(output, header->style->color, STYLE_PLAIN);
+	output_char(output, '\n');
+	if (profile->weight_kind == WEIGHT_PERIOD) {
+		header_label(header, "Events");
+		output_printf(output, "%s; each sample weighs as much as its period\n",
+			      format_count(profile->total.period).text);
+	} else if (profile_periods_differ(profile)) {
+		header_label(header, "Events");
+		output_printf(output, "%s; samples differ in period, so see also --weight period\n",
+			      format_count(profile->total.period).text);
+	}
+	if (profile->sampling.has_switches) {
+		header_label(header, "Off CPU");
+		output_printf(output, "%s, over all threads\n",
+			      format_duration((double)profile_off_cpu(profile)).text);
+	}
+	if (header->profile->recording->lost_samples) {
+		header_label(header, "Note");
+		header_count(header, header->profile->recording->lost_samples, "sample");
+		output_string(output, " lost\n");
+	}
+}
+
+static void header_warn(const struct header *header, bool applies, const char *text)
+{
+	if (!applies)
+		return;
+	header_label(header, "Note");
+	output_printf(header->output, "%s\n", text);
+}
+
+static void header_losses(const struct header *header)
+{
+	const struct recording *recording = header->profile->recording;
+	const struct counts *counts = &header->profile->counts;
+
+	header_warn(header, recording->incomplete, "the recording is unfinished or cut short");
+	header_warn(
+		header, counts->gaps[GAP_OVERFLOW],
+		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
+	header_warn(header, counts->gaps[GAP_LOST] && !recording->incomplete,
+		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
+	if (header->profile->missing_shards) {
+		header_label(header, "Note");
+		header_count(header, header->profile->missing_shards, "shard");
+		output_string(header->output, " of the trace not counted\n");
+	}
+	if (recording->lost_records) {
+		header_label(header, "Note");
+		header_count(header, recording->lost_records,
+			     header->profile->is_sampled ? "record" : "side-band record");
+		output_string(header->output, " lost; record with a larger data ring, as -m 8M\n");
+	}
+	if (counts->skipped_bytes && recording->mode == RECORDING_FULL) {
+		header_label(header, "Note");
+		output_printf(header->output,
+			      "%s of trace before the first sync point is not decoded\n",
+			      format_size(counts->skipped_bytes).text);
+	}
+}
+
+static void header_missing_image(const struct header *header, const struct missing_code *missing)
+{
+	struct output *output = header->output;
+
+	header_count(header, missing->gaps, "gap");
+	if (missing->image == NO_IMAGE) {
+		output_string(output, " at addresses where the recording maps nothing\n");
+		return;
+	}
+
+	struct image *image = image_set_at(header->profile->images, missing->image);
+	const struct error *problem = image_problem(image);
+
+	output_string(output, " in ");
+	escape_text(output, image->path);
+	output_string(output, ": ");
+	escape_text(output, problem ? problem->message : "it has no code at those addresses");
+	if (problem && problem->hint) {
+		output_printf(output, "\n%*s", LABEL_WIDTH + 2, "");
+		escape_text(output, problem->hint);
+	}
+	output_char(output, '\n');
+}
+
+static void header_missing_images(const struct header *header)
+{
+	size_t count;
+	AUTO_FREE struct missing_code *missing = profile_missing_code(header->profile, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		header_label(header, i ? "" : "No code");
+		if (i == MAX_LISTED) {
+			output_printf(header->output, "and %zu more; --format json lists all\n",
+				      count - i);
+			return;
+		}
+		header_missing_image(header, &missing[i]);
+	}
+}
+
+static void header_unknown_threads(const struct header *header, const struct thread_count *threads,
+				   size_t count)
+{
+	for (size_t i = 0, listed = 0; i < count && listed < MAX_LISTED; i++) {
+		if (threads[i].key.pid >= 0 || threads[i].key.tid <= 0)
+			continue;
+		header_label(header, "Note");
+		output_printf(header->output,
+			      "the trace names thread %d, which no record describes\n",
+			      threads[i].key.tid);
+		listed++;
+	}
+}
+
+static void header_history(const struct header *header, const struct snapshot_facts *snapshot,
+			   const struct thread_count *thread)
+{
+	struct output *output = header->output;
+
+	output_printf(output, "%*s", LABEL_WIDTH + 2, "");
+	escape_text(output, thread->name);
+	output_printf(output, " %d: ", thread->key.tid);
+	header_count(header, thread->cost.count, "instruction");
+	if (thread->first_time)
+		output_printf(output, ", reaching back %s",
+			      format_duration((double)(max_u64(snapshot->time, thread->last_time) -
+						       thread->first_time))
+				      .text);
+	output_char(output, '\n');
+}
+
+static void header_snapshots(const struct header *header, const struct thread_count *threads,
+			     size_t thread_count)
+{
+	const struct recording *recording = header->profile->recording;
+	struct output *output = header->output;
+	size_t count = recording->mode == RECORDING_SNAPSHOT ? recording->snapshots.count : 0;
+
+	for (size_t i = 0; i < min_u64(count, MAX_LISTED); i++) {
+		const struct snapshot_facts *snapshot = &recording->snapshots.items[i];
+
+		header_label(header, "Snapshot");
+		output_printf(output, "%u: %s", snapshot->number,
+			      format_size(snapshot->bytes).text);
+		if (snapshot->time)
+			output_printf(output, " at %.6f s", (double)snapshot->time / NS_PER_SECOND);
+		output_string(output, snapshot->reason ? ", on " : "");
+		escape_text(output, snapshot->reason ? snapshot->reason : "");
+		output_char(output, '\n');
+		for (size_t t = 0, listed = 0; t < thread_count && listed < MAX_LISTED; t++) {
+			if (threads[t].key.snapshot == snapshot->number &&
+			    threads[t].key.tid >= 0) {
+				header_history(header, snapshot, &threads[t]);
+				listed++;
+			}
+		}
+	}
+	if (count > MAX_LISTED) {
+		header_label(header, "");
+		output_printf(output, "and %zu more; --format json lists all\n",
+			      count - MAX_LISTED);
+	}
+}
+
+struct event_total {
+	uint64_t name_hash;
+	struct counter_total sum;
+};
+
+/* One line for each event, with its sum over the CPUs. */
+static void header_counters(const struct header *header)
+{
+	CLEANUP(table_deinit) struct table events;
+
+	table_init(&events, sizeof(uint64_t), sizeof(struct event_total));
+	array_for_each(counter, &header->profile->recording->counters) {
+		struct event_total *event =
+			table_insert(&events, &(uint64_t){ hash_string(counter->event) });
+
+		event->sum.event = counter->event;
+		event->sum.value += counter->value;
+		event->sum.scaled |= counter->scaled;
+	}
+	table_for_each(const struct event_total, event, &events) {
+		header_label(header, "Counter");
+		escape_text(header->output, event->sum.event);
+		output_printf(header->output, ": %s%s\n", format_count(event->sum.value).text,
+			      event->sum.scaled ? " (scaled for multiplexing)" : "");
+	}
+}
+
+void summary_write_text(struct output *output, const struct profile *profile,
+			const struct text_style *style)
+{
+	const struct header header = { output, profile, style };
+	size_t thread_count;
+	AUTO_FREE struct thread_count *threads = profile_threads(profile, &thread_count);
+	AUTO_FREE char *part = chosen_part(profile->selection);
+
+	header_command(&header);
+	if (profile->is_sampled) {
+		header_samples(&header);
+	} else {
+		header_source(&header);
+		header_snapshots(&header, threads, thread_count);
+		header_verdict(&header);
+		header_coverage(&header);
+	}
+	header_choice(&header, "Selected", part, "the rest is not counted");
+	header_choice(&header, "Rows", profile->filter, "shares are of all that is counted");
+	header_counters(&header);
+	header_losses(&header);
+	if (!profile->is_sampled)
+		header_unknown_threads(&header, threads, thread_count);
+	header_missing_images(&header);
+}
+
+#define JSON_SCHEMA 1
+
+static void json_coverage(struct fields *fields, const struct coverage *coverage)
+{
+	fields_number(fields, "blocks", coverage->blocks);
+	fields_open(fields, "coverage", '{');
+	for (size_t i = 0; i < COVERAGE_LEVELS && coverage->blocks; i++) {
+		struct short_text key;
+
+		snprintf(key.text, sizeof(key.text), "%u", coverage->levels[i].percent);
+		fields_number(fields, key.text, coverage->levels[i].blocks);
+	}
+	fields_close(fields, '}');
+}
+
+static void json_totals(struct fields *fields, const struct profile *profile)
+{
+	const struct recording *recording = profile->recording;
+	const struct sampling *sampling = &profile->sampling;
+
+	fields_number(fields, "instructions", profile_instructions(profile));
+	json_coverage(fields, &profile->coverage);
+	fields_number(fields, "samples",
+		      profile->is_sampled ? profile->total.count + sampling->asleep :
+					    recording->samples);
+	fields_number(fields, "asleep", sampling->asleep);
+	fields_optional(fields, "period", profile->is_sampled, profile->total.period);
+	fields_number(fields, "lost_samples", recording->lost_samples);
+	fields_optional(fields, "off_cpu_ns", sampling->has_switches, profile_off_cpu(profile));
+	fields_number(fields, "snapshots", recording->snapshots.count);
+	fields_number(fields, "trace_bytes", recording->trace_bytes);
+	fields_number(fields, "duplicate_bytes", recording->duplicate_bytes);
+	fields_number(fields, "skipped_bytes", profile->counts.skipped_bytes);
+	fields_number(fields, "missing_shards", profile->missing_shards);
+	fields_number(fields, "lost_records", recording->lost_records);
+	fields_bool(fields, "incomplete", recording->incomplete);
+	fields_open(fields, "gaps", '{');
+	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++)
+		fields_number(fields, gap_kind_name(kind), profile->counts.gaps[kind]);
+	fields_close(fields, '}');
+}
+
+static void json_counters(struct fields *fields, const struct profile *profile)
+{
+	array_for_each(counter, &profile->recording->counters) {
+		fields_open_row(fields);
+		fields_string(fields, "event", counter->event);
+		fields_optional(fields, "cpu", counter->cpu >= 0, counter->cpu);
+		fields_number(fields, "value", counter->value);
+		fields_bool(fields, "scaled", counter->scaled);
+		fields_close_row(fields);
+	}
+}
+
+static void json_missing_code(struct fields *fields, const struct profile *profile)
+{
+	size_t count;
+	AUTO_FREE struct missing_code *missing = profile_missing_code(profile, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct image *image = profile_image(profile, missing[i].image);
+		const struct error *problem = image ? image_problem(image) : NULL;
+
+		fields_open_row(fields);
+		fields_string(fields, "dso", image ? image->path : NULL);
+		fields_number(fields, "gaps", missing[i].gaps);
+		fields_string(fields, "reason", problem ? problem->message : NULL);
+		fields_string(fields, "hint", problem ? problem->hint : NULL);
+		fields_close_row(fields);
+	}
+}
+
+static void json_thread(struct fields *fields, const struct thread_count *thread)
+{
+	fields_open_row(fields);
+	fields_optional(fields, "tid", thread->key.tid >= 0, thread->key.tid);
+	fields_string(fields, "comm", *thread->name ? thread->name : NULL);
+	fields_number(fields, "instructions", thread->cost.count);
+	fields_optional(fields, "first_ns", thread->first_time, thread->first_time);
+	fields_optional(fields, "last_ns", thread->last_time, thread->last_time);
+	fields_close_row(fields);
+}
+
+static void json_snapshots(struct fields *fields, const struct profile *profile)
+{
+	size_t count, next = 0;
+	AUTO_FREE struct thread_count *threads = profile_threads(profile, &count);
+
+	array_for_each(snapshot, &profile->recording->snapshots) {
+		if (fields->separate)
+			fields_break(fields, 2);
+		fields_open_row(fields);
+		fields_number(fields, "number", snapshot->number);
+		fields_optional(fields, "time_ns", snapshot->time, snapshot->time);
+		fields_string(fields, "reason", snapshot->reason);
+		fields_optional(fields, "tid", snapshot->tid, snapshot->tid);
+		fields_number(fields, "bytes", snapshot->bytes);
+		fields_open(fields, "threads", '[');
+		for (; next < count && threads[next].key.snapshot <= snapshot->number; next++) {
+			if (threads[next].key.snapshot == snapshot->number)
+				json_thread(fields, &threads[next]);
+		}
+		fields_close(fields, ']');
+		fields_close_row(fields);
+	}
+}
+
+static void json_section(struct fields *fields, const char *key, const char *brackets,
+			 void (*write)(struct fields *, const struct profile *),
+			 const struct profile *profile)
+{
+	fields_break(fields, 1);
+	fields_open(fields, key, brackets[0]);
+	write(fields, profile);
+	fields_close(fields, brackets[1]);
+}
+
+void summary_write_json(struct fields *fields, const struct profile *profile, const char *view)
+{
+	AUTO_FREE char *part = chosen_part(profile->selection);
+
+	fields_number(fields, "schema", JSON_SCHEMA);
+	fields_string(fields, "source", profile->source);
+	fields_string(fields, "unit", profile_unit_name(profile));
+	fields_bool(fields, "emulated", profile->recording->unit != NOTE_UNIT_HARDWARE);
+	fields_string(fields, "mode", recording_mode_name(profile_mode(profile)));
+	fields_bool(fields, "exact", profile_is_exact(profile));
+	fields_string(fields, "by", view);
+	if (profile->weight_kind == WEIGHT_PERIOD)
+		fields_string(fields, "weight", weight_names[WEIGHT_PERIOD]);
+	fields_string(fields, "command", profile->recording->command);
+	fields_string(fields, "selection", part);
+	fields_string(fields, "filter", profile->filter);
+	json_section(fields, "summary", "{}", json_totals, profile);
+	json_section(fields, "counters", "[]", json_counters, profile);
+	json_section(fields, "missing", "[]", json_missing_code, profile);
+	json_section(fields, "snapshots", "[]", json_snapshots, profile);
+}

@@ -1,0 +1,52 @@
+/* The inside of a machine, for the files that implement it. */
+#pragma once
+
+#include "util/base/array.h"
+#include "util/base/table.h"
+#include "util/space/machine.h"
+#include "util/space/space.h"
+#include "util/space/thread.h"
+
+/* All the threads that a machine ever had. */
+
+struct thread_set {
+	ARRAY(struct thread_history *) all;
+	struct table newest_by_tid;
+};
+
+void thread_set_init(struct thread_set *set);
+void thread_set_deinit(struct thread_set *set);
+
+struct thread *thread_set_at(const struct thread_set *set, size_t index);
+struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64_t time);
+/* A new thread, which has @tid from @time on. */
+struct thread *thread_set_start(struct thread_set *set, int32_t pid, int32_t tid, uint64_t time);
+
+void thread_rename(struct thread *thread, const char *comm, uint64_t time);
+bool thread_has_name(const struct thread *thread);
+
+struct machine {
+	struct image_set *images;
+	struct region_store regions;
+	struct thread_set threads;
+	struct table spaces;  /* by pid; a pid that is used again goes on in the same space */
+	struct space *kernel; /* with the fixed regions, too */
+
+	pthread_mutex_t views_lock;
+	struct table views;
+
+	struct table paths; /* what is known about each */
+	struct table poked; /* the addresses of the text pokes so far */
+
+	struct timespec recorded_at;
+	const struct notifier *notifier; /* NULL unless that time is known */
+};
+
+struct path_facts {
+	uint64_t hash; /* of the path */
+	struct build_id build_id;
+	struct image *image; /* for a mapping without a build id of its own, once there was one */
+};
+
+/* Creates it if need be. */
+struct space *machine_space(struct machine *machine, int32_t pid);
