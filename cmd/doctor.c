@@ -3,6 +3,7 @@
 
 #include "arch/backend.h"
 #include "cmd/common/command.h"
+#include "cmd/doctor/self_test.h"
 #include "util/base/escape.h"
 #include "util/base/memory.h"
 #include "util/record/kernel/survey.h"
@@ -82,22 +83,36 @@ static struct error *examine(enum format format)
 	return output_close(&output);
 }
 
-static struct error *take_option(void *format, UNUSED int option, const char *argument)
+struct doctor_options {
+	int format;
+	bool test;
+};
+
+static struct error *take_option(void *context, int option, const char *argument)
 {
 	static const char *const names[] = { [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json" };
+	struct doctor_options *options = context;
 
-	return command_choose("--format", argument, names, ARRAY_SIZE(names), format);
+	if (option == 'f')
+		return command_choose("--format", argument, names, ARRAY_SIZE(names),
+				      &options->format);
+	options->test = true;
+	return NULL;
 }
 
 static struct error *doctor(int argc, char **argv)
 {
-	static const struct option names[] = { { "format", required_argument, NULL, 'f' }, { 0 } };
-	int format = FORMAT_TEXT;
+	static const struct option names[] = { { "format", required_argument, NULL, 'f' },
+					       { "test", no_argument, NULL, 't' },
+					       { 0 } };
+	struct doctor_options options = { .format = FORMAT_TEXT };
 
 	TRY(command_parse(&doctor_command, argc, argv,
-			  &(struct option_set){ "", names, take_option, &format }, 1));
+			  &(struct option_set){ "", names, take_option, &options }, 1));
 	TRY(command_expect_no_operands(argc, argv));
-	return examine(format);
+	if (options.test && options.format == FORMAT_JSON)
+		return error_usage("--test prints only text; its exit status has the result");
+	return options.test ? self_test_run() : examine(options.format);
 }
 
 static int run(int argc, char **argv)
@@ -106,13 +121,15 @@ static int run(int argc, char **argv)
 }
 
 static const char *const help[] = {
-	"usage: itrace doctor [--format text|json]\n\n"
+	"usage: itrace doctor [--format text|json | --test]\n\n"
 	"Shows what this user can record on this machine, and what to change for the rest.\n"
 	"It changes nothing.\n\n"
 	"Options:\n"
-	"  --format text|json   the form of the output (text)\n\n"
+	"  --format text|json   the form of the output (text)\n"
+	"  --test               record a known routine on each trace unit, and check its counts\n\n"
 	"Examples:\n"
 	"  itrace doctor\n"
+	"  itrace doctor --test\n"
 	"  itrace doctor --format json | jq .checks.intel_pt.available\n",
 	NULL,
 };

@@ -140,3 +140,16 @@ def test_doctor_names_the_unit_and_what_a_user_lacks(guest, unit):
     assert unit is PT or "tmc_etr0" in result.text("as-root")
     assert "perf_event_paranoid=2" not in result.text("as-root")
     assert "perf_event_paranoid=2" in result.text("as-user")
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_doctors_test_fails_on_a_unit_that_misses_the_routine(guest, unit):
+    """The module traces only the speller, so each mode records, and has none of the routine."""
+    result = guest("TMPDIR=. itrace doctor --test", unit, status=FAILED)
+    pmu = unit.event.split("/")[0]
+    modes = ["full", "per-thread", "filter", "snapshot", "wrapped", "sampled"]
+    assert re.findall(rf"^{pmu} +(\S+) +[\d,]+ +0 +\d+  MISMATCH$", result.stdout, re.M) == modes
+    kept, = result.folder.glob("itrace-test-*")
+    assert kept.name in result.stderr
+    assert {path.name for path in kept.iterdir()} >= {
+        "short-run", *(f"{pmu}-{mode}.data" for mode in modes)}

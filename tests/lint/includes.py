@@ -27,7 +27,7 @@ USES = {
     "util/library": ["util/profile"],
     "util/record": ["util/image", "util/isa", "util/perfdata"],
     "arch": ["util/record"],
-    "cmd": ["arch", "util/output"],
+    "cmd": ["arch", "util/library", "util/output"],
 }
 
 # The record side shares these with the decoders.
@@ -51,7 +51,7 @@ def is_allowed(source, header):
     if folder is None:
         return False
     return (folder_of(header) in reachable(folder)
-            or header.startswith("itrace/") and folder == "util/library"
+            or header.startswith("itrace/") and "util/library" in reachable(folder)
             or source == FORMAT_TABLE and folder_of(header) in FORMATS
             or folder in RECORD_SIDE and bool(FORMAT_HEADERS.fullmatch(header)))
 
