@@ -14,11 +14,13 @@ const struct trace_unit_kind trace_unit_kinds[] = {
 	  .title = "Intel PT",
 	  .default_event = "intel_pt//u",
 	  .checks = { { "intel_pt", "Intel PT", intel_pt_survey } },
+	  .is_present = intel_pt_is_present,
 	  .create_format = intel_pt_record_create },
 	{ .pmu = "cs_etm",
 	  .title = "CoreSight",
 	  .default_event = "cs_etm//u",
 	  .checks = { { "cs_etm", "CoreSight", cs_etm_survey } },
+	  .is_present = cs_etm_is_present,
 	  .create_format = cs_etm_record_create },
 	{ .pmu = "native",
 	  .title = "the native unit",
@@ -85,7 +87,7 @@ static const struct trace_unit_kind *find_best_unit(struct record_plan *plan,
 	*obstacle = NULL;
 	for_each_trace_unit_kind(kind) {
 		if (!kind->software) {
-			if (kernel_has_pmu(kind->pmu))
+			if (kind->is_present(plan->root))
 				return kind;
 			continue;
 		}

@@ -21,13 +21,14 @@ struct machine_check {
 	struct error *(*run)(struct buffer *found);
 };
 
-/* A row has ->software, or else ->create_format. */
+/* A row has ->software, or else ->is_present and ->create_format. */
 struct trace_unit_kind {
 	const char *pmu;
 	const char *title;
 	const char *default_event;
 	struct machine_check checks[MAX_UNIT_CHECKS];
 	const struct unit_ops *software;
+	bool (*is_present)(const char *root);
 	struct error *(*create_format)(struct record_plan *plan, struct event_source *source,
 				       struct itrace_record **format);
 };

@@ -237,6 +237,16 @@ struct error *cs_etm_record_create(struct record_plan *plan, struct event_source
 	return NULL;
 }
 
+bool cs_etm_is_present(const char *root)
+{
+	AUTO_PMU struct pmu *pmu = pmu_open(root, "cs_etm");
+	struct error *no_sink = pmu ? etm_sinks_check(pmu) : NULL;
+	bool is_present = pmu && pmu->cpus.ids.count && !no_sink;
+
+	error_destroy(no_sink);
+	return is_present;
+}
+
 struct error *cs_etm_survey(struct buffer *found)
 {
 	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "cs_etm");

@@ -8,5 +8,7 @@
 MUST_CHECK struct error *cs_etm_record_create(struct record_plan *plan, struct event_source *source,
 					      struct itrace_record **format);
 
+/* The driver makes the PMU's folder whether or not there is a trace unit and a sink. */
+bool cs_etm_is_present(const char *root);
 /* For 'itrace doctor': describes the trace units, or says why they cannot be used. */
 MUST_CHECK struct error *cs_etm_survey(struct buffer *found);

@@ -266,6 +266,11 @@ struct error *intel_pt_record_create(struct record_plan *plan, struct event_sour
 	return NULL;
 }
 
+bool intel_pt_is_present(const char *root)
+{
+	return pmu_exists(root, "intel_pt");
+}
+
 struct error *intel_pt_survey(struct buffer *found)
 {
 	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "intel_pt");

@@ -61,6 +61,11 @@ def test_a_target_outside_pid_namespaces_is_not(guest):
     assert "namespace" not in guest("itrace record -e $EVENT -- speller shell=true", ETR).stderr
 
 
+def test_a_pmu_without_units_is_not_the_default(guest):
+    result = guest("itrace record -- true", model="empty")
+    assert "no trace hardware" in result.stderr and (result.folder / "perf.data").exists()
+
+
 def test_trace_that_kvm_suppresses_is_a_gap_and_kvm_is_named(guest):
     result = guest("itrace record -e $EVENT -- speller own=1 spell=10 vmx=1 spell=10 vmx=0 spell=9")
     assert "KVM" in result.stderr and "-m" not in result.stderr

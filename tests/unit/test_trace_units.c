@@ -228,7 +228,20 @@ TEST(etm_terms_are_checked_against_every_unit)
 	assert_refused(fake_root_new_plan(root), "cs_etm//u", NULL, "coresight-tmc");
 }
 
-TEST(etm_trace_ids_residency_distinct)
+TEST(coresight_is_present_only_with_a_unit_and_a_sink)
+{
+	const struct fake_root *root = *state;
+
+	assert_true(cs_etm_is_present(root->path));
+	fake_root_remove(root, FAKE_ETM "sinks");
+	assert_false(cs_etm_is_present(root->path));
+	fake_root_write(root, FAKE_ETM "sinks/trbe0", "0x1");
+	fake_root_remove(root, FAKE_ETM "cpu0");
+	fake_root_remove(root, FAKE_ETM "cpu1");
+	assert_false(cs_etm_is_present(root->path));
+}
+
+TEST(etm_trace_ids_stay_distinct)
 {
 	CLEANUP(etm_info_deinit) struct etm_info info = { 0 };
 
@@ -309,7 +322,8 @@ int main(void)
 		FAKE_ROOT_TEST(filters_that_the_hardware_lacks),
 		FAKE_ROOT_TEST(etm_metadata_follows_each_cpu),
 		FAKE_ROOT_TEST(etm_terms_are_checked_against_every_unit),
-		cmocka_unit_test(etm_trace_ids_residency_distinct),
+		FAKE_ROOT_TEST(coresight_is_present_only_with_a_unit_and_a_sink),
+		cmocka_unit_test(etm_trace_ids_stay_distinct),
 		cmocka_unit_test(a_pt_snapshot_reads_only_the_ring_near_its_head),
 		cmocka_unit_test(pt_snapshots_are_found_from_an_offset),
 	};

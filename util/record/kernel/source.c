@@ -7,7 +7,6 @@
 #include "util/record/kernel/configure.h"
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/pid_namespace.h"
-#include "util/record/kernel/pmu.h"
 #include "util/record/kernel/ring_watch.h"
 #include "util/record/kernel/synthesize.h"
 #include "util/record/kernel/triggers.h"
@@ -296,11 +295,6 @@ struct error *kernel_source_create(struct record_plan *plan, struct event_source
 		kernel_destroy(&kernel->base);
 	*source = error ? NULL : &kernel->base;
 	return error;
-}
-
-bool kernel_has_pmu(const char *name)
-{
-	return pmu_exists(HOST_ROOT, name);
 }
 
 const struct target *kernel_source_target(const struct event_source *source)

@@ -5,8 +5,6 @@
 #include "util/record/kernel/target.h"
 #include "util/record/source.h"
 
-bool kernel_has_pmu(const char *name);
-
 /* Parses the plan's event strings into its events. */
 MUST_CHECK struct error *kernel_source_create(struct record_plan *plan,
 					      struct event_source **source);
