@@ -42,6 +42,11 @@ QEMU = ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1G", "-nodefa
                    "rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1",
         "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=host"]
 
+# When the kernel patches its code, QEMU can leave the other CPU with a translation of the
+# breakpoint that was there for a moment. That is no fault of the script, which is run again.
+STALE_BREAKPOINT = re.compile(r"int3: 0000 \[#1\]")
+MOST_BOOTS = 3
+
 
 def libraries(program):
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
@@ -154,6 +159,16 @@ class Machine:
         status, size = map(int, self.read_line().split())
         return status, self.channel.read(size)
 
+    def exchange_despite_qemu(self, script):
+        for _ in range(MOST_BOOTS - 1):
+            try:
+                return self.exchange(script)
+            except OSError:
+                if not STALE_BREAKPOINT.search(self.console_text()):
+                    raise
+                self.stop()
+        return self.exchange(script)
+
     def run(self, script, model, folder):
         """Runs a script as root under `sh -e`, and brings what it wrote to a folder.
 
@@ -161,7 +176,7 @@ class Machine:
         """
         parameters = "" if model == "none" else f"model={model}"
         try:
-            status, files = self.exchange(
+            status, files = self.exchange_despite_qemu(
                 f". /.guest/functions\ntrace_units {parameters}\nparanoid 3\n{script}\n")
             if "Call Trace:" in self.console_text():
                 raise OSError("the guest's kernel has complained")
