@@ -9,6 +9,7 @@ import importlib
 import os
 import platform
 import re
+import shutil
 from pathlib import Path
 
 from harness import BUILD, ITRACE, run
@@ -43,7 +44,8 @@ def describe_machine():
     print(f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} CPUs, "
           f"{memory / 2**30:.0f} GiB, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}")
     print(", ".join(run(program, "--version").stdout.split("\n")[0].split(" (")[0]
-                    for program in (ITRACE, "perf", "qemu-x86_64", "valgrind")))
+                    for program in (ITRACE, "perf", "qemu-x86_64", "valgrind")
+                    if shutil.which(program)))
 
 
 def main():

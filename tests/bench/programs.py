@@ -80,7 +80,8 @@ class Programs:
     def recording(self, name, command=None, flags=()):
         def make(path):
             with open("/dev/null", "wb") as nowhere:
-                record(*command or self.commands[name], flags=flags, output=path, stdout=nowhere)
+                record(*command or self.commands[name], event="emulated//", flags=flags,
+                       output=path, stdout=nowhere)
         return made_once(f"{name}.data", make)
 
     @functools.cache

@@ -2,7 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import itrace, run  # noqa: E402
+from harness import HOST_ISA, record, run  # noqa: E402
 from exports import SOURCE  # noqa: E402
 
 
@@ -13,10 +13,10 @@ def build_and_record(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
 
-    def make(compiler, *flags, record_flags=()):
+    def make(compiler, *flags, isa=HOST_ISA):
         # AutoFDO 0.19 does not read DWARF 5, and BOLT needs relocations to move functions.
         run(compiler, "-O1", "-gdwarf-4", "-Wl,--emit-relocs", *flags, "-o", "known", SOURCE)
-        itrace("record", "-e", "emulated//", *record_flags, "--", "./known")
+        record("./known", isa=isa, flags=["--sysroot", f"/usr/{isa}-linux-gnu"] * (isa != HOST_ISA))
     return make
 
 
@@ -24,5 +24,4 @@ def build_and_record(tmp_path, monkeypatch):
 def recorded(request, build_and_record):
     """On Intel PT or on CoreSight."""
     isa, linking = request.param.split("-", 1)
-    build_and_record(f"{isa}-linux-gnu-gcc", f"-{linking}", f"-f{linking}",
-                     record_flags=["--sysroot", f"/usr/{isa}-linux-gnu"] * (isa == "aarch64"))
+    build_and_record(f"{isa}-linux-gnu-gcc", f"-{linking}", f"-f{linking}", isa=isa)

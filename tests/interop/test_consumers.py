@@ -11,7 +11,7 @@ import pytest
 
 from exports import (CALLS, LINES, SOURCE, consumer, export, known, line_of,
                      own_instructions, read_lcov)
-from harness import itrace, report, run
+from harness import record, report, run
 
 DEBIAN_NAMES = {
     "perf2bolt": "/usr/lib/llvm-16/bin/perf2bolt",
@@ -60,7 +60,7 @@ def test_a_program_is_optimised_with_bolt_and_runs(build_and_record, linking):
     tool("llvm-bolt", "known", "-data", "perf.fdata", "-o", "faster", "-reorder-blocks=ext-tsp")
     assert run("./faster", 5000).stdout == run("./known", 5000).stdout
     assert taken_at_the_choice() == 900
-    itrace("record", "-e", "emulated//", "--", "./faster")
+    record("./faster")
     assert taken_at_the_choice() == 100
 
 

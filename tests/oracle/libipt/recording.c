@@ -1,5 +1,6 @@
 #include "tests/oracle/libipt/recording.h"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "tests/oracle/tool.h"
@@ -38,13 +39,29 @@ void recording_deinit(struct recording *recording)
 	table_deinit(&recording->processes);
 	table_deinit(&recording->threads);
 	table_deinit(&recording->streams);
+	free(recording->vdso_file);
 	pt_iscache_free(recording->cache);
+}
+
+/* libipt wants a file. The recordings are this kernel's, so this process has the same vDSO. */
+static const char *vdso_file(struct recording *recording, size_t size)
+{
+	if (!recording->vdso_file) {
+		int fd = memfd_create("vdso", 0);
+
+		if (fd < 0 || write(fd, (void *)getauxval(AT_SYSINFO_EHDR), size) != (ssize_t)size)
+			err(1, "cannot copy the vDSO");
+		recording->vdso_file = xasprintf("/proc/self/fd/%d", fd);
+	}
+	return recording->vdso_file;
 }
 
 static void add_mapping(struct recording *recording, int32_t pid, uint64_t time,
 			const struct perfdata_mmap *mmap)
 {
-	int id = pt_iscache_add_file(recording->cache, mmap->path, mmap->file_offset, mmap->size,
+	bool is_vdso = !strcmp(mmap->path, "[vdso]");
+	const char *file = is_vdso ? vdso_file(recording, mmap->size) : mmap->path;
+	int id = pt_iscache_add_file(recording->cache, file, mmap->file_offset, mmap->size,
 				     mmap->start);
 
 	/* There is no such file. If the trace runs into the mapping, that is an error then. */

@@ -41,6 +41,7 @@ struct stream {
 struct recording {
 	struct pt_config config; /* all but the trace itself */
 	struct pt_image_section_cache *cache;
+	char *vdso_file;
 	struct table sections;
 	struct table processes;
 	struct table threads;

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import itrace, record, report, run
+from harness import itrace, report, run
 from perfdata import KERNEL, Record
 from timeline import (BASE, KERNEL_LINKED, KERNEL_LOADED, PID, SIZE, Elf, Jitdump, Timeline, code,
                       instructions, kallsyms, vmlinux, write_kcore_directory)
+
+pytest_plugins = ["software_units"]
 
 MODULE = 0xFFFFFFFFC0100000
 PROGRAM = 0xFFFFFFFFC0200000
@@ -279,11 +281,11 @@ def test_saved_code_is_applied_in_time_order():
 
 @pytest.mark.parametrize("flags", [[], ["-z"], ["-N"]])
 @pytest.mark.parametrize("linking", ["-pie", "-static"], ids=["small", "hashed by a thread"])
-def test_a_rebuild_without_a_build_id_is_told_by_its_content(workload, flags, linking):
+def test_a_rebuild_without_a_build_id_is_told_by_its_content(x86, workload, flags, linking):
     old, new = (workload("known.c", "-Wl,--build-id=none", level, linking)
                 for level in ("-O1", "-O0"))
     program = Path(shutil.copy(old, "program")).absolute()
-    record(program, flags=flags)
+    x86.record(program, flags=flags)
     before = report()
     assert before["exact"]
     shutil.copy(new, program)

@@ -9,6 +9,8 @@ import oracles
 from hardware import reencode
 from harness import record, report, require
 
+pytest_plugins = ["software_units"]
+
 QUERY = """create table t(a, b);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 20)
 insert into t select i, printf('%x', i * i) from n;
@@ -23,8 +25,8 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_counts_equal_those_of_libipt_and_perf(name, workload):
-    record(*PROGRAMS[name](workload))
+def test_counts_equal_those_of_libipt_and_perf(x86, name, workload):
+    x86.record(*PROGRAMS[name](workload))
     profile = oracles.libipt_profile()
     result = report()
     assert result["exact"]
@@ -33,15 +35,15 @@ def test_counts_equal_those_of_libipt_and_perf(name, workload):
     oracles.assert_same_counts(oracles.perf_counts(sizes_from=profile), oracles.counts_of(profile))
 
 
-def test_the_other_decoders_of_libipt_and_perf_agree(workload):
-    record(*PROGRAMS["gzip"](workload))
+def test_the_other_decoders_of_libipt_and_perf_agree(x86, workload):
+    x86.record(*PROGRAMS["gzip"](workload))
     oracles.assert_same_counts(oracles.counts_of(oracles.libipt_profile(decoder="blocks")),
                                oracles.perf_counts())
     oracles.check_report(report(), oracles.libipt_profile(decoder="blocks"))
 
 
-def test_the_same_execution_with_the_packets_of_hardware(workload):
-    record(*PROGRAMS["c++"](workload))
+def test_the_same_execution_with_the_packets_of_hardware(x86, workload):
+    x86.record(*PROGRAMS["c++"](workload))
     reencode("perf.data", "hardware.data")
     oracles.check_report(report("-i", "hardware.data"), oracles.libipt_profile())
 
@@ -51,14 +53,14 @@ def standalone(workload):
     return workload("standalone.c", "-static", "-nostdlib", "-fno-stack-protector")
 
 
-def test_counts_equal_single_stepping(standalone):
-    record(standalone)
+def test_counts_equal_single_stepping(x86, standalone):
+    x86.record(standalone)
     oracles.check_report(report(), oracles.ptrace_profile(standalone))
 
 
-def test_functions_of_a_static_program_equal_single_stepping(workload):
+def test_functions_of_a_static_program_equal_single_stepping(x86, workload):
     program = workload("standalone.c", "-static", "-DWITH_LIBC")
-    record(program)
+    x86.record(program)
     own = {"ackermann", "scramble", "is_less", "sort", "clear", "main"}
     rows = [row for row in report()["rows"] if row["symbol"] in own]
     assert {row["symbol"] for row in rows} == own

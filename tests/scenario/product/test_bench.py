@@ -3,7 +3,7 @@
 import re
 import sys
 
-from harness import ROOT, run
+from harness import ROOT, require_emulator, run
 
 
 def bench(*groups, **options):
@@ -12,6 +12,7 @@ def bench(*groups, **options):
 
 
 def test_the_chosen_groups_print_their_figures(monkeypatch):
+    require_emulator()
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests" / "scenario" / "support"))
     output = bench("drain", "length").stdout
     assert re.findall(r"^(\w+): [A-Z]", output, re.M) == ["drain", "length"]

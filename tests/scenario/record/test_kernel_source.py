@@ -16,6 +16,8 @@ import pytest
 from harness import ITRACE, itrace, require, run
 from recording import COUNTER, Recorder, notes, perf, reasons, records, require_perf_events
 
+pytest_plugins = ["software_units"]
+
 PAGES = 200  # that each function of toucher.c touches
 EVERYONE = {"in_main", "in_early_thread", "in_late_thread", "in_child"}
 FAULTS = ("-N", "-e", "page-faults:u", "-c", 1)
@@ -267,8 +269,7 @@ def test_doctor_is_right_about_this_machine():
         assert found["available"] or found["cure"] in text
 
 
-def test_a_tracepoint_triggers_a_snapshot_of_the_emulated_unit(toucher, with_tracefs):
-    require(f"qemu-{os.uname().machine}")
-    run(*with_tracefs, ITRACE, "record", "-N", "-e", "emulated//", "-S", "--snapshot-on",
+def test_a_tracepoint_triggers_a_snapshot_of_a_software_unit(x86, toucher, with_tracefs):
+    run(*with_tracefs, ITRACE, "record", "-N", *x86.event, "-S", "--snapshot-on",
         "sched:sched_process_wait", "--", toucher)
     assert set(reasons()) == {"sched:sched_process_wait"}

@@ -13,10 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import ITRACE, itrace, record, require, run
-from recording import (CALLS, EMULATED, END, OBEDIENT_STATUS, RECORDING, SAMPLING, Recorder, calls,
+from harness import ITRACE, itrace, require, run
+from recording import (CALLS, END, OBEDIENT_STATUS, RECORDING, SAMPLING, Recorder, calls,
                        notes, perf, require_perf_events)
 
+pytest_plugins = ["software_units"]
+
+UNIT_NUMBERS = {"emulated": 1, "native": 2}
 HAS_HARDWARE = any(Path("/sys/bus/event_source/devices", pmu).exists()
                    for pmu in ("intel_pt", "cs_etm"))
 without_hardware = pytest.mark.skipif(HAS_HARDWARE, reason="the default is the trace hardware")
@@ -26,15 +29,22 @@ def files():
     return sorted(set(os.listdir()) - {"home"})
 
 
-def test_a_full_trace_is_read_by_perf(obedient):
-    result = record(obedient, "it's", input="a\nb\nb\n", status=OBEDIENT_STATUS)
+def check_refusal(arguments, status, message):
+    Path("perf.data").write_text("earlier")
+    result = itrace("record", *arguments, status=status)
+    assert message in result.stderr and result.stderr.count("\n") == 1
+    assert files() == ["perf.data"] and Path("perf.data").read_text() == "earlier"
+
+
+def test_a_full_trace_is_read_by_perf(x86, obedient):
+    result = x86.record(obedient, "it's", input="a\nb\nb\n", status=OBEDIENT_STATUS)
     assert result.stdout == "r\na\nb\nb\n"
     assert result.stderr.startswith("itrace: wrote perf.data (")
     seen = calls()
     assert (seen["apple"], seen["banana"]) == (CALLS, 2 * CALLS)
-    assert "# cmdline : itrace record -e emulated//" in perf("report", "--header-only")
-    (emulated, mode, _, _, _, command), = notes(RECORDING)
-    assert (emulated, mode, command) == (1, 1, f"{obedient} 'it'\\''s'")
+    assert f"# cmdline : itrace record -e {x86.name}//" in perf("report", "--header-only")
+    (unit, mode, _, _, _, command), = notes(RECORDING)
+    assert (unit, mode, command) == (UNIT_NUMBERS[x86.name], 1, f"{obedient} 'it'\\''s'")
     assert len(notes(END)) == 1
 
 
@@ -42,7 +52,7 @@ def test_a_full_trace_is_read_by_perf(obedient):
 def test_a_command_runs_on_the_native_unit_by_default():
     choice, summary = itrace("record", "true").stderr.splitlines()
     assert "native unit" in choice and "no trace hardware" in choice
-    assert notes(RECORDING)[0][0] == 2
+    assert notes(RECORDING)[0][0] == UNIT_NUMBERS["native"]
 
 
 @without_hardware
@@ -71,10 +81,7 @@ def test_a_named_source_is_not_replaced():
     (["-o", "", "true"], 1, "cannot write"),
     (["-o", "-", "--switch-output", "true"], 2, "needs a file"),
     (["-S", "--aux-sample", "true"], 2, "exclude each other"),
-    ([*EMULATED, "-Sx", "true"], 2, "-S"),
-    ([*EMULATED, "-S0", "true"], 2, "-S"),
     ([*SAMPLING, "-S", "true"], 2, "-S needs an instruction trace"),
-    ([*EMULATED, "-p", "1"], 2, "only traces a command"),
     (["-m", "4,", "true"], 2, "-m"),
     (["-m,999999G", "true"], 2, "over the limit"),
     (["-z23", "true"], 2, "-z"),
@@ -88,10 +95,16 @@ def test_a_named_source_is_not_replaced():
     (["--control", "fifo:/etc/passwd", "true"], 1, "not a FIFO"),
 ])
 def test_an_error_is_one_line_and_changes_nothing(arguments, status, message):
-    Path("perf.data").write_text("earlier")
-    result = itrace("record", *arguments, status=status)
-    assert message in result.stderr and result.stderr.count("\n") == 1
-    assert files() == ["perf.data"] and Path("perf.data").read_text() == "earlier"
+    check_refusal(arguments, status, message)
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["-Sx", "true"], "-S"),
+    (["-S0", "true"], "-S"),
+    (["-p", "1"], "only traces a command"),
+])
+def test_so_is_an_error_of_a_software_unit(x86, arguments, message):
+    check_refusal([*x86.event, *arguments], 2, message)
 
 
 def test_a_failed_exec_changes_nothing():
@@ -104,40 +117,40 @@ def test_a_failed_exec_changes_nothing():
     assert files() == ["garbage", "perf.data"] and Path("perf.data").read_text() == "earlier"
 
 
-def test_an_earlier_recording_becomes_old():
+def test_an_earlier_recording_becomes_old(x86):
     Path("perf.data").write_text("earlier")
     Path("perf.data.old").write_text("oldest")
-    record("true", umask=0)
+    x86.record("true", umask=0)
     assert files() == ["perf.data", "perf.data.old"]
     assert Path("perf.data.old").read_text() == "earlier"
     assert stat.S_IMODE(os.stat("perf.data").st_mode) == 0o600
 
 
-def test_nothing_is_written_through_a_link():
+def test_nothing_is_written_through_a_link(x86):
     Path("precious").write_text("precious")
     for target in ("precious", "absent"):
         os.symlink(target, "perf.data")
-        assert "symbolic link" in record("true", status=1).stderr
+        assert "symbolic link" in x86.record("true", status=1).stderr
         os.rename("perf.data", "perf.data.old")
     os.link("precious", "perf.data")
-    record("true")
+    x86.record("true")
     assert Path("precious").read_text() == "precious" and not Path("absent").exists()
 
 
-def test_a_device_is_not_replaced():
-    record("true", output=os.devnull)
+def test_a_device_is_not_replaced(x86):
+    x86.record("true", output=os.devnull)
     assert stat.S_ISCHR(os.stat(os.devnull).st_mode)
 
 
-def test_a_terminal_is_refused():
+def test_a_terminal_is_refused(x86):
     controller, terminal = pty.openpty()
-    assert "terminal" in record("true", output="-", stdout=terminal, status=2).stderr
+    assert "terminal" in x86.record("true", output="-", stdout=terminal, status=2).stderr
     os.close(controller)
     os.close(terminal)
 
 
-def test_closed_standard_descriptors_do_not_spoil_the_file(obedient):
-    run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", ITRACE, "record", *EMULATED, "-Se", obedient,
+def test_closed_standard_descriptors_do_not_spoil_the_file(x86, obedient):
+    run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", ITRACE, "record", *x86.event, "-Se", obedient,
         status=OBEDIENT_STATUS)
     assert Path("perf.data").read_bytes().startswith(b"PERFILE2") and calls()["exit"] == 1
 
@@ -157,8 +170,8 @@ def test_the_command_inherits_signals_and_descriptors_unchanged():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_finishes_the_file(obedient, number, send):
-    with Recorder(*EMULATED, obedient,
+def test_a_signal_finishes_the_file(x86, obedient, number, send):
+    with Recorder(*x86.event, obedient,
                   preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as recorder:
         recorder.order("ra")
         send(recorder.process.pid, number)
@@ -166,7 +179,7 @@ def test_a_signal_finishes_the_file(obedient, number, send):
     assert calls()["apple"] == CALLS and notes(END)
 
 
-def test_ctrl_c_reaches_the_command_once():
+def test_ctrl_c_reaches_the_command_once(x86):
     controller, terminal = pty.openpty()
     script = "trap 'echo interrupted' INT; trap 'exit 9' TERM; echo r; while :; do read line; done"
 
@@ -174,7 +187,7 @@ def test_ctrl_c_reaches_the_command_once():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
 
-    with Recorder(*EMULATED, "sh", "-c", script, preexec_fn=take_terminal) as recorder:
+    with Recorder(*x86.event, "sh", "-c", script, preexec_fn=take_terminal) as recorder:
         recorder.order("r")
         os.write(controller, b"\3")
         assert recorder.process.stdout.readline() == "interrupted\n"
@@ -185,8 +198,8 @@ def test_ctrl_c_reaches_the_command_once():
     assert notes(END)
 
 
-def test_a_command_that_ignores_the_signal_does_not_hold_the_file(obedient):
-    with Recorder(*EMULATED, "-m,16K", obedient) as recorder:
+def test_a_command_that_ignores_the_signal_does_not_hold_the_file(x86, obedient):
+    with Recorder(*x86.event, "-m,16K", obedient) as recorder:
         recorder.order("ria")
         recorder.signal(signal.SIGTERM)
         recorder.expect("wrote perf.data")
@@ -200,9 +213,9 @@ def cached_images(cache):
     return {path.parts[-3]: path for path in Path(cache).rglob("elf")}
 
 
-def test_a_rebuilt_program_decodes_from_the_cache(obedient):
+def test_a_rebuilt_program_decodes_from_the_cache(x86, obedient):
     shutil.copy(obedient, "program")
-    record("./program", input="a\n", status=OBEDIENT_STATUS)
+    x86.record("./program", input="a\n", status=OBEDIENT_STATUS)
     with open("program", "r+b") as program:
         program.write(Path(shutil.which("gzip")).read_bytes())
     copy = cached_images("home/.debug")["program"]
@@ -211,14 +224,14 @@ def test_a_rebuilt_program_decodes_from_the_cache(obedient):
     assert calls()["apple"] == CALLS
 
 
-def test_the_cache_can_be_moved_or_left_out():
-    record("true", flags=["-N"])
-    record("true", flags=["--buildid-dir", "elsewhere"])
+def test_the_cache_can_be_moved_or_left_out(x86):
+    x86.record("true", flags=["-N"])
+    x86.record("true", flags=["--buildid-dir", "elsewhere"])
     assert os.listdir("home") == [] and "true" in cached_images("elsewhere")
 
 
-def test_an_unwritable_cache_is_one_warning():
-    result = record("true", flags=["--buildid-dir", "/etc/passwd/cache"])
+def test_an_unwritable_cache_is_one_warning(x86):
+    result = x86.record("true", flags=["--buildid-dir", "/etc/passwd/cache"])
     assert result.stderr.count("images are not saved") == 1
 
 
@@ -266,6 +279,6 @@ def test_a_program_in_a_container_is_caught_through_proc(obedient):
     assert cached_images("home/.debug")["program"].read_bytes() == obedient.read_bytes()
 
 
-def test_the_header_has_attrs_of_the_size_that_perf_knows():
-    record("true")
+def test_the_header_has_attrs_of_the_size_that_perf_knows(x86):
+    x86.record("true")
     assert struct.unpack_from("Q", Path("perf.data").read_bytes(), 16) == (128 + 16,)

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import ITRACE, itrace, report, require, run
-from recording import CALLS, EMULATED, Recorder, perf, reasons
+from recording import CALLS, Recorder, perf, reasons
+
+pytest_plugins = ["software_units"]
 
 POLL_SECONDS = 0.01
 SMALL_RING = "-m,16K"
@@ -24,8 +26,8 @@ def recovered_calls(function, path="perf.data"):
     return sum(row["count"] for row in rows if (row["symbol"], row["offset"]) == (function, 0))
 
 
-def test_confirmed_snapshots_survive_sigkill(obedient):
-    with Recorder(*EMULATED, "-S", obedient) as recorder:
+def test_confirmed_snapshots_survive_sigkill(x86, obedient):
+    with Recorder(*x86.event, "-S", obedient) as recorder:
         for letters in ("ra", "b"):
             recorder.order(letters)
             recorder.snapshot()
@@ -37,10 +39,10 @@ def test_confirmed_snapshots_survive_sigkill(obedient):
     assert (recovered_calls("apple"), recovered_calls("banana")) == (CALLS, CALLS)
 
 
-def test_a_killed_recorder_leaves_nothing_behind_or_blocked(obedient, monkeypatch):
+def test_a_killed_recorder_leaves_nothing_behind_or_blocked(x86, obedient, monkeypatch):
     os.mkdir("temporary")
     monkeypatch.setenv("TMPDIR", os.path.abspath("temporary"))
-    with Recorder(*EMULATED, SMALL_RING, obedient) as recorder:
+    with Recorder(*x86.event, SMALL_RING, obedient) as recorder:
         recorder.order("r" + MANY_RINGS_OF_TRACE)
         recorder.signal(signal.SIGKILL)
         recorder.order(MANY_RINGS_OF_TRACE)
@@ -48,8 +50,8 @@ def test_a_killed_recorder_leaves_nothing_behind_or_blocked(obedient, monkeypatc
     assert os.listdir("temporary") == [] and recovered_calls("banana") > CALLS
 
 
-def test_a_file_size_limit_ends_the_recording_but_not_the_command(obedient):
-    with Recorder(*EMULATED, SMALL_RING, "-N", obedient) as recorder:
+def test_a_file_size_limit_ends_the_recording_but_not_the_command(x86, obedient):
+    with Recorder(*x86.event, SMALL_RING, "-N", obedient) as recorder:
         recorder.order("r")
         resource.prlimit(recorder.process.pid, resource.RLIMIT_FSIZE, (50_001, 50_001))
         recorder.order(MANY_RINGS_OF_TRACE)
@@ -59,30 +61,30 @@ def test_a_file_size_limit_ends_the_recording_but_not_the_command(obedient):
     assert os.path.getsize("perf.data") == 50_001 and recovered_calls("banana") > CALLS
 
 
-def test_a_full_disk_keeps_what_was_written(obedient):
+def test_a_full_disk_keeps_what_was_written(x86, obedient):
     private = (require("unshare"), "--map-root-user", "--mount", "sh", "-c")
     mount = "mount -t tmpfs -o size=64k tmpfs disk"
     os.mkdir("disk")
     if run(*private, mount, status=None).returncode:
         pytest.skip("no private mount namespace, so no small file system")
     result = run(*private, mount + ' && "$@"; echo "status $?"; cp disk/perf.data .', "sh",
-                 ITRACE, "record", *EMULATED, SMALL_RING, "-o", "disk/perf.data", obedient,
+                 ITRACE, "record", *x86.event, SMALL_RING, "-o", "disk/perf.data", obedient,
                  input=MANY_RINGS_OF_TRACE)
     assert "No space left on device" in result.stderr
     assert result.stdout == "r\n" + "b\n" * len(MANY_RINGS_OF_TRACE) + "status 1\n"
     assert recovered_calls("banana") > CALLS
 
 
-def test_an_output_that_is_full_at_once_runs_nothing():
-    result = itrace("record", *EMULATED, "-o", "/dev/full", "touch", "ran", status=1)
+def test_an_output_that_is_full_at_once_runs_nothing(x86):
+    result = itrace("record", *x86.event, "-o", "/dev/full", "touch", "ran", status=1)
     assert "No space left" in result.stderr and not Path("ran").exists()
 
 
 @pytest.fixture
-def piped(obedient):
+def piped(x86, obedient):
     """A recorder, and the reading end of the pipe that it records to."""
     reader, writer = os.pipe()
-    with open(reader, "rb") as stream, Recorder(*EMULATED, SMALL_RING, "-o", f"/dev/fd/{writer}",
+    with open(reader, "rb") as stream, Recorder(*x86.event, SMALL_RING, "-o", f"/dev/fd/{writer}",
                                                 obedient, pass_fds=[writer]) as recorder:
         os.close(writer)
         recorder.order("r")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from software_units import check_calls, entries, exact_report
 from harness import require
-from recording import EMULATED, Recorder
+from recording import Recorder
 
 pytest_plugins = ["software_units"]
 
@@ -53,7 +53,7 @@ def holdings(pid):
 
 def test_snapshots_of_passing_processes_leave_nothing_in_memory(x86, monkeypatch):
     monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")
-    with Recorder(*EMULATED, "-S", f"-m,{RING_KIB}K", "sh", "-c",
+    with Recorder(*x86.event, "-S", f"-m,{RING_KIB}K", "sh", "-c",
                   'while read calls; do "$0" work $calls; done',
                   x86.build("tasks.c", "-static")) as recorder:
         def hold_after(processes):

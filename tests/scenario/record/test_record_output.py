@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import itrace, record, run
-from recording import (CALLS, CODE, EMULATED, END, OBEDIENT_STATUS, SAMPLING, Recorder, calls,
+from harness import itrace, run
+from recording import (CALLS, CODE, END, OBEDIENT_STATUS, SAMPLING, Recorder, calls,
                        notes, perf, reasons, records, require_perf_events, trace_sizes)
+
+pytest_plugins = ["software_units"]
 
 TERMINATED = 128 + signal.SIGTERM
 COMPRESSED = 81
@@ -38,35 +40,35 @@ def control(request):
         os.close(fd)
 
 
-def test_control_enables_and_disables(obedient, control):
-    with Recorder(*EMULATED, "-D", "-1", *control.flags, obedient,
+def test_control_enables_and_disables(x86, obedient, control):
+    with Recorder(*x86.event, "-D", "-1", *control.flags, obedient,
                   pass_fds=control.fds) as recorder:
         recorder.order("ra")
         control.send("enable\n")
         recorder.order("b")
-        control.send("nonsense\nping\0evlist\ndisable emulated//\n", acknowledgements=3)
+        control.send(f"nonsense\nping\0evlist\ndisable {x86.name}//\n", acknowledgements=3)
         recorder.order("a")
         control.send("stop\n")
         assert notes(END), "the file is finished when 'stop' is acknowledged"
         said = recorder.wait(TERMINATED)
-    assert "'nonsense' is not a command" in said and "itrace: emulated//\n" in said
+    assert "'nonsense' is not a command" in said and f"itrace: {x86.name}//\n" in said
     seen = calls()
     assert (seen["apple"], seen["banana"]) == (0, CALLS)
 
 
-def test_control_takes_a_snapshot(obedient, control):
-    with Recorder(*EMULATED, "-S", *control.flags, obedient, pass_fds=control.fds) as recorder:
+def test_control_takes_a_snapshot(x86, obedient, control):
+    with Recorder(*x86.event, "-S", *control.flags, obedient, pass_fds=control.fds) as recorder:
         recorder.order("ra")
         control.send("snapshot\n")
         assert reasons() == ["control"] and trace_sizes()
         recorder.finish()
 
 
-def test_the_end_of_the_control_channel_is_not_the_end_of_the_recording(obedient):
+def test_the_end_of_the_control_channel_is_not_the_end_of_the_recording(x86, obedient):
     reader, writer = os.pipe()
     os.write(writer, b"enable")
     os.close(writer)
-    with Recorder(*EMULATED, "-D", "-1", "--control", f"fd:{reader}", obedient,
+    with Recorder(*x86.event, "-D", "-1", "--control", f"fd:{reader}", obedient,
                   pass_fds=[reader]) as recorder:
         recorder.expect("events enabled")
         recorder.order("ra")
@@ -75,13 +77,13 @@ def test_the_end_of_the_control_channel_is_not_the_end_of_the_recording(obedient
     assert calls()["apple"] == CALLS
 
 
-def test_a_delay_holds_the_trace_back(obedient):
-    with Recorder(*EMULATED, "-D", 20, obedient) as recorder:
+def test_a_delay_holds_the_trace_back(x86, obedient):
+    with Recorder(*x86.event, "-D", 20, obedient) as recorder:
         recorder.expect("events enabled")
         recorder.order("ra")
         recorder.finish()
     assert calls()["apple"] == CALLS
-    assert "no trace was recorded" in record("true", flags=["-D", "1h"]).stderr
+    assert "no trace was recorded" in x86.record("true", flags=["-D", "1h"]).stderr
 
 
 def rotated():
@@ -89,8 +91,8 @@ def rotated():
     return sorted(Path().glob("perf.data." + "[0-9]" * 16))
 
 
-def test_one_signal_snapshots_and_switches(obedient):
-    with Recorder(*EMULATED, "-S8K", "--switch-output", "--switch-max-files", 3,
+def test_one_signal_snapshots_and_switches(x86, obedient):
+    with Recorder(*x86.event, "-S8K", "--switch-output", "--switch-max-files", 3,
                   obedient) as recorder:
         recorder.order("r")
         for letter in "aab":
@@ -104,9 +106,9 @@ def test_one_signal_snapshots_and_switches(obedient):
     assert str(obedient) in perf("buildid-list", path=third)
 
 
-def test_files_switch_by_size(obedient):
-    record(obedient, flags=["-m,16K", "--switch-output=32K"], input="a\n" * 30,
-           status=OBEDIENT_STATUS)
+def test_files_switch_by_size(x86, obedient):
+    x86.record(obedient, flags=["-m,16K", "--switch-output=32K"], input="a\n" * 30,
+               status=OBEDIENT_STATUS)
     counts = [calls(path)["apple"] for path in rotated()]
     assert len(counts) > 2 and all(counts[:-1]) and sum(counts) <= 30 * CALLS
 
@@ -123,16 +125,16 @@ def test_files_switch_by_time_and_keep_their_mappings(obedient):
     assert str(obedient) in perf("script", "--show-mmap-events", path=last)
 
 
-def test_the_size_limit_stops_the_recording(obedient):
-    with Recorder(*EMULATED, "-m,16K", "--max-size", "100K", obedient) as recorder:
+def test_the_size_limit_stops_the_recording(x86, obedient):
+    with Recorder(*x86.event, "-m,16K", "--max-size", "100K", obedient) as recorder:
         recorder.order("rl")
         assert "reached --max-size (100 KiB)" in recorder.wait(TERMINATED)
     assert 100 << 10 <= os.path.getsize("perf.data") < 160 << 10
     assert calls()["apple"]
 
 
-def test_a_pipe_carries_the_recording_alone(obedient):
-    result = record(obedient, output="-", input=b"a\n", text=False, status=OBEDIENT_STATUS)
+def test_a_pipe_carries_the_recording_alone(x86, obedient):
+    result = x86.record(obedient, output="-", input=b"a\n", text=False, status=OBEDIENT_STATUS)
     assert b"r\na\n" in result.stderr
     Path("piped").write_bytes(result.stdout)
     assert notes(END, "piped")
@@ -140,9 +142,9 @@ def test_a_pipe_carries_the_recording_alone(obedient):
         assert calls("-", stdin=cat.stdout)["apple"] == CALLS
 
 
-def test_a_fifo_gets_the_pipe_form(obedient):
+def test_a_fifo_gets_the_pipe_form(x86, obedient):
     os.mkfifo("fifo")
-    with Recorder(*EMULATED, "-o", "fifo", obedient, stdin=subprocess.DEVNULL) as recorder:
+    with Recorder(*x86.event, "-o", "fifo", obedient, stdin=subprocess.DEVNULL) as recorder:
         Path("piped").write_bytes(Path("fifo").read_bytes())
         recorder.wait(OBEDIENT_STATUS)
     assert notes(END, "piped") and Path("fifo").is_fifo()
@@ -161,8 +163,8 @@ def test_perf_sees_every_sample(obedient, output, flags):
     assert any(kind == COMPRESSED for kind, _ in records(path)) == bool(flags)
 
 
-def test_a_trace_decodes_beside_compressed_records(obedient):
-    record(obedient, flags=["-z"], input="a\n", status=OBEDIENT_STATUS)
+def test_a_trace_decodes_beside_compressed_records(x86, obedient):
+    x86.record(obedient, flags=["-z"], input="a\n", status=OBEDIENT_STATUS)
     assert calls()["apple"] == CALLS
 
 

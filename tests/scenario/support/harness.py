@@ -1,7 +1,9 @@
 """Runs itrace and other programs for the scenario tests."""
 
+import functools
 import json
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("ITRACE_BUILD", ROOT / "build"))
 ITRACE = BUILD / "itrace"
 WORKLOADS = ROOT / "tests" / "workloads"
+HOST_ISA = platform.machine()
 
 # Only ends a hung test; no test depends on how long something takes.
 TIMEOUT = 600
@@ -34,9 +37,33 @@ def itrace(*arguments, **options):
     return run(ITRACE, *arguments, **options)
 
 
-def record(*command, flags=(), output="perf.data", **options):
-    """Records a command on the emulated unit."""
-    return itrace("record", "-e", "emulated//", *flags, "-o", output, "--", *command, **options)
+@functools.cache
+def qemu_loads_plugins(qemu):
+    """A QEMU that was built without plugins does not list the option. itrace has no say in that."""
+    return "\n-plugin " in run(qemu, "-h").stdout
+
+
+def require_emulator(isa=HOST_ISA):
+    """Skips the test unless the emulated unit can run programs of an ISA."""
+    qemu = shutil.which(f"qemu-{isa}")
+    if not qemu:
+        pytest.skip(f"needs QEMU's plugins: qemu-{isa} is not installed")
+    if not qemu_loads_plugins(qemu):
+        pytest.skip(f"needs QEMU's plugins: {qemu} cannot load them")
+
+
+def software_event(isa=HOST_ISA):
+    """The native unit's event where it can run programs of an ISA, or else the emulated unit's."""
+    if isa == HOST_ISA == "x86_64":
+        return "native//"
+    require_emulator(isa)
+    return "emulated//"
+
+
+def record(*command, isa=HOST_ISA, event=None, flags=(), output="perf.data", **options):
+    """Records a command on a software unit."""
+    return itrace("record", "-e", event or software_event(isa), *flags, "-o", output, "--",
+                  *command, **options)
 
 
 def report(*arguments, **options):

@@ -55,6 +55,8 @@ class Places:
     def at(self, path, offset):
         if path.startswith(GENERATED_CODE):
             return None, offset
+        if path == "[vdso]":  # linked at 0
+            return path, offset
         if path not in self.segments:
             self.segments[path] = self.read_segments(path)
         for start, address, size in self.segments[path]:

@@ -14,7 +14,6 @@ import pytest
 
 from harness import ITRACE, TIMEOUT, require, run
 
-EMULATED = ("-e", "emulated//")
 SAMPLING = ("-e", "cpu-clock:u")
 CALLS = 5000  # of apple() or banana(), for each order to obedient.c
 OBEDIENT_STATUS = 7

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import ITRACE, TIMEOUT, itrace, report, require
+from harness import ITRACE, TIMEOUT, itrace, report, require_emulator
 from oracles import perf_script
 
 ARM_SYSROOT = "/usr/aarch64-linux-gnu"
@@ -20,8 +20,9 @@ class Unit:
 
     def __init__(self, name, isa, workload):
         if name == "emulated":
-            require(f"qemu-{isa}")
+            require_emulator(isa)
         self.name = name
+        self.event = ("-e", f"{name}//")
         self.isa = isa
         self.workload = workload
 
@@ -33,7 +34,8 @@ class Unit:
         sysroot = ["--sysroot", ARM_SYSROOT] if self.isa == "aarch64" else []
         return ["record", "-e", f"{self.name}/{terms}/", *sysroot, *flags, "--", *command]
 
-    def record(self, *command, flags=(), terms="", **options):
+    def record(self, *command, flags=(), terms="", output=None, **options):
+        flags = [*flags, "-o", output] if output else flags
         return itrace(*self.arguments(command, flags, terms), **options)
 
     @contextmanager
@@ -62,6 +64,11 @@ def x86(request, workload):
 @pytest.fixture
 def native(workload):
     return Unit("native", "x86_64", workload)
+
+
+@pytest.fixture
+def emulated(workload):
+    return Unit("emulated", "x86_64", workload)
 
 
 def exact_report(*arguments):

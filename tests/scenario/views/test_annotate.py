@@ -40,9 +40,9 @@ def program(workload):
     return program
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "aarch64-linux-gnu-gcc"])
-def test_counts_ratios_and_targets_are_exact(workload, compiler):
-    record(workload("decisions.c", "-O0", "-static", compiler=compiler))
+@pytest.mark.parametrize("isa", ["x86_64", "aarch64"])
+def test_counts_ratios_and_targets_are_exact(workload, isa):
+    record(workload("decisions.c", "-O0", "-static", compiler=f"{isa}-linux-gnu-gcc"), isa=isa)
     result = annotate()
     rows = result["rows"]
     assert result["exact"] and [found["symbol"] for found in result["functions"]] == ["decide"]
@@ -119,7 +119,8 @@ def test_x86_reads_as_in_objdump(workload, name):
 
 
 def test_arm_has_mnemonics_or_a_notice(workload):
-    record(workload("decisions.c", "-O0", "-static", compiler="aarch64-linux-gnu-gcc"))
+    record(workload("decisions.c", "-O0", "-static", compiler="aarch64-linux-gnu-gcc"),
+           isa="aarch64")
     result = itrace("annotate", "decide")
     if "without Capstone" in result.stderr:
         assert ".inst  0xd65f03c0\n" in result.stdout

@@ -30,7 +30,7 @@ def test_header_and_columns(data):
     summary, row = result["summary"], result["rows"][0]
     header, table = map(str.splitlines, itrace("report", "-i", data).stdout.split("\n\n"))
     assert re.fullmatch(r"Command +/.*\.\..*long", header[0]) and len(header[0]) == 100
-    assert re.fullmatch(r"Recorded +intel_pt \(emulated\), full mode: .* of trace", header[1])
+    assert re.fullmatch(r"Recorded +intel_pt \(native\), full mode: .* of trace", header[1])
     assert header[2:] == [
         f"Counted   {summary['instructions']:,} instructions: exact, no gaps",
         "Blocks    {:,} distinct; {:,} cover 50%, {:,} cover 90%, {:,} cover 99%".format(

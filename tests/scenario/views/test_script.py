@@ -15,7 +15,7 @@ import pytest
 
 from hardware import PID, Execution, perf_time, start_recording
 from harness import (ITRACE, TIMEOUT, WORKLOADS, corpus, itrace, line_in, record, report, require,
-                     run)
+                     run, software_event)
 from perfdata import KERNEL, PER_CPU, TRACEPOINT, Recording, Sample
 
 MAGIC_TRACE = ("--ns --itrace=bep "
@@ -46,10 +46,9 @@ def assert_same_lines(ours, theirs):
 def traced(workload):
     """traced("aarch64") records a small program that has no library, and so no PLT."""
     def trace(isa="x86_64", source="nested_calls.c", flags=(), **options):
-        require(f"qemu-{isa}")
         program = workload(source, "-static", "-nostdlib", "-Wl,-e,main", "-fno-stack-protector",
                            compiler=f"{isa}-linux-gnu-gcc")
-        return record(program, flags=flags, **options)
+        return record(program, isa=isa, flags=flags, **options)
     return trace
 
 
@@ -259,9 +258,8 @@ def test_what_is_not_supported_is_refused_by_name(flag, message):
 
 def test_a_live_pipe_is_printed_as_it_arrives_and_ends_with_its_reader():
     """The command waits for its input, so lines can only come from a stream."""
-    require("qemu-x86_64")
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    with subprocess.Popen([ITRACE, "record", "-e", "emulated//", "-o", "-", "--", "cat"],
+    with subprocess.Popen([ITRACE, "record", "-e", software_event(), "-o", "-", "--", "cat"],
                           stdin=subprocess.PIPE, **pipes) as recorder, \
             subprocess.Popen([ITRACE, "script", "-i", "-", "--itrace=b"], stdin=recorder.stdout,
                              **pipes) as printer:
@@ -311,9 +309,8 @@ def test_last_branches_lead_to_the_wild_call(traced, isa):
 
 @pytest.mark.parametrize("isa", ["x86_64", "aarch64"])
 def test_the_last_stack_has_no_call_that_longjmp_left(workload, isa):
-    require(f"qemu-{isa}")
     program = workload("crash_after_longjmp.c", "-static", compiler=f"{isa}-linux-gnu-gcc")
-    record(program, flags=["-S", "--snapshot-on", "crash"], status=128 + signal.SIGSEGV)
+    record(program, isa=isa, flags=["-S", "--snapshot-on", "crash"], status=128 + signal.SIGSEGV)
     for branches in "b", "cr":
         lines = objects("--last", "1", f"--itrace={branches}")
         stack = [line["symbol"] for line in lines if line["type"] == "frame"]

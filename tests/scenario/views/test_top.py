@@ -16,8 +16,9 @@ import pytest
 from harness import ITRACE, TIMEOUT, itrace, require, run
 from recording import require_perf_events
 
+pytest_plugins = ["software_units"]
+
 TOP = [str(ITRACE), "top", "-d", "0.1", "-F", "200"]
-EMULATED = [*TOP, "-e", "emulated//"]
 CLEARS = "\033[2J\033[?1049l\033[H"
 
 
@@ -114,8 +115,8 @@ def terminal(program):
 
 
 @pytest.fixture
-def watching(terminal, program):
-    terminal.start(*EMULATED, program)
+def watching(x86, terminal, program):
+    terminal.start(*TOP, *x86.event, program)
     terminal.wait_for(first_row("apple"))
     assert terminal.ask("#{alternate_on} #{cursor_flag}") == "1 0"
     assert terminal.settings() != terminal.mode
@@ -131,8 +132,8 @@ def started(*words, **options):
             process.kill()
 
 
-def test_the_list_follows_the_command_and_keys_change_the_view(watching):
-    watching.wait_for(r"an estimate from \d+ snapshots of emulated (intel_pt|cs_etm)\n")
+def test_the_list_follows_the_command_and_keys_change_the_view(x86, watching):
+    watching.wait_for(rf"an estimate from \d+ snapshots of {x86.name} (intel_pt|cs_etm)\n")
     watching.press("b")
     watching.wait_for(first_row(r"apple\+0x"))
     watching.press("d")
@@ -209,8 +210,8 @@ def test_a_sudden_end_restores_the_terminal_and_ends_the_command(watching):
 
 
 @pytest.mark.parametrize("kill", [os.kill, os.killpg])
-def test_sigkill_leaves_no_directory(program, kill):
-    with started(*EMULATED, program, stdout=subprocess.PIPE, start_new_session=True) as top:
+def test_sigkill_leaves_no_directory(x86, program, kill):
+    with started(*TOP, *x86.event, program, stdout=subprocess.PIPE, start_new_session=True) as top:
         assert top.stdout.readline() and os.listdir("tmp")
         kill(top.pid, signal.SIGKILL)
         wait_until(lambda: not os.listdir("tmp"))
@@ -242,8 +243,8 @@ def test_the_recorders_refusal_is_shown(terminal):
     terminal.check_ended(1)
 
 
-def test_the_commands_output_is_kept_off_the_screen_until_the_end(terminal, program):
-    Path("noisy").write_text(f"exec {shlex.join([*EMULATED, program, CLEARS + 'noise'])}")
+def test_the_commands_output_is_kept_off_the_screen_until_the_end(x86, terminal, program):
+    Path("noisy").write_text(f"exec {shlex.join([*TOP, *x86.event, program, CLEARS + 'noise'])}")
     terminal.start("sh", "noisy")
     terminal.wait_for(r"\Aitrace top(.*\n){3}.*\\x1b\[2J.*\n.*" + first_row("apple"))
     assert terminal.ask("#{alternate_on}") == "1"
@@ -252,11 +253,11 @@ def test_the_commands_output_is_kept_off_the_screen_until_the_end(terminal, prog
     assert re.search(r"^noise \d+", terminal.text(), re.M)
 
 
-def test_a_blocked_terminal_stalls_nothing(program):
+def test_a_blocked_terminal_stalls_nothing(x86, program):
     master, slave = pty.openpty()
     mode = termios.tcgetattr(slave)
     flood = "until [ -e go ]; do sleep 0.02; done; head -c 3000000 /dev/zero; exec ./phases"
-    with started(*EMULATED, "sh", "-c", flood, stdout=slave, stderr=slave,
+    with started(*TOP, *x86.event, "sh", "-c", flood, stdout=slave, stderr=slave,
                  env=os.environ | {"TERM": "xterm"}) as top:
         wait_until(lambda: termios.tcgetattr(slave) != mode)
         termios.tcflow(slave, termios.TCOOFF)
@@ -280,12 +281,12 @@ def drain(fd):
         pass
 
 
-def test_a_full_pipe_stalls_nothing(program):
+def test_a_full_pipe_stalls_nothing(x86, program):
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     os.write(writer, bytes(2**20))
     os.set_blocking(writer, True)
-    with started(*EMULATED, program, stdout=writer) as top:
+    with started(*TOP, *x86.event, program, stdout=writer) as top:
         command_pid()
         wait_for_pieces(12)
         assert len(waiting_pieces()) <= 9
@@ -305,10 +306,10 @@ def read_until(stream, pattern):
     return text
 
 
-def test_without_a_terminal_frames_are_plain(program):
+def test_without_a_terminal_frames_are_plain(x86, program):
     with open("errors", "w") as errors, \
-            started(*EMULATED, "-n", "2", program, "noise", stdout=subprocess.PIPE, stderr=errors,
-                    text=True) as top:
+            started(*TOP, *x86.event, "-n", "2", program, "noise", stdout=subprocess.PIPE,
+                    stderr=errors, text=True) as top:
         text = read_until(top.stdout, f"(?s:{first_row('apple')}.*){{2}}")
         Path("stop").touch()
         text += top.stdout.read()
@@ -333,9 +334,10 @@ def test_a_running_process_is_sampled_and_left_alone(program):
         assert target.poll() is None
 
 
-def test_output_that_cannot_be_written_is_an_error(program):
+def test_output_that_cannot_be_written_is_an_error(x86, program):
     for redirection in (">&-", ">/dev/full"):
-        result = run("sh", "-c", f"{shlex.join([*EMULATED, program])} {redirection}", status=1)
+        command = shlex.join([*TOP, *x86.event, program])
+        result = run("sh", "-c", f"{command} {redirection}", status=1)
         assert result.stderr.startswith("itrace: cannot write standard output")
 
 

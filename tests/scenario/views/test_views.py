@@ -21,9 +21,10 @@ REAL_ENVIRONMENT = dict(os.environ)  # rustup looks for its toolchains in the re
 
 
 class Traced:
-    def __init__(self, program, folder, *flags):
-        self.program, self.data = program, folder / "perf.data"
-        record(program, flags=flags, output=self.data, env={"HOME": folder, "PATH": "/usr/bin"})
+    def __init__(self, program, isa, folder, *flags):
+        self.program, self.isa, self.data = program, isa, folder / "perf.data"
+        record(program, isa=isa, flags=flags, output=self.data,
+               env={"HOME": folder, "PATH": "/usr/bin"})
 
     def rows(self, view, *flags):
         return report("-i", self.data, "--by", view, *flags)["rows"]
@@ -35,9 +36,8 @@ class Traced:
 @pytest.fixture(scope="module", params=["x86_64", "aarch64"])
 def trace(request, workload, tmp_path_factory):
     def build_and_record(source, *flags):
-        require(f"qemu-{request.param}")
         compiler = f"{request.param}-linux-gnu-{'g++' if source.endswith('.cc') else 'gcc'}"
-        return Traced(workload(f"views/{source}", *flags, compiler=compiler),
+        return Traced(workload(f"views/{source}", *flags, compiler=compiler), request.param,
                       tmp_path_factory.mktemp("trace"),
                       *["--sysroot", ARM_SYSROOT] * (request.param == "aarch64"))
     return build_and_record
@@ -225,8 +225,8 @@ def test_a_start_in_mid_stack_learns_its_callers(workload):
 
 
 def test_stacks_from_a_pipe(shapes):
-    stream = record(shapes.program, output="-", text=False,
-                    flags=["--sysroot", ARM_SYSROOT] * (b"aarch64" in shapes.program.read_bytes()))
+    stream = record(shapes.program, isa=shapes.isa, output="-", text=False,
+                    flags=["--sysroot", ARM_SYSROOT] * (shapes.isa == "aarch64"))
     result = report("-i", "-", "--by", "caller", "-S", "leaf", input=stream.stdout, text=False)
     assert sums(result["rows"], "calls", "caller") == dict(repeat=5003, dispatch=70, few=1)
 
