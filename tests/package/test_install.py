@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, require, run
+from harness import BUILD, ROOT, require, run, software_event
 
 COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
 IS_ROOT = os.geteuid() == 0
@@ -39,7 +39,7 @@ def check_main_job(program, scratch):
         nobody = pwd.getpwnam("nobody")
         os.chown(home, nobody.pw_uid, nobody.pw_gid)
         options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
-    run(program, "record", "-e", "emulated//", "--", "gzip", "-k", "big.txt", **options)
+    run(program, "record", "-e", software_event(), "--", "gzip", "-k", "big.txt", **options)
     assert (home / "big.txt.gz").exists()
     report = json.loads(run(program, "report", "--format", "json", **options).stdout)
     assert report["exact"]
@@ -50,6 +50,8 @@ def test_the_package(scratch):
     package, = BUILD.glob("itrace_*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
     assert all(library in depends for library in ("libc6", "libdw1", "libzydis", "libzstd1"))
+    assert "qemu" not in depends + run("dpkg-deb", "--field", package, "Recommends").stdout
+    assert "qemu-user" in run("dpkg-deb", "--field", package, "Suggests").stdout
     version = run(BUILD / "itrace", "--version").stdout
     assert all((f"lib{name}" in depends) == (f"+{name}" in version)
                for name in ("capstone", "opencsd"))

@@ -38,11 +38,10 @@ Section: devel
 Priority: optional
 Installed-Size: $(du -sk usr | cut -f1)
 Depends: $libraries
-Recommends: qemu-user
-Suggests: libdebuginfod1, linux-perf
+Suggests: libdebuginfod1, linux-perf, qemu-user
 Description: record and decode Intel PT and Arm CoreSight instruction traces
  itrace records every instruction that a program runs, with trace hardware or
- with an emulated trace unit, and reports exactly where they went. It reads and
+ with a software trace unit, and reports exactly where they went. It reads and
  writes the perf.data files of perf.
 END
 chmod -R go-w,a+rX .
