@@ -52,15 +52,61 @@ static void take_gap(struct etm_foreign *foreign, enum gap_cause cause, uint64_t
 	walker_sync(foreign->walker);
 }
 
+static size_t read_code(void *context, uint64_t address, uint8_t *bytes, size_t size)
+{
+	struct walker *walker = ((struct etm_foreign *)context)->walker;
+	const uint8_t *code;
+
+	if (walker->context_is_stale)
+		walker_refresh_context(walker);
+
+	const struct region *region = code_view_find(&walker->context.view, address);
+
+	size = region ? min_u64(size, region_code(region, address, &code)) : 0;
+	if (size)
+		memcpy(bytes, code, size);
+	return size;
+}
+
+/*
+ * A range ends at its first branch. But when an exception returns to before the address that a Q
+ * element gave, OpenCSD 1.3 looks for it through all the code that follows.
+ */
+static bool runs_through_branch(struct etm_foreign *foreign, const struct opencsd_element *range)
+{
+	uint32_t word;
+
+	if (range->mode != ISA_A64)
+		return false;
+	for (uint64_t at = range->start; at + sizeof(word) < range->end; at += sizeof(word)) {
+		if (read_code(foreign, at, (uint8_t *)&word, sizeof(word)) != sizeof(word))
+			return false;
+
+		enum branch_kind kind = isa_decode_a64(word, at).kind;
+
+		if (kind != BRANCH_NONE && kind != BRANCH_WAYPOINT)
+			return true;
+	}
+	return false;
+}
+
 static void take_element(void *context, const struct opencsd_element *element)
 {
 	struct etm_foreign *foreign = context;
 
 	if (foreign->replaying && element->type != OPENCSD_CONTEXT)
 		return;
+
+	bool follows_rejected = foreign->rejected_range;
+
+	foreign->rejected_range =
+		element->type == OPENCSD_RANGE && runs_through_branch(foreign, element);
 	switch (element->type) {
 	case OPENCSD_RANGE:
-		take_range(foreign, element);
+		if (foreign->rejected_range)
+			take_gap(foreign, CAUSE_BAD_PACKET, element->start);
+		else
+			take_range(foreign, element);
 		break;
 	case OPENCSD_EXCEPTION:
 		stand_at(foreign, element->start);
@@ -79,7 +125,8 @@ static void take_element(void *context, const struct opencsd_element *element)
 		etm_tell_timestamp(foreign->config, foreign->walker, element->value);
 		break;
 	case OPENCSD_UNREADABLE:
-		take_gap(foreign, CAUSE_NO_CODE, element->start);
+		if (!follows_rejected)
+			take_gap(foreign, CAUSE_NO_CODE, element->start);
 		break;
 	case OPENCSD_PATHLESS:
 		take_gap(foreign, CAUSE_LOST, FLOW_NO_ADDRESS);
@@ -91,22 +138,6 @@ static void take_element(void *context, const struct opencsd_element *element)
 		take_gap(foreign, CAUSE_BAD_PACKET, FLOW_NO_ADDRESS);
 		break;
 	}
-}
-
-static size_t read_code(void *context, uint64_t address, uint8_t *bytes, size_t size)
-{
-	struct walker *walker = ((struct etm_foreign *)context)->walker;
-	const uint8_t *code;
-
-	if (walker->context_is_stale)
-		walker_refresh_context(walker);
-
-	const struct region *region = code_view_find(&walker->context.view, address);
-
-	size = region ? min_u64(size, region_code(region, address, &code)) : 0;
-	if (size)
-		memcpy(bytes, code, size);
-	return size;
 }
 
 static struct error *create_opencsd(struct etm_foreign *foreign, const struct etm_unit *unit)

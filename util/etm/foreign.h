@@ -12,7 +12,8 @@ struct etm_foreign {
 	/* Not 0 while an exception is held back: the next element tells if its handler is traced.
 	 */
 	unsigned int exception_flags;
-	bool holds_range; /* only the next range tells where its branch went */
+	bool rejected_range; /* the last element was one that cannot have run */
+	bool holds_range;    /* only the next range tells where its branch went */
 	struct flow_range range;
 };
 

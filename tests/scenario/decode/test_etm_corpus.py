@@ -11,8 +11,9 @@ from opencsd import (assert_same_elements, opencsd_elements, opencsd_totals, own
 
 OWN = ["001-ack_test", "a57_single_step", "bugfix-exact-match", "ete-bc-instr", "ete-wfet",
        "juno_r1_1", "src_addr", "tme_simple", "trace_file_cid_vmid", "ts_marker"]
-WITH_OPENCSD = ["Snowball", "ete_ip", "ete_spec_1", "q_elem", "tc2-ptm-rstk-t32"]
+WITH_OPENCSD = ["Snowball", "ete_ip", "ete_spec_1", "tc2-ptm-rstk-t32"]
 ONLY_OURS = ("gap bad_packet", "gap lost")
+END_OF_Q_ELEM_CODE = 0x301C0
 
 
 def manifest_values(name):
@@ -46,6 +47,24 @@ def test_ranges_exceptions_and_holes_equal_those_of_opencsd(name):
     for trace_id, elements in ours.items():
         elements = [element for element in elements if element not in ONLY_OURS]
         assert_same_elements(elements, theirs[trace_id])
+
+
+def test_q_elements_count_only_what_ran():
+    """OpenCSD 1.3 twice runs on to the end of the code, and the manifest has that mistake."""
+    path = corpus("coresight/q_elem")
+    theirs, = opencsd_elements(path).values()
+    runaways = [at for at, element in enumerate(theirs) if element[1] == END_OF_Q_ELEM_CODE]
+    for at in reversed(runaways):
+        assert theirs[at + 1] == "gap no_code"
+        del theirs[at:at + 2]
+    ours, = own_elements(path).values()
+    assert_same_elements([element for element in ours if element not in ONLY_OURS], theirs)
+    assert ours.count("exception") == manifest_values("q_elem")["exceptions"]
+
+    result = report("-i", path, "-n", 1)
+    assert (result["summary"]["instructions"], result["exact"]) == (2277, False)
+    gaps = result["summary"]["gaps"]
+    assert (gaps["lost"], gaps["no_code"], gaps["bad_packet"]) == (9, 0, len(runaways))
 
 
 @pytest.mark.parametrize("name", ["neoverse-n1-sort.data", "simpleperf-trbe-raw.data"])

@@ -9,7 +9,7 @@ import pytest
 import coresight
 from coresight import BARRIER, CALL, ETE, OVERFLOW, RESERVED, Packets, frames, write_snapshot
 from harness import itrace, report
-from opencsd import own_elements, require_opencsd
+from opencsd import opencsd_elements, own_elements, require_opencsd
 
 START = 0x8000
 # nop; b.ne to the start; bl to the ret; nop; ret
@@ -208,6 +208,15 @@ def test_a_q_element_without_a_path_is_a_gap():
     require_opencsd()
     trace = Packets().start(START).atoms("E").raw(b"\xa0\x20").atoms("E")
     assert summary(write_snapshot(trace, LOOP, registers=ETE)) == (4, {"lost": 1})
+
+
+def test_a_range_that_runs_through_a_branch_is_rejected():
+    """A Q element passes the nop, and then an exception returns to it."""
+    to_the_branch = bytes([0xAA, 4 >> 2, START >> 9, 0, 0, 1])
+    trace = Packets().start(START).raw(to_the_branch).exception(2, START)
+    snapshot = write_snapshot(trace, LOOP, registers=ETE)
+    runs_on = (START + 4, START + 20, "E") in opencsd_elements(snapshot)[0x10]  # version 1.3 does
+    assert summary(snapshot) == (1, {"bad_packet": 1} if runs_on else {})
 
 
 def test_ptm_trace_of_a32_code():
