@@ -46,7 +46,7 @@ def test_empty_buckets_in_a_row_are_one_line(recorded):
                       if bucket["calls"] or before["calls"]]
 
 
-def test_recursive_calls_count_and_cut_ones_are_set_apart(recorded):
+def test_recursive_calls_count_and_cut_ones_are_set_apart(unit, recorded):  # noqa: F811
     lengths = [row["instructions"] for row in latency("descend")["rows"]]
     assert len(lengths) == 10
     assert len({outer - inner for inner, outer in zip(lengths[1:], lengths[2:])}) == 1
@@ -55,7 +55,8 @@ def test_recursive_calls_count_and_cut_ones_are_set_apart(recorded):
     assert (result["calls"], result["cut_calls"]) == (3, 1)
     text = itrace("latency", "quit_if").stdout
     assert "1 set apart" in text
-    assert "emulated time is not native time" in text
+    assert {"emulated": "emulated time is not native time",
+            "native": "times include the native unit's own work"}[unit.name] in text
 
 
 def test_a_function_that_never_ran_is_an_error(recorded):
