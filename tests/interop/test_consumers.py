@@ -13,10 +13,12 @@ from exports import (CALLS, LINES, SOURCE, consumer, export, known, line_of,
                      own_instructions, read_lcov)
 from harness import record, report, run
 
+# The versions of Debian 12, or else of 13.
+BOLT, LLVM = (16, 14) if shutil.which("/usr/lib/llvm-16/bin/llvm-bolt") else (19, 19)
 DEBIAN_NAMES = {
-    "perf2bolt": "/usr/lib/llvm-16/bin/perf2bolt",
-    "llvm-bolt": "/usr/lib/llvm-16/bin/llvm-bolt",
-    "llvm-profgen": "llvm-profgen-14",
+    "perf2bolt": f"/usr/lib/llvm-{BOLT}/bin/perf2bolt",
+    "llvm-bolt": f"/usr/lib/llvm-{BOLT}/bin/llvm-bolt",
+    "llvm-profgen": f"llvm-profgen-{LLVM}",
     "flamegraph.pl": "/usr/share/perl5/Devel/NYTProf/flamegraph.pl",
 }
 
