@@ -22,16 +22,16 @@
 
 static const struct mode {
 	const char *name;
-	enum coverage coverage;
 	const char *options[MOST_OPTIONS + 1];
+	enum coverage coverage;
 	bool needs_hardware;
 } modes[] = {
-	{ .name = "full", COVERS_ALL },
-	{ .name = "per-thread", COVERS_ALL, { "--per-thread" }, .needs_hardware = true },
-	{ .name = "filter", COVERS_CALLEE, .needs_hardware = true },
-	{ .name = "snapshot", COVERS_ALL, { "-Se" } },
-	{ .name = "wrapped", COVERS_PIECES, { "-Se", "-m,128K" } },
-	{ .name = "sampled", COVERS_PIECES, { "--aux-sample", "-F100" } },
+	{ "full", { NULL }, COVERS_ALL, false },
+	{ "per-thread", { "--per-thread" }, COVERS_ALL, true },
+	{ "filter", { NULL }, COVERS_CALLEE, true },
+	{ "snapshot", { "-Se" }, COVERS_ALL, false },
+	{ "wrapped", { "-Se", "-m,128K" }, COVERS_PIECES, false },
+	{ "sampled", { "--aux-sample", "-F100" }, COVERS_PIECES, false },
 };
 
 struct self_test {
