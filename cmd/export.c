@@ -84,7 +84,7 @@ static struct error *job_prepare(struct export_job *job)
 		TRY(export_choose_program(export));
 	if (!profile_has_stacks(export->profile) || basis == EXPORT_IMAGE || basis == EXPORT_FLOW)
 		return NULL;
-	TRY(input_find_calls(job->input, basis == EXPORT_GRAPH ? CALLS_GRAPH : CALLS_TREE, what));
+	TRY(input_find_calls(job->input, basis == EXPORT_SITES ? CALLS_SITES : CALLS_TREE, what));
 	if (export->profile->calls.tree.is_shortened)
 		notify(&stderr_notifier,
 		       "the deepest stacks are shortened; each function's own count is still exact");

@@ -1,3 +1,4 @@
+/* itrace top: a collector thread decodes what the recorder leaves, and the main loop shows it. */
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -17,7 +18,6 @@
  */
 
 /* The collector decodes the feed's pieces on a thread of its own, whatever the display does. */
-
 struct collector {
 	const struct feed *feed;
 	enum weight_kind weight;

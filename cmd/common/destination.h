@@ -1,8 +1,7 @@
 /*
- * Where a command's result goes: the standard output, or what -o names.
- *
- * A descriptor, a FIFO or a device is written as it is. Anything else is replaced by a staged file
- * once that is whole, so nothing is ever written through a symbolic link.
+ * Where a command's result goes: the standard output, or what -o names. A descriptor, a FIFO or a
+ * device is written as it is. Anything else is replaced by a staged file once that is whole, so
+ * nothing is ever written through a symbolic link.
  */
 #pragma once
 

@@ -29,7 +29,6 @@ void frame_write(struct output *output, const struct ranking *ranking,
 		 const struct frame_settings *settings);
 
 /* The latest of what the command and the recorder wrote while the terminal was not theirs. */
-
 struct transcript {
 	int read_fd, write_fd; /* -1 unless it is open */
 	struct buffer text;

@@ -15,7 +15,6 @@
  * A private temporary directory that does not outlive its users. If this process is killed, a
  * small one of its own, the sweeper, removes the directory.
  */
-
 struct scratch {
 	char *path;
 	pid_t sweeper; /* or 0 */

@@ -7,7 +7,6 @@
  * A module is a program or a library, whatever its build: the images of both sides that are taken
  * for one another. They have one file name, or else they ran mostly the same functions.
  */
-
 struct module {
 	const char *path[SIDES]; /* NULL on a side that lacks it */
 	size_t function_count;

@@ -3,8 +3,6 @@
 #include "util/base/sort.h"
 #include "util/profile/call_stack.h"
 
-/* What the two passes over the trace share. */
-
 /* Whether the trace has both ends of a frame that is being left. */
 static inline bool frame_is_whole(const struct frame *frame, bool is_cut)
 {
@@ -50,7 +48,6 @@ static bool latency_matches(struct latency *latency, const struct frame *frame)
 }
 
 /* A route is what one call did, or the sum of what several did: its branches and its callees. */
-
 struct route {
 	uint64_t call_count;
 	struct table ways;  /* of a branch; in the order of their first use */
@@ -392,7 +389,7 @@ static struct error *latency_find_detours(struct latency *latency, struct sessio
 	return NULL;
 }
 
-/* The first pass: the calls. */
+/* The first pass over the trace finds the calls; latency_find_detours() makes the second. */
 
 void latency_init(struct latency *latency, const char *name, const char *file)
 {

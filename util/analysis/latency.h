@@ -75,7 +75,6 @@ static inline uint64_t latency_cost(const struct latency *latency, const struct 
 }
 
 /* How the durations or the instruction counts of calls are spread. */
-
 struct percentile {
 	const char *name;
 	unsigned int per_mille;

@@ -7,7 +7,6 @@
  * How control passed between the blocks of each function. A call is a step to the block after it.
  * Blocks are named by their index in the profile.
  */
-
 struct block_step {
 	uint32_t to;
 	uint64_t count;

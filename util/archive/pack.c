@@ -14,7 +14,6 @@
  * Lists what another machine needs in order to have the same images. The names make up a tree
  * that serves as a symfs, with a build-id cache in its .debug.
  */
-
 struct packer {
 	bool with_debug_files;
 	bool with_kernel;

@@ -244,7 +244,9 @@ static la_ssize_t reader_give_bytes(UNUSED struct archive *tar, void *context, c
 	return reader->error ? -1 : (la_ssize_t)plain.pos;
 }
 
-/* A warning is about a name that is not in the locale's character set, and is passed on as it is.
+/*
+ * A warning is about a name that is not in the locale's character set, and is passed on as
+ * it is.
  */
 static struct error *reader_check(struct tar_reader *reader, la_ssize_t status)
 {

@@ -57,6 +57,8 @@ static inline uint32_t hash_word(uint64_t word)
 	return word * GOLDEN_RATIO_64 >> 32;
 }
 
-/* For tables of their own whose slots are laid out as here. @to is empty, and a power of two long.
+/*
+ * For tables of their own whose slots are laid out as here. @to is empty, and a power of
+ * two long.
  */
 void hash_slots_move(const uint64_t *from, size_t from_count, uint64_t *to, size_t to_count);

@@ -37,7 +37,6 @@ bool binary_has_lines(const struct binary *binary);
 bool binary_lacks_code(const struct binary *binary);
 
 /* The layout of an image relates its offsets to its bytes and to the addresses in its ELF file. */
-
 struct image_extent {
 	uint64_t offset, size;
 	uint64_t address;

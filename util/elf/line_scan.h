@@ -10,7 +10,6 @@
 #include "util/base/cursor.h"
 
 /* An index from ranges of addresses to offsets in a DWARF section. */
-
 struct span {
 	uint64_t start, end;
 	uint64_t offset;

@@ -12,7 +12,6 @@
  * that follow it, and a decoder that starts there loses them. A sync point is "whole" if it says
  * all that our decoder needs before the first thing that ran.
  */
-
 struct etm_sync {
 	size_t offset;
 	/* Up to the packet that makes it whole. 0 if ->offset is just how far none can start. */
@@ -107,7 +106,9 @@ struct etm_decoder {
 	struct etm_foreign foreign;
 	bool is_foreign;
 	struct buffer replay; /* from the last A-sync on, unless that is too much */
-	/* What OpenCSD was not given, as it may begin a sync point. It is due if the stream ends.
+	/*
+	 * What OpenCSD was not given, as it may begin a sync point. It is due if the
+	 * stream ends.
 	 */
 	struct buffer undecided;
 };

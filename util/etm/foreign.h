@@ -9,7 +9,9 @@ struct etm_foreign {
 	struct walker *walker;
 	struct opencsd *opencsd;
 	bool replaying;
-	/* Not 0 while an exception is held back: the next element tells if its handler is traced.
+	/*
+	 * Not 0 while an exception is held back: the next element tells if its handler is
+	 * traced.
 	 */
 	unsigned int exception_flags;
 	bool rejected_range; /* the last element was one that cannot have run */

@@ -12,7 +12,6 @@
 #include "util/trace/chunks.h"
 
 /* The memory dumps of an Arm snapshot directory, as the code of a machine. */
-
 struct dump_list {
 	ARRAY(const struct etm_dump *) dumps;
 };

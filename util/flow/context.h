@@ -27,7 +27,9 @@ struct flow_scope {
 	/* Whether an address filter keeps this code out of the trace. May be NULL. */
 	bool (*is_filtered)(const struct flow_scope *scope, const struct region *region,
 			    uint64_t address);
-	/* The nearest uprobe in @region at or before @address, or UINT64_MAX. NULL without probes.
+	/*
+	 * The nearest uprobe in @region at or before @address, or UINT64_MAX. NULL without
+	 * probes.
 	 */
 	uint64_t (*find_probe)(const struct flow_scope *scope, const struct region *region,
 			       uint64_t address);

@@ -1,8 +1,10 @@
 /*
- * The counter moves counts from the cache, where they are cheap to make, into the counts.
+ * The counter moves counts from the flow cache, where they are cheap to make, into a struct counts.
+ * That is called settling.
  *
- * In the cache counts have 32 bits, times are ticks, and all belongs to one thread. So the counter
- * settles when the thread changes, and before either number can overflow.
+ * In the cache a count has 32 bits, a time is a tick (an index into a short list of times), and all
+ * belongs to one thread. So the counter settles when the thread changes, and before either number
+ * can overflow.
  */
 #pragma once
 
@@ -12,7 +14,6 @@
 #include "util/flow/superblock.h"
 
 /* Counts where indirect branches, and direct ones that leave their region, have gone. */
-
 struct node_edge {
 	uint64_t nodes; /* from, above to; 0 in a free entry */
 	uint64_t count;

@@ -94,7 +94,9 @@ struct counts {
 	struct table missing; /* whom the no_code gaps are blamed on */
 	uint64_t gaps[GAP_KINDS];
 	uint64_t skipped_bytes; /* before the first sync point of a stream or snapshot */
-	/* Revisit times that wait for other units or shards, by queue and position; see revisit.h.
+	/*
+	 * Revisit times that wait for other units or shards, by queue and position; see
+	 * revisit.h.
 	 */
 	ARRAY(struct unit_boundary) boundaries;
 };

@@ -51,7 +51,7 @@ struct node {
 	uint32_t run;	      /* its index in the counts plus one, or 0 */
 	uint16_t size;
 	uint8_t length;
-	uint8_t heat; /* how often it was passed for want of a superblock */
+	uint8_t heat; /* how often it ran outside a superblock; at HOT_STEPS it gets one */
 	uint8_t step : 4, kind : 4;
 	uint8_t trait : 4, last_size : 4;
 	uint8_t mode : 3;

@@ -140,7 +140,6 @@ static inline void flow_queue_clear(struct flow_queue *queue)
 }
 
 /* What a trace format reports of each kind of branch. All else about walking code is common. */
-
 struct flow_rules {
 	/*
 	 * False, as in PT: conditional branches and compressed returns have an outcome, indirect

@@ -163,7 +163,9 @@ struct superblock_run {
 	uint32_t plain_until;  /* before this outcome, the walker has to go node by node */
 };
 
-/* Records a superblock from a decoded node, of up to @length outcomes and targets, if there is any.
+/*
+ * Records a superblock from a decoded node, of up to @length outcomes and targets, if
+ * there is any.
  */
 void superblock_record(const struct superblock_run *run, uint32_t head, unsigned int length);
 /*

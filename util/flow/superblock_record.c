@@ -63,7 +63,9 @@ void superblock_set_init(struct superblock_set *set)
 	*set = (struct superblock_set){
 		.bytes = pages_alloc(SUPERBLOCK_SET_SIZE),
 		.heads = pages_alloc(NODE_SLOTS * sizeof(*set->heads)),
-		/* A link to a node leads to this first superblock, whose pattern is that of none.
+		/*
+		 * A link to a node leads to this first superblock, whose pattern is that
+		 * of none.
 		 */
 		.used = sizeof(struct superblock),
 	};

@@ -1,8 +1,9 @@
 /*
  * The inner loop of counting.
  *
- * Each turn waits for the one before, so that wait is kept short: the outcomes alone choose an
- * exit, which takes one load. That no guard before it has failed is checked on the side.
+ * Each superblock depends on the exit of the one before, so that chain is kept short: the outcomes
+ * alone choose an exit, which takes one load. That no guard before the exit has failed is checked
+ * on the side.
  */
 #include "util/flow/superblock.h"
 
@@ -12,7 +13,10 @@
 
 #define LANES 4
 #define CALL_EVENTS_AT_ONCE 16
-/* No target is deferred by more outcomes, and no key mistakes one position for another as near. */
+/*
+ * PT defers no target by more outcomes than this, and the low bits of a position that a key holds
+ * tell apart any two that are this near.
+ */
 #define NEAR_OUTCOMES UINT8_MAX
 _Static_assert(NEAR_OUTCOMES + SUPERBLOCK_MAX_OUTCOMES < 1U << (32 - NODE_BITS), "keys must tell");
 
@@ -90,7 +94,7 @@ ALWAYS_INLINE struct superblock_exit *runner_choose_exit(const struct runner *ru
 	uint32_t differing = (uint32_t)(runner->outcomes >> 32) ^ pattern;
 	struct superblock_exit *first = superblock->exits;
 
-	/* Keeps the compiler from putting this sum after the count, which is what all waits for. */
+	/* Keeps the compiler from adding this after the clz, which is on the critical path. */
 	__asm__("" : "+r"(first));
 	return first + __builtin_clz(differing | (pattern & -pattern));
 }
@@ -157,7 +161,9 @@ ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_que
 	runner->position += exit->outcomes;
 	runner->target += exit->targets;
 	runner->top -= exit->pops;
-	/* However many of these nodes count. */
+	/*
+	 * Copies a fixed number of nodes, which spares a branch; ->pushes says how many are real.
+	 */
 	memcpy(runner->top + 1, exit + exit->pushed, RETURN_STACK_SLACK * sizeof(*runner->top));
 	runner->top += exit->pushes;
 	exit->budget--;
@@ -284,7 +290,10 @@ ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
 }
 
 #ifdef __x86_64__
-/* The same code, in fewer instructions. Whatever has the first and the third has them all. */
+/*
+ * The same code, compiled to fewer instructions. A CPU with AVX2 and BMI2 has all of these
+ * features.
+ */
 static __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe"))) enum stop
 superblocks_run_avx2(struct superblock_run *run, struct superblock_link *link,
 		     struct superblock_exit **exit)

@@ -1,4 +1,6 @@
 /* What a decoder can say besides outcomes and targets. */
+#include "util/flow/walker.h"
+
 #include "util/flow/walker_parts.h"
 
 /* A node's meaning, apart from any cache. */

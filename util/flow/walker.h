@@ -145,7 +145,9 @@ void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags);
 void walker_leave(struct walker *walker, uint64_t to);
 /* The trace stops here, and what comes next has nothing to do with it. */
 void walker_cut(struct walker *walker);
-/* It stops, but nothing is missing: the thread goes on in this queue, or if it @may_migrate in any.
+/*
+ * The trace stops, but nothing is missing: the thread goes on in this queue, or if it @may_migrate,
+ * in any.
  */
 void walker_pause(struct walker *walker, bool may_migrate);
 /* As walker_cut(), but another walker goes on from exactly here, so nothing is reported. */

@@ -92,7 +92,9 @@ static uint64_t walker_find_probe(const struct walker *walker, uint64_t address,
 		       FLOW_NO_ADDRESS;
 }
 
-/* Whether the kernel may have taken this branch for the thread. On x86 it takes only direct ones.
+/*
+ * Whether the kernel may have taken this branch for the thread. On x86 it takes only
+ * direct ones.
  */
 static bool is_emulated_to(const struct instruction *branch, enum isa_mode mode, uint64_t address)
 {

@@ -1,4 +1,4 @@
-/* Images that are files. */
+/* Images of ELF files, of dumps, and of code that is in no file. */
 #include <stdio.h>
 
 #include "util/base/file.h"

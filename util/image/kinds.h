@@ -105,8 +105,6 @@ struct image *image_of_content(struct image_set *set, const char *path,
 struct image *image_of_nothing(struct image_set *set, const char *path,
 			       const struct image_identity *identity, struct error *problem);
 
-/* memory_image.c */
-
 /* The anonymous memory of a process. It has the symbols of its perf map file, but no code. */
 struct image *image_of_anonymous(struct image_set *set, int32_t pid);
 bool image_is_anonymous(struct image *image);

@@ -91,7 +91,9 @@ static unsigned int addressing_size(uint8_t modrm, uint8_t sib)
 	return 1 + has_sib + displacements[mod] + 4 * lacks_base;
 }
 
-/* Instructions follow each other at random, so this is written to branch little on what it meets.
+/*
+ * Instructions follow each other at random, so this is written to branch little on what it
+ * meets.
  */
 bool x86_decode_common(const uint8_t code[ISA_MAX_LENGTH], uint64_t address,
 		       struct instruction *instruction)

@@ -1,4 +1,4 @@
-/* The inside of libitrace: its handles are the program's own objects under other names. */
+/* libitrace. Its handles are the program's own objects under other names. */
 #include "itrace/itrace.h"
 #include "util/base/sort.h"
 #include "util/profile/profile.h"
@@ -34,8 +34,6 @@ static inline struct itrace_place export_place(const struct region *region, uint
 	return (struct itrace_place){ (struct itrace_image *)region->image,
 				      region_offset(region, address) };
 }
-
-/* Errors, recordings and places. */
 
 #define MOST_THREADS 1024
 

@@ -1,9 +1,8 @@
-#include "util/analysis/latency.h"
+#include "util/output/latency.h"
 
 #include <inttypes.h>
 
 #include "util/base/escape.h"
-#include "util/output/latency.h"
 
 #define BAR_WIDTH 40
 

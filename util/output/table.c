@@ -1,4 +1,4 @@
-/* A report table as JSON and as CSV. */
+/* A report table as JSON and CSV, and then as text. */
 #include "util/output/table.h"
 
 #include <inttypes.h>

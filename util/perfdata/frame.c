@@ -76,7 +76,9 @@ static void read_header(struct cursor *bytes, struct perf_event_header *header)
 	header->size = cursor_u16(bytes);
 }
 
-/* Splits @bytes, which start with a whole record, into its body and what there is of its payload.
+/*
+ * Splits @bytes, which start with a whole record, into its body and what there is of its
+ * payload.
  */
 static void split(struct record_frame *frame, struct cursor bytes)
 {

@@ -79,7 +79,6 @@ void perfdata_parse_attr(struct cursor bytes, struct perf_event_attr *attr);
 char *perfdata_name_attr(const struct perf_event_attr *attr);
 
 /* The machine code of BPF programs, which perf saves in the feature BPF_PROG_INFO. */
-
 struct perfdata_bpf_program {
 	struct cursor addresses, sizes; /* of its functions */
 	struct cursor code;		/* of all of them, in a row */

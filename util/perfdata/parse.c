@@ -608,7 +608,9 @@ struct error *perfdata_parse_record(const struct perfdata_metadata *metadata, co
 		record->event = perfdata_event_by_id(metadata, record->id);
 	else if (record->type < PERFDATA_RECORD_FIRST_USER && record->type != PERF_RECORD_SAMPLE)
 		perfdata_parse_sample_id(metadata, body, record);
-	/* Trace in a sample comes from the ring of one CPU, whether the sample says which or not.
+	/*
+	 * Trace in a sample comes from the ring of one CPU, whether the sample says which
+	 * or not.
 	 */
 	if (record->type == PERF_RECORD_SAMPLE && record->sample.aux.size && record->cpu == -1)
 		record->cpu = perfdata_cpu_of_id(metadata, record->id);

@@ -309,7 +309,9 @@ static struct error *sort_frame(struct perfdata_reader *reader)
 		time_queue_add(&reader->queue, record->time, &reader->frame);
 		return NULL;
 	}
-	/* A sample without a time must wait for its user chain too, and the rest keep their order.
+	/*
+	 * A sample without a time must wait for its user chain too, and the rest keep
+	 * their order.
 	 */
 	if (reader->deferred.in_use && record->type < PERFDATA_RECORD_FIRST_USER) {
 		time_queue_add(&reader->queue, reader->queue.newest, &reader->frame);

@@ -42,7 +42,9 @@ MUST_CHECK struct error *perfdata_open_files(const char *name, const char *const
 					     struct perfdata_reader **reader);
 void perfdata_close(struct perfdata_reader *reader);
 
-/* Sets *@record to the next one, or to NULL at the end. On a pipe it waits for no more than that.
+/*
+ * Sets *@record to the next one, or to NULL at the end. On a pipe it waits for no more
+ * than that.
  */
 MUST_CHECK struct error *perfdata_next(struct perfdata_reader *reader,
 				       const struct perfdata_record **record);

@@ -1,3 +1,5 @@
+#include "util/profile/blocks.h"
+
 #include "util/profile/profile.h"
 
 /* Where a run starts, or where a branch went. */

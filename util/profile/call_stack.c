@@ -414,8 +414,23 @@ ALWAYS_INLINE bool stack_follow(struct call_stack *stack, struct transition *tra
 	return array_last(&stack->frames)->function == transition->function;
 }
 
+/* Most branches stay within their function, and that takes no transition to tell. */
+static inline bool stack_stays_in_frame(struct call_stack *stack, const struct flow_event *run)
+{
+	return stack->is_settled && (run->kind == BRANCH_CONDITIONAL || run->kind == BRANCH_JUMP) &&
+	       !(run->flags & FLOW_ENDS_TRACE) && run->to != FLOW_NO_ADDRESS &&
+	       function_at(stack->owner->functions, run->to_region, run->to) ==
+		       array_last(&stack->frames)->function;
+}
+
 static void stack_take_run(struct call_stack *stack, const struct flow_event *run)
 {
+	if (stack_stays_in_frame(stack, run)) {
+		array_last(&stack->frames)->self += run->instructions;
+		stack->instructions += run->instructions;
+		return;
+	}
+
 	struct transition transition = transition_of_run(stack->owner->functions, run);
 
 	if (!stack->is_settled)

@@ -13,8 +13,6 @@
 #include "util/profile/function.h"
 #include "util/session/session.h"
 
-/* A transition is what the code tells of control moving from one place to another. */
-
 /* Deeper than this, a stack starts again as after a gap. */
 #define CALL_STACK_MAX_DEPTH 65536
 

@@ -9,6 +9,8 @@
  * Entering a frame has to find its sums. The frame's cookie has the indices that served the last
  * call from the same branch, so that nearly always takes a comparison and no hash.
  */
+#include "util/profile/calls.h"
+
 #include "util/profile/profile.h"
 
 #define UNPLACED UINT32_MAX
@@ -35,6 +37,7 @@ struct revealed_caller {
 	uint32_t root, caller;
 };
 
+/* Unless CALLS_SITES is wanted, all sites of an arc are one, which has no address. */
 struct partial_site_key {
 	uint64_t address;
 	const struct region *region;
@@ -193,16 +196,20 @@ static void builder_add_tree(struct call_builder *builder, const struct partial_
 	builder->partial_node_count -= partial->nodes.count;
 }
 
-static void graph_add(struct call_graph *graph, const struct partial_calls *partial)
+static void graph_add_sites(struct call_graph *graph, const struct partial_calls *partial)
 {
-	table_for_each(const struct partial_function, function, &partial->functions)
-		array_reach(&graph->totals, function->function->index)->count += function->total;
 	table_for_each(const struct partial_site, site, &partial->sites) {
 		if (site->summed == NO_SITE)
 			continue;
 		ENTRY(call_site, &graph->sites, site->summed)->calls += site->calls;
 		ENTRY(call_site, &graph->sites, site->summed)->instructions += site->instructions;
 	}
+}
+
+static void graph_add_arcs(struct call_graph *graph, const struct partial_calls *partial)
+{
+	table_for_each(const struct partial_function, function, &partial->functions)
+		array_reach(&graph->totals, function->function->index)->count += function->total;
 	table_for_each(const struct partial_arc, arc, &partial->arcs) {
 		if (!arc->calls && !arc->total)
 			continue;
@@ -220,7 +227,9 @@ static void builder_flush(struct call_builder *builder, struct partial_calls *pa
 {
 	if (partial->nodes.count)
 		builder_add_tree(builder, partial);
-	graph_add(&builder->calls->graph, partial);
+	if (builder->forms & CALLS_GRAPH)
+		graph_add_arcs(&builder->calls->graph, partial);
+	graph_add_sites(&builder->calls->graph, partial);
 	table_deinit(&partial->nodes);
 	array_deinit(&partial->revealed);
 	table_deinit(&partial->sites);
@@ -298,8 +307,9 @@ static __attribute__((noinline)) uint32_t builder_find_site(struct call_builder 
 							    struct partial_calls *partial,
 							    const struct frame *frame)
 {
-	const struct partial_site_key key = { frame->site,
-					      frame->site_region,
+	bool by_site = builder->forms & CALLS_SITES;
+	const struct partial_site_key key = { by_site ? frame->site : FLOW_NO_ADDRESS,
+					      by_site ? frame->site_region : NULL,
 					      { frame->caller, frame->function } };
 	size_t known = partial->sites.count;
 	struct partial_site *site = table_insert(&partial->sites, &key);
@@ -318,10 +328,12 @@ static __attribute__((noinline)) uint32_t builder_find_site(struct call_builder 
 	return known;
 }
 
-ALWAYS_INLINE bool site_is_of(const struct partial_site *site, const struct frame *frame)
+ALWAYS_INLINE bool site_is_of(const struct call_builder *builder, const struct partial_site *site,
+			      const struct frame *frame)
 {
-	return site->key.arc.callee == frame->function && site->key.address == frame->site &&
-	       site->key.arc.caller == frame->caller && site->key.region == frame->site_region;
+	return site->key.arc.callee == frame->function && site->key.arc.caller == frame->caller &&
+	       (!(builder->forms & CALLS_SITES) ||
+		(site->key.address == frame->site && site->key.region == frame->site_region));
 }
 
 /* A call through a PLT enters two functions in turn, hence the second guess. */
@@ -335,9 +347,9 @@ ALWAYS_INLINE uint32_t builder_site(struct call_builder *builder, struct partial
 
 	const struct partial_site *sites = ENTRY(partial_site, &partial->sites, 0);
 
-	if (likely(site_is_of(&sites[guess], frame)))
+	if (likely(site_is_of(builder, &sites[guess], frame)))
 		return guess;
-	if (site_is_of(&sites[sites[guess].other], frame))
+	if (site_is_of(builder, &sites[sites[guess].other], frame))
 		return sites[guess].other;
 
 	uint32_t found = builder_find_site(builder, partial, frame);
@@ -415,7 +427,7 @@ builder_enter_outermost(struct call_builder *builder, struct call_stack *stack, 
 		node = builder_outermost_node(builder, partial, frame);
 		ENTRY(partial_node, &partial->nodes, node)->calls += frame->at_entry;
 	}
-	if (builder->forms & CALLS_GRAPH) {
+	if (builder->forms & (CALLS_GRAPH | CALLS_SITES)) {
 		if (frame->origin == FRAME_INFERRED)
 			partial_reveal_caller(partial, frame->function);
 		site = builder_find_site(builder, partial, frame);
@@ -441,7 +453,7 @@ static void builder_enter(void *context, struct call_stack *stack, struct frame 
 		node = builder_inner_node(builder, partial, frame);
 		ENTRY(partial_node, &partial->nodes, node)->calls += frame->at_entry;
 	}
-	if (builder->forms & CALLS_GRAPH) {
+	if (builder->forms & (CALLS_GRAPH | CALLS_SITES)) {
 		site = builder_site(builder, partial, frame);
 		partial_enter_site(partial, site, frame);
 	}
@@ -456,7 +468,7 @@ static void builder_leave(void *context, struct call_stack *stack, struct frame 
 
 	if (builder->forms & CALLS_TREE)
 		ENTRY(partial_node, &partial->nodes, (uint32_t)frame->cookie)->self += frame->self;
-	if (builder->forms & CALLS_GRAPH)
+	if (builder->forms & (CALLS_GRAPH | CALLS_SITES))
 		partial_leave_site(partial, stack, frame);
 }
 

@@ -1,5 +1,5 @@
 /*
- * What the call stacks of a profile add up to, in two forms that one pass can fill together.
+ * What the call stacks of a profile add up to, in forms that one pass can fill together.
  *
  * The tree has a node for each chain of calls that led to a function: what a flame graph draws.
  * Threads share nodes. It is bounded: what would lie deeper than CALL_TREE_MAX_DEPTH, or need more
@@ -17,7 +17,8 @@
 
 enum call_form {
 	CALLS_TREE = 1 << 0,
-	CALLS_GRAPH = 1 << 1,
+	CALLS_GRAPH = 1 << 1, /* its arcs and totals */
+	CALLS_SITES = 1 << 2, /* its sites */
 };
 
 #define CALL_TREE_ROOT 0
@@ -82,7 +83,9 @@ void calls_deinit(struct calls *calls);
 
 struct profile;
 
-/* Samples have them, and so has a whole trace that is at hand. @what needs them, as "--to folded".
+/*
+ * Samples have them, and so has a whole trace that is at hand. @what needs them, as "--to
+ * folded".
  */
 bool profile_has_stacks(const struct profile *profile);
 MUST_CHECK struct error *profile_expect_stacks(const struct profile *profile, const char *what);

@@ -14,7 +14,9 @@ struct pt_filters {
 	ARRAY(struct pt_filter) list;
 };
 
-/* Reads what the kernel was given: "filter 0x1000/0x40@/bin/ls,stop ...". It skips what it cannot.
+/*
+ * Reads what the kernel was given: "filter 0x1000/0x40@/bin/ls,stop ...". It skips what it
+ * cannot.
  */
 void pt_filters_parse(struct pt_filters *filters, const char *text);
 void pt_filters_deinit(struct pt_filters *filters);

@@ -4,7 +4,9 @@
 #include "util/base/common.h"
 #include "util/trace/format.h"
 
-/* Two snapshots of one ring share what the ring still held of the first when the second was taken.
+/*
+ * Two snapshots of one ring share what the ring still held of the first when the second
+ * was taken.
  */
 
 /* perf.data pads trace with up to this many zeros. */

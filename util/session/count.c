@@ -11,7 +11,6 @@
  * Each unit costs a settling of the cache, so there are as few as can be: a unit starts as a whole
  * queue, and a thread that has nothing to do takes the second half of what another has left.
  */
-
 struct count_unit {
 	const struct trace_queue *queue;
 	uint64_t begin;
@@ -193,7 +192,7 @@ static uint64_t unit_pool_report(struct unit_pool *pool, size_t index, uint64_t 
 
 #define ADVANCE_SIZE MIB
 #define LEAST_BYTES_PER_THREAD (256 * KIB)
-/* Its cache sets aside most of these. */
+/* The address space that a worker reserves, most of it for its flow cache. */
 #define ADDRESSES_PER_THREAD (256 * MIB)
 
 struct worker {

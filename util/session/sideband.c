@@ -13,7 +13,6 @@
 #include "util/space/jitdump.h"
 
 /* The jitdump files that a recording names. Their code is queued on the recording's clock. */
-
 struct jit_set {
 	const struct image_search *search;
 	const struct perfdata_time_conv *time_conv;

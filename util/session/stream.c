@@ -15,7 +15,6 @@
  *
  * The position of a sync point is also made perf's, which counts the padding of payloads.
  */
-
 struct perf_timer {
 	ARRAY(struct flow_event) events;
 
@@ -112,7 +111,7 @@ static void perf_timer_stamp(struct perf_timer *timer, struct flow_event *events
 	}
 }
 
-/* The same into ->events, where a run of FLOW_BRANCHES during which time moves becomes two. */
+/* As perf_timer_stamp(), but into ->events, and a run during which time moves becomes two. */
 static void perf_timer_split(struct perf_timer *timer, struct flow_event *events, size_t count)
 {
 	timer->events.count = 0;

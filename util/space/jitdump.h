@@ -38,7 +38,6 @@ void jitdump_close(struct jitdump *dump);
 bool jitdump_next(struct jitdump *dump, struct jitdump_code *code);
 
 /* Written code that arrives out of order waits here for its time. A zeroed queue is empty. */
-
 struct code_queue {
 	ARRAY(struct queued_code *) heap;
 	uint64_t pushed;

@@ -8,7 +8,6 @@
 #include "util/space/thread.h"
 
 /* All the threads that a machine ever had. */
-
 struct thread_set {
 	ARRAY(struct thread_history *) all;
 	struct table newest_by_tid;

@@ -53,7 +53,10 @@ struct error *chunk_store_deliver(struct chunk_store *store, size_t count,
 	store->waiting.count -= count;
 	memmove(store->waiting.items, store->waiting.items + count,
 		store->waiting.count * sizeof(*store->waiting.items));
-	/* All the chunks of a file wait at once, and decoding can use their room. */
+	/*
+	 * All the chunks of a file wait at once, so the list is large: it is freed for decoding to
+	 * use.
+	 */
 	if (!store->waiting.count)
 		array_deinit(&store->waiting);
 	return NULL;

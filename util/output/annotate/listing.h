@@ -55,7 +55,6 @@ static inline uint64_t edge_address(const struct edge *edge)
 }
 
 /* Annotated code in each format. */
-
 struct annotation {
 	const struct profile *profile;
 	ARRAY(struct listing) listings;

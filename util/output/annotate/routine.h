@@ -32,8 +32,6 @@ static inline double percent_of(uint64_t part, uint64_t whole)
 	return whole ? 100 * (double)part / (double)whole : 0;
 }
 
-/* Finds the routines that a user asks for. */
-
 /*
  * Fills the empty @list with the routines that @text names, the heaviest first. It is SYMBOL or
  * 0xADDRESS, either with an optional @FILE; or NULL, for the heaviest routine that has code.

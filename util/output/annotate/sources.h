@@ -19,7 +19,9 @@ struct sources {
 void sources_init(struct sources *sources, bool is_enabled);
 void sources_deinit(struct sources *sources);
 
-/* With spaces for tabs, and cut if it is very long; NULL if unknown. It lasts until the next call.
+/*
+ * With spaces for tabs, and cut if it is very long; NULL if unknown. It lasts until the
+ * next call.
  */
 const char *sources_line(struct sources *sources, const struct source_line *place);
 /* Why @path cannot be read, or NULL. */

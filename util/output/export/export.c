@@ -22,7 +22,7 @@ const struct export_format export_formats[EXPORT_FORMAT_COUNT] = {
 	{ "llvm", EXPORT_IMAGE, false,
 	  "llvm-profgen --binary={binary} --unsymbolized-profile={file} --use-offset=0 --output=code.prof",
 	  llvm_write },
-	{ "callgrind", EXPORT_GRAPH, false, "callgrind_annotate {file}", callgrind_write },
+	{ "callgrind", EXPORT_SITES, false, "callgrind_annotate {file}", callgrind_write },
 	{ "lcov", EXPORT_IMAGE, false, "genhtml --branch-coverage -o coverage {file}", lcov_write },
 	{ "folded", EXPORT_TREE, false, "flamegraph.pl {file} > flame.svg", folded_write },
 	{ "pprof", EXPORT_ANY, true, "go tool pprof -top {file}", pprof_write },

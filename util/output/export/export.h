@@ -1,4 +1,4 @@
-/* Exports: a counted input, written as another tool wants it. Each format has a file here. */
+/* Exports: a profile, written as another tool wants it. */
 #pragma once
 
 #include "util/output/location.h"
@@ -7,7 +7,7 @@
 /* What a format is made from. */
 enum export_basis {
 	EXPORT_IMAGE,  /* the counts of one image */
-	EXPORT_GRAPH,  /* all counts, and the call graph where there are stacks */
+	EXPORT_SITES,  /* all counts, and the call sites where there are stacks */
 	EXPORT_TREE,   /* the call tree, of a trace or of samples */
 	EXPORT_ANY,    /* the call tree, or else all counts */
 	EXPORT_FLOW,   /* the trace in order */

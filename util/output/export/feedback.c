@@ -1,6 +1,8 @@
 /*
- * What optimisers want to know of one image: its taken branches, and the ranges of instructions
- * that ran straight through between them, as a CPU's branch stack would have sampled them.
+ * The exports for optimisers: BOLT, AutoFDO and llvm-profgen.
+ *
+ * They want to know of one image its taken branches, and the ranges of instructions that ran
+ * straight through between them, as a CPU's branch stack would have sampled them.
  *
  * Here they are exact: the counts of the ranges that cover an instruction add up to its count, and
  * those that cover two neighbours to how often one fell through to the other. A range goes on
@@ -222,7 +224,6 @@ static void feedback_write(const struct export_context *export, const struct fee
 }
 
 /* BOLT's pre-aggregated profile: "B FROM TO COUNT MISPREDICTIONS" and "F START END COUNT". */
-
 static const struct feedback_syntax bolt_branch_syntax = {
 	.before = "B ",
 	.between = " ",
@@ -248,7 +249,6 @@ struct error *bolt_write(const struct export_context *export)
 }
 
 /* AutoFDO's text profile: ranges, single addresses and branches, all by file offset. */
-
 static const struct feedback_syntax autofdo_range_syntax = {
 	.is_counted = true,
 	.between = "-",
@@ -276,7 +276,6 @@ struct error *autofdo_write(const struct export_context *export)
 }
 
 /* The unsymbolized profile of llvm-profgen: ranges and branches, by ELF address. */
-
 static const struct feedback_syntax llvm_range_syntax = {
 	.is_counted = true,
 	.between = "-",

@@ -208,7 +208,9 @@ static void write_instruction(struct fields *fields, const struct listing *listi
 	fields_close(fields, ']');
 }
 
-/* {line, file?, code}, for the instructions that follow. The file is named only where it changes.
+/*
+ * {line, file?, code}, for the instructions that follow. The file is named only where it
+ * changes.
  */
 static void write_source(struct fields *fields, struct sources *sources,
 			 const struct source_line *source, const struct source_line *previous)

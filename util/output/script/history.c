@@ -126,9 +126,14 @@ struct open_call histories_call(struct histories *histories, const struct thread
 
 	const struct frame *callee =
 		&call_stacks_of(&histories->stacks, thread)->frames.items[index + 1];
+	struct mapped_address site = place_at(callee->site, callee->site_region);
 
+	/* A function that ran on into the next one has no branch there: it was at its last byte. */
+	if (callee->origin == FRAME_JUMP && callee->function->symbol &&
+	    function_at(&histories->functions, site.region, site.address) == callee->function)
+		site.address -= place_locate(site).offset + 1;
 	return (struct open_call){
-		.site = place_at(callee->site, callee->site_region),
+		.site = site,
 		.size = callee->origin == FRAME_CALL ? callee->return_address - callee->site : 0,
 	};
 }

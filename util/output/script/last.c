@@ -1,4 +1,4 @@
-/* Keeps the end of each thread's trace, for --last. */
+/* --last: keeps the end of each thread's trace, and prints it with the thread's call stack. */
 #include "util/base/escape.h"
 #include "util/output/location.h"
 #include "util/output/script/printers.h"

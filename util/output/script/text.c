@@ -11,7 +11,6 @@
  * Which fields each event prints, and under what name. As in perf, a field that nobody asked for
  * is left out if the first event of the same class does not record it.
  */
-
 struct line_layout {
 	uint32_t fields;   /* enum script_field */
 	char *label;	   /* "  NAME: ", as wide as the longest */

@@ -18,10 +18,11 @@ void text_symbol(struct output *output, struct mapped_address place, bool with_o
 {
 	struct location location = place_locate(place);
 
-	if (location.symbol && with_offset)
-		location_write(output, &location);
-	else
-		escape_text(output, location.symbol ?: UNKNOWN_NAME);
+	escape_text(output, location.symbol ?: UNKNOWN_NAME);
+	if (location.symbol && with_offset) {
+		output_string(output, "+0x");
+		output_hex(output, location.offset, 0);
+	}
 }
 
 static void text_source(struct output *output, struct mapped_address place)

@@ -2,10 +2,6 @@
 #include "util/output/view/rows.h"
 #include "util/profile/profile.h"
 
-/* What the views share whose rows are whole functions. */
-
-extern const struct view_column start_key, namesake_column, unknown_calls_key;
-
 struct name_key {
 	const struct image *image;
 	uint64_t hash;
@@ -57,18 +53,17 @@ static struct cell get_unknown(UNUSED const struct view *view, UNUSED const stru
 	return (struct cell){ 0 };
 }
 
-const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
-				       get_start,
-				       USE_ALWAYS };
-const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
-					     get_start_of_namesake,
-					     USE_ALWAYS };
-const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
-					       get_unknown,
-					       USE_SAMPLES };
+static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+					      get_start,
+					      USE_ALWAYS };
+static const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
+						    get_start_of_namesake,
+						    USE_ALWAYS };
+static const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
+						      get_unknown,
+						      USE_SAMPLES };
 
 /* By function, and by image. */
-
 struct function_sums {
 	const struct function *function;
 	struct cost cost;

@@ -1,7 +1,8 @@
+#include "util/output/view/view.h"
+
 #include "util/output/view/rows.h"
 
 /* The order of a view's rows: by the keys of --sort, then the heaviest first, then by identity. */
-
 struct row_order {
 	struct {
 		const struct view_column *column;
