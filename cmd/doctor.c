@@ -6,7 +6,7 @@
 #include "cmd/doctor/self_test.h"
 #include "util/base/escape.h"
 #include "util/base/memory.h"
-#include "util/record/kernel/survey.h"
+#include "util/record/kernel/checks.h"
 
 #define TITLE_WIDTH 20
 #define VERDICT_WIDTH 5
@@ -18,16 +18,16 @@ enum format {
 
 /* They follow those of the trace units. */
 static const struct machine_check checks[] = {
-	{ "sampling", "sampling", survey_sampling },
-	{ "hardware_counters", "hardware counters", survey_hardware_counters },
-	{ "kernel_code", "kernel code", survey_kernel_code },
-	{ "whole_cpus", "whole CPUs", survey_whole_cpus },
-	{ "tracepoints", "tracepoints", survey_tracepoints },
-	{ "function_triggers", "function triggers", survey_function_triggers },
-	{ "duration_triggers", "duration triggers", survey_duration_triggers },
-	{ "kcore", "--kcore", survey_kcore },
-	{ "buffers", "buffers", survey_locked_memory },
-	{ "pmus", "PMUs", survey_pmus },
+	{ "sampling", "sampling", check_sampling },
+	{ "hardware_counters", "hardware counters", check_hardware_counters },
+	{ "kernel_code", "kernel code", check_kernel_code },
+	{ "whole_cpus", "whole CPUs", check_whole_cpus },
+	{ "tracepoints", "tracepoints", check_tracepoints },
+	{ "function_triggers", "function triggers", check_function_triggers },
+	{ "duration_triggers", "duration triggers", check_duration_triggers },
+	{ "kcore", "--kcore", check_kcore },
+	{ "buffers", "buffers", check_locked_memory },
+	{ "pmus", "PMUs", check_pmus },
 };
 
 static void print_text(struct output *output, const struct machine_check *check, const char *detail,

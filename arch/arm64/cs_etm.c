@@ -6,7 +6,7 @@
 #include "arch/arm64/etm_sinks.h"
 #include "arch/arm64/etm_units.h"
 #include "util/perfdata/format.h"
-#include "util/record/kernel/survey.h"
+#include "util/record/kernel/checks.h"
 #include "util/record/kernel/trace_unit.h"
 
 struct cs_etm {
@@ -247,16 +247,16 @@ bool cs_etm_is_present(const char *root)
 	return is_present;
 }
 
-struct error *cs_etm_survey(struct buffer *found)
+struct error *cs_etm_check(struct buffer *found)
 {
 	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "cs_etm");
 	CLEANUP(etm_info_deinit) struct etm_info info = { 0 };
 	CLEANUP(name_list_deinit) struct name_list sinks = { 0 };
 
 	if (!pmu)
-		return pmu_explain_absence(HOST_ROOT, "cs_etm");
+		return pmu_explain_missing(HOST_ROOT, "cs_etm");
 	TRY(etm_sinks_check(pmu));
-	TRY(survey_trace_unit(pmu->name, found));
+	TRY(check_trace_unit(pmu->name, found));
 	array_for_each(cpu, &pmu->cpus.ids)
 		etm_units_add(&info, pmu, *cpu);
 	if (info.units.count)

@@ -11,4 +11,4 @@ MUST_CHECK struct error *cs_etm_record_create(struct record_plan *plan, struct e
 /* The driver makes the PMU's folder whether or not there is a trace unit and a sink. */
 bool cs_etm_is_present(const char *root);
 /* For 'itrace doctor': describes the trace units, or says why they cannot be used. */
-MUST_CHECK struct error *cs_etm_survey(struct buffer *found);
+MUST_CHECK struct error *cs_etm_check(struct buffer *found);

@@ -3,10 +3,10 @@
 #include "arch/x86/pt_snapshot.h"
 #include "arch/x86/pt_terms.h"
 #include "util/pt/info.h"
+#include "util/record/kernel/checks.h"
 #include "util/record/kernel/clock.h"
 #include "util/record/kernel/configure.h"
 #include "util/record/kernel/open.h"
-#include "util/record/kernel/survey.h"
 #include "util/record/kernel/trace_unit.h"
 
 #define DEFAULT_SAMPLE_SIZE (4 * KIB)
@@ -271,11 +271,11 @@ bool intel_pt_is_present(const char *root)
 	return pmu_exists(root, "intel_pt");
 }
 
-struct error *intel_pt_survey(struct buffer *found)
+struct error *intel_pt_check(struct buffer *found)
 {
 	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, "intel_pt");
 
-	TRY(survey_trace_unit("intel_pt", found));
+	TRY(check_trace_unit("intel_pt", found));
 	pt_terms_describe(pmu, found);
 	return NULL;
 }

@@ -11,4 +11,4 @@ MUST_CHECK struct error *intel_pt_record_create(struct record_plan *plan,
 
 bool intel_pt_is_present(const char *root);
 /* For 'itrace doctor': describes the trace unit, or says why it cannot be used. */
-MUST_CHECK struct error *intel_pt_survey(struct buffer *found);
+MUST_CHECK struct error *intel_pt_check(struct buffer *found);

@@ -19,14 +19,14 @@ static struct recorder *recorder_of(struct source_sink *sink)
 
 static void sink_record(struct source_sink *sink, const struct perf_event_header *record)
 {
-	struct ring_consumer *consumer = &recorder_of(sink)->journal.consumer;
+	struct ring_consumer *consumer = &recorder_of(sink)->output.consumer;
 
 	consumer->record(consumer, record);
 }
 
 static void sink_note(struct source_sink *sink, struct note note)
 {
-	struct ring_consumer *consumer = &recorder_of(sink)->journal.consumer;
+	struct ring_consumer *consumer = &recorder_of(sink)->output.consumer;
 
 	consumer->note(consumer, &note);
 }
@@ -64,7 +64,7 @@ static struct error *open_channels(struct recorder *recorder)
 {
 	TRY(control_init(&recorder->control, recorder->settings->control));
 	TRY(signals_init(&recorder->signals));
-	TRY(journal_open(&recorder->journal, recorder->signals.stop_fd));
+	TRY(record_output_open(&recorder->output, recorder->signals.stop_fd));
 	return open_wake_fd(recorder);
 }
 
@@ -83,7 +83,7 @@ struct error *recorder_create(struct record_plan *plan, const struct recorder_se
 		.switch_at = NEVER,
 		.stop_at = NEVER,
 	};
-	journal_init(&created->journal, plan, settings);
+	record_output_init(&created->output, plan, settings);
 
 	struct error *error = open_channels(created);
 
@@ -102,7 +102,7 @@ void recorder_destroy(struct recorder *recorder)
 	signals_deinit(&recorder->signals);
 	schedule_deinit(&recorder->schedule);
 	counter_log_deinit(&recorder->counters);
-	journal_deinit(&recorder->journal);
+	record_output_deinit(&recorder->output);
 	ring_reader_deinit(&recorder->reader);
 	free(recorder);
 }
@@ -135,12 +135,12 @@ struct error *recorder_prepare(struct recorder *recorder, struct event_source *s
 	recorder->source = source;
 	recorder->reader = (struct ring_reader){ .source = source,
 						 .format = format,
-						 .consumer = &recorder->journal.consumer };
+						 .consumer = &recorder->output.consumer };
 	source->sink = &recorder->sink;
 	TRY(settle_plan(recorder->plan, format));
 	TRY(open_source(recorder));
 	TRY(counter_log_open(&recorder->counters, recorder->plan));
-	return journal_begin(&recorder->journal, source, format);
+	return record_output_begin(&recorder->output, source, format);
 }
 
 /* @delay after @now; a delay of 0 is no timer. */
@@ -191,7 +191,7 @@ static struct error *start(struct recorder *recorder)
 		TRY(source->ops->start(source));
 	if (plan->workload)
 		TRY(workload_release(plan->workload));
-	TRY(output_file_publish(&recorder->journal.file));
+	TRY(output_file_publish(&recorder->output.file));
 	start_timers(recorder);
 	announce(recorder);
 	return NULL;
@@ -236,28 +236,28 @@ static struct error *read_rings(struct recorder *recorder)
 static struct error *log_counters(struct recorder *recorder)
 {
 	return counter_log_write(&recorder->counters, event_source_now(recorder->source), 0,
-				 &recorder->journal.consumer);
+				 &recorder->output.consumer);
 }
 
 static struct error *switch_file_if_due(struct recorder *recorder)
 {
 	const struct recorder_settings *settings = recorder->settings;
 	const struct snapshot_request *request = &recorder->schedule.request;
-	struct journal *journal = &recorder->journal;
+	struct record_output *output = &recorder->output;
 	bool is_signal_waiting = request->reason && request->cause == NOTE_CAUSE_SIGNAL;
 
-	if (settings->switch_size && journal_file_growth(journal) >= settings->switch_size)
+	if (settings->switch_size && record_output_file_growth(output) >= settings->switch_size)
 		recorder->switch_wanted = true;
 	/* A snapshot that still waits belongs in this file. */
 	if (!recorder->switch_wanted || is_signal_waiting)
 		return NULL;
 	recorder->switch_wanted = false;
 	TRY(log_counters(recorder));
-	TRY(journal_switch(journal,
-			   recorder->file_has_snapshot || recorder->plan->mode != RECORD_SNAPSHOT));
+	TRY(record_output_switch(output, recorder->file_has_snapshot ||
+						 recorder->plan->mode != RECORD_SNAPSHOT));
 	recorder->file_has_snapshot = false;
 	ring_reader_end_overlap(&recorder->reader);
-	notify(settings->progress, "wrote %s", journal_finished_name(journal));
+	notify(settings->progress, "wrote %s", record_output_finished_name(output));
 	return NULL;
 }
 
@@ -265,7 +265,7 @@ static void check_size(struct recorder *recorder)
 {
 	uint64_t limit = recorder->settings->max_size;
 
-	if (!limit || journal_total_size(&recorder->journal) < limit)
+	if (!limit || record_output_total_size(&recorder->output) < limit)
 		return;
 	notify(recorder->plan->notifier, "stopping: the recording has reached --max-size (%s)",
 	       format_size(limit).text);
@@ -325,7 +325,7 @@ static struct error *run_last_round(struct recorder *recorder, bool *saved)
 
 static void report_shortfalls(const struct recorder *recorder)
 {
-	journal_report(&recorder->journal);
+	record_output_report(&recorder->output);
 	if (recorder->counters.multiplexed)
 		notify(recorder->plan->notifier,
 		       "counters shared the PMU, so %s and its like are scaled estimates",
@@ -336,22 +336,22 @@ static struct error *finish(struct recorder *recorder, struct error *error,
 			    struct recorder_result *result)
 {
 	struct event_source *source = recorder->source;
-	struct journal *journal = &recorder->journal;
+	struct record_output *output = &recorder->output;
 	bool saved = false;
 
 	if (source->ops->stop)
 		error = error_first(error, source->ops->stop(source));
 	if (!error)
 		error = run_last_round(recorder, &saved);
-	error = error_first(error, journal_finish(journal));
+	error = error_first(error, record_output_finish(output));
 	report_shortfalls(recorder);
 	acknowledge(recorder);
 	*result = (struct recorder_result){
-		.name = journal_finished_name(journal),
-		.is_stream = journal->file.destination.is_stream,
-		.size = journal_file_size(journal),
-		.trace_size = journal->trace_size,
-		.samples = journal->samples,
+		.name = record_output_finished_name(output),
+		.is_stream = output->file.destination.is_stream,
+		.size = record_output_file_size(output),
+		.trace_size = output->trace_size,
+		.samples = output->samples,
 		.snapshots = recorder->schedule.taken,
 		.caught_crash = recorder->caught_crash,
 		.holds_the_end = saved || recorder->plan->mode == RECORD_FULL,

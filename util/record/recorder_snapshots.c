@@ -45,7 +45,7 @@ static bool is_starting_up(const struct recorder *recorder)
 	const struct record_options *options = &recorder->plan->options;
 
 	return record_target_is_workload(&options->target) && !options->start_disabled &&
-	       !recorder->journal.trace_size && recorder->stop_at == NEVER &&
+	       !recorder->output.trace_size && recorder->stop_at == NEVER &&
 	       monotonic_ns() - recorder->started_at < START_UP_NS;
 }
 
@@ -75,7 +75,7 @@ static struct error *take_snapshot(struct recorder *recorder,
 	recorder->caught_crash |= request->cause == NOTE_CAUSE_CRASH;
 	schedule_count(&recorder->schedule, monotonic_ns());
 	return counter_log_write(&recorder->counters, order.note.snapshot.time,
-				 order.note.snapshot.number, &recorder->journal.consumer);
+				 order.note.snapshot.number, &recorder->output.consumer);
 }
 
 static void confirm(const struct recorder *recorder, const char *reason, uint64_t bytes)
@@ -107,7 +107,7 @@ struct error *recorder_end_round(struct recorder *recorder, bool *saved)
 	bool is_confirmed = *saved && request.cause != NOTE_CAUSE_TIMER;
 
 	if (!error)
-		error = journal_flush(&recorder->journal, is_confirmed);
+		error = record_output_flush(&recorder->output, is_confirmed);
 	if (!error && is_confirmed)
 		confirm(recorder, request.reason, bytes);
 	if (!error && *saved && recorder->schedule.taken == recorder->schedule.max_snapshots)

@@ -3,7 +3,7 @@
 
 #include "util/record/control.h"
 #include "util/record/counter_log.h"
-#include "util/record/journal.h"
+#include "util/record/record_output.h"
 #include "util/record/schedule.h"
 #include "util/record/signals.h"
 
@@ -13,7 +13,7 @@ struct recorder {
 	struct event_source *source;
 	struct source_sink sink;
 	struct ring_reader reader;
-	struct journal journal;
+	struct record_output output;
 	struct counter_log counters;
 	struct schedule schedule;
 	struct signals signals;

@@ -14,7 +14,7 @@ struct native {
 	ARRAY(struct tracee) tracees;
 };
 
-struct error *native_survey(struct buffer *found)
+struct error *native_check(struct buffer *found)
 {
 	TRY(injector_check_processor());
 	TRY(injector_check_ptrace());

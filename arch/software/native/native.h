@@ -9,4 +9,4 @@
 extern const struct unit_ops native_unit;
 
 /* For doctor. */
-MUST_CHECK struct error *native_survey(struct buffer *found);
+MUST_CHECK struct error *native_check(struct buffer *found);

@@ -131,7 +131,7 @@ static struct pmu *find_definer(const char *root, const char *name)
 
 static struct error *unknown_name(const char *root, const struct event_text *text)
 {
-	struct error *error = pmu_explain_absence(root, text->name);
+	struct error *error = pmu_explain_missing(root, text->name);
 
 	if (text->terms || error->kind != ERROR_USAGE)
 		return error;

@@ -42,7 +42,7 @@ void pmu_find_hybrid_cores(const char *root, struct pmu_set *cores);
 void pmu_set_deinit(struct pmu_set *set);
 
 /* Says why this machine has no PMU called @name, and what would give it one. */
-ERROR_RESULT struct error *pmu_explain_absence(const char *root, const char *name);
+ERROR_RESULT struct error *pmu_explain_missing(const char *root, const char *name);
 
 /* NULL if the PMU has no such term. */
 const struct pmu_field *pmu_field(const struct pmu *pmu, const char *name);

@@ -46,7 +46,7 @@ struct error *trace_unit_init(struct trace_unit *unit, struct record_plan *plan,
 		.event = record_plan_find_event(plan, EVENT_TRACE),
 	};
 	unit->pmu = pmu_open(plan->root, unit->event->pmu);
-	return unit->pmu ? NULL : pmu_explain_absence(plan->root, unit->event->pmu);
+	return unit->pmu ? NULL : pmu_explain_missing(plan->root, unit->event->pmu);
 }
 
 void trace_unit_deinit(struct trace_unit *unit)

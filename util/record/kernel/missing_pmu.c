@@ -69,7 +69,7 @@ static struct error *explain_cs_etm(const char *root, const char *name)
 		"coresight-tmc coresight-trbe' (a virtual machine has no trace unit), " EMULATE);
 }
 
-struct error *pmu_explain_absence(const char *root, const char *name)
+struct error *pmu_explain_missing(const char *root, const char *name)
 {
 	CLEANUP(name_list_deinit) struct name_list pmus = { 0 };
 

@@ -13,7 +13,7 @@
 #include "util/record/settings.h"
 #include "util/record/switches.h"
 
-struct journal {
+struct record_output {
 	struct ring_consumer consumer; /* the way in */
 	const struct record_plan *plan;
 	const struct recorder_settings *settings;
@@ -33,27 +33,28 @@ struct journal {
 	uint64_t samples;
 };
 
-void journal_init(struct journal *journal, const struct record_plan *plan,
-		  const struct recorder_settings *settings);
-void journal_deinit(struct journal *journal);
+void record_output_init(struct record_output *output, const struct record_plan *plan,
+			const struct recorder_settings *settings);
+void record_output_deinit(struct record_output *output);
 
 /* Makes sure that the output can be written. @cancel_fd is that of perfdata_destination. */
-MUST_CHECK struct error *journal_open(struct journal *journal, int cancel_fd);
+MUST_CHECK struct error *record_output_open(struct record_output *output, int cancel_fd);
 /* Writes all that comes before the rings' content, into a file that is not yet published. */
-MUST_CHECK struct error *journal_begin(struct journal *journal, struct event_source *source,
-				       struct itrace_record *format);
+MUST_CHECK struct error *record_output_begin(struct record_output *output,
+					     struct event_source *source,
+					     struct itrace_record *format);
 /* Ends a round. With @durable, what was written is on the disk when it returns. */
-MUST_CHECK struct error *journal_flush(struct journal *journal, bool durable);
+MUST_CHECK struct error *record_output_flush(struct record_output *output, bool durable);
 /* Goes on in a new file. With @prune, all trace from before the last switch has been saved. */
-MUST_CHECK struct error *journal_switch(struct journal *journal, bool prune);
-MUST_CHECK struct error *journal_finish(struct journal *journal);
+MUST_CHECK struct error *record_output_switch(struct record_output *output, bool prune);
+MUST_CHECK struct error *record_output_finish(struct record_output *output);
 
 /* The name of the file that was finished last. */
-const char *journal_finished_name(const struct journal *journal);
-uint64_t journal_file_size(const struct journal *journal);
+const char *record_output_finished_name(const struct record_output *output);
+uint64_t record_output_file_size(const struct record_output *output);
 /* What this file has gained since it was begun. */
-uint64_t journal_file_growth(const struct journal *journal);
-uint64_t journal_total_size(const struct journal *journal);
+uint64_t record_output_file_growth(const struct record_output *output);
+uint64_t record_output_total_size(const struct record_output *output);
 
 /* Tells the user what the recording lacks. */
-void journal_report(const struct journal *journal);
+void record_output_report(const struct record_output *output);

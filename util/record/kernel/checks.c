@@ -1,4 +1,4 @@
-#include "util/record/kernel/survey.h"
+#include "util/record/kernel/checks.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -43,7 +43,7 @@ static struct error *try_event(const char *text, enum event_role role)
 	return ring_set_map(&rings, &events, &sizes, false);
 }
 
-struct error *survey_sampling(struct buffer *found)
+struct error *check_sampling(struct buffer *found)
 {
 	struct limits limits;
 
@@ -53,7 +53,7 @@ struct error *survey_sampling(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_hardware_counters(struct buffer *found)
+struct error *check_hardware_counters(struct buffer *found)
 {
 	TRY(check_reach(REACH_OWN_CODE));
 
@@ -63,7 +63,7 @@ struct error *survey_hardware_counters(struct buffer *found)
 	return error_hint(error, "in a virtual machine, have the host pass its PMU through");
 }
 
-struct error *survey_kernel_code(struct buffer *found)
+struct error *check_kernel_code(struct buffer *found)
 {
 	CLEANUP(kernel_layout_deinit) struct kernel_layout layout = { 0 };
 
@@ -73,7 +73,7 @@ struct error *survey_kernel_code(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_whole_cpus(struct buffer *found)
+struct error *check_whole_cpus(struct buffer *found)
 {
 	CLEANUP(id_list_deinit) struct id_list cpus = { 0 };
 
@@ -83,7 +83,7 @@ struct error *survey_whole_cpus(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_tracepoints(struct buffer *found)
+struct error *check_tracepoints(struct buffer *found)
 {
 	CLEANUP(tracepoint_list_deinit) struct tracepoint_list scheduler = { 0 };
 	AUTO_FREE char *tracefs = NULL;
@@ -95,7 +95,7 @@ struct error *survey_tracepoints(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_duration_triggers(struct buffer *found)
+struct error *check_duration_triggers(struct buffer *found)
 {
 	CLEANUP(uprobes_deinit) struct uprobes uprobes = { 0 };
 
@@ -105,9 +105,9 @@ struct error *survey_duration_triggers(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_function_triggers(struct buffer *found)
+struct error *check_function_triggers(struct buffer *found)
 {
-	struct error *error = survey_duration_triggers(found);
+	struct error *error = check_duration_triggers(found);
 
 	if (!error || !probe_has_breakpoints())
 		return error;
@@ -116,19 +116,19 @@ struct error *survey_function_triggers(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_kcore(struct buffer *found)
+struct error *check_kcore(struct buffer *found)
 {
 	buffer_printf(found, "/proc/kcore is readable");
 	return kcore_check(HOST_ROOT);
 }
 
-struct error *survey_pmus(struct buffer *found)
+struct error *check_pmus(struct buffer *found)
 {
 	CLEANUP(name_list_deinit) struct name_list pmus = { 0 };
 
 	pmu_list(HOST_ROOT, &pmus);
 	if (!pmus.names.count)
-		return pmu_explain_absence(HOST_ROOT, "software");
+		return pmu_explain_missing(HOST_ROOT, "software");
 
 	AUTO_FREE char *names = name_list_join(&pmus);
 
@@ -136,7 +136,7 @@ struct error *survey_pmus(struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_trace_unit(const char *name, struct buffer *found)
+struct error *check_trace_unit(const char *name, struct buffer *found)
 {
 	AUTO_FREE char *text = xasprintf("%s//u", name);
 	AUTO_PMU struct pmu *pmu = pmu_open(HOST_ROOT, name);
@@ -149,7 +149,7 @@ struct error *survey_trace_unit(const char *name, struct buffer *found)
 	return NULL;
 }
 
-struct error *survey_locked_memory(struct buffer *found)
+struct error *check_locked_memory(struct buffer *found)
 {
 	struct limits limits;
 

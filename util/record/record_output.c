@@ -1,0 +1,252 @@
+#include "util/record/record_output.h"
+
+#include "util/record/description.h"
+#include "util/record/kernel/kcore.h"
+
+static struct record_output *record_output_of(struct ring_consumer *consumer)
+{
+	return container_of(consumer, struct record_output, consumer);
+}
+
+static const struct perf_event_header *next_record(const struct buffer *records, size_t *at)
+{
+	const struct perf_event_header *record = (const void *)(records->bytes + *at);
+
+	*at += record->size;
+	return record;
+}
+
+static void write_record(struct record_output *output, const struct perf_event_header *record)
+{
+	images_list(&output->images, record, output->writer);
+	perfdata_write_record(output->writer, record);
+}
+
+static void take_record(struct ring_consumer *consumer, const struct perf_event_header *record)
+{
+	struct record_output *output = record_output_of(consumer);
+
+	record = images_identify(&output->images, record);
+	losses_count_record(&output->losses, record, consumer->is_refusal);
+	output->samples += record->type == PERF_RECORD_SAMPLE;
+	if (settings_switch_output(output->settings)) {
+		history_add(&output->history, record);
+		if (output->format && consumer->cpu >= 0)
+			switches_add(&output->switches, consumer->cpu, record);
+	}
+	write_record(output, record);
+}
+
+static void take_note(struct ring_consumer *consumer, const struct note *note)
+{
+	CLEANUP(buffer_deinit) struct buffer records = { 0 };
+
+	if (note->kind == NOTE_LOSS)
+		losses_count_note(&record_output_of(consumer)->losses, &note->loss);
+	note_build(&records, note);
+	for (size_t at = 0; at < records.size;)
+		take_record(consumer, next_record(&records, &at));
+}
+
+static void take_trace(struct ring_consumer *consumer, const struct perfdata_auxtrace_record *place,
+		       const struct iovec pieces[2])
+{
+	struct record_output *output = record_output_of(consumer);
+
+	output->trace_size += pieces[0].iov_len + pieces[1].iov_len;
+	switches_trim(&output->switches, place->cpu);
+	perfdata_write_trace(output->writer, *place, pieces);
+}
+
+void record_output_init(struct record_output *output, const struct record_plan *plan,
+			const struct recorder_settings *settings)
+{
+	*output = (struct record_output){
+		.consumer = { .record = take_record, .note = take_note, .trace = take_trace },
+		.plan = plan,
+		.settings = settings,
+		.file.destination.fd = -1,
+	};
+	switches_init(&output->switches);
+	images_init(&output->images, plan);
+}
+
+void record_output_deinit(struct record_output *output)
+{
+	perfdata_writer_destroy(output->writer);
+	output_file_deinit(&output->file);
+	images_deinit(&output->images);
+	history_deinit(&output->history);
+	switches_deinit(&output->switches);
+	losses_deinit(&output->losses);
+}
+
+struct error *record_output_open(struct record_output *output, int cancel_fd)
+{
+	const struct recorder_settings *settings = output->settings;
+
+	if (output->plan->options.kcore)
+		TRY(kcore_check(output->plan->root));
+	TRY(output_file_init(&output->file, settings->output, output->plan->options.kcore,
+			     cancel_fd));
+	if (output->file.destination.is_stream && settings_switch_output(settings))
+		return error_usage("--switch-output needs a file, not a pipe");
+	return NULL;
+}
+
+static struct error *write_trace_info(struct record_output *output)
+{
+	struct itrace_record *format = output->format;
+
+	if (!format)
+		return NULL;
+
+	size_t size = format->info_priv_size ? format->info_priv_size(format) : 0;
+	AUTO_FREE uint64_t *words = xcalloc(size / sizeof(uint64_t) + 1, sizeof(uint64_t));
+
+	if (format->info_fill)
+		TRY(format->info_fill(format, words));
+	perfdata_write_trace_info(output->writer, format->auxtrace_type, words, size);
+	return NULL;
+}
+
+static struct error *open_file(struct record_output *output)
+{
+	struct event_source *source = output->source;
+
+	output->writer =
+		description_start_file(&output->file.destination, output->plan, output->settings);
+	if (source->ops->describe)
+		TRY(source->ops->describe(source));
+	return write_trace_info(output);
+}
+
+static struct error *end_preamble(struct record_output *output)
+{
+	perfdata_write_marker(output->writer, PERFDATA_RECORD_FINISHED_INIT);
+	TRY(perfdata_writer_flush(output->writer));
+	output->preamble_size = record_output_file_size(output);
+	return NULL;
+}
+
+static struct error *save_kernel_code(struct record_output *output)
+{
+	AUTO_FREE char *directory = output_file_kcore_directory(&output->file);
+
+	return kcore_save(output->plan->root, directory);
+}
+
+struct error *record_output_begin(struct record_output *output, struct event_source *source,
+				  struct itrace_record *format)
+{
+	output->source = source;
+	output->format = format;
+	TRY(open_file(output));
+	if (source->ops->synthesize)
+		TRY(source->ops->synthesize(source));
+	if (output->plan->options.kcore)
+		TRY(save_kernel_code(output));
+	return end_preamble(output);
+}
+
+struct error *record_output_flush(struct record_output *output, bool durable)
+{
+	images_settle(&output->images, output->writer,
+		      durable ? IMAGES_WAIT_FOR_COPIES : IMAGES_NO_WAIT);
+	return durable ? perfdata_writer_sync(output->writer) :
+			 perfdata_writer_flush(output->writer);
+}
+
+static struct error *close_file(struct record_output *output)
+{
+	const struct workload *workload = output->plan->workload;
+	struct note end = {
+		.kind = NOTE_END,
+		.end = { .time = event_source_now(output->source),
+			 .signal = workload ? workload_fatal_signal(workload) : 0 },
+	};
+	struct error *error = write_trace_info(output);
+
+	perfdata_write_note(output->writer, &end);
+	images_settle(&output->images, output->writer, IMAGES_WAIT_FOR_HASHES);
+	return error_first(error, perfdata_writer_finish(output->writer));
+}
+
+static struct error *finish_file(struct record_output *output)
+{
+	if (output->is_finished)
+		return NULL;
+	output->is_finished = true;
+	TRY(close_file(output));
+	if (!settings_switch_output(output->settings))
+		return NULL;
+	return output_file_retire(&output->file, output->settings->switch_max_files);
+}
+
+struct error *record_output_finish(struct record_output *output)
+{
+	struct error *error = finish_file(output);
+
+	images_settle(&output->images, output->writer, IMAGES_WAIT_FOR_COPIES);
+	return error;
+}
+
+static void replay(struct record_output *output)
+{
+	array_for_each(entry, &output->history.entries)
+		write_record(output, entry->record);
+	table_for_each(struct cpu_switches, cpu, &output->switches.cpus) {
+		for (size_t at = 0; at < cpu->records.size;)
+			write_record(output, next_record(&cpu->records, &at));
+	}
+}
+
+struct error *record_output_switch(struct record_output *output, bool prune)
+{
+	TRY(finish_file(output));
+	TRY(output_file_renew(&output->file));
+	output->is_finished = false;
+	output->earlier_size += record_output_file_size(output);
+	perfdata_writer_destroy(output->writer);
+	images_forget_listed(&output->images);
+	TRY(open_file(output));
+	if (prune)
+		history_prune(&output->history);
+	replay(output);
+	TRY(end_preamble(output));
+	return output_file_publish(&output->file);
+}
+
+const char *record_output_finished_name(const struct record_output *output)
+{
+	const struct output_file *file = &output->file;
+
+	return file->rotated.count ? *array_last(&file->rotated) : file->destination.name;
+}
+
+uint64_t record_output_file_size(const struct record_output *output)
+{
+	return perfdata_writer_size(output->writer);
+}
+
+uint64_t record_output_file_growth(const struct record_output *output)
+{
+	return record_output_file_size(output) - output->preamble_size;
+}
+
+uint64_t record_output_total_size(const struct record_output *output)
+{
+	return output->earlier_size + record_output_file_size(output);
+}
+
+void record_output_report(const struct record_output *output)
+{
+	const struct images *images = &output->images;
+	bool has_sink = output->format && output->format->auxtrace_type == PERFDATA_AUXTRACE_CS_ETM;
+
+	losses_report(&output->losses, has_sink, output->plan->notifier);
+	if (images->missed)
+		notify(output->plan->notifier, "could not read the file behind %s mapping%s, as %s",
+		       format_count(images->missed).text, plural(images->missed),
+		       images->first_missed);
+}
