@@ -1,4 +1,5 @@
 /* Fills a profile from whatever an input is, and resolves it for the views. */
+#include "util/image/build_id_cache.h"
 #include "util/profile/stored.h"
 
 struct error *profile_from_trace(struct profile *profile, struct session *session,
@@ -90,6 +91,24 @@ static struct error *profile_choose_weight(struct profile *profile, const char *
 	return NULL;
 }
 
+/* A trace tells of missing code by its gaps. Samples there would only lose their names. */
+static void profile_warn_of_unknown_vdso(const struct profile *profile,
+					 const struct notifier *notifier)
+{
+	array_for_each(block, &profile->blocks) {
+		const struct error *problem =
+			block->image && !strcmp(block->image->path, VDSO_NAME) ?
+				image_problem(block->image) :
+				NULL;
+
+		if (problem && problem->hint) {
+			notify(notifier, "%s, so its samples have no names\n%s", problem->message,
+			       problem->hint);
+			return;
+		}
+	}
+}
+
 struct error *profile_resolve(struct profile *profile, const struct session_options *options,
 			      enum weight_kind weight_kind)
 {
@@ -102,5 +121,7 @@ struct error *profile_resolve(struct profile *profile, const struct session_opti
 			profile_add_sampled_run(profile, context);
 	}
 	profile_find_blocks(profile);
+	if (profile->is_sampled && profile->session)
+		profile_warn_of_unknown_vdso(profile, options->notifier);
 	return NULL;
 }

@@ -74,6 +74,7 @@ def test_the_vdso_of_another_host_is_ours_if_its_kernel_is():
 
 def test_the_vdso_of_another_kernel_is_not_guessed():
     assert not any("clock_gettime" in name for name in sampled_in_vdso(bytes(range(20))))
+    assert itrace("report").stderr.count("--no-buildid-mmap") == 1
     Timeline().mmap2(PID, BASE, SIZE, "[vdso]").visit(BASE, 10).finish().write()
     result = itrace("report")
     assert "--no-buildid-mmap" in result.stdout + result.stderr
