@@ -16,6 +16,7 @@
 #include "util/base/cursor.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
+#include "util/record/kernel/proc.h"
 
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
@@ -65,6 +66,11 @@ enum tracee_news tracee_poll(pid_t tid, pid_t command, bool waits)
 	if (stop)
 		ptrace(is_group_stop ? PTRACE_LISTEN : PTRACE_CONT, tid, NULL, held_signal(stop));
 	return TRACEE_BUSY;
+}
+
+bool tracee_is_held(pid_t tid)
+{
+	return proc_status_id(tid, "TracerPid") == gettid();
 }
 
 void tracee_release(pid_t tid, pid_t command)
@@ -321,11 +327,15 @@ struct error *injector_take_over(const struct injector *injector, pid_t tid)
 	    ptrace(PTRACE_SETSIGMASK, tid, mask_size, &(uint64_t){ UINT64_MAX }) ||
 	    !run_to_system_call_stop(&injection) ||
 	    ptrace(PTRACE_GETREGS, tid, NULL, &injection.state))
-		return error_create("it was killed as it started");
+		return NULL;
 
 	struct error *error = inject(injector, &injection);
 
-	ptrace(PTRACE_SETREGS, tid, NULL, &injection.state);
+	/* One that has been killed meanwhile has run nothing. */
+	if (ptrace(PTRACE_SETREGS, tid, NULL, &injection.state)) {
+		error_destroy(error);
+		return NULL;
+	}
 	ptrace(PTRACE_SETSIGMASK, tid, mask_size, &injection.signal_mask);
 	ptrace(PTRACE_DETACH, tid, NULL, injection.signal);
 	return error;

@@ -19,6 +19,7 @@ enum tracee_news {
 MUST_CHECK struct error *tracee_seize(pid_t tid);
 /* Passes on a signal that the thread has stopped for. */
 enum tracee_news tracee_poll(pid_t tid, pid_t command, bool waits);
+bool tracee_is_held(pid_t tid);
 void tracee_release(pid_t tid, pid_t command);
 /* Stops a thread that waits in the runtime, and gives it the program's registers for good. */
 void tracee_show_program_state(pid_t tid);

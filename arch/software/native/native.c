@@ -85,8 +85,11 @@ static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
 
 		if (error)
 			report_untraced(unit, tracee->program, error);
+		/* If it was killed before it could be released, its end is still to be collected.
+		 */
+		return !tracee_is_held(tid);
 	}
-	return news != TRACEE_BUSY;
+	return news == TRACEE_GONE;
 }
 
 /* A tracee's stop raises SIGCHLD, which ends the recorder's wait. */

@@ -8,6 +8,7 @@
 struct page_copy {
 	uint8_t bytes[GUEST_PAGE_SIZE];
 	uint8_t mask[GUEST_PAGE_SIZE]; /* TRANSLATED for the bytes of blocks, else 0 */
+	bool is_announced;	       /* else a decoder has all of it from its file */
 };
 
 struct saved_page {
@@ -67,10 +68,12 @@ static void save_around(struct saved_page *page, const uint8_t *bytes, size_t fi
 	while (last < GUEST_PAGE_SIZE && !copy->mask[last])
 		last++;
 	memcpy(copy->bytes + first, bytes + first, last - first);
+	copy->is_announced = true;
 	announcer->code(announcer, page->address + first, copy->bytes + first, last - first);
 }
 
-static void add_to_page(struct saved_code *saved, uintptr_t base, uint64_t start, uint64_t end,
+/* Returns whether any of the page has been announced. */
+static bool add_to_page(struct saved_code *saved, uintptr_t base, uint64_t start, uint64_t end,
 			struct announcer *announcer)
 {
 	uint64_t address = page_of(start);
@@ -86,19 +89,21 @@ static void add_to_page(struct saved_code *saved, uintptr_t base, uint64_t start
 	if (is_new || memcmp(page->copy->bytes + first, bytes + first, size) != 0)
 		save_around(page, bytes, first, first + size, announcer);
 	memset(page->copy->mask + first, TRANSLATED, size);
+	return page->copy->is_announced;
 }
 
 void saved_code_add_block(struct saved_code *saved, uintptr_t base, uint64_t start, uint64_t end,
 			  struct announcer *announcer)
 {
 	uint64_t next_page = page_of(start) + GUEST_PAGE_SIZE;
+	bool is_announced = add_to_page(saved, base, start, min_u64(end, next_page), announcer);
 
-	add_to_page(saved, base, start, min_u64(end, next_page), announcer);
 	if (end <= next_page)
 		return;
-	add_to_page(saved, base, next_page, end, announcer);
+	is_announced |= add_to_page(saved, base, next_page, end, announcer);
 	/* A decoder needs each instruction in one piece. */
-	announcer->code(announcer, start, (const void *)(base + start), end - start);
+	if (is_announced)
+		announcer->code(announcer, start, (const void *)(base + start), end - start);
 }
 
 void saved_code_forget(struct saved_code *saved, uint64_t start, uint64_t end)

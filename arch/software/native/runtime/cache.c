@@ -4,12 +4,16 @@
 #include <sys/resource.h>
 
 #include "arch/software/native/runtime/libc.h"
+#include "util/base/memory.h"
 
 #define CACHE_SIZE (256 * MIB)
 /* Under a limit on the address space, the program needs that space more. */
 #define SMALL_CACHE_SIZE (8 * MIB)
 /* The most that one block takes of any part. */
 #define BLOCK_RESERVE (16 * KIB)
+
+/* Linux 6.1 and later: it makes a huge page at once, even of shared memory. */
+#define ADVICE_COLLAPSE 25
 
 #define TARGETS_SIZE (TARGET_SLOTS * sizeof(uint64_t))
 /* For each piece of this size, the directory has the last block that starts at or before it. */
@@ -44,20 +48,24 @@ static void keep_private(void *memory, size_t size)
 static bool map_code(struct cache *cache)
 {
 	uint64_t wish = cache->near > 4 * GIB ? page_start(cache->near) - GIB : 0;
-	long code = KERNEL(SYS_mmap, wish, cache->size, PROT_READ | PROT_EXEC,
-			   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	size_t room = 2 * cache->size + HUGE_PAGE_SIZE;
+	long start = KERNEL(SYS_mmap, wish, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
-	if (is_failure(code))
+	if (is_failure(start))
 		return false;
-	keep_private((void *)code, cache->size);
+	cache->code = (uint8_t *)align_up(start, HUGE_PAGE_SIZE);
+	cache->writable = cache->code + cache->size;
 
-	/* With an old size of 0, this maps the same pages again. */
-	long writable = KERNEL(SYS_mremap, code, 0, cache->size, MREMAP_MAYMOVE);
+	/* With an old size of 0, mremap maps the same pages again. */
+	bool is_mapped =
+		!is_failure(KERNEL(SYS_mmap, cache->code, cache->size, PROT_READ | PROT_EXEC,
+				   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1)) &&
+		!is_failure(KERNEL(SYS_mremap, cache->code, 0, cache->size,
+				   MREMAP_MAYMOVE | MREMAP_FIXED, cache->writable)) &&
+		!KERNEL(SYS_mprotect, cache->writable, cache->size, PROT_READ | PROT_WRITE);
 
-	cache->code = (uint8_t *)code;
-	cache->writable = (uint8_t *)writable;
-	return !is_failure(writable) &&
-	       !KERNEL(SYS_mprotect, writable, cache->size, PROT_READ | PROT_WRITE);
+	keep_private((void *)start, room);
+	return is_mapped;
 }
 
 static void start_empty(struct cache *cache)
@@ -88,6 +96,8 @@ bool cache_init(struct cache *cache)
 	cache->targets = (uint64_t *)align_up((uintptr_t)data, TARGETS_SIZE);
 	cache->directory = (struct block **)(cache->targets + 2 * TARGET_SLOTS);
 	cache->records = (uint8_t *)cache->directory + directory_size(cache);
+	/* Only a large program gets that far, and repays the zeroing of huge pages. */
+	madvise(cache->records + HUGE_PAGE_SIZE, cache->size - HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 	start_empty(cache);
 	return true;
 }
@@ -137,8 +147,18 @@ void cache_list_block(struct cache *cache, struct block *block)
 	page->first = block;
 }
 
+/* Code that has outgrown its first huge page's worth misses the TLB, unless it is in huge pages. */
+static void collapse_pages(struct cache *cache, uint32_t start, uint32_t end)
+{
+	size_t page = end & -HUGE_PAGE_SIZE;
+
+	if (page && start <= page && page < end)
+		madvise(cache->code + page - HUGE_PAGE_SIZE, 2 * HUGE_PAGE_SIZE, ADVICE_COLLAPSE);
+}
+
 void cache_end_block(struct cache *cache, struct block *block, uint32_t end)
 {
+	collapse_pages(cache, block->start, end);
 	for (size_t i = align_up(block->start, DIRECTORY_GRAIN); i < end; i += DIRECTORY_GRAIN)
 		cache->directory[i / DIRECTORY_GRAIN] = block;
 	if (cache->newest)

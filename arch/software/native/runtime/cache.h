@@ -149,6 +149,12 @@ void cache_list_block(struct cache *cache, struct block *block);
 void cache_end_block(struct cache *cache, struct block *block, uint32_t end);
 
 struct block *cache_find(const struct cache *cache, uint64_t address, enum entry_kind entry);
+/* Starts to fetch what cache_find() will read. */
+static inline void cache_expect(const struct cache *cache, uint64_t address)
+{
+	table_expect(&cache->by_address, &address);
+}
+
 /* Lets threads get to a block without the runtime. */
 void cache_link(struct cache *cache, struct exit *exit, struct block *block);
 void cache_add_target(struct cache *cache, struct block *block);

@@ -104,7 +104,7 @@ static const uint16_t forms[ESCAPED(UINT8_MAX) + 1] = {
 	[ESCAPED(0x0a)] = BAD, [ESCAPED(0x0b)] = AS(FAULT), [ESCAPED(0x0c)] = BAD,
 	[ESCAPED(0x0d)] = LOAD, [ESCAPED(0x0f)] = M | IB,			/* 3DNow! */
 	[ESCAPED(0x10)] = LOAD, RANGE_0F(0x11, 0x17) = M,			/* SSE moves */
-	RANGE_0F(0x18, 0x1f) = LOAD,						/* hints, nop */
+	RANGE_0F(0x18, 0x1e) = M, [ESCAPED(0x1f)] = LOAD,			/* hints, nop */
 	RANGE_0F(0x20, 0x23) = IB | AS(FAULT), RANGE_0F(0x24, 0x27) = BAD,	/* mov to cr */
 	[ESCAPED(0x28)] = LOAD, RANGE_0F(0x29, 0x2d) = M,
 	RANGE_0F(0x2e, 0x2f) = LOAD | SETS,					/* comisd */

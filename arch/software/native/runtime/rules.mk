@@ -7,7 +7,7 @@ RUNTIME := $(BUILD)/obj/runtime/image
 RUNTIME_SOURCES := $(sort $(wildcard $(RUNTIME_FOLDER)/*.[cS] arch/software/producer/*.c)) \
 	arch/software/stream.c util/pt/encoder.c util/etm/encoder.c util/base/array.c util/base/table.c
 RUNTIME_CFLAGS := -std=gnu11 -O2 -g $(WARNINGS) -fPIE -include $(RUNTIME_FOLDER)/hidden.h \
-	-mgeneral-regs-only -mbmi2 -mcrc32 -fno-stack-protector -fcf-protection=none \
+	-mgeneral-regs-only -mbmi2 -mlzcnt -mcrc32 -fno-stack-protector -fcf-protection=none \
 	-fno-asynchronous-unwind-tables -fno-builtin-bcmp -ffunction-sections -U_FORTIFY_SOURCE
 
 $(BUILD)/obj/runtime/%.o: % $(BUILD)/flags
@@ -28,3 +28,5 @@ $(call objects,arch/software/native/injector.c): $(RUNTIME)
 endif
 $(call objects,arch/software/native/injector.c) $(BUILD)/tidy/arch/software/native/injector.c: \
 	private ALL_CPPFLAGS += -DRUNTIME_IMAGE='"$(abspath $(RUNTIME))"'
+
+$(BUILD)/tests/test_native_decode: $(call objects,$(RUNTIME_FOLDER)/decode.c)

@@ -38,7 +38,7 @@ static void process_init(struct process *process, const struct boot *boot)
 {
 	process->clock_gettime = (void *)boot->clock_gettime;
 	process->thread_size = boot->memory_size;
-	process->has_fast_pdep = boot->has_fast_pdep;
+	packet_tables_init(&process->packet_tables, boot->has_fast_pdep);
 	process->has_protection_keys = boot->has_protection_keys;
 	process->cache.near = boot->entry_point;
 	link_open(&process->link, boot->settings_id);

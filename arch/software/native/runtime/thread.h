@@ -11,6 +11,7 @@
 
 #include "arch/software/native/runtime/cache.h"
 #include "arch/software/native/runtime/libc.h"
+#include "arch/software/native/runtime/packets.h"
 #include "arch/software/native/runtime/regions.h"
 #include "arch/software/producer/producer.h"
 
@@ -39,7 +40,8 @@ struct process {
 	struct heap heap;
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 	size_t thread_size; /* of each one's memory */
-	bool has_fast_pdep, has_protection_keys;
+	bool has_protection_keys;
+	struct packet_tables packet_tables;
 
 	/*
 	 * Counts changes of the code that a decoder knows, and of the cache. A thread's trace goes

@@ -5,91 +5,6 @@
 
 #define LONGEST_PART 1024
 
-#define TNT_BYTES_PER_WORD 8
-#define OUTCOMES_PER_WORD (TNT_BYTES_PER_WORD * PT_SHORT_TNT_BITS)
-#define TNT_OUTCOME_BITS UINT64_C(0x7e7e7e7e7e7e7e7e)
-#define TNT_STOP_BITS UINT64_C(0x8080808080808080)
-
-#define TIP(form) (PT_OP_TIP | (form) << PT_IP_FORM_SHIFT)
-/* By the number of 16-bit words, beyond the lowest, in which the IP differs from the last. */
-#define TIP_OPCODES                                                                      \
-	(TIP(PT_IP_UPDATE_16) | TIP(PT_IP_UPDATE_32) << 8 | TIP(PT_IP_UPDATE_48) << 16 | \
-	 (uint32_t)TIP(PT_IP_FULL) << 24)
-
-/* How to make short TNT packets of a word, by the number of outcomes in it. */
-#define FULL_TNTS(count) ((count) / PT_SHORT_TNT_BITS)
-#define ALL_TNTS(count) FULL_TNTS((count) + PT_SHORT_TNT_BITS - 1)
-#define LAYOUT(count)                                                                       \
-	{                                                                                   \
-		FULL_TNTS(count) ? TNT_STOP_BITS >> ((64 - 8 * FULL_TNTS(count)) & 63) : 0, \
-			64 - 8 * ALL_TNTS(count), ALL_TNTS(count)                           \
-	}
-#define SEVEN_LAYOUTS(first)                                                          \
-	LAYOUT(first), LAYOUT((first) + 1), LAYOUT((first) + 2), LAYOUT((first) + 3), \
-		LAYOUT((first) + 4), LAYOUT((first) + 5), LAYOUT((first) + 6)
-
-static const struct tnt_layout {
-	uint64_t stop_bits; /* of the full packets; the first has the word's own */
-	uint32_t shift, size;
-} tnt_layouts[OUTCOMES_PER_WORD + 1] = {
-	SEVEN_LAYOUTS(0),  SEVEN_LAYOUTS(7),  SEVEN_LAYOUTS(14), SEVEN_LAYOUTS(21),
-	SEVEN_LAYOUTS(28), SEVEN_LAYOUTS(35), SEVEN_LAYOUTS(42),
-};
-
-ALWAYS_INLINE unsigned int highest_bit(uint64_t word)
-{
-	return 63 - __builtin_clzll(word | 1);
-}
-
-/* pdep spreads six outcomes into each byte, and bswap brings the oldest first. */
-ALWAYS_INLINE uint8_t *spread_outcomes(uint8_t *out, uint64_t outcomes, unsigned int count)
-{
-	const struct tnt_layout *layout = &tnt_layouts[count];
-	uint64_t packets = __builtin_ia32_pdep_di(outcomes, TNT_OUTCOME_BITS) | layout->stop_bits;
-
-	packets = __builtin_bswap64(packets << (layout->shift & 63));
-	memcpy(out, &packets, sizeof(packets));
-	return out + layout->size;
-}
-
-/* How many outcomes come before a target is a matter of chance, so this hardly branches on it. */
-ALWAYS_INLINE uint8_t *encode_outcomes(uint8_t *out, uint64_t outcomes)
-{
-	unsigned int count = highest_bit(outcomes);
-
-	if (likely(count <= OUTCOMES_PER_WORD))
-		return spread_outcomes(out, outcomes, count);
-	out = spread_outcomes(out, outcomes >> OUTCOMES_PER_WORD, count - OUTCOMES_PER_WORD);
-	return spread_outcomes(out, outcomes, OUTCOMES_PER_WORD);
-}
-
-/* The packet is written in any case, and kept if there is a target. */
-ALWAYS_INLINE uint8_t *encode_target(uint8_t *out, uint64_t target, uint64_t *last_ip)
-{
-	uint64_t words = highest_bit(target ^ *last_ip) / 16;
-	uint64_t is_real = -(uint64_t)(target != LOG_NO_TARGET);
-
-	*out = TIP_OPCODES >> 8 * words;
-	memcpy(out + 1, &target, sizeof(target));
-	*last_ip ^= (*last_ip ^ target) & is_real;
-	return out + ((3 + 2 * words) & is_real);
-}
-
-ALWAYS_INLINE void encode_entries(struct stream *stream, const struct log_entry *oldest,
-				  const struct log_entry *end, bool has_fast_pdep)
-{
-	uint64_t last_ip = stream->pt.last_ip;
-	uint8_t *out = stream->next;
-
-	for (const struct log_entry *entry = oldest; entry > end; entry--) {
-		out = has_fast_pdep ? encode_outcomes(out, entry->outcomes) :
-				      pt_encode_outcomes(out, entry->outcomes);
-		out = encode_target(out, entry->target, &last_ip);
-	}
-	stream->pt.last_ip = last_ip;
-	stream->next = out;
-}
-
 void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target)
 {
 	struct branch_log *log = &thread_segment(thread)->log;
@@ -100,12 +15,10 @@ void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target)
 	log->left = LOG_EMPTY;
 	if (!thread->is_tracing)
 		return;
-	if (thread->process->has_fast_pdep)
-		encode_entries(stream, log->entries + LOG_ENTRIES, end, true);
-	else
-		encode_entries(stream, log->entries + LOG_ENTRIES, end, false);
-	stream->next = pt_encode_outcomes(stream->next, outcomes);
-	stream->next = encode_target(stream->next, target, &stream->pt.last_ip);
+	packets_encode_log(&thread->process->packet_tables, stream, log->entries + LOG_ENTRIES,
+			   end);
+	if (outcomes != NO_OUTCOMES || target != LOG_NO_TARGET)
+		packets_encode_entry(stream, (struct log_entry){ outcomes, target });
 }
 
 static bool is_alerted(struct thread *thread)

@@ -3,6 +3,8 @@
 #include "arch/software/native/runtime/branches.h"
 
 #define MAX_INSTRUCTIONS 96
+#define MAX_CONDITIONS 5
+_Static_assert(MAX_CONDITIONS <= MAX_OUTCOMES_PER_POLL, "a block polls once");
 /* One check covers at most so many bytes. */
 #define MAX_CHECKED_SIZE 64
 /* The most code that an instruction, with its check, its poll and the block's end, can become. */
@@ -57,13 +59,25 @@ static size_t heed_watches(struct translation *translation, bool *is_watched)
 	return translation->is_single_step ? 1 : room;
 }
 
-/* Takes the instructions that start within @room bytes, while the block can go on. */
+/*
+ * Whether the block goes on after @instruction, with so many @conditions in it. Each makes it less
+ * likely that the next code ever runs, and a call after one is often that of an error's handler.
+ */
+static bool goes_on(const struct translation *translation,
+		    const struct x86_instruction *instruction, size_t conditions)
+{
+	if (is_call(instruction))
+		return !conditions && predicts_returns(translation) &&
+		       !translation->view.is_checked;
+	return instruction->role < ROLE_JUMP && conditions < MAX_CONDITIONS;
+}
+
+/* Takes the instructions that start within @room bytes, while the block goes on. */
 static void decode_run(struct translation *translation, size_t room)
 {
 	const struct code_view *view = &translation->view;
-	bool continues_after_calls = predicts_returns(translation) && !view->is_checked;
 
-	for (size_t outcomes = 0;
+	for (size_t conditions = 0;
 	     translation->count < MAX_INSTRUCTIONS && translation->size < room;) {
 		struct x86_instruction *instruction =
 			&translation->instructions[translation->count];
@@ -73,11 +87,12 @@ static void decode_run(struct translation *translation, size_t room)
 			return;
 		translation->count++;
 		translation->size += instruction->length;
-		outcomes = is_call(instruction) && instruction->distance ?
-				   0 :
-				   outcomes + is_conditional(instruction);
-		if (instruction->role >= ROLE_JUMP || outcomes == MAX_OUTCOMES_PER_POLL ||
-		    (is_call(instruction) && !continues_after_calls))
+		if (instruction->role == ROLE_PLAIN)
+			continue;
+		cache_expect(&translation->thread->process->cache,
+			     translation->address + translation->size + instruction->distance);
+		conditions += is_conditional(instruction);
+		if (!goes_on(translation, instruction, conditions))
 			return;
 	}
 }
