@@ -1,6 +1,7 @@
 """Times commands, watches their memory, and prints results."""
 
 import re
+import resource
 import subprocess
 import time
 from pathlib import Path
@@ -25,14 +26,20 @@ def finish(process):
     assert process.wait() == 0, f"{' '.join(process.args)}: {Path('stderr').read_text()}"
 
 
-def timer(*command, output="/dev/null", before=lambda: None):
+def timer(*command, output="/dev/null", before=lambda: None, clock=time.perf_counter):
     """A function that runs the command once, and returns its seconds."""
     def run():
         before()
-        began = time.perf_counter()
+        began = clock()
         finish(start(command, output))
-        return time.perf_counter() - began
+        return clock() - began
     return run
+
+
+def cpu_timer(*command, **options):
+    """The same in user and system time, of the command and of all that it has waited for."""
+    return timer(*command, clock=lambda: sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]),
+                 **options)
 
 
 def race(*timers, least_runs=1):
