@@ -2,10 +2,14 @@
  * stepper FILE COMMAND...
  *
  * Single-steps a command on the real CPU, and writes the address of each step to FILE. A string
- * instruction with a rep prefix takes a step for each repetition.
+ * instruction with a rep prefix takes a step for each repetition. FILE.maps gets the
+ * command's mappings as they are at its end.
  */
 #include <err.h>
+#include <limits.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
@@ -36,10 +40,28 @@ static _Noreturn void run_traced(char **command)
 	err(1, "%s", command[0]);
 }
 
-/* Returns the command's exit status. */
-static int step_to_end(pid_t child, FILE *steps)
+static void save_mappings(pid_t child, const char *steps_path)
 {
-	for (;;) {
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", child);
+
+	FILE *from = fopen(path, "r");
+
+	snprintf(path, sizeof(path), "%s.maps", steps_path);
+
+	FILE *to = fopen(path, "w");
+
+	for (int byte; from && to && (byte = getc(from)) != EOF;)
+		putc(byte, to);
+	if (!from || !to || fclose(from) || fclose(to))
+		err(1, "%s", path);
+}
+
+/* Returns the command's exit status. */
+static int step_to_end(pid_t child, FILE *steps, const char *path)
+{
+	for (bool is_first = true;; is_first = false) {
 		int status;
 
 		if (waitpid(child, &status, 0) < 0)
@@ -48,7 +70,12 @@ static int step_to_end(pid_t child, FILE *steps)
 			return WEXITSTATUS(status);
 		if (!WIFSTOPPED(status) || WSTOPSIG(status) != SIGTRAP)
 			errx(1, "the command got a signal");
-		fprintf(steps, "%llx\n", instruction_pointer(child));
+		if (is_first && ptrace(PTRACE_SETOPTIONS, child, NULL, PTRACE_O_TRACEEXIT))
+			err(1, "ptrace");
+		if (status >> 16 == PTRACE_EVENT_EXIT)
+			save_mappings(child, path);
+		else
+			fprintf(steps, "%llx\n", instruction_pointer(child));
 		if (ptrace(PTRACE_SINGLESTEP, child, NULL, NULL))
 			err(1, "cannot step");
 	}
@@ -58,6 +85,13 @@ int main(int argc, char **argv)
 {
 	if (argc < 3)
 		errx(2, "usage: stepper FILE COMMAND...");
+
+	/* Waking another CPU for each step takes several times as long. */
+	cpu_set_t here;
+
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	sched_setaffinity(0, sizeof(here), &here);
 
 	pid_t child = fork();
 
@@ -71,7 +105,7 @@ int main(int argc, char **argv)
 	if (!steps)
 		err(1, "%s", argv[1]);
 
-	int status = step_to_end(child, steps);
+	int status = step_to_end(child, steps, argv[1]);
 
 	if (fclose(steps))
 		err(1, "%s", argv[1]);

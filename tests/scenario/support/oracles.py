@@ -4,6 +4,7 @@ A place is (path of an image, ELF virtual address). Counts map a place to how of
 profile maps a place to an Instruction, which also tells where blocks begin and end.
 """
 
+import itertools
 import re
 import struct
 from collections import Counter, defaultdict
@@ -123,15 +124,30 @@ def function_ranges(program, names):
             for start, size, name in symbols if name in names]
 
 
-def ptrace_profile(program, *arguments):
-    """By single-stepping a static program, which is not position-independent, on the real CPU."""
-    result = run(TOOLS / "stepper", "steps", program, *arguments, status=None)
+def single_steps(*command, **options):
+    """The address of each step of a command on the real CPU."""
+    result = run(TOOLS / "stepper", "steps", *command, status=None, **options)
     if result.returncode == STEPPER_UNSUPPORTED:
         pytest.skip(result.stderr)
     assert result.returncode == 0, result.stderr
+    return [int(line, 16) for line in Path("steps").read_text().split()]
 
+
+def ptrace_counts(*command, **options):
+    """By single-stepping any program, its dynamic linker too. Nothing in it may jump to itself."""
+    steps = Counter(address for address, _ in itertools.groupby(single_steps(*command, **options)))
+    mappings = [(int(start, 16), int(end, 16), int(offset, 16), path) for start, end, offset, path
+                in re.findall(r"(\w+)-(\w+) ..x. (\w+) \S+ \d+ +(.*)", Path("steps.maps").read_text())]
+    places = Places()
+    return {next(places.at(path, address - start + offset)
+                 for start, end, offset, path in mappings if start <= address < end): count
+            for address, count in steps.items()}
+
+
+def ptrace_profile(program, *arguments):
+    """By single-stepping a static program, which is not position-independent, on the real CPU."""
     listing = disassemble(program)
-    steps = [int(line, 16) for line in Path("steps").read_text().split()]
+    steps = single_steps(program, *arguments)
     flow = [(str(program), address) for previous, address in zip([None] + steps, steps)
             if address != previous or not listing[address][1].startswith("rep")]
     branch = re.compile(r"(\w+ )?(j\w+|call|ret|loop\w*|syscall|int)\b")

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define KEEP __attribute__((noinline, used))
+#define UNUSED __attribute__((unused))
 
 #define COUNTED(name)                                                   \
 	static long name##_calls;                                       \
