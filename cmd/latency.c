@@ -116,7 +116,7 @@ const struct command latency_command = {
 			"      --format FORMAT    text, or json, which also lists every call\n",
 			input_help,
 			"\nExamples:\n"
-			"  itrace record -e emulated/cyc/ -S --snapshot-on 'handle>5ms' -- ./server\n"
+			"  itrace record -e native/cyc/ -S --snapshot-on 'handle>5ms' -- ./server\n"
 			"  itrace latency handle\n"
 			"  itrace latency --format json malloc@libc.so.6\n",
 			NULL,

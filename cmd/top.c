@@ -394,7 +394,7 @@ const struct command top_command = {
 			"      --stdio            plain frames on a terminal too\n"
 			"\nAs for 'itrace record':\n"
 			"  -p, --pid LIST, -t, --tid LIST, -C, --cpu LIST, -a, --all-cpus\n"
-			"  -e, --event EVENT      default: trace hardware, else the emulated unit for a\n"
+			"  -e, --event EVENT      default: trace hardware, else a software unit for a\n"
 			"                         command, else cpu-clock\n"
 			"  -F, --freq N           snapshots or samples a second\n"
 			"      --sysroot DIR      the libraries of a program for another architecture\n"

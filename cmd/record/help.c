@@ -4,12 +4,13 @@ const char *const record_help[] = {
 	"usage: itrace record [OPTIONS] [-- COMMAND [ARGUMENTS]]\n"
 	"\n"
 	"Records the instructions that a command, a process or a CPU runs, into perf.data.\n"
-	"Without -e it takes the trace hardware; else, for a command, the emulated unit; else\n"
-	"cpu-clock sampling. It exits with the command's status.\n",
+	"Without -e it takes the trace hardware; else, for a command, the native unit, or\n"
+	"the emulated one; else cpu-clock sampling. It exits with the command's status.\n",
 
 	"\nEvents:\n"
-	"  -e, --event EVENT        intel_pt/TERMS/uk, cs_etm/TERMS/uk, emulated/TERMS/,\n"
-	"                           cpu-clock, another PMU event, or SYSTEM:TRACEPOINT\n"
+	"  -e, --event EVENT        intel_pt/TERMS/uk, cs_etm/TERMS/uk, native/TERMS/,\n"
+	"                           emulated/TERMS/, cpu-clock, another PMU event, or\n"
+	"                           SYSTEM:TRACEPOINT\n"
 	"      --filter FILTER      for the -e before it, as 'filter main @ ./program'\n"
 	"  -F, --freq N             samples, or periodic snapshots, a second\n"
 	"  -c, --count N            one sample every N events\n"

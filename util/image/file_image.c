@@ -259,7 +259,7 @@ static struct error *open_anonymous(UNUSED struct image_state *state)
 {
 	return error_hint(
 		error_create("code in anonymous memory was not saved"),
-		"have the JIT compiler write a jitdump file, or record with -e emulated//");
+		"have the JIT compiler write a jitdump file, or record with -e native// or emulated//");
 }
 
 /* "START SIZE NAME", in hexadecimal. */

@@ -1,7 +1,7 @@
 /* Why a PMU is missing: the wrong CPU, a virtual machine, or a driver that is not there. */
 #include "util/record/kernel/pmu.h"
 
-#define EMULATE "or trace a command without hardware, with '-e emulated//'"
+#define USE_SOFTWARE "or trace a command without hardware, with '-e native//' or '-e emulated//'"
 
 /* The value of the first "KEY : VALUE" line, or "". The caller frees it. */
 static char *cpuinfo_value(const char *root, const char *key)
@@ -41,19 +41,19 @@ static struct error *explain_intel_pt(const char *root, const char *name)
 
 	if (!strcmp(vendor, "AuthenticAMD"))
 		return absent(name, "AMD processors have no Processor Trace",
-			      "record on an Intel processor, " EMULATE);
+			      "record on an Intel processor, " USE_SOFTWARE);
 	if (strcmp(vendor, "GenuineIntel") != 0)
 		return absent(name, "its processor is not Intel's",
-			      "record on an Intel processor, " EMULATE);
+			      "record on an Intel processor, " USE_SOFTWARE);
 	if (cpu_has_flag(root, "intel_pt"))
 		return absent(
 			name, "the processor has Processor Trace, but the kernel has no driver",
-			"boot a kernel built with CONFIG_PERF_EVENTS and CONFIG_CPU_SUP_INTEL, " EMULATE);
+			"boot a kernel built with CONFIG_PERF_EVENTS and CONFIG_CPU_SUP_INTEL, " USE_SOFTWARE);
 	if (cpu_has_flag(root, "hypervisor"))
 		return absent(name, "it is a virtual machine, and its host hides Processor Trace",
-			      "record on the host or on a bare-metal instance, " EMULATE);
+			      "record on the host or on a bare-metal instance, " USE_SOFTWARE);
 	return absent(name, "its processor has no Processor Trace, or the firmware turned it off",
-		      "record on Broadwell or later, " EMULATE);
+		      "record on Broadwell or later, " USE_SOFTWARE);
 }
 
 static struct error *explain_cs_etm(const char *root, const char *name)
@@ -62,11 +62,11 @@ static struct error *explain_cs_etm(const char *root, const char *name)
 
 	if (!*implementer)
 		return absent(name, "its processor is not an Arm",
-			      "record on an Arm processor with CoreSight, " EMULATE);
+			      "record on an Arm processor with CoreSight, " USE_SOFTWARE);
 	return absent(
 		name, "the CoreSight drivers are not loaded",
 		"run 'modprobe -a coresight-etm4x coresight-funnel coresight-replicator "
-		"coresight-tmc coresight-trbe' (a virtual machine has no trace unit), " EMULATE);
+		"coresight-tmc coresight-trbe' (a virtual machine has no trace unit), " USE_SOFTWARE);
 }
 
 struct error *pmu_explain_missing(const char *root, const char *name)
