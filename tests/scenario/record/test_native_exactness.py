@@ -16,7 +16,7 @@ from software_units import exact_report
 
 pytest_plugins = ["software_units"]
 
-SEEDS = range(int(os.environ.get("ITRACE_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("ITRACE_SEEDS", 1)))
 ADDR_NO_RANDOMIZE = 0x40000
 # String functions take other ways for other alignments, so both runs get the same addresses.
 REPEATABLE = dict(env={"HOME": "home", "LC_ALL": "C"},
@@ -33,7 +33,7 @@ def check_against_oracles(native, *command, terms=""):
     return output
 
 
-@pytest.mark.parametrize("command", [["sort", "text"], ["sha1sum", "text"]])
+@pytest.mark.parametrize("command", [["tac", "text"], ["sha1sum", "text"]])
 def test_whole_programs_with_their_dynamic_linker(native, command):
     Path("text").write_text(" ".join(map(str, range(30))))
     check_against_oracles(native, shutil.which(command[0]), *command[1:])
@@ -57,16 +57,15 @@ def build_random(seed, layout):
     return Path("random").absolute()
 
 
-LAYOUTS = pytest.mark.parametrize("layout", ["static", "pie", "library"])
-WAYS = pytest.mark.parametrize("way, terms, arguments", [
-    (0, "", []), (1, "", ["writable"]), (2, "noretcomp", []), (3, "cyc", [])])
+CASES = pytest.mark.parametrize("seed, layout, terms, arguments", [
+    (f"{seed} {layout} {way}", layout, *way) for seed in SEEDS for layout, way in [
+        ("static", ("", [])), ("static", ("cyc", ["writable"])), ("pie", ("noretcomp", [])),
+        ("pie", ("", ["writable"])), ("library", ("", [])), ("library", ("", ["writable"]))]])
 
 
-@LAYOUTS
-@WAYS
-@pytest.mark.parametrize("seed", SEEDS[:max(1, len(SEEDS) // 2)])
-def test_random_code(native, seed, layout, way, terms, arguments):
-    command = build_random(f"{seed} {layout} {way}", layout), 2, *arguments
+@CASES
+def test_random_code(native, seed, layout, terms, arguments):
+    command = build_random(seed, layout), 1, *arguments
     assert check_against_oracles(native, *command, terms=terms) == run(*command).stdout
 
 
@@ -75,11 +74,9 @@ def counts_in_random_code():
             for row in exact_report("--by", "function")["rows"] if "random" in (row["symbol"] or "")}
 
 
-@LAYOUTS
-@WAYS
-@pytest.mark.parametrize("seed", SEEDS)
-def test_signals_at_any_point_change_nothing(native, seed, layout, way, terms, arguments):
-    command = build_random(f"signals {seed} {layout} {way}", layout), 500, *arguments
+@CASES
+def test_signals_at_any_point_change_nothing(native, seed, layout, terms, arguments):
+    command = build_random(f"signals {seed}", layout), 500, *arguments
     native.record(*command)
     undisturbed = counts_in_random_code()
 

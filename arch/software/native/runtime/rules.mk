@@ -6,8 +6,9 @@ RUNTIME_FOLDER := arch/software/native/runtime
 RUNTIME := $(BUILD)/obj/runtime/image
 RUNTIME_SOURCES := $(sort $(wildcard $(RUNTIME_FOLDER)/*.[cS] arch/software/producer/*.c)) \
 	arch/software/stream.c util/pt/encoder.c util/etm/encoder.c util/base/array.c util/base/table.c
+RUNTIME_ISA := -mbmi2 -mlzcnt -mcrc32
 RUNTIME_CFLAGS := -std=gnu11 -O2 -g $(WARNINGS) -fPIE -include $(RUNTIME_FOLDER)/hidden.h \
-	-mgeneral-regs-only -mbmi2 -mlzcnt -mcrc32 -fno-stack-protector -fcf-protection=none \
+	-mgeneral-regs-only $(RUNTIME_ISA) -fno-stack-protector -fcf-protection=none \
 	-fno-asynchronous-unwind-tables -fno-builtin-bcmp -ffunction-sections -U_FORTIFY_SOURCE
 
 $(BUILD)/obj/runtime/%.o: % $(BUILD)/flags
@@ -30,3 +31,4 @@ $(call objects,arch/software/native/injector.c) $(BUILD)/tidy/arch/software/nati
 	private ALL_CPPFLAGS += -DRUNTIME_IMAGE='"$(abspath $(RUNTIME))"'
 
 $(BUILD)/tests/test_native_decode: $(call objects,$(RUNTIME_FOLDER)/decode.c)
+$(BUILD)/tidy/$(RUNTIME_FOLDER)/%: private ALL_CPPFLAGS += $(RUNTIME_ISA)
