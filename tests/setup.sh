@@ -79,7 +79,10 @@ check_libraries() {
 }
 
 is_installed() {
-	dpkg-query -W -f '${Status}\n' "$1" 2>/dev/null | grep -q 'ok installed'
+	case $installed in
+	*" $1 "*) ;;
+	*) return 1 ;;
+	esac
 }
 
 apt_shows() {
@@ -109,6 +112,7 @@ find_missing() {
 }
 
 install_packages() {
+	installed=$(dpkg-query -W -f '${Package} ${Status}\n' | awk '/ok installed/ { printf " %s ", $1 }')
 	find_missing
 	[ -n "$missing" ] || return 0
 	as_root=

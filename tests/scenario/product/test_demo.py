@@ -43,7 +43,8 @@ def test_without_a_unit_it_says_so_and_shows_sampling(monkeypatch):
     script(f"qemu-{os.uname().machine}", "exit 1\n")
     monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # it needs ptrace too
-    output = run(require("strace"), "-f", "-e", "trace=none", "-o", os.devnull, DEMO, ITRACE).stdout
+    output = run(require("strace"), "-f", "--seccomp-bpf", "-e", "trace=chdir", "-o", os.devnull,
+                 DEMO, ITRACE).stdout
     notice, histogram = output.split("$ itrace report")
     assert "No trace unit can serve" in notice and "itrace doctor" in notice
     assert "estimate" in histogram and re.search(NAMED_IN_BASH, histogram, re.M)

@@ -38,7 +38,7 @@ def installs(release, *goals, machine="x86_64"):
     before = Path("installed").read_text().split()
     script("uname", f"echo {machine}")
     script("sudo", 'exec "$@"')
-    script("dpkg-query", 'grep -qxF -- "$4" installed && echo install ok installed')
+    script("dpkg-query", """awk '{ print $1, "install ok installed" }' installed""")
     script("apt-cache", '[ -e updated ] && cat "lists/$3"')
     script("apt-get", 'if [ "$1" = update ]; then : >updated; exit; fi\n'
                       'shift 4; printf "%s\\n" "$@" >>installed')
