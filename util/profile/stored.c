@@ -40,6 +40,9 @@ static struct error *profile_identify(const struct profile *profile, uint64_t *i
 		buffer_append_varint(&description, machine_thread_at(session->machine, i)->tid);
 	array_for_each(queue, &session->host.queues)
 		TRY(queue_describe(*queue, &description));
+	/* The queues do not tell a last snapshot that has all the trace from the whole. */
+	if (profile->selection->snapshot)
+		buffer_append_varint(&description, profile->selection->snapshot);
 	if (profile->is_sampled) {
 		buffer_append_varint(&description, recording->samples);
 		buffer_append_varint(&description, hash_string(profile->source));
