@@ -23,6 +23,7 @@ add_needs_of() {
 	test* | bench | lint*)
 		packages="$packages $tests"
 		libraries="$libraries $test_libraries"
+		command -v rustc >/dev/null || packages="$packages rustc"
 		;;
 	esac
 	case $1 in

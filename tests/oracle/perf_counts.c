@@ -21,9 +21,10 @@ struct perf_dlfilter_fns perf_dlfilter_fns; /* perf fills it in */
 #define DROP_SAMPLE 1
 
 struct run {
-	const char *path; /* perf keeps it to the end */
+	const char *perf_path; /* only to compare: perf may free the vDSO's before stop() */
 	uint64_t start, end;
 	uint64_t count;
+	char *path;
 };
 
 struct thread {
@@ -52,11 +53,13 @@ static void count_run(struct counter *counter, const struct perf_dlfilter_sample
 	const struct perf_dlfilter_al *location = perf_dlfilter_fns.resolve_ip(ctx);
 	bool is_known = location && location->dso;
 	uint64_t last = is_known ? location->addr : sample->ip;
-	struct run key = { .path = is_known ? location->dso : "[unknown]",
+	struct run key = { .perf_path = is_known ? location->dso : "[unknown]",
 			   .start = last - (sample->ip - first),
 			   .end = last + ran };
 	struct run *run = table_insert(&counter->runs, &key);
 
+	if (!run->path)
+		run->path = xstrdup(key.perf_path);
 	run->count += sample->period;
 }
 
@@ -82,9 +85,11 @@ int stop(void *data, void *ctx UNUSED)
 {
 	struct counter *counter = data;
 
-	table_for_each(struct run, run, &counter->runs)
+	table_for_each(struct run, run, &counter->runs) {
 		printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", run->count, run->start, run->end,
 		       run->path);
+		free(run->path);
+	}
 	table_deinit(&counter->runs);
 	table_deinit(&counter->threads);
 	free(counter);

@@ -109,6 +109,9 @@ static void encode_event(void *context, const struct pt_event *event)
 {
 	struct reencoder *reencoder = context;
 
+	/* From version 2.1, libipt repeats at each PSB whether tracing is on. */
+	if (event->status_update)
+		return;
 	if (event->type == ptev_enabled) {
 		enable(reencoder, event->variant.enabled.ip);
 	} else if (event->type == ptev_disabled) {

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from harness import corpus, itrace, report
-from opencsd import (assert_same_elements, opencsd_elements, opencsd_totals, own_elements,
-                     require_opencsd)
+from opencsd import (assert_same_elements, opencsd_elements, opencsd_totals, opencsd_version,
+                     own_elements, require_opencsd)
 
 OWN = ["001-ack_test", "a57_single_step", "bugfix-exact-match", "ete-bc-instr", "ete-wfet",
        "juno_r1_1", "src_addr", "tme_simple", "trace_file_cid_vmid", "ts_marker"]
@@ -37,16 +37,30 @@ def test_report_has_the_values_of_the_manifest(name):
     assert result["exact"] == (not expected["unreadable_addresses"])
 
 
+def with_one_hole_before_exceptions(elements):
+    hole = "gap no_code"
+    kept = []
+    for element in elements:
+        while element == "exception" and kept[-2:] == [hole, hole]:
+            kept.pop()
+        kept.append(element)
+    return kept
+
+
 @pytest.mark.parametrize("name", OWN + WITH_OPENCSD)
 def test_ranges_exceptions_and_holes_equal_those_of_opencsd(name):
     path = corpus("coresight") / name
     theirs, ours, expected = opencsd_elements(path), own_elements(path), manifest_values(name)
+    # Before three exceptions, OpenCSD 1.5 tells of one hole fewer than 1.3 and the manifest do.
+    has_fewer_holes = name == "juno_r1_1" and opencsd_version() >= (1, 5)
+    expected["unreadable_addresses"] -= 3 * has_fewer_holes
     assert opencsd_totals(path) == " ".join(f"{key}={value}" for key, value in expected.items())
     assert sum(elements.count("exception") for elements in ours.values()) == expected["exceptions"]
     assert ours.keys() == theirs.keys()
     for trace_id, elements in ours.items():
         elements = [element for element in elements if element not in ONLY_OURS]
-        assert_same_elements(elements, theirs[trace_id])
+        normal = with_one_hole_before_exceptions if has_fewer_holes else list
+        assert_same_elements(normal(elements), normal(theirs[trace_id]))
 
 
 def test_q_elements_count_only_what_ran():

@@ -12,7 +12,7 @@ import pytest
 
 from hardware import (PAGE_SIZE, PID, addresses, libipt_flow, payloads, perf_time, script,
                       start_recording, write_elf)
-from harness import itrace, report
+from harness import header_version, itrace, report
 from perfdata import AUX_PARTIAL, AUX_TRUNCATED, PER_THREAD, Record, Sample, c_string
 
 BASE = 0x401000
@@ -101,6 +101,7 @@ class Case:
     gaps: dict = field(default_factory=dict)
     cpu: str = SKYLAKE
     libipt: bool = False  # whether libipt decodes it without an error, and must agree
+    libipt_2_1: str = ""  # the flow that libipt finds from that version on, if it is another
 
 
 TO_BRANCH = "start second branch"
@@ -137,7 +138,8 @@ ERRATA = {
         libipt=True),
     "SKD010: an abort in place of it": Case(
         [sync("start"), tnt("N"), OVF, TSX_ABORT, fup("function"), tip("returned"), pgd()],
-        f"{TO_BRANCH} returned syscall", OVERFLOW, libipt=True),
+        f"{TO_BRANCH} returned syscall", OVERFLOW, libipt=True,
+        libipt_2_1=f"{TO_BRANCH} function ret returned syscall"),
     "SKD010: a TNT in place of it": Case(
         [sync("start"), tnt("N"), OVF, tnt("TN"), tip("returned"), pgd()],
         f"{TO_BRANCH} returned syscall", OVERFLOW),
@@ -240,7 +242,9 @@ CASES = ERRATA | CORNERS | FAULTS
 def test_case(name):
     case = CASES[name]
     start_case(cpuid=case.cpu).auxtrace(b"".join(case.packets), tid=PID).write()
-    if case.libipt:
+    if case.libipt_2_1 and header_version("intel-pt.h", "LIBIPT_VERSION") >= (2, 1):
+        assert labelled(libipt_flow("perf.data")) == case.libipt_2_1
+    elif case.libipt:
         assert labelled(libipt_flow("perf.data")) == case.flow
     assert_decodes_to(case.flow, case.gaps)
 

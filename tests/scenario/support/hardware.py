@@ -111,7 +111,11 @@ def reencode(data, path):
                 for _, address, size, offset, *name in schedule.preamble]
     files = [Path("cpu0.pt"), Path("cpu1.pt")]
     traces = [file.read_bytes() for file in files]
-    schedule.per_cpu_recording(mappings, traces, "tsc", "mtc", "cyc").write(path)
+    recording = schedule.per_cpu_recording(mappings, traces, "tsc", "mtc", "cyc")
+    # The vDSO is in no file, so its code is found by its id, in the cache that recording filled.
+    for vdso in Path.home().glob(".debug/[[]vdso]/*"):
+        recording.build_id("[vdso]", bytes.fromhex(vdso.name))
+    recording.write(path)
     for file in files:
         file.unlink()
 

@@ -88,6 +88,12 @@ def require(program):
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
+def header_version(header, prefix):
+    """(major, minor) of an installed library, from the macros PREFIX_MAJOR and PREFIX_MINOR."""
+    text = run("gcc", "-E", "-P", "-include", header, "-", input=f"{prefix}_MAJOR {prefix}_MINOR")
+    return tuple(int(word, 0) for word in text.stdout.split()[-2:])
+
+
 def corpus(name=""):
     """The path of a public capture; skips the test without the corpus."""
     if not os.environ.get("ITRACE_CORPUS"):

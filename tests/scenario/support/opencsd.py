@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness import run
+from harness import header_version, run
 from oracles import TOOLS
 
 
@@ -22,6 +22,10 @@ def require_opencsd():
     if not (TOOLS / "opencsd").exists():
         pytest.skip("this build has no OpenCSD")
     return TOOLS / "opencsd"
+
+
+def opencsd_version():
+    return header_version("opencsd/ocsd_if_version.h", "OCSD_VER")
 
 
 def opencsd_elements(path):

@@ -1,6 +1,7 @@
 """itrace diff, on programs whose changes are known."""
 
 import csv
+import ctypes
 import io
 import json
 import shutil
@@ -12,6 +13,12 @@ from harness import itrace, record, report, run
 from recording import require_perf_events
 
 STEP = 10  # instructions
+ADDR_NO_RANDOMIZE = 0x40000
+
+
+def fix_addresses():
+    """How long libc's string functions take depends on where their strings lie."""
+    assert ctypes.CDLL(None).personality(ADDR_NO_RANDOMIZE) != -1
 
 
 @pytest.fixture
@@ -21,7 +28,7 @@ def trace(workload):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).unlink(missing_ok=True)
         shutil.copy(workload("regression.c", *flags), name)
-        record(f"./{name}", *arguments, output=output)
+        record(f"./{name}", *arguments, output=output, preexec_fn=fix_addresses)
     return record_steps
 
 

@@ -1,6 +1,7 @@
 """itrace script: the lines of stock perf, the stable formats, pipes, and --last."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -31,8 +32,43 @@ def objects(*arguments, **options):
     return [json.loads(line) for line in script("--format", "jsonl", *arguments, **options)]
 
 
+@functools.cache
+def perf_version():
+    return tuple(map(int, re.findall(r"\d+", run(require("perf"), "--version").stdout)[:2]))
+
+
+def as_in_perf_6_1(line):
+    """perf 6.12 pads ids to seven columns, not five, and adds to a branch stack's entries."""
+    line = re.sub(r"^(?=.{7}/) *(\d+)/(\d+) *?(?<=/.{7}) ",
+                  lambda ids: f"{ids[1]:>5}/{ids[2]:<5} ", line)
+    if not re.match(r" *\d+/", line):
+        line = re.sub(r"^(.{16}|\S+) (?=[ \d-]{6}\d ) *(-?\d+) ",
+                      lambda task: f"{task[1]} {task[2]:>5} ", line)
+    return re.sub(r"(0x\w+) (\(\S*\)/0x\w+) (\(\S*\)(?:/[^/ ]*){5})/\S*", r"\1\2\3", line)
+
+
+def with_offsets_in_call_chains(lines):
+    """perf 6.1 prints a frame's offset in its file, and 6.12 its address."""
+    if not any(line.startswith("\t") for line in lines):
+        return lines
+    events = run("perf", "script", "-i", "perf.data", "--no-itrace", "--show-mmap-events").stdout
+    mappings = [[int(number, 16) for number in numbers]
+                for numbers in re.findall(r"\[(\w+)\((\w+)\) @ (\w+)", events)]
+
+    def in_file(frame):
+        address = int(frame[1], 16)
+        offsets = (address - start + offset for start, size, offset in mappings
+                   if 0 <= address - start < size)
+        return f"\t{next(offsets, address):16x}"
+
+    return [re.sub(r"^\t *(\w+)", in_file, line) for line in lines]
+
+
 def perf(*arguments):
-    return run(require("perf"), "script", "-i", "perf.data", *arguments).stdout.splitlines()
+    lines = run(require("perf"), "script", "-i", "perf.data", *arguments).stdout.splitlines()
+    if perf_version() <= (6, 1):
+        return lines
+    return with_offsets_in_call_chains([as_in_perf_6_1(line) for line in lines])
 
 
 def assert_same_lines(ours, theirs):
@@ -163,7 +199,10 @@ def test_samples_give_the_lines_of_perf(flags):
                                   "quipper-group_desc-4.14"])
 def test_sampled_corpus_gives_the_lines_of_perf(name):
     flags = ["-i", corpus(f"perfdata/{name}.data"), "-G", "-F-sym,-symoff,-dso"]
-    assert_same_lines(script(*flags), perf(*flags))
+    theirs = perf(*flags)
+    if perf_version() > (6, 1):  # it has lost the name of one thread, for one sample
+        theirs = [line.replace(" :10446 10446 ", " powerd 10446 ") for line in theirs]
+    assert_same_lines(script(*flags), theirs)
 
 
 def with_tracepoints():

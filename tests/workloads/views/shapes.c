@@ -19,6 +19,7 @@ KEEP static void leaf(void)
 
 KEEP static void repeat(int times)
 {
+#pragma GCC unroll 1
 	for (int i = 0; i < times; i++)
 		leaf();
 }
