@@ -94,9 +94,10 @@ def test_a_unit_without_counters_is_traced_without_timestamps(guest):
 
 
 def refused_starts(result):
-    runs = (struct.unpack_from("<3Q", body)
+    """The time of each, in seconds."""
+    runs = (struct.unpack_from("<3Q8xQ", body)
             for body in PerfData(result.folder / "perf.data").bodies(AUX))
-    return sum(not size and bool(flags & AUX_TRUNCATED) for _, size, flags in runs)
+    return [time / 10**9 for _, size, flags, time in runs if not size and flags & AUX_TRUNCATED]
 
 
 @each_sink
@@ -105,21 +106,20 @@ def test_a_refused_start_is_tried_again_and_named(guest, unit, mode):
     result = guest(f"echo 3 >{REFUSALS}; taskset -p 2 $$; {CONTROLLED} {mode} -- speller "
                    "await=trace shell='control ping; control ping' await=trace spell=10", unit)
     assert checks.stored(unit, result.folder / "perf.data") == list(range(10))
-    assert refused_starts(result) == 3
+    assert len(refused_starts(result)) == 3
     assert "refused to start" in result.stderr and "-m" not in result.stderr
 
 
 @each_sink
 def test_starts_that_are_always_refused_are_tried_ever_less_often(guest, unit):
-    """Each try waits twice as long as the last, up to a second."""
+    """The kernel itself tries at every tick until the recorder has seen a refusal, so their number
+    depends on the load. The recorder's waits, which double up to a second, can only be longer."""
     result = guest(f"""
         trap 'echo 0 >{REFUSALS}' EXIT
         echo 1000000 >{REFUSALS}
-        date +%s >seconds
-        taskset -c 0 itrace record -e $EVENT -C 1 -- sleep 2
-        date +%s >>seconds""", unit)
-    began, ended = map(int, result.text("seconds").split())
-    assert 2 <= refused_starts(result) <= 12 + 2 * (ended - began)
+        taskset -c 0 itrace record -e $EVENT -C 1 -- sleep 4""", unit)
+    times = refused_starts(result)
+    assert max(later - earlier for earlier, later in zip(times, times[1:])) >= 0.5
 
 
 def test_periodic_snapshots_grow_with_the_cpus_that_share_a_sink(guest):
