@@ -233,7 +233,10 @@ void dump_listing_init(struct dump_listing *listing, struct output *output, bool
 		       bool only_counts)
 {
 	*listing = (struct dump_listing){
-		.sink = { sink_packet, sink_file, only_counts ? sink_count : NULL, output },
+		.sink = { .packet = sink_packet,
+			  .file = sink_file,
+			  .count = only_counts ? sink_count : NULL,
+			  .output = output },
 		.output = output,
 		.fields = { .output = output, .syntax = json ? FIELDS_JSON : FIELDS_WORDS },
 		.only_counts = only_counts,

@@ -1,4 +1,4 @@
-/* Threads, processes and views. mapping.c and written_code.c put the code into them. */
+/* Threads, processes and views. mapping.c puts the code of files into them. */
 #include "util/space/machine.h"
 
 #include "util/image/kinds.h"
