@@ -137,7 +137,7 @@ static struct error *peek_inflated(struct framer *framer, size_t size, struct cu
 /* Takes a record out of the compressed ones so far, if they hold a whole one. */
 static struct error *next_inflated(struct framer *framer, struct record_frame *frame, bool *found)
 {
-	struct cursor bytes;
+	struct cursor bytes = { 0 };
 
 	*frame = (struct record_frame){ .position = framer->compressed_position, .fd = -1 };
 	TRY(peek_inflated(framer, HEADER_SIZE, &bytes));

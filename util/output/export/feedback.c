@@ -192,7 +192,7 @@ static bool syntax_has_pair(const struct feedback_syntax *syntax, const struct f
 static void write_place(const struct export_context *export, const struct feedback_syntax *syntax,
 			uint64_t offset)
 {
-	if (offset == FEEDBACK_OUTSIDE)
+	if (offset == FEEDBACK_OUTSIDE && syntax->outside)
 		output_string(export->output, syntax->outside);
 	else
 		output_hex(export->output,
