@@ -198,7 +198,13 @@ struct error *backend_init(struct backend *backend, struct record_plan *plan)
 
 	if (kind && kind->software)
 		return create_software(backend, plan, kind->software);
-	return create_from_kernel(backend, plan);
+
+	struct error *error = create_from_kernel(backend, plan);
+
+	/* If sampling fails too, the user still needs to know why no unit traces. */
+	if (error && error->kind != ERROR_USAGE && backend->choice && !kind)
+		notify(plan->notifier, "%s", backend->choice);
+	return error;
 }
 
 bool backend_would_trace(struct record_plan *plan)
