@@ -56,6 +56,7 @@ fi
 useradd --create-home --user-group reader
 keep as_a_user "$(readme_example 1)"
 expect_exact_histogram full
+expect_names
 keep as_a_user "$(readme_example 2)"
 expect_exact_histogram snapshot
 make -s uninstall

@@ -8,6 +8,8 @@ import pytest
 
 from harness import itrace
 
+pytest_plugins = ["software_units"]
+
 ROW = re.compile(r"^(\w+) +([a-z-]+) +([\d,]+) +([\d,]+) +(\d+)  (\w+)$", re.M)
 
 
@@ -17,13 +19,12 @@ def scratch(monkeypatch):
     monkeypatch.setenv("TMPDIR", "scratch")
 
 
-def test_each_mode_has_the_known_counts_and_nothing_is_left_behind(scratch):
+def test_each_mode_has_the_known_counts_and_nothing_is_left_behind(x86, scratch):
     result = itrace("doctor", "--test")
-    for unit in "native", "emulated":
-        rows = [row[1:] for row in ROW.findall(result.stdout) if row[0] == unit]
-        assert [row[0] for row in rows] == ["full", "snapshot", "wrapped", "sampled"]
-        assert [row[1:3] for row in rows[:2]] == [("160,000", "160,000")] * 2
-        assert {row[3:] for row in rows} == {("0", "ok")}
+    rows = [row[1:] for row in ROW.findall(result.stdout) if row[0] == x86.name]
+    assert [row[0] for row in rows] == ["full", "snapshot", "wrapped", "sampled"]
+    assert [row[1:3] for row in rows[:2]] == [("160,000", "160,000")] * 2
+    assert {row[3:] for row in rows} == {("0", "ok")}
     assert result.stdout.startswith("itrace ") and not result.stderr
     assert not os.listdir("scratch") and not os.listdir("home")
 
