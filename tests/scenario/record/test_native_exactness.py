@@ -33,7 +33,7 @@ def check_against_oracles(native, *command, terms=""):
     return output
 
 
-@pytest.mark.parametrize("command", [["tac", "text"], ["sha1sum", "text"]])
+@pytest.mark.parametrize("command", [["tac", "text"], ["base32", "text"]])
 def test_whole_programs_with_their_dynamic_linker(native, command):
     Path("text").write_text(" ".join(map(str, range(30))))
     check_against_oracles(native, shutil.which(command[0]), *command[1:])

@@ -89,7 +89,7 @@ class Writer:
     def condition(self, callees, depth):
         end = self.label()
         branch = self.dice.choice(4 * [f"j{self.dice.choice(CONDITIONS)} {end}"] + [
-            f"{{disp32}} jne {end}", f"bnd js {end}",
+            f"{{disp32}} jne {end}", f".byte 0xf2; js {end}",
             *(f"and $1, %ecx; {short} 1f; jmp {end}; 1:"
               for short in ("jrcxz", "jecxz", "loop", "loope", "loopne", "addr32 loop"))])
         return f"{branch}\n{self.statements(callees, depth + 1)}\n{end}: {self.use_flags()}"
@@ -133,7 +133,8 @@ class Writer:
             "push {slot}(%rip); ret; ud2",
             "call 1f; sub %rax, %rax; ud2; 1: lea 8(%rsp), %rsp; push {slot}(%rip); ret",
             "call 1f; jmp 3f; 1: call 2f; ud2; 2: lea 8(%rsp), %rsp; rep ret; 3:",
-            "mov ${depth}, %ecx; call 1f; jmp 3f; 1: loop 2f; ret; 2: call 1b; cmc; bnd ret; 3:",
+            "mov ${depth}, %ecx; call 1f; jmp 3f; 1: loop 2f; ret; 2: call 1b; cmc; "
+            ".byte 0xf2; ret; 3:",
         ]).format(slot=self.slot(target), depth=self.dice.choice([3, 64, 65, 150]))
         return f"{form}\n{target}: {self.use_flags()}"
 
