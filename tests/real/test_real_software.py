@@ -55,7 +55,8 @@ def test_node():
             const word = (i * 7919 % 10007).toString(36).replace(/[aeiou]/g, "-");
             counts.set(word, (counts.get(word) || 0) + 1);
         }
-        require("child_process").exec("echo child", (_, text) => console.log(counts.size, text));""")
+        require("child_process").exec("echo child", (_, text) => console.log(counts.size, text));
+        """)
 
 
 def test_the_jvm():

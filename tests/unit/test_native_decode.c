@@ -136,7 +136,8 @@ static size_t try_start(const char *start, uint64_t *seed)
 			*seed = *seed * 6364136223846793005 + 1442695040888963407;
 			code[at] = *seed >> 56;
 		}
-		memcpy(code, start, strlen(start));
+		for (size_t at = 0; start[at]; at++)
+			code[at] = start[at];
 		if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, ISA_MAX_LENGTH,
 							 &reference.instruction,
 							 reference.operands)) ||

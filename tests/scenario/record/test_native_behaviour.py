@@ -1,4 +1,4 @@
-"""On the native unit a program does what it does without it, or else runs on untraced and says so."""
+"""On the native unit a program does as it does without it, or runs on untraced and says so."""
 
 import os
 import re
@@ -88,7 +88,8 @@ def test_a_core_file_has_the_programs_own_addresses(native, faithful):
     native.record("sh", "-c", 'ulimit -c $(ulimit -Hc); exec "$0" ends-beside-thread crash rounds',
                   faithful, status=128 + signal.SIGSEGV)
     core, = Path().glob("core*")
-    stacks = run(require("gdb"), "-nx", "-batch", "-ex", "thread apply all bt", faithful, core).stdout
+    stacks = run(require("gdb"), "-nx", "-batch", "-ex", "thread apply all bt", faithful,
+                 core).stdout
     assert re.search(r"#0 .* bad_load .*\n#1 .* ends_beside_thread ", stacks), stacks
     assert re.search(r" work_for_ever .*\n#\d .* start_thread ", stacks), stacks
 

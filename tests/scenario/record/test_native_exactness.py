@@ -71,7 +71,8 @@ def test_random_code(native, seed, layout, terms, arguments):
 
 def counts_in_random_code():
     return {(row["symbol"], row["dso"]): row["instructions"]
-            for row in exact_report("--by", "function")["rows"] if "random" in (row["symbol"] or "")}
+            for row in exact_report("--by", "function")["rows"]
+            if "random" in (row["symbol"] or "")}
 
 
 @CASES

@@ -137,7 +137,8 @@ def ptrace_counts(*command, **options):
     """By single-stepping any program, its dynamic linker too. Nothing in it may jump to itself."""
     steps = Counter(address for address, _ in itertools.groupby(single_steps(*command, **options)))
     mappings = [(int(start, 16), int(end, 16), int(offset, 16), path) for start, end, offset, path
-                in re.findall(r"(\w+)-(\w+) ..x. (\w+) \S+ \d+ +(.*)", Path("steps.maps").read_text())]
+                in re.findall(r"(\w+)-(\w+) ..x. (\w+) \S+ \d+ +(.*)",
+                              Path("steps.maps").read_text())]
     places = Places()
     return {next(places.at(path, address - start + offset)
                  for start, end, offset, path in mappings if start <= address < end): count

@@ -127,6 +127,7 @@ static void show_fault(int number, siginfo_t *info, void *context)
 	siglongjmp(recovery, 1);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 KEEP static long descend(long depth)
 {
 	volatile char frame[100];
@@ -413,6 +414,7 @@ static void ends_beside_thread(char **arguments)
 		bad_load();
 }
 
+/* NOLINTBEGIN(misc-no-recursion) */
 KEEP static void ping(void);
 
 KEEP static void pong(void)
@@ -427,6 +429,7 @@ KEEP static void ping(void)
 	pong();
 	caught--;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static void tell_turns(UNUSED int number, UNUSED siginfo_t *info, UNUSED void *context)
 {

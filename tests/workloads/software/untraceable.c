@@ -111,17 +111,17 @@ static void debugged(UNUSED char **arguments)
 
 static void refuse(const int *numbers, size_t count, unsigned int verdict)
 {
-	struct sock_filter steps[2 * MAX_REFUSED + 2] = {
+	struct sock_filter rules[2 * MAX_REFUSED + 2] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 	};
-	struct sock_fprog program = { 1, steps };
+	struct sock_fprog program = { 1, rules };
 
 	for (size_t i = 0; i < count; i++) {
-		steps[program.len++] =
+		rules[program.len++] =
 			(struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, numbers[i], 0, 1);
-		steps[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET, verdict);
+		rules[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET, verdict);
 	}
-	steps[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
+	rules[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
 	CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 	CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
 }
