@@ -102,6 +102,7 @@ void channel_open(struct channel *channel, int index)
 				       .index = index,
 				       .cpu = -1,
 				       .tid = identify(channel) };
+	shared->clock_offset = proc_clock_offset(channel->ring.tid) - proc_clock_offset(getpid());
 }
 
 bool channel_is_intact(const struct channel *channel)

@@ -3,8 +3,7 @@
 
 #include "arch/software/unit.h"
 
-/* Answers all but triggers. Those go to the sink, and are answered by messages_answer_triggers().
- */
+/* Answers all but triggers, which go to the sink and wait for messages_answer_triggers(). */
 void messages_serve(struct unit *unit);
 void messages_answer_triggers(struct unit *unit);
 /* Waits a while for each thread's trace to go off, and then publishes the heads. */

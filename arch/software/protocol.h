@@ -270,6 +270,7 @@ struct shared_thread {
 	uint32_t fate;	  /* enum thread_fate */
 	uint32_t posted;  /* set with a message, cleared with its answer */
 	uint32_t answers; /* a futex that changes after an answer, or after the tail has moved */
+	uint64_t clock_offset; /* by which its time namespace is ahead of the recorder's */
 	struct branch_log log __attribute__((aligned(64)));
 	struct message message;
 

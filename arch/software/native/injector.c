@@ -321,8 +321,7 @@ struct error *injector_take_over(const struct injector *injector, pid_t tid)
 	struct injection injection = { .tid = tid };
 	const size_t mask_size = sizeof(injection.signal_mask);
 
-	/* The exec's own result is stored after this stop, so the thread has to go on to the next.
-	 */
+	/* The exec's result is stored after this stop, so the thread has to go on to the next. */
 	if (ptrace(PTRACE_GETSIGMASK, tid, mask_size, &injection.signal_mask) ||
 	    ptrace(PTRACE_SETSIGMASK, tid, mask_size, &(uint64_t){ UINT64_MAX }) ||
 	    !run_to_system_call_stop(&injection) ||

@@ -85,8 +85,7 @@ static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
 
 		if (error)
 			report_untraced(unit, tracee->program, error);
-		/* If it was killed before it could be released, its end is still to be collected.
-		 */
+		/* If it was killed before its release, its end is still to be collected. */
 		return !tracee_is_held(tid);
 	}
 	return news == TRACEE_GONE;
@@ -127,8 +126,7 @@ static void release(struct native *native, pid_t tid, pid_t command)
 	}
 }
 
-/* The threads stay stopped until the signal kills them. Where that fails, their cores are poorer.
- */
+/* The threads stay stopped until the signal kills them. */
 static void show_program_state(struct unit *unit, const struct channel *dying)
 {
 	array_for_each(each, &unit->channels) {

@@ -87,7 +87,8 @@ static uint64_t own_time(const struct producer *producer)
 
 static void hit(struct producer *producer, const struct watch *watch, uint64_t duration_ns)
 {
-	if (monotonic_ns() < shared_load(producer->writer.link->control->triggers_muted_until))
+	if (monotonic_ns() - producer->writer.clock_offset <
+	    shared_load(producer->writer.link->control->triggers_muted_until))
 		return;
 	array_push(&producer->hits, (struct trigger_message){ watch->trigger, duration_ns });
 	shared_store(producer->writer.shared->outcome_limit, 0);

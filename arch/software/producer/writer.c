@@ -39,7 +39,9 @@ static void publish(struct writer *writer, uint64_t block)
 /* No two timestamps are the same: decoders tell sync points apart by them. */
 static uint64_t take_time(struct writer *writer, uint64_t now)
 {
-	writer->last_time = max_u64(now, writer->last_time + 1);
+	if (!writer->last_time)
+		writer->clock_offset = shared_load(writer->shared->clock_offset);
+	writer->last_time = max_u64(now - writer->clock_offset, writer->last_time + 1);
 	return writer->last_time;
 }
 

@@ -18,7 +18,8 @@ struct writer {
 	uint64_t lap_end;
 	uint64_t next_sync, next_bell;
 	const uint8_t *due; /* where the next timestamp is; not past the ring's end */
-	uint64_t last_time;
+	uint64_t last_time; /* on the recorder's clock */
+	uint64_t clock_offset;
 	struct link *link;
 	struct stream stream;
 };

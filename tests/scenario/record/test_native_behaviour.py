@@ -36,7 +36,8 @@ def instructions_of(**wanted):
                if wanted.items() <= row.items())
 
 
-@pytest.mark.parametrize("scene", ["handlers", "faults", "queued", "restarts", "spawns", "machine"])
+@pytest.mark.parametrize("scene", ["handlers", "faults", "queued", "restarts", "spawns", "machine",
+                                   "limits"])
 def test_it_sees_what_it_sees_natively(native, faithful, scene):
     plain = run(faithful, scene).stdout
     assert plain and native.record(faithful, scene).stdout == plain
@@ -81,6 +82,15 @@ def test_a_running_thread_is_traced_to_the_end_of_its_process(native, faithful, 
     assert entries(exact_report())["work"] - rounds in (0, 1)
 
 
+def test_a_thread_does_not_outlive_the_signal_that_it_sends(native, faithful):
+    native.record(faithful, "killed-by-thread", status=128 + signal.SIGTERM)
+    assert entries(exact_report())["_exit"] == 0
+
+
+def test_a_forked_child_keeps_the_place_of_a_large_ring(native):
+    check_calls(native.record(native.build("tasks.c"), "forks", 2, flags=["-m,512M"]).stdout)
+
+
 def test_a_core_file_has_the_programs_own_addresses(native, faithful):
     pattern = Path("/proc/sys/kernel/core_pattern").read_text()
     if not re.fullmatch(r"core[^/]*\n", pattern) or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
@@ -103,7 +113,7 @@ def test_the_clock_is_read_in_the_vdso(native):
 @pytest.mark.parametrize("scene, reason", [
     ("use-gs", "uses %gs"), ("gs-prefix", "uses %gs"), ("far-return", "far branch"),
     ("critical-section", "rseq"), ("single-steps", "single steps"), ("debugged", "debugger"),
-    ("sandbox", "seccomp")])
+    ("sandbox", "seccomp"), ("trapped-fork", "seccomp")])
 def test_what_cannot_be_traced_runs_on_and_is_reported(native, untraceable, scene, reason):
     result = native.record(untraceable, scene)
     assert result.stdout == run(untraceable, scene).stdout
@@ -167,6 +177,14 @@ def test_processes_in_pid_namespaces_are_told_apart(x86):
                            x86.build("tasks.c", "-static"), x86.build("tasks.c")).stdout)
     ids = set(itrace("script", "--itrace=cr", "-F", "pid,tid").stdout.split())
     assert len(ids) == 1 + 2 * (2 + 2)
+
+
+@needs_root
+def test_another_time_namespace(native):
+    if run(require("unshare"), "-T", "true", status=None).returncode:
+        pytest.skip("no private time namespace")
+    check_calls(native.record("unshare", "-Tf", "--monotonic", 1000, "env", native.build("tasks.c"),
+                              "threads", 2).stdout)
 
 
 def test_a_process_that_outlives_the_recording_runs_its_own_code_again(native):

@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -309,11 +310,12 @@ static void flips(char **arguments)
 static void through_proc(UNUSED char **arguments)
 {
 	code *function = map(PROT_READ | PROT_EXEC, MAP_PRIVATE, -1);
+	int directory = open("/proc/self", O_PATH);
 	unsigned char bytes[6];
 	long sum = 0;
 
 	for (int i = 0; i < 100; i++, sum += function()) {
-		int fd = open("/proc/self/mem", O_RDWR);
+		int fd = openat(directory, "mem", O_RDWR);
 
 		write_constant(bytes, i);
 		CHECK(pwrite(fd, bytes, sizeof(bytes), (off_t)function) == sizeof(bytes));
@@ -364,6 +366,34 @@ static void much_code(UNUSED char **arguments)
 	pthread_join(thread, NULL);
 	CHECK(sum == (long)COUNT * (COUNT - 1));
 	PRINT_CALLS(work);
+}
+
+static void *end_process(void *unused)
+{
+	kill(getpid(), SIGTERM);
+	_exit(!unused);
+}
+
+static void killed_by_thread(UNUSED char **arguments)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, end_process, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void limits(UNUSED char **arguments)
+{
+	const rlim_t most = 200 << 20;
+
+	CHECK(!setrlimit(RLIMIT_DATA, &(struct rlimit){ most, most }));
+	CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){ most, most }));
+	for (rlim_t size = most / 2; size <= most; size *= 2) {
+		void *volatile memory = malloc(size);
+
+		printf("%d\n", !memory);
+		free(memory);
+	}
 }
 
 static void machine(UNUSED char **arguments)
@@ -468,6 +498,8 @@ int main(UNUSED int argc, char **argv)
 		{ "through-proc", through_proc },
 		{ "next-instruction", next_instruction },
 		{ "much-code", much_code },
+		{ "killed-by-thread", killed_by_thread },
+		{ "limits", limits },
 		{ "machine", machine },
 		{ "ends-beside-thread", ends_beside_thread },
 		{ "cycle", cycle },

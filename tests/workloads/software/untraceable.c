@@ -27,26 +27,42 @@ static void on_signal(UNUSED int number)
 	work();
 }
 
-static void *await_release(void *lock)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *await_release(void *unused)
 {
-	pthread_mutex_lock(lock);
+	steps = 1;
+	pthread_mutex_lock(&lock);
 	raise(SIGUSR1);
-	return NULL;
+	return unused;
+}
+
+static pthread_t start_sleeper(void)
+{
+	pthread_t thread;
+
+	pthread_mutex_lock(&lock);
+	pthread_create(&thread, NULL, await_release, NULL);
+	while (!steps)
+		sched_yield();
+	return thread;
+}
+
+static void finish_sleeper(pthread_t thread)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_join(thread, NULL);
 }
 
 static void use_gs(UNUSED char **arguments)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static long word = 42;
-	pthread_t thread;
+	pthread_t sleeper = start_sleeper();
 	long read;
 
-	pthread_mutex_lock(&lock);
-	pthread_create(&thread, NULL, await_release, &lock);
 	CHECK(!syscall(SYS_arch_prctl, ARCH_SET_GS, &word));
 	__asm__ volatile("mov %%gs:0, %0" : "=r"(read));
-	pthread_mutex_unlock(&lock);
-	pthread_join(thread, NULL);
+	finish_sleeper(sleeper);
 	printf("%ld\n", read);
 }
 
@@ -123,12 +139,23 @@ static void refuse(const int *numbers, size_t count, unsigned int verdict)
 	}
 	rules[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW);
 	CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+	CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
 }
 
 static void sandbox(UNUSED char **arguments)
 {
-	refuse((int[]){ SYS_shmat, SYS_shmctl, SYS_futex }, 3, SECCOMP_RET_KILL_PROCESS);
+	pthread_t sleeper = start_sleeper();
+
+	refuse((int[]){ SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_arch_prctl }, 4,
+	       SECCOMP_RET_KILL_PROCESS);
+	finish_sleeper(sleeper);
+}
+
+static void trapped_fork(UNUSED char **arguments)
+{
+	signal(SIGSYS, on_signal);
+	refuse((int[]){ SYS_fork }, 1, SECCOMP_RET_TRAP);
+	syscall(SYS_fork);
 }
 
 /* Runs a command without the calls that containers commonly refuse, and then without ptrace too. */
@@ -157,6 +184,7 @@ int main(UNUSED int argc, char **argv)
 		{ "single-steps", single_steps },
 		{ "debugged", debugged },
 		{ "sandbox", sandbox },
+		{ "trapped-fork", trapped_fork },
 		{ "contain", contain },
 		{ 0 },
 	};

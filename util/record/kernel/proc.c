@@ -67,6 +67,16 @@ bool proc_has_thread(pid_t pid, pid_t tid)
 	return !tgkill(pid, tid, 0) || errno == EPERM;
 }
 
+int64_t proc_clock_offset(pid_t tid)
+{
+	AUTO_FREE char *directory = xasprintf("/proc/%d", tid);
+	AUTO_FREE char *offsets = sysfs_text(directory, "timens_offsets");
+	char *rest = offsets ? offsets + strcspn(offsets, " ") : "";
+	int64_t seconds = strtoll(rest, &rest, 10);
+
+	return seconds * NS_PER_SECOND + strtoll(rest, NULL, 10);
+}
+
 pid_t proc_status_id(pid_t tid, const char *key)
 {
 	CLEANUP(id_list_deinit) struct id_list ids = { 0 };

@@ -9,6 +9,8 @@ void proc_list_children(pid_t pid, pid_t tid, struct id_list *pids);
 /* A thread's id in each PID namespace that it is in, the outermost first. */
 void proc_list_ids(pid_t tid, struct id_list *ids);
 bool proc_has_thread(pid_t pid, pid_t tid);
+/* What a thread's time namespace adds to CLOCK_MONOTONIC, in nanoseconds. */
+int64_t proc_clock_offset(pid_t tid);
 /* A number from /proc/TID/status, such as "Tgid", or -1. */
 pid_t proc_status_id(pid_t tid, const char *key);
 

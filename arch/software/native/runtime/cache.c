@@ -7,7 +7,7 @@
 #include "util/base/memory.h"
 
 #define CACHE_SIZE (256 * MIB)
-/* Under a limit on the address space, the program needs that space more. */
+/* For a program that has a limit on its memory, or locks all of it. */
 #define SMALL_CACHE_SIZE (8 * MIB)
 /* The most that one block takes of any part. */
 #define BLOCK_RESERVE (16 * KIB)
@@ -35,6 +35,11 @@ static size_t data_size(const struct cache *cache)
 	return 2 * TARGETS_SIZE + directory_size(cache) + cache->size;
 }
 
+static size_t code_room(const struct cache *cache)
+{
+	return 2 * cache->size + HUGE_PAGE_SIZE;
+}
+
 static void keep_private(void *memory, size_t size)
 {
 	madvise(memory, size, MADV_DONTFORK);
@@ -48,11 +53,12 @@ static void keep_private(void *memory, size_t size)
 static bool map_code(struct cache *cache)
 {
 	uint64_t wish = cache->near > 4 * GIB ? page_start(cache->near) - GIB : 0;
-	size_t room = 2 * cache->size + HUGE_PAGE_SIZE;
+	size_t room = code_room(cache);
 	long start = KERNEL(SYS_mmap, wish, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
 	if (is_failure(start))
 		return false;
+	cache->reservations[0] = (void *)start;
 	cache->code = (uint8_t *)align_up(start, HUGE_PAGE_SIZE);
 	cache->writable = cache->code + cache->size;
 
@@ -80,18 +86,25 @@ static void start_empty(struct cache *cache)
 	table_init(&cache->by_page, sizeof(uint64_t), sizeof(struct block_list));
 }
 
-bool cache_init(struct cache *cache)
+static bool is_limited(int resource)
 {
 	struct rlimit limit = { 0 };
 
-	KERNEL(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit);
-	cache->size = limit.rlim_cur == RLIM_INFINITY ? CACHE_SIZE : SMALL_CACHE_SIZE;
+	KERNEL(SYS_prlimit64, 0, resource, NULL, &limit);
+	return limit.rlim_cur < TIGHT_LIMIT;
+}
+
+bool cache_init(struct cache *cache)
+{
+	cache->is_small |= is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+	cache->size = cache->is_small ? SMALL_CACHE_SIZE : CACHE_SIZE;
 
 	/* Translated code needs each table to be aligned to its size. */
 	uint8_t *data = map_pages(TARGETS_SIZE + data_size(cache));
 
 	if (!data || !map_code(cache))
 		return false;
+	cache->reservations[1] = data;
 	keep_private(data, TARGETS_SIZE + data_size(cache));
 	cache->targets = (uint64_t *)align_up((uintptr_t)data, TARGETS_SIZE);
 	cache->directory = (struct block **)(cache->targets + 2 * TARGET_SLOTS);
@@ -100,6 +113,20 @@ bool cache_init(struct cache *cache)
 	madvise(cache->records + HUGE_PAGE_SIZE, cache->size - HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 	start_empty(cache);
 	return true;
+}
+
+void cache_shrink(struct cache *cache)
+{
+	struct cache small = *cache;
+
+	small.is_small = true;
+	if (!cache_init(&small)) {
+		cache_clear(cache);
+		return;
+	}
+	KERNEL(SYS_munmap, cache->reservations[0], code_room(cache));
+	KERNEL(SYS_munmap, cache->reservations[1], TARGETS_SIZE + data_size(cache));
+	*cache = small;
 }
 
 bool cache_is_full(const struct cache *cache)

@@ -122,7 +122,9 @@ struct block {
 struct cache {
 	uint8_t *code, *writable;
 	size_t size;
-	uint64_t near; /* an address that should be within reach */
+	bool is_small;
+	void *reservations[2]; /* of the code's views, and of the rest */
+	uint64_t near;	       /* an address that should be within reach */
 	uint32_t next_code, next_stub;
 
 	uint64_t *targets; /* the table for jumps, and then that for calls */
@@ -135,11 +137,15 @@ struct cache {
 	uint32_t look_up, missed_return, missed_targets[2];
 };
 
+/* A limit on memory, in bytes, that the usual cache would take too much of. */
+#define TIGHT_LIMIT (16 * GIB)
+
 /* False without the memory for it. A forked child does not inherit that, and calls this again. */
 bool cache_init(struct cache *cache);
 bool cache_is_full(const struct cache *cache);
-/* No thread may be in the cache. */
+/* For these two, no thread may be in the cache. The second also clears it. */
 void cache_clear(struct cache *cache);
+void cache_shrink(struct cache *cache);
 
 /* Records are laid out one after another, and are zero at first. */
 void *cache_add_record(struct cache *cache, size_t size);

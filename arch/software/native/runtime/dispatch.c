@@ -36,8 +36,7 @@ static uint64_t take_outcomes(struct thread *thread, struct point point)
 	return point.outcome == OUTCOME_RIGHT ? outcomes : outcomes >> 1;
 }
 
-/* Finishes or takes back what the block was doing at @point. At its source, the program is at @pc.
- */
+/* Finishes or takes back what the block was doing at @point, whose source is @pc. */
 static void settle(struct thread *thread, const struct block *block, struct point point,
 		   uint64_t pc)
 {

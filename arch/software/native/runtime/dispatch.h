@@ -3,6 +3,5 @@
 
 #include "arch/software/native/runtime/thread.h"
 
-/* For entry.S, with one of the REASON_ values. It returns with the thread ready to go to ->resume.
- */
+/* For entry.S, with a REASON_ value. It returns with the thread ready to go to ->resume. */
 void dispatch(struct thread *thread, uint64_t reason);

@@ -10,8 +10,7 @@ static unsigned int zeros_before(unsigned int outcome_count)
 	return WORD_BITS - 1 - outcome_count;
 }
 
-/* The packets lie at the word's upper end. The first has the outcomes' own stop bit, unless full.
- */
+/* The packets lie at the word's upper end. A partial first one has the outcomes' own stop bit. */
 static void lay_out_tnts(struct packet_tables *tables, unsigned int count)
 {
 	unsigned int full = count / PT_SHORT_TNT_BITS, size = full + !!(count % PT_SHORT_TNT_BITS);

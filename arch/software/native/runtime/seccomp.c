@@ -13,6 +13,8 @@ static const uint16_t runtime_calls[] = {
 	SYS_prctl, SYS_prlimit64, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
 	SYS_rt_tgsigqueueinfo, SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_sigaltstack,
 };
+/* These are made with all signals blocked, so the SIGSYS of a trap would kill. */
+static const uint16_t undisturbed_calls[] = { SYS_clone, SYS_clone3, SYS_exit, SYS_fork, SYS_vfork };
 /* clang-format on */
 
 static bool is_taken(const struct sock_filter *step, uint32_t value)
@@ -29,15 +31,14 @@ static bool is_taken(const struct sock_filter *step, uint32_t value)
 	}
 }
 
-/* A verdict that depends on more than the call's number counts as a refusal. */
-static bool allows(const struct sock_fprog *program, uint32_t number)
+/* A verdict that depends on more than the call's number is taken for the worst. */
+static uint32_t verdict_on(const struct sock_fprog *program, uint32_t number)
 {
 	uint32_t value = 0;
 
 	for (size_t i = 0; i < program->len; i++) {
 		const struct sock_filter *step = &program->filter[i];
 		bool loads = step->code == (BPF_LD | BPF_W | BPF_ABS);
-		uint32_t verdict = step->k & SECCOMP_RET_ACTION_FULL;
 
 		if (loads && step->k == offsetof(struct seccomp_data, nr))
 			value = number;
@@ -50,10 +51,10 @@ static bool allows(const struct sock_fprog *program, uint32_t number)
 		else if (BPF_CLASS(step->code) == BPF_JMP && BPF_SRC(step->code) == BPF_K)
 			i += is_taken(step, value) ? step->jt : step->jf;
 		else
-			return step->code == BPF_RET &&
-			       (verdict == SECCOMP_RET_ALLOW || verdict == SECCOMP_RET_LOG);
+			return step->code == BPF_RET ? step->k & SECCOMP_RET_ACTION_FULL :
+						       SECCOMP_RET_KILL;
 	}
-	return false;
+	return SECCOMP_RET_KILL;
 }
 
 bool seccomp_spares_runtime(uint64_t address)
@@ -64,7 +65,13 @@ bool seccomp_spares_runtime(uint64_t address)
 	    !memory_is_readable((uintptr_t)program.filter, program.len * sizeof(*program.filter)))
 		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(runtime_calls); i++) {
-		if (!allows(&program, runtime_calls[i]))
+		uint32_t verdict = verdict_on(&program, runtime_calls[i]);
+
+		if (verdict != SECCOMP_RET_ALLOW && verdict != SECCOMP_RET_LOG)
+			return false;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(undisturbed_calls); i++) {
+		if (verdict_on(&program, undisturbed_calls[i]) == SECCOMP_RET_TRAP)
 			return false;
 	}
 	return true;

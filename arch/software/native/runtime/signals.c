@@ -271,8 +271,7 @@ static void send_to_self(const siginfo_t *info)
 	KERNEL(SYS_rt_tgsigqueueinfo, getpid(), gettid(), info->si_signo, info);
 }
 
-/* The signal comes again, uncaught, when the thread has the program's registers: so has the core.
- */
+/* The signal comes again, uncaught, once the thread has the program's registers for the core. */
 static _Noreturn void die(struct thread *thread, struct signal_frame *frame)
 {
 	int number = frame->info.si_signo;
@@ -286,6 +285,18 @@ static _Noreturn void die(struct thread *thread, struct signal_frame *frame)
 	send_to_self(&frame->info);
 	frame->context.mask = ~BIT(number);
 	return_from_signal(&frame->context);
+}
+
+void signal_await_death(struct thread *thread, uint32_t number)
+{
+	uint64_t mask = 0, deadline = 0;
+
+	if (number - 1 >= SIGNAL_COUNT || BIT(number) & UNCATCHABLE)
+		return;
+	KERNEL(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof(mask));
+	while (!(mask & BIT(number)) && !shared_load(thread->postponed) &&
+	       is_fatal(number, &thread->group->actions[number - 1]) && pause_until(&deadline))
+		continue;
 }
 
 static size_t floating_point_size(const uint8_t *state)

@@ -30,6 +30,12 @@ bool signal_has_restarted_call(const struct thread *thread);
 /* For a settled thread with a postponed signal. It comes back with the thread at the handler. */
 void signal_deliver(struct thread *thread);
 
+/*
+ * After the thread has sent a signal to its own process. If that is fatal, the kernel would not
+ * have let it run on; but being caught, the signal may have gone to another thread.
+ */
+void signal_await_death(struct thread *thread, uint32_t number);
+
 /* The program's system calls. The first two give their results. */
 long signal_change_action(struct thread *thread, int number, uint64_t new, uint64_t old);
 long signal_change_stack(struct thread *thread, uint64_t new, uint64_t old);

@@ -8,12 +8,14 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 
 #include "arch/software/native/runtime/entry.h"
 #include "arch/software/native/runtime/seccomp.h"
 #include "arch/software/native/runtime/signals.h"
 #include "arch/software/native/runtime/tasks.h"
 #include "arch/software/native/runtime/trace.h"
+#include "arch/software/native/runtime/translate.h"
 
 #define ARGUMENT(index) system_call_argument(thread, index)
 
@@ -119,11 +121,10 @@ static bool can_have_shadow_stack(void)
 	       !KERNEL(SYS_arch_prctl, ARCH_SHADOW_STACK_STATUS, &(uint64_t){ 0 });
 }
 
-static const char *seccomp_obstacle(bool is_strict, uint64_t filter)
+static const char *seccomp_obstacle(const struct thread *thread, bool is_strict, uint64_t filter)
 {
-	return is_strict || !seccomp_spares_runtime(filter) ?
-		       "restricts its system calls with seccomp" :
-		       NULL;
+	thread->group->is_sandboxed = is_strict || !seccomp_spares_runtime(filter);
+	return thread->group->is_sandboxed ? "restricts its system calls with seccomp" : NULL;
 }
 
 /* Why the program could not be traced after this call, or NULL. */
@@ -141,11 +142,12 @@ static const char *find_obstacle(const struct thread *thread)
 	case SYS_seccomp:
 		if (request > SECCOMP_SET_MODE_FILTER)
 			return NULL;
-		return seccomp_obstacle(request == SECCOMP_SET_MODE_STRICT && !ARGUMENT(1),
+		return seccomp_obstacle(thread, request == SECCOMP_SET_MODE_STRICT && !ARGUMENT(1),
 					ARGUMENT(2));
 	case SYS_prctl:
 		if (request == PR_SET_SECCOMP)
-			return seccomp_obstacle(ARGUMENT(1) == SECCOMP_MODE_STRICT, ARGUMENT(2));
+			return seccomp_obstacle(thread, ARGUMENT(1) == SECCOMP_MODE_STRICT,
+						ARGUMENT(2));
 		if (request == PR_SET_TSC && ARGUMENT(1) == PR_TSC_SIGSEGV)
 			return "turns off its clock";
 		return request == PR_DISPATCH_SYSTEM_CALLS && ARGUMENT(1) ?
@@ -169,6 +171,29 @@ static void make_undisturbed(struct thread *thread)
 		task_exit(thread);
 	system_call_finish(thread, task_clone(thread, mask));
 	signals_set_mask(mask);
+}
+
+static bool is_tight_limit(uint32_t resource, uint64_t address)
+{
+	struct rlimit limit;
+
+	return (resource == RLIMIT_AS || resource == RLIMIT_DATA) &&
+	       copy_from_program(&limit, address, sizeof(limit)) && limit.rlim_cur < TIGHT_LIMIT;
+}
+
+/* The cache's address space would count against the program. */
+static void shrink_cache_if_wanted(struct thread *thread)
+{
+	uint64_t number = thread->call_number;
+
+	if (!(number == SYS_mlockall ||
+	      (number == SYS_setrlimit && is_tight_limit(ARGUMENT(0), ARGUMENT(1))) ||
+	      (number == SYS_prlimit64 && is_tight_limit(ARGUMENT(1), ARGUMENT(2)))))
+		return;
+	process_lock(thread);
+	if (!thread->process->cache.is_small)
+		translate_anew(thread, true);
+	process_unlock(thread);
 }
 
 /* Returns whether the gate is not needed. */
@@ -224,6 +249,7 @@ static bool intercept(struct thread *thread)
 bool system_call_make(struct thread *thread)
 {
 	thread->call_number = (uint32_t)thread->registers[RAX];
+	trace_await_release(thread);
 	producer_send_hits(&thread->producer);
 	producer_check_name_if_due(&thread->producer);
 
@@ -231,6 +257,7 @@ bool system_call_make(struct thread *thread)
 
 	if (obstacle)
 		task_give_up(thread, obstacle);
+	shrink_cache_if_wanted(thread);
 	if (intercept(thread))
 		return false;
 	/* The instruction sets rcx, which tells a call that was restarted from one not yet made. */
@@ -239,14 +266,17 @@ bool system_call_make(struct thread *thread)
 	return true;
 }
 
-/* Writes through that file change code that is not writable. */
+/* Writes to /proc/PID/mem change code that is not writable. A file of that name only costs time. */
 static void check_opened_file(struct thread *thread, const char *path, uint64_t flags)
 {
-	static const char prefix[] = "/proc/", suffix[] = "/mem";
-	size_t length = (flags & O_ACCMODE) == O_RDONLY ? 0 : strlen(path);
+	if ((flags & O_ACCMODE) == O_RDONLY)
+		return;
 
-	if (length < strlen(prefix) + strlen(suffix) || memcmp(path, prefix, strlen(prefix)) != 0 ||
-	    strcmp(path + length - strlen(suffix), suffix) != 0)
+	const char *name = path + strlen(path);
+
+	while (name > path && name[-1] != '/')
+		name--;
+	if (strcmp(name, "mem") != 0)
 		return;
 	process_lock(thread);
 	regions_distrust_all(thread);
@@ -269,6 +299,12 @@ void system_call_return(struct thread *thread)
 		check_opened_file(thread, (const char *)ARGUMENT(0), ARGUMENT(1));
 	else if (thread->call_number == SYS_openat)
 		check_opened_file(thread, (const char *)ARGUMENT(1), ARGUMENT(2));
+	else if (thread->call_number == SYS_openat2)
+		check_opened_file(thread, (const char *)ARGUMENT(1),
+				  load_le64((const void *)ARGUMENT(2)));
+	else if ((thread->call_number == SYS_kill || thread->call_number == SYS_rt_sigqueueinfo) &&
+		 (!(pid_t)ARGUMENT(0) || (pid_t)ARGUMENT(0) == thread->fork.pid))
+		signal_await_death(thread, ARGUMENT(1));
 }
 
 void system_call_retreat(struct thread *thread)

@@ -93,10 +93,7 @@ static void become_only_thread(struct thread *thread)
 	thread->is_halted = 0;
 	thread->group->thread_count = 0;
 	process_add_thread(process, thread);
-	if (process->link.settings.inherit)
-		begin_cache(thread);
-	else
-		process->link.broken = true;
+	process->link.broken |= !process->link.settings.inherit;
 }
 
 void task_begin(struct thread *thread, uint64_t sp)
@@ -112,9 +109,12 @@ void task_begin(struct thread *thread, uint64_t sp)
 	thread_forget_calls(thread);
 	if (!(flags & CLONE_VM))
 		become_only_thread(thread);
+	/* After a fork its place is a hole, which any other new mapping could take. */
 	thread_claim_segment(thread);
 	if (!thread->is_excluded)
 		producer_send_fork(&thread->producer, &thread->fork);
+	if (!thread->is_excluded && !(flags & CLONE_VM))
+		begin_cache(thread);
 
 	bool is_first_of_namespace = thread->fork.tid == 1;
 
@@ -371,7 +371,21 @@ bool task_must_leave(struct thread *thread)
 							      !link_is_alive(link);
 }
 
-void task_leave(struct thread *thread)
+/* %gs and the segment stay, and so does the runtime's signal stack if the program has none. */
+static void leave_quietly(struct thread *thread)
+{
+	/* The first to leave holds the lock until the program's handlers are back. */
+	process_lock(thread);
+	process_unlock(thread);
+	if (thread->postponed)
+		return;
+	trace_interrupt(thread);
+	if (thread->alternate_stack.ss_size)
+		KERNEL(SYS_sigaltstack, &thread->alternate_stack);
+	jump_with_registers(thread->registers, thread->flags, thread->pc);
+}
+
+static void leave_cleanly(struct thread *thread)
 {
 	struct thread_group *group = thread->group;
 	uint64_t mask = signals_set_mask(ALL_SIGNALS);
@@ -398,4 +412,11 @@ void task_leave(struct thread *thread)
 	KERNEL(SYS_arch_prctl, ARCH_SET_GS, 0);
 	signals_set_mask(mask);
 	jump_with_registers(thread->registers, thread->flags, thread->pc);
+}
+
+void task_leave(struct thread *thread)
+{
+	bool is_late = shared_load(thread->group->is_leaving);
+
+	(is_late && thread->group->is_sandboxed ? leave_quietly : leave_cleanly)(thread);
 }

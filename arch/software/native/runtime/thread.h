@@ -31,7 +31,8 @@ struct signal_action {
 struct thread_group {
 	struct signal_action actions[SIGNAL_COUNT]; /* the program's, from signal 1 */
 	uint32_t thread_count;
-	bool is_leaving; /* its threads go back to the program's own code */
+	bool is_leaving;   /* its threads go back to the program's own code */
+	bool is_sandboxed; /* and a filter may kill them for a system call on the way */
 };
 
 /* All that belongs to an address space. */

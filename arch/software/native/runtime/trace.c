@@ -109,12 +109,17 @@ void trace_mark_turn(struct thread *thread, uint64_t source)
 	trace_interrupt(thread);
 }
 
+void trace_await_release(struct thread *thread)
+{
+	for (uint32_t halts; (halts = shared_load(thread->is_halted));)
+		futex_wait(&thread->is_halted, halts, NS_PER_SECOND - 1);
+}
+
 static bool should_trace(struct thread *thread)
 {
 	struct producer *producer = &thread->producer;
 
-	for (uint32_t halts; (halts = shared_load(thread->is_halted));)
-		futex_wait(&thread->is_halted, halts, NS_PER_SECOND - 1);
+	trace_await_release(thread);
 	producer_send_hits(producer);
 	return producer->traced && !thread->is_excluded &&
 	       link_await_tracing(&thread->process->link, thread_segment(thread),

@@ -30,6 +30,9 @@ void trace_mark_turn(struct thread *thread, uint64_t source);
  */
 bool trace_continue(struct thread *thread);
 
+/* With its trace off: waits while another thread is about to end the process. */
+void trace_await_release(struct thread *thread);
+
 /* Says, in the recording and to the user, "@subject @what; @consequence". The trace must be off. */
 void trace_report_loss(struct thread *thread, const char *subject, const char *what,
 		       const char *consequence);

@@ -325,14 +325,12 @@ void translate_shared_routines(struct process *process)
 	emit_shared_routines(&emitter, &process->cache, process->link.settings.times_calls);
 }
 
-static void make_room(struct thread *thread)
+void translate_anew(struct thread *thread, bool shrinks)
 {
 	struct process *process = thread->process;
 
-	if (!cache_is_full(&process->cache))
-		return;
 	process_empty_cache_of_threads(thread);
-	cache_clear(&process->cache);
+	(shrinks ? cache_shrink : cache_clear)(&process->cache);
 	translate_shared_routines(process);
 }
 
@@ -387,7 +385,8 @@ struct block *translate(struct thread *thread, enum entry_kind entry)
 	translation.is_single_step = translation.has_logged = false;
 	translation.count = translation.size = 0;
 
-	make_room(thread);
+	if (cache_is_full(&thread->process->cache))
+		translate_anew(thread, false);
 
 	uint32_t rights = exchange_key_rights(thread->process, 0);
 	/* A mapping brings its watches when it is announced. */

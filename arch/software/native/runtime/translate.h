@@ -1,9 +1,11 @@
-/* Turns a run of the program's code into a block of the cache. Both functions need the lock. */
+/* Turns a run of the program's code into a block of the cache. These functions need the lock. */
 #pragma once
 
 #include "arch/software/native/runtime/thread.h"
 
 /* For a cache that is new or has been cleared. */
 void translate_shared_routines(struct process *process);
+/* Empties the cache. With @shrinks, it also gives most of its address space back. */
+void translate_anew(struct thread *thread, bool shrinks);
 /* The block for the settled thread's pc, or NULL if the processor could not fetch from there. */
 struct block *translate(struct thread *thread, enum entry_kind entry);
