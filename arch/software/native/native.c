@@ -159,8 +159,10 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 		break;
 	case MESSAGE_EXEC_AHEAD:
 		error = seize(native, channel->pid, channel->ring.tid, message->text);
-		if (error)
+		if (error && error->errnum != ESRCH)
 			report_untraced(unit, message->text, error);
+		else
+			error_destroy(error);
 		break;
 	case MESSAGE_EXEC_FAILED:
 		release(native, channel->ring.tid, unit->plan->workload->pid);

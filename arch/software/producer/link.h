@@ -30,7 +30,8 @@ void link_ring_bell(struct link *link);
 
 /*
  * A segment for the calling thread, which a forked child does not inherit, or NULL. Unless @place
- * is NULL, it replaces what is mapped there.
+ * is NULL, it replaces what is mapped there. No thread may fork meanwhile: the recorder would take
+ * the child for the owner.
  */
 struct shared_thread *link_claim_segment(struct link *link, void *place);
 

@@ -87,6 +87,10 @@ def test_a_thread_does_not_outlive_the_signal_that_it_sends(native, faithful):
     assert entries(exact_report())["_exit"] == 0
 
 
+def test_a_fork_does_not_take_the_ring_of_a_new_thread(native, faithful):
+    check_calls(native.record(faithful, "forks-beside-threads").stdout)
+
+
 def test_a_forked_child_keeps_the_place_of_a_large_ring(native):
     check_calls(native.record(native.build("tasks.c"), "forks", 2, flags=["-m,512M"]).stdout)
 

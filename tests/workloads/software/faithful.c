@@ -382,6 +382,46 @@ static void killed_by_thread(UNUSED char **arguments)
 	pthread_join(thread, NULL);
 }
 
+static void *work_once(void *unused)
+{
+	work();
+	return unused;
+}
+
+static void *fork_often(void *unused)
+{
+	for (int i = 0; i < 50; i++) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		waitpid(child, NULL, 0);
+	}
+	return unused;
+}
+
+static void *start_threads(void *unused)
+{
+	for (int i = 0; i < 100; i++) {
+		pthread_t thread;
+
+		pthread_create(&thread, NULL, work_once, NULL);
+		pthread_join(thread, NULL);
+	}
+	return unused;
+}
+
+static void forks_beside_threads(UNUSED char **arguments)
+{
+	pthread_t threads[6];
+
+	for (int i = 0; i < 6; i++)
+		pthread_create(&threads[i], NULL, i % 2 ? fork_often : start_threads, NULL);
+	for (int i = 0; i < 6; i++)
+		pthread_join(threads[i], NULL);
+	PRINT_CALLS(work);
+}
+
 static void limits(UNUSED char **arguments)
 {
 	const rlim_t most = 200 << 20;
@@ -499,6 +539,7 @@ int main(UNUSED int argc, char **argv)
 		{ "next-instruction", next_instruction },
 		{ "much-code", much_code },
 		{ "killed-by-thread", killed_by_thread },
+		{ "forks-beside-threads", forks_beside_threads },
 		{ "limits", limits },
 		{ "machine", machine },
 		{ "ends-beside-thread", ends_beside_thread },

@@ -57,5 +57,5 @@ bool regions_overlap(const struct regions *regions, uint64_t start, uint64_t end
 void regions_map(struct thread *thread, uint64_t start, uint64_t end, int protection, int flags);
 void regions_protect(struct thread *thread, uint64_t start, uint64_t end, int protection);
 void regions_unmap(struct thread *thread, uint64_t start, uint64_t end);
-/* The program can write to any of its code from now on, through /proc. */
+/* The program may change any of its code from now on, in a way that is not followed. */
 void regions_distrust_all(struct thread *thread);

@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #include "arch/software/native/runtime/entry.h"
 #include "arch/software/native/runtime/seccomp.h"
@@ -266,6 +267,13 @@ bool system_call_make(struct thread *thread)
 	return true;
 }
 
+static void distrust_code(struct thread *thread)
+{
+	process_lock(thread);
+	regions_distrust_all(thread);
+	process_unlock(thread);
+}
+
 /* Writes to /proc/PID/mem change code that is not writable. A file of that name only costs time. */
 static void check_opened_file(struct thread *thread, const char *path, uint64_t flags)
 {
@@ -276,11 +284,8 @@ static void check_opened_file(struct thread *thread, const char *path, uint64_t 
 
 	while (name > path && name[-1] != '/')
 		name--;
-	if (strcmp(name, "mem") != 0)
-		return;
-	process_lock(thread);
-	regions_distrust_all(thread);
-	process_unlock(thread);
+	if (!strcmp(name, "mem"))
+		distrust_code(thread);
 }
 
 void system_call_return(struct thread *thread)
@@ -295,6 +300,8 @@ void system_call_return(struct thread *thread)
 		producer_check_name(&thread->producer);
 	else if (thread->call_number == SYS_rseq)
 		thread->rseq = ARGUMENT(2) ? 0 : ARGUMENT(0);
+	else if (thread->call_number == SYS_shmat && ARGUMENT(2) & SHM_REMAP)
+		distrust_code(thread);
 	else if (thread->call_number == SYS_open)
 		check_opened_file(thread, (const char *)ARGUMENT(0), ARGUMENT(1));
 	else if (thread->call_number == SYS_openat)

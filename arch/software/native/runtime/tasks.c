@@ -171,7 +171,11 @@ static void copy_thread(struct thread *child, const struct thread *parent)
 static void forget_thread(struct thread *thread, struct thread *gone)
 {
 	shared_store(gone->is_in_cache, false);
-	process_lock(thread);
+	/* The child of a vfork can be killed on its own, in the middle of a translation. */
+	if (gone->holds_lock)
+		translate_anew(thread, false);
+	else
+		process_lock(thread);
 	process_remove_thread(thread->process, gone);
 	process_unlock(thread);
 	producer_deinit(&gone->producer);

@@ -80,7 +80,9 @@ void thread_claim_segment(struct thread *thread)
 	struct shared_thread *segment = thread_segment(thread);
 	size_t size = process->thread_size - THREAD_PRIVATE_SIZE;
 
+	process_lock(thread);
 	thread->producer.traced = link_claim_segment(&process->link, segment);
+	process_unlock(thread);
 	if (!thread->producer.traced)
 		KERNEL(SYS_mmap, segment, size, PROT_READ | PROT_WRITE,
 		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1);

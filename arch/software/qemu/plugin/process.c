@@ -58,6 +58,9 @@ void process_change_generation(struct process *process)
 static void attach_segment(struct thread *thread, bool wanted)
 {
 	struct process *process = thread->process;
+
+	process_lock(process);
+
 	struct shared_thread *shared = wanted ? link_claim_segment(&process->link, NULL) : NULL;
 
 	thread->producer.traced = shared;
@@ -68,7 +71,6 @@ static void attach_segment(struct thread *thread, bool wanted)
 		memset(shared, 0, sizeof(*shared));
 	}
 	writer_init(&thread->producer.writer, &process->link, shared);
-	process_lock(process);
 	array_push(&process->threads, thread);
 	process_unlock(process);
 }
