@@ -1,5 +1,7 @@
 #include "arch/software/native/native.h"
 
+#include <errno.h>
+
 #include "arch/software/native/injector.h"
 #include "arch/software/native/mappings.h"
 

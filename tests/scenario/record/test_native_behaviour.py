@@ -37,7 +37,7 @@ def instructions_of(**wanted):
 
 
 @pytest.mark.parametrize("scene", ["handlers", "faults", "queued", "restarts", "spawns", "machine",
-                                   "limits"])
+                                   "limits", "rival-execs"])
 def test_it_sees_what_it_sees_natively(native, faithful, scene):
     plain = run(faithful, scene).stdout
     assert plain and native.record(faithful, scene).stdout == plain

@@ -422,6 +422,24 @@ static void forks_beside_threads(UNUSED char **arguments)
 	PRINT_CALLS(work);
 }
 
+static void *fail_to_execute(void *unused)
+{
+	while (execl("/etc/passwd", "passwd", NULL))
+		caught++;
+	return unused;
+}
+
+static void rival_execs(UNUSED char **arguments)
+{
+	pthread_t thread;
+
+	for (int i = 0; i < 3; i++)
+		pthread_create(&thread, NULL, fail_to_execute, NULL);
+	while (caught < 20)
+		sched_yield();
+	execlp("echo", "echo", "first", NULL);
+}
+
 static void limits(UNUSED char **arguments)
 {
 	const rlim_t most = 200 << 20;
@@ -540,6 +558,7 @@ int main(UNUSED int argc, char **argv)
 		{ "much-code", much_code },
 		{ "killed-by-thread", killed_by_thread },
 		{ "forks-beside-threads", forks_beside_threads },
+		{ "rival-execs", rival_execs },
 		{ "limits", limits },
 		{ "machine", machine },
 		{ "ends-beside-thread", ends_beside_thread },

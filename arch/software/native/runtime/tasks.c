@@ -87,7 +87,7 @@ static void become_only_thread(struct thread *thread)
 		if (other != thread)
 			KERNEL(SYS_munmap, thread_memory(other), process->thread_size);
 	}
-	process->lock = process->heap.lock = (struct lock){ 0 };
+	process->lock = process->heap.lock = thread->group->ending = (struct lock){ 0 };
 	process->threads = NULL;
 	thread->holds_lock = thread->is_vfork_child = false;
 	thread->is_halted = 0;
@@ -278,6 +278,7 @@ void task_halt_others(struct thread *thread)
 {
 	uint64_t deadline = 0;
 
+	lock_acquire(&thread->group->ending);
 	set_halts(thread, true);
 	while (!others_have_halted(thread) && pause_until(&deadline))
 		continue;
@@ -287,12 +288,13 @@ void task_live_on(struct thread *thread)
 {
 	if (likely(!thread->halts_others))
 		return;
+	if (shared_load(thread_segment(thread)->fate) == THREAD_EXECUTES) {
+		shared_store(thread_segment(thread)->fate, THREAD_RUNS);
+		producer_compose(&thread->producer, MESSAGE_EXEC_FAILED);
+		producer_send(&thread->producer);
+	}
 	set_halts(thread, false);
-	if (shared_load(thread_segment(thread)->fate) != THREAD_EXECUTES)
-		return;
-	shared_store(thread_segment(thread)->fate, THREAD_RUNS);
-	producer_compose(&thread->producer, MESSAGE_EXEC_FAILED);
-	producer_send(&thread->producer);
+	lock_release(&thread->group->ending);
 }
 
 void task_show_program_state(struct thread *thread)

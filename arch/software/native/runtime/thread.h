@@ -31,6 +31,11 @@ struct signal_action {
 struct thread_group {
 	struct signal_action actions[SIGNAL_COUNT]; /* the program's, from signal 1 */
 	uint32_t thread_count;
+	/*
+	 * Held by the thread that has halted the others. An exec waits for the recorder to collect
+	 * the threads that it has seized, and seizing another one would wait for the exec.
+	 */
+	struct lock ending;
 	bool is_leaving;   /* its threads go back to the program's own code */
 	bool is_sandboxed; /* and a filter may kill them for a system call on the way */
 };
