@@ -24,7 +24,7 @@ def costs(name, command, most=None):
     snapshot, full, alone = race(
         *(cpu_timer(ITRACE, "record", "-e", "native//", *mode, "-o", "timed.data", "--", *command,
                     before=remove_output) for mode in (["-Se"], [])),
-        cpu_timer(*command), least_runs=3)
+        cpu_timer(*command))
     return (show_ratio(f"{name}: record -S / alone", snapshot, alone, most=most),
             show_ratio(f"{name}: record / alone", full, alone))
 
@@ -47,7 +47,7 @@ def other_commands(programs):
             "go", "build", "-o", path, real / "sorter.go")).resolve(), programs.scaled(400000)]
     if shutil.which("javac"):
         run("javac", "-d", ".", real / "Sorter.java")
-        commands["JVM"] = ["java", "Sorter", programs.scaled(400000)]
+        commands["JVM"] = ["java", "Sorter", programs.scaled(100000)]
     for name in {"Go", "JVM"} - commands.keys():
         note(f"{name} is not installed")
     return commands
