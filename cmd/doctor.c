@@ -6,6 +6,7 @@
 #include "cmd/doctor/self_test.h"
 #include "util/base/escape.h"
 #include "util/base/memory.h"
+#include "util/output/fields.h"
 #include "util/record/kernel/checks.h"
 
 #define TITLE_WIDTH 20
@@ -43,19 +44,19 @@ static void print_text(struct output *output, const struct machine_check *check,
 	output_char(output, '\n');
 }
 
-static void print_json(struct output *output, const struct machine_check *check, const char *detail,
+static void print_json(struct fields *json, const struct machine_check *check, const char *detail,
 		       const struct error *error)
 {
-	output_printf(output, "%s\n  \"%s\": {\"available\": %s, \"detail\": ",
-		      check == trace_unit_kinds->checks ? "" : ",", check->key,
-		      error ? "false" : "true");
-	escape_json(output, detail);
-	output_string(output, ", \"cure\": ");
-	escape_json(output, error ? error->hint : NULL);
-	output_char(output, '}');
+	fields_break(json, 2);
+	fields_open(json, check->key, '{');
+	fields_bool(json, "available", !error);
+	fields_string(json, "detail", detail);
+	fields_string(json, "cure", error ? error->hint : NULL);
+	fields_close(json, '}');
 }
 
-static void run_checks(struct output *output, enum format format, const struct machine_check *list,
+/* Without @json, it prints text. */
+static void run_checks(struct output *output, struct fields *json, const struct machine_check *list,
 		       size_t most)
 {
 	for (const struct machine_check *check = list; check < list + most && check->key; check++) {
@@ -63,9 +64,31 @@ static void run_checks(struct output *output, enum format format, const struct m
 		struct error *error = check->run(&found);
 		const char *detail = error ? error->message : buffer_string(&found);
 
-		(format == FORMAT_JSON ? print_json : print_text)(output, check, detail, error);
+		if (json)
+			print_json(json, check, detail, error);
+		else
+			print_text(output, check, detail, error);
 		error_destroy(error);
 	}
+}
+
+static void run_all_checks(struct output *output, struct fields *json)
+{
+	for_each_trace_unit_kind(kind)
+		run_checks(output, json, kind->checks, MAX_UNIT_CHECKS);
+	run_checks(output, json, checks, ARRAY_SIZE(checks));
+}
+
+static void print_document(struct output *output)
+{
+	struct fields json = fields_document(output, FIELDS_SPACED_JSON);
+
+	fields_number(&json, "schema", 1);
+	fields_open(&json, "checks", '{');
+	run_all_checks(output, &json);
+	output_char(output, '\n');
+	fields_close(&json, '}');
+	fields_finish(&json);
 }
 
 static struct error *examine(enum format format)
@@ -74,12 +97,9 @@ static struct error *examine(enum format format)
 
 	output_open(&output, STDOUT_FILENO, "stdout");
 	if (format == FORMAT_JSON)
-		output_string(&output, "{\"schema\": 1, \"checks\": {");
-	for_each_trace_unit_kind(kind)
-		run_checks(&output, format, kind->checks, MAX_UNIT_CHECKS);
-	run_checks(&output, format, checks, ARRAY_SIZE(checks));
-	if (format == FORMAT_JSON)
-		output_string(&output, "\n}}\n");
+		print_document(&output);
+	else
+		run_all_checks(&output, NULL);
 	return output_close(&output);
 }
 

@@ -9,12 +9,13 @@
 #define PIECE_TOLERANCE_DIVISOR 50
 #define LEAST_ROUNDS_IN_PIECES 200
 
-struct counts {
+struct routine_counts {
 	uint64_t parts[ROUTINE_PARTS]; /* instructions */
 	struct itrace_summary summary;
 };
 
-static void add_block(struct counts *counts, const struct itrace_block *block, const char *program)
+static void add_block(struct routine_counts *counts, const struct itrace_block *block,
+		      const char *program)
 {
 	struct itrace_location location = { .size = sizeof(location) };
 
@@ -27,7 +28,7 @@ static void add_block(struct counts *counts, const struct itrace_block *block, c
 	}
 }
 
-static struct error *count(const char *path, const char *program, struct counts *counts)
+static struct error *count(const char *path, const char *program, struct routine_counts *counts)
 {
 	struct itrace_recording *recording = NULL;
 	const struct itrace_summary *summary;
@@ -58,7 +59,8 @@ static void compare(struct verdict *verdict, uint64_t expected, uint64_t counted
 	verdict->is_right &= max_u64(expected, counted) - min_u64(expected, counted) <= tolerance;
 }
 
-static void judge(const struct counts *counts, enum coverage coverage, struct verdict *verdict)
+static void judge(const struct routine_counts *counts, enum coverage coverage,
+		  struct verdict *verdict)
 {
 	uint64_t rounds = ROUTINE_ROUNDS;
 
@@ -81,7 +83,7 @@ static void judge(const struct counts *counts, enum coverage coverage, struct ve
 struct error *verdict_reach(const char *recording, const char *program, enum coverage coverage,
 			    struct verdict *verdict)
 {
-	struct counts counts = { 0 };
+	struct routine_counts counts = { 0 };
 
 	TRY(count(recording, program, &counts));
 	*verdict = (struct verdict){ .is_right = !counts.summary.gaps[ITRACE_GAP_BAD_PACKET] };

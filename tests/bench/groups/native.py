@@ -41,7 +41,7 @@ def other_commands(programs):
     real = WORKLOADS / "real"
     Path("Makefile").write_text("all: " + " ".join(BUILT_FILES[:1 if programs.quick else None]) +
                                 f"\n%.c:\n\tgcc -O2 -D_GNU_SOURCE -I{ROOT} -c {ROOT}/$@\n")
-    commands = {"make and gcc": ["make", "-s"], "true": ["/bin/true"]}
+    commands = {"make and gcc": ["make", "-rs"], "true": ["/bin/true"]}
     if shutil.which("go"):
         commands["Go"] = [made_once("sorter", lambda path: run(
             "go", "build", "-o", path, real / "sorter.go")).resolve(), programs.scaled(400000)]
