@@ -1,12 +1,18 @@
 /* At -O2, middle() ends in a jump to leaf(), which crashes. */
+#if __has_attribute(noipa)
+#define KEEP __attribute__((noipa))
+#else
+#define KEEP __attribute__((noinline))
+#endif
+
 static int *volatile nowhere;
 
-__attribute__((noipa)) static int leaf(int value)
+KEEP static int leaf(int value)
 {
 	return *nowhere + value;
 }
 
-__attribute__((noipa)) static int middle(int value)
+KEEP static int middle(int value)
 {
 	return leaf(value + 1);
 }

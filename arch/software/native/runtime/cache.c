@@ -15,6 +15,7 @@
 /* Linux 6.1 and later: it makes a huge page at once, even of shared memory. */
 #define ADVICE_COLLAPSE 25
 
+#define MAX_CHAIN_LENGTH 32
 #define TARGETS_SIZE (TARGET_SLOTS * sizeof(uint64_t))
 /* For each piece of this size, the directory has the last block that starts at or before it. */
 #define DIRECTORY_GRAIN 512
@@ -264,6 +265,17 @@ static void set_slot(struct cache *cache, uint64_t *slot, const struct block *fi
 	__atomic_store_n(slot, first ? (uintptr_t)cache->code + first->start : 0, __ATOMIC_RELEASE);
 }
 
+/* Code that starts at page boundaries has few slots, and each new target would try all the old. */
+static void shorten_chain(struct cache *cache, struct block *block)
+{
+	for (int length = 1; length < MAX_CHAIN_LENGTH && block->next_in_slot; length++)
+		block = block->next_in_slot;
+	if (!block->next_in_slot)
+		return;
+	block->next_in_slot->is_in_table = false;
+	chain(cache, block, NULL);
+}
+
 void cache_add_target(struct cache *cache, struct block *block)
 {
 	uint64_t *slot = slot_of(cache, block);
@@ -273,6 +285,7 @@ void cache_add_target(struct cache *cache, struct block *block)
 	block->is_in_table = true;
 	chain(cache, block, first_in_slot(cache, slot));
 	set_slot(cache, slot, block);
+	shorten_chain(cache, block);
 }
 
 static void remove_target(struct cache *cache, struct block *block)
