@@ -3,10 +3,10 @@
 
 .PHONY: cross-aarch64 test-aarch64 unit-programs
 
-CROSS := $(abspath $(BUILD))/aarch64
+CROSS := $(BUILD)/aarch64
 CROSS_ROOT := $(CROSS)/root
-CROSS_LIBRARIES := $(addprefix $(CROSS_ROOT)/,usr/lib/aarch64-linux-gnu lib/aarch64-linux-gnu)
-CROSS_RUN := qemu-aarch64 -L $(CROSS_ROOT) -p 65536
+CROSS_LIBRARIES := $(addprefix $(abspath $(CROSS_ROOT))/,usr/lib/aarch64-linux-gnu lib/aarch64-linux-gnu)
+CROSS_RUN := qemu-aarch64 -L $(abspath $(CROSS_ROOT)) -p 65536
 
 # Those that decode: recording needs the kernel or a QEMU of the same architecture.
 CROSS_SCENARIOS := $(addprefix tests/scenario/decode/test_,$(addsuffix .py,dump etm_corpus \
@@ -16,7 +16,7 @@ CROSS_SELECTION := not memory_does_not_grow and not vdso_of_another_host
 
 $(CROSS_ROOT)/fetched: tests/cross/fetch-libraries.sh tests/cross/rules.mk
 	$(call say,FETCH,"Debian's arm64 libraries")
-	$(Q)$< $(@D) libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev libtraceevent-dev \
+	$(Q)$< $(abspath $(@D)) libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev libtraceevent-dev \
 		libarchive13 libcapstone-dev libiberty-dev libopencsd-dev libcmocka-dev
 
 unit-programs: $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
@@ -33,10 +33,10 @@ cross-aarch64: $(CROSS_ROOT)/fetched
 # What the scenario tests take for a build: the programs under QEMU, and this host's oracles.
 $(CROSS)/run/%: tests/cross/rules.mk
 	@mkdir -p $(@D)
-	$(Q)printf '#!/bin/sh\nexec $(CROSS_RUN) $(CROSS)/$* "$$@"\n' >$@ && chmod +x $@
+	$(Q)printf '#!/bin/sh\nexec $(CROSS_RUN) $(abspath $(CROSS))/$* "$$@"\n' >$@ && chmod +x $@
 	$(Q)ln -rsfn $(BUILD)/oracle $(@D)/oracle
 
 test-aarch64: cross-aarch64 $(CROSS)/run/itrace $(CROSS)/run/routine test-programs
 	$(Q)for test in $(UNIT_SOURCES:tests/unit/%.c=$(CROSS)/tests/%); do $(CROSS_RUN) $$test || exit; done
-	$(Q)ITRACE_BUILD=$(CROSS)/run ITRACE_NATIVE=$(abspath $(BUILD))/itrace $(PYTHON) -B -m pytest \
+	$(Q)ITRACE_BUILD=$(abspath $(CROSS))/run ITRACE_NATIVE=$(abspath $(BUILD))/itrace $(PYTHON) -B -m pytest \
 		-c tests/pytest.ini $(PYTEST_FLAGS) -k '$(CROSS_SELECTION)' tests/cross $(CROSS_SCENARIOS)

@@ -1,5 +1,12 @@
 #include "util/etm/opencsd.h"
 
+#if HAVE_OPENCSD
+
+#include <opencsd/c_api/opencsd_c_api.h>
+#include <pthread.h>
+
+#include "util/base/buffer.h"
+#include "util/base/dynamic.h"
 #include "util/etm/packet.h"
 
 /*
@@ -155,15 +162,6 @@ static struct etm_verdict etm_guard_read(struct etm_guard *guard, const uint8_t 
 	}
 	return verdict;
 }
-
-#if HAVE_OPENCSD
-
-#include <opencsd/c_api/opencsd_c_api.h>
-#include <pthread.h>
-
-#include "util/base/buffer.h"
-#include "util/base/dynamic.h"
-#include "util/etm/packet.h"
 
 #define PACKET_TEXT_SIZE 512
 #define MOST_AT_ONCE MIB

@@ -153,7 +153,8 @@ def test_in_a_container(native, untraceable):
     assert entries(exact_report())["work"] == 1 + 300
 
 
-def test_without_ptrace_the_cure_is_named(untraceable):
+def test_without_ptrace_the_cure_is_named(untraceable, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # it needs ptrace too
     contained = untraceable, "contain", "no-ptrace", ITRACE
     message = run(*contained, "record", "-e", "native//", "true", status=1).stderr
     assert "ptrace is refused" in message and "seccomp profile" in message

@@ -28,7 +28,7 @@ ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 $(call objects,arch/software/native/injector.c): $(RUNTIME)
 endif
 $(call objects,arch/software/native/injector.c) $(BUILD)/tidy/arch/software/native/injector.c: \
-	private ALL_CPPFLAGS += -DRUNTIME_IMAGE='"$(abspath $(RUNTIME))"'
+	private ALL_CPPFLAGS += -DRUNTIME_IMAGE='"$(RUNTIME)"'
 
 $(BUILD)/tests/test_native_decode: $(call objects,$(RUNTIME_FOLDER)/decode.c)
 $(BUILD)/tidy/$(RUNTIME_FOLDER)/%: private ALL_CPPFLAGS += $(RUNTIME_ISA)
