@@ -253,7 +253,7 @@ static struct error *worker_count(struct worker *worker)
 {
 	for (;;) {
 		struct count_unit unit;
-		size_t index;
+		size_t index = 0;
 
 		TRY(unit_pool_take(worker->pool, &index, &unit));
 		if (!unit.queue)
