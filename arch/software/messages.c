@@ -13,12 +13,12 @@ struct known_fork {
 
 void messages_init(struct unit *unit)
 {
-	table_init(&unit->forks, sizeof(int64_t), sizeof(struct known_fork));
+	hashmap_init(&unit->forks, sizeof(int64_t), sizeof(struct known_fork));
 }
 
 void messages_deinit(struct unit *unit)
 {
-	table_deinit(&unit->forks);
+	hashmap_deinit(&unit->forks);
 }
 
 static void take_fork(struct unit *unit, const struct channel *channel, struct fork_message *fork)
@@ -29,7 +29,7 @@ static void take_fork(struct unit *unit, const struct channel *channel, struct f
 	struct side_band_stamp stamp = { fork->pid, fork->tid, unit_take_time(unit), -1 };
 
 	if (fork->pid != fork->parent_pid) {
-		struct known_fork *known = table_insert(&unit->forks, &(int64_t){ fork->tid });
+		struct known_fork *known = hashmap_insert(&unit->forks, &(int64_t){ fork->tid });
 
 		if (known->nonce == fork->nonce)
 			return;

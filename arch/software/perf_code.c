@@ -11,12 +11,12 @@
 void perf_code_init(struct perf_code *copies, const struct record_plan *plan)
 {
 	*copies = (struct perf_code){ .plan = plan, .given_up = !plan->build_id_cache };
-	table_init(&copies->cached, sizeof(struct build_id), sizeof(struct build_id));
+	hashmap_init(&copies->cached, sizeof(struct build_id), sizeof(struct build_id));
 }
 
 void perf_code_deinit(struct perf_code *copies)
 {
-	table_deinit(&copies->cached);
+	hashmap_deinit(&copies->cached);
 }
 
 static struct build_id id_of(const struct note_code *code)
@@ -31,11 +31,11 @@ static struct build_id id_of(const struct note_code *code)
 static struct error *cache(struct perf_code *copies, const struct build_id *id,
 			   const struct note_code *code)
 {
-	if (table_find(&copies->cached, id))
+	if (hashmap_find(&copies->cached, id))
 		return NULL;
 	if (copies->cached.count == MAX_COPIES)
 		return error_create("there are over %d pieces of it", MAX_COPIES);
-	table_insert(&copies->cached, id);
+	hashmap_insert(&copies->cached, id);
 	return build_id_cache_add_bytes(copies->plan->build_id_cache, CODE_NAME, id, code->bytes,
 					code->size);
 }

@@ -7,12 +7,12 @@
  */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/record/side_band.h"
 
 struct perf_code {
 	const struct record_plan *plan;
-	struct table cached; /* build ids */
+	struct hashmap cached; /* build ids */
 	bool given_up;
 };
 

@@ -12,7 +12,7 @@
 #include "arch/software/perf_code.h"
 #include "arch/software/program.h"
 #include "arch/software/watches.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/record/kernel/triggers.h"
 #include "util/record/side_band.h"
 
@@ -64,7 +64,7 @@ struct unit {
 	int next_index;
 	uint64_t next_death_check;
 
-	struct table forks; /* the newest of each thread id */
+	struct hashmap forks; /* the newest of each thread id */
 	uint32_t untraced_threads;
 	uint64_t losses;
 	uint64_t last_time;

@@ -1,6 +1,6 @@
 #include "arch/x86/pt_snapshot.h"
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 /* Sync points come about once a period, so two periods hold a whole one, with its timestamp. */
 #define WINDOW_PERIODS 2

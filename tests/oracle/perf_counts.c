@@ -15,8 +15,8 @@
 struct perf_dlfilter_fns perf_dlfilter_fns; /* perf fills it in */
 #pragma GCC visibility pop
 
+#include "util/base/hashmap.h"
 #include "util/base/memory.h"
-#include "util/base/table.h"
 
 #define DROP_SAMPLE 1
 
@@ -33,16 +33,16 @@ struct thread {
 };
 
 struct counter {
-	struct table runs;
-	struct table threads;
+	struct hashmap runs;
+	struct hashmap threads;
 };
 
 int start(void **data, void *ctx UNUSED)
 {
 	struct counter *counter = *data = xmalloc(sizeof(*counter));
 
-	table_init(&counter->runs, offsetof(struct run, count), sizeof(struct run));
-	table_init(&counter->threads, sizeof(int32_t), sizeof(struct thread));
+	hashmap_init(&counter->runs, offsetof(struct run, count), sizeof(struct run));
+	hashmap_init(&counter->threads, sizeof(int32_t), sizeof(struct thread));
 	return 0;
 }
 
@@ -56,7 +56,7 @@ static void count_run(struct counter *counter, const struct perf_dlfilter_sample
 	struct run key = { .perf_path = is_known ? location->dso : "[unknown]",
 			   .start = last - (sample->ip - first),
 			   .end = last + ran };
-	struct run *run = table_insert(&counter->runs, &key);
+	struct run *run = hashmap_insert(&counter->runs, &key);
 
 	if (!run->path)
 		run->path = xstrdup(key.perf_path);
@@ -72,7 +72,7 @@ int filter_event_early(void *data, const struct perf_dlfilter_sample *sample, vo
 		return DROP_SAMPLE;
 	}
 
-	struct thread *thread = table_insert(&counter->threads, &sample->tid);
+	struct thread *thread = hashmap_insert(&counter->threads, &sample->tid);
 
 	if (!(sample->flags & PERF_DLFILTER_FLAG_TRACE_BEGIN))
 		count_run(counter, sample, ctx, thread->last_target,
@@ -85,13 +85,13 @@ int stop(void *data, void *ctx UNUSED)
 {
 	struct counter *counter = data;
 
-	table_for_each(struct run, run, &counter->runs) {
+	hashmap_for_each(struct run, run, &counter->runs) {
 		printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %s\n", run->count, run->start, run->end,
 		       run->path);
 		free(run->path);
 	}
-	table_deinit(&counter->runs);
-	table_deinit(&counter->threads);
+	hashmap_deinit(&counter->runs);
+	hashmap_deinit(&counter->threads);
 	free(counter);
 	return 0;
 }

@@ -16,7 +16,7 @@ $(ORACLE_TOOLS): $(CORE)
 	$(Q)$(LINK) -o $@ $(filter %.o,$^) $(CORE) $(LIBS) -lipt
 
 # perf loads this, so it has no sanitizers.
-$(ORACLE)/perf_counts.so: tests/oracle/perf_counts.c util/base/table.c util/base/memory.c
+$(ORACLE)/perf_counts.so: tests/oracle/perf_counts.c util/base/hashmap.c util/base/memory.c
 	$(call say,LINK,$@)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $^

@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 #include "util/base/cursor.h"
 #include "util/base/escape.h"
+#include "util/base/hashmap.h"
 #include "util/base/sort.h"
-#include "util/base/table.h"
 #include "util/base/units.h"
 
 TEST(cursor_reads_both_byte_orders_and_keeps_an_overrun)
@@ -18,24 +18,24 @@ TEST(cursor_reads_both_byte_orders_and_keeps_an_overrun)
 	assert_int_equal(cursor_u8(&cursor), 0);
 }
 
-TEST(table_keeps_entries_in_order_through_growth)
+TEST(hashmap_keeps_entries_in_order_through_growth)
 {
 	struct pair {
 		uint64_t key, value;
 	};
-	struct table table;
+	struct hashmap table;
 	uint64_t expected = 0;
 
-	table_init(&table, sizeof(uint64_t), sizeof(struct pair));
+	hashmap_init(&table, sizeof(uint64_t), sizeof(struct pair));
 	for (uint64_t i = 0; i < 3000; i++)
-		((struct pair *)table_insert(&table, &(uint64_t){ i % 1000 * 4096 }))->value++;
-	table_for_each(struct pair, pair, &table) {
+		((struct pair *)hashmap_insert(&table, &(uint64_t){ i % 1000 * 4096 }))->value++;
+	hashmap_for_each(struct pair, pair, &table) {
 		assert_int_equal(pair->key, expected++ * 4096);
 		assert_int_equal(pair->value, 3);
 	}
 	assert_int_equal(expected, 1000);
-	assert_null(table_find(&table, &(uint64_t){ 1 }));
-	table_deinit(&table);
+	assert_null(hashmap_find(&table, &(uint64_t){ 1 }));
+	hashmap_deinit(&table);
 }
 
 TEST(sorting_is_stable_for_few_items_and_for_many)
@@ -119,7 +119,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cursor_reads_both_byte_orders_and_keeps_an_overrun),
-		cmocka_unit_test(table_keeps_entries_in_order_through_growth),
+		cmocka_unit_test(hashmap_keeps_entries_in_order_through_growth),
 		cmocka_unit_test(sorting_is_stable_for_few_items_and_for_many),
 		cmocka_unit_test(sizes_and_durations_parse_as_typed),
 		cmocka_unit_test(id_lists_are_sorted_sets),

@@ -9,7 +9,7 @@ static void add_period(struct ranking *ranking, uint64_t first, uint64_t count, 
 	ranking_init(&period);
 	for (uint64_t offset = first; offset < first + count; offset++) {
 		struct ranking_row *row =
-			table_insert(&period.rows[RANKING_BLOCK], (uint64_t[2]){ 0, offset });
+			hashmap_insert(&period.rows[RANKING_BLOCK], (uint64_t[2]){ 0, offset });
 
 		row->symbol = xstrdup("generated");
 		row->offset = offset;

@@ -50,7 +50,7 @@ TEST(only_the_newest_switches_are_kept)
 	switches_add(&switches, 3, RECORD(PERF_RECORD_SAMPLE, 0));
 
 	const struct buffer *kept =
-		&((struct cpu_switches *)table_entry(&switches.cpus, 0))->records;
+		&((struct cpu_switches *)hashmap_entry(&switches.cpus, 0))->records;
 
 	assert_in_range(kept->size, 64 * KIB, 256 * KIB);
 	switches_trim(&switches, 3);

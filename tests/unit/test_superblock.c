@@ -94,7 +94,7 @@ static uint64_t count_at(struct fixture *fixture, uint64_t offset)
 
 	walker_drain(&fixture->walker);
 	counter_settle(&fixture->cache->counter);
-	table_for_each(const struct run_count, run, &fixture->counts.runs)
+	hashmap_for_each(const struct run_count, run, &fixture->counts.runs)
 		count += BASE + offset - run->key.offset < run->key.size ? run->count : 0;
 	return count;
 }
@@ -196,7 +196,7 @@ TEST(a_guard_counts_the_other_target_of_an_indirect_branch)
 	assert_int_equal(count_at(fixture, SECOND_CASE), second);
 	assert_int_equal(count_at(fixture, FIRST_CASE), ROUNDS - second);
 	assert_int_equal(fixture->counts.edges.count, 3);
-	table_for_each(const struct edge_count, edge, &fixture->counts.edges) {
+	hashmap_for_each(const struct edge_count, edge, &fixture->counts.edges) {
 		if (edge->key.to_offset == BASE + SECOND_CASE)
 			assert_int_equal(edge->count, second);
 	}

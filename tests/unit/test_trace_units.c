@@ -7,7 +7,7 @@
 #include "arch/x86/pt_snapshot.h"
 #include "tests/unit/fake_root.h"
 #include "tests/unit/unit.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/pt/info.h"
 #include "util/record/kernel/source.h"
 

@@ -23,7 +23,7 @@ struct module_function {
 struct modules {
 	ARRAY(struct module) all;
 	ARRAY(struct module_function) functions; /* by name, then by module */
-	struct table images;			 /* the module of each */
+	struct hashmap images;			 /* the module of each */
 };
 
 static inline struct diff_row module_row(const struct modules *modules, uint32_t index)
@@ -62,7 +62,7 @@ static uint32_t modules_by_file_name(struct modules *modules, const char *path)
 static uint32_t modules_add_image(struct modules *modules, enum diff_side side,
 				  const struct image *image)
 {
-	struct module_image *entry = image ? table_find(&modules->images, &image) : NULL;
+	struct module_image *entry = image ? hashmap_find(&modules->images, &image) : NULL;
 
 	if (entry)
 		return entry->module;
@@ -72,7 +72,7 @@ static uint32_t modules_add_image(struct modules *modules, enum diff_side side,
 
 	if (!modules->all.items[index].path[side])
 		modules->all.items[index].path[side] = path;
-	entry = table_insert(&modules->images, &image);
+	entry = hashmap_insert(&modules->images, &image);
 	entry->module = index;
 	return index;
 }
@@ -127,7 +127,7 @@ static bool is_single(const struct modules *modules, uint32_t index)
 }
 
 /* A module that only the first side has comes before all that only the second has. */
-static void find_candidates(const struct modules *modules, struct table *candidates)
+static void find_candidates(const struct modules *modules, struct hashmap *candidates)
 {
 	const struct module_function *functions = modules->functions.items;
 	size_t count = modules->functions.count;
@@ -140,7 +140,7 @@ static void find_candidates(const struct modules *modules, struct table *candida
 			uint32_t pair[SIDES] = { functions[i].module, functions[j].module };
 
 			if (functions[j].side == AFTER && is_single(modules, pair[AFTER]))
-				((struct candidate *)table_insert(candidates, pair))
+				((struct candidate *)hashmap_insert(candidates, pair))
 					->shared_names++;
 		}
 	}
@@ -171,7 +171,7 @@ static void modules_join(struct modules *modules, const struct candidate *candid
 		if (function->module == dropped)
 			function->module = kept;
 	}
-	table_for_each(struct module_image, entry, &modules->images) {
+	hashmap_for_each(struct module_image, entry, &modules->images) {
 		if (entry->module == dropped)
 			entry->module = kept;
 	}
@@ -179,14 +179,14 @@ static void modules_join(struct modules *modules, const struct candidate *candid
 
 static void modules_join_renamed(struct modules *modules)
 {
-	CLEANUP(table_deinit) struct table candidates;
+	CLEANUP(hashmap_deinit) struct hashmap candidates;
 
-	table_init(&candidates, sizeof(uint32_t[SIDES]), sizeof(struct candidate));
+	hashmap_init(&candidates, sizeof(uint32_t[SIDES]), sizeof(struct candidate));
 	find_candidates(modules, &candidates);
 	if (!candidates.count)
 		return;
 	qsort(candidates.entries, candidates.count, candidates.entry_size, candidate_compare);
-	table_for_each(const struct candidate, candidate, &candidates)
+	hashmap_for_each(const struct candidate, candidate, &candidates)
 		modules_join(modules, candidate);
 	array_sort(&modules->functions, module_function_compare);
 }
@@ -194,7 +194,7 @@ static void modules_join_renamed(struct modules *modules)
 static void modules_init(struct modules *modules, const struct diff_input inputs[SIDES])
 {
 	*modules = (struct modules){ 0 };
-	table_init(&modules->images, sizeof(const struct image *), sizeof(struct module_image));
+	hashmap_init(&modules->images, sizeof(const struct image *), sizeof(struct module_image));
 	modules_add_side(modules, BEFORE, &inputs[BEFORE]);
 	modules_add_side(modules, AFTER, &inputs[AFTER]);
 	array_sort(&modules->functions, module_function_compare);
@@ -205,13 +205,13 @@ static void modules_deinit(struct modules *modules)
 {
 	array_deinit(&modules->all);
 	array_deinit(&modules->functions);
-	table_deinit(&modules->images);
+	hashmap_deinit(&modules->images);
 }
 
 /* The index of the module of @image, in which something ran. */
 static uint32_t modules_find(const struct modules *modules, const struct image *image)
 {
-	return ((const struct module_image *)table_find(&modules->images, &image->base))->module;
+	return ((const struct module_image *)hashmap_find(&modules->images, &image->base))->module;
 }
 
 /*
@@ -229,7 +229,7 @@ struct start {
 struct cutter {
 	struct diff *diff;
 	const struct modules *modules;
-	struct table starts; /* each has the index of its row */
+	struct hashmap starts; /* each has the index of its row */
 	/* By the index of an image that ran on both sides: the first side's. Else NULL. */
 	struct image **twins[SIDES];
 };
@@ -300,7 +300,7 @@ static void cutter_add_row(struct cutter *cutter, enum diff_side side, const str
 {
 	struct start start = cutter_start_of(cutter, side, block);
 
-	if (table_find(&cutter->starts, &start))
+	if (hashmap_find(&cutter->starts, &start))
 		return;
 
 	struct diff_row row =
@@ -311,16 +311,16 @@ static void cutter_add_row(struct cutter *cutter, enum diff_side side, const str
 		row.offset = start.offset;
 		row.symbol = image_symbol_at(block->image, block->offset);
 	}
-	table_insert(&cutter->starts, &start);
+	hashmap_insert(&cutter->starts, &start);
 	array_push(&cutter->diff->rows, row);
 }
 
 /* @start is one of the table. */
 static struct diff_row *cutter_row(const struct cutter *cutter, const struct start *start)
 {
-	const struct table *starts = &cutter->starts;
+	const struct hashmap *starts = &cutter->starts;
 
-	return &cutter->diff->rows.items[table_index(starts, table_find(starts, start))];
+	return &cutter->diff->rows.items[hashmap_index(starts, hashmap_find(starts, start))];
 }
 
 static void cutter_spread(struct cutter *cutter, enum diff_side side, const struct block *block)
@@ -335,7 +335,7 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 		return;
 	}
 	for (size_t i = block->first; i < block->first + block->length; i++) {
-		if (table_find(&cutter->starts, &place)) {
+		if (hashmap_find(&cutter->starts, &place)) {
 			row = cutter_row(cutter, &place);
 			row->count[side] += profile->weights.items[i];
 			length = 0;
@@ -360,11 +360,11 @@ static void diff_add_blocks(struct diff *diff, const struct modules *modules)
 {
 	struct cutter cutter = { .diff = diff, .modules = modules };
 
-	table_init(&cutter.starts, sizeof(struct start), sizeof(struct start));
+	hashmap_init(&cutter.starts, sizeof(struct start), sizeof(struct start));
 	cutter_find_twins(&cutter);
 	cutter_visit(&cutter, cutter_add_row);
 	cutter_visit(&cutter, cutter_spread);
-	table_deinit(&cutter.starts);
+	hashmap_deinit(&cutter.starts);
 	free(cutter.twins[BEFORE]);
 	free(cutter.twins[AFTER]);
 }

@@ -50,9 +50,9 @@ static bool latency_matches(struct latency *latency, const struct frame *frame)
 /* A route is what one call did, or the sum of what several did: its branches and its callees. */
 struct route {
 	uint64_t call_count;
-	struct table ways;  /* of a branch; in the order of their first use */
-	struct table sites; /* the branches, whichever way they went */
-	struct table callees;
+	struct hashmap ways;  /* of a branch; in the order of their first use */
+	struct hashmap sites; /* the branches, whichever way they went */
+	struct hashmap callees;
 };
 
 #define MAX_DETOURS 8
@@ -87,16 +87,16 @@ struct callee {
 static void route_init(struct route *route)
 {
 	route->call_count = 0;
-	table_init(&route->ways, sizeof(struct way_key), sizeof(struct branch_direction));
-	table_init(&route->sites, sizeof(struct code_place), sizeof(struct site));
-	table_init(&route->callees, sizeof(struct function *), sizeof(struct callee));
+	hashmap_init(&route->ways, sizeof(struct way_key), sizeof(struct branch_direction));
+	hashmap_init(&route->sites, sizeof(struct code_place), sizeof(struct site));
+	hashmap_init(&route->callees, sizeof(struct function *), sizeof(struct callee));
 }
 
 static void route_deinit(struct route *route)
 {
-	table_deinit(&route->ways);
-	table_deinit(&route->sites);
-	table_deinit(&route->callees);
+	hashmap_deinit(&route->ways);
+	hashmap_deinit(&route->sites);
+	hashmap_deinit(&route->callees);
 }
 
 static struct code_place place_of(const struct region *region, uint64_t address)
@@ -110,17 +110,17 @@ static void route_add_branch(struct route *route, const struct flow_event *run)
 {
 	struct way_key key = { place_of(run->region, run->from),
 			       place_of(run->to_region, run->to) };
-	struct branch_direction *way = table_insert(&route->ways, &key);
+	struct branch_direction *way = hashmap_insert(&route->ways, &key);
 
 	if (way->count++)
 		return;
 	way->is_taken = run->flags & FLOW_TAKEN;
-	table_insert(&route->sites, &key.from);
+	hashmap_insert(&route->sites, &key.from);
 }
 
 static void route_sum_callee(struct route *route, const struct callee *callee)
 {
-	struct callee *sum = table_insert(&route->callees, &callee->function);
+	struct callee *sum = hashmap_insert(&route->callees, &callee->function);
 
 	sum->calls += callee->calls;
 	sum->instructions += callee->instructions;
@@ -136,23 +136,23 @@ static void route_add_callee(struct route *route, const struct function *functio
 static void route_add_call(struct route *sum, const struct route *call)
 {
 	sum->call_count++;
-	table_for_each(const struct branch_direction, way, &call->ways) {
-		struct branch_direction *total = table_insert(&sum->ways, &way->key);
+	hashmap_for_each(const struct branch_direction, way, &call->ways) {
+		struct branch_direction *total = hashmap_insert(&sum->ways, &way->key);
 
 		total->count += way->count;
 		total->calls++;
 	}
-	table_for_each(const struct site, site, &call->sites)
-		((struct site *)table_insert(&sum->sites, &site->place))->calls++;
-	table_for_each(const struct callee, callee, &call->callees)
+	hashmap_for_each(const struct site, site, &call->sites)
+		((struct site *)hashmap_insert(&sum->sites, &site->place))->calls++;
+	hashmap_for_each(const struct callee, callee, &call->callees)
 		route_sum_callee(sum, callee);
 }
 
 static void route_compare_way(const struct branch_direction *way, const struct route *all,
 			      bool is_included, struct slow_call *slow)
 {
-	const struct branch_direction *total = table_find(&all->ways, &way->key);
-	const struct site *site = table_find(&all->sites, &way->key.from);
+	const struct branch_direction *total = hashmap_find(&all->ways, &way->key);
+	const struct site *site = hashmap_find(&all->sites, &way->key.from);
 	uint64_t other_count = total ? total->count - (is_included ? way->count : 0) : 0;
 	struct detour detour = {
 		.from = way->key.from,
@@ -182,7 +182,7 @@ static double excess_of(const struct callee_excess *callee, bool has_time)
 static void route_compare_callee(const struct callee *callee, const struct route *all,
 				 bool is_included, bool has_time, struct slow_call *slow)
 {
-	const struct callee *total = table_find(&all->callees, &callee->function);
+	const struct callee *total = hashmap_find(&all->callees, &callee->function);
 	struct callee_excess excess = {
 		callee->function, callee->calls, callee->instructions, callee->duration, 0, 0
 	};
@@ -218,11 +218,11 @@ static void route_compare(const struct route *own, const struct route *all, bool
 	slow->other_count = all->call_count - is_included;
 	if (!slow->other_count)
 		return;
-	table_for_each(const struct branch_direction, way, &own->ways) {
+	hashmap_for_each(const struct branch_direction, way, &own->ways) {
 		if (slow->detours.count < MAX_DETOURS)
 			route_compare_way(way, all, is_included, slow);
 	}
-	table_for_each(const struct callee, callee, &own->callees)
+	hashmap_for_each(const struct callee, callee, &own->callees)
 		route_compare_callee(callee, all, is_included, has_time, slow);
 }
 
@@ -254,7 +254,7 @@ struct open_calls {
 
 struct search {
 	struct latency *latency;
-	struct table suspects;
+	struct hashmap suspects;
 	struct route typical;
 	ARRAY(struct open_calls) threads; /* a stack's cookie is its index here, plus one */
 	ARRAY(struct sort_item) intervals;
@@ -279,7 +279,7 @@ static void search_enter(void *context, struct call_stack *stack, struct frame *
 	struct open_calls *open = search_open_calls(search, stack);
 	struct suspect key = { .thread = stack->thread, .start = frame->instructions };
 	struct followed_call call = { .depth = stack->frames.count,
-				      .suspect = table_find(&search->suspects, &key) };
+				      .suspect = hashmap_find(&search->suspects, &key) };
 
 	route_init(&call.route);
 	if (call.suspect || !open->list.count)
@@ -339,14 +339,14 @@ static void search_take(void *context, struct call_stack *stack, const struct fl
 
 static struct suspect *search_suspect(struct search *search, const struct measured_call *call)
 {
-	return table_insert(&search->suspects,
-			    &(struct suspect){ .thread = call->thread, .start = call->start });
+	return hashmap_insert(&search->suspects,
+			      &(struct suspect){ .thread = call->thread, .start = call->start });
 }
 
 static void search_init(struct search *search, struct latency *latency)
 {
 	*search = (struct search){ .latency = latency };
-	table_init(&search->suspects, offsetof(struct suspect, route), sizeof(struct suspect));
+	hashmap_init(&search->suspects, offsetof(struct suspect, route), sizeof(struct suspect));
 	route_init(&search->typical);
 	array_for_each(slow, &latency->slowest)
 		route_init(&search_suspect(search, &slow->call)->route);
@@ -354,9 +354,9 @@ static void search_init(struct search *search, struct latency *latency)
 
 static void search_deinit(struct search *search)
 {
-	table_for_each(struct suspect, suspect, &search->suspects)
+	hashmap_for_each(struct suspect, suspect, &search->suspects)
 		route_deinit(&suspect->route);
-	table_deinit(&search->suspects);
+	hashmap_deinit(&search->suspects);
 	route_deinit(&search->typical);
 	array_for_each(open, &search->threads)
 		array_deinit(&open->list);

@@ -6,16 +6,16 @@ void ranking_init(struct ranking *ranking)
 {
 	*ranking = (struct ranking){ 0 };
 	for (int view = 0; view < RANKING_VIEWS; view++)
-		table_init(&ranking->rows[view], sizeof(uint64_t[2]), sizeof(struct ranking_row));
+		hashmap_init(&ranking->rows[view], sizeof(uint64_t[2]), sizeof(struct ranking_row));
 }
 
-static void rows_clear(struct table *rows)
+static void rows_clear(struct hashmap *rows)
 {
-	table_for_each(struct ranking_row, row, rows) {
+	hashmap_for_each(struct ranking_row, row, rows) {
 		free(row->dso);
 		free(row->symbol);
 	}
-	table_deinit(rows);
+	hashmap_deinit(rows);
 }
 
 void ranking_deinit(struct ranking *ranking)
@@ -38,9 +38,9 @@ static void heat_add(struct heat *heat, struct heat other)
 }
 
 /* Copies the names of @added if it is new. */
-static void rows_add(struct table *rows, const struct ranking_row *added)
+static void rows_add(struct hashmap *rows, const struct ranking_row *added)
 {
-	struct ranking_row *row = table_insert(rows, added->key);
+	struct ranking_row *row = hashmap_insert(rows, added->key);
 
 	if (!row->heat.total) {
 		row->dso = added->dso ? xstrdup(added->dso) : NULL;
@@ -120,7 +120,7 @@ static int compare_recent(const void *left, const void *right)
 struct ranking_row *ranking_sorted(const struct ranking *ranking, enum ranking_view view,
 				   bool by_total)
 {
-	const struct table *rows = &ranking->rows[view];
+	const struct hashmap *rows = &ranking->rows[view];
 	struct ranking_row *sorted = xmemdup(rows->entries, rows->count * sizeof(*sorted));
 
 	qsort(sorted, rows->count, sizeof(*sorted), by_total ? compare_totals : compare_recent);
@@ -130,15 +130,15 @@ struct ranking_row *ranking_sorted(const struct ranking *ranking, enum ranking_v
 /* Keeps the head of each order, and leaves half of the room free. */
 static void ranking_forget(struct ranking *ranking, enum ranking_view view)
 {
-	struct table *rows = &ranking->rows[view];
-	struct table kept;
+	struct hashmap *rows = &ranking->rows[view];
+	struct hashmap kept;
 
-	table_init(&kept, rows->key_size, rows->entry_size);
+	hashmap_init(&kept, rows->key_size, rows->entry_size);
 	for (int by_total = 0; by_total <= 1; by_total++) {
 		AUTO_FREE struct ranking_row *sorted = ranking_sorted(ranking, view, by_total);
 
 		for (size_t i = 0; i < RANKING_MAX_ROWS / 4; i++) {
-			if (!table_find(&kept, sorted[i].key))
+			if (!hashmap_find(&kept, sorted[i].key))
 				rows_add(&kept, &sorted[i]);
 		}
 	}
@@ -149,7 +149,7 @@ static void ranking_forget(struct ranking *ranking, enum ranking_view view)
 void ranking_merge(struct ranking *ranking, struct ranking *other)
 {
 	for (int view = 0; view < RANKING_VIEWS; view++) {
-		table_for_each(const struct ranking_row, row, &other->rows[view])
+		hashmap_for_each(const struct ranking_row, row, &other->rows[view])
 			rows_add(&ranking->rows[view], row);
 		if (ranking->rows[view].count > RANKING_MAX_ROWS)
 			ranking_forget(ranking, view);
@@ -171,7 +171,7 @@ void ranking_cool(struct ranking *ranking)
 {
 	ranking->heat.recent /= 2;
 	for (int view = 0; view < RANKING_VIEWS; view++) {
-		table_for_each(struct ranking_row, row, &ranking->rows[view])
+		hashmap_for_each(struct ranking_row, row, &ranking->rows[view])
 			row->heat.recent /= 2;
 	}
 }

@@ -30,7 +30,7 @@ struct ranking_row {
 };
 
 struct ranking {
-	struct table rows[RANKING_VIEWS];
+	struct hashmap rows[RANKING_VIEWS];
 	struct heat heat; /* of all, with the rows that were forgotten */
 	char *source;	  /* the trace format or the sampled event; NULL until something has run */
 	const char *unit_label; /* see recording_unit_label() */

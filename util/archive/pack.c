@@ -200,7 +200,7 @@ struct packing {
 	const struct archive_content *content;
 	struct archive_summary *summary;
 	struct tar_writer *tar;
-	struct table names; /* the hashes of those that are taken */
+	struct hashmap names; /* the hashes of those that are taken */
 };
 
 /* False if it is taken: two builds may have had one path. */
@@ -208,7 +208,7 @@ static bool claim_name(struct packing *packing, const char *name)
 {
 	size_t count = packing->names.count;
 
-	table_insert(&packing->names, &(uint64_t){ hash_string(name) });
+	hashmap_insert(&packing->names, &(uint64_t){ hash_string(name) });
 	return packing->names.count > count;
 }
 
@@ -332,12 +332,12 @@ struct error *archive_write(struct output *output, const struct archive_content 
 				       .context = &packing };
 
 	*summary = (struct archive_summary){ 0 };
-	table_init(&packing.names, sizeof(uint64_t), sizeof(uint64_t));
+	hashmap_init(&packing.names, sizeof(uint64_t), sizeof(uint64_t));
 
 	struct error *error =
 		tar_writer_create(output, &packing.tar) ?: pack_all(&packing, &packer);
 
-	table_deinit(&packing.names);
+	hashmap_deinit(&packing.names);
 	tar_writer_destroy(packing.tar);
 	return error;
 }

@@ -5,7 +5,7 @@
 
 #include "util/base/array.h"
 #include "util/base/file.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 struct member {
 	uint64_t name_hash;
@@ -13,7 +13,7 @@ struct member {
 };
 
 struct bundle {
-	struct table members;
+	struct hashmap members;
 	ARRAY(int) fds;
 };
 
@@ -21,7 +21,7 @@ struct bundle *bundle_create(void)
 {
 	struct bundle *bundle = xcalloc(1, sizeof(*bundle));
 
-	table_init(&bundle->members, sizeof(uint64_t), sizeof(struct member));
+	hashmap_init(&bundle->members, sizeof(uint64_t), sizeof(struct member));
 	/* Every file stays open, and a system-wide recording can have thousands. */
 	file_allow_many();
 	return bundle;
@@ -34,7 +34,7 @@ void bundle_destroy(struct bundle *bundle)
 	array_for_each(fd, &bundle->fds)
 		file_close(fd);
 	array_deinit(&bundle->fds);
-	table_deinit(&bundle->members);
+	hashmap_deinit(&bundle->members);
 	free(bundle);
 }
 
@@ -64,7 +64,7 @@ static uint64_t hash_name(const char *path)
 
 static struct member *insert(struct bundle *bundle, const char *name)
 {
-	return table_insert(&bundle->members, &(uint64_t){ hash_name(name) });
+	return hashmap_insert(&bundle->members, &(uint64_t){ hash_name(name) });
 }
 
 struct error *bundle_add(struct bundle *bundle, const char *name, int *fd)
@@ -92,7 +92,7 @@ bool bundle_link(struct bundle *bundle, const char *name, const char *target)
 const char *bundle_path(const struct bundle *bundle, const char *name)
 {
 	const struct member *member =
-		bundle ? table_find(&bundle->members, &(uint64_t){ hash_name(name) }) : NULL;
+		bundle ? hashmap_find(&bundle->members, &(uint64_t){ hash_name(name) }) : NULL;
 
 	return member ? member->path : NULL;
 }

@@ -7,8 +7,8 @@
 
 #include "util/base/cursor.h"
 #include "util/base/file.h"
+#include "util/base/hashmap.h"
 #include "util/base/memory.h"
-#include "util/base/table.h"
 
 #define KERNEL_NOTES "/sys/kernel/notes"
 #define NOTE_ALIGNMENT 4

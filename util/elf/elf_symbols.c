@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "util/base/cursor.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *section)
 {
@@ -153,8 +153,8 @@ struct got_slot {
 struct plt {
 	const struct binary *binary;
 	struct symbol_table *table;
-	struct table slots;
-	struct table resolvers; /* of indirect functions: slots, but by the function's address */
+	struct hashmap slots;
+	struct hashmap resolvers; /* of indirect functions: slots, but by the function's address */
 	ARRAY(const char *) lazy_names; /* in the order of the PLT's relocations */
 	uint64_t got;
 };
@@ -168,7 +168,7 @@ static void index_resolvers(struct plt *plt, const struct elf_symbols *symbols)
 		if (GELF_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC)
 			continue;
 
-		struct got_slot *known = table_insert(&plt->resolvers, &symbol.st_value);
+		struct got_slot *known = hashmap_insert(&plt->resolvers, &symbol.st_value);
 
 		if (!known->name || strspn(name, "_") < strspn(known->name, "_") ||
 		    (*name != '_' && GELF_ST_BIND(symbol.st_info) == STB_GLOBAL))
@@ -196,7 +196,7 @@ static const char *relocation_name(const struct plt *plt, const struct elf_symbo
 	if (GELF_R_SYM(relocation->r_info))
 		return elf_symbols_get(symbols, GELF_R_SYM(relocation->r_info), &symbol);
 
-	const struct got_slot *resolver = table_find(&plt->resolvers, &relocation->r_addend);
+	const struct got_slot *resolver = hashmap_find(&plt->resolvers, &relocation->r_addend);
 
 	return resolver ? resolver->name : NULL;
 }
@@ -214,8 +214,8 @@ static void index_relocations(struct plt *plt, Elf_Scn *section, const GElf_Shdr
 		const char *name = relocation_name(plt, &symbols, &relocation);
 
 		if (name)
-			((struct got_slot *)table_insert(&plt->slots, &relocation.r_offset))->name =
-				name;
+			((struct got_slot *)hashmap_insert(&plt->slots, &relocation.r_offset))
+				->name = name;
 		if (lazy)
 			array_push(&plt->lazy_names, name);
 	}
@@ -223,7 +223,7 @@ static void index_relocations(struct plt *plt, Elf_Scn *section, const GElf_Shdr
 
 static const char *slot_name(const struct plt *plt, uint64_t address)
 {
-	const struct got_slot *slot = table_find(&plt->slots, &address);
+	const struct got_slot *slot = hashmap_find(&plt->slots, &address);
 
 	return slot ? slot->name : NULL;
 }
@@ -370,12 +370,12 @@ void plt_collect(const struct binary *binary, struct symbol_table *table)
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	struct plt plt = { .binary = binary, .table = table };
 
-	table_init(&plt.slots, sizeof(uint64_t), sizeof(struct got_slot));
-	table_init(&plt.resolvers, sizeof(uint64_t), sizeof(struct got_slot));
+	hashmap_init(&plt.slots, sizeof(uint64_t), sizeof(struct got_slot));
+	hashmap_init(&plt.resolvers, sizeof(uint64_t), sizeof(struct got_slot));
 	index_slots(&plt);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		collect_section(&plt, sections[i]);
-	table_deinit(&plt.slots);
-	table_deinit(&plt.resolvers);
+	hashmap_deinit(&plt.slots);
+	hashmap_deinit(&plt.resolvers);
 	array_deinit(&plt.lazy_names);
 }

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "util/base/bisect.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/line_scan.h"
 #include "util/elf/symbol.h"
 
@@ -30,7 +30,7 @@ struct dwarf_name {
 
 struct lines {
 	const struct binary *binary;
-	struct table names;
+	struct hashmap names;
 
 	/* The short cut for a compressed file: a second copy that shows libdw only the lines. */
 	struct binary *bare_binary;
@@ -40,7 +40,7 @@ struct lines {
 	bool opened; /* what follows */
 	Dwarf *dwarf;
 	struct spans unit_spans;
-	struct table units;
+	struct hashmap units;
 };
 
 static void hide_all_but_lines(const struct binary *binary)
@@ -85,8 +85,8 @@ struct lines *lines_create(const struct binary *binary)
 	GElf_Shdr header;
 
 	lines->binary = binary;
-	table_init(&lines->names, sizeof(const char *), sizeof(struct dwarf_name));
-	table_init(&lines->units, sizeof(uint64_t), sizeof(struct compilation_unit));
+	hashmap_init(&lines->names, sizeof(const char *), sizeof(struct dwarf_name));
+	hashmap_init(&lines->units, sizeof(uint64_t), sizeof(struct compilation_unit));
 	if (binary_section_named(binary, ".debug_info", &header) &&
 	    header.sh_flags & SHF_COMPRESSED)
 		open_bare(lines);
@@ -97,17 +97,17 @@ void lines_destroy(struct lines *lines)
 {
 	if (!lines)
 		return;
-	table_for_each(struct compilation_unit, unit, &lines->units)
+	hashmap_for_each(struct compilation_unit, unit, &lines->units)
 		spans_deinit(&unit->functions);
-	table_deinit(&lines->units);
+	hashmap_deinit(&lines->units);
 	spans_deinit(&lines->unit_spans);
 	dwarf_end(lines->dwarf);
 	line_scan_deinit(&lines->scan);
 	dwarf_end(lines->bare);
 	binary_close(lines->bare_binary);
-	table_for_each(struct dwarf_name, name, &lines->names)
+	hashmap_for_each(struct dwarf_name, name, &lines->names)
 		free(name->shown);
-	table_deinit(&lines->names);
+	hashmap_deinit(&lines->names);
 	free(lines);
 }
 
@@ -170,7 +170,7 @@ static const char *full_file_name(struct lines *lines, Dwarf_Files *files, const
 	    !directories[0] || *directories[0] != '/')
 		return file;
 
-	struct dwarf_name *name = table_insert(&lines->names, &file);
+	struct dwarf_name *name = hashmap_insert(&lines->names, &file);
 
 	if (!name->shown)
 		name->shown =
@@ -262,10 +262,10 @@ static bool find_function(struct lines *lines, uint64_t address, Dwarf_Die *die)
 	if (!span || !dwarf_offdie(lines->dwarf, span->offset, die))
 		return false;
 
-	struct compilation_unit *unit = table_find(&lines->units, &span->offset);
+	struct compilation_unit *unit = hashmap_find(&lines->units, &span->offset);
 
 	if (!unit) {
-		unit = table_insert(&lines->units, &span->offset);
+		unit = hashmap_insert(&lines->units, &span->offset);
 		dwarf_getfuncs(die, index_function, &unit->functions, 0);
 		spans_sort(&unit->functions);
 	}
@@ -290,7 +290,7 @@ static const char *function_name(struct lines *lines, Dwarf_Die *function)
 		dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
 
 	if (linkage) {
-		struct dwarf_name *name = table_insert(&lines->names, &linkage);
+		struct dwarf_name *name = hashmap_insert(&lines->names, &linkage);
 
 		if (!name->shown)
 			name->shown = demangle(linkage);

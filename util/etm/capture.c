@@ -32,16 +32,16 @@ void etm_capture_init(struct etm_capture *capture)
 {
 	*capture = (struct etm_capture){};
 	etm_runs_init(&capture->runs, true);
-	table_init(&capture->rings, sizeof(size_t), sizeof(struct ring_state));
-	table_init(&capture->streams, sizeof(struct stream_key), sizeof(struct stream_state));
+	hashmap_init(&capture->rings, sizeof(size_t), sizeof(struct ring_state));
+	hashmap_init(&capture->streams, sizeof(struct stream_key), sizeof(struct stream_state));
 	etm_deformatter_init(&capture->deformatter, ETM_FRAMING_MEMORY);
 }
 
 void etm_capture_deinit(struct etm_capture *capture)
 {
 	etm_deformatter_deinit(&capture->deformatter);
-	table_deinit(&capture->streams);
-	table_deinit(&capture->rings);
+	hashmap_deinit(&capture->streams);
+	hashmap_deinit(&capture->rings);
 	etm_runs_deinit(&capture->runs);
 	array_deinit(&capture->routes);
 	etm_info_deinit(&capture->info);
@@ -119,9 +119,9 @@ static struct error *deliver(struct etm_capture *capture, const struct work *wor
 {
 	struct ring_state *ring = work->ring;
 	struct stream_key key = { ring->ring, fragment.unit };
-	struct stream_state *stream = table_insert(&capture->streams, &key);
+	struct stream_state *stream = hashmap_insert(&capture->streams, &key);
 
-	fragment.stream = table_index(&capture->streams, stream);
+	fragment.stream = hashmap_index(&capture->streams, stream);
 	fragment.interval = work->interval;
 	fragment.link = stream->restarts == ring->restarts ? PIECE_CONTINUES : PIECE_RESTARTS;
 	if (ring->losses) {
@@ -212,7 +212,7 @@ static struct error *take_interval(struct etm_capture *capture, struct work work
 {
 	const struct etm_interval *interval = work.interval;
 
-	work.ring = table_insert(&capture->rings, &interval->ring);
+	work.ring = hashmap_insert(&capture->rings, &interval->ring);
 	work.ring->restarts += !interval->continues || interval->losses;
 	work.ring->losses += interval->losses;
 	if (!interval->data.size)
@@ -292,7 +292,7 @@ struct error *etm_capture_take_buffer(struct etm_capture *capture,
 void etm_capture_finish(struct etm_capture *capture)
 {
 	capture->lost_gaps += etm_runs_last_losses(&capture->runs);
-	table_for_each(struct ring_state, ring, &capture->rings)
+	hashmap_for_each(struct ring_state, ring, &capture->rings)
 		capture->lost_gaps += ring->losses;
 	for (unsigned int id = 0; id < ETM_TRACE_ID_COUNT; id++) {
 		if (!capture->unknown_bytes[id])

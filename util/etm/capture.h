@@ -43,7 +43,7 @@ struct etm_capture {
 	ARRAY(struct etm_route) routes; /* one for each unit */
 	bool has_allocated_ids;
 	struct etm_runs runs;
-	struct table rings, streams;
+	struct hashmap rings, streams;
 	struct etm_deformatter deformatter;
 	uint64_t unknown_bytes[ETM_TRACE_ID_COUNT];
 	bool other_ids[ETM_TRACE_ID_COUNT];

@@ -21,14 +21,14 @@ struct etm_ring {
 void etm_runs_init(struct etm_runs *runs, bool overwrites)
 {
 	*runs = (struct etm_runs){ .overwrites = overwrites };
-	table_init(&runs->rings, sizeof(struct etm_ring_key), sizeof(struct etm_ring));
+	hashmap_init(&runs->rings, sizeof(struct etm_ring_key), sizeof(struct etm_ring));
 }
 
 void etm_runs_deinit(struct etm_runs *runs)
 {
-	table_for_each(struct etm_ring, ring, &runs->rings)
+	hashmap_for_each(struct etm_ring, ring, &runs->rings)
 		array_deinit(&ring->runs);
-	table_deinit(&runs->rings);
+	hashmap_deinit(&runs->rings);
 	array_deinit(&runs->unsorted);
 }
 
@@ -53,7 +53,7 @@ static struct etm_ring *find_ring(struct etm_runs *runs, bool per_thread, int32_
 {
 	struct etm_ring_key key = { .cpu = per_thread ? -1 : cpu, .tid = per_thread ? tid : -1 };
 
-	return table_insert(&runs->rings, &key);
+	return hashmap_insert(&runs->rings, &key);
 }
 
 static struct etm_ring *ring_of_chunk(struct etm_runs *runs, const struct trace_chunk *chunk)
@@ -132,7 +132,7 @@ static struct error *add_interval(struct etm_runs *runs, struct etm_ring *ring,
 		(struct etm_interval){
 			.data = payload_slice(&chunk->data, offset - chunk->offset, end - offset),
 			.framing = is_framed ? ETM_FRAMING_MEMORY : ETM_FRAMING_NONE,
-			.ring = table_index(&runs->rings, ring),
+			.ring = hashmap_index(&runs->rings, ring),
 			.per_thread = chunk->cpu < 0,
 			.cpu = run->cpu,
 			.tid = run->tid,
@@ -183,7 +183,7 @@ uint64_t etm_runs_last_losses(const struct etm_runs *runs)
 
 	array_for_each(run, &runs->unsorted)
 		losses += is_lossy(runs, run, 0);
-	table_for_each(struct etm_ring, ring, &runs->rings) {
+	hashmap_for_each(struct etm_ring, ring, &runs->rings) {
 		losses += ring->losses;
 		for (size_t i = ring->next_run; i < ring->runs.count; i++)
 			losses += is_lossy(runs, &ring->runs.items[i], ring->position);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/etm/frame.h"
 #include "util/trace/format.h"
 
@@ -40,7 +40,7 @@ struct etm_runs {
 	bool overwrites; /* in snapshot mode it is no loss if a run is in no chunk */
 	uint64_t duplicate_bytes;
 	ARRAY(struct etm_run) unsorted; /* only a chunk tells whether rings are by CPU or thread */
-	struct table rings;
+	struct hashmap rings;
 };
 
 void etm_runs_init(struct etm_runs *runs, bool overwrites);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "util/base/file.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/base/units.h"
 #include "util/etm/capture.h"
 #include "util/etm/decoder.h"
@@ -22,17 +22,17 @@ struct dump_key {
 
 static void list_distinct_dumps(const struct etm_snapshot *snapshot, struct dump_list *list)
 {
-	CLEANUP(table_deinit) struct table seen;
+	CLEANUP(hashmap_deinit) struct hashmap seen;
 
-	table_init(&seen, sizeof(struct dump_key), sizeof(struct dump_key));
+	hashmap_init(&seen, sizeof(struct dump_key), sizeof(struct dump_key));
 	array_for_each(core, &snapshot->cores) {
 		array_for_each(dump, &core->dumps) {
 			struct dump_key key = { hash_string(dump->path), dump->address,
 						dump->offset, dump->size };
 
-			if (!table_find(&seen, &key))
+			if (!hashmap_find(&seen, &key))
 				array_push(&list->dumps, dump);
-			table_insert(&seen, &key);
+			hashmap_insert(&seen, &key);
 		}
 	}
 }

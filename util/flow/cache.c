@@ -29,7 +29,7 @@ void flow_cache_destroy(struct flow_cache *cache)
 	edge_table_deinit(&cache->edges);
 	pages_free(cache->lookups, LOOKUP_COUNT * sizeof(*cache->lookups));
 	counter_deinit(&cache->counter);
-	table_deinit(&cache->runs);
+	hashmap_deinit(&cache->runs);
 	array_deinit(&cache->walkers);
 	free(cache);
 }

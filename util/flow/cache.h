@@ -30,7 +30,7 @@ struct flow_cache {
 	struct node_lookup *lookups;
 	struct edge_table edges; /* under FLOW_COUNTS */
 	struct counter counter;	 /* under FLOW_COUNTS */
-	struct table runs;	 /* that call events name; it outlasts the nodes */
+	struct hashmap runs;	 /* that call events name; it outlasts the nodes */
 	ARRAY(struct walker *) walkers;
 };
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/flow/event.h"
 
 struct call_event {
@@ -20,20 +20,20 @@ struct call_event {
 struct call_log {
 	ARRAY(struct call_event) calls;
 	/* Of struct flow_event, without time and thread. It only grows. */
-	struct table *runs;
+	struct hashmap *runs;
 };
 
-static inline void call_runs_init(struct table *runs)
+static inline void call_runs_init(struct hashmap *runs)
 {
-	table_init(runs, sizeof(struct flow_event), sizeof(struct flow_event));
+	hashmap_init(runs, sizeof(struct flow_event), sizeof(struct flow_event));
 }
 
-static inline uint32_t call_runs_add(struct table *runs, const struct flow_event *run)
+static inline uint32_t call_runs_add(struct hashmap *runs, const struct flow_event *run)
 {
-	return (struct flow_event *)table_insert(runs, run) - (struct flow_event *)runs->entries;
+	return (struct flow_event *)hashmap_insert(runs, run) - (struct flow_event *)runs->entries;
 }
 
-static inline const struct flow_event *call_event_run(const struct table *runs, uint32_t run)
+static inline const struct flow_event *call_event_run(const struct hashmap *runs, uint32_t run)
 {
 	return (const struct flow_event *)runs->entries + run;
 }

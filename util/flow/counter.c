@@ -152,7 +152,7 @@ ALWAYS_INLINE void counter_fetch_ahead(const struct counter *counter, size_t ind
 	} else {
 		struct run_key key = node_run_key(node);
 
-		table_expect(&counter->counts->runs, &key);
+		hashmap_prefetch(&counter->counts->runs, &key);
 		__builtin_prefetch(graph_sizes(counter->graph, node));
 	}
 }
@@ -168,7 +168,7 @@ static void counter_settle_nodes(struct counter *counter)
 
 	if (interval)
 		array_reserve(&interval->visits, counter->counted.count);
-	table_reserve(&counter->counts->runs, counter->counted.count);
+	hashmap_reserve(&counter->counts->runs, counter->counted.count);
 	for (size_t i = 0; i < counter->counted.count; i++) {
 		struct node *node = counter_node_at(counter, i);
 		struct visit visit = counter_settle_node(counter, node);

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/flow/revisit.h"
 #include "util/flow/superblock.h"
 

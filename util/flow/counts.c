@@ -7,10 +7,10 @@
 void counts_init(struct counts *counts)
 {
 	*counts = (struct counts){ 0 };
-	table_init(&counts->runs, sizeof(struct run_key), sizeof(struct run_count));
-	table_init(&counts->edges, sizeof(struct edge_key), sizeof(struct edge_count));
-	table_init(&counts->threads, sizeof(struct thread_key), sizeof(struct thread_count));
-	table_init(&counts->missing, sizeof(uint32_t), sizeof(struct missing_code));
+	hashmap_init(&counts->runs, sizeof(struct run_key), sizeof(struct run_count));
+	hashmap_init(&counts->edges, sizeof(struct edge_key), sizeof(struct edge_count));
+	hashmap_init(&counts->threads, sizeof(struct thread_key), sizeof(struct thread_count));
+	hashmap_init(&counts->missing, sizeof(uint32_t), sizeof(struct missing_code));
 }
 
 void counts_deinit(struct counts *counts)
@@ -18,18 +18,18 @@ void counts_deinit(struct counts *counts)
 	array_for_each(boundary, &counts->boundaries)
 		boundary_deinit(boundary);
 	array_deinit(&counts->boundaries);
-	table_deinit(&counts->runs);
+	hashmap_deinit(&counts->runs);
 	buffer_deinit(&counts->sizes);
-	table_deinit(&counts->edges);
-	table_deinit(&counts->threads);
-	table_deinit(&counts->missing);
+	hashmap_deinit(&counts->edges);
+	hashmap_deinit(&counts->threads);
+	hashmap_deinit(&counts->missing);
 }
 
 struct run_count *counts_find_run(struct counts *counts, const struct run_key *key,
 				  const uint8_t *sizes)
 {
 	size_t known = counts->runs.count;
-	struct run_count *run = table_insert(&counts->runs, key);
+	struct run_count *run = hashmap_insert(&counts->runs, key);
 
 	if (counts->runs.count > known) {
 		run->sizes = counts->sizes.size;
@@ -40,7 +40,7 @@ struct run_count *counts_find_run(struct counts *counts, const struct run_key *k
 
 void counts_add_edge(struct counts *counts, const struct edge_count *edge)
 {
-	struct edge_count *sum = table_insert(&counts->edges, &edge->key);
+	struct edge_count *sum = hashmap_insert(&counts->edges, &edge->key);
 
 	sum->count += edge->count;
 	sum->kind = edge->kind;
@@ -49,7 +49,7 @@ void counts_add_edge(struct counts *counts, const struct edge_count *edge)
 
 void counts_add_thread(struct counts *counts, const struct thread_count *thread)
 {
-	struct thread_count *sum = table_insert(&counts->threads, &thread->key);
+	struct thread_count *sum = hashmap_insert(&counts->threads, &thread->key);
 
 	cost_add(&sum->cost, thread->cost);
 	sum->off_cpu += thread->off_cpu;
@@ -65,7 +65,7 @@ void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, 
 {
 	counts->gaps[kind] += count;
 	if (kind == GAP_NO_CODE)
-		((struct missing_code *)table_insert(&counts->missing, &image))->gaps += count;
+		((struct missing_code *)hashmap_insert(&counts->missing, &image))->gaps += count;
 }
 
 static void run_count_add(struct run_count *sum, const struct run_count *run)
@@ -95,15 +95,15 @@ static uint32_t *counts_add(struct counts *counts, const struct counts *other)
 			counts_find_run(counts, &run->key, counts_sizes(other, run));
 
 		if (i + FETCH_AHEAD < other->runs.count)
-			table_expect(&counts->runs, &run[FETCH_AHEAD].key);
+			hashmap_prefetch(&counts->runs, &run[FETCH_AHEAD].key);
 		run_count_add(sum, run);
 		indices[i] = sum - counts_run_at(counts, 0);
 	}
-	table_for_each(struct edge_count, edge, &other->edges)
+	hashmap_for_each(struct edge_count, edge, &other->edges)
 		counts_add_edge(counts, edge);
-	table_for_each(struct thread_count, thread, &other->threads)
+	hashmap_for_each(struct thread_count, thread, &other->threads)
 		counts_add_thread(counts, thread);
-	table_for_each(struct missing_code, missing, &other->missing)
+	hashmap_for_each(struct missing_code, missing, &other->missing)
 		counts_add_gaps(counts, GAP_NO_CODE, missing->image, missing->gaps);
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
 		if (kind != GAP_NO_CODE)
@@ -185,17 +185,17 @@ void counts_renumber(struct counts *counts, const uint32_t *indices)
 	struct counts fresh;
 
 	counts_init(&fresh);
-	table_for_each(struct run_count, run, &counts->runs) {
+	hashmap_for_each(struct run_count, run, &counts->runs) {
 		run->key.image = indices[run->key.image];
-		*(struct run_count *)table_insert(&fresh.runs, &run->key) = *run;
+		*(struct run_count *)hashmap_insert(&fresh.runs, &run->key) = *run;
 	}
 	buffer_append(&fresh.sizes, counts->sizes.bytes, counts->sizes.size);
-	table_for_each(struct edge_count, edge, &counts->edges) {
+	hashmap_for_each(struct edge_count, edge, &counts->edges) {
 		edge->key.from_image = indices[edge->key.from_image];
 		edge->key.to_image = renumbered(indices, edge->key.to_image);
 		counts_add_edge(&fresh, edge);
 	}
-	table_for_each(struct missing_code, missing, &counts->missing)
+	hashmap_for_each(struct missing_code, missing, &counts->missing)
 		counts_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
 				missing->gaps);
 	memcpy(fresh.gaps, counts->gaps, sizeof(fresh.gaps));

@@ -10,8 +10,8 @@
 
 #include "util/base/array.h"
 #include "util/base/buffer.h"
+#include "util/base/hashmap.h"
 #include "util/base/sort.h"
-#include "util/base/table.h"
 #include "util/flow/event.h"
 
 /* Stands for an image's index where nothing was mapped. The offset is then the address. */
@@ -87,11 +87,11 @@ struct missing_code {
 struct unit_boundary;
 
 struct counts {
-	struct table runs;
+	struct hashmap runs;
 	struct buffer sizes;
-	struct table edges;
-	struct table threads;
-	struct table missing; /* whom the no_code gaps are blamed on */
+	struct hashmap edges;
+	struct hashmap threads;
+	struct hashmap missing; /* whom the no_code gaps are blamed on */
 	uint64_t gaps[GAP_KINDS];
 	uint64_t skipped_bytes; /* before the first sync point of a stream or snapshot */
 	/*

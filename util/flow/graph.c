@@ -1,6 +1,6 @@
 #include "util/flow/graph.h"
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 #define FIRST_SLOT_COUNT 8192
 #define DISTRICT_SIZE 256

@@ -126,7 +126,7 @@ struct superblock_set {
 	uint8_t *bytes;
 	uint32_t used;
 	ARRAY(struct superblock *) counted; /* those that may have counts */
-	struct table redirections;
+	struct hashmap redirections;
 };
 
 /* Caches the run to report when a guard's branch goes to another node than was recorded. */

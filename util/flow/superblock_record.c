@@ -69,7 +69,8 @@ void superblock_set_init(struct superblock_set *set)
 		 */
 		.used = sizeof(struct superblock),
 	};
-	table_init(&set->redirections, sizeof(struct redirection_key), sizeof(struct redirection));
+	hashmap_init(&set->redirections, sizeof(struct redirection_key),
+		     sizeof(struct redirection));
 }
 
 void superblock_set_deinit(struct superblock_set *set)
@@ -77,7 +78,7 @@ void superblock_set_deinit(struct superblock_set *set)
 	pages_free(set->bytes, SUPERBLOCK_SET_SIZE);
 	pages_free(set->heads, NODE_SLOTS * sizeof(*set->heads));
 	array_deinit(&set->counted);
-	table_deinit(&set->redirections);
+	hashmap_deinit(&set->redirections);
 }
 
 bool superblock_set_is_full(const struct superblock_set *set)

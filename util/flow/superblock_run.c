@@ -172,7 +172,7 @@ ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_que
 static void call_event_redirect(struct call_event *call, const struct superblock_run *run,
 				uint32_t node)
 {
-	struct redirection *redirection = table_insert(
+	struct redirection *redirection = hashmap_insert(
 		&run->superblocks->redirections, &(struct redirection_key){ call->run, node });
 
 	if (!redirection->run_plus_one) {

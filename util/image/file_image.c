@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "util/base/file.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"

@@ -1,6 +1,6 @@
 #include "util/image/image_set.h"
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/image/kernel.h"
 #include "util/image/kinds.h"
 #include "util/image/locate.h"
@@ -16,7 +16,7 @@ struct image_entry {
 struct image_set {
 	struct image_search search;
 	struct kernel *kernel;
-	struct table entries; /* in the order of the images' indices */
+	struct hashmap entries; /* in the order of the images' indices */
 };
 
 struct image_set *image_set_create(const struct image_search *search)
@@ -25,7 +25,7 @@ struct image_set *image_set_create(const struct image_search *search)
 
 	image_search_init(&set->search, search);
 	set->kernel = kernel_create(&set->search);
-	table_init(&set->entries, sizeof(struct image_identity), sizeof(struct image_entry));
+	hashmap_init(&set->entries, sizeof(struct image_identity), sizeof(struct image_entry));
 	return set;
 }
 
@@ -33,9 +33,9 @@ void image_set_destroy(struct image_set *set)
 {
 	if (!set)
 		return;
-	table_for_each(struct image_entry, entry, &set->entries)
+	hashmap_for_each(struct image_entry, entry, &set->entries)
 		image_state_destroy(entry->state);
-	table_deinit(&set->entries);
+	hashmap_deinit(&set->entries);
 	kernel_destroy(set->kernel);
 	image_search_deinit(&set->search);
 	free(set);
@@ -48,7 +48,7 @@ size_t image_set_count(const struct image_set *set)
 
 struct image *image_set_at(const struct image_set *set, size_t index)
 {
-	return &((struct image_entry *)table_entry(&set->entries, index))->state->image;
+	return &((struct image_entry *)hashmap_entry(&set->entries, index))->state->image;
 }
 
 struct kernel *image_set_kernel(const struct image_set *set)
@@ -103,7 +103,7 @@ static struct image_identity key_of(const struct image_identity *identity)
 struct image *image_set_lookup(const struct image_set *set, const struct image_identity *identity)
 {
 	struct image_identity key = key_of(identity);
-	const struct image_entry *entry = table_find(&set->entries, &key);
+	const struct image_entry *entry = hashmap_find(&set->entries, &key);
 
 	return entry ? &entry->state->image : NULL;
 }
@@ -113,7 +113,7 @@ struct image_state *image_set_intern(struct image_set *set, const struct image_k
 				     bool *added)
 {
 	struct image_identity key = key_of(identity);
-	struct image_entry *entry = table_insert(&set->entries, &key);
+	struct image_entry *entry = hashmap_insert(&set->entries, &key);
 
 	*added = !entry->state;
 	if (entry->state)
@@ -122,7 +122,7 @@ struct image_state *image_set_intern(struct image_set *set, const struct image_k
 	AUTO_FREE char *text = identity_format(identity, path);
 
 	entry->state = image_state_create(kind, path, text);
-	entry->state->image.index = table_index(&set->entries, entry);
+	entry->state->image.index = hashmap_index(&set->entries, entry);
 	entry->state->search = &set->search;
 	if (identity->form == IDENTITY_BUILD_ID)
 		entry->state->build_id = identity->bytes;

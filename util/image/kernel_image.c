@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 
 #include "util/base/bundle.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/debuginfod.h"
 #include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"

@@ -9,7 +9,7 @@
 void image_stub_init(struct image_stub *stub)
 {
 	*stub = (struct image_stub){ .base = IMAGE_STUB_NO_BASE };
-	table_init(&stub->symbols, sizeof(uint64_t), sizeof(struct image_stub_symbol));
+	hashmap_init(&stub->symbols, sizeof(uint64_t), sizeof(struct image_stub_symbol));
 }
 
 static bool image_is_in_no_file(const struct image *image)
@@ -47,14 +47,14 @@ void image_stub_deinit(struct image_stub *stub)
 	array_for_each(extent, &stub->layout.extents)
 		free(extent->bytes);
 	array_deinit(&stub->layout.extents);
-	table_for_each(struct image_stub_symbol, symbol, &stub->symbols)
+	hashmap_for_each(struct image_stub_symbol, symbol, &stub->symbols)
 		free(symbol->name);
-	table_deinit(&stub->symbols);
+	hashmap_deinit(&stub->symbols);
 }
 
 void image_stub_add_symbol(struct image_stub *stub, uint64_t start, uint64_t size, const char *name)
 {
-	struct image_stub_symbol *symbol = table_insert(&stub->symbols, &start);
+	struct image_stub_symbol *symbol = hashmap_insert(&stub->symbols, &start);
 
 	symbol->size = max_u64(symbol->size, size);
 	if (!symbol->name || strcmp(name, symbol->name) < 0) {
@@ -97,7 +97,7 @@ void image_stub_absorb(struct image_stub *stub, struct image_stub *other)
 		*other = *stub;
 		*stub = better;
 	}
-	table_for_each(const struct image_stub_symbol, symbol, &other->symbols)
+	hashmap_for_each(const struct image_stub_symbol, symbol, &other->symbols)
 		image_stub_add_symbol(stub, symbol->start, symbol->size, symbol->name);
 }
 
@@ -110,7 +110,7 @@ static void collect_stub_symbols(struct image_state *state)
 {
 	const struct stub_detail *stub_detail = state->detail;
 
-	table_for_each(const struct image_stub_symbol, symbol, &stub_detail->stub->symbols)
+	hashmap_for_each(const struct image_stub_symbol, symbol, &stub_detail->stub->symbols)
 		symbol_table_add(&state->symbols, (struct symbol_entry){ .start = symbol->start,
 									 .size = symbol->size,
 									 .name = symbol->name });

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/binary.h"
 #include "util/image/image_set.h"
 
@@ -23,7 +23,7 @@ struct image_stub {
 	uint32_t base;	      /* for a patch, the index of that stub in the owner's list */
 	char *problem, *hint; /* why the image had no code, or NULL */
 	struct image_layout layout;
-	struct table symbols; /* by ->start */
+	struct hashmap symbols; /* by ->start */
 };
 
 /* An empty stub, or one of @image, without symbols or a base so far. */

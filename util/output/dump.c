@@ -80,13 +80,13 @@ struct name_count {
 	uint64_t count;
 };
 
-static void count(struct table *counts, const char *name, uint64_t more)
+static void count(struct hashmap *counts, const char *name, uint64_t more)
 {
 	char key[NAME_SIZE] = { 0 };
 
 	memcpy(key, name, strnlen(name, NAME_SIZE - 1));
 
-	struct name_count *entry = table_insert(counts, key);
+	struct name_count *entry = hashmap_insert(counts, key);
 
 	entry->count += more;
 }
@@ -241,8 +241,8 @@ void dump_listing_init(struct dump_listing *listing, struct output *output, bool
 		.fields = { .output = output, .syntax = json ? FIELDS_JSON : FIELDS_WORDS },
 		.only_counts = only_counts,
 	};
-	table_init(&listing->record_counts, NAME_SIZE, sizeof(struct name_count));
-	table_init(&listing->packet_counts, NAME_SIZE, sizeof(struct name_count));
+	hashmap_init(&listing->record_counts, NAME_SIZE, sizeof(struct name_count));
+	hashmap_init(&listing->packet_counts, NAME_SIZE, sizeof(struct name_count));
 }
 
 static int compare_names(const void *a, const void *b)
@@ -261,7 +261,7 @@ static void print_count(struct dump_listing *listing, const char *indent, const 
 }
 
 /* Sorting spoils the table for look-ups, which are over. */
-static void print_counts(struct dump_listing *listing, const char *title, struct table *counts)
+static void print_counts(struct dump_listing *listing, const char *title, struct hashmap *counts)
 {
 	if (counts->count)
 		qsort(counts->entries, counts->count, counts->entry_size, compare_names);
@@ -269,7 +269,7 @@ static void print_counts(struct dump_listing *listing, const char *title, struct
 		fields_open(&listing->fields, title, '{');
 	else if (counts->count)
 		output_printf(listing->output, "%s\n", title);
-	table_for_each(struct name_count, entry, counts)
+	hashmap_for_each(struct name_count, entry, counts)
 		print_count(listing, "  ", entry->name, entry->count);
 	if (fields_is_json(&listing->fields))
 		fields_close(&listing->fields, '}');
@@ -288,6 +288,6 @@ void dump_listing_finish(struct dump_listing *listing, bool is_complete)
 	}
 	if (listing->has_started)
 		fields_finish(&listing->fields);
-	table_deinit(&listing->record_counts);
-	table_deinit(&listing->packet_counts);
+	hashmap_deinit(&listing->record_counts);
+	hashmap_deinit(&listing->packet_counts);
 }

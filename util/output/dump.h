@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/output/fields.h"
 #include "util/trace/format.h"
 
@@ -15,7 +15,7 @@ struct dump_listing {
 	struct fields fields;
 	bool only_counts;
 	bool has_started, in_record, in_packets;
-	struct table record_counts, packet_counts;
+	struct hashmap record_counts, packet_counts;
 };
 
 void dump_listing_init(struct dump_listing *listing, struct output *output, bool json,

@@ -412,18 +412,18 @@ struct event_total {
 /* One line for each event, with its sum over the CPUs. */
 static void header_counters(const struct header *header)
 {
-	CLEANUP(table_deinit) struct table events;
+	CLEANUP(hashmap_deinit) struct hashmap events;
 
-	table_init(&events, sizeof(uint64_t), sizeof(struct event_total));
+	hashmap_init(&events, sizeof(uint64_t), sizeof(struct event_total));
 	array_for_each(counter, &header->profile->recording->counters) {
 		struct event_total *event =
-			table_insert(&events, &(uint64_t){ hash_string(counter->event) });
+			hashmap_insert(&events, &(uint64_t){ hash_string(counter->event) });
 
 		event->sum.event = counter->event;
 		event->sum.value += counter->value;
 		event->sum.scaled |= counter->scaled;
 	}
-	table_for_each(const struct event_total, event, &events) {
+	hashmap_for_each(const struct event_total, event, &events) {
 		header_label(header, "Counter");
 		escape_text(header->output, event->sum.event);
 		output_printf(header->output, ": %s%s\n", format_count(event->sum.value).text,

@@ -15,14 +15,14 @@ struct chain {
 void deferred_chains_init(struct deferred_chains *deferred)
 {
 	*deferred = (struct deferred_chains){ 0 };
-	table_init(&deferred->chains, sizeof(struct chain_key), sizeof(struct chain));
+	hashmap_init(&deferred->chains, sizeof(struct chain_key), sizeof(struct chain));
 }
 
 void deferred_chains_deinit(struct deferred_chains *deferred)
 {
-	table_for_each(struct chain, chain, &deferred->chains)
+	hashmap_for_each(struct chain, chain, &deferred->chains)
 		buffer_deinit(&chain->addresses);
-	table_deinit(&deferred->chains);
+	hashmap_deinit(&deferred->chains);
 	buffer_deinit(&deferred->joined_body);
 	deferred_chains_init(deferred);
 }
@@ -46,7 +46,7 @@ static bool key_of_sample(const struct perfdata_record *record, struct chain_key
 
 static struct chain *find_chain(const struct deferred_chains *deferred, const struct chain_key *key)
 {
-	struct chain *chain = table_find(&deferred->chains, key);
+	struct chain *chain = hashmap_find(&deferred->chains, key);
 
 	return chain && chain->is_kept ? chain : NULL;
 }
@@ -60,7 +60,7 @@ void deferred_chains_collect(struct deferred_chains *deferred, const struct perf
 		return;
 	key = (struct chain_key){ record->tid, record->user_chain.cookie };
 
-	struct chain *chain = table_insert(&deferred->chains, &key);
+	struct chain *chain = hashmap_insert(&deferred->chains, &key);
 	const struct cursor *addresses = &record->user_chain.addresses;
 
 	chain->is_kept = true;
@@ -80,7 +80,7 @@ bool deferred_chains_lack(const struct deferred_chains *deferred,
 static void forget_chain(struct deferred_chains *deferred, const struct chain_key *key)
 {
 	struct chain *chain = find_chain(deferred, key);
-	struct table old = deferred->chains;
+	struct hashmap old = deferred->chains;
 
 	if (!chain)
 		return;
@@ -88,12 +88,12 @@ static void forget_chain(struct deferred_chains *deferred, const struct chain_ke
 	chain->is_kept = false;
 	if (++deferred->forgotten <= old.count / 2)
 		return;
-	table_init(&deferred->chains, old.key_size, old.entry_size);
-	table_for_each(struct chain, kept, &old) {
+	hashmap_init(&deferred->chains, old.key_size, old.entry_size);
+	hashmap_for_each(struct chain, kept, &old) {
 		if (kept->is_kept)
-			*(struct chain *)table_insert(&deferred->chains, &kept->key) = *kept;
+			*(struct chain *)hashmap_insert(&deferred->chains, &kept->key) = *kept;
 	}
-	table_deinit(&old);
+	hashmap_deinit(&old);
 	deferred->forgotten = 0;
 }
 

@@ -8,12 +8,12 @@
 #pragma once
 
 #include "util/base/buffer.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/perfdata/frame.h"
 
 /* The user chains that have been read ahead of their samples' turn. */
 struct deferred_chains {
-	struct table chains;
+	struct hashmap chains;
 	size_t forgotten;
 	bool in_use; /* a sample has had a cookie */
 	struct record_frame joined;

@@ -16,7 +16,7 @@ struct id_entry {
 void perfdata_metadata_init(struct perfdata_metadata *metadata)
 {
 	*metadata = (struct perfdata_metadata){ 0 };
-	table_init(&metadata->events_by_id, sizeof(uint64_t), sizeof(struct id_entry));
+	hashmap_init(&metadata->events_by_id, sizeof(uint64_t), sizeof(struct id_entry));
 }
 
 static void free_events(struct perfdata_metadata *metadata)
@@ -27,7 +27,7 @@ static void free_events(struct perfdata_metadata *metadata)
 		free(*event);
 	}
 	array_deinit(&metadata->events);
-	table_deinit(&metadata->events_by_id);
+	hashmap_deinit(&metadata->events_by_id);
 	array_for_each(name, &metadata->event_names)
 		free(*name);
 	array_deinit(&metadata->event_names);
@@ -66,7 +66,7 @@ static struct error *add_ids(struct perfdata_metadata *metadata, struct perfdata
 					    format_count(PERFDATA_MAX_IDS).text);
 
 		uint64_t id = cursor_u64(&ids);
-		struct id_entry *entry = table_insert(&metadata->events_by_id, &id);
+		struct id_entry *entry = hashmap_insert(&metadata->events_by_id, &id);
 
 		if (entry->event)
 			continue;
@@ -108,7 +108,7 @@ void perfdata_rename_event(struct perfdata_metadata *metadata, size_t index, con
 
 void perfdata_set_cpu_of_id(struct perfdata_metadata *metadata, uint64_t id, int32_t cpu)
 {
-	struct id_entry *entry = table_find(&metadata->events_by_id, &id);
+	struct id_entry *entry = hashmap_find(&metadata->events_by_id, &id);
 
 	if (entry)
 		entry->cpu = cpu;
@@ -116,7 +116,7 @@ void perfdata_set_cpu_of_id(struct perfdata_metadata *metadata, uint64_t id, int
 
 int32_t perfdata_cpu_of_id(const struct perfdata_metadata *metadata, uint64_t id)
 {
-	const struct id_entry *entry = table_find(&metadata->events_by_id, &id);
+	const struct id_entry *entry = hashmap_find(&metadata->events_by_id, &id);
 
 	return entry ? entry->cpu : -1;
 }
@@ -124,7 +124,7 @@ int32_t perfdata_cpu_of_id(const struct perfdata_metadata *metadata, uint64_t id
 const struct perfdata_event *perfdata_event_by_id(const struct perfdata_metadata *metadata,
 						  uint64_t id)
 {
-	const struct id_entry *entry = table_find(&metadata->events_by_id, &id);
+	const struct id_entry *entry = hashmap_find(&metadata->events_by_id, &id);
 
 	return entry ? entry->event : NULL;
 }

@@ -10,7 +10,7 @@
 #include "util/base/buffer.h"
 #include "util/base/cursor.h"
 #include "util/base/error.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/perfdata/format.h"
 
 /* It stays at one address for as long as the reader is open. */
@@ -31,7 +31,7 @@ struct perfdata_build_id {
 
 struct perfdata_metadata {
 	ARRAY(struct perfdata_event *) events;
-	struct table events_by_id;
+	struct hashmap events_by_id;
 	ARRAY(char *) event_names; /* by index; a pipe may give them before the events */
 
 	uint64_t features[PERFDATA_FEATURE_BITS / 64];

@@ -68,7 +68,7 @@ static void marks_collect(struct marks *marks, const struct profile *profile)
 	const struct counts *counts = &profile->counts;
 
 	array_reserve(&marks->list, 2 * counts->runs.count + counts->edges.count);
-	table_for_each(const struct run_count, run, &counts->runs) {
+	hashmap_for_each(const struct run_count, run, &counts->runs) {
 		uint64_t space = profile_space(profile, run->key.image, run->key.mode);
 
 		array_push(&marks->list, (struct block_mark){ run->key.offset, space, run });
@@ -76,7 +76,7 @@ static void marks_collect(struct marks *marks, const struct profile *profile)
 			array_push(&marks->list,
 				   (struct block_mark){ run_target(run), space, NULL });
 	}
-	table_for_each(const struct edge_count, edge, &counts->edges) {
+	hashmap_for_each(const struct edge_count, edge, &counts->edges) {
 		const struct edge_key *key = &edge->key;
 
 		if (key->to_image != NO_IMAGE && edge->trait != TRAIT_INTERRUPT_RETURN)
@@ -372,7 +372,7 @@ void profile_find_edges(struct profile *profile)
 	if (profile->has_edges)
 		return;
 	profile->has_edges = true;
-	table_for_each(const struct run_count, run, &counts->runs) {
+	hashmap_for_each(const struct run_count, run, &counts->runs) {
 		const struct run_key *key = &run->key;
 		uint64_t last = run_key_end(key) - counts_sizes(counts, run)[key->length - 1];
 
@@ -382,7 +382,7 @@ void profile_find_edges(struct profile *profile)
 							     key->image, key->mode, key->mode },
 					 run->direct_taken);
 	}
-	table_for_each(const struct edge_count, edge, &counts->edges) {
+	hashmap_for_each(const struct edge_count, edge, &counts->edges) {
 		if (edge->kind != BRANCH_RETURN)
 			profile_add_edge(profile, &edge->key, edge->count);
 	}

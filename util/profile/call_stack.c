@@ -18,8 +18,8 @@ struct transition {
 	const struct function *function; /* at ->to */
 	const struct region *region;	 /* of ->from */
 	uint64_t from, to;
-	const struct table *runs; /* that it was worked out from, if from a call event */
-	uint64_t cookie;	  /* of the last frame that it entered */
+	const struct hashmap *runs; /* that it was worked out from, if from a call event */
+	uint64_t cookie;	    /* of the last frame that it entered */
 	uint8_t kind;
 	uint8_t size; /* of the branch */
 	bool to_entry, to_stub, is_nameless;
@@ -75,7 +75,7 @@ static struct transition transition_of_run(struct function_table *functions,
 }
 
 /* Makes room in the cache of transitions for all of @runs. */
-static void call_stacks_expect(struct call_stacks *stacks, const struct table *runs)
+static void call_stacks_expect(struct call_stacks *stacks, const struct hashmap *runs)
 {
 	size_t known = stacks->transition_count;
 
@@ -88,7 +88,7 @@ static void call_stacks_expect(struct call_stacks *stacks, const struct table *r
 }
 
 static inline struct transition *call_stacks_transition(struct call_stacks *stacks,
-							const struct table *runs, uint32_t run)
+							const struct hashmap *runs, uint32_t run)
 {
 	struct transition *transition = &stacks->transitions[run];
 
@@ -117,16 +117,16 @@ void call_stacks_init(struct call_stacks *stacks, struct function_table *functio
 	*stacks = (struct call_stacks){ .functions = functions };
 	if (observer)
 		stacks->observer = *observer;
-	table_init(&stacks->stacks, sizeof(struct thread *), sizeof(struct stack_entry));
+	hashmap_init(&stacks->stacks, sizeof(struct thread *), sizeof(struct stack_entry));
 }
 
 void call_stacks_deinit(struct call_stacks *stacks)
 {
-	table_for_each(struct stack_entry, entry, &stacks->stacks) {
+	hashmap_for_each(struct stack_entry, entry, &stacks->stacks) {
 		array_deinit(&entry->stack->frames);
 		free(entry->stack);
 	}
-	table_deinit(&stacks->stacks);
+	hashmap_deinit(&stacks->stacks);
 	free(stacks->transitions);
 }
 
@@ -135,7 +135,7 @@ struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct threa
 	if (likely(stacks->current && stacks->current->thread == thread))
 		return stacks->current;
 
-	struct stack_entry *entry = table_insert(&stacks->stacks, &thread);
+	struct stack_entry *entry = hashmap_insert(&stacks->stacks, &thread);
 
 	if (!entry->stack) {
 		entry->stack = xmalloc(sizeof(*entry->stack));
@@ -449,7 +449,7 @@ static void stack_take_series(struct call_stack *stack, const struct flow_event 
 	struct call_stacks *stacks = stack->owner;
 	const struct call_event *call = &series->log->calls.items[series->first_call];
 	const struct call_event *end = call + series->call_count;
-	const struct table *runs = series->log->runs;
+	const struct hashmap *runs = series->log->runs;
 	uint64_t earlier = series->earlier_instructions;
 	bool is_settled = stack->is_settled;
 
@@ -509,7 +509,7 @@ void call_stack_cut(struct call_stack *stack)
 
 void call_stacks_finish(struct call_stacks *stacks)
 {
-	table_for_each(struct stack_entry, entry, &stacks->stacks)
+	hashmap_for_each(struct stack_entry, entry, &stacks->stacks)
 		call_stack_cut(entry->stack);
 }
 

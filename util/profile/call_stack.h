@@ -69,7 +69,7 @@ struct call_observer {
 struct call_stacks {
 	struct function_table *functions;
 	struct call_observer observer;
-	struct table stacks;
+	struct hashmap stacks;
 	struct call_stack *current;
 	uint64_t instructions;		/* of all */
 	struct transition *transitions; /* a cache, by the run that a call event names */

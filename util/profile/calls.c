@@ -69,11 +69,11 @@ struct partial_function {
 
 /* The sums of one thread since its stack last started from nothing. */
 struct partial_calls {
-	struct table nodes;
+	struct hashmap nodes;
 	ARRAY(struct revealed_caller) revealed;
 	uint32_t root;
 
-	struct table sites, arcs, functions;
+	struct hashmap sites, arcs, functions;
 	uint32_t outermost; /* the arc of the outermost frame */
 	uint64_t start;	    /* the thread's instructions before all this */
 };
@@ -81,26 +81,26 @@ struct partial_calls {
 struct call_builder {
 	struct calls *calls;
 	unsigned int forms;
-	struct table nodes;		      /* finds those of the profile's tree */
+	struct hashmap nodes;		      /* finds those of the profile's tree */
 	ARRAY(struct partial_calls) partials; /* a stack's cookie is its index plus one */
 	size_t partial_node_count;	      /* in all of them */
 };
 
-/* As table_entry(), but the size of an entry is a constant. */
+/* As hashmap_entry(), but the size of an entry is a constant. */
 #define ENTRY(type, table, index) ((struct type *)(table)->entries + (index))
 
 void calls_init(struct calls *calls)
 {
 	*calls = (struct calls){ 0 };
-	table_init(&calls->graph.sites, sizeof(struct call_site_key), sizeof(struct call_site));
-	table_init(&calls->graph.arcs, sizeof(struct call_arc_key), sizeof(struct call_arc));
+	hashmap_init(&calls->graph.sites, sizeof(struct call_site_key), sizeof(struct call_site));
+	hashmap_init(&calls->graph.arcs, sizeof(struct call_arc_key), sizeof(struct call_arc));
 }
 
 void calls_deinit(struct calls *calls)
 {
 	array_deinit(&calls->tree.nodes);
-	table_deinit(&calls->graph.sites);
-	table_deinit(&calls->graph.arcs);
+	hashmap_deinit(&calls->graph.sites);
+	hashmap_deinit(&calls->graph.arcs);
 	array_deinit(&calls->graph.totals);
 }
 
@@ -113,11 +113,11 @@ static uint32_t builder_child(struct call_builder *builder, uint32_t parent,
 
 	if (tree->nodes.items[parent].depth == CALL_TREE_MAX_DEPTH)
 		key.parent = tree->nodes.items[parent].parent;
-	if (tree->nodes.count >= CALL_TREE_MAX_NODES && !table_find(&builder->nodes, &key))
+	if (tree->nodes.count >= CALL_TREE_MAX_NODES && !hashmap_find(&builder->nodes, &key))
 		key.parent = CALL_TREE_ROOT;
 	tree->is_shortened |= key.parent != parent;
 
-	struct node_entry *entry = table_insert(&builder->nodes, &key);
+	struct node_entry *entry = hashmap_insert(&builder->nodes, &key);
 
 	if (!entry->node) {
 		struct call_node node = { .function = function,
@@ -198,7 +198,7 @@ static void builder_add_tree(struct call_builder *builder, const struct partial_
 
 static void graph_add_sites(struct call_graph *graph, const struct partial_calls *partial)
 {
-	table_for_each(const struct partial_site, site, &partial->sites) {
+	hashmap_for_each(const struct partial_site, site, &partial->sites) {
 		if (site->summed == NO_SITE)
 			continue;
 		ENTRY(call_site, &graph->sites, site->summed)->calls += site->calls;
@@ -208,13 +208,13 @@ static void graph_add_sites(struct call_graph *graph, const struct partial_calls
 
 static void graph_add_arcs(struct call_graph *graph, const struct partial_calls *partial)
 {
-	table_for_each(const struct partial_function, function, &partial->functions)
+	hashmap_for_each(const struct partial_function, function, &partial->functions)
 		array_reach(&graph->totals, function->function->index)->count += function->total;
-	table_for_each(const struct partial_arc, arc, &partial->arcs) {
+	hashmap_for_each(const struct partial_arc, arc, &partial->arcs) {
 		if (!arc->calls && !arc->total)
 			continue;
 
-		struct call_arc *sum = table_insert(&graph->arcs, &arc->key);
+		struct call_arc *sum = hashmap_insert(&graph->arcs, &arc->key);
 
 		sum->calls += arc->calls;
 		sum->self.count += arc->self;
@@ -230,21 +230,22 @@ static void builder_flush(struct call_builder *builder, struct partial_calls *pa
 	if (builder->forms & CALLS_GRAPH)
 		graph_add_arcs(&builder->calls->graph, partial);
 	graph_add_sites(&builder->calls->graph, partial);
-	table_deinit(&partial->nodes);
+	hashmap_deinit(&partial->nodes);
 	array_deinit(&partial->revealed);
-	table_deinit(&partial->sites);
-	table_deinit(&partial->arcs);
-	table_deinit(&partial->functions);
+	hashmap_deinit(&partial->sites);
+	hashmap_deinit(&partial->arcs);
+	hashmap_deinit(&partial->functions);
 }
 
 static void builder_add_thread(struct call_builder *builder, struct call_stack *stack)
 {
 	struct partial_calls partial = { 0 };
 
-	table_init(&partial.nodes, sizeof(struct node_key), sizeof(struct partial_node));
-	table_init(&partial.sites, sizeof(struct partial_site_key), sizeof(struct partial_site));
-	table_init(&partial.arcs, sizeof(struct call_arc_key), sizeof(struct partial_arc));
-	table_init(&partial.functions, sizeof(struct function *), sizeof(struct partial_function));
+	hashmap_init(&partial.nodes, sizeof(struct node_key), sizeof(struct partial_node));
+	hashmap_init(&partial.sites, sizeof(struct partial_site_key), sizeof(struct partial_site));
+	hashmap_init(&partial.arcs, sizeof(struct call_arc_key), sizeof(struct partial_arc));
+	hashmap_init(&partial.functions, sizeof(struct function *),
+		     sizeof(struct partial_function));
 	array_push(&builder->partials, partial);
 	stack->cookie = builder->partials.count;
 }
@@ -259,7 +260,7 @@ static inline uint32_t builder_node(struct call_builder *builder, struct partial
 				    struct node_key key)
 {
 	size_t count = partial->nodes.count;
-	struct partial_node *node = table_insert(&partial->nodes, &key);
+	struct partial_node *node = hashmap_insert(&partial->nodes, &key);
 
 	builder->partial_node_count += partial->nodes.count - count;
 	return node - ENTRY(partial_node, &partial->nodes, 0);
@@ -291,16 +292,16 @@ ALWAYS_INLINE uint32_t builder_inner_node(struct call_builder *builder,
 	    ENTRY(partial_node, &partial->nodes, guess)->key.parent == key.parent)
 		return guess;
 	if (builder->partial_node_count >= CALL_TREE_MAX_NODES &&
-	    !table_find(&partial->nodes, &key)) {
+	    !hashmap_find(&partial->nodes, &key)) {
 		key.parent = partial->root;
 		builder->calls->tree.is_shortened = true;
 	}
 	return builder_node(builder, partial, key);
 }
 
-static uint32_t index_of(struct table *table, const void *key)
+static uint32_t index_of(struct hashmap *table, const void *key)
 {
-	return table_index(table, table_insert(table, key));
+	return hashmap_index(table, hashmap_insert(table, key));
 }
 
 static __attribute__((noinline)) uint32_t builder_find_site(struct call_builder *builder,
@@ -312,7 +313,7 @@ static __attribute__((noinline)) uint32_t builder_find_site(struct call_builder 
 					      by_site ? frame->site_region : NULL,
 					      { frame->caller, frame->function } };
 	size_t known = partial->sites.count;
-	struct partial_site *site = table_insert(&partial->sites, &key);
+	struct partial_site *site = hashmap_insert(&partial->sites, &key);
 
 	if (partial->sites.count == known)
 		return site - ENTRY(partial_site, &partial->sites, 0);
@@ -367,7 +368,7 @@ static void partial_reveal_caller(struct partial_calls *partial, const struct fu
 		return;
 	key.caller = caller;
 
-	struct partial_arc *arc = table_insert(&partial->arcs, &key);
+	struct partial_arc *arc = hashmap_insert(&partial->arcs, &key);
 	struct partial_arc *orphan = ENTRY(partial_arc, &partial->arcs, partial->outermost);
 
 	arc->calls += orphan->calls;
@@ -610,13 +611,13 @@ struct error *profile_find_calls(struct profile *profile, unsigned int forms,
 	if (!builder.forms)
 		return NULL;
 	calls->forms |= forms;
-	table_init(&builder.nodes, sizeof(struct node_key), sizeof(struct node_entry));
+	hashmap_init(&builder.nodes, sizeof(struct node_key), sizeof(struct node_entry));
 	array_reach(&calls->tree.nodes, CALL_TREE_ROOT);
 	if (profile->is_sampled)
 		builder_take_contexts(&builder, profile);
 	else
 		error = builder_take_trace(&builder, profile, listener);
-	table_deinit(&builder.nodes);
+	hashmap_deinit(&builder.nodes);
 	if (builder.forms & CALLS_TREE)
 		tree_finish(&calls->tree, &profile->functions);
 	return error;

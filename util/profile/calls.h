@@ -68,7 +68,7 @@ struct call_arc {
 };
 
 struct call_graph {
-	struct table sites, arcs;
+	struct hashmap sites, arcs;
 	ARRAY(struct cost) totals; /* by the index of a function; those past the end have none */
 };
 

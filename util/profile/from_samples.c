@@ -31,20 +31,20 @@ struct sampled_event {
 struct sample_reader {
 	ARRAY(uint64_t) chain; /* the sample's address, and then its callers */
 	ARRAY(struct sampled_event) events;
-	struct table counters; /* the last value of each member of a group */
+	struct hashmap counters; /* the last value of each member of a group */
 };
 
 static void sample_reader_init(struct sample_reader *reader)
 {
 	*reader = (struct sample_reader){ 0 };
-	table_init(&reader->counters, sizeof(struct member_key), sizeof(struct member_value));
+	hashmap_init(&reader->counters, sizeof(struct member_key), sizeof(struct member_value));
 }
 
 static void sample_reader_deinit(struct sample_reader *reader)
 {
 	array_deinit(&reader->chain);
 	array_deinit(&reader->events);
-	table_deinit(&reader->counters);
+	hashmap_deinit(&reader->counters);
 }
 
 /* The mark that a call chain has before the addresses of the mode that @record fell in. */
@@ -98,7 +98,7 @@ static void sample_reader_take_chain(struct sample_reader *reader,
 static void reader_take_member(struct sample_reader *reader, const struct perfdata_event *event,
 			       struct member_key key, uint64_t value)
 {
-	struct member_value *counter = table_insert(&reader->counters, &key);
+	struct member_value *counter = hashmap_insert(&reader->counters, &key);
 
 	if (value > counter->value)
 		array_push(&reader->events,
@@ -140,8 +140,8 @@ static void sample_reader_take_events(struct sample_reader *reader,
 
 /* The samples of one event, which may become the profile's. */
 struct event_samples {
-	struct table contexts;
-	struct table threads; /* of struct thread_count */
+	struct hashmap contexts;
+	struct hashmap threads; /* of struct thread_count */
 	struct cost total;
 	struct sampling sampling;
 };
@@ -166,7 +166,7 @@ struct sampler {
 	const struct selection *selection;
 	const char *wanted;
 	ARRAY(struct event_samples *) events; /* by index; NULL until one has a sample */
-	struct table off_cpu;		      /* of struct switched_thread */
+	struct hashmap off_cpu;		      /* of struct switched_thread */
 	ARRAY(struct observation)
 	waiting; /* for the recording's length, which --time may refer to */
 	struct sample_reader reader;
@@ -176,13 +176,13 @@ static void sampler_deinit(struct sampler *sampler)
 {
 	array_for_each(samples, &sampler->events) {
 		if (*samples) {
-			table_deinit(&(*samples)->contexts);
-			table_deinit(&(*samples)->threads);
+			hashmap_deinit(&(*samples)->contexts);
+			hashmap_deinit(&(*samples)->threads);
 		}
 		free(*samples);
 	}
 	array_deinit(&sampler->events);
-	table_deinit(&sampler->off_cpu);
+	hashmap_deinit(&sampler->off_cpu);
 	array_deinit(&sampler->waiting);
 	sample_reader_deinit(&sampler->reader);
 }
@@ -204,25 +204,25 @@ static struct event_samples *sampler_samples_of(struct sampler *sampler,
 		*samples = xmalloc(sizeof(**samples));
 		**samples = (struct event_samples){ .sampling.least_period = UINT64_MAX };
 		contexts_init(&(*samples)->contexts);
-		table_init(&(*samples)->threads, sizeof(struct thread_key),
-			   sizeof(struct thread_count));
+		hashmap_init(&(*samples)->threads, sizeof(struct thread_key),
+			     sizeof(struct thread_count));
 	}
 	return *samples;
 }
 
 /* Finds or makes the record's thread in @threads, and brings its name up to date. */
-static uint32_t sampler_thread(const struct sampler *sampler, struct table *threads,
+static uint32_t sampler_thread(const struct sampler *sampler, struct hashmap *threads,
 			       const struct perfdata_record *record)
 {
 	const struct thread *known =
 		machine_thread(sampler->session->machine, record->tid, record->time);
 	struct thread_count *thread =
-		table_insert(threads, &(struct thread_key){ record->pid, record->tid, 0 });
+		hashmap_insert(threads, &(struct thread_key){ record->pid, record->tid, 0 });
 
 	if (known)
 		snprintf(thread->name, sizeof(thread->name), "%s",
 			 thread_comm(known, record->time));
-	return table_index(threads, thread);
+	return hashmap_index(threads, thread);
 }
 
 static uint32_t sampler_context(struct sampler *sampler, struct event_samples *samples,
@@ -239,7 +239,8 @@ static uint32_t sampler_context(struct sampler *sampler, struct event_samples *s
 		struct context_key key = { region ? region_offset(region, address) : address,
 					   region ? region->image->index : NO_IMAGE, context };
 
-		context = table_index(&samples->contexts, table_insert(&samples->contexts, &key));
+		context =
+			hashmap_index(&samples->contexts, hashmap_insert(&samples->contexts, &key));
 	}
 	return context;
 }
@@ -259,8 +260,8 @@ static uint64_t sampler_selected_time(const struct sampler *sampler, uint64_t be
 
 static void samples_count(struct event_samples *samples, const struct observation *sample)
 {
-	struct call_context *context = table_entry(&samples->contexts, sample->context);
-	struct thread_count *thread = table_entry(&samples->threads, sample->thread);
+	struct call_context *context = hashmap_entry(&samples->contexts, sample->context);
+	struct thread_count *thread = hashmap_entry(&samples->threads, sample->thread);
 	struct sampling *sampling = &samples->sampling;
 	const struct cost cost = { 1, sample->period };
 
@@ -277,7 +278,7 @@ static void sampler_count(struct sampler *sampler, const struct observation *obs
 	uint64_t until;
 
 	if (!samples) {
-		((struct switched_thread *)table_entry(&sampler->off_cpu, observation->thread))
+		((struct switched_thread *)hashmap_entry(&sampler->off_cpu, observation->thread))
 			->thread.off_cpu +=
 			sampler_selected_time(sampler, observation->time, observation->end);
 		return;
@@ -336,7 +337,7 @@ static void sampler_take_switch(struct sampler *sampler, const struct perfdata_r
 		return;
 
 	uint32_t thread = sampler_thread(sampler, &sampler->off_cpu, record);
-	struct switched_thread *switched = table_entry(&sampler->off_cpu, thread);
+	struct switched_thread *switched = hashmap_entry(&sampler->off_cpu, thread);
 
 	if (!record->context_switch.out && switched->left_at && sampler_selects(sampler, record))
 		sampler_add(sampler, (struct observation){ .time = switched->left_at,
@@ -414,9 +415,9 @@ static void sampler_fill(struct sampler *sampler, struct profile *profile,
 	sampling->has_chains = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
 	sampling->lacks_user_chains = sampling->has_chains && event->attr.exclude_callchain_user;
 	sampling->has_switches = sampler->off_cpu.count;
-	table_for_each(const struct thread_count, thread, &samples->threads)
+	hashmap_for_each(const struct thread_count, thread, &samples->threads)
 		counts_add_thread(&profile->counts, thread);
-	table_for_each(const struct switched_thread, switched, &sampler->off_cpu) {
+	hashmap_for_each(const struct switched_thread, switched, &sampler->off_cpu) {
 		if (switched->thread.off_cpu)
 			counts_add_thread(&profile->counts, &switched->thread);
 	}
@@ -447,7 +448,7 @@ struct error *profile_from_samples(struct profile *profile, struct session *sess
 				   .wanted = event };
 
 	sample_reader_init(&sampler.reader);
-	table_init(&sampler.off_cpu, sizeof(struct thread_key), sizeof(struct switched_thread));
+	hashmap_init(&sampler.off_cpu, sizeof(struct thread_key), sizeof(struct switched_thread));
 	for (const struct perfdata_record *record; !session->loaded;) {
 		TRY(session_feed(session, &record));
 		if (record)

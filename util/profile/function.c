@@ -18,16 +18,16 @@ struct function_entry {
 
 void function_table_init(struct function_table *table)
 {
-	table_init(&table->functions, sizeof(struct function_key), sizeof(struct function_entry));
+	hashmap_init(&table->functions, sizeof(struct function_key), sizeof(struct function_entry));
 	table->recent = xcalloc(FUNCTION_RECENT_PLACES, sizeof(*table->recent));
 	table->last = NULL;
 }
 
 void function_table_deinit(struct function_table *table)
 {
-	table_for_each(struct function_entry, entry, &table->functions)
+	hashmap_for_each(struct function_entry, entry, &table->functions)
 		free(entry->function);
-	table_deinit(&table->functions);
+	hashmap_deinit(&table->functions);
 	free(table->recent);
 }
 
@@ -38,7 +38,7 @@ size_t function_table_count(const struct function_table *table)
 
 const struct function *function_table_at(const struct function_table *table, size_t index)
 {
-	return ((const struct function_entry *)table_entry(&table->functions, index))->function;
+	return ((const struct function_entry *)hashmap_entry(&table->functions, index))->function;
 }
 
 static int function_pointer_compare(const void *a, const void *b)
@@ -76,7 +76,7 @@ const struct function *function_at_offset(struct function_table *table, struct i
 	if (table->last && table->last->image == key.image && table->last->symbol == key.symbol)
 		return table->last;
 
-	struct function_entry *entry = table_insert(&table->functions, &key);
+	struct function_entry *entry = hashmap_insert(&table->functions, &key);
 
 	if (!entry->function) {
 		const char *name = key.symbol ? key.symbol->raw_name : "";

@@ -1,7 +1,7 @@
 /* A function is a symbol of an image. All of an image's code that has no symbol is one more. */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/isa/isa.h"
 #include "util/space/region.h"
 
@@ -21,7 +21,7 @@ struct function_place {
 
 /* It gives one pointer for each function, which lasts as long as the table. */
 struct function_table {
-	struct table functions;
+	struct hashmap functions;
 	struct function_place *recent;
 	const struct function *last; /* that was asked for by offset */
 };

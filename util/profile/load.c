@@ -13,7 +13,7 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 	profile->selection = &session->options->selection;
 	profile->missing_shards = max_u64(options->shard_count, 1) - 1;
 	profile->images = machine_images(session->machine);
-	table_for_each(const struct thread_count, thread, &profile->counts.threads)
+	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		cost_add(&profile->total, thread->cost);
 	return NULL;
 }
@@ -116,7 +116,7 @@ struct error *profile_resolve(struct profile *profile, const struct session_opti
 	if (!profile->session)
 		TRY(profile_find_images(profile, &options->search, options->notifier));
 	counts_close(&profile->counts);
-	table_for_each(const struct call_context, context, &profile->contexts) {
+	hashmap_for_each(const struct call_context, context, &profile->contexts) {
 		if (context->cost.count)
 			profile_add_sampled_run(profile, context);
 	}

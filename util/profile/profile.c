@@ -9,8 +9,8 @@ void profile_init(struct profile *profile)
 	*profile = (struct profile){ 0 };
 	counts_init(&profile->counts);
 	contexts_init(&profile->contexts);
-	table_init(&profile->stub_indices, sizeof(struct image_identity),
-		   sizeof(struct stub_index));
+	hashmap_init(&profile->stub_indices, sizeof(struct image_identity),
+		     sizeof(struct stub_index));
 	recording_init(&profile->summed);
 	function_table_init(&profile->functions);
 	calls_init(&profile->calls);
@@ -28,14 +28,14 @@ void profile_deinit(struct profile *profile)
 	if (!profile->session)
 		image_set_destroy(profile->images);
 	recording_deinit(&profile->summed);
-	table_deinit(&profile->stub_indices);
+	hashmap_deinit(&profile->stub_indices);
 	array_for_each(stub, &profile->stubs)
 		image_stub_deinit(stub);
 	array_deinit(&profile->stubs);
 	array_for_each(origin, &profile->origins)
 		origin_deinit(origin);
 	array_deinit(&profile->origins);
-	table_deinit(&profile->contexts);
+	hashmap_deinit(&profile->contexts);
 	counts_deinit(&profile->counts);
 }
 
@@ -60,7 +60,7 @@ uint64_t profile_off_cpu(const struct profile *profile)
 {
 	uint64_t sum = 0;
 
-	table_for_each(const struct thread_count, thread, &profile->counts.threads)
+	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		sum += thread->off_cpu;
 	return sum;
 }
@@ -135,7 +135,7 @@ static int thread_compare(const void *left, const void *right, UNUSED void *imag
 	return a->tid != b->tid ? compare_u64(a->tid, b->tid) : compare_u64(a->pid, b->pid);
 }
 
-static void *sorted_entries(const struct profile *profile, const struct table *table,
+static void *sorted_entries(const struct profile *profile, const struct hashmap *table,
 			    int (*compare)(const void *, const void *, void *), size_t *count)
 {
 	void *entries = xmemdup(table->entries, table->count * table->entry_size);

@@ -41,9 +41,9 @@ struct call_context {
 	struct cost cost; /* of the samples that fell here; zero if it is only a caller */
 };
 
-static inline void contexts_init(struct table *contexts)
+static inline void contexts_init(struct hashmap *contexts)
 {
-	table_init(contexts, sizeof(struct context_key), sizeof(struct call_context));
+	hashmap_init(contexts, sizeof(struct context_key), sizeof(struct call_context));
 }
 
 /* What is known about the samples of an event, besides where they fell. */
@@ -72,14 +72,14 @@ struct profile {
 	/* What was counted. */
 	struct image_set *images;
 	struct counts counts;
-	struct table contexts; /* of samples; a trace is decoded again for its calls */
+	struct hashmap contexts; /* of samples; a trace is decoded again for its calls */
 	struct cost total;
 
 	/* Where it came from: a session, which the caller owns, or else stored recordings. */
 	struct session *session;
 	ARRAY(struct origin) origins;
 	ARRAY(struct image_stub) stubs; /* without ->images, counts name images by these */
-	struct table stub_indices;	/* by identity */
+	struct hashmap stub_indices;	/* by identity */
 	struct recording summed;	/* over the origins */
 
 	/* Once it is resolved. */
@@ -177,7 +177,7 @@ static inline struct image *profile_image(const struct profile *profile, uint32_
 
 static inline struct call_context *profile_context(const struct profile *profile, size_t index)
 {
-	return table_entry(&profile->contexts, index);
+	return hashmap_entry(&profile->contexts, index);
 }
 
 static inline uint64_t block_last_offset(const struct profile *profile, const struct block *block)

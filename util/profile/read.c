@@ -356,7 +356,7 @@ static bool parse_context(struct record_parser *parser)
 	key.image = get_image(parser);
 	key.offset = get(parser);
 
-	struct call_context *context = table_insert(&profile->contexts, &key);
+	struct call_context *context = hashmap_insert(&profile->contexts, &key);
 
 	context->cost.count = get_up_to(parser, UINT64_MAX - profile->total.count);
 	context->cost.period = get_up_to(parser, UINT64_MAX - profile->total.period);

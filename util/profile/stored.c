@@ -76,7 +76,7 @@ uint32_t profile_add_stub(struct profile *profile, struct image_stub *stub)
 
 	identity.bytes.size = 0; /* a padded build id is the same id */
 
-	struct stub_index *entry = table_insert(&profile->stub_indices, &identity);
+	struct stub_index *entry = hashmap_insert(&profile->stub_indices, &identity);
 
 	if (entry->number) {
 		image_stub_absorb(&profile->stubs.items[entry->number - 1], stub);
@@ -136,7 +136,7 @@ static void capture_place(struct capture *capture, uint32_t index, uint64_t offs
 
 static void capture_counts(struct capture *capture, const struct counts *counts)
 {
-	table_for_each(const struct run_count, run, &counts->runs) {
+	hashmap_for_each(const struct run_count, run, &counts->runs) {
 		const struct run_key *key = &run->key;
 
 		capture_place(capture, key->image, key->offset);
@@ -145,13 +145,13 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 			capture_place(capture, key->image,
 				      key->offset + key->size + run->displacement);
 	}
-	table_for_each(const struct edge_count, edge, &counts->edges) {
+	hashmap_for_each(const struct edge_count, edge, &counts->edges) {
 		capture_place(capture, edge->key.from_image, edge->key.from_offset);
 		capture_place(capture, edge->key.to_image, edge->key.to_offset);
 	}
-	table_for_each(const struct call_context, context, &capture->profile->contexts)
+	hashmap_for_each(const struct call_context, context, &capture->profile->contexts)
 		capture_place(capture, context->key.image, context->key.offset);
-	table_for_each(const struct missing_code, missing, &counts->missing) {
+	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
 		if (missing->image != NO_IMAGE)
 			capture_image(capture,
 				      image_set_at(capture->profile->images, missing->image));
@@ -159,11 +159,12 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 }
 
 /* Adds the contexts of @other, whose images have these @indices here. */
-static void contexts_add(struct table *contexts, const struct table *other, const uint32_t *indices)
+static void contexts_add(struct hashmap *contexts, const struct hashmap *other,
+			 const uint32_t *indices)
 {
 	AUTO_FREE uint32_t *places = xcalloc(other->count, sizeof(*places));
 
-	table_for_each(const struct call_context, context, other) {
+	hashmap_for_each(const struct call_context, context, other) {
 		struct context_key key = context->key;
 
 		if (key.image != NO_IMAGE)
@@ -171,10 +172,10 @@ static void contexts_add(struct table *contexts, const struct table *other, cons
 		if (key.caller != CONTEXT_NO_CALLER)
 			key.caller = places[key.caller];
 
-		struct call_context *sum = table_insert(contexts, &key);
+		struct call_context *sum = hashmap_insert(contexts, &key);
 
 		cost_add(&sum->cost, context->cost);
-		places[table_index(other, context)] = table_index(contexts, sum);
+		places[hashmap_index(other, context)] = hashmap_index(contexts, sum);
 	}
 }
 
@@ -195,7 +196,7 @@ static struct error *origin_init(struct origin *origin, const struct profile *pr
 	recording_add(&origin->facts, recording, 0);
 	origin->facts.unit = recording->unit;
 	origin->facts.command = recording->command ? xstrdup(recording->command) : NULL;
-	table_for_each(const struct thread_count, thread, &profile->counts.threads)
+	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		array_push(&origin->threads, *thread);
 	return profile_identify(profile, &origin->identity);
 }
@@ -214,7 +215,7 @@ struct error *profile_detach(struct profile *profile, const struct count_options
 	capture_counts(&(struct capture){ profile, indices }, &profile->counts);
 	counts_renumber(&profile->counts, indices);
 
-	CLEANUP(table_deinit) struct table contexts = profile->contexts;
+	CLEANUP(hashmap_deinit) struct hashmap contexts = profile->contexts;
 
 	contexts_init(&profile->contexts);
 	contexts_add(&profile->contexts, &contexts, indices);

@@ -155,7 +155,7 @@ static void write_image_stub(struct record_writer *writer, const struct image_st
 				    extent->bytes ? extent->size : 0);
 		end_record(writer, PROFILE_EXTENT);
 	}
-	table_for_each(const struct image_stub_symbol, symbol, &stub->symbols) {
+	hashmap_for_each(const struct image_stub_symbol, symbol, &stub->symbols) {
 		put(writer, symbol->start);
 		put(writer, symbol->size);
 		put_text(writer, symbol->name);
@@ -167,7 +167,7 @@ static void write_runs(struct record_writer *writer, const struct counts *counts
 {
 	uint64_t previous_end = 0;
 
-	table_for_each(const struct run_count, run, &counts->runs) {
+	hashmap_for_each(const struct run_count, run, &counts->runs) {
 		put_index(writer, run->key.image);
 		put(writer, run->key.mode);
 		put(writer, zigzag_encode(run->key.offset - previous_end));
@@ -206,7 +206,7 @@ static void write_gaps(struct record_writer *writer, const struct counts *counts
 	put(writer, counts->gaps[GAP_BAD_PACKET]);
 	put(writer, counts->skipped_bytes);
 	end_record(writer, PROFILE_GAPS);
-	table_for_each(const struct missing_code, missing, &counts->missing) {
+	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
 		put_index(writer, missing->image);
 		put(writer, missing->gaps);
 		end_record(writer, PROFILE_NO_CODE);
@@ -256,9 +256,9 @@ static struct buffer profile_encode(const struct profile *profile)
 	array_for_each(stub, &profile->stubs)
 		write_image_stub(&writer, stub);
 	write_runs(&writer, counts);
-	table_for_each(const struct edge_count, edge, &counts->edges)
+	hashmap_for_each(const struct edge_count, edge, &counts->edges)
 		write_edge(&writer, edge);
-	table_for_each(const struct call_context, context, &profile->contexts)
+	hashmap_for_each(const struct call_context, context, &profile->contexts)
 		write_context(&writer, context);
 	write_gaps(&writer, counts);
 	array_for_each(boundary, &profile->counts.boundaries)

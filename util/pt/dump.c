@@ -318,7 +318,7 @@ struct pt_lister {
 	struct packet_lister base;
 	struct packet_sink *sink;
 	const char *name; /* of the recording */
-	struct table rings;
+	struct hashmap rings;
 	bool has_snapshots;
 	uint8_t piece[LISTER_PIECE_SIZE];
 };
@@ -338,7 +338,7 @@ static struct error *pt_lister_scan(struct pt_lister *lister, struct pt_scan *sc
 static struct error *pt_lister_list_ring(struct pt_lister *lister,
 					 const struct perfdata_auxtrace *trace)
 {
-	struct listed_ring *ring = table_insert(&lister->rings, &trace->index);
+	struct listed_ring *ring = hashmap_insert(&lister->rings, &trace->index);
 	uint64_t padding = ring->end - trace->offset;
 
 	if (lister->rings.count > SESSION_MAX_QUEUES)
@@ -369,9 +369,9 @@ static void pt_lister_destroy(struct packet_lister *base)
 {
 	struct pt_lister *lister = container_of(base, struct pt_lister, base);
 
-	table_for_each(struct listed_ring, ring, &lister->rings)
+	hashmap_for_each(struct listed_ring, ring, &lister->rings)
 		pt_scan_restart(&ring->scan, lister->sink, 0);
-	table_deinit(&lister->rings);
+	hashmap_deinit(&lister->rings);
 	free(lister);
 }
 
@@ -387,7 +387,7 @@ struct error *pt_lister_create(struct packet_sink *sink, const struct perfdata_r
 	lister->sink = sink;
 	lister->name = perfdata_name(reader);
 	lister->has_snapshots = cursor_u64(&words);
-	table_init(&lister->rings, sizeof(uint32_t), sizeof(struct listed_ring));
+	hashmap_init(&lister->rings, sizeof(uint32_t), sizeof(struct listed_ring));
 	*created = &lister->base;
 	return NULL;
 }

@@ -31,7 +31,7 @@ struct pt_source {
 	struct pt_filters filters;
 	bool per_cpu;
 	bool has_partial_runs;
-	struct table rings;
+	struct hashmap rings;
 	int raw_fd; /* or -1 */
 };
 
@@ -39,7 +39,7 @@ static struct pt_ring *pt_source_ring(struct pt_source *source, int32_t cpu, int
 {
 	struct pt_ring_key key =
 		cpu >= 0 ? (struct pt_ring_key){ cpu, -1 } : (struct pt_ring_key){ -1, tid };
-	struct pt_ring_entry *entry = table_insert(&source->rings, &key);
+	struct pt_ring_entry *entry = hashmap_insert(&source->rings, &key);
 
 	if (!entry->ring.queue) {
 		entry->ring.queue =
@@ -100,7 +100,7 @@ static struct error *pt_source_finish(struct trace_source *base)
 	struct trace_host *host = source->host;
 	bool is_shared = false;
 
-	table_for_each(struct pt_ring_entry, entry, &source->rings) {
+	hashmap_for_each(struct pt_ring_entry, entry, &source->rings) {
 		pt_ring_finish(&entry->ring);
 		is_shared |= switch_history_is_shared(host->switches, entry->key.cpu);
 	}
@@ -133,9 +133,9 @@ static void pt_source_destroy(struct trace_source *base)
 {
 	struct pt_source *source = container_of(base, struct pt_source, base);
 
-	table_for_each(struct pt_ring_entry, entry, &source->rings)
+	hashmap_for_each(struct pt_ring_entry, entry, &source->rings)
 		pt_ring_deinit(&entry->ring);
-	table_deinit(&source->rings);
+	hashmap_deinit(&source->rings);
 	pt_filters_deinit(&source->filters);
 	file_close(&source->raw_fd);
 	free(source);
@@ -158,7 +158,7 @@ static struct pt_source *pt_source_allocate(struct trace_host *host, bool compre
 	source->host = host;
 	source->raw_fd = -1;
 	pt_config_init(&source->config, compresses_returns);
-	table_init(&source->rings, sizeof(struct pt_ring_key), sizeof(struct pt_ring_entry));
+	hashmap_init(&source->rings, sizeof(struct pt_ring_key), sizeof(struct pt_ring_entry));
 	return source;
 }
 

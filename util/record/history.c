@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "util/base/cursor.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/perfdata/note.h"
 
 void history_deinit(struct history *history)
@@ -69,28 +69,29 @@ static bool is_gone(pid_t task)
 }
 
 /* Adds the parents of all that stay, and theirs. Rings are read in turn, so order is no help. */
-static void find_needed_parents(const struct history *history, struct table *parents)
+static void find_needed_parents(const struct history *history, struct hashmap *parents)
 {
 	size_t known;
 
 	do {
 		known = parents->count;
 		array_for_each(entry, &history->entries) {
-			if (entry->parent && (!entry->expired || table_find(parents, &entry->task)))
-				table_insert(parents, &entry->parent);
+			if (entry->parent &&
+			    (!entry->expired || hashmap_find(parents, &entry->task)))
+				hashmap_insert(parents, &entry->parent);
 		}
 	} while (parents->count > known);
 }
 
 void history_prune(struct history *history)
 {
-	CLEANUP(table_deinit) struct table parents;
+	CLEANUP(hashmap_deinit) struct hashmap parents;
 	size_t kept = 0;
 
-	table_init(&parents, sizeof(pid_t), sizeof(pid_t));
+	hashmap_init(&parents, sizeof(pid_t), sizeof(pid_t));
 	find_needed_parents(history, &parents);
 	array_for_each(entry, &history->entries) {
-		if (entry->expired && !table_find(&parents, &entry->task)) {
+		if (entry->expired && !hashmap_find(&parents, &entry->task)) {
 			free(entry->record);
 			continue;
 		}

@@ -34,9 +34,9 @@ void images_init(struct images *images, const struct record_plan *plan)
 	*images = (struct images){ .cache = plan->build_id_cache,
 				   .plan = plan,
 				   .saver = image_saver_create(plan->build_id_cache) };
-	table_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
-	table_init(&images->hashed, sizeof(struct file_key), sizeof(struct hashed_file));
-	table_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
+	hashmap_init(&images->listed, sizeof(struct image_key), sizeof(struct image_key));
+	hashmap_init(&images->hashed, sizeof(struct file_key), sizeof(struct hashed_file));
+	hashmap_init(&images->copied, sizeof(struct image_key), sizeof(struct image_key));
 }
 
 void images_deinit(struct images *images)
@@ -45,20 +45,20 @@ void images_deinit(struct images *images)
 	array_for_each(note, &images->open_notes)
 		free(note->path);
 	array_deinit(&images->open_notes);
-	table_deinit(&images->listed);
-	table_deinit(&images->copied);
-	table_deinit(&images->hashed);
+	hashmap_deinit(&images->listed);
+	hashmap_deinit(&images->copied);
+	hashmap_deinit(&images->hashed);
 	buffer_deinit(&images->stamped);
 	free(images->first_missed);
 }
 
 /* Adds an image to @set, and says whether it was new there. */
-static bool add_image(struct table *set, const char *path, const struct build_id *id)
+static bool add_image(struct hashmap *set, const char *path, const struct build_id *id)
 {
 	struct image_key key = { hash_bytes(path, strlen(path)), hash_bytes(id->bytes, id->size) };
 	size_t count = set->count;
 
-	table_insert(set, &key);
+	hashmap_insert(set, &key);
 	return set->count > count;
 }
 
@@ -185,7 +185,7 @@ static struct file_key file_key(const struct mapping *mapping)
 static void hash_file(struct images *images, const struct mapping *mapping, int fd)
 {
 	struct file_key key = file_key(mapping);
-	struct hashed_file *file = table_insert(&images->hashed, &key);
+	struct hashed_file *file = hashmap_insert(&images->hashed, &key);
 	struct stat status;
 
 	if (fstat(fd, &status) || (file->changed.tv_sec == status.st_ctim.tv_sec &&
@@ -209,7 +209,7 @@ static void hash_file(struct images *images, const struct mapping *mapping, int 
 static void forget_hash(struct images *images, const struct mapping *mapping)
 {
 	struct file_key key = file_key(mapping);
-	struct hashed_file *file = table_find(&images->hashed, &key);
+	struct hashed_file *file = hashmap_find(&images->hashed, &key);
 
 	if (file)
 		*file = (struct hashed_file){ .key = key };
@@ -223,7 +223,7 @@ static void list_hash(struct images *images, const struct mapping *mapping,
 		      struct perfdata_writer *writer)
 {
 	struct file_key key = file_key(mapping);
-	const struct hashed_file *file = table_find(&images->hashed, &key);
+	const struct hashed_file *file = hashmap_find(&images->hashed, &key);
 	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start,
 						  file ? file->hash : 0, mapping->path } };
 
@@ -294,5 +294,5 @@ void images_list(struct images *images, const struct perf_event_header *record,
 
 void images_forget_listed(struct images *images)
 {
-	table_deinit(&images->listed);
+	hashmap_deinit(&images->listed);
 }

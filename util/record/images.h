@@ -10,7 +10,7 @@
 
 #include "util/base/array.h"
 #include "util/base/buffer.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/build_id.h"
 #include "util/perfdata/writer.h"
 #include "util/record/image_saver.h"
@@ -29,9 +29,9 @@ struct images {
 	const char *cache; /* NULL to copy nothing */
 	const struct record_plan *plan;
 
-	struct table listed; /* the images that the current file has a build id record for */
-	struct table copied;
-	struct table hashed; /* the files without a build id */
+	struct hashmap listed; /* the images that the current file has a build id record for */
+	struct hashmap copied;
+	struct hashmap hashed; /* the files without a build id */
 	ARRAY(struct open_note) open_notes;
 	struct image_saver *saver;
 	struct buffer stamped;

@@ -195,7 +195,7 @@ static void replay(struct record_output *output)
 {
 	array_for_each(entry, &output->history.entries)
 		write_record(output, entry->record);
-	table_for_each(struct cpu_switches, cpu, &output->switches.cpus) {
+	hashmap_for_each(struct cpu_switches, cpu, &output->switches.cpus) {
 		for (size_t at = 0; at < cpu->records.size;)
 			write_record(output, next_record(&cpu->records, &at));
 	}

@@ -6,14 +6,14 @@
 
 void switches_init(struct switches *switches)
 {
-	table_init(&switches->cpus, sizeof(int64_t), sizeof(struct cpu_switches));
+	hashmap_init(&switches->cpus, sizeof(int64_t), sizeof(struct cpu_switches));
 }
 
 void switches_deinit(struct switches *switches)
 {
-	table_for_each(struct cpu_switches, entry, &switches->cpus)
+	hashmap_for_each(struct cpu_switches, entry, &switches->cpus)
 		buffer_deinit(&entry->records);
-	table_deinit(&switches->cpus);
+	hashmap_deinit(&switches->cpus);
 }
 
 static void keep_newest(struct buffer *records, size_t size)
@@ -32,7 +32,7 @@ void switches_add(struct switches *switches, int cpu, const struct perf_event_he
 	    record->type != PERF_RECORD_ITRACE_START)
 		return;
 
-	struct cpu_switches *entry = table_insert(&switches->cpus, &(int64_t){ cpu });
+	struct cpu_switches *entry = hashmap_insert(&switches->cpus, &(int64_t){ cpu });
 
 	buffer_append(&entry->records, record, record->size);
 	if (entry->records.size > MAX_SIZE)
@@ -41,7 +41,7 @@ void switches_add(struct switches *switches, int cpu, const struct perf_event_he
 
 void switches_trim(struct switches *switches, int cpu)
 {
-	struct cpu_switches *entry = table_find(&switches->cpus, &(int64_t){ cpu });
+	struct cpu_switches *entry = hashmap_find(&switches->cpus, &(int64_t){ cpu });
 
 	if (entry)
 		keep_newest(&entry->records, TRIMMED_SIZE);

@@ -9,7 +9,7 @@
 #include <linux/perf_event.h>
 
 #include "util/base/buffer.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 struct cpu_switches {
 	int64_t cpu;
@@ -17,7 +17,7 @@ struct cpu_switches {
 };
 
 struct switches {
-	struct table cpus; /* of struct cpu_switches */
+	struct hashmap cpus; /* of struct cpu_switches */
 };
 
 void switches_init(struct switches *switches);

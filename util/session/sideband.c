@@ -4,7 +4,7 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/elf/binary.h"
 #include "util/image/build_id_cache.h"
 #include "util/perfdata/metadata.h"
@@ -17,7 +17,7 @@ struct jit_set {
 	const struct image_search *search;
 	const struct perfdata_time_conv *time_conv;
 	struct code_queue *queue;
-	struct table jits;
+	struct hashmap jits;
 };
 
 struct jit {
@@ -37,16 +37,16 @@ static void jit_set_init(struct jit_set *set, const struct image_search *search,
 			 const struct perfdata_time_conv *time_conv, struct code_queue *queue)
 {
 	*set = (struct jit_set){ .search = search, .time_conv = time_conv, .queue = queue };
-	table_init(&set->jits, sizeof(struct jit_key), sizeof(struct jit));
+	hashmap_init(&set->jits, sizeof(struct jit_key), sizeof(struct jit));
 }
 
 static void jit_set_deinit(struct jit_set *set)
 {
-	table_for_each(struct jit, jit, &set->jits) {
+	hashmap_for_each(struct jit, jit, &set->jits) {
 		jitdump_close(jit->dump);
 		free(jit->path);
 	}
-	table_deinit(&set->jits);
+	hashmap_deinit(&set->jits);
 }
 
 static void jit_read(const struct jit_set *set, const struct jit *jit)
@@ -76,7 +76,7 @@ static struct error *jit_set_open(struct jit_set *set, const struct perfdata_rec
 {
 	const char *path = record->mmap.path;
 	struct jit_key key = { record->pid, hash_string(path) };
-	struct jit *jit = table_insert(&set->jits, &key);
+	struct jit *jit = hashmap_insert(&set->jits, &key);
 	struct jitdump_clock clock;
 
 	if (jit->path)
@@ -95,7 +95,7 @@ static struct error *jit_set_open(struct jit_set *set, const struct perfdata_rec
 /* Reads what the files have gained. */
 static void jit_set_read(struct jit_set *set)
 {
-	table_for_each(struct jit, jit, &set->jits)
+	hashmap_for_each(struct jit, jit, &set->jits)
 		jit_read(set, jit);
 }
 
@@ -120,7 +120,7 @@ struct sideband {
 	struct perfdata_time_conv time_conv;
 	struct buffer pieces; /* of the code that is being saved */
 	struct code_queue waiting;
-	struct table noted_files;
+	struct hashmap noted_files;
 	struct jit_set jits;
 };
 
@@ -133,7 +133,7 @@ struct sideband *sideband_create(struct machine *machine, const struct perfdata_
 		(struct sideband){ .machine = machine, .metadata = metadata, .notifier = notifier };
 	jit_set_init(&sideband->jits, image_set_search(machine_images(machine)),
 		     &sideband->time_conv, &sideband->waiting);
-	table_init(&sideband->noted_files, sizeof(struct noted_key), sizeof(struct noted_file));
+	hashmap_init(&sideband->noted_files, sizeof(struct noted_key), sizeof(struct noted_file));
 	return sideband;
 }
 
@@ -144,7 +144,7 @@ void sideband_destroy(struct sideband *sideband)
 	code_queue_deinit(&sideband->waiting);
 	jit_set_deinit(&sideband->jits);
 	buffer_deinit(&sideband->pieces);
-	table_deinit(&sideband->noted_files);
+	hashmap_deinit(&sideband->noted_files);
 	free(sideband);
 }
 
@@ -221,7 +221,7 @@ static struct noted_key noted_key(int64_t pid, uint64_t address, const char *pat
 static void take_file_note(struct sideband *sideband, const struct note_file *note)
 {
 	struct noted_key key = noted_key(note->pid, note->address, note->path);
-	struct noted_file *file = table_insert(&sideband->noted_files, &key);
+	struct noted_file *file = hashmap_insert(&sideband->noted_files, &key);
 
 	file->content_hash = note->hash;
 }
@@ -229,7 +229,7 @@ static void take_file_note(struct sideband *sideband, const struct note_file *no
 static uint64_t noted_hash(const struct sideband *sideband, const struct perfdata_record *record)
 {
 	struct noted_key key = noted_key(record->pid, record->mmap.start, record->mmap.path);
-	const struct noted_file *file = table_find(&sideband->noted_files, &key);
+	const struct noted_file *file = hashmap_find(&sideband->noted_files, &key);
 
 	return file ? file->content_hash : 0;
 }

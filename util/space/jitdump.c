@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "util/base/cursor.h"
+#include "util/base/hashmap.h"
 #include "util/base/heap.h"
 #include "util/base/memory.h"
-#include "util/base/table.h"
 #include "util/image/locate.h"
 
 #define MAGIC 0x4a695444
@@ -29,7 +29,7 @@ struct jitdump {
 	struct binary *file;
 	bool big_endian;
 	uint64_t position; /* of the next record */
-	struct table functions;
+	struct hashmap functions;
 };
 
 struct record {
@@ -81,7 +81,7 @@ struct error *jitdump_open(const struct image_search *search, const char *path,
 		locate_by_path(search, path, &(struct build_id){ 0 }, &opened->file) ?:
 			read_header(opened, clock);
 
-	table_init(&opened->functions, sizeof(uint64_t), sizeof(struct jit_function));
+	hashmap_init(&opened->functions, sizeof(uint64_t), sizeof(struct jit_function));
 	if (error)
 		jitdump_close(opened);
 	*dump = error ? NULL : opened;
@@ -92,7 +92,7 @@ void jitdump_close(struct jitdump *dump)
 {
 	if (!dump)
 		return;
-	table_deinit(&dump->functions);
+	hashmap_deinit(&dump->functions);
 	binary_close(dump->file);
 	free(dump);
 }
@@ -140,7 +140,8 @@ static bool take_load(struct jitdump *dump, struct cursor body, struct jitdump_c
 
 	if (!parse_load(body, code, &index))
 		return false;
-	((struct jit_function *)table_insert(&dump->functions, &index))->position = dump->position;
+	((struct jit_function *)hashmap_insert(&dump->functions, &index))->position =
+		dump->position;
 	return true;
 }
 
@@ -153,7 +154,7 @@ static bool take_move(const struct jitdump *dump, struct cursor body, struct jit
 	cursor_u64(&body); /* the size, which stays */
 
 	uint64_t index = cursor_u64(&body);
-	const struct jit_function *function = table_find(&dump->functions, &index);
+	const struct jit_function *function = hashmap_find(&dump->functions, &index);
 	struct record load;
 
 	if (body.overrun || !function || !read_record(dump, function->position, &load) ||

@@ -26,12 +26,12 @@ struct machine *machine_create(const struct image_search *search)
 	machine->images = image_set_create(search);
 	region_store_init(&machine->regions);
 	thread_set_init(&machine->threads);
-	table_init(&machine->spaces, sizeof(int32_t), sizeof(struct space_entry));
+	hashmap_init(&machine->spaces, sizeof(int32_t), sizeof(struct space_entry));
 	machine->kernel = machine_space(machine, KERNEL_PID);
 	pthread_mutex_init(&machine->views_lock, NULL);
-	table_init(&machine->views, sizeof(struct view_key), sizeof(struct view_key));
-	table_init(&machine->paths, sizeof(uint64_t), sizeof(struct path_facts));
-	table_init(&machine->poked, sizeof(uint64_t), sizeof(uint64_t));
+	hashmap_init(&machine->views, sizeof(struct view_key), sizeof(struct view_key));
+	hashmap_init(&machine->paths, sizeof(uint64_t), sizeof(struct path_facts));
+	hashmap_init(&machine->poked, sizeof(uint64_t), sizeof(uint64_t));
 	return machine;
 }
 
@@ -39,13 +39,13 @@ void machine_destroy(struct machine *machine)
 {
 	if (!machine)
 		return;
-	table_deinit(&machine->poked);
-	table_deinit(&machine->paths);
-	table_deinit(&machine->views);
+	hashmap_deinit(&machine->poked);
+	hashmap_deinit(&machine->paths);
+	hashmap_deinit(&machine->views);
 	pthread_mutex_destroy(&machine->views_lock);
-	table_for_each(struct space_entry, entry, &machine->spaces)
+	hashmap_for_each(struct space_entry, entry, &machine->spaces)
 		space_destroy(entry->space);
-	table_deinit(&machine->spaces);
+	hashmap_deinit(&machine->spaces);
 	thread_set_deinit(&machine->threads);
 	region_store_deinit(&machine->regions);
 	image_set_destroy(machine->images);
@@ -59,17 +59,17 @@ struct image_set *machine_images(const struct machine *machine)
 
 struct space *machine_space(struct machine *machine, int32_t pid)
 {
-	struct space_entry *entry = table_insert(&machine->spaces, &pid);
+	struct space_entry *entry = hashmap_insert(&machine->spaces, &pid);
 
 	if (!entry->space)
 		entry->space =
-			space_create(&machine->regions, table_index(&machine->spaces, entry));
+			space_create(&machine->regions, hashmap_index(&machine->spaces, entry));
 	return entry->space;
 }
 
 static struct space *find_process(const struct machine *machine, int32_t pid)
 {
-	const struct space_entry *entry = table_find(&machine->spaces, &pid);
+	const struct space_entry *entry = hashmap_find(&machine->spaces, &pid);
 
 	return entry && pid != KERNEL_PID ? entry->space : NULL;
 }
@@ -81,7 +81,7 @@ static uint32_t view_id(struct machine *machine, const struct code_view *view)
 
 	pthread_mutex_lock(&machine->views_lock);
 
-	uint32_t id = table_index(&machine->views, table_insert(&machine->views, &key)) + 1;
+	uint32_t id = hashmap_index(&machine->views, hashmap_insert(&machine->views, &key)) + 1;
 
 	pthread_mutex_unlock(&machine->views_lock);
 	return id;
@@ -277,9 +277,9 @@ void machine_poke_text(struct machine *machine, const struct written_code *code,
 		space_find_mapped(machine_space(machine, code->pid), code->address);
 
 	/* The image is from some other moment. The first poke tells what was there until then. */
-	if (mapped && !table_find(&machine->poked, &code->address))
+	if (mapped && !hashmap_find(&machine->poked, &code->address))
 		image_overwrite(mapped->image, region_offset(mapped, code->address), old_bytes,
 				old_size);
-	table_insert(&machine->poked, &code->address);
+	hashmap_insert(&machine->poked, &code->address);
 	machine_write_code(machine, code, time);
 }

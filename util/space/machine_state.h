@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/space/machine.h"
 #include "util/space/space.h"
 #include "util/space/thread.h"
@@ -10,7 +10,7 @@
 /* All the threads that a machine ever had. */
 struct thread_set {
 	ARRAY(struct thread_history *) all;
-	struct table newest_by_tid;
+	struct hashmap newest_by_tid;
 };
 
 void thread_set_init(struct thread_set *set);
@@ -28,14 +28,14 @@ struct machine {
 	struct image_set *images;
 	struct region_store regions;
 	struct thread_set threads;
-	struct table spaces;  /* by pid; a pid that is used again goes on in the same space */
-	struct space *kernel; /* with the fixed regions, too */
+	struct hashmap spaces; /* by pid; a pid that is used again goes on in the same space */
+	struct space *kernel;  /* with the fixed regions, too */
 
 	pthread_mutex_t views_lock;
-	struct table views;
+	struct hashmap views;
 
-	struct table paths; /* what is known about each */
-	struct table poked; /* the addresses of the text pokes so far */
+	struct hashmap paths; /* what is known about each */
+	struct hashmap poked; /* the addresses of the text pokes so far */
 
 	struct timespec recorded_at;
 	const struct notifier *notifier; /* NULL unless that time is known */

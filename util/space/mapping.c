@@ -13,7 +13,7 @@ static struct path_facts *path_facts(struct machine *machine, const char *path)
 {
 	uint64_t hash = hash_string(path);
 
-	return table_insert(&machine->paths, &hash);
+	return hashmap_insert(&machine->paths, &hash);
 }
 
 void machine_expect_build_id(struct machine *machine, const char *path, const struct build_id *id)

@@ -26,14 +26,14 @@ void region_store_init(struct region_store *store)
 {
 	*store = (struct region_store){ 0 };
 	pthread_mutex_init(&store->lock, NULL);
-	table_init(&store->regions, sizeof(struct placement), sizeof(struct interned));
+	hashmap_init(&store->regions, sizeof(struct placement), sizeof(struct interned));
 }
 
 void region_store_deinit(struct region_store *store)
 {
 	arena_deinit(&store->node_memory);
 	arena_deinit(&store->region_memory);
-	table_deinit(&store->regions);
+	hashmap_deinit(&store->regions);
 	pthread_mutex_destroy(&store->lock);
 }
 
@@ -42,7 +42,7 @@ const struct region *region_intern(struct region_store *store, struct image *ima
 {
 	pthread_mutex_lock(&store->lock);
 
-	struct interned *entry = table_insert(
+	struct interned *entry = hashmap_insert(
 		&store->regions, &(struct placement){ image->index, start, end, offset });
 
 	if (!entry->region) {

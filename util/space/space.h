@@ -10,7 +10,7 @@
 #include <pthread.h>
 
 #include "util/base/arena.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/space/region.h"
 
 /*
@@ -23,7 +23,7 @@
 /* Owns the regions and nodes of many trees. */
 struct region_store {
 	pthread_mutex_t lock; /* for ->regions and ->region_memory: readers may intern, too */
-	struct table regions;
+	struct hashmap regions;
 	struct arena region_memory;
 	struct arena node_memory;
 	uint64_t node_count;

@@ -29,7 +29,7 @@ static struct thread_history *history_of(const struct thread *thread)
 void thread_set_init(struct thread_set *set)
 {
 	*set = (struct thread_set){ 0 };
-	table_init(&set->newest_by_tid, sizeof(int32_t), sizeof(struct tid_entry));
+	hashmap_init(&set->newest_by_tid, sizeof(int32_t), sizeof(struct tid_entry));
 }
 
 void thread_set_deinit(struct thread_set *set)
@@ -41,7 +41,7 @@ void thread_set_deinit(struct thread_set *set)
 		free(*history);
 	}
 	array_deinit(&set->all);
-	table_deinit(&set->newest_by_tid);
+	hashmap_deinit(&set->newest_by_tid);
 }
 
 struct thread *thread_set_at(const struct thread_set *set, size_t index)
@@ -51,7 +51,7 @@ struct thread *thread_set_at(const struct thread_set *set, size_t index)
 
 struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64_t time)
 {
-	const struct tid_entry *entry = table_find(&set->newest_by_tid, &tid);
+	const struct tid_entry *entry = hashmap_find(&set->newest_by_tid, &tid);
 
 	if (!entry)
 		return NULL;
@@ -65,7 +65,7 @@ struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64
 
 struct thread *thread_set_start(struct thread_set *set, int32_t pid, int32_t tid, uint64_t time)
 {
-	struct tid_entry *entry = table_insert(&set->newest_by_tid, &tid);
+	struct tid_entry *entry = hashmap_insert(&set->newest_by_tid, &tid);
 	struct thread_history *history = xcalloc(1, sizeof(*history));
 
 	history->thread = (struct thread){ .index = set->all.count, .pid = pid, .tid = tid };

@@ -10,8 +10,8 @@ struct counter_key {
 void recording_init(struct recording *recording)
 {
 	*recording = (struct recording){ .last_ring = INT64_MAX };
-	table_init(&recording->counter_places, sizeof(struct counter_key),
-		   sizeof(struct counter_key));
+	hashmap_init(&recording->counter_places, sizeof(struct counter_key),
+		     sizeof(struct counter_key));
 }
 
 void recording_deinit(struct recording *recording)
@@ -26,7 +26,7 @@ void recording_deinit(struct recording *recording)
 	array_for_each(probe, &recording->probes)
 		free(probe->path);
 	array_deinit(&recording->probes);
-	table_deinit(&recording->counter_places);
+	hashmap_deinit(&recording->counter_places);
 }
 
 static void recording_take_time(struct recording *recording, uint64_t time)
@@ -47,9 +47,9 @@ static void recording_count(struct recording *recording, const char *event, int3
 			    uint64_t value, bool scaled)
 {
 	struct counter_key key = counter_key(event, cpu);
-	struct table *places = &recording->counter_places;
-	struct counter_total *total =
-		array_reach(&recording->counters, table_index(places, table_insert(places, &key)));
+	struct hashmap *places = &recording->counter_places;
+	struct counter_total *total = array_reach(
+		&recording->counters, hashmap_index(places, hashmap_insert(places, &key)));
 
 	if (!total->event)
 		*total = (struct counter_total){ .event = xstrdup(event), .cpu = cpu };
@@ -60,9 +60,9 @@ static void recording_count(struct recording *recording, const char *event, int3
 static void recording_take_counter(struct recording *recording, const struct note_counter *note)
 {
 	struct counter_key key = counter_key(note->event, note->cpu);
-	struct table *places = &recording->counter_places;
+	struct hashmap *places = &recording->counter_places;
 
-	if (places->count == SESSION_MAX_COUNTERS && !table_find(places, &key))
+	if (places->count == SESSION_MAX_COUNTERS && !hashmap_find(places, &key))
 		recording->lacks_counters = true;
 	else
 		recording_count(recording, note->event, note->cpu, note->value,

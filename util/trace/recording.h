@@ -3,7 +3,7 @@
 
 #include "util/base/array.h"
 #include "util/base/error.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/perfdata/note.h"
 #include "util/perfdata/record.h"
 
@@ -64,7 +64,7 @@ struct recording {
 	uint64_t duplicate_bytes; /* that two snapshots share, and that are decoded once */
 	uint64_t lost_gaps;	  /* those that have no place in a queue */
 
-	struct table counter_places; /* in ->counters */
+	struct hashmap counter_places; /* in ->counters */
 	bool has_snapshot_notes;
 	int64_t last_ring; /* of the current snapshot, in a file without such notes */
 };

@@ -25,16 +25,16 @@ struct last_residency {
 void switch_history_init(struct switch_history *switches)
 {
 	*switches = (struct switch_history){ 0 };
-	table_init(&switches->cpus, sizeof(int32_t), sizeof(struct cpu_turns));
-	table_init(&switches->last_residencies, sizeof(int32_t), sizeof(struct last_residency));
+	hashmap_init(&switches->cpus, sizeof(int32_t), sizeof(struct cpu_turns));
+	hashmap_init(&switches->last_residencies, sizeof(int32_t), sizeof(struct last_residency));
 }
 
 void switch_history_deinit(struct switch_history *switches)
 {
-	table_for_each(struct cpu_turns, cpu, &switches->cpus)
+	hashmap_for_each(struct cpu_turns, cpu, &switches->cpus)
 		array_deinit(&cpu->turns);
-	table_deinit(&switches->cpus);
-	table_deinit(&switches->last_residencies);
+	hashmap_deinit(&switches->cpus);
+	hashmap_deinit(&switches->last_residencies);
 	array_deinit(&switches->residencies);
 }
 
@@ -43,7 +43,7 @@ static uint32_t switch_history_extend_residency(struct switch_history *switches,
 {
 	/* Every CPU has an idle task of its own, and all have the id 0. */
 	struct last_residency *last =
-		table_insert(&switches->last_residencies, &(int32_t){ tid ? tid : -1 - cpu });
+		hashmap_insert(&switches->last_residencies, &(int32_t){ tid ? tid : -1 - cpu });
 
 	if (!last->index || last->cpu != cpu) {
 		array_push(&switches->residencies, (struct cpu_residency){ .from = since });
@@ -87,7 +87,7 @@ void switch_history_take(struct switch_history *switches, const struct perfdata_
 	if ((!is_switch && record->type != PERF_RECORD_ITRACE_START) || record->cpu < 0)
 		return;
 
-	struct cpu_turns *cpu = table_insert(&switches->cpus, &record->cpu);
+	struct cpu_turns *cpu = hashmap_insert(&switches->cpus, &record->cpu);
 	bool leaves = is_switch && record->context_switch.out;
 
 	switches->has_switches |= is_switch;
@@ -103,7 +103,7 @@ void switch_history_take(struct switch_history *switches, const struct perfdata_
 bool switch_history_find(const struct switch_history *switches, int32_t cpu, uint64_t time,
 			 struct cpu_occupant *found)
 {
-	const struct cpu_turns *entry = table_find(&switches->cpus, &cpu);
+	const struct cpu_turns *entry = hashmap_find(&switches->cpus, &cpu);
 
 	if (!entry || !entry->turns.count)
 		return false;
@@ -121,7 +121,7 @@ bool switch_history_find(const struct switch_history *switches, int32_t cpu, uin
 
 bool switch_history_is_shared(const struct switch_history *switches, int32_t cpu)
 {
-	const struct cpu_turns *entry = table_find(&switches->cpus, &cpu);
+	const struct cpu_turns *entry = hashmap_find(&switches->cpus, &cpu);
 
 	return entry && entry->is_shared;
 }

@@ -5,13 +5,13 @@
 #pragma once
 
 #include "util/base/array.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/flow/context.h"
 #include "util/perfdata/record.h"
 
 struct switch_history {
-	struct table cpus;
-	struct table last_residencies; /* by tid */
+	struct hashmap cpus;
+	struct hashmap last_residencies; /* by tid */
 	ARRAY(struct cpu_residency) residencies;
 	bool has_switches;
 };

@@ -23,12 +23,12 @@ static uint64_t page_of(uint64_t address)
 
 void saved_code_init(struct saved_code *saved)
 {
-	table_init(&saved->pages, sizeof(uint64_t), sizeof(struct saved_page));
+	hashmap_init(&saved->pages, sizeof(uint64_t), sizeof(struct saved_page));
 }
 
 static bool has_page(const struct saved_code *saved, uint64_t address)
 {
-	const struct saved_page *page = table_find(&saved->pages, &address);
+	const struct saved_page *page = hashmap_find(&saved->pages, &address);
 
 	return page && page->copy;
 }
@@ -41,7 +41,7 @@ bool saved_code_covers(const struct saved_code *saved, uint64_t start, uint64_t 
 
 void saved_code_assume_page(struct saved_code *saved, uint64_t address, const void *bytes)
 {
-	struct saved_page *page = table_insert(&saved->pages, &address);
+	struct saved_page *page = hashmap_insert(&saved->pages, &address);
 
 	page->copy = xcalloc(1, sizeof(*page->copy));
 	memcpy(page->copy->bytes, bytes, GUEST_PAGE_SIZE);
@@ -77,7 +77,7 @@ static bool add_to_page(struct saved_code *saved, uintptr_t base, uint64_t start
 			struct announcer *announcer)
 {
 	uint64_t address = page_of(start);
-	struct saved_page *page = table_insert(&saved->pages, &address);
+	struct saved_page *page = hashmap_insert(&saved->pages, &address);
 	const uint8_t *bytes = (const uint8_t *)(base + address);
 	size_t first = start - address, size = end - start;
 	bool is_new = !page->copy || was_rewritten(page->copy, bytes);
@@ -110,7 +110,7 @@ void saved_code_forget(struct saved_code *saved, uint64_t start, uint64_t end)
 {
 	for (uint64_t address = start; saved->pages.count && address < end;
 	     address += GUEST_PAGE_SIZE) {
-		struct saved_page *page = table_find(&saved->pages, &address);
+		struct saved_page *page = hashmap_find(&saved->pages, &address);
 
 		if (page) {
 			free(page->copy);

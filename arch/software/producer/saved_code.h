@@ -7,7 +7,7 @@
 #pragma once
 
 #include "arch/software/protocol.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 /* Tells the recorder. */
 struct announcer {
@@ -18,7 +18,7 @@ struct announcer {
 };
 
 struct saved_code {
-	struct table pages;
+	struct hashmap pages;
 };
 
 void saved_code_init(struct saved_code *saved);

@@ -12,7 +12,7 @@ WORD_COUNT = r"""open my $file, "<", "text"; read $file, my $text, %d; my (%%cou
 for my $line (split /\n/, $text) { $count{$_}++, $index{ucfirst reverse $_} .= length $line
 for $line =~ /(\w+)/g } print scalar(sort { $count{$b} <=> $count{$a} || $a cmp $b } keys %%count);
 """
-BUILT_FILES = "util/base/table.c util/base/units.c util/pt/packet.c util/isa/arm.c".split()
+BUILT_FILES = "util/base/hashmap.c util/base/units.c util/pt/packet.c util/isa/arm.c".split()
 
 
 def remove_output():

@@ -24,7 +24,7 @@ static void ignore_event(void *context UNUSED, const struct pt_event *event UNUS
 
 static void print_flow(const struct recording *recording)
 {
-	table_for_each(struct stream, stream, &recording->streams)
+	hashmap_for_each(struct stream, stream, &recording->streams)
 		decode_instructions(recording, stream, print_address, ignore_event, NULL);
 }
 

@@ -25,14 +25,14 @@ struct tally {
 };
 
 struct instruction_counter {
-	struct table instructions;
-	struct table unreached; /* addresses that a branch went to just before an interrupt */
+	struct hashmap instructions;
+	struct hashmap unreached; /* addresses that a branch went to just before an interrupt */
 	bool after_branch;
 };
 
 /* A direct-mapped cache in front of the table keeps the counting out of libipt's time. */
 struct block_counter {
-	struct table blocks;
+	struct hashmap blocks;
 	struct cached_block {
 		struct run run;
 		uint64_t count;
@@ -44,17 +44,18 @@ static bool is_branch(enum pt_insn_class class)
 	return class != ptic_other && class != ptic_ptwrite && class != ptic_error;
 }
 
-static struct tally *tally_instruction(struct table *instructions, int section_id, uint64_t address)
+static struct tally *tally_instruction(struct hashmap *instructions, int section_id,
+				       uint64_t address)
 {
-	return table_insert(instructions, &(struct run){ address, section_id, 1 });
+	return hashmap_insert(instructions, &(struct run){ address, section_id, 1 });
 }
 
-static void print_instructions(const struct recording *recording, const struct table *instructions,
-			       const struct table *unreached)
+static void print_instructions(const struct recording *recording,
+			       const struct hashmap *instructions, const struct hashmap *unreached)
 {
-	table_for_each(struct tally, tally, instructions) {
+	hashmap_for_each(struct tally, tally, instructions) {
 		const struct section *section = recording_section(recording, tally->run.section_id);
-		bool is_known = unreached && !table_find(unreached, &tally->run.address);
+		bool is_known = unreached && !hashmap_find(unreached, &tally->run.address);
 
 		printf("%" PRIu64 " %" PRIu64 " %d %d %c %s\n", tally->count,
 		       tally->run.address - section->address + section->offset, tally->size,
@@ -82,9 +83,9 @@ static void forget_branch(void *context, const struct pt_event *event)
 	struct instruction_counter *counter = context;
 
 	if (counter->after_branch && event->type == ptev_async_disabled)
-		table_insert(&counter->unreached, &event->variant.async_disabled.at);
+		hashmap_insert(&counter->unreached, &event->variant.async_disabled.at);
 	if (counter->after_branch && event->type == ptev_async_branch)
-		table_insert(&counter->unreached, &event->variant.async_branch.from);
+		hashmap_insert(&counter->unreached, &event->variant.async_branch.from);
 	if (event->type == ptev_enabled || event->type == ptev_async_branch ||
 	    event->type == ptev_overflow)
 		counter->after_branch = false;
@@ -94,19 +95,19 @@ void profile_by_instructions(const struct recording *recording)
 {
 	struct instruction_counter counter = { 0 };
 
-	table_init(&counter.instructions, sizeof(struct run), sizeof(struct tally));
-	table_init(&counter.unreached, sizeof(uint64_t), sizeof(uint64_t));
-	table_for_each(struct stream, stream, &recording->streams)
+	hashmap_init(&counter.instructions, sizeof(struct run), sizeof(struct tally));
+	hashmap_init(&counter.unreached, sizeof(uint64_t), sizeof(uint64_t));
+	hashmap_for_each(struct stream, stream, &recording->streams)
 		decode_instructions(recording, stream, count_instruction, forget_branch, &counter);
 	print_instructions(recording, &counter.instructions, &counter.unreached);
-	table_deinit(&counter.unreached);
-	table_deinit(&counter.instructions);
+	hashmap_deinit(&counter.unreached);
+	hashmap_deinit(&counter.instructions);
 }
 
 static void evict(struct block_counter *counter, const struct cached_block *cached)
 {
 	if (cached->count)
-		((struct tally *)table_insert(&counter->blocks, &cached->run))->count +=
+		((struct tally *)hashmap_insert(&counter->blocks, &cached->run))->count +=
 			cached->count;
 }
 
@@ -126,7 +127,7 @@ static void count_block(void *context, const struct pt_block *block)
 
 /* A block of libipt's goes on through direct jumps and calls. */
 static void expand_block(const struct recording *recording, const struct tally *block,
-			 struct table *instructions)
+			 struct hashmap *instructions)
 {
 	uint64_t address = block->run.address;
 
@@ -145,19 +146,19 @@ static void expand_block(const struct recording *recording, const struct tally *
 void profile_by_blocks(const struct recording *recording)
 {
 	AUTO_FREE struct block_counter *counter = xcalloc(1, sizeof(*counter));
-	struct table instructions;
+	struct hashmap instructions;
 
-	table_init(&counter->blocks, sizeof(struct run), sizeof(struct tally));
-	table_for_each(struct stream, stream, &recording->streams)
+	hashmap_init(&counter->blocks, sizeof(struct run), sizeof(struct tally));
+	hashmap_for_each(struct stream, stream, &recording->streams)
 		decode_blocks(recording, stream, count_block, NULL, counter);
 	for (size_t i = 0; i < ARRAY_SIZE(counter->cache); i++)
 		evict(counter, &counter->cache[i]);
 	fprintf(stderr, "counted in %f seconds\n", (double)clock() / CLOCKS_PER_SEC);
 
-	table_init(&instructions, sizeof(struct run), sizeof(struct tally));
-	table_for_each(struct tally, block, &counter->blocks)
+	hashmap_init(&instructions, sizeof(struct run), sizeof(struct tally));
+	hashmap_for_each(struct tally, block, &counter->blocks)
 		expand_block(recording, block, &instructions);
 	print_instructions(recording, &instructions, NULL);
-	table_deinit(&instructions);
-	table_deinit(&counter->blocks);
+	hashmap_deinit(&instructions);
+	hashmap_deinit(&counter->blocks);
 }

@@ -21,24 +21,24 @@ void recording_init(struct recording *recording)
 	*recording = (struct recording){ .cache = pt_iscache_alloc(NULL) };
 	pt_config_init(&recording->config);
 	must_ipt(pt_iscache_set_limit(recording->cache, SECTION_CACHE_LIMIT), "section cache");
-	table_init(&recording->sections, sizeof(int), sizeof(struct section));
-	table_init(&recording->processes, sizeof(int32_t), sizeof(struct process));
-	table_init(&recording->threads, sizeof(int32_t), sizeof(struct thread));
-	table_init(&recording->streams, sizeof(struct stream_key), sizeof(struct stream));
+	hashmap_init(&recording->sections, sizeof(int), sizeof(struct section));
+	hashmap_init(&recording->processes, sizeof(int32_t), sizeof(struct process));
+	hashmap_init(&recording->threads, sizeof(int32_t), sizeof(struct thread));
+	hashmap_init(&recording->streams, sizeof(struct stream_key), sizeof(struct stream));
 }
 
 void recording_deinit(struct recording *recording)
 {
-	table_for_each(struct section, section, &recording->sections)
+	hashmap_for_each(struct section, section, &recording->sections)
 		free(section->path);
-	table_for_each(struct process, process, &recording->processes)
+	hashmap_for_each(struct process, process, &recording->processes)
 		array_deinit(&process->mappings);
-	table_for_each(struct stream, stream, &recording->streams)
+	hashmap_for_each(struct stream, stream, &recording->streams)
 		buffer_deinit(&stream->packets);
-	table_deinit(&recording->sections);
-	table_deinit(&recording->processes);
-	table_deinit(&recording->threads);
-	table_deinit(&recording->streams);
+	hashmap_deinit(&recording->sections);
+	hashmap_deinit(&recording->processes);
+	hashmap_deinit(&recording->threads);
+	hashmap_deinit(&recording->streams);
 	free(recording->vdso_file);
 	pt_iscache_free(recording->cache);
 }
@@ -68,8 +68,8 @@ static void add_mapping(struct recording *recording, int32_t pid, uint64_t time,
 	if (id < 0)
 		return;
 
-	struct section *section = table_insert(&recording->sections, &id);
-	struct process *process = table_insert(&recording->processes, &pid);
+	struct section *section = hashmap_insert(&recording->sections, &id);
+	struct process *process = hashmap_insert(&recording->processes, &pid);
 
 	if (!section->path)
 		*section = (struct section){ id, xstrdup(mmap->path), mmap->start,
@@ -79,8 +79,8 @@ static void add_mapping(struct recording *recording, int32_t pid, uint64_t time,
 
 static void add_fork(struct recording *recording, int32_t pid, int32_t parent_pid)
 {
-	struct process *child = table_insert(&recording->processes, &pid);
-	const struct process *parent = table_find(&recording->processes, &parent_pid);
+	struct process *child = hashmap_insert(&recording->processes, &pid);
+	const struct process *parent = hashmap_find(&recording->processes, &parent_pid);
 
 	if (!parent || parent == child)
 		return;
@@ -92,7 +92,7 @@ static void add_trace(struct recording *recording, const struct perfdata_record 
 {
 	const struct perfdata_payload *payload = &record->auxtrace.payload;
 	struct stream_key key = { record->cpu < 0 ? record->tid : -1, record->cpu };
-	struct stream *stream = table_insert(&recording->streams, &key);
+	struct stream *stream = hashmap_insert(&recording->streams, &key);
 
 	if (payload->bytes)
 		buffer_append(&stream->packets, payload->bytes, payload->size);
@@ -142,7 +142,7 @@ static void add_record(struct recording *recording, const struct perfdata_metada
 		       const struct perfdata_record *record)
 {
 	if (record->pid > 0 && record->tid > 0)
-		*(struct thread *)table_insert(&recording->threads, &record->tid) =
+		*(struct thread *)hashmap_insert(&recording->threads, &record->tid) =
 			(struct thread){ record->tid, record->pid };
 
 	switch (record->type) {
@@ -181,7 +181,7 @@ void recording_load_perf_data(struct recording *recording, const char *path)
 
 void recording_load_raw_trace(struct recording *recording, const char *path)
 {
-	struct stream *stream = table_insert(&recording->streams, &(struct stream_key){ -1, -1 });
+	struct stream *stream = hashmap_insert(&recording->streams, &(struct stream_key){ -1, -1 });
 
 	must(file_read_all(path, GIB, &stream->packets));
 }
@@ -203,7 +203,7 @@ void recording_load_raw_image(struct recording *recording, const char *argument)
 
 const struct section *recording_section(const struct recording *recording, int id)
 {
-	return table_find(&recording->sections, &id);
+	return hashmap_find(&recording->sections, &id);
 }
 
 struct pt_config recording_config(const struct recording *recording, const struct stream *stream)
@@ -247,9 +247,9 @@ static void map_until(struct address_space *space, uint64_t time)
 void address_space_init(struct address_space *space, const struct recording *recording,
 			const struct stream *stream, struct pt_image *image)
 {
-	const struct thread *thread = table_find(&recording->threads, &stream->key.tid);
-	const struct process *process = thread ? table_find(&recording->processes, &thread->pid) :
-						 table_entry(&recording->processes, 0);
+	const struct thread *thread = hashmap_find(&recording->threads, &stream->key.tid);
+	const struct process *process = thread ? hashmap_find(&recording->processes, &thread->pid) :
+						 hashmap_entry(&recording->processes, 0);
 
 	if (!process)
 		errx(1, "thread %d has no code", stream->key.tid);

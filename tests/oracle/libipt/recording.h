@@ -42,10 +42,10 @@ struct recording {
 	struct pt_config config; /* all but the trace itself */
 	struct pt_image_section_cache *cache;
 	char *vdso_file;
-	struct table sections;
-	struct table processes;
-	struct table threads;
-	struct table streams;
+	struct hashmap sections;
+	struct hashmap processes;
+	struct hashmap threads;
+	struct hashmap streams;
 	struct perfdata_time_conv clock;
 };
 

@@ -17,7 +17,7 @@ struct known_code {
 
 struct reencoder {
 	const struct recording *recording;
-	struct table code;
+	struct hashmap code;
 	struct random random;
 	struct unit units[CPUS];
 	struct unit *unit;
@@ -91,7 +91,7 @@ static void encode_block(void *context, const struct pt_block *block)
 	if (random_one_in(&reencoder->random, INTERRUPT_ODDS))
 		take_interrupt(reencoder, block->end_ip);
 
-	struct known_code *known = table_insert(&reencoder->code, &block->end_ip);
+	struct known_code *known = hashmap_insert(&reencoder->code, &block->end_ip);
 
 	if (!known->code.size)
 		known->code = code_at(reencoder->recording, block->isid, block->end_ip);
@@ -128,7 +128,7 @@ static void print_sections(const struct recording *recording)
 {
 	if (recording->processes.count != 1)
 		errx(1, "the recording must be of one process");
-	table_for_each(struct section, section, &recording->sections)
+	hashmap_for_each(struct section, section, &recording->sections)
 		printf("section %" PRIx64 " %" PRIx64 " %" PRIx64 " %s\n", section->address,
 		       section->size, section->offset, section->path);
 }
@@ -141,12 +141,12 @@ void reencode(const struct recording *recording)
 
 	by_branch.config.flags.variant.block.end_on_call = true;
 	by_branch.config.flags.variant.block.end_on_jump = true;
-	table_init(&reencoder.code, sizeof(uint64_t), sizeof(struct known_code));
+	hashmap_init(&reencoder.code, sizeof(uint64_t), sizeof(struct known_code));
 	for (size_t cpu = 0; cpu < CPUS; cpu++)
 		unit_init(&reencoder.units[cpu], &hardware, &reencoder.random);
 
 	print_sections(recording);
-	table_for_each(struct stream, stream, &recording->streams) {
+	hashmap_for_each(struct stream, stream, &recording->streams) {
 		begin_slice(&reencoder, tsc);
 		decode_blocks(&by_branch, stream, encode_block, encode_event, &reencoder);
 		tsc = slice_end(reencoder.unit);
@@ -157,5 +157,5 @@ void reencode(const struct recording *recording)
 		slice_save_trace(&reencoder.units[cpu], cpu);
 		unit_deinit(&reencoder.units[cpu]);
 	}
-	table_deinit(&reencoder.code);
+	hashmap_deinit(&reencoder.code);
 }

@@ -19,7 +19,7 @@ struct symbol_routine {
 
 struct partition {
 	struct routine_list *list;
-	struct table by_symbol;
+	struct hashmap by_symbol;
 	bool *is_called; /* by the index of a block */
 };
 
@@ -35,7 +35,7 @@ static struct routine *partition_named(struct partition *partition, const struct
 {
 	struct routine_list *list = partition->list;
 	const struct symbol_key key = { symbol, code_space(block->image->index, block->mode) };
-	struct symbol_routine *entry = table_insert(&partition->by_symbol, &key);
+	struct symbol_routine *entry = hashmap_insert(&partition->by_symbol, &key);
 
 	if (!entry->number) {
 		struct routine routine = {
@@ -121,12 +121,13 @@ void routine_list_init(struct routine_list *list, struct profile *profile)
 		if (edge->to && branch_is_call(edge->from->kind))
 			is_called[edge->to - profile->blocks.items] = true;
 	}
-	table_init(&partition.by_symbol, sizeof(struct symbol_key), sizeof(struct symbol_routine));
+	hashmap_init(&partition.by_symbol, sizeof(struct symbol_key),
+		     sizeof(struct symbol_routine));
 	array_for_each(block, &profile->blocks) {
 		if (block->image && block->offset + block->size > block->offset)
 			partition_add_block(&partition, profile, block);
 	}
-	table_deinit(&partition.by_symbol);
+	hashmap_deinit(&partition.by_symbol);
 	routine_list_sort(list);
 }
 
@@ -180,15 +181,15 @@ static void query_run(const struct query *query, struct routine_list *list)
 {
 	const struct image_set *images = query->images;
 	struct routine idle = { 0 };
-	struct table symbols;
+	struct hashmap symbols;
 
-	table_init(&symbols, sizeof(const struct symbol *), sizeof(const struct symbol *));
+	hashmap_init(&symbols, sizeof(const struct symbol *), sizeof(const struct symbol *));
 	for (size_t i = 0; i < image_set_count(images); i++) {
 		struct image *image = image_set_at(images, i);
 
 		for (const struct symbol *symbol = NULL;
 		     (symbol = query_symbol(query, image, symbol));) {
-			table_insert(&symbols, &symbol);
+			hashmap_insert(&symbols, &symbol);
 			if (!idle.image)
 				idle = (struct routine){ image,
 							 symbol,
@@ -199,13 +200,13 @@ static void query_run(const struct query *query, struct routine_list *list)
 		}
 	}
 	array_for_each(routine, &query->all->routines) {
-		if (table_find(&symbols, &routine->symbol) || query_admits(query, routine))
+		if (hashmap_find(&symbols, &routine->symbol) || query_admits(query, routine))
 			array_push(&list->routines, *routine);
 	}
 	/* An address is in many files, so a symbol that never ran there says too little. */
 	if (!list->routines.count && idle.image && (query->name || query->file))
 		array_push(&list->routines, idle);
-	table_deinit(&symbols);
+	hashmap_deinit(&symbols);
 }
 
 /* The name of a template or a method is too long to type, so users give a part of it. */

@@ -20,17 +20,17 @@ struct source_file {
 void sources_init(struct sources *sources, bool is_enabled)
 {
 	*sources = (struct sources){ .is_enabled = is_enabled };
-	table_init(&sources->files, sizeof(uint64_t), sizeof(struct source_file));
+	hashmap_init(&sources->files, sizeof(uint64_t), sizeof(struct source_file));
 }
 
 void sources_deinit(struct sources *sources)
 {
-	table_for_each(struct source_file, file, &sources->files) {
+	hashmap_for_each(struct source_file, file, &sources->files) {
 		buffer_deinit(&file->content);
 		array_deinit(&file->line_starts);
 		error_destroy(file->problem);
 	}
-	table_deinit(&sources->files);
+	hashmap_deinit(&sources->files);
 	buffer_deinit(&sources->line);
 }
 
@@ -65,7 +65,7 @@ static struct error *source_file_load(struct source_file *file, const char *path
 static const struct source_file *sources_file(struct sources *sources, const char *path)
 {
 	uint64_t hash = hash_string(path);
-	struct source_file *file = table_insert(&sources->files, &hash);
+	struct source_file *file = hashmap_insert(&sources->files, &hash);
 
 	if (!file->is_loaded && sources->is_enabled)
 		file->problem = source_file_load(file, path);

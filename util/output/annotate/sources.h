@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "util/base/buffer.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/image/image.h"
 
 struct sources {
-	struct table files;
+	struct hashmap files;
 	struct buffer line;
 	bool is_enabled;
 };

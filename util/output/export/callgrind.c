@@ -10,18 +10,18 @@ struct callgrind {
 	const struct export_context *export;
 	struct output *output;
 	/* A name is spelled out once, and after that is its index plus one. Keys are pointers. */
-	struct table objects, files, functions;
+	struct hashmap objects, files, functions;
 	ARRAY(struct source_line) homes; /* of the functions, by index */
 	const struct function *function;
 	const char *file;
 	uint64_t total;
 };
 
-static void write_name(struct callgrind *callgrind, const char *prefix, struct table *names,
+static void write_name(struct callgrind *callgrind, const char *prefix, struct hashmap *names,
 		       const void *key, const char *name)
 {
 	size_t known = names->count;
-	size_t index = table_index(names, table_insert(names, &key));
+	size_t index = hashmap_index(names, hashmap_insert(names, &key));
 
 	output_printf(callgrind->output, "%s=(%zu)", prefix, index + 1);
 	if (index == known) {
@@ -210,19 +210,19 @@ static void write_header(const struct export_context *export)
 struct error *callgrind_write(const struct export_context *export)
 {
 	struct callgrind callgrind = { .export = export, .output = export->output };
-	struct table *names[] = { &callgrind.objects, &callgrind.files, &callgrind.functions };
+	struct hashmap *names[] = { &callgrind.objects, &callgrind.files, &callgrind.functions };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		table_init(names[i], sizeof(void *), sizeof(void *));
+		hashmap_init(names[i], sizeof(void *), sizeof(void *));
 	write_header(export);
 	write_blocks(&callgrind);
-	table_for_each(const struct call_site, site, &export->profile->calls.graph.sites) {
+	hashmap_for_each(const struct call_site, site, &export->profile->calls.graph.sites) {
 		if (export_has_image(export, site->key.image))
 			write_call(&callgrind, site);
 	}
 	output_printf(export->output, "\ntotals: %" PRIu64 "\n", callgrind.total);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		table_deinit(names[i]);
+		hashmap_deinit(names[i]);
 	array_deinit(&callgrind.homes);
 	return NULL;
 }

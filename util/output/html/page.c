@@ -107,10 +107,10 @@ static void write_curve(struct fields *fields, const struct report_table *blocks
 }
 
 /* [[symbol, dso, start]] */
-static void write_flame_functions(struct fields *fields, const struct table *functions)
+static void write_flame_functions(struct fields *fields, const struct hashmap *functions)
 {
 	fields_open(fields, "functions", '[');
-	table_for_each(const struct function *, function, functions) {
+	hashmap_for_each(const struct function *, function, functions) {
 		fields_break(fields, 0);
 		fields_open(fields, NULL, '[');
 		fields_string(fields, NULL, function_name(*function));
@@ -134,25 +134,25 @@ static void write_flame(struct fields *fields, const struct call_tree *tree)
 	size_t count = tree->nodes.count;
 	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
 	AUTO_FREE uint32_t *places = xcalloc(count, sizeof(*places));
-	CLEANUP(table_deinit) struct table functions;
+	CLEANUP(hashmap_deinit) struct hashmap functions;
 
 	for (size_t i = 0; i < count; i++)
 		order[i] = (struct sort_item){ ~tree->nodes.items[i].total, i };
 	sort_items(order, count);
-	table_init(&functions, sizeof(const struct function *), sizeof(const struct function *));
+	hashmap_init(&functions, sizeof(const struct function *), sizeof(const struct function *));
 	fields_open(fields, "flame", '{');
 	fields_number(fields, "total", count);
 	fields_bool(fields, "shortened", tree->is_shortened);
 	fields_open(fields, "nodes", '[');
 	for (size_t i = 0; i < min_u64(count, FLAME_MAX_NODES); i++) {
 		const struct call_node *node = &tree->nodes.items[order[i].index];
-		const void *entry = table_insert(&functions, &node->function);
+		const void *entry = hashmap_insert(&functions, &node->function);
 
 		places[order[i].index] = i;
 		fields_break(fields, 0);
 		fields_open(fields, NULL, '[');
 		fields_optional(fields, NULL, i, places[node->parent]);
-		fields_number(fields, NULL, table_index(&functions, entry));
+		fields_number(fields, NULL, hashmap_index(&functions, entry));
 		fields_number(fields, NULL, node->total);
 		fields_number(fields, NULL, node->self);
 		fields_number(fields, NULL, node->calls);

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "util/base/hashmap.h"
 #include "util/base/output.h"
-#include "util/base/table.h"
 #include "util/output/script/line.h"
 #include "util/output/script/options.h"
 

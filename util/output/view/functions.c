@@ -13,19 +13,19 @@ struct name_use {
 	bool is_shared;
 };
 
-static struct name_use *names_find(struct table *names, const struct function *function)
+static struct name_use *names_find(struct hashmap *names, const struct function *function)
 {
 	const char *name = cell_function(function).text;
 
-	return table_insert(names, &(struct name_key){ function->image, hash_string(name) });
+	return hashmap_insert(names, &(struct name_key){ function->image, hash_string(name) });
 }
 
 /* For ->finish_rows. Overloads and other functions of one name then show their addresses. */
 static void mark_namesakes(struct view *view)
 {
-	CLEANUP(table_deinit) struct table names;
+	CLEANUP(hashmap_deinit) struct hashmap names;
 
-	table_init(&names, sizeof(struct name_key), sizeof(struct name_use));
+	hashmap_init(&names, sizeof(struct name_key), sizeof(struct name_use));
 	array_for_each(row, &view->rows) {
 		struct name_use *use = names_find(&names, row->function);
 
@@ -205,13 +205,13 @@ const struct view_type dso_view = {
 
 static void add_arcs(struct view *view)
 {
-	const struct table *arcs = &view->profile->calls.graph.arcs;
+	const struct hashmap *arcs = &view->profile->calls.graph.arcs;
 	AUTO_FREE uint32_t *ranks = function_table_ranks(&view->profile->functions);
 	AUTO_FREE struct sort_item *order = xcalloc(arcs->count, sizeof(*order));
 
 	/* By callee, then by caller. */
 	for (size_t i = 0; i < arcs->count; i++) {
-		const struct call_arc_key *key = table_entry(arcs, i);
+		const struct call_arc_key *key = hashmap_entry(arcs, i);
 		uint64_t caller = key->caller ? ranks[key->caller->index] + 1 : 0;
 
 		order[i] =
@@ -219,7 +219,7 @@ static void add_arcs(struct view *view)
 	}
 	sort_items(order, arcs->count);
 	for (size_t i = 0; i < arcs->count; i++) {
-		const struct call_arc *arc = table_entry(arcs, order[i].index);
+		const struct call_arc *arc = hashmap_entry(arcs, order[i].index);
 		struct row row = { .cost = arc->self,
 				   .inclusive = arc->total,
 				   .image = arc->key.callee->image,

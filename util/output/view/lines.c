@@ -25,7 +25,7 @@ struct function_parts {
 struct line_finder {
 	struct view *view;
 	struct block_parts parts;
-	struct table lines;	  /* of the current function */
+	struct hashmap lines;	  /* of the current function */
 	ARRAY(uint64_t) heaviest; /* a heap of the weights of as many rows as will be shown */
 };
 
@@ -56,7 +56,7 @@ static void finder_add(struct line_finder *finder, struct image *image, uint64_t
 			       image_frames(image, offset, frames, MAX_FRAMES) :
 			       0;
 	uint64_t hash = hash_frames(frames, depth);
-	struct line_sums *line = table_insert(&finder->lines, &hash);
+	struct line_sums *line = hashmap_insert(&finder->lines, &hash);
 
 	if (!line->frames) {
 		line->offset = offset;
@@ -114,7 +114,7 @@ static void finder_add_function(struct line_finder *finder, const struct functio
 	const struct line_sums *lines =
 		view_keep(finder->view, xmemdup(finder->lines.entries, count * sizeof(*lines)));
 
-	table_deinit(&finder->lines);
+	hashmap_deinit(&finder->lines);
 	for (size_t i = 0; i < count; i++) {
 		row.cost = lines[i].cost;
 		row.offset = lines[i].offset;
@@ -168,7 +168,7 @@ static void add_lines(struct view *view)
 	struct line_finder finder = { .view = view };
 
 	block_parts_init(&finder.parts, view->profile, &view->profile->functions);
-	table_init(&finder.lines, sizeof(uint64_t), sizeof(struct line_sums));
+	hashmap_init(&finder.lines, sizeof(uint64_t), sizeof(struct line_sums));
 	finder_add_all(&finder);
 	array_sort(&view->rows, row_compare);
 	array_deinit(&finder.heaviest);

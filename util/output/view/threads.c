@@ -14,11 +14,11 @@ static void add_threads(struct view *view)
 {
 	size_t count;
 	AUTO_FREE struct thread_count *parts = profile_threads(view->profile, &count);
-	CLEANUP(table_deinit) struct table threads;
+	CLEANUP(hashmap_deinit) struct hashmap threads;
 
-	table_init(&threads, sizeof(struct thread_key), sizeof(struct thread_count));
+	hashmap_init(&threads, sizeof(struct thread_key), sizeof(struct thread_count));
 	for (size_t i = 0; i < count; i++) {
-		struct thread_count *sum = table_insert(
+		struct thread_count *sum = hashmap_insert(
 			&threads, &(struct thread_key){ parts[i].key.pid, parts[i].key.tid, 0 });
 
 		memcpy(sum->name, parts[i].name, sizeof(sum->name));

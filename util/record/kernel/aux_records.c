@@ -28,12 +28,12 @@ struct hardware_id {
 
 void hardware_ids_init(struct hardware_ids *ids)
 {
-	table_init(&ids->by_cpu, sizeof(int), sizeof(struct hardware_id));
+	hashmap_init(&ids->by_cpu, sizeof(int), sizeof(struct hardware_id));
 }
 
 void hardware_ids_deinit(struct hardware_ids *ids)
 {
-	table_deinit(&ids->by_cpu);
+	hashmap_deinit(&ids->by_cpu);
 }
 
 void hardware_ids_see(struct hardware_ids *ids, const struct perf_event_header *record)
@@ -43,14 +43,14 @@ void hardware_ids_see(struct hardware_ids *ids, const struct perf_event_header *
 	if (record->type != PERF_RECORD_AUX_OUTPUT_HW_ID || record->size != sizeof(*unit))
 		return;
 
-	struct hardware_id *known = table_insert(&ids->by_cpu, &unit->sample.cpu);
+	struct hardware_id *known = hashmap_insert(&ids->by_cpu, &unit->sample.cpu);
 
 	known->word = unit->word;
 }
 
 uint64_t hardware_ids_find(const struct hardware_ids *ids, int cpu)
 {
-	const struct hardware_id *known = table_find(&ids->by_cpu, &cpu);
+	const struct hardware_id *known = hashmap_find(&ids->by_cpu, &cpu);
 
 	return known ? known->word : 0;
 }

@@ -1,12 +1,12 @@
 /* The kernel's records about CoreSight trace that the recorder does more with than to copy them. */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/record/source.h"
 
 /* What the last AUX_OUTPUT_HW_ID record from each CPU said. Their event must sample the CPU. */
 struct hardware_ids {
-	struct table by_cpu;
+	struct hashmap by_cpu;
 };
 
 void hardware_ids_init(struct hardware_ids *ids);

@@ -10,27 +10,27 @@ struct entry {
 
 void call_timer_init(struct call_timer *timer)
 {
-	table_init(&timer->calls, sizeof(struct call), sizeof(struct entry));
+	hashmap_init(&timer->calls, sizeof(struct call), sizeof(struct entry));
 	timer->open = 0;
 }
 
 void call_timer_deinit(struct call_timer *timer)
 {
-	table_deinit(&timer->calls);
+	hashmap_deinit(&timer->calls);
 	timer->open = 0;
 }
 
 /* A table never removes an entry, and each new thread brings new ones. */
 static void drop_closed_entries(struct call_timer *timer)
 {
-	struct table old = timer->calls;
+	struct hashmap old = timer->calls;
 
-	table_init(&timer->calls, old.key_size, old.entry_size);
-	table_for_each(struct entry, entry, &old) {
+	hashmap_init(&timer->calls, old.key_size, old.entry_size);
+	hashmap_for_each(struct entry, entry, &old) {
 		if (entry->open)
-			*(struct entry *)table_insert(&timer->calls, &entry->call) = *entry;
+			*(struct entry *)hashmap_insert(&timer->calls, &entry->call) = *entry;
 	}
-	table_deinit(&old);
+	hashmap_deinit(&old);
 }
 
 void call_timer_enter(struct call_timer *timer, struct call call, uint64_t time)
@@ -38,7 +38,7 @@ void call_timer_enter(struct call_timer *timer, struct call call, uint64_t time)
 	if (timer->calls.count > 2 * timer->open + MAX_CLOSED_ENTRIES)
 		drop_closed_entries(timer);
 
-	struct entry *entry = table_insert(&timer->calls, &call);
+	struct entry *entry = hashmap_insert(&timer->calls, &call);
 
 	timer->open += !entry->open;
 	entry->time = time;
@@ -48,7 +48,7 @@ void call_timer_enter(struct call_timer *timer, struct call call, uint64_t time)
 bool call_timer_return(struct call_timer *timer, struct call call, uint64_t time,
 		       uint64_t *duration)
 {
-	struct entry *entry = table_find(&timer->calls, &call);
+	struct entry *entry = hashmap_find(&timer->calls, &call);
 
 	if (!entry || !entry->open)
 		return false;

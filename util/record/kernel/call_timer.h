@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 struct call {
 	uint32_t function; /* any number that tells the functions apart */
@@ -15,7 +15,7 @@ struct call {
 };
 
 struct call_timer {
-	struct table calls;
+	struct hashmap calls;
 	size_t open;
 };
 

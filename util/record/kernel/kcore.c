@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "util/base/file.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 #include "util/isa/isa.h"
 #include "util/record/kernel/layout.h"
 #include "util/record/kernel/ring_sizes.h"
@@ -140,7 +140,7 @@ static void read_memory(const struct copy *copy, uint64_t address, uint64_t size
 
 /* Adds to @pages those outside the known code that a function's direct branches lead to. */
 static void find_targets(const struct copy *copy, uint64_t address, const uint8_t *code,
-			 size_t size, struct table *pages)
+			 size_t size, struct hashmap *pages)
 {
 	struct instruction found;
 
@@ -155,7 +155,7 @@ static void find_targets(const struct copy *copy, uint64_t address, const uint8_
 
 		if (!bsearch(&page, copy->code.items, copy->code.count, sizeof(struct extent),
 			     extent_locate))
-			table_insert(pages, &page);
+			hashmap_insert(pages, &page);
 	}
 }
 
@@ -175,12 +175,12 @@ static bool has_content(const struct buffer *bytes)
  */
 static void add_thunks(struct copy *copy, const struct kernel_layout *layout)
 {
-	CLEANUP(table_deinit) struct table pages;
+	CLEANUP(hashmap_deinit) struct hashmap pages;
 	CLEANUP(buffer_deinit) struct buffer bytes = { 0 };
 	const struct kernel_symbol *symbol = layout->symbols.items;
 	const struct kernel_symbol *end = symbol + layout->symbols.count;
 
-	table_init(&pages, sizeof(uint64_t), sizeof(uint64_t));
+	hashmap_init(&pages, sizeof(uint64_t), sizeof(uint64_t));
 	array_for_each(extent, &copy->code) {
 		read_memory(copy, extent->start, extent->end - extent->start, &bytes);
 		for (; symbol < end && symbol->address < extent->end; symbol++) {
@@ -191,7 +191,7 @@ static void add_thunks(struct copy *copy, const struct kernel_layout *layout)
 					     min_u64(symbol->size, bytes.size - at), &pages);
 		}
 	}
-	table_for_each(uint64_t, page, &pages) {
+	hashmap_for_each(uint64_t, page, &pages) {
 		read_memory(copy, *page, page_size(), &bytes);
 		if (has_content(&bytes))
 			add_code(copy, *page, page_size());

@@ -4,19 +4,19 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 struct ring_entry {
 	int key; /* the CPU, or else the thread */
 	int index;
 };
 
-static void assign_rings(struct ring_set *set, struct table *known, struct open_event *opened)
+static void assign_rings(struct ring_set *set, struct hashmap *known, struct open_event *opened)
 {
 	array_for_each(instance, &opened->instances) {
 		struct place place = instance->place;
 		struct ring_entry *entry =
-			table_insert(known, place.cpu >= 0 ? &place.cpu : &place.tid);
+			hashmap_insert(known, place.cpu >= 0 ? &place.cpu : &place.tid);
 
 		if (known->count > set->rings.count) {
 			struct mapped_ring mapped = {
@@ -36,9 +36,9 @@ static void assign_rings(struct ring_set *set, struct table *known, struct open_
 
 void ring_set_plan(struct ring_set *set, struct event_set *events, struct ring_sizes *sizes)
 {
-	CLEANUP(table_deinit) struct table known;
+	CLEANUP(hashmap_deinit) struct hashmap known;
 
-	table_init(&known, sizeof(int), sizeof(struct ring_entry));
+	hashmap_init(&known, sizeof(int), sizeof(struct ring_entry));
 	array_for_each(opened, &events->events) {
 		if (opened->event->role == EVENT_TRACE)
 			assign_rings(set, &known, opened);

@@ -388,7 +388,7 @@ static struct point arrival_state(bool is_call)
 /* Even if this block needs no flags, the target may be one that does. */
 static void emit_target_check(struct emitter *emitter)
 {
-	struct block *block = emitter->block;
+	struct cached_block *block = emitter->block;
 
 	if (fits_32_bits(-block->address)) {
 		EMIT(emitter, 0x49, 0x8d, 0x8b); /* lea -ADDRESS(%r11), %rcx */
@@ -408,7 +408,7 @@ static void emit_target_check(struct emitter *emitter)
 
 void emit_header(struct emitter *emitter)
 {
-	struct block *block = emitter->block;
+	struct cached_block *block = emitter->block;
 	bool is_call = block->entry == ENTRY_CALL || block->entry == ENTRY_INDIRECT_CALL;
 
 	if (block->entry != ENTRY_JUMP)

@@ -22,7 +22,7 @@
 
 struct block_list {
 	uint64_t address;
-	struct block *first;
+	struct cached_block *first;
 };
 
 static size_t directory_size(const struct cache *cache)
@@ -81,10 +81,10 @@ static void start_empty(struct cache *cache)
 	cache->next_stub = cache_first_stub(cache);
 	cache->next_record = cache->records;
 	cache->newest = NULL;
-	table_deinit(&cache->by_address);
-	table_deinit(&cache->by_page);
-	table_init(&cache->by_address, sizeof(uint64_t), sizeof(struct block_list));
-	table_init(&cache->by_page, sizeof(uint64_t), sizeof(struct block_list));
+	hashmap_deinit(&cache->by_address);
+	hashmap_deinit(&cache->by_page);
+	hashmap_init(&cache->by_address, sizeof(uint64_t), sizeof(struct block_list));
+	hashmap_init(&cache->by_page, sizeof(uint64_t), sizeof(struct block_list));
 }
 
 static bool is_limited(int resource)
@@ -108,7 +108,7 @@ bool cache_init(struct cache *cache)
 	cache->reservations[1] = data;
 	keep_private(data, TARGETS_SIZE + data_size(cache));
 	cache->targets = (uint64_t *)align_up((uintptr_t)data, TARGETS_SIZE);
-	cache->directory = (struct block **)(cache->targets + 2 * TARGET_SLOTS);
+	cache->directory = (struct cached_block **)(cache->targets + 2 * TARGET_SLOTS);
 	cache->records = (uint8_t *)cache->directory + directory_size(cache);
 	/* Only a large program gets that far, and repays the zeroing of huge pages. */
 	madvise(cache->records + HUGE_PAGE_SIZE, cache->size - HUGE_PAGE_SIZE, MADV_HUGEPAGE);
@@ -153,9 +153,9 @@ void *cache_add_record(struct cache *cache, size_t size)
 	return record;
 }
 
-struct block *cache_begin_block(struct cache *cache, uint64_t address, enum entry_kind entry)
+struct cached_block *cache_begin_block(struct cache *cache, uint64_t address, enum entry_kind entry)
 {
-	struct block *block = cache_add_record(cache, sizeof(*block));
+	struct cached_block *block = cache_add_record(cache, sizeof(*block));
 
 	block->address = address;
 	block->entry = entry;
@@ -163,11 +163,11 @@ struct block *cache_begin_block(struct cache *cache, uint64_t address, enum entr
 	return block;
 }
 
-void cache_list_block(struct cache *cache, struct block *block)
+void cache_list_block(struct cache *cache, struct cached_block *block)
 {
-	struct block_list *here = table_insert(&cache->by_address, &block->address);
+	struct block_list *here = hashmap_insert(&cache->by_address, &block->address);
 	struct block_list *page =
-		table_insert(&cache->by_page, &(uint64_t){ page_start(block->address) });
+		hashmap_insert(&cache->by_page, &(uint64_t){ page_start(block->address) });
 
 	block->next_at_address = here->first;
 	here->first = block;
@@ -184,7 +184,7 @@ static void collapse_pages(struct cache *cache, uint32_t start, uint32_t end)
 		madvise(cache->code + page - HUGE_PAGE_SIZE, 2 * HUGE_PAGE_SIZE, ADVICE_COLLAPSE);
 }
 
-void cache_end_block(struct cache *cache, struct block *block, uint32_t end)
+void cache_end_block(struct cache *cache, struct cached_block *block, uint32_t end)
 {
 	collapse_pages(cache, block->start, end);
 	for (size_t i = align_up(block->start, DIRECTORY_GRAIN); i < end; i += DIRECTORY_GRAIN)
@@ -195,10 +195,11 @@ void cache_end_block(struct cache *cache, struct block *block, uint32_t end)
 	cache->next_code = end;
 }
 
-const struct block *cache_locate(const struct cache *cache, uint64_t address, struct point *point)
+const struct cached_block *cache_locate(const struct cache *cache, uint64_t address,
+					struct point *point)
 {
 	uint32_t offset = address - (uintptr_t)cache->code;
-	const struct block *block = cache->directory[offset / DIRECTORY_GRAIN], *next;
+	const struct cached_block *block = cache->directory[offset / DIRECTORY_GRAIN], *next;
 
 	while ((next = __atomic_load_n(&block->next, __ATOMIC_ACQUIRE)) && next->start <= offset)
 		block = next;
@@ -214,23 +215,23 @@ const struct block *cache_locate(const struct cache *cache, uint64_t address, st
 	return block;
 }
 
-static bool has_entry(const struct block *block, enum entry_kind entry)
+static bool has_entry(const struct cached_block *block, enum entry_kind entry)
 {
 	return entry == ENTRY_JUMP || entry == block->entry ||
 	       (entry == ENTRY_CALL && block->entry == ENTRY_INDIRECT_CALL);
 }
 
-struct block *cache_find(const struct cache *cache, uint64_t address, enum entry_kind entry)
+struct cached_block *cache_find(const struct cache *cache, uint64_t address, enum entry_kind entry)
 {
-	const struct block_list *here = table_find(&cache->by_address, &address);
-	struct block *block = here ? here->first : NULL;
+	const struct block_list *here = hashmap_find(&cache->by_address, &address);
+	struct cached_block *block = here ? here->first : NULL;
 
 	while (block && !has_entry(block, entry))
 		block = block->next_at_address;
 	return block;
 }
 
-void cache_link(struct cache *cache, struct exit *exit, struct block *block)
+void cache_link(struct cache *cache, struct exit *exit, struct cached_block *block)
 {
 	if (exit->is_linked)
 		return;
@@ -240,19 +241,20 @@ void cache_link(struct cache *cache, struct exit *exit, struct block *block)
 	cache_patch(cache, exit->site, exit->kind == EXIT_CALL ? block->call_entry : block->body);
 }
 
-static uint64_t *slot_of(const struct cache *cache, const struct block *block)
+static uint64_t *slot_of(const struct cache *cache, const struct cached_block *block)
 {
 	return cache_targets(cache, block->entry == ENTRY_INDIRECT_CALL) +
 	       block->address % TARGET_SLOTS;
 }
 
-static struct block *first_in_slot(const struct cache *cache, const uint64_t *slot)
+static struct cached_block *first_in_slot(const struct cache *cache, const uint64_t *slot)
 {
-	return *slot ? (struct block *)cache_locate(cache, *slot, &(struct point){ 0 }) : NULL;
+	return *slot ? (struct cached_block *)cache_locate(cache, *slot, &(struct point){ 0 }) :
+		       NULL;
 }
 
 /* The blocks of a slot form a chain: each passes on the targets that are not its own. */
-static void chain(struct cache *cache, struct block *block, struct block *next)
+static void chain(struct cache *cache, struct cached_block *block, struct cached_block *next)
 {
 	block->next_in_slot = next;
 	cache_patch(cache, block->chain_site,
@@ -260,13 +262,13 @@ static void chain(struct cache *cache, struct block *block, struct block *next)
 			   cache->missed_targets[block->entry == ENTRY_INDIRECT_CALL]);
 }
 
-static void set_slot(struct cache *cache, uint64_t *slot, const struct block *first)
+static void set_slot(struct cache *cache, uint64_t *slot, const struct cached_block *first)
 {
 	__atomic_store_n(slot, first ? (uintptr_t)cache->code + first->start : 0, __ATOMIC_RELEASE);
 }
 
 /* Code that starts at page boundaries has few slots, and each new target would try all the old. */
-static void shorten_chain(struct cache *cache, struct block *block)
+static void shorten_chain(struct cache *cache, struct cached_block *block)
 {
 	for (int length = 1; length < MAX_CHAIN_LENGTH && block->next_in_slot; length++)
 		block = block->next_in_slot;
@@ -276,7 +278,7 @@ static void shorten_chain(struct cache *cache, struct block *block)
 	chain(cache, block, NULL);
 }
 
-void cache_add_target(struct cache *cache, struct block *block)
+void cache_add_target(struct cache *cache, struct cached_block *block)
 {
 	uint64_t *slot = slot_of(cache, block);
 
@@ -288,10 +290,10 @@ void cache_add_target(struct cache *cache, struct block *block)
 	shorten_chain(cache, block);
 }
 
-static void remove_target(struct cache *cache, struct block *block)
+static void remove_target(struct cache *cache, struct cached_block *block)
 {
 	uint64_t *slot = slot_of(cache, block);
-	struct block *before = first_in_slot(cache, slot);
+	struct cached_block *before = first_in_slot(cache, slot);
 
 	block->is_in_table = false;
 	while (before && before != block && before->next_in_slot != block)
@@ -302,7 +304,7 @@ static void remove_target(struct cache *cache, struct block *block)
 		set_slot(cache, slot, block->next_in_slot);
 }
 
-static void hide_block(struct cache *cache, struct block *block)
+static void hide_block(struct cache *cache, struct cached_block *block)
 {
 	for (struct exit *exit = block->links; exit; exit = exit->next_link) {
 		cache_patch(cache, exit->site, exit->stub);
@@ -314,12 +316,12 @@ static void hide_block(struct cache *cache, struct block *block)
 	block->is_hidden = true;
 }
 
-void cache_drop_block(struct cache *cache, struct block *block)
+void cache_drop_block(struct cache *cache, struct cached_block *block)
 {
-	struct block_list *here = table_find(&cache->by_address, &block->address);
+	struct block_list *here = hashmap_find(&cache->by_address, &block->address);
 	struct block_list *page =
-		table_find(&cache->by_page, &(uint64_t){ page_start(block->address) });
-	struct block **link = &here->first;
+		hashmap_find(&cache->by_page, &(uint64_t){ page_start(block->address) });
+	struct cached_block **link = &here->first;
 
 	while (*link && *link != block)
 		link = &(*link)->next_at_address;
@@ -332,7 +334,7 @@ void cache_drop_block(struct cache *cache, struct block *block)
 	hide_block(cache, block);
 }
 
-static bool was_made_from(const struct block *block, uint64_t start, uint64_t end,
+static bool was_made_from(const struct cached_block *block, uint64_t start, uint64_t end,
 			  const uint8_t *bytes)
 {
 	uint64_t from = max_u64(start, block->address);
@@ -344,14 +346,14 @@ static bool was_made_from(const struct block *block, uint64_t start, uint64_t en
 
 /* It spares those that were made from @bytes, unless that is NULL. */
 static void for_blocks_in(struct cache *cache, uint64_t start, uint64_t end, const uint8_t *bytes,
-			  void (*act)(struct cache *cache, struct block *block))
+			  void (*act)(struct cache *cache, struct cached_block *block))
 {
 	/* A block's first instruction can reach into the next page. */
 	for (uint64_t address = page_start(start - min_u64(start, ISA_MAX_LENGTH)); address < end;
 	     address += PAGE_SIZE) {
-		const struct block_list *page = table_find(&cache->by_page, &address);
+		const struct block_list *page = hashmap_find(&cache->by_page, &address);
 
-		for (struct block *block = page ? page->first : NULL; block;
+		for (struct cached_block *block = page ? page->first : NULL; block;
 		     block = block->next_in_page) {
 			if (block->address < end && block->address + block->source_size > start &&
 			    !was_made_from(block, start, end, bytes))

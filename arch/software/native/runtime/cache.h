@@ -10,7 +10,7 @@
 
 #include "arch/software/native/runtime/decode.h"
 #include "arch/software/native/runtime/layout.h"
-#include "util/base/table.h"
+#include "util/base/hashmap.h"
 
 /* The bounds of a block, which the fields of a point set. */
 #define BLOCK_CODE_BITS 11
@@ -82,7 +82,7 @@ enum exit_kind {
 /* Offsets in these are from the start of the cache. */
 struct exit {
 	uint64_t target;
-	struct block *block;
+	struct cached_block *block;
 	struct exit *next_link; /* to the same block */
 	uint32_t site;		/* of the branch's displacement */
 	uint32_t stub;
@@ -95,14 +95,14 @@ struct exit {
 };
 
 /* A straight run of the program's code, through conditional branches and calls, in one page. */
-struct block {
+struct cached_block {
 	uint64_t address;
 	uint64_t generation;
-	uint64_t runs_on_to; /* where it leaves to before it has logged anything, or 0 */
-	struct block *next;  /* in the cache */
-	struct block *next_at_address;
-	struct block *next_in_page;
-	struct block *next_in_slot; /* of a table of indirect targets */
+	uint64_t runs_on_to;	   /* where it leaves to before it has logged anything, or 0 */
+	struct cached_block *next; /* in the cache */
+	struct cached_block *next_at_address;
+	struct cached_block *next_in_page;
+	struct cached_block *next_in_slot; /* of a table of indirect targets */
 	struct exit *links;
 	const struct point *points;
 	const uint8_t *source; /* a copy, if the code can change; else NULL */
@@ -128,10 +128,10 @@ struct cache {
 	uint32_t next_code, next_stub;
 
 	uint64_t *targets; /* the table for jumps, and then that for calls */
-	struct block **directory;
+	struct cached_block **directory;
 	uint8_t *records, *next_record;
-	struct block *newest;
-	struct table by_address, by_page;
+	struct cached_block *newest;
+	struct hashmap by_address, by_page;
 
 	/* The routines that all blocks share. */
 	uint32_t look_up, missed_return, missed_targets[2];
@@ -150,30 +150,32 @@ void cache_shrink(struct cache *cache);
 /* Records are laid out one after another, and are zero at first. */
 void *cache_add_record(struct cache *cache, size_t size);
 /* A block's life: its code is written between the two. It can be found once it has its ->body. */
-struct block *cache_begin_block(struct cache *cache, uint64_t address, enum entry_kind entry);
-void cache_list_block(struct cache *cache, struct block *block);
-void cache_end_block(struct cache *cache, struct block *block, uint32_t end);
+struct cached_block *cache_begin_block(struct cache *cache, uint64_t address,
+				       enum entry_kind entry);
+void cache_list_block(struct cache *cache, struct cached_block *block);
+void cache_end_block(struct cache *cache, struct cached_block *block, uint32_t end);
 
-struct block *cache_find(const struct cache *cache, uint64_t address, enum entry_kind entry);
+struct cached_block *cache_find(const struct cache *cache, uint64_t address, enum entry_kind entry);
 /* Starts to fetch what cache_find() will read. */
 static inline void cache_expect(const struct cache *cache, uint64_t address)
 {
-	table_expect(&cache->by_address, &address);
+	hashmap_prefetch(&cache->by_address, &address);
 }
 
 /* Lets threads get to a block without the runtime. */
-void cache_link(struct cache *cache, struct exit *exit, struct block *block);
-void cache_add_target(struct cache *cache, struct block *block);
+void cache_link(struct cache *cache, struct exit *exit, struct cached_block *block);
+void cache_add_target(struct cache *cache, struct cached_block *block);
 
 /* These act on the blocks that overlap a range. A thread that is inside one goes on there. */
 void cache_hide(struct cache *cache, uint64_t start, uint64_t end);
 void cache_drop(struct cache *cache, uint64_t start, uint64_t end);
 /* Drops those that were translated from other code than these @bytes. */
 void cache_drop_different(struct cache *cache, uint64_t start, const uint8_t *bytes, size_t size);
-void cache_drop_block(struct cache *cache, struct block *block);
+void cache_drop_block(struct cache *cache, struct cached_block *block);
 
 /* The block and the point for an address that cache_has_block_at(). */
-const struct block *cache_locate(const struct cache *cache, uint64_t address, struct point *point);
+const struct cached_block *cache_locate(const struct cache *cache, uint64_t address,
+					struct point *point);
 
 static inline uint32_t cache_first_stub(const struct cache *cache)
 {

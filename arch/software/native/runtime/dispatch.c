@@ -20,7 +20,7 @@ struct arrival {
 	uint64_t source;   /* of the direct branch, or 0 */
 };
 
-static uint64_t take_outcomes(struct thread *thread, struct point point)
+static uint64_t take_outcomes(struct native_thread *thread, struct point point)
 {
 	const struct branch_log *log = &thread_segment(thread)->log;
 	uint64_t outcomes = point.r11 == R11_OUTCOMES ? thread->registers[R11] :
@@ -37,8 +37,8 @@ static uint64_t take_outcomes(struct thread *thread, struct point point)
 }
 
 /* Finishes or takes back what the block was doing at @point, whose source is @pc. */
-static void settle(struct thread *thread, const struct block *block, struct point point,
-		   uint64_t pc)
+static void settle(struct native_thread *thread, const struct cached_block *block,
+		   struct point point, uint64_t pc)
 {
 	uint64_t *registers = thread->registers, target = LOG_NO_TARGET;
 	uint64_t outcomes = take_outcomes(thread, point);
@@ -60,12 +60,12 @@ static void settle(struct thread *thread, const struct block *block, struct poin
 }
 
 /* From here on, another thread may clear the cache. */
-static void leave_cache(struct thread *thread)
+static void leave_cache(struct native_thread *thread)
 {
 	__atomic_store_n(&thread->is_in_cache, false, __ATOMIC_RELEASE);
 }
 
-static struct arrival settle_at_resume(struct thread *thread)
+static struct arrival settle_at_resume(struct native_thread *thread)
 {
 	const struct cache *cache = &thread->process->cache;
 	struct point point;
@@ -74,7 +74,7 @@ static struct arrival settle_at_resume(struct thread *thread)
 	if (!cache_has_block_at(cache, thread->resume))
 		return (struct arrival){ 0 };
 
-	const struct block *block = cache_locate(cache, thread->resume, &point);
+	const struct cached_block *block = cache_locate(cache, thread->resume, &point);
 
 	settle(thread, block, point, block->address + point.source);
 	leave_cache(thread);
@@ -85,7 +85,7 @@ static struct arrival settle_at_resume(struct thread *thread)
 }
 
 /* Some runtimes restore a context with it. */
-static void return_from_interrupt(struct thread *thread)
+static void return_from_interrupt(struct native_thread *thread)
 {
 	struct {
 		uint64_t pc, code_segment, flags, sp, stack_segment;
@@ -101,7 +101,7 @@ static void return_from_interrupt(struct thread *thread)
 }
 
 /* The thread stands before the instruction, which ends at the exit's target. */
-static void carry_out(struct thread *thread, const struct exit *exit)
+static void carry_out(struct native_thread *thread, const struct exit *exit)
 {
 	switch (exit->role) {
 	case ROLE_SYSCALL:
@@ -126,7 +126,7 @@ static void carry_out(struct thread *thread, const struct exit *exit)
 	}
 }
 
-static void mark_turn(struct thread *thread, uint64_t source)
+static void mark_turn(struct native_thread *thread, uint64_t source)
 {
 	if (source != thread->pc) {
 		trace_mark_turn(thread, source);
@@ -138,7 +138,7 @@ static void mark_turn(struct thread *thread, uint64_t source)
 	}
 }
 
-static void drop_stale_block(struct thread *thread, struct block *block)
+static void drop_stale_block(struct native_thread *thread, struct cached_block *block)
 {
 	process_lock(thread);
 	if (thread->generation == thread->process->generation)
@@ -146,7 +146,7 @@ static void drop_stale_block(struct thread *thread, struct block *block)
 	process_unlock(thread);
 }
 
-static struct arrival settle_at_exit(struct thread *thread)
+static struct arrival settle_at_exit(struct native_thread *thread)
 {
 	struct exit *record = (void *)(thread->process->cache.records + thread->exit);
 	struct exit exit = *record;
@@ -169,7 +169,7 @@ static struct arrival settle_at_exit(struct thread *thread)
 }
 
 /* Whether the program would run on for ever from this block, without a packet. */
-static bool leads_into_cycle(const struct cache *cache, const struct block *block)
+static bool leads_into_cycle(const struct cache *cache, const struct cached_block *block)
 {
 	for (int length = 0; length < LONGEST_WAY; length++) {
 		block = block->runs_on_to ? cache_find(cache, block->runs_on_to, ENTRY_JUMP) : NULL;
@@ -180,7 +180,8 @@ static bool leads_into_cycle(const struct cache *cache, const struct block *bloc
 }
 
 /* A thread that is behind the block's generation must not get there before it has caught up. */
-static void publish(struct thread *thread, struct block *block, const struct arrival *arrival)
+static void publish(struct native_thread *thread, struct cached_block *block,
+		    const struct arrival *arrival)
 {
 	struct cache *cache = &thread->process->cache;
 	struct exit *exit = arrival->exit;
@@ -206,15 +207,15 @@ struct way_in {
 	bool is_vsyscall;
 };
 
-static struct way_in find_way_in(struct thread *thread, struct arrival *arrival)
+static struct way_in find_way_in(struct native_thread *thread, struct arrival *arrival)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 	uint64_t generation = thread->generation;
 
 	process_lock(thread);
 	thread_catch_up(thread);
 
-	struct block *block = cache_find(&process->cache, thread->pc, arrival->entry);
+	struct cached_block *block = cache_find(&process->cache, thread->pc, arrival->entry);
 
 	if (!block || (block->is_hidden && !regions_find_code(thread, thread->pc)))
 		block = translate(thread, arrival->entry);
@@ -225,7 +226,7 @@ static struct way_in find_way_in(struct thread *thread, struct arrival *arrival)
 		publish(thread, block, arrival);
 	arrival->exit = NULL;
 
-	const struct region *region = block ? NULL : regions_find_code(thread, thread->pc);
+	const struct code_region *region = block ? NULL : regions_find_code(thread, thread->pc);
 	struct way_in way = { block ? block->body : 0, block && block->is_watched,
 			      region && region->origin == CODE_VSYSCALL };
 
@@ -233,7 +234,7 @@ static struct way_in find_way_in(struct thread *thread, struct arrival *arrival)
 	return way;
 }
 
-static void enter_watched(struct thread *thread, uint64_t source)
+static void enter_watched(struct native_thread *thread, uint64_t source)
 {
 	uint64_t sp = thread->registers[RSP];
 
@@ -250,7 +251,7 @@ static void enter_watched(struct thread *thread, uint64_t source)
 }
 
 /* A thread that begins a generation looks at the same two words in the other order. */
-static bool enter_cache(struct thread *thread, uint32_t body)
+static bool enter_cache(struct native_thread *thread, uint32_t body)
 {
 	const struct cache *cache = &thread->process->cache;
 
@@ -269,7 +270,7 @@ static bool enter_cache(struct thread *thread, uint32_t body)
 }
 
 /* Returns whether the thread is ready to leave the runtime. */
-static bool go_to_pc(struct thread *thread, struct arrival *arrival)
+static bool go_to_pc(struct native_thread *thread, struct arrival *arrival)
 {
 	struct way_in way = { 0 };
 
@@ -295,7 +296,7 @@ static bool go_to_pc(struct thread *thread, struct arrival *arrival)
 }
 
 /* The commonest reason by far: the log is full, and the thread can go on where it is. */
-static bool serve_in_passing(struct thread *thread, uint64_t reason)
+static bool serve_in_passing(struct native_thread *thread, uint64_t reason)
 {
 	if (reason == REASON_STAMP) {
 		trace_encode(thread, thread->registers[R11], LOG_NO_TARGET);
@@ -308,7 +309,7 @@ static bool serve_in_passing(struct thread *thread, uint64_t reason)
 	return !thread->postponed && trace_commit_in_passing(thread, reason == REASON_STAMP);
 }
 
-static __attribute__((noinline)) void serve_settled(struct thread *thread, uint64_t reason)
+static __attribute__((noinline)) void serve_settled(struct native_thread *thread, uint64_t reason)
 {
 	struct arrival arrival = { 0 };
 
@@ -334,7 +335,7 @@ static __attribute__((noinline)) void serve_settled(struct thread *thread, uint6
 	}
 }
 
-void dispatch(struct thread *thread, uint64_t reason)
+void dispatch(struct native_thread *thread, uint64_t reason)
 {
 	if (!serve_in_passing(thread, reason))
 		serve_settled(thread, reason);

@@ -4,4 +4,4 @@
 #include "arch/software/native/runtime/thread.h"
 
 /* For entry.S, with a REASON_ value. It returns with the thread ready to go to ->resume. */
-void dispatch(struct thread *thread, uint64_t reason);
+void dispatch(struct native_thread *thread, uint64_t reason);

@@ -32,7 +32,7 @@ void emitter_begin(struct emitter *emitter, struct cache *cache, uint64_t addres
 
 void emitter_end(struct emitter *emitter)
 {
-	struct block *block = emitter->block;
+	struct cached_block *block = emitter->block;
 	size_t size = emitter->point_count * sizeof(*emitter->points);
 
 	block->points = memcpy(cache_add_record(emitter->cache, size), emitter->points, size);
@@ -422,7 +422,7 @@ struct exit *emit_exit(struct emitter *emitter, enum exit_kind kind, uint64_t ta
 		return exit;
 
 	/* A link that may close a cycle without a packet is left to the runtime, which checks. */
-	struct block *block = cache_find(cache, target, (enum entry_kind)kind);
+	struct cached_block *block = cache_find(cache, target, (enum entry_kind)kind);
 
 	if (block && !block->is_hidden && (follows_packet || !block->runs_on_to))
 		cache_link(cache, exit, block);

@@ -21,7 +21,7 @@
 
 struct emitter {
 	struct cache *cache;
-	struct block *block;
+	struct cached_block *block;
 	uint8_t *next; /* in the writable view */
 	struct point now;
 	bool is_copying; /* the newest point is IN_COPY, and holds for the next instruction too */

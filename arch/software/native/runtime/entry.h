@@ -3,7 +3,7 @@
 
 #include "util/base/common.h"
 
-struct thread;
+struct native_thread;
 
 /* Defined by the linker script. */
 extern const char runtime_start[], runtime_end[];
@@ -27,6 +27,6 @@ _Noreturn void return_from_signal(const void *context);
  * Makes the system call that the program's @registers describe, which starts a task. The child goes
  * to task_begin(), on the stack of @child.
  */
-long start_task(const uint64_t registers[16], struct thread *child);
+long start_task(const uint64_t registers[16], struct native_thread *child);
 /* Ends the calling thread, whose stack may be in the @memory. */
 _Noreturn void unmap_and_exit(void *memory, size_t size, int status);

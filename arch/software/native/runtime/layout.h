@@ -1,6 +1,6 @@
 /*
  * The offsets from %gs that translated code and entry.S use. %gs points to the running thread's
- * struct thread, and its segment follows that. thread.c checks them all.
+ * struct native_thread, and its segment follows that. thread.c checks them all.
  */
 #pragma once
 

@@ -305,7 +305,7 @@ void *xreallocarray(void *memory, size_t count, size_t size)
 
 void memory_exhausted(void)
 {
-	struct thread *thread = thread_current();
+	struct native_thread *thread = thread_current();
 
 	if (thread->holds_lock)
 		process_unlock(thread);

@@ -21,7 +21,7 @@ static size_t search(const struct regions *regions, uint64_t address)
 }
 
 /* The highest region that overlaps the range, or NULL. */
-static struct region *find_overlap(const struct regions *regions, uint64_t start, uint64_t end)
+static struct code_region *find_overlap(const struct regions *regions, uint64_t start, uint64_t end)
 {
 	size_t index = search(regions, end - 1);
 
@@ -36,18 +36,18 @@ bool regions_overlap(const struct regions *regions, uint64_t start, uint64_t end
 	return find_overlap(regions, start, end);
 }
 
-static struct region *region_at(const struct regions *regions, uint64_t address)
+static struct code_region *region_at(const struct regions *regions, uint64_t address)
 {
 	return find_overlap(regions, address, address + 1);
 }
 
-static void insert(struct regions *regions, struct region region)
+static void insert(struct regions *regions, struct code_region region)
 {
 	size_t index = search(regions, region.start);
 
 	array_reserve(&regions->list, 1);
 
-	struct region *place = regions->list.items + index;
+	struct code_region *place = regions->list.items + index;
 
 	memmove(place + 1, place, (regions->list.count++ - index) * sizeof(*place));
 	*place = region;
@@ -56,12 +56,12 @@ static void insert(struct regions *regions, struct region region)
 /* Cuts the region that @address lies inside in two. */
 static void split(struct regions *regions, uint64_t address)
 {
-	struct region *lower = region_at(regions, address);
+	struct code_region *lower = region_at(regions, address);
 
 	if (!lower || lower->start == address)
 		return;
 
-	struct region upper = *lower;
+	struct code_region upper = *lower;
 
 	lower->end = upper.start = address;
 	insert(regions, upper);
@@ -73,7 +73,7 @@ static void remove_range(struct regions *regions, uint64_t start, uint64_t end)
 	split(regions, end);
 
 	size_t first = search(regions, end - 1), last = first;
-	struct region *items = regions->list.items;
+	struct code_region *items = regions->list.items;
 
 	while (last < regions->list.count && items[last].start >= start)
 		last++;
@@ -82,7 +82,7 @@ static void remove_range(struct regions *regions, uint64_t start, uint64_t end)
 }
 
 /* Code that the program may not read is trusted perforce. */
-static bool is_checked(const struct regions *regions, const struct region *region)
+static bool is_checked(const struct regions *regions, const struct code_region *region)
 {
 	return (region->is_volatile || regions->are_all_volatile ||
 		region->protection & PROT_WRITE) &&
@@ -90,49 +90,50 @@ static bool is_checked(const struct regions *regions, const struct region *regio
 }
 
 /* Announces the first code in the range that ends after @address. Its end is 0 without any. */
-static struct region survey(struct thread *thread, uint64_t address, uint64_t start, uint64_t end)
+static struct code_region survey(struct native_thread *thread, uint64_t address, uint64_t start,
+				 uint64_t end)
 {
 	struct message *message = producer_compose(&thread->producer, MESSAGE_SURVEY);
 
 	process_begin_generation(thread);
 	message->survey = (struct survey_message){ .address = address, .start = start, .end = end };
 	if (!producer_send(&thread->producer))
-		return (struct region){ 0 };
+		return (struct code_region){ 0 };
 
 	struct survey_message answer = message->survey;
 
 	if (answer.origin == CODE_ABSENT || answer.start >= answer.end || answer.start < start ||
 	    answer.end > end || answer.end <= address)
-		return (struct region){ 0 };
+		return (struct code_region){ 0 };
 	if (answer.has_rseq)
 		thread->obstacle = RSEQ_OBSTACLE;
 	watch_list_add(&thread->process->watches, message);
-	return (struct region){ .start = answer.start,
-				.end = answer.end,
-				.origin = answer.origin,
-				.protection = answer.protection,
-				.is_announced = true,
-				.is_volatile = answer.is_volatile };
+	return (struct code_region){ .start = answer.start,
+				     .end = answer.end,
+				     .origin = answer.origin,
+				     .protection = answer.protection,
+				     .is_announced = true,
+				     .is_volatile = answer.is_volatile };
 }
 
 /* Only a file that was never writable is sure to be as it is on disk. */
-static void distrust_file(struct region *region)
+static void distrust_file(struct code_region *region)
 {
 	if (region->origin == CODE_IN_FILE)
 		region->origin = CODE_OVER_FILE;
 }
 
-void regions_init(struct thread *thread)
+void regions_init(struct native_thread *thread)
 {
 	struct regions *regions = &thread->process->regions;
-	struct region region = { 0 };
+	struct code_region region = { 0 };
 
 	saved_code_init(&regions->saved);
 	while ((region = survey(thread, region.end, region.end, UINT64_MAX)).end)
 		insert(regions, region);
 }
 
-static void announce_anonymous(struct thread *thread, struct region *region)
+static void announce_anonymous(struct native_thread *thread, struct code_region *region)
 {
 	struct message *message = producer_compose(&thread->producer, MESSAGE_MAPPING);
 
@@ -146,10 +147,10 @@ static void announce_anonymous(struct thread *thread, struct region *region)
 }
 
 /* For code that no mmap has told all about, such as a stack that has grown. */
-static void discover(struct thread *thread, uint64_t address, uint64_t start, uint64_t end)
+static void discover(struct native_thread *thread, uint64_t address, uint64_t start, uint64_t end)
 {
 	struct regions *regions = &thread->process->regions;
-	struct region found = survey(thread, address, start, end);
+	struct code_region found = survey(thread, address, start, end);
 
 	if (!found.end || found.start > address)
 		return;
@@ -158,10 +159,10 @@ static void discover(struct thread *thread, uint64_t address, uint64_t start, ui
 	insert(regions, found);
 }
 
-struct region *regions_find_code(struct thread *thread, uint64_t address)
+struct code_region *regions_find_code(struct native_thread *thread, uint64_t address)
 {
 	struct regions *regions = &thread->process->regions;
-	struct region *region = region_at(regions, address);
+	struct code_region *region = region_at(regions, address);
 
 	if (!region) {
 		size_t below = search(regions, address);
@@ -183,7 +184,7 @@ struct region *regions_find_code(struct thread *thread, uint64_t address)
 }
 
 /* Lets the saved code of a page start from what a decoder finds in the file. */
-static void recall_file(struct thread *thread, uint64_t page)
+static void recall_file(struct native_thread *thread, uint64_t page)
 {
 	struct saved_code *saved = &thread->process->regions.saved;
 
@@ -197,9 +198,10 @@ static void recall_file(struct thread *thread, uint64_t page)
 		saved_code_assume_page(saved, page, message->text);
 }
 
-static bool view_page(struct thread *thread, uint64_t page, struct code_view *view, size_t index)
+static bool view_page(struct native_thread *thread, uint64_t page, struct code_window *view,
+		      size_t index)
 {
-	struct region *region = regions_find_code(thread, page);
+	struct code_region *region = regions_find_code(thread, page);
 
 	if (!region || region->origin == CODE_VSYSCALL)
 		return false;
@@ -217,7 +219,7 @@ static bool view_page(struct thread *thread, uint64_t page, struct code_view *vi
 	return copy_from_program(view->pages[index], page, PAGE_SIZE);
 }
 
-bool regions_view(struct thread *thread, uint64_t address, struct code_view *view)
+bool regions_view(struct native_thread *thread, uint64_t address, struct code_window *view)
 {
 	view->is_checked = false;
 	view->is_in_file = true;
@@ -229,7 +231,7 @@ bool regions_view(struct thread *thread, uint64_t address, struct code_view *vie
 	return true;
 }
 
-bool regions_extend_view(struct thread *thread, uint64_t address, struct code_view *view)
+bool regions_extend_view(struct native_thread *thread, uint64_t address, struct code_window *view)
 {
 	bool was_in_file = view->is_in_file;
 
@@ -246,7 +248,7 @@ bool regions_extend_view(struct thread *thread, uint64_t address, struct code_vi
 static void announce_code(UNUSED struct announcer *announcer, uint64_t address, const void *bytes,
 			  size_t size)
 {
-	struct thread *thread = thread_current();
+	struct native_thread *thread = thread_current();
 	struct message *message = producer_compose(&thread->producer, MESSAGE_CODE);
 
 	process_begin_generation(thread);
@@ -257,8 +259,8 @@ static void announce_code(UNUSED struct announcer *announcer, uint64_t address, 
 	producer_send(&thread->producer);
 }
 
-void regions_save_code(struct thread *thread, uint64_t address, size_t size,
-		       const struct code_view *view)
+void regions_save_code(struct native_thread *thread, uint64_t address, size_t size,
+		       const struct code_window *view)
 {
 	if (!view->is_in_file)
 		saved_code_add_block(&thread->process->regions.saved,
@@ -267,7 +269,7 @@ void regions_save_code(struct thread *thread, uint64_t address, size_t size,
 }
 
 /* A thread could stay in a trusted block, or return to one, after its code has changed. */
-static void drop_blocks(struct thread *thread, struct region *region)
+static void drop_blocks(struct native_thread *thread, struct code_region *region)
 {
 	if (!region->has_blocks)
 		return;
@@ -277,7 +279,7 @@ static void drop_blocks(struct thread *thread, struct region *region)
 	region->has_blocks = false;
 }
 
-void regions_unmap(struct thread *thread, uint64_t start, uint64_t end)
+void regions_unmap(struct native_thread *thread, uint64_t start, uint64_t end)
 {
 	struct regions *regions = &thread->process->regions;
 
@@ -285,7 +287,7 @@ void regions_unmap(struct thread *thread, uint64_t start, uint64_t end)
 		return;
 	split(regions, start);
 	split(regions, end);
-	for (struct region *region = find_overlap(regions, start, end); region;
+	for (struct code_region *region = find_overlap(regions, start, end); region;
 	     region = find_overlap(regions, start, region->start)) {
 		drop_blocks(thread, region);
 		if (region->is_announced)
@@ -295,10 +297,11 @@ void regions_unmap(struct thread *thread, uint64_t start, uint64_t end)
 	watch_list_forget(&thread->process->watches, start, end);
 }
 
-void regions_map(struct thread *thread, uint64_t start, uint64_t end, int protection, int flags)
+void regions_map(struct native_thread *thread, uint64_t start, uint64_t end, int protection,
+		 int flags)
 {
 	bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE, has_file = !(flags & MAP_ANONYMOUS);
-	struct region region = { 0 };
+	struct code_region region = { 0 };
 
 	regions_unmap(thread, start, end);
 	if (!(protection & PROT_EXEC))
@@ -307,18 +310,19 @@ void regions_map(struct thread *thread, uint64_t start, uint64_t end, int protec
 	if (has_file)
 		region = survey(thread, start, start, end);
 	if (region.start != start || region.end != end)
-		region = (struct region){ .start = start,
-					  .end = end,
-					  .origin = CODE_GENERATED,
-					  .protection = protection & ALL_ACCESS,
-					  .is_volatile = has_file || !is_private };
+		region = (struct code_region){ .start = start,
+					       .end = end,
+					       .origin = CODE_GENERATED,
+					       .protection = protection & ALL_ACCESS,
+					       .is_volatile = has_file || !is_private };
 	insert(&thread->process->regions, region);
 }
 
-static void change_protection(struct thread *thread, struct region *region, int protection)
+static void change_protection(struct native_thread *thread, struct code_region *region,
+			      int protection)
 {
 	const struct regions *regions = &thread->process->regions;
-	struct region changed = *region;
+	struct code_region changed = *region;
 
 	if (protection == region->protection)
 		return;
@@ -335,7 +339,7 @@ static void change_protection(struct thread *thread, struct region *region, int 
 	*region = changed;
 }
 
-void regions_protect(struct thread *thread, uint64_t start, uint64_t end, int protection)
+void regions_protect(struct native_thread *thread, uint64_t start, uint64_t end, int protection)
 {
 	struct regions *regions = &thread->process->regions;
 
@@ -343,12 +347,12 @@ void regions_protect(struct thread *thread, uint64_t start, uint64_t end, int pr
 	split(regions, start);
 	split(regions, end);
 	while (start < end) {
-		struct region *region = find_overlap(regions, start, end);
-		struct region gap = { .start = region ? region->end : start,
-				      .end = end,
-				      .origin = CODE_ABSENT,
-				      .protection = protection,
-				      .is_volatile = true };
+		struct code_region *region = find_overlap(regions, start, end);
+		struct code_region gap = { .start = region ? region->end : start,
+					   .end = end,
+					   .origin = CODE_ABSENT,
+					   .protection = protection,
+					   .is_volatile = true };
 
 		end = region ? region->start : start;
 		if (region)
@@ -358,7 +362,7 @@ void regions_protect(struct thread *thread, uint64_t start, uint64_t end, int pr
 	}
 }
 
-void regions_distrust_all(struct thread *thread)
+void regions_distrust_all(struct native_thread *thread)
 {
 	struct regions *regions = &thread->process->regions;
 

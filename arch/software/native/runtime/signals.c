@@ -64,14 +64,14 @@ static void read_registers(uint64_t registers[REGISTER_COUNT], const struct sign
 		registers[i] = context->registers[places_in_context[i]];
 }
 
-static void load_context(struct thread *thread, const struct signal_context *context)
+static void load_context(struct native_thread *thread, const struct signal_context *context)
 {
 	read_registers(thread->registers, context);
 	thread->flags = context->registers[REG_EFL];
 	thread->pc = context->registers[REG_RIP];
 }
 
-static void store_context(const struct thread *thread, struct signal_context *context)
+static void store_context(const struct native_thread *thread, struct signal_context *context)
 {
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
 		context->registers[places_in_context[i]] = thread->registers[i];
@@ -136,7 +136,7 @@ void signals_hand_back(const struct thread_group *group)
 	}
 }
 
-long signal_change_action(struct thread *thread, int number, uint64_t new, uint64_t old)
+long signal_change_action(struct native_thread *thread, int number, uint64_t new, uint64_t old)
 {
 	struct signal_action wanted, *action = &thread->group->actions[number - 1];
 
@@ -168,7 +168,7 @@ static bool is_in_use(const stack_t *stack, uint64_t sp)
 	return !(stack->ss_flags & STACK_AUTODISARMS) && is_within(stack, sp);
 }
 
-static long set_stack(struct thread *thread, const stack_t *stack)
+static long set_stack(struct native_thread *thread, const stack_t *stack)
 {
 	uint32_t mode = stack->ss_flags & ~STACK_AUTODISARMS;
 
@@ -183,7 +183,7 @@ static long set_stack(struct thread *thread, const stack_t *stack)
 	return 0;
 }
 
-long signal_change_stack(struct thread *thread, uint64_t new, uint64_t old)
+long signal_change_stack(struct native_thread *thread, uint64_t new, uint64_t old)
 {
 	stack_t wanted, before = thread->alternate_stack;
 	int state = !before.ss_size ? SS_DISABLE : is_in_use(&before, thread->registers[RSP]);
@@ -203,7 +203,7 @@ static bool lies_in(uint64_t address, const char *start, const char *end)
 }
 
 /* The runtime also calls the vDSO, which the program itself runs only from the cache. */
-static bool is_bound_for_runtime(struct thread *thread, uint64_t pc, uint64_t sp)
+static bool is_bound_for_runtime(struct native_thread *thread, uint64_t pc, uint64_t sp)
 {
 	const struct cache *cache = &thread->process->cache;
 
@@ -214,7 +214,7 @@ static bool is_bound_for_runtime(struct thread *thread, uint64_t pc, uint64_t sp
 
 void signal_catch(struct signal_frame *frame)
 {
-	struct thread *thread = thread_current();
+	struct native_thread *thread = thread_current();
 	const struct signal_context *context = &frame->context;
 	uint64_t pc = context->registers[REG_RIP], registers[REGISTER_COUNT];
 
@@ -233,7 +233,7 @@ void signal_catch(struct signal_frame *frame)
 			    lies_in(pc, flush_checks, flush_stops) ? (uintptr_t)flush_stops : pc);
 }
 
-bool signal_has_restarted_call(const struct thread *thread)
+bool signal_has_restarted_call(const struct native_thread *thread)
 {
 	const uint64_t *registers = thread->postponed->context.registers;
 
@@ -241,7 +241,7 @@ bool signal_has_restarted_call(const struct thread *thread)
 }
 
 /* Has the kernel restore the floating-point state and the mask, and settles at the context. */
-static _Noreturn void resume_from(struct thread *thread, struct signal_context context)
+static _Noreturn void resume_from(struct native_thread *thread, struct signal_context context)
 {
 	load_context(thread, &context);
 	thread->owes_system_call = thread->pc && context.reserved[0] == thread->pc;
@@ -253,7 +253,7 @@ static _Noreturn void resume_from(struct thread *thread, struct signal_context c
 	return_from_signal(&context);
 }
 
-void signal_return(struct thread *thread, uint64_t mask)
+void signal_return(struct native_thread *thread, uint64_t mask)
 {
 	struct signal_context context;
 
@@ -272,7 +272,7 @@ static void send_to_self(const siginfo_t *info)
 }
 
 /* The signal comes again, uncaught, once the thread has the program's registers for the core. */
-static _Noreturn void die(struct thread *thread, struct signal_frame *frame)
+static _Noreturn void die(struct native_thread *thread, struct signal_frame *frame)
 {
 	int number = frame->info.si_signo;
 
@@ -287,7 +287,7 @@ static _Noreturn void die(struct thread *thread, struct signal_frame *frame)
 	return_from_signal(&frame->context);
 }
 
-void signal_await_death(struct thread *thread, uint32_t number)
+void signal_await_death(struct native_thread *thread, uint32_t number)
 {
 	uint64_t mask = 0, deadline = 0;
 
@@ -307,7 +307,8 @@ static size_t floating_point_size(const uint8_t *state)
 }
 
 /* Gives the frame's copy on the program's stack, or NULL if there is no room for it. */
-static struct signal_frame *copy_frame(struct thread *thread, const struct signal_frame *frame,
+static struct signal_frame *copy_frame(struct native_thread *thread,
+				       const struct signal_frame *frame,
 				       const struct signal_action *action)
 {
 	stack_t *stack = &thread->alternate_stack;
@@ -338,7 +339,7 @@ static struct signal_frame *copy_frame(struct thread *thread, const struct signa
 	return copy;
 }
 
-static struct signal_action take_action(struct thread *thread, int number)
+static struct signal_action take_action(struct native_thread *thread, int number)
 {
 	struct signal_action *action = &thread->group->actions[number - 1];
 
@@ -354,7 +355,7 @@ static struct signal_action take_action(struct thread *thread, int number)
 	return taken;
 }
 
-static void enter_handler(struct thread *thread, struct signal_frame *copy,
+static void enter_handler(struct native_thread *thread, struct signal_frame *copy,
 			  const struct signal_action *action, uint64_t mask)
 {
 	int number = copy->info.si_signo;
@@ -372,7 +373,8 @@ static void enter_handler(struct thread *thread, struct signal_frame *copy,
 }
 
 /* In sigsuspend and its like, the frame has the mask to go back to, not the one in force. */
-static uint64_t mask_in_force(const struct thread *thread, const struct signal_context *context)
+static uint64_t mask_in_force(const struct native_thread *thread,
+			      const struct signal_context *context)
 {
 	uint64_t mask = context->mask;
 
@@ -383,7 +385,7 @@ static uint64_t mask_in_force(const struct thread *thread, const struct signal_c
 }
 
 /* Each instruction of the translation would count as a step. */
-static void refuse_single_steps(struct thread *thread, struct signal_frame *frame)
+static void refuse_single_steps(struct native_thread *thread, struct signal_frame *frame)
 {
 	if (frame->info.si_signo != SIGTRAP || frame->info.si_code != TRAP_TRACE)
 		return;
@@ -392,7 +394,7 @@ static void refuse_single_steps(struct thread *thread, struct signal_frame *fram
 	resume_from(thread, frame->context);
 }
 
-void signal_deliver(struct thread *thread)
+void signal_deliver(struct native_thread *thread)
 {
 	struct signal_frame *frame = thread->postponed;
 	uint64_t mask = mask_in_force(thread, &frame->context);

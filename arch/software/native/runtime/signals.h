@@ -26,18 +26,18 @@ void signals_hand_back(const struct thread_group *group);
 /* For entry.S. */
 _Noreturn void signal_catch(struct signal_frame *frame);
 /* Whether the postponed signal has broken off the call in the gate, to be restarted. */
-bool signal_has_restarted_call(const struct thread *thread);
+bool signal_has_restarted_call(const struct native_thread *thread);
 /* For a settled thread with a postponed signal. It comes back with the thread at the handler. */
-void signal_deliver(struct thread *thread);
+void signal_deliver(struct native_thread *thread);
 
 /*
  * After the thread has sent a signal to its own process. If that is fatal, the kernel would not
  * have let it run on; but being caught, the signal may have gone to another thread.
  */
-void signal_await_death(struct thread *thread, uint32_t number);
+void signal_await_death(struct native_thread *thread, uint32_t number);
 
 /* The program's system calls. The first two give their results. */
-long signal_change_action(struct thread *thread, int number, uint64_t new, uint64_t old);
-long signal_change_stack(struct thread *thread, uint64_t new, uint64_t old);
+long signal_change_action(struct native_thread *thread, int number, uint64_t new, uint64_t old);
+long signal_change_stack(struct native_thread *thread, uint64_t new, uint64_t old);
 /* All signals must be blocked, and none postponed. */
-_Noreturn void signal_return(struct thread *thread, uint64_t mask);
+_Noreturn void signal_return(struct native_thread *thread, uint64_t mask);

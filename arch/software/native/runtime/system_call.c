@@ -29,20 +29,20 @@
 
 #define VSYSCALL_SPACING 1024
 
-static long make_directly(const struct thread *thread)
+static long make_directly(const struct native_thread *thread)
 {
 	return KERNEL(thread->call_number, ARGUMENT(0), ARGUMENT(1), ARGUMENT(2), ARGUMENT(3),
 		      ARGUMENT(4), ARGUMENT(5));
 }
 
-void system_call_arrive(struct thread *thread, uint64_t end)
+void system_call_arrive(struct native_thread *thread, uint64_t end)
 {
 	trace_system_call(thread);
 	thread->pc = end - SYSCALL_LENGTH;
 	thread->owes_system_call = true;
 }
 
-void system_call_finish(struct thread *thread, long result)
+void system_call_finish(struct native_thread *thread, long result)
 {
 	thread->pc += SYSCALL_LENGTH;
 	thread->registers[RAX] = result;
@@ -56,7 +56,7 @@ static uint64_t range_end(uint64_t start, uint64_t size)
 	return align_up(start + size, PAGE_SIZE);
 }
 
-static bool may_change_code(const struct thread *thread)
+static bool may_change_code(const struct native_thread *thread)
 {
 	const struct regions *regions = &thread->process->regions;
 	bool touches_code =
@@ -74,7 +74,7 @@ static bool may_change_code(const struct thread *thread)
 	}
 }
 
-static void note_change(struct thread *thread, uint64_t result)
+static void note_change(struct native_thread *thread, uint64_t result)
 {
 	uint64_t start = ARGUMENT(0), end = range_end(start, ARGUMENT(1));
 
@@ -96,7 +96,7 @@ static void note_change(struct thread *thread, uint64_t result)
 }
 
 /* Under the lock, no other thread can run new code at these addresses before they are noted. */
-static bool change_memory(struct thread *thread)
+static bool change_memory(struct native_thread *thread)
 {
 	process_lock(thread);
 
@@ -122,14 +122,15 @@ static bool can_have_shadow_stack(void)
 	       !KERNEL(SYS_arch_prctl, ARCH_SHADOW_STACK_STATUS, &(uint64_t){ 0 });
 }
 
-static const char *seccomp_obstacle(const struct thread *thread, bool is_strict, uint64_t filter)
+static const char *seccomp_obstacle(const struct native_thread *thread, bool is_strict,
+				    uint64_t filter)
 {
 	thread->group->is_sandboxed = is_strict || !seccomp_spares_runtime(filter);
 	return thread->group->is_sandboxed ? "restricts its system calls with seccomp" : NULL;
 }
 
 /* Why the program could not be traced after this call, or NULL. */
-static const char *find_obstacle(const struct thread *thread)
+static const char *find_obstacle(const struct native_thread *thread)
 {
 	int request = ARGUMENT(0);
 
@@ -160,7 +161,7 @@ static const char *find_obstacle(const struct thread *thread)
 }
 
 /* For calls that no signal may interrupt. The mask is only restored if the call returns. */
-static void make_undisturbed(struct thread *thread)
+static void make_undisturbed(struct native_thread *thread)
 {
 	uint64_t mask = signals_set_mask(ALL_SIGNALS);
 
@@ -183,7 +184,7 @@ static bool is_tight_limit(uint32_t resource, uint64_t address)
 }
 
 /* The cache's address space would count against the program. */
-static void shrink_cache_if_wanted(struct thread *thread)
+static void shrink_cache_if_wanted(struct native_thread *thread)
 {
 	uint64_t number = thread->call_number;
 
@@ -198,7 +199,7 @@ static void shrink_cache_if_wanted(struct thread *thread)
 }
 
 /* Returns whether the gate is not needed. */
-static bool intercept(struct thread *thread)
+static bool intercept(struct native_thread *thread)
 {
 	switch (thread->call_number) {
 	case SYS_mmap:
@@ -247,7 +248,7 @@ static bool intercept(struct thread *thread)
 	}
 }
 
-bool system_call_make(struct thread *thread)
+bool system_call_make(struct native_thread *thread)
 {
 	thread->call_number = (uint32_t)thread->registers[RAX];
 	trace_await_release(thread);
@@ -267,7 +268,7 @@ bool system_call_make(struct thread *thread)
 	return true;
 }
 
-static void distrust_code(struct thread *thread)
+static void distrust_code(struct native_thread *thread)
 {
 	process_lock(thread);
 	regions_distrust_all(thread);
@@ -275,7 +276,7 @@ static void distrust_code(struct thread *thread)
 }
 
 /* Writes to /proc/PID/mem change code that is not writable. A file of that name only costs time. */
-static void check_opened_file(struct thread *thread, const char *path, uint64_t flags)
+static void check_opened_file(struct native_thread *thread, const char *path, uint64_t flags)
 {
 	if ((flags & O_ACCMODE) == O_RDONLY)
 		return;
@@ -288,7 +289,7 @@ static void check_opened_file(struct thread *thread, const char *path, uint64_t 
 		distrust_code(thread);
 }
 
-void system_call_return(struct thread *thread)
+void system_call_return(struct native_thread *thread)
 {
 	long result = thread->registers[RAX];
 
@@ -314,7 +315,7 @@ void system_call_return(struct thread *thread)
 		signal_await_death(thread, ARGUMENT(1));
 }
 
-void system_call_retreat(struct thread *thread)
+void system_call_retreat(struct native_thread *thread)
 {
 	thread->registers[RCX] = thread->pc + SYSCALL_LENGTH;
 	/* A restarted call's instruction runs, and counts, a second time. */
@@ -322,7 +323,7 @@ void system_call_retreat(struct thread *thread)
 	task_live_on(thread);
 }
 
-bool system_call_by_vsyscall(struct thread *thread)
+bool system_call_by_vsyscall(struct native_thread *thread)
 {
 	static const uint16_t numbers[] = { SYS_gettimeofday, SYS_time, SYS_getcpu };
 	size_t index = thread->pc % PAGE_SIZE / VSYSCALL_SPACING;
@@ -335,7 +336,7 @@ bool system_call_by_vsyscall(struct thread *thread)
 	return true;
 }
 
-void system_call_read_mask(const struct thread *thread, uint64_t *mask)
+void system_call_read_mask(const struct native_thread *thread, uint64_t *mask)
 {
 	uint64_t address = 0;
 

@@ -20,7 +20,7 @@
 
 #define UNTRACED "it runs without trace"
 
-static void begin_cache(struct thread *thread)
+static void begin_cache(struct native_thread *thread)
 {
 	if (cache_init(&thread->process->cache))
 		translate_shared_routines(thread->process);
@@ -28,13 +28,13 @@ static void begin_cache(struct thread *thread)
 		thread->obstacle = NO_MEMORY_OBSTACLE;
 }
 
-static _Noreturn void begin_running(struct thread *thread)
+static _Noreturn void begin_running(struct native_thread *thread)
 {
 	signals_set_mask(thread->signal_mask);
 	restart_dispatch(REASON_SETTLED);
 }
 
-static void process_init(struct process *process, const struct boot *boot)
+static void process_init(struct native_process *process, const struct boot *boot)
 {
 	process->clock_gettime = (void *)boot->clock_gettime;
 	process->thread_size = boot->memory_size;
@@ -47,7 +47,7 @@ static void process_init(struct process *process, const struct boot *boot)
 void runtime_boot(struct boot *boot)
 {
 	struct {
-		struct process process;
+		struct native_process process;
 		struct thread_group group;
 	} *state = map_pages(sizeof(*state));
 
@@ -56,7 +56,7 @@ void runtime_boot(struct boot *boot)
 		jump_with_registers(boot->registers, boot->flags, boot->pc);
 	}
 
-	struct thread *thread = thread_init(boot, &state->process);
+	struct native_thread *thread = thread_init(boot, &state->process);
 
 	memcpy(thread->registers, boot->registers, sizeof(thread->registers));
 	thread->flags = boot->flags;
@@ -78,11 +78,11 @@ void runtime_boot(struct boot *boot)
 }
 
 /* The other threads were not copied, and neither were the cache or any segment. */
-static void become_only_thread(struct thread *thread)
+static void become_only_thread(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 
-	for (struct thread *other = process->threads, *next; other; other = next) {
+	for (struct native_thread *other = process->threads, *next; other; other = next) {
 		next = other->next;
 		if (other != thread)
 			KERNEL(SYS_munmap, thread_memory(other), process->thread_size);
@@ -96,7 +96,7 @@ static void become_only_thread(struct thread *thread)
 	process->link.broken |= !process->link.settings.inherit;
 }
 
-void task_begin(struct thread *thread, uint64_t sp)
+void task_begin(struct native_thread *thread, uint64_t sp)
 {
 	uint64_t flags = thread->clone_flags;
 
@@ -125,7 +125,7 @@ void task_begin(struct thread *thread, uint64_t sp)
 	begin_running(thread);
 }
 
-static long fork_process(struct thread *thread)
+static long fork_process(struct native_thread *thread)
 {
 	struct heap *heap = &thread->process->heap;
 
@@ -146,7 +146,7 @@ static long fork_process(struct thread *thread)
 }
 
 /* It inherits what the kernel would let it. */
-static void copy_thread(struct thread *child, const struct thread *parent)
+static void copy_thread(struct native_thread *child, const struct native_thread *parent)
 {
 	uint64_t flags = parent->clone_flags;
 
@@ -168,7 +168,7 @@ static void copy_thread(struct thread *child, const struct thread *parent)
 	memcpy(child->group->actions, parent->group->actions, sizeof(child->group->actions));
 }
 
-static void forget_thread(struct thread *thread, struct thread *gone)
+static void forget_thread(struct native_thread *thread, struct native_thread *gone)
 {
 	shared_store(gone->is_in_cache, false);
 	/* The child of a vfork can be killed on its own, in the middle of a translation. */
@@ -181,16 +181,16 @@ static void forget_thread(struct thread *thread, struct thread *gone)
 	producer_deinit(&gone->producer);
 }
 
-static long share_memory(struct thread *thread)
+static long share_memory(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 	void *memory = map_pages(process->thread_size);
 	uint64_t flags = thread->clone_flags;
 
 	if (!memory)
 		return -ENOMEM;
 
-	struct thread *child = thread_init(memory, process);
+	struct native_thread *child = thread_init(memory, process);
 
 	process_lock(thread);
 	copy_thread(child, thread);
@@ -209,7 +209,7 @@ static long share_memory(struct thread *thread)
 	return result;
 }
 
-long task_clone(struct thread *thread, uint64_t mask)
+long task_clone(struct native_thread *thread, uint64_t mask)
 {
 	uint64_t first = system_call_argument(thread, 0);
 	uint64_t flags = thread->call_number == SYS_clone ? (uint32_t)first :
@@ -226,9 +226,9 @@ long task_clone(struct thread *thread, uint64_t mask)
 	return flags & CLONE_VM ? share_memory(thread) : fork_process(thread);
 }
 
-void task_exit(struct thread *thread)
+void task_exit(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 	int status = system_call_argument(thread, 0);
 
 	producer_check_name(&thread->producer);
@@ -239,17 +239,17 @@ void task_exit(struct thread *thread)
 		       status);
 }
 
-static bool is_sibling(const struct thread *thread, const struct thread *other)
+static bool is_sibling(const struct native_thread *thread, const struct native_thread *other)
 {
 	return other != thread && other->group == thread->group;
 }
 
-static bool others_have_halted(struct thread *thread)
+static bool others_have_halted(struct native_thread *thread)
 {
 	bool have_halted = true;
 
 	process_lock(thread);
-	for (struct thread *other = thread->process->threads; other; other = other->next) {
+	for (struct native_thread *other = thread->process->threads; other; other = other->next) {
 		if (is_sibling(thread, other) &&
 		    (shared_load(other->is_tracing) || shared_load(other->is_in_cache))) {
 			thread_alert(other);
@@ -260,10 +260,10 @@ static bool others_have_halted(struct thread *thread)
 	return have_halted;
 }
 
-static void set_halts(struct thread *thread, bool halts)
+static void set_halts(struct native_thread *thread, bool halts)
 {
 	process_lock(thread);
-	for (struct thread *other = thread->process->threads; other; other = other->next) {
+	for (struct native_thread *other = thread->process->threads; other; other = other->next) {
 		if (!is_sibling(thread, other))
 			continue;
 		shared_store(other->is_halted, halts);
@@ -274,7 +274,7 @@ static void set_halts(struct thread *thread, bool halts)
 	thread->halts_others = halts;
 }
 
-void task_halt_others(struct thread *thread)
+void task_halt_others(struct native_thread *thread)
 {
 	uint64_t deadline = 0;
 
@@ -284,7 +284,7 @@ void task_halt_others(struct thread *thread)
 		continue;
 }
 
-void task_live_on(struct thread *thread)
+void task_live_on(struct native_thread *thread)
 {
 	if (likely(!thread->halts_others))
 		return;
@@ -297,7 +297,7 @@ void task_live_on(struct thread *thread)
 	lock_release(&thread->group->ending);
 }
 
-void task_show_program_state(struct thread *thread)
+void task_show_program_state(struct native_thread *thread)
 {
 	if (thread->group->thread_count == 1)
 		return;
@@ -316,7 +316,7 @@ static bool gains_privileges(const struct stat *status, uint64_t path)
 	       (geteuid() && KERNEL(SYS_getxattr, path, "security.capability") > 0);
 }
 
-void task_prepare_exec(struct thread *thread, int directory, uint64_t path, int flags)
+void task_prepare_exec(struct native_thread *thread, int directory, uint64_t path, int flags)
 {
 	struct link *link = &thread->process->link;
 	struct stat status = { 0 };
@@ -339,14 +339,14 @@ void task_prepare_exec(struct thread *thread, int directory, uint64_t path, int 
 	}
 }
 
-void task_give_up(struct thread *thread, const char *what)
+void task_give_up(struct native_thread *thread, const char *what)
 {
 	thread->obstacle = what;
 	restart_dispatch(REASON_SETTLED);
 }
 
 /* The kernel protects a critical section by its address, which the translation does not have. */
-static void check_rseq(struct thread *thread)
+static void check_rseq(struct native_thread *thread)
 {
 	uint64_t descriptor =
 		load_le64((const char *)thread->rseq + offsetof(struct rseq, rseq_cs));
@@ -360,7 +360,7 @@ static void check_rseq(struct thread *thread)
 	thread->obstacle = RSEQ_OBSTACLE;
 }
 
-bool task_must_leave(struct thread *thread)
+bool task_must_leave(struct native_thread *thread)
 {
 	struct link *link = &thread->process->link;
 
@@ -378,7 +378,7 @@ bool task_must_leave(struct thread *thread)
 }
 
 /* %gs and the segment stay, and so does the runtime's signal stack if the program has none. */
-static void leave_quietly(struct thread *thread)
+static void leave_quietly(struct native_thread *thread)
 {
 	/* The first to leave holds the lock until the program's handlers are back. */
 	process_lock(thread);
@@ -391,7 +391,7 @@ static void leave_quietly(struct thread *thread)
 	jump_with_registers(thread->registers, thread->flags, thread->pc);
 }
 
-static void leave_cleanly(struct thread *thread)
+static void leave_cleanly(struct native_thread *thread)
 {
 	struct thread_group *group = thread->group;
 	uint64_t mask = signals_set_mask(ALL_SIGNALS);
@@ -420,7 +420,7 @@ static void leave_cleanly(struct thread *thread)
 	jump_with_registers(thread->registers, thread->flags, thread->pc);
 }
 
-void task_leave(struct thread *thread)
+void task_leave(struct native_thread *thread)
 {
 	bool is_late = shared_load(thread->group->is_leaving);
 

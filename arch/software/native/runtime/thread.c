@@ -12,7 +12,7 @@
 #define PATIENCE_NS (10 * NS_PER_SECOND)
 
 #define CHECK_OFFSET(member, offset) \
-	_Static_assert(offsetof(struct thread, member) == (offset), #member)
+	_Static_assert(offsetof(struct native_thread, member) == (offset), #member)
 #define CHECK_SHARED(member, offset) \
 	_Static_assert(GS_SEGMENT + offsetof(struct shared_thread, member) == (offset), #member)
 
@@ -36,24 +36,24 @@ CHECK_SHARED(outcome_limit, GS_OUTCOME_LIMIT);
 CHECK_SHARED(log.left, GS_LOG_LEFT);
 CHECK_SHARED(log.entries[0].outcomes, GS_LOG_OUTCOMES);
 CHECK_SHARED(log.entries[0].target, GS_LOG_TARGET);
-_Static_assert(sizeof(struct thread) <= GS_SEGMENT, "the segment follows the thread");
+_Static_assert(sizeof(struct native_thread) <= GS_SEGMENT, "the segment follows the thread");
 _Static_assert(GS_LOG_STEP == LOG_STEP && (uint64_t)GS_LOG_NO_TARGET == LOG_NO_TARGET, "the log");
 
 #define STACKS_SIZE (THREAD_PRIVATE_SIZE - GS_SEGMENT)
 
-void *thread_memory(struct thread *thread)
+void *thread_memory(struct native_thread *thread)
 {
 	return (char *)thread - STACKS_SIZE;
 }
 
-static void set_entry(struct thread *thread, size_t offset, const char *routine)
+static void set_entry(struct native_thread *thread, size_t offset, const char *routine)
 {
 	thread->entries[(offset - GS_ENTER_BY_EXIT) / sizeof(routine)] = routine;
 }
 
-struct thread *thread_init(void *memory, struct process *process)
+struct native_thread *thread_init(void *memory, struct native_process *process)
 {
-	struct thread *thread = (void *)((char *)memory + STACKS_SIZE);
+	struct native_thread *thread = (void *)((char *)memory + STACKS_SIZE);
 
 	thread->self = thread;
 	thread->process = process;
@@ -66,7 +66,7 @@ struct thread *thread_init(void *memory, struct process *process)
 	return thread;
 }
 
-void thread_become_current(struct thread *thread)
+void thread_become_current(struct native_thread *thread)
 {
 	stack_t stack = { .ss_sp = thread_memory(thread), .ss_size = SIGNAL_STACK_SIZE };
 
@@ -74,9 +74,9 @@ void thread_become_current(struct thread *thread)
 	KERNEL(SYS_sigaltstack, &stack);
 }
 
-void thread_claim_segment(struct thread *thread)
+void thread_claim_segment(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 	struct shared_thread *segment = thread_segment(thread);
 	size_t size = process->thread_size - THREAD_PRIVATE_SIZE;
 
@@ -91,28 +91,28 @@ void thread_claim_segment(struct thread *thread)
 	writer_init(&thread->producer.writer, &process->link, segment);
 }
 
-void process_lock(struct thread *thread)
+void process_lock(struct native_thread *thread)
 {
 	lock_acquire(&thread->process->lock);
 	thread->holds_lock = true;
 }
 
-void process_unlock(struct thread *thread)
+void process_unlock(struct native_thread *thread)
 {
 	thread->holds_lock = false;
 	lock_release(&thread->process->lock);
 }
 
-void process_add_thread(struct process *process, struct thread *thread)
+void process_add_thread(struct native_process *process, struct native_thread *thread)
 {
 	thread->next = process->threads;
 	process->threads = thread;
 	thread->group->thread_count++;
 }
 
-void process_remove_thread(struct process *process, struct thread *thread)
+void process_remove_thread(struct native_process *process, struct native_thread *thread)
 {
-	for (struct thread **link = &process->threads; *link; link = &(*link)->next) {
+	for (struct native_thread **link = &process->threads; *link; link = &(*link)->next) {
 		if (*link == thread) {
 			*link = thread->next;
 			thread->group->thread_count--;
@@ -121,7 +121,7 @@ void process_remove_thread(struct process *process, struct thread *thread)
 	}
 }
 
-void thread_catch_up(struct thread *thread)
+void thread_catch_up(struct native_thread *thread)
 {
 	if (thread->generation == thread->process->generation)
 		return;
@@ -130,24 +130,24 @@ void thread_catch_up(struct thread *thread)
 	thread->generation = thread->process->generation;
 }
 
-void process_begin_generation(struct thread *thread)
+void process_begin_generation(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 
 	__atomic_add_fetch(&process->generation, 1, __ATOMIC_SEQ_CST);
 	thread_catch_up(thread);
 	/* The others look at the generation before they enter the cache. */
-	for (struct thread *other = process->threads; other; other = other->next) {
+	for (struct native_thread *other = process->threads; other; other = other->next) {
 		if (shared_load(other->is_in_cache))
 			thread_alert(other);
 	}
 }
 
-bool process_has_reached(struct process *process, uint64_t generation)
+bool process_has_reached(struct native_process *process, uint64_t generation)
 {
 	if (generation <= process->common_generation)
 		return true;
-	for (struct thread *other = process->threads; other; other = other->next) {
+	for (struct native_thread *other = process->threads; other; other = other->next) {
 		if (shared_load(other->is_in_cache) && other->generation != process->generation)
 			return false;
 	}
@@ -165,9 +165,9 @@ bool pause_until(uint64_t *deadline)
 	return monotonic_ns() < *deadline;
 }
 
-void process_empty_cache_of_threads(struct thread *thread)
+void process_empty_cache_of_threads(struct native_thread *thread)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 	uint64_t deadline = 0;
 
 	process_begin_generation(thread);

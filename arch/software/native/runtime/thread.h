@@ -41,7 +41,7 @@ struct thread_group {
 };
 
 /* All that belongs to an address space. */
-struct process {
+struct native_process {
 	struct link link;
 	struct heap heap;
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
@@ -57,15 +57,15 @@ struct process {
 
 	struct lock lock;	    /* for changes of the generation, and for all below */
 	uint64_t common_generation; /* no thread in the cache is behind it */
-	struct thread *threads;
+	struct native_thread *threads;
 	struct cache cache;
 	struct regions regions;
 	struct watch_list watches;
 };
 
-struct thread {
+struct native_thread {
 	/* These are at the offsets of layout.h. */
-	struct thread *self;
+	struct native_thread *self;
 	uint64_t spill;		  /* the program's value of a borrowed register, as a rule rcx */
 	uint64_t program_r11;	  /* while r11 has the outcomes */
 	uint64_t parked_outcomes; /* while it has not */
@@ -84,9 +84,9 @@ struct thread {
 	uint64_t pc;
 
 	struct producer producer;
-	struct process *process;
+	struct native_process *process;
 	struct thread_group *group;
-	struct thread *next;
+	struct native_thread *next;
 	int errnum;
 	bool holds_lock;
 	bool is_excluded; /* by --no-inherit */
@@ -115,53 +115,53 @@ struct thread {
 	struct fork_message fork;
 };
 
-static inline struct thread *thread_current(void)
+static inline struct native_thread *thread_current(void)
 {
-	struct thread *thread;
+	struct native_thread *thread;
 
 	__asm__("mov %%gs:0, %0" : "=r"(thread));
 	return thread;
 }
 
-static inline struct shared_thread *thread_segment(struct thread *thread)
+static inline struct shared_thread *thread_segment(struct native_thread *thread)
 {
 	return (void *)((char *)thread + GS_SEGMENT);
 }
 
 /* Of the thread's stacks, its state and its segment. The signal stack comes first. */
-void *thread_memory(struct thread *thread);
+void *thread_memory(struct native_thread *thread);
 /* Sets up a thread in zeroed @memory, without adding it to its process. */
-struct thread *thread_init(void *memory, struct process *process);
+struct native_thread *thread_init(void *memory, struct native_process *process);
 /* For the calling thread: points %gs to it, and gets it a segment. */
-void thread_become_current(struct thread *thread);
-void thread_claim_segment(struct thread *thread);
+void thread_become_current(struct native_thread *thread);
+void thread_claim_segment(struct native_thread *thread);
 
 /* Makes the thread enter the runtime soon. */
-static inline void thread_alert(struct thread *thread)
+static inline void thread_alert(struct native_thread *thread)
 {
 	shared_store(thread_segment(thread)->outcome_limit, 0);
 }
 
 /* No return to a call that the thread has made so far will be compressed. */
-static inline void thread_forget_calls(struct thread *thread)
+static inline void thread_forget_calls(struct native_thread *thread)
 {
 	thread->return_top = 0;
 }
 
-void process_lock(struct thread *thread);
-void process_unlock(struct thread *thread);
+void process_lock(struct native_thread *thread);
+void process_unlock(struct native_thread *thread);
 
 /* The rest need the lock, and a settled thread. */
-void process_add_thread(struct process *process, struct thread *thread);
-void process_remove_thread(struct process *process, struct thread *thread);
+void process_add_thread(struct native_process *process, struct native_thread *thread);
+void process_remove_thread(struct native_process *process, struct native_thread *thread);
 /* Ends the thread's trace in its generation, if there is a newer one. */
-void thread_catch_up(struct thread *thread);
+void thread_catch_up(struct native_thread *thread);
 /* Before the code that a decoder knows, or the cache, changes. */
-void process_begin_generation(struct thread *thread);
+void process_begin_generation(struct native_thread *thread);
 /* Whether no thread in the cache is behind @generation. */
-bool process_has_reached(struct process *process, uint64_t generation);
+bool process_has_reached(struct native_process *process, uint64_t generation);
 /* Begins a generation and waits for it: no thread is in the cache until the lock is released. */
-void process_empty_cache_of_threads(struct thread *thread);
+void process_empty_cache_of_threads(struct native_thread *thread);
 
 /* While one thread waits for others to get somewhere. False once it has waited too long. */
 bool pause_until(uint64_t *deadline);

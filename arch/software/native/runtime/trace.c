@@ -5,7 +5,7 @@
 
 #define LONGEST_PART 1024
 
-void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target)
+void trace_encode(struct native_thread *thread, uint64_t outcomes, uint64_t target)
 {
 	struct branch_log *log = &thread_segment(thread)->log;
 	struct stream *stream = &thread->producer.writer.stream;
@@ -21,7 +21,7 @@ void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target)
 		packets_encode_entry(stream, (struct log_entry){ outcomes, target });
 }
 
-static bool is_alerted(struct thread *thread)
+static bool is_alerted(struct native_thread *thread)
 {
 	return shared_load(thread_segment(thread)->outcome_limit) != POLL_LIMIT;
 }
@@ -30,14 +30,14 @@ static bool is_alerted(struct thread *thread)
  * Reads the clock, or gives 0. A generation begins before the recorder takes its time, so a time
  * that is read before this check cannot put the thread's trace into code that it has not run.
  */
-static uint64_t time_in_generation(const struct thread *thread)
+static uint64_t time_in_generation(const struct native_thread *thread)
 {
 	uint64_t now = monotonic_ns();
 
 	return thread->generation == shared_load(thread->process->generation) ? now : 0;
 }
 
-static void stamp(struct thread *thread)
+static void stamp(struct native_thread *thread)
 {
 	uint64_t now = time_in_generation(thread);
 
@@ -46,7 +46,7 @@ static void stamp(struct thread *thread)
 }
 
 /* A sync point that is due needs a settled thread. */
-static bool commit(struct thread *thread, uint64_t pc)
+static bool commit(struct native_thread *thread, uint64_t pc)
 {
 	struct writer *writer = &thread->producer.writer;
 
@@ -63,7 +63,7 @@ static bool commit(struct thread *thread, uint64_t pc)
 	return now;
 }
 
-bool trace_commit_in_passing(struct thread *thread, bool wants_time)
+bool trace_commit_in_passing(struct native_thread *thread, bool wants_time)
 {
 	if (is_alerted(thread))
 		return false;
@@ -74,13 +74,13 @@ bool trace_commit_in_passing(struct thread *thread, bool wants_time)
 	return !writer_sync_is_due(&thread->producer.writer) && commit(thread, SOMEWHERE);
 }
 
-static void pause_trace(struct thread *thread)
+static void pause_trace(struct native_thread *thread)
 {
 	writer_pause(&thread->producer.writer);
 	shared_store(thread->is_tracing, false);
 }
 
-void trace_interrupt(struct thread *thread)
+void trace_interrupt(struct native_thread *thread)
 {
 	if (!thread->is_tracing)
 		return;
@@ -88,7 +88,7 @@ void trace_interrupt(struct thread *thread)
 	pause_trace(thread);
 }
 
-void trace_system_call(struct thread *thread)
+void trace_system_call(struct native_thread *thread)
 {
 	if (!thread->is_tracing)
 		return;
@@ -98,7 +98,7 @@ void trace_system_call(struct thread *thread)
 }
 
 /* A decoder stops at an address when it first gets there, so one address would not do. */
-void trace_mark_turn(struct thread *thread, uint64_t source)
+void trace_mark_turn(struct native_thread *thread, uint64_t source)
 {
 	struct stream *stream = &thread->producer.writer.stream;
 
@@ -109,13 +109,13 @@ void trace_mark_turn(struct thread *thread, uint64_t source)
 	trace_interrupt(thread);
 }
 
-void trace_await_release(struct thread *thread)
+void trace_await_release(struct native_thread *thread)
 {
 	for (uint32_t halts; (halts = shared_load(thread->is_halted));)
 		futex_wait(&thread->is_halted, halts, NS_PER_SECOND - 1);
 }
 
-static bool should_trace(struct thread *thread)
+static bool should_trace(struct native_thread *thread)
 {
 	struct producer *producer = &thread->producer;
 
@@ -126,7 +126,7 @@ static bool should_trace(struct thread *thread)
 				  &producer->waited_ns);
 }
 
-static bool resume(struct thread *thread)
+static bool resume(struct native_thread *thread)
 {
 	struct writer *writer = &thread->producer.writer;
 
@@ -149,7 +149,7 @@ static bool resume(struct thread *thread)
 	return true;
 }
 
-bool trace_continue(struct thread *thread)
+bool trace_continue(struct native_thread *thread)
 {
 	struct shared_thread *segment = thread_segment(thread);
 
@@ -165,7 +165,7 @@ bool trace_continue(struct thread *thread)
 	return thread->is_tracing ? commit(thread, thread->pc) : resume(thread);
 }
 
-void trace_report_loss(struct thread *thread, const char *subject, const char *what,
+void trace_report_loss(struct native_thread *thread, const char *subject, const char *what,
 		       const char *consequence)
 {
 	const char *parts[] = { subject, " ", what, "; ", consequence };

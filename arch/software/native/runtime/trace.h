@@ -11,28 +11,28 @@
 #define POLL_LIMIT (UINT64_C(1) << 50)
 
 /* Encodes the log, and after it these outcomes and this target, which may be LOG_NO_TARGET. */
-void trace_encode(struct thread *thread, uint64_t outcomes, uint64_t target);
+void trace_encode(struct native_thread *thread, uint64_t outcomes, uint64_t target);
 /*
  * Publishes what is encoded, for a thread that is not settled. False if it has to settle, and to
  * call trace_continue().
  */
-bool trace_commit_in_passing(struct thread *thread, bool wants_time);
+bool trace_commit_in_passing(struct native_thread *thread, bool wants_time);
 
 /* The rest are for a settled thread. These three do nothing if its trace is off. */
-void trace_interrupt(struct thread *thread);
-void trace_system_call(struct thread *thread);
+void trace_interrupt(struct native_thread *thread);
+void trace_system_call(struct native_thread *thread);
 /* Tells a turn of a cycle from the next, though the branch at @source has no packet. */
-void trace_mark_turn(struct thread *thread, uint64_t source);
+void trace_mark_turn(struct native_thread *thread, uint64_t source);
 
 /*
  * Before the thread enters the cache: answers an alert, and has its trace on if it should be. It
  * may wait for a snapshot. False if the thread has to catch up with a generation first.
  */
-bool trace_continue(struct thread *thread);
+bool trace_continue(struct native_thread *thread);
 
 /* With its trace off: waits while another thread is about to end the process. */
-void trace_await_release(struct thread *thread);
+void trace_await_release(struct native_thread *thread);
 
 /* Says, in the recording and to the user, "@subject @what; @consequence". The trace must be off. */
-void trace_report_loss(struct thread *thread, const char *subject, const char *what,
+void trace_report_loss(struct native_thread *thread, const char *subject, const char *what,
 		       const char *consequence);

@@ -11,10 +11,10 @@ _Static_assert(MAX_CONDITIONS <= MAX_OUTCOMES_PER_POLL, "a block polls once");
 #define MAX_EXPANSION 640
 
 struct translation {
-	struct thread *thread;
+	struct native_thread *thread;
 	const struct unit_settings *settings;
 	uint64_t address;
-	struct code_view view;
+	struct code_window view;
 	/* The block has one instruction, and leaves through the runtime. */
 	bool is_single_step;
 	bool is_polled;	 /* since the entry, or the last landing */
@@ -75,7 +75,7 @@ static bool goes_on(const struct translation *translation,
 /* Takes the instructions that start within @room bytes, while the block goes on. */
 static void decode_run(struct translation *translation, size_t room)
 {
-	const struct code_view *view = &translation->view;
+	const struct code_window *view = &translation->view;
 
 	for (size_t conditions = 0;
 	     translation->count < MAX_INSTRUCTIONS && translation->size < room;) {
@@ -99,8 +99,8 @@ static void decode_run(struct translation *translation, size_t room)
 
 static bool read_code(struct translation *translation, size_t room)
 {
-	struct thread *thread = translation->thread;
-	struct code_view *view = &translation->view;
+	struct native_thread *thread = translation->thread;
+	struct code_window *view = &translation->view;
 
 	if (!regions_view(thread, translation->address, view))
 		return false;
@@ -318,31 +318,31 @@ static void translate_body(struct translation *translation)
 	jump_to(translation, next, last->role != ROLE_PLAIN);
 }
 
-void translate_shared_routines(struct process *process)
+void translate_shared_routines(struct native_process *process)
 {
 	struct emitter emitter;
 
 	emit_shared_routines(&emitter, &process->cache, process->link.settings.times_calls);
 }
 
-void translate_anew(struct thread *thread, bool shrinks)
+void translate_anew(struct native_thread *thread, bool shrinks)
 {
-	struct process *process = thread->process;
+	struct native_process *process = thread->process;
 
 	process_empty_cache_of_threads(thread);
 	(shrinks ? cache_shrink : cache_clear)(&process->cache);
 	translate_shared_routines(process);
 }
 
-static struct block *emit_block(struct translation *translation, enum entry_kind entry,
-				bool is_watched)
+static struct cached_block *emit_block(struct translation *translation, enum entry_kind entry,
+				       bool is_watched)
 {
-	struct process *process = translation->thread->process;
+	struct native_process *process = translation->thread->process;
 	struct emitter *emitter = &translation->emitter;
 
 	emitter_begin(emitter, &process->cache, translation->address, entry);
 
-	struct block *block = emitter->block;
+	struct cached_block *block = emitter->block;
 
 	block->generation = process->generation;
 	block->source_size = translation->size;
@@ -362,7 +362,7 @@ static struct block *emit_block(struct translation *translation, enum entry_kind
 }
 
 /* Code can be mapped with a protection key that forbids reading it, as PROT_EXEC alone does. */
-static uint32_t exchange_key_rights(const struct process *process, uint32_t rights)
+static uint32_t exchange_key_rights(const struct native_process *process, uint32_t rights)
 {
 	uint32_t old = 0;
 
@@ -373,7 +373,7 @@ static uint32_t exchange_key_rights(const struct process *process, uint32_t righ
 	return old;
 }
 
-struct block *translate(struct thread *thread, enum entry_kind entry)
+struct cached_block *translate(struct native_thread *thread, enum entry_kind entry)
 {
 	/* It is too large to be zeroed for each block. */
 	struct translation translation;

@@ -30,11 +30,11 @@ static size_t search(const struct code_map *map, uint64_t address)
 	return low;
 }
 
-static struct region *insert(struct code_map *map, size_t index, struct region region)
+static struct guest_region *insert(struct code_map *map, size_t index, struct guest_region region)
 {
 	array_reserve(&map->regions, 1);
 
-	struct region *place = map->regions.items + index;
+	struct guest_region *place = map->regions.items + index;
 
 	memmove(place + 1, place, (map->regions.count++ - index) * sizeof(*place));
 	*place = region;
@@ -107,7 +107,7 @@ static void clip(struct mapping_message *mapping, uint64_t start, uint64_t end)
 	mapping->size = end - start;
 }
 
-static void view_file(struct region *region, const char *path, uint64_t offset)
+static void view_file(struct guest_region *region, const char *path, uint64_t offset)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
@@ -124,9 +124,9 @@ static void view_file(struct region *region, const char *path, uint64_t offset)
 }
 
 /* A new one lies within @least and @most. */
-static const struct region *find_region(struct code_map *map, const struct guest *guest,
-					uint64_t address, uint64_t least, uint64_t most,
-					struct announcer *announcer)
+static const struct guest_region *find_region(struct code_map *map, const struct guest *guest,
+					      uint64_t address, uint64_t least, uint64_t most,
+					      struct announcer *announcer)
 {
 	size_t index = search(map, address);
 
@@ -143,7 +143,8 @@ static const struct region *find_region(struct code_map *map, const struct guest
 		most = min_u64(most, map->regions.items[index].start);
 	clip(&mapping, least, most);
 
-	struct region region = { .start = mapping.address, .end = mapping.address + mapping.size };
+	struct guest_region region = { .start = mapping.address,
+				       .end = mapping.address + mapping.size };
 
 	view_file(&region, path, mapping.offset);
 	announcer->mapping(announcer, &mapping, path);
@@ -156,7 +157,7 @@ void code_map_add_mapping(struct code_map *map, const struct guest *guest, uint6
 	find_region(map, guest, start, start, end, announcer);
 }
 
-static bool is_in_file(const struct region *region, const struct guest *guest, uint64_t start,
+static bool is_in_file(const struct guest_region *region, const struct guest *guest, uint64_t start,
 		       uint64_t end)
 {
 	return region->file && end <= region->file_end &&
@@ -170,7 +171,7 @@ void code_map_add_block(struct code_map *map, const struct guest *guest, uint64_
 	bool in_file = true;
 
 	for (uint64_t from = start, to; from < end; from = to) {
-		const struct region *region =
+		const struct guest_region *region =
 			find_region(map, guest, from, 0, UINT64_MAX, announcer);
 
 		to = min_u64(end, region->end);
@@ -188,7 +189,7 @@ static void split(struct code_map *map, uint64_t address)
 	if (index == map->regions.count || map->regions.items[index].start >= address)
 		return;
 
-	struct region upper = map->regions.items[index];
+	struct guest_region upper = map->regions.items[index];
 
 	map->regions.items[index].end = address;
 	if (upper.file)
@@ -203,7 +204,7 @@ bool code_map_forget(struct code_map *map, uint64_t start, uint64_t end)
 	split(map, end);
 
 	size_t first = search(map, start), last = search(map, end);
-	struct region *regions = map->regions.items;
+	struct guest_region *regions = map->regions.items;
 
 	if (first >= last)
 		return false;

@@ -11,14 +11,14 @@
 #include "arch/software/producer/saved_code.h"
 #include "arch/software/qemu/plugin/guest.h"
 
-struct region {
+struct guest_region {
 	uint64_t start, end;
 	const uint8_t *file; /* a view of the file from ->start to ->end, or NULL */
 	uint64_t file_end;   /* the address where the file runs out */
 };
 
 struct code_map {
-	ARRAY(struct region) regions; /* ascending */
+	ARRAY(struct guest_region) regions; /* ascending */
 	struct saved_code saved;
 };
 

@@ -15,7 +15,7 @@ struct exec {
 };
 
 /* A path that means the same to the new QEMU. */
-static char *resolve(const struct process *process, int directory, const char *name)
+static char *resolve(const struct guest_process *process, int directory, const char *name)
 {
 	AUTO_FREE char *own = xasprintf("/proc/%d/exe", getpid());
 
@@ -60,7 +60,7 @@ static int execute(struct launch *launch, const sigset_t *signal_mask)
 	return errnum;
 }
 
-static struct error *launch_program(struct thread *thread, struct program *program,
+static struct error *launch_program(struct guest_thread *thread, struct program *program,
 				    struct exec *exec)
 {
 	const struct unit_settings *settings = &thread->process->link.settings;
@@ -93,7 +93,7 @@ static struct error *launch_program(struct thread *thread, struct program *progr
 			    strerror(errnum));
 }
 
-static struct error *try_exec(struct thread *thread, struct exec *exec)
+static struct error *try_exec(struct guest_thread *thread, struct exec *exec)
 {
 	CLEANUP(program_deinit) struct program program = { 0 };
 
@@ -113,7 +113,7 @@ static bool qemu_holds_signal(const sigset_t *mask)
 	return *(const uint64_t *)mask >> (__SIGRTMIN - 1) & 1;
 }
 
-static void report(struct thread *thread, struct error *error)
+static void report(struct guest_thread *thread, struct error *error)
 {
 	/* With an errno, the exec fails for the program too. */
 	if (!error->errnum) {
@@ -124,7 +124,8 @@ static void report(struct thread *thread, struct error *error)
 	error_destroy(error);
 }
 
-void exec_follow(struct thread *thread, int directory, uint64_t path, uint64_t argv, uint64_t envp)
+void exec_follow(struct guest_thread *thread, int directory, uint64_t path, uint64_t argv,
+		 uint64_t envp)
 {
 	const struct guest *guest = &thread->process->guest;
 	struct exec exec = { 0 };

@@ -10,4 +10,5 @@
  * Takes the arguments of execveat(). Returns if the exec would fail or cannot be followed, and so
  * leaves it to QEMU.
  */
-void exec_follow(struct thread *thread, int directory, uint64_t path, uint64_t argv, uint64_t envp);
+void exec_follow(struct guest_thread *thread, int directory, uint64_t path, uint64_t argv,
+		 uint64_t envp);

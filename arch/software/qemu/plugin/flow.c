@@ -33,7 +33,7 @@ enum block_kind flow_classify(enum guest_isa isa, const struct instruction *last
 	}
 }
 
-ALWAYS_INLINE uint32_t exit_of(const struct thread *thread, enum block_kind kind)
+ALWAYS_INLINE uint32_t exit_of(const struct guest_thread *thread, enum block_kind kind)
 {
 	switch (kind) {
 	case BLOCK_CONDITIONAL:
@@ -54,7 +54,7 @@ ALWAYS_INLINE uint32_t exit_of(const struct thread *thread, enum block_kind kind
 	}
 }
 
-ALWAYS_INLINE void begin_block(struct thread *thread, uint64_t outcomes, uint64_t block,
+ALWAYS_INLINE void begin_block(struct guest_thread *thread, uint64_t outcomes, uint64_t block,
 			       enum block_kind kind)
 {
 	thread->outcomes = outcomes;
@@ -69,42 +69,42 @@ ALWAYS_INLINE void begin_block(struct thread *thread, uint64_t outcomes, uint64_
 }
 
 /* The outcomes, and that of the branch to @target, which may be a whole block's word. */
-ALWAYS_INLINE uint64_t with_outcome(const struct thread *thread, uint32_t target)
+ALWAYS_INLINE uint64_t with_outcome(const struct guest_thread *thread, uint32_t target)
 {
 	return thread->outcomes * 2 + (target != thread->fall_through);
 }
 
-ALWAYS_INLINE uint64_t outcome_limit(const struct thread *thread)
+ALWAYS_INLINE uint64_t outcome_limit(const struct guest_thread *thread)
 {
 	return __atomic_load_n(&thread->producer.writer.shared->outcome_limit, __ATOMIC_RELAXED);
 }
 
-static void write_outcomes(struct thread *thread)
+static void write_outcomes(struct guest_thread *thread)
 {
 	stream_outcomes(&thread->producer.writer.stream, thread->outcomes);
 	thread->outcomes = NO_OUTCOMES;
 }
 
-static void pause_trace(struct thread *thread)
+static void pause_trace(struct guest_thread *thread)
 {
 	writer_pause(&thread->producer.writer);
 	thread->exit = EXIT_OFF;
 }
 
 /* Otherwise a timestamp now would put what ran before it into the newer generation's code. */
-static bool code_is_current(const struct thread *thread)
+static bool code_is_current(const struct guest_thread *thread)
 {
 	return thread->generation == shared_load(thread->process->generation);
 }
 
-static void stamp(struct thread *thread)
+static void stamp(struct guest_thread *thread)
 {
 	write_outcomes(thread);
 	if (code_is_current(thread))
 		writer_stamp(&thread->producer.writer, monotonic_ns());
 }
 
-void flow_system_call(struct thread *thread)
+void flow_system_call(struct guest_thread *thread)
 {
 	if (!thread_trace_is_on(thread))
 		return;
@@ -113,7 +113,7 @@ void flow_system_call(struct thread *thread)
 	pause_trace(thread);
 }
 
-void flow_interrupt(struct thread *thread, uint64_t address, bool fault)
+void flow_interrupt(struct guest_thread *thread, uint64_t address, bool fault)
 {
 	if (!thread_trace_is_on(thread))
 		return;
@@ -122,14 +122,14 @@ void flow_interrupt(struct thread *thread, uint64_t address, bool fault)
 	pause_trace(thread);
 }
 
-void flow_cut_block(struct thread *thread)
+void flow_cut_block(struct guest_thread *thread)
 {
 	/* If it ends with a call, that was noted when it began. */
 	pt_encoder_forget_calls(&thread->producer.writer.stream.pt);
 	thread->exit = EXIT_PLAIN;
 }
 
-static void follow_branch(struct thread *thread, enum block_exit exit, uint64_t target)
+static void follow_branch(struct guest_thread *thread, enum block_exit exit, uint64_t target)
 {
 	struct stream *stream = &thread->producer.writer.stream;
 
@@ -144,7 +144,8 @@ static void follow_branch(struct thread *thread, enum block_exit exit, uint64_t 
 }
 
 /* A timestamp of PT comes before the packet that it times, and one of ETM after it. */
-static void follow_stamped_branch(struct thread *thread, enum block_exit exit, uint64_t target)
+static void follow_stamped_branch(struct guest_thread *thread, enum block_exit exit,
+				  uint64_t target)
 {
 	if (thread->producer.writer.stream.isa == GUEST_X86_64)
 		stamp(thread);
@@ -153,7 +154,7 @@ static void follow_stamped_branch(struct thread *thread, enum block_exit exit, u
 		stamp(thread);
 }
 
-void flow_leave(struct thread *thread, uint64_t target)
+void flow_leave(struct guest_thread *thread, uint64_t target)
 {
 	enum block_exit exit = thread->exit & ~EXIT_WATCHED;
 	bool watched = thread->exit & EXIT_WATCHED;
@@ -172,7 +173,7 @@ void flow_leave(struct thread *thread, uint64_t target)
 }
 
 /* Answers a call for attention, if there was one. */
-static bool must_pause(struct thread *thread)
+static bool must_pause(struct guest_thread *thread)
 {
 	struct shared_thread *shared = thread->producer.writer.shared;
 	struct link *link = &thread->process->link;
@@ -185,7 +186,7 @@ static bool must_pause(struct thread *thread)
 	return !code_is_current(thread) || !link_is_tracing(link, shared);
 }
 
-static bool resume(struct thread *thread, uint64_t block)
+static bool resume(struct guest_thread *thread, uint64_t block)
 {
 	struct shared_thread *shared = thread->producer.writer.shared;
 	struct link *link = &thread->process->link;
@@ -206,7 +207,7 @@ static bool resume(struct thread *thread, uint64_t block)
 	return true;
 }
 
-void flow_arrive(struct thread *thread, uint64_t block, enum block_kind kind)
+void flow_arrive(struct guest_thread *thread, uint64_t block, enum block_kind kind)
 {
 	if (thread_trace_is_on(thread) && must_pause(thread))
 		flow_interrupt(thread, block_start(block), false);
@@ -223,7 +224,7 @@ void flow_arrive(struct thread *thread, uint64_t block, enum block_kind kind)
 /* These take the block where a callback gets it, so that the fast path moves no registers. */
 NEVER_INLINE void enter_slowly(enum block_kind kind, uint64_t block)
 {
-	struct thread *thread = thread_get();
+	struct guest_thread *thread = thread_get();
 
 	flow_leave(thread, block_start(block));
 	flow_arrive(thread, block, kind);
@@ -232,7 +233,7 @@ NEVER_INLINE void enter_slowly(enum block_kind kind, uint64_t block)
 /* With all branches written, the block's own callback has nothing but the block to note. */
 ALWAYS_INLINE void commit_and_enter(enum block_kind kind, uint64_t block)
 {
-	struct thread *thread = this_thread;
+	struct guest_thread *thread = this_thread;
 
 	writer_commit(&thread->producer.writer, block);
 	thread->outcomes = NO_OUTCOMES;
@@ -247,14 +248,14 @@ NEVER_INLINE void enter_when_due(enum block_kind kind, uint64_t block)
 
 NEVER_INLINE void enter_indirectly(enum block_kind kind, uint64_t block)
 {
-	struct thread *thread = this_thread;
+	struct guest_thread *thread = this_thread;
 
 	stream_indirect(&thread->producer.writer.stream, thread->outcomes, block_start(block));
 	commit_and_enter(kind, block);
 }
 
 /* Its usual case. A call that returned here would make every block save registers. */
-ALWAYS_INLINE void enter_nearby(struct thread *thread, enum block_kind kind, uint64_t block)
+ALWAYS_INLINE void enter_nearby(struct guest_thread *thread, enum block_kind kind, uint64_t block)
 {
 	struct writer *writer = &thread->producer.writer;
 
@@ -270,7 +271,7 @@ ALWAYS_INLINE void enter_nearby(struct thread *thread, enum block_kind kind, uin
 
 NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
 {
-	struct thread *thread = this_thread;
+	struct guest_thread *thread = this_thread;
 
 	if (thread->exit != EXIT_OUTCOME || outcome_limit(thread) != OUTCOME_LIMIT) {
 		enter_slowly(kind, block);
@@ -287,7 +288,7 @@ NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
  */
 ALWAYS_INLINE void enter(void *data, enum block_kind kind)
 {
-	struct thread *thread = this_thread;
+	struct guest_thread *thread = this_thread;
 	uint64_t block = (uintptr_t)data;
 
 	if (unlikely(thread->outcomes >= outcome_limit(thread)))

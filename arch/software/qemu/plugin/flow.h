@@ -27,12 +27,12 @@ extern qemu_execute_callback *const flow_callbacks[BLOCK_KINDS];
 enum block_kind flow_classify(enum guest_isa isa, const struct instruction *last, uint64_t end);
 
 /* The two halves of entering a block, for callers with something to do in between. */
-void flow_leave(struct thread *thread, uint64_t target);
-void flow_arrive(struct thread *thread, uint64_t block, enum block_kind kind);
+void flow_leave(struct guest_thread *thread, uint64_t target);
+void flow_arrive(struct guest_thread *thread, uint64_t block, enum block_kind kind);
 
 /* The thread's block did not get as far as its branch. */
-void flow_cut_block(struct thread *thread);
+void flow_cut_block(struct guest_thread *thread);
 /* Trace goes off before @address, after flow_leave() or flow_cut_block(). It may be off already. */
-void flow_interrupt(struct thread *thread, uint64_t address, bool fault);
+void flow_interrupt(struct guest_thread *thread, uint64_t address, bool fault);
 /* Trace goes off at the end of the thread's block, unless it is off. */
-void flow_system_call(struct thread *thread);
+void flow_system_call(struct guest_thread *thread);

@@ -52,7 +52,7 @@ static const char *find_argument(int argc, char **argv, const char *key)
 
 int qemu_plugin_install(uint64_t id, const struct qemu_information *qemu, int argc, char **argv)
 {
-	struct process *process = &this_process;
+	struct guest_process *process = &this_process;
 	const char *settings = find_argument(argc, argv, "settings");
 	const char *name = find_argument(argc, argv, "name");
 	const char *program = find_argument(argc, argv, "program");

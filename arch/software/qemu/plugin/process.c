@@ -5,20 +5,20 @@
 
 #include "util/base/units.h"
 
-struct process this_process;
+struct guest_process this_process;
 
 /* Its limit is 0, so every block takes the slow path and finds the thread still unborn. */
 static struct shared_thread unborn_segment;
-static struct thread unborn = { .exit = EXIT_OFF, .producer.writer.shared = &unborn_segment };
+static struct guest_thread unborn = { .exit = EXIT_OFF, .producer.writer.shared = &unborn_segment };
 
-__thread struct thread *this_thread = &unborn;
+__thread struct guest_thread *this_thread = &unborn;
 
-void process_lock(struct process *process)
+void process_lock(struct guest_process *process)
 {
 	pthread_mutex_lock(&process->lock);
 }
 
-void process_unlock(struct process *process)
+void process_unlock(struct guest_process *process)
 {
 	pthread_mutex_unlock(&process->lock);
 }
@@ -38,15 +38,15 @@ static void create_lock(void)
 	this_process.lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
-void process_init(struct process *process)
+void process_init(struct guest_process *process)
 {
 	code_map_init(&process->code);
-	table_init(&process->handlers, sizeof(uint64_t), sizeof(uint64_t));
+	hashmap_init(&process->handlers, sizeof(uint64_t), sizeof(uint64_t));
 	create_lock();
 	pthread_atfork(lock_for_fork, unlock_after_fork, create_lock);
 }
 
-void process_change_generation(struct process *process)
+void process_change_generation(struct guest_process *process)
 {
 	process_lock(process);
 	__atomic_add_fetch(&process->generation, 1, __ATOMIC_SEQ_CST);
@@ -55,9 +55,9 @@ void process_change_generation(struct process *process)
 	process_unlock(process);
 }
 
-static void attach_segment(struct thread *thread, bool wanted)
+static void attach_segment(struct guest_thread *thread, bool wanted)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 
 	process_lock(process);
 
@@ -75,7 +75,7 @@ static void attach_segment(struct thread *thread, bool wanted)
 	process_unlock(process);
 }
 
-static void choose_exits(struct thread *thread)
+static void choose_exits(struct guest_thread *thread)
 {
 	const struct unit_settings *settings = &thread->process->link.settings;
 	uint32_t watched = settings->stamp_calls ? EXIT_WATCHED : 0;
@@ -85,9 +85,9 @@ static void choose_exits(struct thread *thread)
 	thread->return_exit = (settings->compress_returns ? EXIT_RETURN : EXIT_INDIRECT) | watched;
 }
 
-static void announce(struct thread *thread)
+static void announce(struct guest_thread *thread)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 
 	prctl(PR_GET_NAME, thread->producer.name);
 	if (!process->started) {
@@ -103,12 +103,12 @@ static void announce(struct thread *thread)
 	producer_send_fork(&thread->producer, &thread->fork);
 }
 
-struct thread *thread_get(void)
+struct guest_thread *thread_get(void)
 {
 	if (likely(this_thread != &unborn))
 		return this_thread;
 
-	struct thread *thread = xcalloc(1, sizeof(*thread));
+	struct guest_thread *thread = xcalloc(1, sizeof(*thread));
 
 	thread->process = &this_process;
 	thread->exit = EXIT_OFF;
@@ -119,7 +119,7 @@ struct thread *thread_get(void)
 	return thread;
 }
 
-static void thread_destroy(struct thread *thread)
+static void thread_destroy(struct guest_thread *thread)
 {
 	if (!thread->producer.traced)
 		free(thread->producer.writer.shared);
@@ -127,9 +127,9 @@ static void thread_destroy(struct thread *thread)
 	free(thread);
 }
 
-void thread_exit(struct thread *thread)
+void thread_exit(struct guest_thread *thread)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 
 	process_lock(process);
 	array_for_each(other, &process->threads) {
@@ -147,9 +147,9 @@ void thread_exit(struct thread *thread)
 }
 
 /* No segment was inherited. The other threads' state may be half changed, so it is left. */
-void thread_become_child(struct thread *thread)
+void thread_become_child(struct guest_thread *thread)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 
 	process->threads.count = 0;
 	if (!process->link.settings.inherit)

@@ -20,7 +20,7 @@ enum block_exit {
 
 #define SYSTEM_CALL_ARGUMENTS 4 /* no more are ever needed */
 
-struct thread {
+struct guest_thread {
 	/* Used by every block. */
 	uint64_t outcomes;
 	/* The next block's address if the outcome is 0. 32 bits are enough to tell. */
@@ -29,7 +29,7 @@ struct thread {
 	uint32_t call_exit, indirect_call_exit, return_exit;
 	struct producer producer;
 
-	struct process *process;
+	struct guest_process *process;
 	const uint64_t *registers;
 	uint64_t generation; /* of the process, when trace last went on */
 
@@ -43,7 +43,7 @@ struct thread {
 /* Blocks that were ever translated, by the low bits of their addresses. */
 #define TRANSLATED_BITS (1 << 20)
 
-struct process {
+struct guest_process {
 	struct link link;
 	struct guest guest;
 	char *program;		    /* its path */
@@ -54,38 +54,38 @@ struct process {
 	uint64_t generation;
 
 	pthread_mutex_t lock; /* recursive, for all below */
-	ARRAY(struct thread *) threads;
+	ARRAY(struct guest_thread *) threads;
 	struct code_map code;
 	struct watch_list watches;
-	struct table handlers; /* every address that was ever a signal handler's */
+	struct hashmap handlers; /* every address that was ever a signal handler's */
 	uint8_t translated[TRANSLATED_BITS / 8];
 };
 
 /* QEMU gives its callbacks no context, so these two are global. */
-extern struct process this_process;
+extern struct guest_process this_process;
 /* Never NULL: a thread without state of its own has a stand-in, whose trace is off. */
-extern __thread struct thread *this_thread __attribute__((tls_model("initial-exec")));
+extern __thread struct guest_thread *this_thread __attribute__((tls_model("initial-exec")));
 
-void process_init(struct process *process);
-void process_lock(struct process *process);
-void process_unlock(struct process *process);
+void process_init(struct guest_process *process);
+void process_lock(struct guest_process *process);
+void process_unlock(struct guest_process *process);
 /* Makes every thread break its trace before its next block. */
-void process_change_generation(struct process *process);
+void process_change_generation(struct guest_process *process);
 
 /* The calling thread's state. At first use it is created, and the thread is announced. */
-struct thread *thread_get(void);
+struct guest_thread *thread_get(void);
 /* For the calling thread, with its trace off. */
-void thread_exit(struct thread *thread);
+void thread_exit(struct guest_thread *thread);
 /* In a new child process: the thread that forked becomes its first. */
-void thread_become_child(struct thread *thread);
+void thread_become_child(struct guest_thread *thread);
 
-static inline bool thread_trace_is_on(const struct thread *thread)
+static inline bool thread_trace_is_on(const struct guest_thread *thread)
 {
 	return thread->exit != EXIT_OFF;
 }
 
 /* The block that a thread is in while its trace is on. */
-static inline uint64_t thread_block(const struct thread *thread)
+static inline uint64_t thread_block(const struct guest_thread *thread)
 {
 	return thread->producer.writer.shared->progress[PROGRESS_BLOCK];
 }

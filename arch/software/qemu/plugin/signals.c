@@ -7,22 +7,22 @@
 
 #define DEATH_MESSAGE "qemu: uncaught target signal "
 
-static uint8_t *translated_byte(struct process *process, uint64_t address)
+static uint8_t *translated_byte(struct guest_process *process, uint64_t address)
 {
 	return &process->translated[address % TRANSLATED_BITS / 8];
 }
 
-static bool is_handler(struct process *process, uint64_t address)
+static bool is_handler(struct guest_process *process, uint64_t address)
 {
 	process_lock(process);
 
-	bool found = table_find(&process->handlers, &address);
+	bool found = hashmap_find(&process->handlers, &address);
 
 	process_unlock(process);
 	return found;
 }
 
-bool signals_note_action(struct process *process, uint64_t action)
+bool signals_note_action(struct guest_process *process, uint64_t action)
 {
 	uint64_t handler;
 
@@ -32,7 +32,7 @@ bool signals_note_action(struct process *process, uint64_t action)
 		return false;
 
 	process_lock(process);
-	table_insert(&process->handlers, &handler);
+	hashmap_insert(&process->handlers, &handler);
 
 	bool translated = *translated_byte(process, handler) >> handler % 8 & 1;
 
@@ -40,10 +40,10 @@ bool signals_note_action(struct process *process, uint64_t action)
 	return translated;
 }
 
-bool signals_note_block(struct process *process, uint64_t start)
+bool signals_note_block(struct guest_process *process, uint64_t start)
 {
 	*translated_byte(process, start) |= 1 << start % 8;
-	return table_find(&process->handlers, &start);
+	return hashmap_find(&process->handlers, &start);
 }
 
 /* These have the same numbers for both ISAs and on their hosts. */
@@ -54,12 +54,12 @@ static bool is_fault(uint64_t signal)
 }
 
 /* QEMU delivers all other signals between two blocks. */
-static bool struck_inside_block(const struct thread *thread, uint64_t signal, uint64_t pc)
+static bool struck_inside_block(const struct guest_thread *thread, uint64_t signal, uint64_t pc)
 {
 	return is_fault(signal) && block_contains(thread_block(thread), pc);
 }
 
-static void take_signal(struct thread *thread, uint64_t signal, uint64_t pc)
+static void take_signal(struct guest_thread *thread, uint64_t signal, uint64_t pc)
 {
 	if (struck_inside_block(thread, signal, pc))
 		flow_cut_block(thread);
@@ -68,7 +68,7 @@ static void take_signal(struct thread *thread, uint64_t signal, uint64_t pc)
 	flow_interrupt(thread, pc, is_fault(signal));
 }
 
-static bool block_can_jump_to(const struct thread *thread, uint64_t address)
+static bool block_can_jump_to(const struct guest_thread *thread, uint64_t address)
 {
 	uint64_t block = thread_block(thread), last = block_last(block), end = block_end(block);
 	struct instruction branch = guest_decode(&thread->process->guest, last, end - last);
@@ -77,14 +77,14 @@ static bool block_can_jump_to(const struct thread *thread, uint64_t address)
 	       (branch_is_direct(branch.kind) && branch.target == address);
 }
 
-static bool is_known_frame(const struct thread *thread, const struct guest_state *handler,
+static bool is_known_frame(const struct guest_thread *thread, const struct guest_state *handler,
 			   const struct guest_state *interrupted)
 {
 	return handler->sp == thread->frame_sp && interrupted->pc == thread->frame_pc;
 }
 
 /* Several signals can be delivered at once, each on the entry of the one before. */
-static void take_first_signal(struct thread *thread, struct guest_state handler,
+static void take_first_signal(struct guest_thread *thread, struct guest_state handler,
 			      struct guest_state interrupted)
 {
 	struct guest_state outer;
@@ -100,7 +100,7 @@ static void take_first_signal(struct thread *thread, struct guest_state handler,
 	take_signal(thread, handler.arguments[0], interrupted.pc);
 }
 
-void signals_check_delivery(struct thread *thread, uint64_t start)
+void signals_check_delivery(struct guest_thread *thread, uint64_t start)
 {
 	const struct guest *guest = &thread->process->guest;
 	struct guest_state handler, interrupted;
@@ -124,7 +124,7 @@ void signals_check_delivery(struct thread *thread, uint64_t start)
 
 static void die(uint64_t signal)
 {
-	struct thread *thread = thread_get();
+	struct guest_thread *thread = thread_get();
 
 	if (thread_trace_is_on(thread))
 		take_signal(thread, signal,

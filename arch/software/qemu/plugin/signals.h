@@ -10,12 +10,12 @@
 #include "arch/software/qemu/plugin/process.h"
 
 /* After a successful sigaction with the new action at @action. True if blocks must be redone. */
-bool signals_note_action(struct process *process, uint64_t action);
+bool signals_note_action(struct guest_process *process, uint64_t action);
 /* For each block that is translated: whether it needs signals_check_delivery(). */
-bool signals_note_block(struct process *process, uint64_t start);
+bool signals_note_block(struct guest_process *process, uint64_t start);
 
 /* The thread is about to enter a block at @start. If a signal led there, its trace goes off. */
-void signals_check_delivery(struct thread *thread, uint64_t start);
+void signals_check_delivery(struct guest_thread *thread, uint64_t start);
 
 /* Makes a fatal signal finish the thread's trace, without QEMU's message about it. */
 void signals_catch_death(void);

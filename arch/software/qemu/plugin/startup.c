@@ -13,7 +13,7 @@ bool startup_qemu_needs_signal(int signal)
 	return signal == SIGSEGV || signal == SIGBUS;
 }
 
-void startup_process(struct process *process, const char *name)
+void startup_process(struct guest_process *process, const char *name)
 {
 	struct sigaction action;
 
@@ -85,9 +85,9 @@ static void restore_environment(const struct guest *guest, uint64_t sp)
 	lay_out_strings(guest, pointers, count);
 }
 
-void startup_thread(struct thread *thread, uint64_t pc)
+void startup_thread(struct guest_thread *thread, uint64_t pc)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 
 	thread->registers = guest_find_registers(&process->guest, pc);
 	if (!thread->registers) {

@@ -10,7 +10,7 @@
 #include "arch/software/qemu/plugin/translate.h"
 #include "util/base/units.h"
 
-static void forget_code(struct process *process, uint64_t start, uint64_t size)
+static void forget_code(struct guest_process *process, uint64_t start, uint64_t size)
 {
 	uint64_t end = align_up(start + size, GUEST_PAGE_SIZE);
 
@@ -23,7 +23,7 @@ static void forget_code(struct process *process, uint64_t start, uint64_t size)
 }
 
 /* x86-64 has a second way into the kernel: a call to the vsyscall page, which faults. */
-static void leave_trace(struct thread *thread)
+static void leave_trace(struct guest_thread *thread)
 {
 	const struct guest *guest = &thread->process->guest;
 
@@ -38,7 +38,7 @@ static void leave_trace(struct thread *thread)
 
 void system_call_enter(int64_t number, const uint64_t *arguments)
 {
-	struct thread *thread = thread_get();
+	struct guest_thread *thread = thread_get();
 
 	leave_trace(thread);
 	producer_send_hits(&thread->producer);
@@ -74,7 +74,7 @@ void system_call_enter(int64_t number, const uint64_t *arguments)
 	}
 }
 
-static void finish_fork(struct thread *thread, pid_t child)
+static void finish_fork(struct guest_thread *thread, pid_t child)
 {
 	if (!child)
 		thread_become_child(thread);
@@ -85,7 +85,7 @@ static void finish_fork(struct thread *thread, pid_t child)
 
 bool system_call_return(int64_t number, int64_t result)
 {
-	struct thread *thread = this_thread;
+	struct guest_thread *thread = this_thread;
 	const uint64_t *arguments = thread->call_arguments;
 
 	if (result < 0 || !thread->process)

@@ -6,9 +6,9 @@
 #include "arch/software/qemu/plugin/signals.h"
 #include "arch/software/qemu/plugin/watch.h"
 
-struct translation {
+struct guest_translation {
 	struct announcer announcer;
-	struct thread *thread;
+	struct guest_thread *thread;
 	uint64_t block;
 	bool is_handler;
 	bool is_fragment;
@@ -18,7 +18,7 @@ struct translation {
  * After a write to its own page, or an atomic that needs the other threads stopped, QEMU leaves a
  * block and runs that instruction again as a block of its own: a fragment.
  */
-static void check_restart(struct thread *thread, uint64_t fragment)
+static void check_restart(struct guest_thread *thread, uint64_t fragment)
 {
 	uint64_t block = thread_block(thread);
 
@@ -41,7 +41,7 @@ static struct instruction last_instruction(const struct guest *guest, uint64_t b
 /* For the rare block that starts a signal handler or a function with a trigger. */
 static void enter_special(UNUSED unsigned int cpu, void *data)
 {
-	struct thread *thread = thread_get();
+	struct guest_thread *thread = thread_get();
 	const struct guest *guest = &thread->process->guest;
 	uint64_t block = (uintptr_t)data, previous = thread_block(thread);
 	struct instruction last = last_instruction(guest, block);
@@ -60,9 +60,10 @@ static void enter_instruction(UNUSED unsigned int cpu, void *data)
 }
 
 /* The thread is about to run the block. All that it ran before belongs to the old code. */
-static struct message *begin_announcement(struct translation *translation, enum message_type type)
+static struct message *begin_announcement(struct guest_translation *translation,
+					  enum message_type type)
 {
-	struct thread *thread = translation->thread;
+	struct guest_thread *thread = translation->thread;
 	uint64_t start = block_start(translation->block);
 
 	if (translation->is_handler)
@@ -74,7 +75,7 @@ static struct message *begin_announcement(struct translation *translation, enum 
 	return producer_compose(&thread->producer, type);
 }
 
-static bool finish_announcement(struct thread *thread)
+static bool finish_announcement(struct guest_thread *thread)
 {
 	bool answered = producer_send(&thread->producer);
 
@@ -85,7 +86,8 @@ static bool finish_announcement(struct thread *thread)
 static void announce_mapping(struct announcer *announcer, const struct mapping_message *mapping,
 			     const char *path)
 {
-	struct translation *translation = container_of(announcer, struct translation, announcer);
+	struct guest_translation *translation =
+		container_of(announcer, struct guest_translation, announcer);
 	struct message *message = begin_announcement(translation, MESSAGE_MAPPING);
 
 	message->mapping = *mapping;
@@ -97,7 +99,8 @@ static void announce_mapping(struct announcer *announcer, const struct mapping_m
 static void announce_code(struct announcer *announcer, uint64_t address, const void *bytes,
 			  size_t size)
 {
-	struct translation *translation = container_of(announcer, struct translation, announcer);
+	struct guest_translation *translation =
+		container_of(announcer, struct guest_translation, announcer);
 	struct message *message = begin_announcement(translation, MESSAGE_CODE);
 
 	message->code = (struct code_message){ address, size };
@@ -105,11 +108,11 @@ static void announce_code(struct announcer *announcer, uint64_t address, const v
 	finish_announcement(translation->thread);
 }
 
-void translate_expect_code(struct thread *thread, uint64_t start, uint64_t end)
+void translate_expect_code(struct guest_thread *thread, uint64_t start, uint64_t end)
 {
-	struct process *process = thread->process;
-	struct translation translation = { .announcer = { announce_mapping, announce_code },
-					   .thread = thread };
+	struct guest_process *process = thread->process;
+	struct guest_translation translation = { .announcer = { announce_mapping, announce_code },
+						 .thread = thread };
 
 	process_lock(process);
 	code_map_add_mapping(&process->code, &process->guest, start & -(uint64_t)GUEST_PAGE_SIZE,
@@ -118,7 +121,7 @@ void translate_expect_code(struct thread *thread, uint64_t start, uint64_t end)
 }
 
 /* At the process's first block, which may be its dynamic linker's. */
-static void meet_program(struct thread *thread, struct qemu_plugin_insn *first)
+static void meet_program(struct guest_thread *thread, struct qemu_plugin_insn *first)
 {
 	thread->process->guest.base =
 		(uintptr_t)qemu_plugin_insn_haddr(first) - qemu_plugin_insn_vaddr(first);
@@ -126,11 +129,12 @@ static void meet_program(struct thread *thread, struct qemu_plugin_insn *first)
 		translate_expect_code(thread, qemu_plugin_start_code(), qemu_plugin_end_code());
 }
 
-static qemu_execute_callback *choose_callback(struct thread *thread, uint64_t block, size_t length)
+static qemu_execute_callback *choose_callback(struct guest_thread *thread, uint64_t block,
+					      size_t length)
 {
-	struct process *process = thread->process;
+	struct guest_process *process = thread->process;
 	struct instruction last = last_instruction(&process->guest, block);
-	struct translation translation = {
+	struct guest_translation translation = {
 		.announcer = { announce_mapping, announce_code },
 		.thread = thread,
 		.block = block,
@@ -164,8 +168,8 @@ static void follow_instructions(struct qemu_plugin_tb *code)
  */
 void translate_block(UNUSED uint64_t id, struct qemu_plugin_tb *code)
 {
-	struct thread *thread = thread_get();
-	struct process *process = thread->process;
+	struct guest_thread *thread = thread_get();
+	struct guest_process *process = thread->process;
 	size_t length = qemu_plugin_tb_n_insns(code);
 	struct qemu_plugin_insn *first = qemu_plugin_tb_get_insn(code, 0);
 	struct qemu_plugin_insn *last = qemu_plugin_tb_get_insn(code, length - 1);

@@ -8,4 +8,4 @@ qemu_translate_callback translate_block;
 
 /* While trace is off: announces code ahead of its first block, so that trace need not break then.
  */
-void translate_expect_code(struct thread *thread, uint64_t start, uint64_t end);
+void translate_expect_code(struct guest_thread *thread, uint64_t start, uint64_t end);

@@ -1,6 +1,6 @@
 #include "arch/software/qemu/plugin/watch.h"
 
-bool watch_is_in_block(struct process *process, uint64_t block)
+bool watch_is_in_block(struct guest_process *process, uint64_t block)
 {
 	bool found = false;
 
@@ -11,7 +11,7 @@ bool watch_is_in_block(struct process *process, uint64_t block)
 	return found;
 }
 
-static void watch_returns(struct thread *thread)
+static void watch_returns(struct guest_thread *thread)
 {
 	if (thread->producer.timed_calls.count || thread->process->link.settings.stamp_calls)
 		thread->return_exit |= EXIT_WATCHED;
@@ -19,7 +19,7 @@ static void watch_returns(struct thread *thread)
 		thread->return_exit &= ~EXIT_WATCHED;
 }
 
-void watch_enter(struct thread *thread, uint64_t previous, uint64_t block)
+void watch_enter(struct guest_thread *thread, uint64_t previous, uint64_t block)
 {
 	const struct guest *guest = &thread->process->guest;
 	struct guest_state state = guest_read_state(guest, thread->registers);
@@ -39,7 +39,7 @@ void watch_enter(struct thread *thread, uint64_t previous, uint64_t block)
 		thread->exit = thread->return_exit;
 }
 
-void watch_leave(struct thread *thread, uint64_t target)
+void watch_leave(struct guest_thread *thread, uint64_t target)
 {
 	if (!thread->producer.timed_calls.count)
 		return;

@@ -10,7 +10,7 @@
 
 #define GOLDEN_RATIO_64 UINT64_C(0x9e3779b97f4a7c15)
 
-struct table {
+struct hashmap {
 	uint8_t *entries;
 	size_t count;
 	uint64_t *slots; /* half of an entry's hash, above its index plus one; 0 is free */
@@ -19,33 +19,33 @@ struct table {
 	size_t entry_size;
 };
 
-void table_init(struct table *table, size_t key_size, size_t entry_size);
+void hashmap_init(struct hashmap *map, size_t key_size, size_t entry_size);
 /* Leaves the table empty and ready for use. */
-void table_deinit(struct table *table);
+void hashmap_deinit(struct hashmap *map);
 
 /* Makes room for so many entries in all. */
-void table_reserve(struct table *table, size_t entries);
+void hashmap_reserve(struct hashmap *map, size_t entries);
 /* Starts to bring into the cache the slot that a search for @key will read first. */
-void table_expect(const struct table *table, const void *key);
+void hashmap_prefetch(const struct hashmap *map, const void *key);
 /* The entry with @key, or NULL. */
-void *table_find(const struct table *table, const void *key);
+void *hashmap_find(const struct hashmap *map, const void *key);
 /* The entry with @key. A new one is zero but for its key. */
-void *table_insert(struct table *table, const void *key);
+void *hashmap_insert(struct hashmap *map, const void *key);
 
-static inline void *table_entry(const struct table *table, size_t index)
+static inline void *hashmap_entry(const struct hashmap *map, size_t index)
 {
-	return table->entries + index * table->entry_size;
+	return map->entries + index * map->entry_size;
 }
 
-static inline size_t table_index(const struct table *table, const void *entry)
+static inline size_t hashmap_index(const struct hashmap *map, const void *entry)
 {
-	return ((const uint8_t *)entry - table->entries) / table->entry_size;
+	return ((const uint8_t *)entry - map->entries) / map->entry_size;
 }
 
 /* Declares @entry as a pointer to each entry, of @type, in turn. */
-#define table_for_each(type, entry, table)                     \
-	for (typeof(type) *(entry) = (void *)(table)->entries; \
-	     (entry) && (void *)(entry) < table_entry(table, (table)->count); (entry)++)
+#define hashmap_for_each(type, entry, map)                   \
+	for (typeof(type) *(entry) = (void *)(map)->entries; \
+	     (entry) && (void *)(entry) < hashmap_entry(map, (map)->count); (entry)++)
 
 /* A fast hash that is the same on every host. It is not cryptographic. */
 uint64_t hash_bytes(const void *bytes, size_t size);
