@@ -17,9 +17,10 @@ struct rows {
 	Dwarf_Files *files;
 };
 
-struct compilation_unit {
+/* A unit with its functions, or a function or block with the scopes directly inside it. */
+struct scope {
 	uint64_t offset; /* of its DIE */
-	struct spans functions;
+	struct spans inner;
 };
 
 /* A name that libdw owns, and what it is shown as. */
@@ -40,7 +41,7 @@ struct lines {
 	bool opened; /* what follows */
 	Dwarf *dwarf;
 	struct spans unit_spans;
-	struct hashmap units;
+	struct hashmap scopes;
 };
 
 static void hide_all_but_lines(const struct binary *binary)
@@ -86,7 +87,7 @@ struct lines *lines_create(const struct binary *binary)
 
 	lines->binary = binary;
 	hashmap_init(&lines->names, sizeof(const char *), sizeof(struct dwarf_name));
-	hashmap_init(&lines->units, sizeof(uint64_t), sizeof(struct compilation_unit));
+	hashmap_init(&lines->scopes, sizeof(uint64_t), sizeof(struct scope));
 	if (binary_section_named(binary, ".debug_info", &header) &&
 	    header.sh_flags & SHF_COMPRESSED)
 		open_bare(lines);
@@ -97,9 +98,9 @@ void lines_destroy(struct lines *lines)
 {
 	if (!lines)
 		return;
-	hashmap_for_each(struct compilation_unit, unit, &lines->units)
-		spans_deinit(&unit->functions);
-	hashmap_deinit(&lines->units);
+	hashmap_for_each(struct scope, scope, &lines->scopes)
+		spans_deinit(&scope->inner);
+	hashmap_deinit(&lines->scopes);
 	spans_deinit(&lines->unit_spans);
 	dwarf_end(lines->dwarf);
 	line_scan_deinit(&lines->scan);
@@ -253,34 +254,48 @@ static int index_function(Dwarf_Die *function, void *spans)
 	return DWARF_CB_OK;
 }
 
+static void index_functions(struct spans *spans, Dwarf_Die *unit)
+{
+	dwarf_getfuncs(unit, index_function, spans, 0);
+}
+
+static void index_children(struct spans *spans, Dwarf_Die *parent)
+{
+	Dwarf_Die child;
+
+	for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child))
+		add_spans_of(spans, &child);
+}
+
+/*
+ * Moves @die to the scope inside it that holds @address. A function can have thousands of inlined
+ * calls, so they are listed once, by @index, and not walked for each address.
+ */
+static bool enter_scope(struct lines *lines, Dwarf_Die *die, uint64_t address,
+			void (*index)(struct spans *, Dwarf_Die *))
+{
+	uint64_t offset = dwarf_dieoffset(die);
+	struct scope *scope = hashmap_find(&lines->scopes, &offset);
+
+	if (!scope) {
+		scope = hashmap_insert(&lines->scopes, &offset);
+		index(&scope->inner, die);
+		spans_sort(&scope->inner);
+	}
+
+	const struct span *span = spans_find(&scope->inner, address);
+
+	return span && dwarf_offdie(lines->dwarf, span->offset, die);
+}
+
 static bool find_function(struct lines *lines, uint64_t address, Dwarf_Die *die)
 {
 	open_units(lines);
 
 	const struct span *span = spans_find(&lines->unit_spans, address);
 
-	if (!span || !dwarf_offdie(lines->dwarf, span->offset, die))
-		return false;
-
-	struct compilation_unit *unit = hashmap_find(&lines->units, &span->offset);
-
-	if (!unit) {
-		unit = hashmap_insert(&lines->units, &span->offset);
-		dwarf_getfuncs(die, index_function, &unit->functions, 0);
-		spans_sort(&unit->functions);
-	}
-	span = spans_find(&unit->functions, address);
-	return span && dwarf_offdie(lines->dwarf, span->offset, die);
-}
-
-/* Moves @scope to its child that holds @address. */
-static bool enter_scope(Dwarf_Die *scope, uint64_t address)
-{
-	for (int end = dwarf_child(scope, scope); !end; end = dwarf_siblingof(scope, scope)) {
-		if (dwarf_haspc(scope, address) > 0)
-			return true;
-	}
-	return false;
+	return span && dwarf_offdie(lines->dwarf, span->offset, die) &&
+	       enter_scope(lines, die, address, index_functions);
 }
 
 static const char *function_name(struct lines *lines, Dwarf_Die *function)
@@ -326,7 +341,7 @@ static size_t find_functions(struct lines *lines, uint64_t address, Dwarf_Die *f
 	if (!find_function(lines, address, &scope))
 		return 0;
 	functions[count++] = scope;
-	while (count < DEEPEST_SCOPE && enter_scope(&scope, address)) {
+	while (count < DEEPEST_SCOPE && enter_scope(lines, &scope, address, index_children)) {
 		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
 			functions[count++] = scope;
 	}
