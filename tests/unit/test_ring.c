@@ -253,6 +253,8 @@ TEST(truncation_reaches_the_format_even_without_trace)
 	struct bench *bench = *state;
 
 	produce_record(&bench->rings[0], PERF_RECORD_AUX, 32, PERF_AUX_FLAG_TRUNCATED);
+	/* The run's offset says that the ring was full. */
+	bench->rings[0].data[sizeof(struct perf_event_header)] = AREA_SIZE - 1;
 	expect_read(bench, "record(11,1) revive ");
 	expect_read(bench, "");
 }
@@ -287,6 +289,16 @@ TEST(a_run_is_read_in_the_same_round_as_its_record)
 	expect_read(bench, "record(11,0) ring0[0,24) ");
 	assert_int_equal(fake->control.aux_tail, 24);
 	expect_read(bench, "ring0[24,32) ");
+}
+
+TEST(a_ring_that_was_refused_is_revived_in_every_round)
+{
+	struct bench *bench = *state;
+
+	produce_record(&bench->rings[0], PERF_RECORD_AUX, 32, PERF_AUX_FLAG_TRUNCATED);
+	expect_read(bench, "record(11,1) revive ");
+	expect_read(bench, "read ");
+	expect_read(bench, "read ");
 }
 
 /* A thread maps code on the CPU whose ring has just been read, and runs it on this one. */
@@ -467,6 +479,7 @@ int main(void)
 		RING_TEST(the_source_can_keep_a_record_to_itself),
 		RING_TEST(truncation_reaches_the_format_even_without_trace),
 		RING_TEST(a_run_is_read_in_the_same_round_as_its_record),
+		RING_TEST(a_ring_that_was_refused_is_revived_in_every_round),
 		RING_TEST(a_run_that_ends_meanwhile_comes_after_its_mappings),
 		RING_TEST(heads_that_make_no_sense_are_losses),
 		RING_TEST(records_that_make_no_sense_are_losses),

@@ -35,6 +35,7 @@ struct ring {
 	uint64_t aux_floor;    /* the trace before this is in an earlier file */
 	uint64_t run_end;      /* of the last AUX record that was read, in full mode */
 	bool truncated;	       /* an AUX record has said so since the last read_finish() */
+	bool was_refused;      /* a start, ever */
 	unsigned int refusals; /* starts that the driver has refused since the last trace */
 	uint64_t retry_at;     /* the monotonic_ns() before which it is not asked again */
 	bool must_rest;	       /* for read_finish(): that time has not come */

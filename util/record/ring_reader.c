@@ -57,6 +57,7 @@ static bool see_run(const struct ring_reader *reader, struct ring *ring,
 		ring->refusals = 0;
 	if (size || !is_truncated || !had_room)
 		return false;
+	ring->was_refused = true;
 	if (ring->refusals++ && ring->retry_at <= monotonic_ns())
 		ring->retry_at = monotonic_ns() +
 				 min_u64(FIRST_RETRY_NS << min_u64(ring->refusals, MOST_DOUBLINGS),
@@ -141,10 +142,14 @@ static struct aux_span unread_span(const struct ring *ring)
 	return (struct aux_span){ ring->aux_old, ring->aux_size ? ring_aux_head(ring) : 0 };
 }
 
+/*
+ * A refused start asks the kernel to disable the event, which it does only once the event has been
+ * running again. No record need tell of that, so such a ring is revived in every round.
+ */
 static struct error *finish_read(struct itrace_record *format, struct ring *ring, bool found_trace)
 {
 	ring->must_rest = ring->refusals && ring->truncated && monotonic_ns() < ring->retry_at;
-	if (format && format->read_finish && (found_trace || ring->truncated))
+	if (format && format->read_finish && (found_trace || ring->truncated || ring->was_refused))
 		TRY(format->read_finish(format, ring));
 	ring->truncated = ring->must_rest;
 	return NULL;
