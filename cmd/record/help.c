@@ -40,7 +40,9 @@ const char *const record_help[] = {
 	"                           buffer sizes, in pages or with K, M or G\n"
 	"  -D, --delay MS           enable the events this late; -1 waits for --control\n"
 	"      --control fifo:CTL[,ACK] | fd:CTL[,ACK]\n"
-	"                           obey enable, disable, snapshot, stop, ping and evlist\n",
+	"                           obey enable, disable, snapshot, stop, ping and evlist\n"
+	"      --forward-signals LIST\n"
+	"                           pass these on to the command and record on, as HUP,QUIT\n",
 
 	"\nOutput:\n"
 	"  -o, --output FILE        instead of perf.data; - is standard output\n"

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "util/image/build_id_cache.h"
+#include "util/record/signals.h"
 
 #define DEFAULT_TRIGGER_INTERVAL_NS (100 * NS_PER_MS)
 #define MAX_COMPRESSION_LEVEL 22
@@ -21,6 +22,7 @@ enum {
 	OPTION_MAX_SNAPSHOTS,
 	OPTION_SNAPSHOT_INTERVAL,
 	OPTION_CONTROL,
+	OPTION_FORWARD_SIGNALS,
 	OPTION_SWITCH_OUTPUT,
 	OPTION_SWITCH_MAX_FILES,
 	OPTION_MAX_SIZE,
@@ -128,6 +130,7 @@ static const struct option mode_names[] = {
 	{ "max-snapshots", required_argument, NULL, OPTION_MAX_SNAPSHOTS },
 	{ "snapshot-interval", required_argument, NULL, OPTION_SNAPSHOT_INTERVAL },
 	{ "control", required_argument, NULL, OPTION_CONTROL },
+	{ "forward-signals", required_argument, NULL, OPTION_FORWARD_SIGNALS },
 	{ "delay", required_argument, NULL, 'D' },
 	{ 0 },
 };
@@ -224,6 +227,8 @@ static struct error *take_mode_option(void *context, int option, const char *arg
 	case OPTION_CONTROL:
 		settings->control = argument;
 		break;
+	case OPTION_FORWARD_SIGNALS:
+		return signals_parse_forwarded(argument, &settings->forwarded_signals);
 	case 'D':
 		return take_delay(settings, argument);
 	}
@@ -376,6 +381,8 @@ struct error *record_arguments_init(struct record_arguments *arguments,
 	TRY(command_parse(command, argc, argv, sets, ARRAY_SIZE(sets)));
 	arguments->command = optind < argc ? argv + optind : NULL;
 	TRY(check_target(&options->target, arguments->command));
+	if (!arguments->command && !sigisemptyset(&arguments->settings.forwarded_signals))
+		return error_usage("--forward-signals needs a command to pass them on to");
 	TRY(check_combinations(options, &arguments->settings));
 	complete(arguments);
 	return NULL;

@@ -63,7 +63,7 @@ static struct error *open_wake_fd(struct recorder *recorder)
 static struct error *open_channels(struct recorder *recorder)
 {
 	TRY(control_init(&recorder->control, recorder->settings->control));
-	TRY(signals_init(&recorder->signals));
+	TRY(signals_init(&recorder->signals, &recorder->settings->forwarded_signals));
 	TRY(record_output_open(&recorder->output, recorder->signals.stop_fd));
 	return open_wake_fd(recorder);
 }
@@ -77,7 +77,7 @@ struct error *recorder_create(struct record_plan *plan, const struct recorder_se
 		.plan = plan,
 		.settings = settings,
 		.sink = { sink_record, sink_code, sink_loss, sink_trigger },
-		.signals = { -1, -1 },
+		.signals = { .fd = -1, .stop_fd = -1 },
 		.wake_fd = -1,
 		.enable_at = NEVER,
 		.switch_at = NEVER,
@@ -384,7 +384,7 @@ int recorder_wait_for_workload(struct recorder *recorder)
 	while (!workload_poll(workload)) {
 		poll(&signals, 1, -1);
 
-		struct signal_news news = signals_read(&recorder->signals);
+		struct signal_news news = signals_read(&recorder->signals, workload);
 
 		if (!news.stop)
 			continue;

@@ -15,7 +15,8 @@ static void obey_user_signal(struct recorder *recorder)
 	recorder->switch_wanted |= recorder->settings->switch_on_signal;
 	if (takes_snapshots(recorder)) {
 		schedule_request(&recorder->schedule, NOTE_CAUSE_SIGNAL, 0, "SIGUSR2");
-	} else if (!recorder->settings->switch_on_signal && !recorder->ignored_a_signal) {
+	} else if (!recorder->settings->switch_on_signal && !recorder->ignored_a_signal &&
+		   !sigismember(&recorder->signals.forwarded, SIGUSR2)) {
 		notify(recorder->plan->notifier,
 		       "SIGUSR2 does nothing without -S or --switch-output");
 		recorder->ignored_a_signal = true;
@@ -34,7 +35,7 @@ static void obey_stop_signal(struct recorder *recorder, struct signal_news news)
 
 void recorder_obey_signals(struct recorder *recorder)
 {
-	struct signal_news news = signals_read(&recorder->signals);
+	struct signal_news news = signals_read(&recorder->signals, recorder->plan->workload);
 
 	if (news.user)
 		obey_user_signal(recorder);

@@ -30,7 +30,8 @@ void recorder_request_last_snapshot(struct recorder *recorder)
 	const struct record_plan *plan = recorder->plan;
 	int signal = plan->workload ? workload_fatal_signal(plan->workload) : 0;
 
-	if (signal && signal != recorder->stop_signal && wants_crashes(plan)) {
+	if (signal && signal != recorder->stop_signal &&
+	    !sigismember(&recorder->signals.passed_on, signal) && wants_crashes(plan)) {
 		AUTO_FREE char *reason = xasprintf("crash (%s)", signal_name(signal).text);
 
 		schedule_request(&recorder->schedule, NOTE_CAUSE_CRASH, recorder->crashed_tid,

@@ -1,6 +1,8 @@
 /* The options that the recorder serves by itself. Sources and formats see only the plan. */
 #pragma once
 
+#include <signal.h>
+
 #include "util/base/error.h"
 
 #define DELAY_FOR_EVER UINT64_MAX
@@ -14,6 +16,8 @@ struct recorder_settings {
 
 	const char *control; /* or NULL */
 	uint64_t delay_ns;   /* until the events are enabled */
+
+	sigset_t forwarded_signals;
 
 	/* --switch-output */
 	bool switch_on_signal;

@@ -31,7 +31,9 @@ static sigset_t read_signals(void)
 {
 	sigset_t set = stop_signals();
 
+	sigaddset(&set, SIGUSR1);
 	sigaddset(&set, SIGUSR2);
+	sigaddset(&set, SIGWINCH);
 	sigaddset(&set, SIGCHLD);
 	return set;
 }
@@ -45,10 +47,72 @@ void signals_block(sigset_t *original_mask)
 	sigprocmask(SIG_BLOCK, &set, original_mask);
 }
 
-struct error *signals_init(struct signals *signals)
+/* The number of a signal, with or without SIG and in either case, or 0. */
+static int signal_by_name(const char *word)
+{
+	const char *name = strncasecmp(word, "SIG", 3) ? word : word + 3;
+
+	for (int signal = 1; signal <= SIGRTMAX; signal++) {
+		struct short_text number;
+
+		snprintf(number.text, sizeof(number.text), "%d", signal);
+		if (!strcmp(word, number.text) || !strcasecmp(name, signal_name(signal).text + 3))
+			return signal;
+	}
+	return 0;
+}
+
+static bool can_be_forwarded(int signal)
+{
+	/* These cannot be caught, or the kernel sends them for what the recorder itself does. */
+	static const int own[] = { SIGKILL, SIGSTOP, SIGCHLD, SIGPIPE, SIGXFSZ, SIGSEGV,
+				   SIGBUS,  SIGILL,  SIGFPE,  SIGTRAP, SIGSYS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++) {
+		if (signal == own[i])
+			return false;
+	}
+	return signal <= SIGSYS || signal >= SIGRTMIN;
+}
+
+struct error *signals_parse_forwarded(const char *list, sigset_t *forwarded)
+{
+	static const char separators[] = ", \t\r\n";
+	AUTO_FREE char *copy = xstrdup(list);
+	char *rest, *word = strtok_r(copy, separators, &rest);
+
+	if (!word)
+		return error_usage("--forward-signals needs a list such as HUP,QUIT");
+	for (; word; word = strtok_r(NULL, separators, &rest)) {
+		int signal = signal_by_name(word);
+
+		if (!signal)
+			return error_usage(
+				"--forward-signals: '%s' is not a signal; 'kill -l' lists them",
+				word);
+		if (!can_be_forwarded(signal))
+			return error_usage("--forward-signals: %s cannot be passed on",
+					   signal_name(signal).text);
+		sigaddset(forwarded, signal);
+	}
+	return NULL;
+}
+
+struct error *signals_init(struct signals *signals, const sigset_t *forwarded)
 {
 	sigset_t all = read_signals(), stop = stop_signals();
 
+	signals->forwarded = *forwarded;
+	sigaddset(&signals->forwarded, SIGUSR1);
+	sigaddset(&signals->forwarded, SIGWINCH);
+	sigemptyset(&signals->passed_on);
+	for (int signal = 1; signal <= SIGRTMAX; signal++) {
+		if (sigismember(forwarded, signal) == 1) {
+			sigaddset(&all, signal);
+			sigdelset(&stop, signal);
+		}
+	}
+	sigprocmask(SIG_BLOCK, forwarded, NULL);
 	signals->fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 	signals->stop_fd = signalfd(-1, &stop, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (signals->fd < 0 || signals->stop_fd < 0)
@@ -63,19 +127,24 @@ void signals_deinit(struct signals *signals)
 }
 
 /* One read, with room for each signal once, so that a flood cannot hold the recorder here. */
-struct signal_news signals_read(const struct signals *signals)
+struct signal_news signals_read(struct signals *signals, const struct workload *workload)
 {
-	struct signalfd_siginfo pending[16];
+	struct signalfd_siginfo pending[NSIG];
 	struct signal_news news = { 0 };
 	ssize_t size = read(signals->fd, pending, sizeof(pending));
 
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*pending); i++) {
-		if (pending[i].ssi_signo == SIGUSR2) {
-			news.user = true;
-		} else if (pending[i].ssi_signo != SIGCHLD) {
-			news.stop = pending[i].ssi_signo;
-			news.from_terminal =
-				pending[i].ssi_code == SI_KERNEL && news.stop != SIGHUP;
+		int signal = pending[i].ssi_signo;
+		bool from_terminal = pending[i].ssi_code == SI_KERNEL && signal != SIGHUP;
+
+		news.user |= signal == SIGUSR2;
+		if (sigismember(&signals->forwarded, signal)) {
+			sigaddset(&signals->passed_on, signal);
+			if (workload)
+				workload_pass_on(workload, signal, from_terminal);
+		} else if (signal != SIGUSR2 && signal != SIGCHLD) {
+			news.stop = signal;
+			news.from_terminal = from_terminal;
 		}
 	}
 	return news;
@@ -88,6 +157,13 @@ struct short_text signal_name(int signal)
 
 	if (abbreviation)
 		snprintf(name.text, sizeof(name.text), "SIG%s", abbreviation);
+	else if (signal == SIGRTMIN || signal == SIGRTMAX)
+		snprintf(name.text, sizeof(name.text), "SIGRT%s",
+			 signal == SIGRTMIN ? "MIN" : "MAX");
+	else if (signal > SIGRTMIN && signal <= (SIGRTMIN + SIGRTMAX) / 2)
+		snprintf(name.text, sizeof(name.text), "SIGRTMIN+%d", signal - SIGRTMIN);
+	else if (signal > SIGRTMIN && signal < SIGRTMAX)
+		snprintf(name.text, sizeof(name.text), "SIGRTMAX-%d", SIGRTMAX - signal);
 	else
 		snprintf(name.text, sizeof(name.text), "signal %d", signal);
 	return name;

@@ -11,10 +11,13 @@
 
 #include "util/base/error.h"
 #include "util/base/units.h"
+#include "util/record/workload.h"
 
 struct signals {
-	int fd;	     /* readable while any signal is pending */
-	int stop_fd; /* readable while one that asks to stop is; never read */
+	int fd;		    /* readable while any signal is pending */
+	int stop_fd;	    /* readable while one that asks to stop is; never read */
+	sigset_t forwarded; /* these go on to the command, and do not stop the recording */
+	sigset_t passed_on; /* those of them that have come */
 };
 
 /* What has come since the last look. */
@@ -27,10 +30,15 @@ struct signal_news {
 /* Call it before anything else. */
 void signals_block(sigset_t *original_mask);
 
-MUST_CHECK struct error *signals_init(struct signals *signals);
+/* Adds a list such as "HUP,SIGTERM,10,rtmin+2" to the signals that are @forwarded. */
+MUST_CHECK struct error *signals_parse_forwarded(const char *list, sigset_t *forwarded);
+
+/* SIGUSR1 and SIGWINCH are always forwarded. */
+MUST_CHECK struct error *signals_init(struct signals *signals, const sigset_t *forwarded);
 void signals_deinit(struct signals *signals);
 
-struct signal_news signals_read(const struct signals *signals);
+/* Passes those that are forwarded on to the command, if there is a @workload. */
+struct signal_news signals_read(struct signals *signals, const struct workload *workload);
 
 /* "SIGSEGV" */
 struct short_text signal_name(int signal);

@@ -8,6 +8,7 @@ import signal
 import stat
 import struct
 import subprocess
+import sys
 import termios
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 
 from harness import ITRACE, itrace, require, run
 from recording import (CALLS, END, OBEDIENT_STATUS, RECORDING, SAMPLING, Recorder, calls,
-                       notes, perf, require_perf_events)
+                       notes, perf, reasons, require_perf_events)
 
 pytest_plugins = ["software_units"]
 
@@ -196,6 +197,48 @@ def test_ctrl_c_reaches_the_command_once(x86):
     os.close(controller)
     os.close(terminal)
     assert notes(END)
+
+
+@pytest.mark.parametrize("flags, names", [
+    ((), "USR1 WINCH"),
+    (("--forward-signals", "hup, SIGTERM,3", "--forward-signals=RTMIN+2,usr2"),
+     "HUP TERM QUIT RTMIN+2 USR2 USR1")])
+def test_signals_are_passed_on_and_the_recording_goes_on(flags, names):
+    numbers = [signal.SIGRTMIN + 2 if "+" in name else signal.Signals["SIG" + name]
+               for name in names.split()]
+    script = f"""if True:
+        import signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted := {[int(each) for each in numbers]})
+        print("r", flush=True)
+        for _ in wanted:
+            print(int(signal.sigwait(wanted)), flush=True)
+        input()"""
+    with Recorder("-Se", *flags, sys.executable, "-IS", "-c", script) as recorder:
+        recorder.order("r")
+        for number in numbers:
+            recorder.signal(number)
+            assert int(recorder.process.stdout.readline()) == number
+        recorder.process.stdin.write("\n")
+        recorder.finish(0)
+    assert reasons() == ["SIGUSR2"] * ("USR2" in names) + ["exit"]
+
+
+def test_death_by_a_forwarded_signal_is_no_crash(obedient):
+    with Recorder("-Se", "--snapshot-on", "crash", obedient) as recorder:
+        recorder.order("ra")
+        recorder.signal(signal.SIGUSR1)
+        recorder.wait(128 + signal.SIGUSR1)
+    assert reasons() == ["exit"]
+
+
+@pytest.mark.parametrize("arguments, words", [
+    ("--forward-signals HOP true", "'HOP' is not a signal"),
+    ("--forward-signals 0 true", "'0' is not a signal"),
+    ("--forward-signals kill true", "SIGKILL cannot be passed on"),
+    ("--forward-signals , true", "needs a list"),
+    ("--forward-signals HUP -a", "needs a command")])
+def test_signals_that_cannot_be_forwarded_are_refused(arguments, words):
+    assert words in itrace("record", *arguments.split(), status=2).stderr
 
 
 def test_a_command_that_ignores_the_signal_does_not_hold_the_file(x86, obedient):
