@@ -201,7 +201,7 @@ static struct error *report(struct input *input, struct report_options *options)
 		options->view.kind = VIEW_FUNCTION;
 	if (profile->sampling.lacks_user_chains && (view_needs_calls(&options->view) || is_html))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
-					 "record with -g, not with --call-graph dwarf or lbr");
+					 "record with -g or --call-graph dwarf, not with lbr");
 	if (view_needs_calls(&options->view))
 		TRY(input_find_calls(input, CALLS_GRAPH | (is_html ? CALLS_TREE : 0), "this view"));
 	if (is_html)

@@ -54,11 +54,11 @@ static struct error *parse_event(struct terms *terms, const char *unit,
 
 static struct error *check_options(const struct record_options *options, const char *unit)
 {
-	const char *option = options->call_graph    ? "-g" :
-			     options->period	    ? "-c" :
-			     options->kcore	    ? "--kcore" :
-			     options->switch_events ? "--switch-events" :
-						      NULL;
+	const char *option = options->call_graph.has_chains ? "-g" :
+			     options->period		    ? "-c" :
+			     options->kcore		    ? "--kcore" :
+			     options->switch_events	    ? "--switch-events" :
+							      NULL;
 
 	return option ? error_usage("%s does not apply to the %s unit", option, unit) : NULL;
 }

@@ -384,6 +384,24 @@ struct error *input_count_trace(struct input *input)
 	return NULL;
 }
 
+static void warn_of_short_chains(const struct profile *profile)
+{
+	const struct sampling *sampling = &profile->sampling;
+
+	if (sampling->cut_chains)
+		notify(&stderr_notifier,
+		       "%s of %s call chains lack their outer callers: too little stack was saved\n"
+		       "save more with --call-graph dwarf,SIZE, up to 64K",
+		       format_count(sampling->cut_chains).text,
+		       format_count(profile->total.count).text);
+	if (sampling->broken_chains)
+		notify(&stderr_notifier,
+		       "%s of %s call chains lack their outer callers: they end in code without unwind "
+		       "tables, or whose file is missing",
+		       format_count(sampling->broken_chains).text,
+		       format_count(profile->total.count).text);
+}
+
 struct error *input_find_calls(struct input *input, unsigned int forms, const char *what)
 {
 	CLEANUP(progress_deinit) struct progress_bar progress;
@@ -392,5 +410,7 @@ struct error *input_find_calls(struct input *input, unsigned int forms, const ch
 
 	progress_init(&progress, "following calls");
 	TRY(profile_expect_stacks(&input->profile, what));
+	if (!input->profile.calls.forms)
+		warn_of_short_chains(&input->profile);
 	return profile_find_calls(&input->profile, forms, &listener);
 }

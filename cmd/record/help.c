@@ -14,7 +14,8 @@ const char *const record_help[] = {
 	"      --filter FILTER      for the -e before it, as 'filter main @ ./program'\n"
 	"  -F, --freq N             samples, or periodic snapshots, a second\n"
 	"  -c, --count N            one sample every N events\n"
-	"  -g, --call-graph fp      call chains in samples\n"
+	"  -g                       call chains in samples, by frame pointer\n"
+	"      --call-graph MODE    fp, or dwarf[,SIZE]: save the stack, to be unwound\n"
 	"      --switch-events      record context switches\n"
 	"      --counters EVENT,... also count these, in all and between snapshots\n"
 	"      --sysroot DIR        where an emulated program's loader and libraries are\n",

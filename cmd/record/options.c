@@ -69,11 +69,9 @@ static struct error *take_event_option(void *context, int option, const char *ar
 	case 'c':
 		return parse_number("-c", argument, 1, INT64_MAX, &options->period);
 	case OPTION_CALL_GRAPH:
-		options->call_graph = true;
-		return command_choose("--call-graph", argument, (const char *[]){ "fp" }, 1,
-				      &(int){ 0 });
+		return chain_mode_parse("--call-graph", argument, &options->call_graph);
 	case 'g':
-		options->call_graph = true;
+		options->call_graph.has_chains = true;
 		break;
 	case OPTION_SWITCH_EVENTS:
 		options->switch_events = true;

@@ -137,6 +137,17 @@ static void open_units(struct lines *lines)
 	spans_sort(&lines->unit_spans);
 }
 
+Dwarf_CFI *lines_debug_frame(struct lines *lines)
+{
+	GElf_Shdr header;
+
+	if (!lines->opened && !binary_section_named(lines->binary, ".debug_frame", &header) &&
+	    !binary_section_named(lines->binary, ".zdebug_frame", &header))
+		return NULL;
+	open_units(lines);
+	return dwarf_getcfi(lines->dwarf);
+}
+
 /* What read_rows() takes: the offset of a line program, or else that of a unit. */
 static const struct spans *row_spans(struct lines *lines)
 {

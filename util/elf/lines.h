@@ -18,4 +18,6 @@ void lines_destroy(struct lines *lines);
 bool lines_find(struct lines *lines, uint64_t address, struct source_line *source);
 size_t lines_find_frames(struct lines *lines, uint64_t address, struct source_frame *frames,
 			 size_t capacity);
+/* The file's .debug_frame, or NULL. */
+struct Dwarf_CFI_s *lines_debug_frame(struct lines *lines);
 void lines_collect(struct lines *lines, struct line_ranges *all);

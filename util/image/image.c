@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "util/elf/elf_symbols.h"
+#include "util/elf/frame_rules.h"
 #include "util/elf/lines.h"
 #include "util/image/kinds.h"
 #include "util/image/locate.h"
@@ -22,6 +23,7 @@ struct image_state *image_state_create(const struct image_kind *kind, const char
 
 void image_state_destroy(struct image_state *state)
 {
+	frame_table_destroy(state->frames);
 	lines_destroy(state->lines);
 	symbol_table_deinit(&state->symbols);
 	binary_close(state->debug);
@@ -225,6 +227,38 @@ size_t image_frames(struct image *image, uint64_t offset, struct source_frame *f
 
 	pthread_mutex_unlock(&state->lock);
 	return count;
+}
+
+/* Go, and C that was built without unwind tables, have only a .debug_frame. */
+static const struct frame_rules *debug_frame_rules(struct image *image, uint64_t address)
+{
+	struct image_state *state = lock_lines(image);
+
+	if (!state)
+		return NULL;
+
+	const struct frame_rules *rules =
+		frame_table_find_debug(state->frames, lines_debug_frame(state->lines), address);
+
+	pthread_mutex_unlock(&state->lock);
+	return rules;
+}
+
+const struct frame_rules *image_frame_rules(struct image *image, uint64_t offset)
+{
+	struct image_state *state = load(image->base, STAGE_CODE);
+	uint64_t address = image_address(image, offset);
+
+	if (!has_elf(state))
+		return NULL;
+	pthread_mutex_lock(&state->lock);
+	if (!state->frames)
+		state->frames = frame_table_create(state->binary);
+
+	const struct frame_rules *rules = frame_table_find(state->frames, address);
+
+	pthread_mutex_unlock(&state->lock);
+	return rules ?: debug_frame_rules(image, address);
 }
 
 void image_for_each_line(struct image *image,

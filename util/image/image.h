@@ -68,6 +68,9 @@ bool image_line(struct image *image, uint64_t offset, struct source_line *source
 size_t image_frames(struct image *image, uint64_t offset, struct source_frame *frames,
 		    size_t capacity);
 
+/* How to find the caller of the code at @offset, or NULL; see unwind.h. */
+const struct frame_rules *image_frame_rules(struct image *image, uint64_t offset);
+
 /* A place in the code, as people know it. */
 struct location {
 	const char *dso;    /* NULL where nothing was mapped */

@@ -13,6 +13,7 @@
 
 /* The inside of an image, for the files that implement its kinds. */
 
+struct frame_table;
 struct image_state;
 struct lines;
 
@@ -48,6 +49,7 @@ struct image_state {
 	struct binary *debug;
 	struct symbol_table symbols;
 	struct lines *lines;
+	struct frame_table *frames;
 };
 
 static inline struct image_state *image_state(struct image *image)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "util/profile/profile.h"
+#include "util/session/sample_chain.h"
 
 #define IDLE_TID 0
 #define NO_CONTEXT UINT32_MAX
@@ -30,6 +31,7 @@ struct sampled_event {
 /* Reads what a sample says beyond its address: its callers, and the other events of its group. */
 struct sample_reader {
 	ARRAY(uint64_t) chain; /* the sample's address, and then its callers */
+	struct sample_chain unwound;
 	ARRAY(struct sampled_event) events;
 	struct hashmap counters; /* the last value of each member of a group */
 };
@@ -43,6 +45,7 @@ static void sample_reader_init(struct sample_reader *reader)
 static void sample_reader_deinit(struct sample_reader *reader)
 {
 	array_deinit(&reader->chain);
+	sample_chain_deinit(&reader->unwound);
 	array_deinit(&reader->events);
 	hashmap_deinit(&reader->counters);
 }
@@ -73,9 +76,8 @@ static bool sample_is_of_guest(const struct perfdata_record *record)
  * return addresses, which may lie past their function's end.
  */
 static void sample_reader_take_chain(struct sample_reader *reader,
-				     const struct perfdata_record *record)
+				     const struct perfdata_record *record, struct cursor words)
 {
-	struct cursor words = record->sample.callchain;
 	uint64_t mark = 0;
 
 	reader->chain.count = 0;
@@ -153,6 +155,7 @@ struct observation {
 	struct event_samples *samples; /* NULL for a time off the CPU */
 	uint32_t context;	       /* NO_CONTEXT for the idle task */
 	uint32_t thread;
+	enum unwind_end end_of_chain;
 };
 
 struct switched_thread {
@@ -232,7 +235,9 @@ static uint32_t sampler_context(struct sampler *sampler, struct event_samples *s
 	bool is_guest = sample_is_of_guest(record);
 	uint32_t context = CONTEXT_NO_CALLER;
 
-	sample_reader_take_chain(&sampler->reader, record);
+	sample_reader_take_chain(
+		&sampler->reader, record,
+		sample_chain_read(&sampler->reader.unwound, sampler->session, &view, record));
 	for (size_t depth = sampler->reader.chain.count; depth--;) {
 		uint64_t address = sampler->reader.chain.items[depth];
 		const struct region *region = is_guest ? NULL : code_view_find(&view, address);
@@ -267,6 +272,9 @@ static void samples_count(struct event_samples *samples, const struct observatio
 
 	sampling->least_period = min_u64(sampling->least_period, sample->period);
 	sampling->most_period = max_u64(sampling->most_period, sample->period);
+	sampling->cut_chains += sample->end_of_chain == UNWIND_NO_MEMORY;
+	sampling->broken_chains +=
+		sample->end_of_chain == UNWIND_NO_RULE || sample->end_of_chain == UNWIND_TOO_DEEP;
 	cost_add(&samples->total, cost);
 	cost_add(&context->cost, cost);
 	cost_add(&thread->cost, cost);
@@ -318,6 +326,7 @@ static void sampler_take_event(struct sampler *sampler, const struct perfdata_re
 		return;
 	if (record->tid != IDLE_TID) {
 		observation.context = sampler_context(sampler, samples, record);
+		observation.end_of_chain = sampler->reader.unwound.end;
 		observation.thread = sampler_thread(sampler, &samples->threads, record);
 	}
 	sampler_add(sampler, observation);
@@ -413,7 +422,8 @@ static void sampler_fill(struct sampler *sampler, struct profile *profile,
 	contexts_init(&samples->contexts);
 	*sampling = samples->sampling;
 	sampling->has_chains = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
-	sampling->lacks_user_chains = sampling->has_chains && event->attr.exclude_callchain_user;
+	sampling->lacks_user_chains = sampling->has_chains && event->attr.exclude_callchain_user &&
+				      !event_is_unwound(event);
 	sampling->has_switches = sampler->off_cpu.count;
 	hashmap_for_each(const struct thread_count, thread, &samples->threads)
 		counts_add_thread(&profile->counts, thread);

@@ -50,8 +50,10 @@ static inline void contexts_init(struct hashmap *contexts)
 struct sampling {
 	uint64_t asleep; /* samples of the idle task, which are in no count */
 	uint64_t least_period, most_period;
+	/* Unwound chains without their outer callers: for want of saved stack, and of rules. */
+	uint64_t cut_chains, broken_chains;
 	bool has_chains;
-	bool lacks_user_chains; /* they were left to DWARF unwinding, or to branch records */
+	bool lacks_user_chains; /* they were left to branch records, or not unwound */
 	bool has_switches;	/* without them, the time off the CPU is unknown */
 };
 

@@ -342,6 +342,8 @@ static bool parse_sampling(struct record_parser *parser)
 	sampling->has_chains = get(parser);
 	sampling->lacks_user_chains = get(parser);
 	sampling->has_switches = get(parser);
+	sampling->cut_chains = get(parser);
+	sampling->broken_chains = get(parser);
 	parser->profile->is_sampled = true;
 	return ++parser->sampled_origins == parser->profile->origins.count;
 }

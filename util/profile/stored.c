@@ -463,6 +463,8 @@ static void sampling_add(struct sampling *sum, const struct sampling *sampling)
 	sum->asleep += sampling->asleep;
 	sum->least_period = min_u64(sum->least_period, sampling->least_period);
 	sum->most_period = max_u64(sum->most_period, sampling->most_period);
+	sum->cut_chains += sampling->cut_chains;
+	sum->broken_chains += sampling->broken_chains;
 	sum->has_chains &= sampling->has_chains;
 	sum->lacks_user_chains |= sampling->lacks_user_chains;
 	sum->has_switches &= sampling->has_switches;
@@ -484,6 +486,7 @@ void profile_sum_origins(struct profile *profile)
 	profile->summed.unit = sorted->facts.unit;
 	profile->sampling = sorted->sampling;
 	profile->sampling.asleep = 0;
+	profile->sampling.cut_chains = profile->sampling.broken_chains = 0;
 	for (const struct origin *origin = sorted; origin < sorted + count; origin++) {
 		snapshots = profile_take_origin(profile, origin, snapshots);
 		sampling_add(&profile->sampling, &origin->sampling);

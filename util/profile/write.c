@@ -109,6 +109,8 @@ static void write_sampling(struct record_writer *writer, const struct sampling *
 	put(writer, sampling->has_chains);
 	put(writer, sampling->lacks_user_chains);
 	put(writer, sampling->has_switches);
+	put(writer, sampling->cut_chains);
+	put(writer, sampling->broken_chains);
 	end_record(writer, PROFILE_SAMPLING);
 }
 

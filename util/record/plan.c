@@ -25,6 +25,15 @@ static void record_options_deinit(struct record_options *options)
 	array_deinit(&options->triggers);
 }
 
+bool record_plan_saves_stacks(const struct record_plan *plan)
+{
+	array_for_each(event, &plan->events) {
+		if ((*event)->attr.sample_stack_user)
+			return true;
+	}
+	return false;
+}
+
 void record_plan_deinit(struct record_plan *plan)
 {
 	record_options_deinit(&plan->options);

@@ -13,6 +13,7 @@
 #include "util/base/buffer.h"
 #include "util/base/units.h"
 #include "util/perfdata/note.h"
+#include "util/record/chain_mode.h"
 #include "util/record/trigger.h"
 #include "util/record/workload.h"
 
@@ -51,7 +52,7 @@ struct record_options {
 	uint64_t aux_size;
 	uint64_t frequency; /* -F */
 	uint64_t period;    /* -c */
-	bool call_graph;    /* -g */
+	struct chain_mode call_graph;
 	bool switch_events;
 	bool kcore;
 	bool start_disabled;  /* -D: nothing is enabled until the source's enable() */
@@ -109,6 +110,8 @@ struct record_plan {
 	struct buffer tracing_data; /* tracepoint formats, as in perf's TRACING_DATA feature */
 };
 
+/* If so, mappings of data are recorded too: perf reads its unwind tables through them. */
+bool record_plan_saves_stacks(const struct record_plan *plan);
 void record_plan_deinit(struct record_plan *plan);
 
 /* Appends an event that is zero but for its role, a copy of its name, and attr.size. */

@@ -2,6 +2,7 @@
 
 #include "util/output/script/printers.h"
 #include "util/output/script/synthesis.h"
+#include "util/session/sample_chain.h"
 
 struct script {
 	struct session *session;
@@ -12,6 +13,7 @@ struct script {
 	struct synthesiser synthesiser;
 	struct code_view view;	   /* of the recorded sample that is being printed */
 	struct line_stacks stacks; /* of a recorded sample */
+	struct sample_chain chain;
 };
 
 static struct printer *create_printer(struct script *script, struct output *output)
@@ -47,10 +49,8 @@ static const char *find_kernel_function(void *context, uint64_t *address)
 }
 
 static void find_stacks(struct line_stacks *stacks, const struct code_view *view,
-			const struct perfdata_sample *sample)
+			struct cursor callchain, struct cursor branches)
 {
-	struct cursor callchain = sample->callchain, branches = sample->branches;
-
 	stacks->callchain.count = stacks->branches.count = 0;
 	while (cursor_left(&callchain)) {
 		uint64_t address = cursor_u64(&callchain);
@@ -85,7 +85,9 @@ static void take_sample(struct script *script, const struct perfdata_record *rec
 				machine_add_thread(machine, record->pid, record->tid, record->time);
 	script->stacks.has_callchain = record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN &&
 				       !script->options->hide_callchains;
-	find_stacks(&script->stacks, &view, &record->sample);
+	find_stacks(&script->stacks, &view,
+		    sample_chain_read(&script->chain, script->session, &view, record),
+		    record->sample.branches);
 	script->view = view;
 	print_line(script->printer, &line);
 }
@@ -190,6 +192,7 @@ static void script_deinit(struct script *script)
 	synthesiser_deinit(&script->synthesiser);
 	array_deinit(&script->stacks.callchain);
 	array_deinit(&script->stacks.branches);
+	sample_chain_deinit(&script->chain);
 	tracepoints_destroy(script->tracepoints);
 	if (script->session->reader)
 		perfdata_tie(script->session->reader, NULL);

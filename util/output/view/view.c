@@ -177,7 +177,7 @@ static struct error *view_check_source(const struct profile *profile,
 	if (profile->is_sampled && !profile->sampling.has_chains && view_needs_calls(options))
 		return error_hint(
 			error_create("the samples of %s have no call chains", profile->source),
-			"record with -g");
+			"record with -g, or with --call-graph dwarf");
 	return NULL;
 }
 

@@ -121,7 +121,7 @@ static struct error *see_thread(struct breakpoints *breakpoints, const struct ta
 {
 	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	proc_code_init(&code, thread->pid, thread->tid);
+	proc_code_init(&code, thread->pid, thread->tid, false);
 	array_for_each(mapping, &code.mappings)
 		TRY(breakpoints_see_mapping(breakpoints, thread->pid, mapping));
 	return NULL;

@@ -64,6 +64,7 @@ static void add_side_band(struct record_plan *plan, const struct target *target,
 	struct perf_event_attr *tracking = &configure_add_dummy(plan)->attr;
 
 	tracking->mmap = tracking->mmap2 = true;
+	tracking->mmap_data = record_plan_saves_stacks(plan);
 	tracking->comm = tracking->comm_exec = tracking->task = true;
 	tracking->context_switch = plan->options.switch_events;
 	tracking->ksymbol = !watch_kernel;
@@ -105,8 +106,8 @@ static void configure_sampling(struct record_event *event, const struct record_p
 		attr->sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_CPU;
 	/* A virtual machine's code is no user code of this one. Not every PMU knows the bit. */
 	attr->exclude_guest |= attr->exclude_kernel && !attr->exclude_host && !event->pmu;
-	if (plan->options.call_graph)
-		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN))
+		chain_mode_apply(plan->options.call_graph, attr);
 }
 
 /* Gives all events one sample id, so that any record can be read without knowing its event. */

@@ -85,8 +85,8 @@ pid_t proc_status_id(pid_t tid, const char *key)
 	return ids.ids.count ? ids.ids.items[0] : -1;
 }
 
-/* False unless the line maps code. */
-static bool parse_mapping(const char *line, struct code_mapping *mapping)
+/* False unless the line maps code or, @with_files, any part of a file. */
+static bool parse_mapping(const char *line, bool with_files, struct code_mapping *mapping)
 {
 	char access[5] = "";
 	int path = 0;
@@ -94,23 +94,24 @@ static bool parse_mapping(const char *line, struct code_mapping *mapping)
 	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
 		   &mapping->start, &mapping->end, access, &mapping->file_offset, &mapping->major,
 		   &mapping->minor, &mapping->inode, &path) < 0 ||
-	    !path || access[2] != 'x')
+	    !path || (access[2] != 'x' && !(with_files && mapping->inode)))
 		return false;
-	mapping->protection = PROT_EXEC | (access[0] == 'r' ? PROT_READ : 0) |
+	mapping->protection = (access[2] == 'x' ? PROT_EXEC : 0) |
+			      (access[0] == 'r' ? PROT_READ : 0) |
 			      (access[1] == 'w' ? PROT_WRITE : 0);
 	mapping->flags = access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
 	mapping->path = line[path] && !starts_with(line + path, "[anon:") ? line + path : "//anon";
 	return true;
 }
 
-void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid)
+void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid, bool with_files)
 {
 	AUTO_FREE char *directory = xasprintf("/proc/%d/task/%d", pid, tid);
 	struct code_mapping mapping;
 
 	*code = (struct proc_code){ .text = sysfs_text(directory, "maps") };
 	for (char *rest = code->text, *line; (line = strsep(&rest, "\n"));) {
-		if (parse_mapping(line, &mapping))
+		if (parse_mapping(line, with_files, &mapping))
 			array_push(&code->mappings, mapping);
 	}
 }
@@ -125,7 +126,7 @@ void proc_code_init_first(struct proc_code *code, pid_t pid, pid_t tid, uint64_t
 	*code = (struct proc_code){ 0 };
 	while (maps && !code->mappings.count && getline(&code->text, &capacity, maps) > 0) {
 		code->text[strcspn(code->text, "\n")] = '\0';
-		if (parse_mapping(code->text, &mapping) && mapping.end > address)
+		if (parse_mapping(code->text, false, &mapping) && mapping.end > address)
 			array_push(&code->mappings, mapping);
 	}
 	if (maps)

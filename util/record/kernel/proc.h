@@ -20,7 +20,8 @@ struct proc_code {
 	char *text; /* holds their paths */
 };
 
-void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid);
+/* @with_files adds the other mappings of files. */
+void proc_code_init(struct proc_code *code, pid_t pid, pid_t tid, bool with_files);
 /* Only the first that ends after @address, which costs less than all. */
 void proc_code_init_first(struct proc_code *code, pid_t pid, pid_t tid, uint64_t address);
 void proc_code_deinit(struct proc_code *code);

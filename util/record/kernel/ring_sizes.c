@@ -6,6 +6,7 @@
 
 #define DEFAULT_DATA_SIZE (512 * KIB)
 #define DEFAULT_DATA_SIZE_FOR_TRACE_SAMPLES (4 * MIB)
+#define SAVED_STACKS_IN_RING 512
 #define DEFAULT_AUX_SIZE (4 * MIB)
 #define LEAST_DEFAULT_SIZE (16 * KIB)
 
@@ -29,6 +30,12 @@ struct ring_sizes ring_sizes_choose(const struct record_plan *plan)
 		.aux_by_snapshot = plan->snapshot_size && !plan->options.aux_size,
 	};
 
+	array_for_each(event, &plan->events) {
+		uint64_t stack = round_up_to_power_of_two((*event)->attr.sample_stack_user);
+
+		if (!plan->data_size && stack * SAVED_STACKS_IN_RING > sizes.data.size)
+			sizes.data = area_sizes(0, stack * SAVED_STACKS_IN_RING, 4 * stack);
+	}
 	if (plan->mode == RECORD_AUX_SAMPLES)
 		sizes.data = area_sizes(plan->data_size, DEFAULT_DATA_SIZE_FOR_TRACE_SAMPLES,
 					2 * plan->aux_size);

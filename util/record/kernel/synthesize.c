@@ -5,6 +5,12 @@
 #include "util/record/kernel/proc.h"
 #include "util/record/kernel/sysfs.h"
 
+enum mapping_choice {
+	MAPPINGS_NONE,
+	MAPPINGS_OF_CODE,
+	MAPPINGS_OF_FILES, /* also those of data; see record_plan_saves_stacks() */
+};
+
 static void emit_thread(const struct side_band *side_band, pid_t pid, pid_t tid, pid_t parent)
 {
 	AUTO_FREE char *directory = xasprintf("/proc/%d/task/%d", pid, tid);
@@ -20,52 +26,55 @@ static void emit_thread(const struct side_band *side_band, pid_t pid, pid_t tid,
 }
 
 /* False if the thread shows no mappings, as a main thread that has exited does. */
-static bool emit_mappings(const struct side_band *side_band, pid_t pid, pid_t tid)
+static bool emit_mappings(const struct side_band *side_band, pid_t pid, pid_t tid,
+			  enum mapping_choice choice)
 {
 	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	proc_code_init(&code, pid, tid);
+	proc_code_init(&code, pid, tid, choice == MAPPINGS_OF_FILES);
 	array_for_each(mapping, &code.mappings)
 		side_band_mapping(side_band, (struct side_band_stamp){ .pid = pid, .tid = pid },
 				  mapping);
 	return code.mappings.count;
 }
 
-/* Its threads' names and, with @mappings, its code. A process that has gone gives nothing. */
-static void emit_process(const struct side_band *side_band, pid_t pid, bool mappings)
+/* Its threads' names and its @mappings. A process that has gone gives nothing. */
+static void emit_process(const struct side_band *side_band, pid_t pid, enum mapping_choice mappings)
 {
 	CLEANUP(id_list_deinit) struct id_list tids = { 0 };
 
 	proc_list_threads(pid, &tids);
 	emit_thread(side_band, pid, pid, proc_status_id(pid, "PPid"));
 	array_for_each(tid, &tids.ids) {
-		if (mappings && emit_mappings(side_band, pid, *tid))
-			mappings = false;
+		if (mappings && emit_mappings(side_band, pid, *tid, mappings))
+			mappings = MAPPINGS_NONE;
 		if (*tid != pid)
 			emit_thread(side_band, pid, *tid, pid);
 	}
 }
 
-static void emit_all_processes(const struct side_band *side_band)
+static void emit_all_processes(const struct side_band *side_band, enum mapping_choice mappings)
 {
 	CLEANUP(id_list_deinit) struct id_list pids = { 0 };
 
 	proc_list_processes(&pids);
 	array_for_each(pid, &pids.ids)
-		emit_process(side_band, *pid, true);
+		emit_process(side_band, *pid, mappings);
 }
 
 void synthesize_target(const struct side_band *side_band, const struct target *target)
 {
 	/* Until its exec the workload runs our code, which matters only if that can be recorded. */
-	bool mappings = !target->at_exec || target->plan->options.start_disabled;
+	bool is_running = !target->at_exec || target->plan->options.start_disabled;
+	enum mapping_choice mappings =
+		record_plan_saves_stacks(target->plan) ? MAPPINGS_OF_FILES : MAPPINGS_OF_CODE;
 	pid_t last = -1;
 
 	if (target->system_wide)
-		emit_all_processes(side_band);
+		emit_all_processes(side_band, mappings);
 	array_for_each(thread, &target->threads) {
 		if (thread->pid != last)
-			emit_process(side_band, thread->pid, mappings);
+			emit_process(side_band, thread->pid, is_running ? mappings : MAPPINGS_NONE);
 		last = thread->pid;
 	}
 }

@@ -126,9 +126,21 @@ static struct error *apply_name(struct record_event *event, UNUSED const char *n
 static struct error *apply_call_graph(struct record_event *event, const char *name,
 				      const char *text)
 {
-	if (strcmp(text, "fp") != 0)
-		return error_usage("%s: only 'fp' is supported", name);
-	event->attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+	struct chain_mode mode;
+
+	TRY(chain_mode_parse(name, text, &mode));
+	if (!event->attr.sample_stack_user)
+		chain_mode_apply(mode, &event->attr);
+	return NULL;
+}
+
+static struct error *apply_stack_size(struct record_event *event, const char *name,
+				      const char *text)
+{
+	struct chain_mode mode;
+
+	TRY(chain_mode_parse_size(name, text, &mode));
+	chain_mode_apply(mode, &event->attr);
 	return NULL;
 }
 
@@ -150,6 +162,7 @@ static const struct {
 	{ "freq", apply_rate },
 	{ "name", apply_name },
 	{ "call-graph", apply_call_graph },
+	{ "stack-size", apply_stack_size },
 	{ "aux-sample-size", apply_aux_sample_size },
 	{ "aux-action", aux_action_parse },
 };
