@@ -29,6 +29,26 @@ TEST(x86_branches_are_classified)
 		{ "\x0f\x22\xd8", 3, BRANCH_NONE, TRAIT_WRITE_CR3, 0 },
 		{ "\xc7\xf8\x00\x00\x00\x00", 6, BRANCH_NONE, TRAIT_NONE, 0 }, /* xbegin */
 		{ "\xc5\xfd\x74\x07", 4, BRANCH_NONE, TRAIT_NONE, 0 }, /* has the opcode of je */
+		/* Intel APX, FRED, AVX10.2 and others that Zydis 4.0 does not know. */
+		{ "\xd5\x18\x89\xc0", 4, BRANCH_NONE, TRAIT_NONE, 0 },	    /* mov %rax,%r16 */
+		{ "\xd5\xd8\xaf\xc1", 4, BRANCH_NONE, TRAIT_NONE, 0 },	    /* imul %r17,%r16 */
+		{ "\xd5\x18\xb8zzzzzzzz", 11, BRANCH_NONE, TRAIT_NONE, 0 }, /* movabs */
+		{ "\xd5\x10\xff\xd0", 4, BRANCH_INDIRECT_CALL, TRAIT_NONE, 0 },
+		{ "\x3e\xd5\x10\xff\x60\x08", 6, BRANCH_INDIRECT_JUMP, TRAIT_NONE, 0 },
+		{ "\xf3\xd5\x90\xae\xe0", 5, BRANCH_NONE, TRAIT_PTWRITE, 0 },
+		{ "\xd5\x00\xa1zzzzzzzz", 11, BRANCH_INDIRECT_JUMP, TRAIT_NONE, 0 }, /* jmpabs */
+		{ "\x62\xf4\xf4\x18\x01\xd8", 6, BRANCH_NONE, TRAIT_NONE, 0 },	     /* add */
+		{ "\x62\xf4\x75\x18\x81\xc0zz", 8, BRANCH_NONE, TRAIT_NONE, 0 },    /* of 16 bits */
+		{ "\x62\xf4\x84\x04\xf7\xc0zzzz", 10, BRANCH_NONE, TRAIT_NONE, 0 }, /* ctest */
+		{ "\x62\xf4\xf4\x18\xf7\xd8", 6, BRANCH_NONE, TRAIT_NONE, 0 },	    /* neg */
+		{ "\x62\xf9\x7c\x48\x10\x40\x01", 7, BRANCH_NONE, TRAIT_NONE, 0 },  /* from %r16 */
+		{ "\x62\xf3\x7d\x48\x52\xc1z", 7, BRANCH_NONE, TRAIT_NONE, 0 },	    /* vminmaxps */
+		{ "\xc4\xe7\x7b\xf8\xc0zzzz", 9, BRANCH_NONE, TRAIT_NONE, 0 },	    /* urdmsr */
+		{ "\xf2\x0f\x00\xf7", 4, BRANCH_NONE, TRAIT_NONE, 0 },		    /* lkgs */
+		{ "\x48\x0f\x38\x8b\x07", 5, BRANCH_NONE, TRAIT_NONE, 0 },	    /* movrs */
+		{ "\xf3\x0f\x01\xca", 4, BRANCH_FAR, TRAIT_INTERRUPT_RETURN, 0 },   /* eretu */
+		{ "\xf2\x0f\x01\xca", 4, BRANCH_FAR, TRAIT_INTERRUPT_RETURN, 0 },   /* erets */
+		{ "\x0f\x01\xca", 3, BRANCH_NONE, TRAIT_NONE, 0 },		    /* clac */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -58,19 +78,29 @@ TEST(a64_branches_are_classified)
 		{ 0xb4000040, BRANCH_CONDITIONAL, ADDRESS + 8 }, /* cbz */
 		{ 0x3707ffe0, BRANCH_CONDITIONAL, ADDRESS - 4 }, /* tbnz */
 		{ 0x97ffffff, BRANCH_CALL, ADDRESS - 4 },
-		{ 0xd71f0801, BRANCH_INDIRECT_JUMP, 0 }, /* braa */
-		{ 0xd73f0801, BRANCH_INDIRECT_CALL, 0 }, /* blraa */
-		{ 0xd65f0bff, BRANCH_RETURN, 0 },	 /* retaa */
-		{ 0xd69f03e0, BRANCH_FAR, 0 },		 /* eret */
-		{ 0xd5033fdf, BRANCH_WAYPOINT, 0 },	 /* isb */
-		{ 0xd503233f, BRANCH_NONE, 0 },		 /* paciasp */
+		{ 0xd71f0801, BRANCH_INDIRECT_JUMP, 0 },	 /* braa */
+		{ 0xd73f0801, BRANCH_INDIRECT_CALL, 0 },	 /* blraa */
+		{ 0xd65f0bff, BRANCH_RETURN, 0 },		 /* retaa */
+		{ 0xd69f03e0, BRANCH_FAR, 0 },			 /* eret */
+		{ 0xd6ff03e0, BRANCH_FAR, 0 },			 /* texit */
+		{ 0xd6ff07e0, BRANCH_FAR, 0 },			 /* texit nb */
+		{ 0x5500003f, BRANCH_RETURN, 0 },		 /* retaasppc */
+		{ 0xf4c13fe0, BRANCH_CONDITIONAL, ADDRESS - 4 }, /* cbeq with a register */
+		{ 0x75e08040, BRANCH_CONDITIONAL, ADDRESS + 8 }, /* cbne with a number */
+		{ 0x74c18040, BRANCH_CONDITIONAL, ADDRESS + 8 }, /* cbbeq */
+		{ 0xd5033fdf, BRANCH_WAYPOINT, 0 },		 /* isb */
+		{ 0xd503233f, BRANCH_NONE, 0 },			 /* paciasp */
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct instruction found = isa_decode_a64(cases[i].word, ADDRESS);
+		struct instruction older =
+			isa_decode_a64(isa_a64_oldest_equivalent(cases[i].word), ADDRESS);
 
 		assert_int_equal(found.kind, cases[i].kind);
 		assert_int_equal(found.target, cases[i].target);
+		assert_int_equal(older.kind, found.kind);
+		assert_int_equal(older.target, found.target);
 	}
 }
 

@@ -8,15 +8,22 @@
 #define VARINT_MORE 0x80
 #define VARINT_MAX_SIZE 10
 
-static inline void buffer_append_varint(struct buffer *buffer, uint64_t value)
+/* Returns the bytes written. */
+static inline size_t varint_encode(uint8_t bytes[VARINT_MAX_SIZE], uint64_t value)
 {
-	uint8_t bytes[VARINT_MAX_SIZE];
 	size_t size = 0;
 
 	for (; value >= VARINT_MORE; value >>= VARINT_BITS)
 		bytes[size++] = value | VARINT_MORE;
 	bytes[size++] = value;
-	buffer_append(buffer, bytes, size);
+	return size;
+}
+
+static inline void buffer_append_varint(struct buffer *buffer, uint64_t value)
+{
+	uint8_t bytes[VARINT_MAX_SIZE];
+
+	buffer_append(buffer, bytes, varint_encode(bytes, value));
 }
 
 /* @size as a varint, and then the bytes. */

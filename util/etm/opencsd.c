@@ -2,27 +2,32 @@
 
 #if HAVE_OPENCSD
 
+#include <endian.h>
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <pthread.h>
 
 #include "util/base/buffer.h"
 #include "util/base/dynamic.h"
+#include "util/base/varint.h"
 #include "util/etm/packet.h"
 
 /*
  * OpenCSD 1.3 crashes on some sequences of ETMv4 and ETE packets that damaged trace can have: an
  * exception or a Q element without its address, and a mispredict that reaches back past other
  * elements. The guard reads a unit's bytes first, and tells which are safe to give to it.
+ *
+ * Before version 1.6.1, OpenCSD also ignores the commits in cycle count packets. Nothing needs the
+ * cycles from it, so the guard has such a packet replaced by a Commit packet.
  */
 
 #define ETM_GUARD_MEMORY 256
 
 struct etm_guard {
 	struct etm_parser parser;
-	uint32_t max_speculation;
 	uint32_t speculation; /* how many elements are not yet committed */
 	bool synced;
 	bool awaits_address;
+	bool saw_aarch64, saw_aarch32;
 	/* The kinds of the newest elements that a cancel or a mispredict may undo. */
 	uint8_t elements[ETM_GUARD_MEMORY];
 	size_t count;
@@ -32,6 +37,8 @@ struct etm_guard {
 struct etm_verdict {
 	size_t skipped; /* they lead up to a sync point */
 	size_t admitted;
+	size_t replaced; /* by a Commit packet for ->commits elements */
+	uint32_t commits;
 	bool then_bad; /* so OpenCSD must be reset */
 };
 
@@ -46,7 +53,7 @@ enum element_kind {
 
 static void etm_guard_init(struct etm_guard *guard, const struct etm_unit *unit)
 {
-	*guard = (struct etm_guard){ .max_speculation = unit->trcidr8 };
+	*guard = (struct etm_guard){ 0 };
 	etm_parser_init(&guard->parser, unit);
 }
 
@@ -62,7 +69,7 @@ static void remember(struct etm_guard *guard, enum element_kind kind)
 		memcpy(guard->elements, guard->elements + guard->count, guard->count);
 	}
 	guard->elements[guard->count++] = kind;
-	if (is_p0(kind) && guard->speculation < guard->max_speculation)
+	if (is_p0(kind) && guard->speculation < guard->parser.max_speculation)
 		guard->speculation++;
 }
 
@@ -127,10 +134,13 @@ static bool mispredict(struct etm_guard *guard)
 
 static bool admits(struct etm_guard *guard, const struct etm_packet *packet)
 {
+	guard->saw_aarch64 |= packet->has_context && packet->context.aarch64;
+	guard->saw_aarch32 |= packet->has_context && !packet->context.aarch64;
 	/* The address may have its context in a packet before it. */
 	if (packet->type == ETM_PACKET_CONTEXT && guard->awaits_address)
 		return true;
-	if (packet->type == ETM_PACKET_BAD || packet->speculation_depth > guard->max_speculation ||
+	if (packet->type == ETM_PACKET_BAD ||
+	    packet->speculation_depth > guard->parser.max_speculation ||
 	    (guard->awaits_address && packet->type != ETM_PACKET_ADDRESS))
 		return false;
 	guard->awaits_address = packet->type == ETM_PACKET_EXCEPTION ||
@@ -140,7 +150,7 @@ static bool admits(struct etm_guard *guard, const struct etm_packet *packet)
 		return true;
 	guard->speculation -= min_u64(packet->value, guard->speculation);
 	cancel(guard, packet->cancels ? packet->value : 0);
-	return guard->max_speculation &&
+	return guard->parser.max_speculation &&
 	       (!packet->mispredicts || (guard->speculation && mispredict(guard)));
 }
 
@@ -156,6 +166,12 @@ static struct etm_verdict etm_guard_read(struct etm_guard *guard, const uint8_t 
 			guard->awaits_address = false;
 			guard->speculation = 0;
 			verdict.then_bad = true;
+			break;
+		}
+		if (packet.commits && guard->parser.max_speculation) {
+			guard->speculation -= min_u64(packet.commits, guard->speculation);
+			verdict.replaced = packet.size;
+			verdict.commits = packet.commits;
 			break;
 		}
 		verdict.admitted += packet.size;
@@ -407,12 +423,28 @@ static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_inde
 	return OCSD_RESP_CONT;
 }
 
+/* OpenCSD would run through the A64 branches that are newer than it is. */
+static void replace_new_branches(uint8_t *bytes, size_t size)
+{
+	uint32_t word;
+
+	for (size_t at = 0; at + sizeof(word) <= size; at += sizeof(word)) {
+		word = htole32(isa_a64_oldest_equivalent(load_le(bytes + at, sizeof(word))));
+		memcpy(bytes + at, &word, sizeof(word));
+	}
+}
+
 static uint32_t on_code_request(const void *context, ocsd_vaddr_t address,
 				UNUSED ocsd_mem_space_acc_t space, uint32_t size, uint8_t *bytes)
 {
 	const struct opencsd *opencsd = context;
+	size_t read = opencsd->listener.read_code(opencsd->listener.context, address, bytes, size);
 
-	return opencsd->listener.read_code(opencsd->listener.context, address, bytes, size);
+	/* A request does not tell its instruction set, so the stream must have only one. */
+	if (opencsd->guard.saw_aarch64 && !opencsd->guard.saw_aarch32 &&
+	    address % sizeof(uint32_t) == 0)
+		replace_new_branches(bytes, read);
+	return read;
 }
 
 /*
@@ -505,6 +537,13 @@ static void feed(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 	}
 }
 
+static void feed_commit(struct opencsd *opencsd, uint32_t count)
+{
+	uint8_t packet[1 + VARINT_MAX_SIZE] = { ETM_HEADER_COMMIT };
+
+	feed(opencsd, packet, 1 + varint_encode(packet + 1, count));
+}
+
 static void feed_guarded(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 {
 	struct buffer *unread = &opencsd->unread;
@@ -515,10 +554,12 @@ static void feed_guarded(struct opencsd *opencsd, const uint8_t *bytes, size_t s
 	do {
 		verdict = etm_guard_read(&opencsd->guard, unread->bytes + at, unread->size - at);
 		feed(opencsd, unread->bytes + at + verdict.skipped, verdict.admitted);
-		at += verdict.skipped + verdict.admitted;
+		at += verdict.skipped + verdict.admitted + verdict.replaced;
+		if (verdict.replaced)
+			feed_commit(opencsd, verdict.commits);
 		if (verdict.then_bad)
 			give_up(opencsd);
-	} while (verdict.then_bad);
+	} while (verdict.replaced || verdict.then_bad);
 	buffer_consume(unread, at);
 }
 

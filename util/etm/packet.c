@@ -265,23 +265,35 @@ static void read_exception(struct reading *reading)
 		info & ETM_EXCEPTION_ADDRESS_IS_TARGET && !(info & ETM_EXCEPTION_ADDRESS_FOLLOWS);
 }
 
+static void set_commits(struct reading *reading, uint64_t count)
+{
+	if (reading->parser.cycle_counts_commit)
+		reading->packet->commits = count;
+}
+
 /* Cycle counts give what is above the threshold, after a commit that only speculation needs. */
 static void read_cycle_count_1(struct reading *reading)
 {
 	if (reading->parser.cycle_counts_commit)
-		read_continued(reading, COUNT_BYTES);
+		set_commits(reading, read_continued(reading, COUNT_BYTES));
 	if (!(reading->header & 1))
 		set_cycles(reading,
 			   reading->parser.cycle_threshold + read_continued(reading, CYCLE_BYTES));
 }
 
+/* The header's low bit makes the commit count down from the unit's greatest depth. */
 static void read_cycle_count_2(struct reading *reading)
 {
-	set_cycles(reading, reading->parser.cycle_threshold + (cursor_u8(&reading->cursor) & 0xf));
+	uint8_t payload = cursor_u8(&reading->cursor);
+	uint32_t depth = reading->parser.max_speculation, field = payload >> 4;
+
+	set_commits(reading, reading->header & 1 ? depth - min_u64(15 - field, depth) : field + 1);
+	set_cycles(reading, reading->parser.cycle_threshold + (payload & 0xf));
 }
 
 static void read_cycle_count_3(struct reading *reading)
 {
+	set_commits(reading, (reading->header >> 2 & 3) + 1);
 	set_cycles(reading, reading->parser.cycle_threshold + (reading->header & 3));
 }
 
@@ -397,6 +409,7 @@ void etm_parser_init(struct etm_parser *parser, const struct etm_unit *unit)
 	*parser = (struct etm_parser){
 		.vmid_size = identifier_size(unit->trcidr2, ETM_IDR2_VMID_SIZE_SHIFT),
 		.context_id_size = identifier_size(unit->trcidr2, ETM_IDR2_CONTEXT_ID_SIZE_SHIFT),
+		.max_speculation = unit->trcidr8,
 		.cycle_counts_commit = !(unit->trcidr0 & ETM_IDR0_NO_COMMIT_IN_CYCLE_COUNTS),
 		.is_ete = unit->protocol == ETM_PROTOCOL_ETE,
 	};

@@ -59,6 +59,7 @@ struct etm_packet {
 	/* A timestamp, an exception's number, a Trace Info's flags, a count or a payload. */
 	uint64_t value;
 	uint32_t cycles;
+	uint32_t commits;	    /* the elements that a cycle count confirms */
 	uint32_t speculation_depth; /* of a Trace Info */
 	bool cancels;		    /* ->value elements, where a commit would confirm them */
 	bool mispredicts;
@@ -74,6 +75,7 @@ struct etm_parser {
 	uint64_t timestamp;
 	uint32_t cycle_threshold;
 	/* The unit's choices. */
+	uint32_t max_speculation;
 	uint8_t vmid_size, context_id_size;
 	bool cycle_counts_commit;
 	bool is_ete;

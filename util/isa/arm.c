@@ -7,6 +7,10 @@
 #define BRANCH_GROUP_MASK 0x1c000000
 #define BRANCH_GROUP 0x14000000
 
+#define A64_BRANCH_IF_EQUAL 0x54000000
+#define A64_RETURN 0xd65f03c0
+#define A64_EXCEPTION_RETURN 0xd69f03e0
+
 /* A first halfword from this value on starts a 32-bit Thumb instruction. */
 #define T32_WIDE_PREFIX 0xe800
 
@@ -28,6 +32,7 @@ static const struct a64_pattern a64_patterns[] = {
 	{ 0xffff0000, 0xd65f0000, BRANCH_RETURN, TRAIT_NONE, 0, 0 }, /* ret, retaa, retaasppcr */
 	{ 0xffc0001f, 0x5500001f, BRANCH_RETURN, TRAIT_NONE, 0, 0 }, /* retaasppc, retabsppc */
 	{ 0xffff0000, 0xd69f0000, BRANCH_FAR, TRAIT_INTERRUPT_RETURN, 0, 0 },	/* eret, eretaa */
+	{ 0xfffffbff, 0xd6ff03e0, BRANCH_FAR, TRAIT_INTERRUPT_RETURN, 0, 0 },	/* texit */
 	{ 0xfffff0ff, 0xd50330df, BRANCH_WAYPOINT, TRAIT_NONE, 0, 0 },		/* isb */
 	{ 0xffe0001c, 0xd4000000, BRANCH_NONE, TRAIT_SYSCALL, 0, 0 },		/* svc, hvc, smc */
 	{ 0xffffffdf, 0xd503205f, BRANCH_NONE, TRAIT_WAIT, 0, 0 },		/* wfe, wfi */
@@ -55,6 +60,22 @@ struct instruction isa_decode_a64(uint32_t word, uint64_t address)
 		break;
 	}
 	return instruction;
+}
+
+uint32_t isa_a64_oldest_equivalent(uint32_t word)
+{
+	struct instruction instruction = isa_decode_a64(word, 0);
+
+	switch (instruction.kind) {
+	case BRANCH_CONDITIONAL:
+		return A64_BRANCH_IF_EQUAL | (instruction.target / A64_LENGTH & low_bits(19)) << 5;
+	case BRANCH_RETURN:
+		return A64_RETURN;
+	case BRANCH_FAR:
+		return A64_EXCEPTION_RETURN;
+	default:
+		return word;
+	}
 }
 
 enum isa_result isa_decode_arm(enum isa_mode mode, const uint8_t *code, size_t size,

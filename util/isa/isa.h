@@ -33,7 +33,7 @@ enum instruction_trait {
 	TRAIT_SYSCALL, /* syscall, sysenter; A64's svc, hvc and smc, which are BRANCH_NONE */
 	TRAIT_SYSRET,
 	TRAIT_INTERRUPT,	/* int */
-	TRAIT_INTERRUPT_RETURN, /* iret, eret */
+	TRAIT_INTERRUPT_RETURN, /* iret, erets, eretu; eret, texit */
 	TRAIT_FAR_JUMP,
 	TRAIT_FAR_CALL,
 	TRAIT_FAR_RETURN,
@@ -60,8 +60,10 @@ enum isa_result {
 
 enum isa_result isa_decode_x86(enum isa_mode mode, const uint8_t *code, size_t size,
 			       uint64_t address, struct instruction *instruction);
-/* These two need no library. */
+/* These three need no library. */
 struct instruction isa_decode_a64(uint32_t word, uint64_t address);
+/* An instruction that is traced as @word is, for a decoder that knows none after Armv8.3. */
+uint32_t isa_a64_oldest_equivalent(uint32_t word);
 enum isa_result isa_decode_arm(enum isa_mode mode, const uint8_t *code, size_t size,
 			       uint64_t address, struct instruction *instruction);
 

@@ -141,8 +141,9 @@ enum isa_result x86_decode_any(enum isa_mode mode, const uint8_t *code, size_t s
 enum isa_result isa_decode_x86(enum isa_mode mode, const uint8_t *code, size_t size,
 			       uint64_t address, struct instruction *instruction)
 {
-	if (mode == ISA_X86_64 && size >= ISA_MAX_LENGTH &&
-	    x86_decode_common(code, address, instruction))
+	if (mode != ISA_X86_64 || !size)
+		return x86_decode_any(mode, code, size, address, instruction);
+	if (size >= ISA_MAX_LENGTH && x86_decode_common(code, address, instruction))
 		return ISA_DECODED;
-	return x86_decode_any(mode, code, size, address, instruction);
+	return x86_decode_recent(code, size, address, instruction);
 }

@@ -8,15 +8,8 @@
 #include "util/base/cursor.h"
 
 #define PREFIX_OPERAND_SIZE 0x66
-#define PREFIX_REX 0x40
-#define REX_WIDE 0x08
-#define OPCODE_ESCAPE 0x0f
 /* The index of an opcode that follows the escape. */
 #define ESCAPED(opcode) (0x100 + (opcode))
-
-#define MODRM_REGISTER 3 /* as its mod */
-#define MODRM_HAS_SIB 4	 /* as its r/m */
-#define BASE_IS_ABSENT 5 /* as its r/m or the SIB's base, under mod 0 */
 
 enum immediate {
 	IMMEDIATE_NONE,
@@ -80,17 +73,6 @@ static const struct opcode_form forms[ESCAPED(UINT8_MAX) + 1] = {
 };
 /* clang-format on */
 
-/* Of a ModRM byte, with the SIB byte and the displacement that it asks for. */
-static unsigned int addressing_size(uint8_t modrm, uint8_t sib)
-{
-	static const uint8_t displacements[] = { 0, 1, 4, 0 };
-	unsigned int mod = modrm >> 6;
-	bool has_sib = (mod != MODRM_REGISTER) & (modrm % 8 == MODRM_HAS_SIB);
-	bool lacks_base = !mod & ((has_sib ? sib : modrm) % 8 == BASE_IS_ABSENT);
-
-	return 1 + has_sib + displacements[mod] + 4 * lacks_base;
-}
-
 /*
  * Instructions follow each other at random, so this is written to branch little on what it
  * meets.
@@ -118,7 +100,7 @@ bool x86_decode_common(const uint8_t code[ISA_MAX_LENGTH], uint64_t address,
 
 	if (!(form.regs & REG(modrm >> 3 & 7)) || lacks_memory || is_narrow_branch)
 		return false;
-	next += form.has_modrm * addressing_size(modrm, next[1]);
+	next += form.has_modrm * x86_addressing_size(modrm, next[1]);
 	*instruction = (struct instruction){ .length = next + immediate - code, .kind = form.kind };
 	if (branch_is_direct(form.kind))
 		instruction->target =

@@ -34,7 +34,6 @@ size_t pt_scan_plainly(struct pt_decoder *decoder, const uint8_t *bytes, size_t 
 	return used;
 }
 
-#define INTEL_CORE_FAMILY 6
 #define TMA_RESERVED_BITS UINT64_C(0xfe00ff0000)
 
 static void pt_decoder_reset(struct decoder *base)
@@ -114,9 +113,10 @@ static size_t pt_decoder_step(struct pt_decoder *decoder, const uint8_t *bytes, 
 	struct pt_packet packet;
 	enum pt_parse_result result = pt_packet_parse(&decoder->context, bytes, size, &packet);
 
-	if (result == PT_PARSED && packet.type == PT_CYC && decoder->config->overflow_cuts_cyc)
+	if (result == PT_PARSED && packet.type == PT_CYC && pt_has_erratum(decoder, ERRATUM_SKD007))
 		result = pt_mend_cyc(&packet, bytes, size);
-	else if (result == PT_PARSED && packet.type == PT_TMA)
+	else if (result == PT_PARSED && packet.type == PT_TMA &&
+		 pt_has_erratum(decoder, ERRATUM_SKZ84))
 		result = pt_mend_tma(&packet, size);
 	if (result == PT_TRUNCATED)
 		return 0;
@@ -249,20 +249,6 @@ void pt_config_init(struct pt_config *config, bool compresses_returns)
 			},
 		},
 		.has_flow = true,
+		.errata = pt_errata_of(NULL),
 	};
-}
-
-void pt_config_set_cpu(struct pt_config *config, const char *cpuid)
-{
-	/* Skylake and its descendants up to Rocket Lake. */
-	static const uint8_t models[] = { 0x4e, 0x55, 0x5e, 0x66, 0x6a, 0x6c, 0x7d, 0x7e,
-					  0x8c, 0x8d, 0x8e, 0x9e, 0xa5, 0xa6, 0xa7 };
-
-	for (size_t i = 0; cpuid && i < ARRAY_SIZE(models); i++) {
-		char prefix[32];
-		int length = snprintf(prefix, sizeof(prefix), "GenuineIntel,%d,%d,",
-				      INTEL_CORE_FAMILY, models[i]);
-
-		config->overflow_cuts_cyc |= !strncmp(cpuid, prefix, length);
-	}
 }

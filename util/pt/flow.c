@@ -92,7 +92,7 @@ static void pt_take_psbend(struct pt_decoder *decoder, uint64_t position)
 		walker_leave(walker, FLOW_NO_ADDRESS);
 	else if (walker->state != WALKER_ACTIVE)
 		pt_begin(decoder, ip);
-	decoder->doubtful_ip = ip;
+	decoder->doubtful_ip = pt_has_erratum(decoder, ERRATUM_BDM70) ? ip : FLOW_NO_ADDRESS;
 }
 
 static void pt_take_ptwrite(struct pt_decoder *decoder, uint64_t ip, uint64_t payload)
@@ -111,9 +111,12 @@ static void pt_take_abort_fup(struct pt_decoder *decoder, uint64_t ip)
 {
 	struct walker *walker = decoder->base.walker;
 
-	/* Erratum BDM64: the target of a branch just before an abort may be wrong. */
-	if (walker_address(walker) != FLOW_NO_ADDRESS && !walker_can_reach(walker, ip))
-		walker_begin(walker, ip);
+	/* What ran after the wrong target is not known, but the trace is sound from here on. */
+	if (pt_has_erratum(decoder, ERRATUM_BDM64) && walker_address(walker) != FLOW_NO_ADDRESS &&
+	    !walker_can_reach(walker, ip)) {
+		walker_gap(walker, CAUSE_BAD_PACKET);
+		walker_restart(walker);
+	}
 	pt_reach(decoder, ip);
 	decoder->expected = EXPECT_ABORT_TIP;
 }
@@ -125,7 +128,8 @@ static void pt_take_fup(struct pt_decoder *decoder, enum pt_expectation expected
 	switch (expected) {
 	case EXPECT_RESUME_FUP:
 		pt_begin(decoder, ip);
-		decoder->doubtful_ip = ip;
+		decoder->doubtful_ip =
+			pt_has_erratum(decoder, ERRATUM_APL12) ? ip : FLOW_NO_ADDRESS;
 		break;
 	case EXPECT_STATUS_FUP:
 		pt_reach(decoder, ip);
@@ -175,8 +179,8 @@ static void pt_take_disable(struct pt_decoder *decoder, enum pt_expectation expe
 {
 	struct walker *walker = decoder->base.walker;
 
-	/* Erratum SKD022: a VM entry that turns tracing off may come with a FUP. */
-	if (expects_tip(expected) && walker_next_trait(walker) != TRAIT_VM_ENTRY)
+	if (expects_tip(expected) && !(pt_has_erratum(decoder, ERRATUM_SKD022) &&
+				       walker_next_trait(walker) == TRAIT_VM_ENTRY))
 		walker_interrupt(walker, ip,
 				 FLOW_ENDS_TRACE | (expected == EXPECT_ABORT_TIP ? FLOW_ABORT : 0));
 	else

@@ -151,7 +151,7 @@ STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct 
 	__m256i second = load_bytes(block->bytes + 1);
 	uint32_t difficult = odd_bytes(second);
 
-	if (config->overflow_cuts_cyc)
+	if (config->errata & ERRATUM_SKD007)
 		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
 			     bytes_equal(load_bytes(block->bytes + 2), PT_EXT_OVF);
 	return difficult;

@@ -59,6 +59,11 @@ struct pt_decoder {
 	uint64_t doubtful_ip;
 };
 
+static inline bool pt_has_erratum(const struct pt_decoder *decoder, enum pt_erratum erratum)
+{
+	return decoder->config->errata & erratum;
+}
+
 /* Acts on any packet, which starts at @position in the stream. */
 void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet, uint64_t position);
 

@@ -180,6 +180,38 @@ def test_cancelled_speculation_is_not_counted():
     assert summary(write_snapshot(trace, LOOP, registers={**ETE, "TRCIDR8": 32})) == (6, {})
 
 
+@pytest.mark.parametrize("packet, committed", [
+    (b"\x0e\x04\x01", 4), (b"\x0f\x03", 3), (b"\x0f\x00", 0),  # format 1
+    (b"\x0c\x30", 4), (b"\x0c\x31", 4), (b"\x0d\x10", 2),  # format 2; the last from the depth
+    (b"\x1c", 4), (b"\x11\x15", 3),  # format 3
+])
+def test_a_cycle_count_commits(packet, committed):
+    require_opencsd()
+    trace = Packets().start(START).atoms("EEEEE").raw(packet)
+    registers = {**ETE, "TRCIDR0": ETE["TRCIDR0"] & ~(1 << 29), "TRCIDR8": 16}
+    snapshot = write_snapshot(trace, LOOP, registers=registers, config=coresight.CYCLES)
+    assert summary(snapshot) == (2 * committed, {})
+
+
+@pytest.mark.parametrize("speculation", [0, 16], ids=["own decoder", "opencsd"])
+@pytest.mark.parametrize("branch, is_indirect", [
+    (0xD6FF03E0, True), (0x5500003F, True), (0xD65F0BE1, True), (0xF4C10060, False),
+    (0x54000071, False),
+], ids=["texit", "retaasppc", "retaasppcr", "cbeq", "bc.ne"])
+def test_branches_that_are_newer_than_opencsd(branch, is_indirect, speculation):
+    """Each passes over two instructions, to a nop and a branch back to that."""
+    if speculation:
+        require_opencsd()
+    nop, back = 0xD503201F, 0x17FFFFFF
+    trace = Packets().start(START).atoms("E")
+    if is_indirect:
+        trace.address(START + 16)
+    trace.atoms("E").raw(b"\x2d\x02" if speculation else b"")
+    code = {START: struct.pack("<6I", nop, branch, nop, back, nop, back)}
+    snapshot = write_snapshot(trace, code, registers={**ETE, "TRCIDR8": speculation})
+    assert summary(snapshot) == (4, {})
+
+
 @pytest.mark.parametrize("fault", [
     b"\x06\x05\x2d\x01",  # an exception is committed before its address
     b"\xac\x01\x2d\x01",  # and so is a Q element

@@ -119,11 +119,11 @@ ERRATA = {
     "BDM64: a wrong TIP before an abort": Case(
         [PSB, MODE_64, TSX_BEGIN, fup("untaken"), PSBEND, tip("start"),
          TSX_ABORT, fup("function"), tip("returned"), pgd()],
-        "untaken indirect returned syscall", cpu=BROADWELL, libipt=True),
+        "untaken indirect returned syscall", BAD_PACKET, BROADWELL, libipt=True),
     "BDM64: a wrong TNT before an abort": Case(
         [PSB, MODE_64, TSX_BEGIN, fup("start"), PSBEND, tnt("N"),
          TSX_ABORT, fup("taken"), tip("returned"), pgd()],
-        f"{TO_BRANCH} returned syscall", cpu=BROADWELL, libipt=True),
+        f"{TO_BRANCH} returned syscall", BAD_PACKET, BROADWELL, libipt=True),
     "SKD007: an OVF cuts a CYC short": Case(
         [sync("start"), tnt("N"), b"\x0f", OVF, fup("returned"), pgd()],
         f"{TO_BRANCH} returned syscall", OVERFLOW, libipt=True),
@@ -162,6 +162,18 @@ ERRATA = {
     "APL12: the same before a PSB": Case(
         [sync("start"), tnt("N"), OVF, fup("outside"), sync(), MODE_64, pge("returned"), pgd()],
         f"{TO_BRANCH} returned syscall", OVERFLOW, APOLLO_LAKE, libipt=True),
+}
+
+WITHOUT_THE_ERRATUM = {
+    "no BDM70: tracing is enabled twice": Case(
+        [sync("start"), pge("start"), stop("branch"), RECOVERY], RECOVERED, BAD_PACKET,
+        APOLLO_LAKE),
+    "no SKD022: an interrupt before a VM entry": Case(
+        [sync("launch"), stop("launch"), pge("returned"), pgd()], "returned syscall",
+        cpu=BROADWELL, libipt=True),
+    "no APL12: tracing is enabled twice": Case(
+        [sync("start"), tnt("N"), OVF, fup("outside"), pge("returned"), pgd(), RECOVERY],
+        f"{TO_BRANCH} {RECOVERED}", OVERFLOW | BAD_PACKET),
 }
 
 CORNERS = {
@@ -235,7 +247,7 @@ def assert_decodes_to(flow, gaps):
         assert (summary["instructions"], +Counter(summary["gaps"])) == (len(flow.split()), gaps)
 
 
-CASES = ERRATA | CORNERS | FAULTS
+CASES = ERRATA | WITHOUT_THE_ERRATUM | CORNERS | FAULTS
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -247,6 +259,31 @@ def test_case(name):
     elif case.libipt:
         assert labelled(libipt_flow("perf.data")) == case.flow
     assert_decodes_to(case.flow, case.gaps)
+
+
+def raw_summary(code, *packets):
+    Path("code").write_bytes(code)
+    Path("trace").write_bytes(sync(BASE) + b"".join(packets))
+    summary = report("--raw-pt", "trace", "--image", f"code@{BASE:#x}")["summary"]
+    return summary["instructions"], +Counter(summary["gaps"])
+
+
+def test_an_abort_in_missing_code_is_not_taken_for_bdm64():
+    three_nops_and_away = NOP * 3 + b"\xe9" + struct.pack("<i", 0x1000 - 8)
+    assert raw_summary(three_nops_and_away + NOP * 2, TSX_BEGIN, fup(BASE + 1), TSX_ABORT,
+                       fup(BASE + 0x1004), tip(BASE + 8), stop(BASE + 9)) == (5, {"no_code": 1})
+
+
+@pytest.mark.parametrize("encoding, branches", [
+    ("d5 18 89 c0", False),
+    ("62 f4 f4 18 01 d8", False),
+    ("d5 00 a1" + struct.pack("<Q", BASE + 13).hex(), True),
+    ("f3 0f 01 ca", True),
+], ids=["rex2", "promoted evex", "jmpabs", "eretu"])
+def test_instructions_that_are_newer_than_zydis(encoding, branches):
+    before = NOP + bytes.fromhex(encoding) + b"\xcc" * branches
+    after = BASE + len(before)
+    assert raw_summary(before + NOP * 2, tip(after) * branches, stop(after + 1)) == (3, {})
 
 
 def test_skl014_a_direct_jump_out_of_the_filter_has_no_target():
