@@ -101,8 +101,26 @@ static const struct trace_unit_kind *find_best_unit(struct record_plan *plan,
 	return NULL;
 }
 
+/* Without -e, an option that only samples have a use for asks for them, as it does in perf. */
+static const char *option_asking_for_samples(const struct record_options *options)
+{
+	if (option_needing_trace(options))
+		return NULL;
+	return options->call_graph.has_chains ? "-g" : options->period ? "-c" : NULL;
+}
+
 static struct error *choose_default(struct record_plan *plan, char **choice)
 {
+	const char *option = option_asking_for_samples(&plan->options);
+
+	if (option) {
+		use_event(plan, SAMPLING_EVENT);
+		*choice = xasprintf("sampling with " SAMPLING_EVENT
+				    ", since %s is for samples; leave it out to trace",
+				    option);
+		return NULL;
+	}
+
 	struct error *obstacle, *error = NULL;
 	const struct trace_unit_kind *kind = find_best_unit(plan, &obstacle);
 
@@ -211,6 +229,8 @@ bool backend_would_trace(struct record_plan *plan)
 {
 	if (plan->options.events.count)
 		return find_named_unit(&plan->options);
+	if (option_asking_for_samples(&plan->options))
+		return false;
 
 	struct error *obstacle;
 	bool can_trace = find_best_unit(plan, &obstacle);

@@ -8,6 +8,7 @@
 enum {
 	OPTION_FORMAT = FIRST_OWN_OPTION,
 	OPTION_NO_SOURCE,
+	OPTION_STDIO,
 };
 
 static const char *const format_names[] = { "text", "json", "csv", "dot" };
@@ -32,7 +33,10 @@ static struct error *annotate_take_option(void *context, int option, const char 
 	if (option == OPTION_FORMAT)
 		return command_choose("--format", argument, format_names, ARRAY_SIZE(format_names),
 				      &options->format);
-	options->without_source = true;
+	if (option == 's')
+		options->query = argument;
+	else if (option == OPTION_NO_SOURCE)
+		options->without_source = true;
 	return NULL;
 }
 
@@ -105,11 +109,15 @@ static struct error *annotate_input(struct input *input, int argc, char **argv)
 	static const struct option names[] = {
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "no-source", no_argument, NULL, OPTION_NO_SOURCE },
+		/* perf's ways to ask for text, and to name the function. */
+		{ "stdio", no_argument, NULL, OPTION_STDIO },
+		{ "stdio2", no_argument, NULL, OPTION_STDIO },
+		{ "symbol", required_argument, NULL, 's' },
 		{ 0 },
 	};
 	struct annotate_options options = { 0 };
 	const struct option_set sets[] = {
-		{ "", names, annotate_take_option, &options },
+		{ "s:", names, annotate_take_option, &options },
 		event_option_set(input),
 		input_option_set(input),
 	};
@@ -136,6 +144,7 @@ const struct command annotate_command = {
 			"The default is the hottest function. In SYMBOL, * matches anything.\n\n"
 			"Options:\n"
 			"      --format FORMAT    text, json, csv, or dot for the control-flow graph\n"
+			"  -s, --symbol SYMBOL    the same as the operand\n"
 			"      --no-source        read no source file\n",
 			event_help,
 			input_help,

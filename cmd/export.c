@@ -1,5 +1,6 @@
 #include "util/output/export/export.h"
 
+#include "cmd/common/call_filter.h"
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 #include "util/profile/stored.h"
@@ -7,12 +8,15 @@
 enum {
 	OPTION_TO = FIRST_OWN_OPTION,
 	OPTION_DSO,
+	OPTION_MIN_DURATION,
 };
 
 struct export_options {
 	const struct export_format *format;
 	const char *dso; /* or NULL */
 	const char *output;
+	struct call_filter_options calls;
+	uint64_t min_duration;
 };
 
 static struct error *export_take_format(struct export_options *options, const char *name)
@@ -33,6 +37,8 @@ static struct error *export_take_option(void *context, int option, const char *a
 
 	if (option == OPTION_TO)
 		return export_take_format(options, argument);
+	if (option == OPTION_MIN_DURATION)
+		return parse_duration("--min-duration", argument, &options->min_duration);
 	if (option == OPTION_DSO)
 		options->dso = argument;
 	else
@@ -145,6 +151,12 @@ static struct error *export_write(struct input *input, const struct export_optio
 	if (!format)
 		return error_hint(error_usage("export needs --to FORMAT"),
 				  "'itrace export --help' lists the formats");
+	if (format->basis != EXPORT_FLOW &&
+	    (call_filter_is_set(&options->calls) || options->min_duration))
+		return error_hint(
+			error_usage("--graph-function, --symbols, --dsos, --max-stack and "
+				    "--min-duration go only with --to perfetto"),
+			"--dso FILE keeps one program or library");
 	TRY(destination_check(options->output, format->is_binary, input->options.path));
 
 	CLEANUP(job_deinit)
@@ -154,7 +166,9 @@ static struct error *export_write(struct input *input, const struct export_optio
 		.files = image_set_create(NULL),
 		.export = { .output = &destination.output,
 			    .notifier = &stderr_notifier,
-			    .profile = &input->profile },
+			    .profile = &input->profile,
+			    .calls = options->calls,
+			    .min_duration = options->min_duration },
 	};
 
 	TRY(format->basis == EXPORT_STORED ? job_prepare_stored(&job) : job_prepare(&job));
@@ -170,12 +184,14 @@ static struct error *export_input(struct input *input, int argc, char **argv)
 	static const struct option names[] = {
 		{ "to", required_argument, NULL, OPTION_TO },
 		{ "dso", required_argument, NULL, OPTION_DSO },
+		{ "min-duration", required_argument, NULL, OPTION_MIN_DURATION },
 		{ "output", required_argument, NULL, 'o' },
 		{ 0 },
 	};
 	struct export_options options = { .output = STANDARD_OUTPUT };
 	const struct option_set sets[] = {
 		{ "o:", names, export_take_option, &options },
+		call_filter_option_set(&options.calls),
 		event_option_set(input),
 		input_option_set(input),
 		shard_option_set(input),
@@ -216,10 +232,17 @@ const struct command export_command = {
 			"  -o, --output FILE      (default: stdout)\n",
 			event_help,
 			shard_help,
+			"\nCalls, for perfetto:\n"
+			"      --graph-function LIST  only these functions and what they call\n"
+			"  -S, --symbols LIST     only these functions; * matches anything\n"
+			"  -d, --dsos LIST        only the functions of these images\n"
+			"      --max-stack N      only the N outermost levels\n"
+			"      --min-duration DURATION  only calls that last this long, as 10us\n",
 			input_help,
 			"\nExamples:\n"
 			"  itrace export --to bolt --dso ./server -o server.preagg\n"
 			"  itrace export --to folded | flamegraph.pl > flame.svg\n"
+			"  itrace export --to perfetto --min-duration 1us -o timeline.json\n"
 			"  itrace export --to profile --shard 2/8 -o 2.part\n",
 			NULL,
 		},

@@ -118,8 +118,54 @@ static void report_warn(const struct profile *profile)
 		notify(&stderr_notifier, "these are samples, so shares are estimates");
 }
 
+/* The keys by which perf's --sort groups rows, the finest first, and the view that does so here. */
+static const struct {
+	const char *key;
+	enum view_kind kind;
+	bool also_orders; /* it is a key of the default views too */
+} perf_groupings[] = {
+	{ "srcline", VIEW_LINE, false },   { "sym", VIEW_FUNCTION, true },
+	{ "symbol", VIEW_FUNCTION, true }, { "dso", VIEW_DSO, true },
+	{ "comm", VIEW_THREAD, false },	   { "pid", VIEW_THREAD, false },
+	{ "tid", VIEW_THREAD, false },	   { "overhead", VIEW_FUNCTION, false },
+};
+
+/* Without --by, a --sort that only perf could mean picks the view. */
+static void report_take_grouping(struct report_options *options)
+{
+	AUTO_FREE char *list = xstrdup(options->view.sort);
+	size_t finest = ARRAY_SIZE(perf_groupings);
+	bool is_order = true, has_threads = false;
+
+	for (char *rest = list, *key; (key = strsep(&rest, ","));) {
+		size_t i = 0;
+
+		key += strspn(key, " ");
+		while (i < ARRAY_SIZE(perf_groupings) &&
+		       strcasecmp(key, perf_groupings[i].key) != 0)
+			i++;
+		if (i == ARRAY_SIZE(perf_groupings))
+			return;
+		finest = min_u64(finest, i);
+		is_order &= perf_groupings[i].also_orders;
+		has_threads |= perf_groupings[i].kind == VIEW_THREAD;
+	}
+	if (is_order || finest == ARRAY_SIZE(perf_groupings))
+		return;
+	options->view.kind = perf_groupings[finest].kind;
+	options->has_view = true;
+	notify(&stderr_notifier, "perf's --sort %s is --by %s here%s", options->view.sort,
+	       view_names[options->view.kind],
+	       has_threads && options->view.kind != VIEW_THREAD ?
+		       ", over all threads; --pid and --tid select some" :
+		       "");
+	options->view.sort = NULL;
+}
+
 static void report_take_defaults(struct report_options *options)
 {
+	if (!options->has_view && options->view.sort)
+		report_take_grouping(options);
 	if (!options->has_view && options->view.children)
 		options->view.kind = VIEW_FUNCTION;
 	if (!options->has_row_limit && options->format == FORMAT_TEXT)

@@ -1,4 +1,6 @@
 #include "util/output/script/script.h"
+
+#include "cmd/common/call_filter.h"
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
 
@@ -12,6 +14,9 @@ enum {
 	OPTION_CALL_RETURN_TRACE,
 	OPTION_FORMAT,
 	OPTION_LAST,
+	OPTION_XED,
+	OPTION_HEADER,
+	OPTION_HEADER_ONLY,
 	OPTION_SHOW,
 };
 
@@ -21,6 +26,17 @@ static struct error *take_shorthand(struct script_options *options, const char *
 	options->nanoseconds = true;
 	TRY(itrace_options_parse(&options->itrace, itrace));
 	return field_choices_parse(&options->fields, fields);
+}
+
+static struct error *take_instruction_trace(struct script_options *options, const char *form)
+{
+	static const char *const forms[] = { "raw", "disasm" };
+	int disassembles = 0;
+
+	if (form)
+		TRY(command_choose("--insn-trace", form, forms, ARRAY_SIZE(forms), &disassembles));
+	return take_shorthand(options, "i0nse",
+			      disassembles ? "+disasm,-event,-period" : "+insn,-event,-period");
 }
 
 static struct error *take_format(struct script_options *options, const char *text)
@@ -54,16 +70,20 @@ static struct error *take_option(void *context, int option, const char *argument
 		options->nanoseconds = true;
 		return NULL;
 	case OPTION_INSTRUCTION_TRACE:
-		if (argument && strcmp(argument, "raw") != 0)
-			return error_usage("--insn-trace: '%s' is not supported, only 'raw'",
-					   argument);
-		return take_shorthand(options, "i0nse", "+insn,-event,-period");
+		return take_instruction_trace(options, argument);
 	case OPTION_CALL_TRACE:
 		options->pad_dso = true;
 		return take_shorthand(options, "cewp", "-ip,-addr,-event,-period,+callindent");
 	case OPTION_CALL_RETURN_TRACE:
 		return take_shorthand(options, "crewp",
 				      "-ip,-addr,-event,-period,+callindent,+flags");
+	case OPTION_XED:
+		options->disassembles_bytes = true;
+		return NULL;
+	case OPTION_HEADER:
+	case OPTION_HEADER_ONLY:
+		options->header = option == OPTION_HEADER ? HEADER_FIRST : HEADER_ONLY;
+		return NULL;
 	case OPTION_FORMAT:
 		return take_format(options, argument);
 	case OPTION_LAST:
@@ -87,6 +107,9 @@ static struct option_set script_option_set(struct script_options *options)
 		{ "call-ret-trace", no_argument, NULL, OPTION_CALL_RETURN_TRACE },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "last", required_argument, NULL, OPTION_LAST },
+		{ "xed", no_argument, NULL, OPTION_XED },
+		{ "header", no_argument, NULL, OPTION_HEADER },
+		{ "header-only", no_argument, NULL, OPTION_HEADER_ONLY },
 		{ "show-mmap-events", no_argument, NULL, OPTION_SHOW + SHOW_MMAP },
 		{ "show-task-events", no_argument, NULL, OPTION_SHOW + SHOW_TASK },
 		{ "show-switch-events", no_argument, NULL, OPTION_SHOW + SHOW_SWITCH },
@@ -105,10 +128,17 @@ static struct option_set script_option_set(struct script_options *options)
 static struct error *read_options(int argc, char **argv, struct script_options *options,
 				  struct input *input)
 {
-	struct option_set sets[] = { script_option_set(options), input_option_set(input) };
+	struct option_set sets[] = { script_option_set(options),
+				     call_filter_option_set(&options->filter),
+				     input_option_set(input) };
 
 	field_choices_init(&options->fields);
 	TRY(command_parse(&script_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (options->disassembles_bytes && script_prints_field(options, FIELD_INSN))
+		TRY(field_choices_parse(&options->fields, "-insn,+disasm"));
+	if (options->header && options->format != SCRIPT_TEXT)
+		return error_hint(error_usage("--header goes only with --format text"),
+				  "'itrace report --format json' describes the recording");
 	if (!options->itrace.period)
 		TRY(itrace_options_parse(&options->itrace, options->last ? "b" : NULL));
 	if (options->last && !(options->itrace.wanted & SYNTH_BRANCHES))
@@ -154,6 +184,12 @@ static struct error *script_input(struct input *input, int argc, char **argv)
 	if (options.last && !input->session->source)
 		return error_create(
 			"--last needs an instruction trace, and the input has only samples");
+	/* stackcollapse-perf.pl and its likes print nothing for such lines, and do not say why. */
+	if (!options.itrace.callchain_size && input->session->source &&
+	    standard_output_feeds("collapse"))
+		notify(&stderr_notifier,
+		       "these lines of a trace have no call stacks to collapse\n"
+		       "for a flame graph, use 'itrace export --to folded', or --itrace=i1000ig128");
 	input->has_gaps = tell_of_gaps(input->session, &totals);
 	return NULL;
 }
@@ -174,11 +210,17 @@ static const char *const help[] = {
 	"      --no-itrace        only the recorded samples\n"
 	"  -F, --fields LIST      the fields to print, or +FIELD,-FIELD to change them:\n"
 	"            comm pid tid cpu time period event ip addr sym symoff dso flags\n"
-	"            callindent insn insnlen srcline brstack synth trace\n"
+	"            callindent insn insnlen disasm srcline brstack synth trace\n"
 	"      --ns               times in nanoseconds\n"
-	"      --insn-trace       every instruction, with its bytes\n"
+	"      --insn-trace[=disasm]  every instruction, with its bytes or disassembled\n"
+	"      --xed              disassembly in the place of the bytes\n"
 	"      --call-trace       calls, indented by depth\n"
 	"      --call-ret-trace   calls and returns, indented by depth\n"
+	"      --graph-function LIST  only what happens inside calls of these functions\n"
+	"  -S, --symbols LIST     only lines from these functions; * matches anything\n"
+	"  -d, --dsos LIST        only lines from these images\n"
+	"      --max-stack N      at most N frames of a call chain, and N levels of indented calls\n"
+	"      --header, --header-only  describe the recording first, or only that\n"
 	"  -G, --hide-call-graph  leave out call chains\n"
 	"      --show-KIND-events mmap, task, switch, lost, text-poke, bpf, cgroup, namespace, round\n"
 	"      --format FORM      text (default), jsonl or csv\n"
@@ -186,6 +228,7 @@ static const char *const help[] = {
 	input_help,
 	"\nExamples:\n"
 	"  itrace script --call-trace | less\n"
+	"  itrace script --call-ret-trace --graph-function main --max-stack 2\n"
 	"  itrace script --last 20\n"
 	"  itrace script --itrace=b -F tid,flags,ip,sym,addr\n"
 	"  itrace record -o - -- ls | itrace script -i - --format jsonl | head\n",

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,38 @@ static void start_output(struct output *output, int fd, const char *path)
 void standard_output_open(struct output *output)
 {
 	start_output(output, STDOUT_FILENO, STANDARD_OUTPUT);
+}
+
+#define MAX_COMMAND_LINE 65536
+
+/* @process is its folder in /proc. */
+static bool reads_pipe(const char *process, ino_t pipe, const char *word)
+{
+	AUTO_FREE char *input = xasprintf("%s/fd/0", process);
+	AUTO_FREE char *arguments = xasprintf("%s/cmdline", process);
+	AUTO_FREE char *wanted = xasprintf("pipe:[%llu]", (unsigned long long)pipe);
+	CLEANUP(buffer_deinit) struct buffer command = { 0 };
+	char target[32] = { 0 };
+
+	if (readlink(input, target, sizeof(target) - 1) < 0 || strcmp(target, wanted) != 0)
+		return false;
+	error_destroy(file_read_all(arguments, MAX_COMMAND_LINE, &command));
+	return memmem(buffer_string(&command), command.size, word, strlen(word));
+}
+
+bool standard_output_feeds(const char *word)
+{
+	CLEANUP(globfree) glob_t processes = { 0 };
+	struct stat status;
+
+	if (fstat(STDOUT_FILENO, &status) || !S_ISFIFO(status.st_mode) ||
+	    glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes))
+		return false;
+	for (size_t i = 0; i < processes.gl_pathc; i++) {
+		if (reads_pipe(processes.gl_pathv[i], status.st_ino, word))
+			return true;
+	}
+	return false;
 }
 
 struct error *destination_check(const char *path, bool is_binary, const char *input)

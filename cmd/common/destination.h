@@ -26,6 +26,8 @@ struct destination {
 
 /* For a command without -o. output_close() ends it. */
 void standard_output_open(struct output *output);
+/* Whether it is a pipe to a program that has @word in its command line. */
+bool standard_output_feeds(const char *word);
 
 /* Refuses to send binary data to a terminal, or to replace @input, which may be NULL. */
 MUST_CHECK struct error *destination_check(const char *path, bool is_binary, const char *input);

@@ -99,7 +99,7 @@ bool names_admit_image(const char *list, const char *path)
 	return !list || list_has(list, path) || list_has(list, basename(path));
 }
 
-static bool list_has_function(const char *list, const char *name)
+bool names_admit_function(const char *list, const char *name)
 {
 	const char *suffix = cold_suffix(name) ?: strchr(name, '@');
 	AUTO_FREE char *plain =
@@ -114,6 +114,6 @@ bool names_admit_symbol(const char *list, const struct symbol *symbol)
 		return true;
 	if (!symbol)
 		return list_has(list, UNKNOWN_NAME);
-	return list_has_function(list, symbol_name(symbol)) ||
-	       list_has_function(list, symbol->raw_name);
+	return names_admit_function(list, symbol_name(symbol)) ||
+	       names_admit_function(list, symbol->raw_name);
 }

@@ -15,6 +15,8 @@
 bool names_admit_image(const char *list, const char *path);
 /* By its raw or its demangled name; "f" also admits "f.cold" and "f@@VERSION". It may be NULL. */
 bool names_admit_symbol(const char *list, const struct symbol *symbol);
+/* The same for one name. */
+bool names_admit_function(const char *list, const char *name);
 
 /* @text, with @mark in the place of each long list of template arguments. */
 ALLOCATOR char *name_fold(const char *text, const char *mark);

@@ -273,3 +273,11 @@ def test_a_tracepoint_triggers_a_snapshot_of_a_software_unit(x86, toucher, with_
     run(*with_tracefs, ITRACE, "record", "-N", *x86.event, "-S", "--snapshot-on",
         "sched:sched_process_wait", "--", toucher)
     assert set(reasons()) == {"sched:sched_process_wait"}
+
+
+def test_call_graphs_without_an_event_are_sampled():
+    require_perf_events()
+    assert "sampling with cpu-clock, since -g" in \
+        itrace("record", "-N", "-F", 99, "-g", "--", "true").stderr
+    events = perf("evlist", "-v")
+    assert "cpu-clock" in events and "CALLCHAIN" in events and "sample_freq }: 99" in events

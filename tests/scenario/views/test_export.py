@@ -141,6 +141,30 @@ def test_perfetto_has_a_slice_for_each_call(program):
     assert all(end > begin for name, begin, end, _ in slices if name == "main")
 
 
+def test_perfetto_filters_keep_the_slices_that_they_name(program):
+    def slices(*flags):
+        return read_slices(export("perfetto", *flags).stdout)
+
+    def around(inner, outer):
+        return [one for one in outer if one[1] <= inner[1] and inner[2] <= one[2]]
+
+    every = slices()
+    mains = [one for one in every if one[0] == "main"]
+    assert slices("-S", "main,rare") == [one for one in every if one[0] in ("main", "rare")]
+    assert known(Counter(one[0] for one in slices("--dsos", program.name))) == CALLS
+    assert not set(CALLS) & {one[0] for one in slices("--dsos", "ld-*,libc*")}
+    inside = slices("--graph-function", "main")
+    assert inside == [one for one in every if around(one, mains)]
+    assert slices("--graph-function", "main", "--max-stack", 1) == mains
+    assert len(mains) < len(slices("--graph-function", "main", "--max-stack", 2)) < len(inside)
+    lengths = sorted(round(1000 * (end - begin)) for _, begin, end, _ in every)
+    assert slices("--min-duration", f"{lengths[-9]}ns") == \
+        [one for one in every if round(1000 * (one[2] - one[1])) >= lengths[-9]]
+    assert "nothing matches --graph-function absent" in \
+        export("perfetto", "--graph-function", "absent").stderr
+    assert "only with --to perfetto" in export("folded", "-S", "main", status=2).stderr
+
+
 def test_perfetto_has_a_track_for_each_thread(x86):
     x86.record(x86.build("tasks.c", "-static"), "threads", 5)
     text = export("perfetto").stdout

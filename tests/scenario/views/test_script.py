@@ -7,6 +7,7 @@ import itertools
 import json
 import re
 import resource
+import shutil
 import signal
 import struct
 import subprocess
@@ -92,7 +93,9 @@ def traced(workload):
     "", "--itrace=b", "--itrace=i1i", "--itrace=cr", "--call-trace", MAGIC_TRACE,
     "--call-ret-trace", "--insn-trace", "--itrace=i7i", "--itrace=i0ns -F+flags,+addr",
     "--itrace=i5ig3", "--itrace=i9il4 -F+brstack", "--itrace=bs11Z", "--itrace=c -F-dso,+srcline",
-    "--itrace=c -F hw:ip,insnlen --show-mmap-events --show-task-events"])
+    "--itrace=c -F hw:ip,insnlen --show-mmap-events --show-task-events",
+    "--itrace=b -S descend,leaf", "--insn-trace -S leaf", "--call-ret-trace --symbols main",
+    "--call-trace --graph-function descend"])
 def test_pt_gives_the_lines_of_perf(traced, flags):
     traced()
     assert_same_lines(script(*flags.split()), perf(*flags.split()))
@@ -124,6 +127,84 @@ def test_calls_are_indented_by_depth(traced, isa):
     calls = [line.split("\t")[1].rstrip() for line in script("--call-trace") if "\t" in line]
     assert calls[:6] == ["    leaf", "    descend", "        descend", "            leaf",
                          "        leaf", "    leaf"]
+
+
+@pytest.mark.parametrize("isa", ["x86_64", "aarch64"])
+def test_graph_function_keeps_all_that_its_calls_ran(traced, isa):
+    traced(isa)
+    rows = {row["symbol"]: row for row in report("--children")["rows"]}
+    lines = objects("--insn-trace", "--graph-function", "desc*")
+    assert len(lines) == rows["descend"]["inclusive"]
+    branches = objects("--itrace=cr", "--graph-function", "descend")
+    kinds = [line["kind"] for line in branches]
+    assert kinds.count("call") == kinds.count("return") == 2 * rows["descend"]["calls"]
+    assert (branches[0]["symbol"], branches[-1]["to_symbol"]) == ("main", "main")
+
+
+def test_graph_function_follows_each_thread_and_calls_through_the_plt(workload):
+    record(workload("software/tasks.c"), "threads", 5)
+    calls = objects("--itrace=c", "--graph-function", "pthread_create", "--max-stack", 1,
+                    "-F+callindent")
+    entries = [line for line in calls if line["to_symbol"] == "pthread_create@plt"]
+    assert entries and len({line["tid"] for line in calls}) == 1
+
+
+@pytest.mark.parametrize("form", ["text", "jsonl"])
+def test_max_stack_limits_levels_and_call_chains(traced, form):
+    def called(*flags):
+        if form == "jsonl":
+            return [line["to_symbol"] for line in objects("--call-trace", *flags)
+                    if line.get("kind") == "call"]
+        return [name for line in script("--call-trace", *flags)
+                for name in line.partition("\t")[2].split()]
+
+    traced()
+    assert called("--max-stack", 1)[:5] == ["leaf", "descend", "leaf", "enter_kernel", "descend"]
+    assert called("--max-stack", 1, "--graph-function", "descend") == ["descend"] * 3
+    assert called("--max-stack", 2, "--graph-function", "descend") == \
+        ["descend", "descend", "leaf"] * 3
+    assert max(len(line["callchain"]) for line in objects("--itrace=i1ig", "--max-stack", 3)) == 3
+
+
+@pytest.mark.parametrize("flag", ["--graph-function", "--symbols", "--dsos"])
+def test_a_list_that_matches_nothing_is_named(traced, flag):
+    traced()
+    result = itrace("script", flag, "absent")
+    assert not result.stdout and f"nothing matches {flag} absent" in result.stderr
+    assert not itrace("script", flag, "*").stderr
+
+
+def test_instructions_are_disassembled_as_annotate_does(traced):
+    traced()
+    listing = itrace("annotate", "--stdio", "--no-source", "-s", "leaf").stdout
+    lines = script("--insn-trace=disasm", "-S", "leaf")
+    texts = [line.split("\t\t")[1] for line in lines]
+    assert "ret" in texts and all(text in listing for text in texts)
+    assert script("--xed", "--insn-trace", "-S", "leaf") == lines
+    assert [line["disasm"] for line in objects("--insn-trace=disasm", "-S", "leaf")] == texts
+
+
+def test_the_header_has_the_lines_of_perf(traced):
+    traced()
+    header = script("--header-only")
+    assert any(line.startswith("# cmdline : ") for line in header)
+    assert {line for line in header if "# event" not in line} <= set(perf("--header-only"))
+    assert script("--header") == header + script()
+    piped = record("true", output="-", text=False).stdout
+    assert header[1].encode() in script("--header-only", "-i", "-", input=piped, text=False)
+
+
+def test_a_reader_of_stacks_is_told_how_to_get_them(traced):
+    traced()
+    shutil.copy(shutil.which("sh"), "stackcollapse-perf.pl")
+    with subprocess.Popen(["./stackcollapse-perf.pl", "-c", "echo; cat >/dev/null; :"],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        reader.stdout.readline()
+        flag, = re.findall(r"--itrace=\w+", itrace("script", stdout=reader.stdin).stderr)
+        assert not itrace("script", flag, stdout=reader.stdin).stderr
+    assert not itrace("script").stderr
+    chains = itrace("script", flag.replace("1000", "10")).stdout
+    assert re.search(r"\n\t.* leaf\+.*\n\t.* descend\+", chains)
 
 
 def by_cpu(lines):
@@ -189,6 +270,7 @@ def sampled():
 
 @pytest.mark.parametrize("flags", [
     "", "-G", "--ns -F hw:+brstack", "-F pid,tid,ip", "--tid 8", "-C 1", "--time 0.0000025,",
+    "--max-stack 2", "--dsos such",
     "--show-task-events --show-mmap-events --show-lost-events --show-switch-events"])
 def test_samples_give_the_lines_of_perf(flags):
     sampled().write()
@@ -290,7 +372,7 @@ def test_gaps_are_on_stdout_only_when_asked_for():
     ("--itrace=g2000", "2000"), ("-F+iregs", "field 'iregs' is not supported"),
     ("-Fip,+sym", "every field"), ("-Fother:ip", "'other' is not a class"),
     ("--format=json", "text, jsonl, csv"), ("--last=0", "--last"),
-    ("--insn-trace=disasm", "'disasm' is not supported")])
+    ("--insn-trace=asm", "raw, disasm"), ("--max-stack=0", "--max-stack")])
 def test_what_is_not_supported_is_refused_by_name(flag, message):
     assert message in itrace("script", flag, status=2).stderr
 

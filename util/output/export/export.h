@@ -1,6 +1,7 @@
 /* Exports: a profile, written as another tool wants it. */
 #pragma once
 
+#include "util/analysis/call_filter.h"
 #include "util/output/location.h"
 #include "util/profile/profile.h"
 
@@ -21,6 +22,9 @@ struct export_context {
 	struct profile *profile; /* detached for EXPORT_STORED, else resolved */
 	struct image *dso;	 /* the only image to write of, or NULL for all */
 	struct image *binary;	 /* the same build as ->dso, to read code and lines from */
+	/* For EXPORT_FLOW. */
+	struct call_filter_options calls;
+	uint64_t min_duration;
 };
 
 struct export_format {

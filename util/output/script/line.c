@@ -119,6 +119,39 @@ size_t line_instruction(const struct line *line, const uint8_t **bytes)
 	return line->size ? min_u64(line->size, size) : measure_instruction(line->from, size);
 }
 
+void line_disassemblers_deinit(struct line_disassemblers *set)
+{
+	array_for_each(disassembler, &set->of_modes)
+		disassembler_deinit(disassembler);
+	array_deinit(&set->of_modes);
+}
+
+static const struct disassembler *disassembler_of(struct line_disassemblers *set,
+						  enum isa_mode mode)
+{
+	array_for_each(disassembler, &set->of_modes) {
+		if (disassembler->mode == mode)
+			return disassembler;
+	}
+	array_push(&set->of_modes, (struct disassembler){ 0 });
+	disassembler_init(array_last(&set->of_modes), mode);
+	return array_last(&set->of_modes);
+}
+
+bool line_disassemble(const struct line *line, struct line_disassemblers *set, struct buffer *text)
+{
+	const uint8_t *bytes = NULL;
+	size_t size = line_instruction(line, &bytes);
+
+	if (!size)
+		return false;
+
+	enum isa_mode mode = line->size ? line->mode : image_usual_mode(place_image(line->from));
+
+	disassemble(disassembler_of(set, mode), bytes, size, line->from.address, text);
+	return true;
+}
+
 #define HARDWARE_INTERRUPT (FLAG_BRANCH | FLAG_CALL | FLAG_ASYNC | FLAG_INTERRUPT)
 
 unsigned int far_branch_flags(enum instruction_trait trait)

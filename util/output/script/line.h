@@ -5,6 +5,7 @@
 #pragma once
 
 #include "util/flow/event.h"
+#include "util/isa/text.h"
 #include "util/perfdata/record.h"
 #include "util/session/session.h"
 
@@ -66,6 +67,7 @@ struct line {
 	uint8_t kind;  /* enum line_kind */
 	uint8_t size;  /* of the instruction at ->from, or 0 */
 	uint8_t cause; /* enum gap_cause */
+	uint8_t mode;  /* enum isa_mode, where ->size is known */
 	bool has_own_address;
 	uint16_t flags;		     /* enum line_flag */
 	int32_t cpu;		     /* or -1 */
@@ -118,6 +120,15 @@ struct gap_text line_gap_text(enum gap_cause cause);
 const char *line_comm(const struct line *line);
 /* The bytes of its instruction; returns their number, which may be 0. */
 size_t line_instruction(const struct line *line, const uint8_t **bytes);
+
+/* One for each mode, made at its first use. A zeroed set is empty. */
+struct line_disassemblers {
+	ARRAY(struct disassembler) of_modes;
+};
+
+void line_disassemblers_deinit(struct line_disassemblers *set);
+/* Appends the text of its instruction. Returns false if there is none. */
+bool line_disassemble(const struct line *line, struct line_disassemblers *set, struct buffer *text);
 
 static inline struct image *place_image(struct mapped_address place)
 {

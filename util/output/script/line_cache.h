@@ -130,8 +130,8 @@ static inline void line_cache_print_head(struct line_cache *cache, struct output
 static inline struct text_key line_tail_key(const struct line *line, uint32_t fields)
 {
 	return (struct text_key){ line->from, line->to,
-				  line->flags | line->size << 16 | line->kind << 24 |
-					  (uint64_t)fields << 32 };
+				  line->flags | line->mode << 12 | line->size << 16 |
+					  line->kind << 24 | (uint64_t)fields << 32 };
 }
 
 /* Whether the key says all about the tail. */

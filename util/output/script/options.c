@@ -128,7 +128,7 @@ struct error *itrace_options_parse(struct itrace_options *options, const char *t
 static const char *const field_names[] = {
 	"comm", "pid",	   "tid",     "cpu",	 "time",  "period", "event",
 	"ip",	"addr",	   "sym",     "symoff",	 "dso",	  "flags",  "callindent",
-	"insn", "insnlen", "srcline", "brstack", "synth", "trace",
+	"insn", "insnlen", "srcline", "brstack", "synth", "trace",  "disasm",
 };
 
 static const char *const class_names[CLASS_OTHER] = {

@@ -1,6 +1,7 @@
 /* What script makes of a trace (--itrace) and which fields it prints (-F), in perf's spellings. */
 #pragma once
 
+#include "util/analysis/call_filter.h"
 #include "util/base/error.h"
 
 enum synthesis {
@@ -57,6 +58,7 @@ enum script_field {
 	FIELD_BRSTACK = 1 << 17,
 	FIELD_SYNTH = 1 << 18,
 	FIELD_TRACE = 1 << 19,
+	FIELD_DISASM = 1 << 20,
 };
 
 /* Each class of events has its own fields. Branches and instructions count as hardware events. */
@@ -103,17 +105,26 @@ enum script_format {
 	SCRIPT_CSV,
 };
 
+enum script_header {
+	HEADER_NONE,
+	HEADER_FIRST,
+	HEADER_ONLY,
+};
+
 #define SCRIPT_MAX_LAST 1000000
 
 struct script_options {
 	struct itrace_options itrace;
 	struct field_choices fields;
+	struct call_filter_options filter;
 	enum script_format format;
+	enum script_header header;
 	unsigned int shown; /* enum shown_records */
 	bool nanoseconds;
 	bool pad_dso; /* to one width, before an indented call */
 	bool hide_callchains;
-	uint64_t last; /* print only so many branches of each thread, or 0 */
+	bool disassembles_bytes; /* --xed */
+	uint64_t last;		 /* print only so many branches of each thread, or 0 */
 };
 
 /* Whether any class of events prints one of @fields. */

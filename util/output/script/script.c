@@ -2,6 +2,7 @@
 
 #include "util/output/script/printers.h"
 #include "util/output/script/synthesis.h"
+#include "util/output/script/text_parts.h"
 #include "util/session/sample_chain.h"
 
 struct script {
@@ -10,6 +11,8 @@ struct script {
 	struct trace_facts facts;
 	struct tracepoints *tracepoints;
 	struct printer *printer;
+	struct line_filter *filter; /* or NULL */
+	bool header_is_due;
 	struct synthesiser synthesiser;
 	struct code_view view;	   /* of the recorded sample that is being printed */
 	struct line_stacks stacks; /* of a recorded sample */
@@ -88,6 +91,8 @@ static void take_sample(struct script *script, const struct perfdata_record *rec
 	find_stacks(&script->stacks, &view,
 		    sample_chain_read(&script->chain, script->session, &view, record),
 		    record->sample.branches);
+	script->stacks.callchain.count = min_u64(script->stacks.callchain.count,
+						 script->options->filter.max_stack ?: UINT64_MAX);
 	script->view = view;
 	print_line(script->printer, &line);
 }
@@ -154,13 +159,27 @@ static void take_record(struct script *script, const struct perfdata_record *rec
 		script->printer->ops->record(script->printer, record);
 }
 
+/* A pipe describes itself in its first records, so the header is whole at the first of the others.
+ */
+static bool describes_recording(const struct stream_item *item)
+{
+	return item && item->record && item->record->type >= PERFDATA_RECORD_FIRST_USER &&
+	       item->record->type != PERFDATA_RECORD_FINISHED_ROUND;
+}
+
 static struct error *print_stream(struct script *script, struct flow_stream *stream,
-				  const struct output *output)
+				  struct output *output)
 {
 	while (!output->errnum) {
 		const struct stream_item *item;
 
 		TRY(stream_next(stream, &item));
+		if (unlikely(script->header_is_due) && !describes_recording(item)) {
+			text_header(output, script->session);
+			script->header_is_due = false;
+			if (script->options->header == HEADER_ONLY)
+				break;
+		}
 		if (!item)
 			break;
 		if (item->record)
@@ -174,7 +193,9 @@ static struct error *print_stream(struct script *script, struct flow_stream *str
 static void script_init(struct script *script, struct session *session,
 			const struct script_options *options, struct output *output)
 {
-	*script = (struct script){ .session = session, .options = options };
+	*script = (struct script){ .session = session,
+				   .options = options,
+				   .header_is_due = options->header != HEADER_NONE };
 	if (session->reader) {
 		perfdata_tie(session->reader, output);
 		script->tracepoints =
@@ -182,7 +203,12 @@ static void script_init(struct script *script, struct session *session,
 					   &(struct kernel_names){ find_kernel_function, script });
 	}
 	script->printer = create_printer(script, output);
+	if (call_filter_is_set(&options->filter)) {
+		script->filter = line_filter_create(script->printer, options);
+		script->printer = line_filter_printer(script->filter);
+	}
 	synthesiser_init(&script->synthesiser, options, &script->facts, script->printer);
+	script->synthesiser.filter = script->filter;
 	take_facts(script);
 }
 
@@ -209,7 +235,7 @@ struct error *script_print(struct session *session, const struct script_options 
 	struct stream_options wanted = {
 		.detail = synthesiser_detail(&script.synthesiser),
 		.records = true,
-		.without_trace = !options->itrace.wanted,
+		.without_trace = !options->itrace.wanted || options->header == HEADER_ONLY,
 		.times = options->itrace.wanted & SYNTH_INSTRUCTIONS ?
 				 TIMES_OF_PERF_BY_INSTRUCTION :
 				 TIMES_OF_PERF,
@@ -221,6 +247,8 @@ struct error *script_print(struct session *session, const struct script_options 
 	struct error *error = print_stream(&script, stream, output);
 
 	stream_close(stream);
+	if (script.filter && !error && !output->errnum && options->header != HEADER_ONLY)
+		line_filter_warn(script.filter, session->options->notifier);
 	memcpy(totals->gaps, script.synthesiser.gaps, sizeof(totals->gaps));
 	totals->gaps[GAP_LOST] += session->recording.lost_gaps;
 	return error;

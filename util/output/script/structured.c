@@ -29,6 +29,7 @@ struct structured_printer {
 	struct print_context context;
 	struct text_cache places;
 	struct line_cache lines;
+	struct line_disassemblers disassemblers;
 	struct output details; /* the last cell of a CSV row, before it is escaped */
 	uint32_t asked;	       /* the fields that -F names, for any class */
 	uint32_t style;	       /* enum place_style */
@@ -134,6 +135,12 @@ static void structured_write_details(struct structured_printer *self, struct fie
 
 		fields_bytes(fields, "insn", bytes, size);
 		fields_number(fields, "insnlen", size);
+	}
+	if (self->asked & FIELD_DISASM && line->kind <= LINE_SAMPLE) {
+		CLEANUP(buffer_deinit) struct buffer text = { 0 };
+		bool is_known = line_disassemble(line, &self->disassemblers, &text);
+
+		fields_string(fields, "disasm", is_known ? buffer_string(&text) : NULL);
 	}
 	if (line->kind == LINE_SAMPLE)
 		write_recorded(self, fields, line->record);
@@ -316,6 +323,7 @@ static void structured_finish(struct printer *printer)
 	struct structured_printer *self = structured_of(printer);
 
 	output_close_memory(&self->details);
+	line_disassemblers_deinit(&self->disassemblers);
 	line_cache_deinit(&self->lines);
 	text_cache_deinit(&self->places);
 	free(self);

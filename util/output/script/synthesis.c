@@ -21,9 +21,13 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.facts = facts,
 		.printer = printer,
 		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
-				 options->last || script_prints_field(options, FIELD_CALLINDENT),
+				 options->last || options->filter.roots ||
+				 script_prints_field(options, FIELD_CALLINDENT),
 		.has_perf_quirks = has_perf_quirks,
 	};
+	if (options->filter.max_stack)
+		synthesiser->options.callchain_size =
+			min_u64(itrace->callchain_size, options->filter.max_stack);
 	histories_init(&synthesiser->histories, has_perf_quirks, itrace->branch_stack_size);
 	if (itrace->wanted & SYNTH_CALLS)
 		synthesiser->branch_filter |= FLAG_CALL | FLAG_ASYNC | FLAG_END;
@@ -58,6 +62,7 @@ static inline struct line line_for(const struct batch *batch, enum line_kind kin
 		.kind = kind,
 		.size = 0,
 		.cause = 0,
+		.mode = event->mode,
 		.has_own_address = false,
 		.flags = event->flags & FLOW_IN_TRANSACTION ? FLAG_IN_TRANSACTION : 0,
 		.cpu = batch->cpu,
@@ -83,8 +88,11 @@ static inline void emit(struct synthesiser *synthesiser, const struct line *line
 
 static inline void follow(struct synthesiser *synthesiser, const struct flow_event *event)
 {
-	if (synthesiser->follows_calls)
-		histories_take(&synthesiser->histories, event);
+	if (!synthesiser->follows_calls)
+		return;
+	histories_take(&synthesiser->histories, event);
+	if (synthesiser->filter)
+		line_filter_take(synthesiser->filter, event);
 }
 
 static inline void emit_branch(struct synthesiser *synthesiser, struct line *line)

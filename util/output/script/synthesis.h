@@ -1,6 +1,7 @@
 /* Makes lines from flow events: the samples that perf would make from the same trace. */
 #pragma once
 
+#include "util/output/script/filter.h"
 #include "util/output/script/history.h"
 #include "util/output/script/options.h"
 #include "util/session/session.h"
@@ -23,6 +24,7 @@ struct synthesiser {
 	const struct trace_facts *facts;
 	const struct trace_format *format; /* the owner sets it before any event comes */
 	struct printer *printer;
+	struct line_filter *filter; /* or NULL; the owner sets it too */
 	bool follows_calls;
 	bool has_perf_quirks;	    /* which only the text format imitates */
 	unsigned int branch_filter; /* a branch needs one of these flags */

@@ -252,6 +252,7 @@ struct text_printer {
 	struct layouts layouts;
 	struct text_cache places;
 	struct line_cache lines;
+	struct line_disassemblers disassemblers;
 	char flags[FLAG_COMBINATIONS][FLAGS_WIDTH + 1]; /* each is made at its first use */
 	size_t call_column;				/* the width of the indented calls */
 };
@@ -466,6 +467,17 @@ static void print_sample(struct text_printer *self, struct output *output,
 		text_branch_stack(output, line->stacks, fields);
 }
 
+static void print_disassembly(struct text_printer *self, struct output *output,
+			      const struct line *line)
+{
+	CLEANUP(buffer_deinit) struct buffer text = { 0 };
+
+	if (!line_disassemble(line, &self->disassemblers, &text))
+		return;
+	output_string(output, "\t\t");
+	escape_text(output, buffer_string(&text));
+}
+
 static void write_tail(void *context, struct output *output, const struct line *line)
 {
 	struct text_printer *self = context;
@@ -479,6 +491,8 @@ static void write_tail(void *context, struct output *output, const struct line *
 		print_sample(self, output, layout, line);
 	if (layout->fields & (FIELD_INSN | FIELD_INSNLEN))
 		text_instruction(output, line, layout->fields);
+	if (layout->fields & FIELD_DISASM)
+		print_disassembly(self, output, line);
 	output_char(output, '\n');
 }
 
@@ -541,6 +555,7 @@ static void text_finish(struct printer *printer)
 {
 	struct text_printer *self = container_of(printer, struct text_printer, printer);
 
+	line_disassemblers_deinit(&self->disassemblers);
 	line_cache_deinit(&self->lines);
 	text_cache_deinit(&self->places);
 	layouts_deinit(&self->layouts);

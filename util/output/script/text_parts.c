@@ -208,6 +208,52 @@ void text_gap(struct output *output, const struct line *line)
 		      line->from.address, text.code, text.message);
 }
 
+#define HEADER_RULE "# ========\n"
+
+static void text_header_line(struct output *output, const char *label, const char *value)
+{
+	if (!value)
+		return;
+	output_printf(output, "# %s : ", label);
+	escape_text(output, value);
+	output_char(output, '\n');
+}
+
+static void text_metadata(struct output *output, const struct perfdata_metadata *metadata)
+{
+	CLEANUP(buffer_deinit) struct buffer command = { 0 };
+
+	text_header_line(output, "hostname", metadata->hostname);
+	text_header_line(output, "os release", metadata->os_release);
+	text_header_line(output, "perf version", metadata->version);
+	text_header_line(output, "arch", metadata->arch);
+	if (metadata->cpus_online)
+		output_printf(output, "# nrcpus online : %u\n", metadata->cpus_online);
+	text_header_line(output, "cpudesc", metadata->cpu_description);
+	text_header_line(output, "cpuid", metadata->cpuid);
+	array_for_each(word, &metadata->command_line)
+		buffer_printf(&command, "%s ", *word);
+	text_header_line(output, "cmdline", command.size ? buffer_string(&command) : NULL);
+	array_for_each(event, &metadata->events) {
+		const struct perf_event_attr *attr = &(*event)->attr;
+
+		output_string(output, "# event : name = ");
+		escape_text(output, (*event)->name);
+		output_printf(output,
+			      ", type = %u, config = %#" PRIx64 ", sample_%s = %" PRIu64 "\n",
+			      attr->type, (uint64_t)attr->config, attr->freq ? "freq" : "period",
+			      (uint64_t)attr->sample_period);
+	}
+}
+
+void text_header(struct output *output, const struct session *session)
+{
+	output_string(output, HEADER_RULE);
+	if (session->reader)
+		text_metadata(output, perfdata_metadata(session->reader));
+	output_string(output, HEADER_RULE "#\n");
+}
+
 /* Side-band records, as perf script shows them. */
 
 #define POKED_BYTES_PER_LINE 16

@@ -18,5 +18,7 @@ void text_payload(struct output *output, const struct line *line, const struct t
 void text_branch_stack(struct output *output, const struct line_stacks *stacks, uint32_t fields);
 void text_instruction(struct output *output, const struct line *line, uint32_t fields);
 void text_gap(struct output *output, const struct line *line);
+/* The comments with which perf script --header describes a recording. */
+void text_header(struct output *output, const struct session *session);
 /* "PERF_RECORD_..." and the rest of the line. */
 void text_record(struct output *output, const struct perfdata_record *record);
