@@ -4,6 +4,7 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
 /* Mean periods that are closer than this factor are taken as the same. */
@@ -196,6 +197,28 @@ static struct error *diff_check_input(const struct diff_input *input, bool is_ga
 	return NULL;
 }
 
+/* A run that failed early has few instructions, and would pass any limit. */
+static struct error *diff_check_fates(const struct diff_input inputs[SIDES], bool is_gate)
+{
+	const struct recording *before = inputs[BEFORE].profile->recording;
+	const struct recording *after = inputs[AFTER].profile->recording;
+
+	/* A recording without a status, as one of perf, is taken for that of a success. */
+	if ((before->fate ?: NOTE_FATE_ENDED) == (after->fate ?: NOTE_FATE_ENDED) &&
+	    before->exit_status == after->exit_status)
+		return NULL;
+
+	AUTO_FREE char *first = command_fate(before);
+	AUTO_FREE char *second = command_fate(after);
+	AUTO_FREE char *both = xasprintf("the command of %s %s, and that of %s %s",
+					 inputs[BEFORE].name, first, inputs[AFTER].name, second);
+
+	if (is_gate)
+		return error_create("--fail-above cannot pass: %s", both);
+	notify(&stderr_notifier, "%s", both);
+	return NULL;
+}
+
 static struct error *diff_check_growth(const struct diff *diff, double limit)
 {
 	const uint64_t *total = diff->total;
@@ -223,8 +246,12 @@ static struct error *diff_compare(const struct diff_arguments *arguments,
 	diff_warn_of_builds(&diff);
 	diff_warn_of_periods(inputs);
 	diff_warn_of_units(inputs);
+	/* The text has this remark already. */
+	if (arguments->has_limit && arguments->format != FORMAT_TEXT && diff_counts_x86(&diff))
+		notify(&stderr_notifier, DIFF_REP_REMARK);
 	TRY(diff_check_input(&inputs[BEFORE], arguments->has_limit));
 	TRY(diff_check_input(&inputs[AFTER], arguments->has_limit));
+	TRY(diff_check_fates(inputs, arguments->has_limit));
 	return arguments->has_limit ? diff_check_growth(&diff, arguments->limit) : NULL;
 }
 
@@ -270,7 +297,7 @@ const struct command diff_command = {
 			"Options:\n"
 			"      --by VIEW          function or block (default: function)\n"
 			"      --fail-above PERCENT  exit with status 1 if the instructions grew by more,\n"
-			"                         or an input is not exact\n"
+			"                         an input is not exact, or the commands' exit statuses differ\n"
 			"  -d, --dsos LIST        only these images, by path or file name\n"
 			"  -S, --symbols LIST     only these functions\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, else all)\n"

@@ -147,7 +147,8 @@ static struct error *dump_recording(struct dump_listing *listing, const char *pa
 			break;
 		TRY(list_record(&dump, record));
 	}
-	listing->sink.is_damaged |= perfdata_progress(dump.reader)->incomplete;
+	listing->sink.is_damaged |= perfdata_progress(dump.reader)->incomplete ||
+				    perfdata_progress(dump.reader)->damaged;
 	dump_listing_metadata(listing, perfdata_metadata(dump.reader));
 	return NULL;
 }

@@ -166,6 +166,11 @@ static bool tell_of_gaps(const struct session *session, const struct script_tota
 	return count || session->recording.incomplete;
 }
 
+static bool is_empty(const struct session *session)
+{
+	return session->source && !session->recording.trace_bytes && !session->recording.samples;
+}
+
 static struct error *script_input(struct input *input, int argc, char **argv)
 {
 	struct script_options options = { 0 };
@@ -191,6 +196,9 @@ static struct error *script_input(struct input *input, int argc, char **argv)
 		       "these lines of a trace have no call stacks to collapse\n"
 		       "for a flame graph, use 'itrace export --to folded', or --itrace=i1000ig128");
 	input->has_gaps = tell_of_gaps(input->session, &totals);
+	if (!input->has_gaps && options.itrace.wanted && is_empty(input->session))
+		return error_create("%s has no instructions: its trace is empty",
+				    input->options.path);
 	return NULL;
 }
 

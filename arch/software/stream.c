@@ -61,3 +61,21 @@ void stream_interrupt(struct stream *stream, uint64_t address, bool fault)
 	else
 		stream->next = etm_encode_exception(&stream->etm, stream->next, type, address);
 }
+
+/*
+ * A decoder stops at an address when it first gets there, so it takes two addresses to lead it
+ * around a cycle. A branch to itself has only one, and is written as an asynchronous branch.
+ */
+bool stream_turn(struct stream *stream, uint64_t source, uint64_t target)
+{
+	struct pt_encoder *pt = &stream->pt;
+
+	if (source == target) {
+		stream->next = pt_encode_target(
+			pt, pt_encode_whole_ip(pt, stream->next, PT_OP_FUP, source), target);
+		return false;
+	}
+	stream->next = pt_encode_enable(pt, pt_encode_interrupt(pt, stream->next, source), source);
+	stream->next = pt_encode_interrupt(pt, stream->next, target);
+	return true;
+}

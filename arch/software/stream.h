@@ -40,6 +40,12 @@ void stream_system_call(struct stream *stream, uint64_t end);
 /* Trace goes off before the instruction at @address. */
 void stream_interrupt(struct stream *stream, uint64_t address, bool fault);
 
+/*
+ * For PT: a turn of a cycle that has no packets ends with the instruction at @source, and the next
+ * starts at @target. Returns whether trace is then off, before @target.
+ */
+bool stream_turn(struct stream *stream, uint64_t source, uint64_t target);
+
 static inline void stream_outcomes(struct stream *stream, uint64_t outcomes)
 {
 	if (stream->isa == GUEST_X86_64)

@@ -43,8 +43,9 @@ def test_cpython_passes_its_own_tests(name):
     assert "SUCCESS" in result.stdout
     # Some of them kill a child while it runs, which takes that child's last branches.
     killed = result.stderr.count("itrace: a thread was killed as it ran")
-    assert report("-n", 1)["summary"]["gaps"] == dict(overflow=0, lost=killed, no_code=0,
-                                                      bad_packet=0)
+    left_behind = result.stderr.count(" outlived the command")
+    assert report("-n", 1)["summary"]["gaps"] == dict(overflow=0, lost=killed + left_behind,
+                                                      no_code=0, bad_packet=0)
     assert name == "subprocess" or not killed
 
 

@@ -1,4 +1,5 @@
 #include "tests/unit/unit.h"
+#include "util/base/crc32c.h"
 #include "util/base/cursor.h"
 #include "util/base/escape.h"
 #include "util/base/hashmap.h"
@@ -16,6 +17,24 @@ TEST(cursor_reads_both_byte_orders_and_keeps_an_overrun)
 	assert_string_equal(cursor_string(&cursor), "");
 	assert_true(cursor.overrun);
 	assert_int_equal(cursor_u8(&cursor), 0);
+}
+
+TEST(crc32c_is_the_same_in_steps_and_in_blocks)
+{
+	uint8_t bytes[1000];
+	uint32_t crcs[16];
+
+	assert_int_equal(crc32c(0, "123456789", 9), 0xe3069283);
+	for (uint64_t i = 0, seed = 1; i < sizeof(bytes); i++)
+		bytes[i] = random_next(&seed);
+	crc32c_blocks(bytes, sizeof(bytes), 64, crcs);
+	for (size_t i = 0; i < ARRAY_SIZE(crcs); i++) {
+		uint32_t crc = 0;
+
+		for (size_t at = i * 64; at < min_u64(sizeof(bytes), (i + 1) * 64); at++)
+			crc = crc32c(crc, bytes + at, 1);
+		assert_int_equal(crcs[i], crc);
+	}
 }
 
 TEST(hashmap_keeps_entries_in_order_through_growth)
@@ -119,6 +138,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cursor_reads_both_byte_orders_and_keeps_an_overrun),
+		cmocka_unit_test(crc32c_is_the_same_in_steps_and_in_blocks),
 		cmocka_unit_test(hashmap_keeps_entries_in_order_through_growth),
 		cmocka_unit_test(sorting_is_stable_for_few_items_and_for_many),
 		cmocka_unit_test(sizes_and_durations_parse_as_typed),

@@ -1,6 +1,7 @@
 #include "util/etm/capture.h"
 
 #include "util/base/units.h"
+#include "util/perfdata/checksum.h"
 
 #define NO_UNIT SIZE_MAX
 #define ANY_SINK UINT64_MAX
@@ -187,6 +188,14 @@ static size_t remove_dstream_trailers(uint8_t *bytes, size_t size)
 	return kept;
 }
 
+static void pass_damage(struct etm_capture *capture, const struct work *work)
+{
+	capture->damaged++;
+	work->ring->restarts++;
+	work->ring->losses++;
+	etm_deformatter_restart(&capture->deformatter, work->interval->framing, ETM_FRAME_NULL_ID);
+}
+
 static struct error *take_framed(struct etm_capture *capture, const struct work *work)
 {
 	const struct perfdata_payload *data = &work->interval->data;
@@ -197,8 +206,13 @@ static struct error *take_framed(struct etm_capture *capture, const struct work 
 	for (uint64_t at = 0; at < data->size; at += ETM_BLOCK_SIZE) {
 		struct perfdata_payload block =
 			payload_slice(data, at, min_u64(data->size - at, ETM_BLOCK_SIZE));
+		bool is_sound;
 
-		TRY(payload_read(&block, 0, bytes, block.size));
+		TRY(checksum_read_all(&block, bytes, &is_sound));
+		if (!is_sound) {
+			pass_damage(capture, work);
+			continue;
+		}
 		if (work->dstream)
 			block.size = remove_dstream_trailers(bytes, block.size);
 		TRY(take_frames(capture, work, block, bytes));

@@ -37,6 +37,7 @@ struct etm_capture {
 	struct error *(*take)(struct etm_capture *capture, const struct etm_fragment *fragment);
 	const struct notifier *notifier;
 	struct etm_info info;
+	uint64_t damaged;   /* blocks of frames that failed their checksum, each a loss */
 	uint64_t lost_gaps; /* those that no fragment tells of */
 
 	/* The rest is the capture's own. */

@@ -297,6 +297,7 @@ static struct error *finish(struct trace_source *source)
 
 	TRY(take_waiting_chunks(etm));
 	etm_capture_finish(&etm->capture);
+	recording_explain_loss(etm->host->recording, DAMAGE_REASON, etm->capture.damaged);
 	etm->host->recording->lost_gaps += etm->capture.lost_gaps;
 	etm->host->recording->duplicate_bytes += etm->capture.runs.duplicate_bytes;
 	return NULL;

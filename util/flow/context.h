@@ -33,4 +33,6 @@ struct flow_scope {
 	 */
 	uint64_t (*find_probe)(const struct flow_scope *scope, const struct region *region,
 			       uint64_t address);
+	/* The trace unit tells each turn of a cycle of direct branches, which hardware does not. */
+	bool marks_turns;
 };

@@ -11,6 +11,8 @@ void counts_init(struct counts *counts)
 	hashmap_init(&counts->edges, sizeof(struct edge_key), sizeof(struct edge_count));
 	hashmap_init(&counts->threads, sizeof(struct thread_key), sizeof(struct thread_count));
 	hashmap_init(&counts->missing, sizeof(uint32_t), sizeof(struct missing_code));
+	hashmap_init(&counts->uncounted_loops, sizeof(struct uncounted_loop),
+		     sizeof(struct uncounted_loop));
 }
 
 void counts_deinit(struct counts *counts)
@@ -23,6 +25,7 @@ void counts_deinit(struct counts *counts)
 	hashmap_deinit(&counts->edges);
 	hashmap_deinit(&counts->threads);
 	hashmap_deinit(&counts->missing);
+	hashmap_deinit(&counts->uncounted_loops);
 }
 
 struct run_count *counts_find_run(struct counts *counts, const struct run_key *key,
@@ -109,6 +112,9 @@ static uint32_t *counts_add(struct counts *counts, const struct counts *other)
 		if (kind != GAP_NO_CODE)
 			counts->gaps[kind] += other->gaps[kind];
 	}
+	hashmap_for_each(struct uncounted_loop, loop, &other->uncounted_loops)
+		hashmap_insert(&counts->uncounted_loops, loop);
+	counts->damaged += other->damaged;
 	counts->skipped_bytes += other->skipped_bytes;
 	return indices;
 }
@@ -198,6 +204,10 @@ void counts_renumber(struct counts *counts, const uint32_t *indices)
 	hashmap_for_each(struct missing_code, missing, &counts->missing)
 		counts_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
 				missing->gaps);
+	hashmap_for_each(struct uncounted_loop, loop, &counts->uncounted_loops)
+		hashmap_insert(&fresh.uncounted_loops,
+			       &(struct uncounted_loop){ loop->offset, indices[loop->image] });
+	fresh.damaged = counts->damaged;
 	memcpy(fresh.gaps, counts->gaps, sizeof(fresh.gaps));
 	fresh.skipped_bytes = counts->skipped_bytes;
 	fresh.boundaries = counts->boundaries;

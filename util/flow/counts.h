@@ -84,6 +84,12 @@ struct missing_code {
 	uint64_t gaps;
 };
 
+/* A cycle of direct branches, named by its lowest address. Intel PT has no packet for its turns. */
+struct uncounted_loop {
+	uint64_t offset;
+	uint64_t image; /* its index */
+};
+
 struct unit_boundary;
 
 struct counts {
@@ -91,8 +97,10 @@ struct counts {
 	struct buffer sizes;
 	struct hashmap edges;
 	struct hashmap threads;
-	struct hashmap missing; /* whom the no_code gaps are blamed on */
+	struct hashmap missing;		/* whom the no_code gaps are blamed on */
+	struct hashmap uncounted_loops; /* in which a thread was found */
 	uint64_t gaps[GAP_KINDS];
+	uint64_t damaged;	/* the lost gaps that are blocks of trace with a wrong checksum */
 	uint64_t skipped_bytes; /* before the first sync point of a stream or snapshot */
 	/*
 	 * Revisit times that wait for other units or shards, by queue and position; see

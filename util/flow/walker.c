@@ -221,6 +221,52 @@ bool walker_can_reach(struct walker *walker, uint64_t address)
 	return false;
 }
 
+/* The node with the lowest address in the cycle that leads back to @address, or NULL. */
+static const struct node *walker_find_cycle(struct walker *walker, uint64_t address)
+{
+	const struct node *node = walker_peek(walker, walker->node), *lowest = node;
+
+	for (unsigned int steps = 0; node && steps < MAX_LOOK_AHEAD; steps++) {
+		uint32_t next = node->trait == TRAIT_PTWRITE ? 0 : walker_peek_past(walker, node);
+
+		node = next ? walker_peek(walker, next) : NULL;
+		if (node && node->address < lowest->address)
+			lowest = node;
+		if (node && graph_index_of(&walker->cache->graph, node, address) >= 0)
+			return node_takes_nothing(node) ? lowest : NULL;
+	}
+	return NULL;
+}
+
+void walker_doubt_turns(struct walker *walker)
+{
+	if (walker->scope->marks_turns || walker->state != WALKER_ACTIVE ||
+	    !walker_counts(walker) || !walker->context.selected)
+		return;
+
+	const struct node *head = walker_find_cycle(walker, walker_node(walker)->address);
+
+	if (head)
+		hashmap_insert(&walker->cache->counter.counts->uncounted_loops,
+			       &(struct uncounted_loop){ region_offset(head->region, head->address),
+							 head->region->image->index });
+}
+
+bool walker_take_turn(struct walker *walker, uint64_t to)
+{
+	if (!walker->scope->marks_turns || walker_address(walker) != to ||
+	    walker->state != WALKER_ACTIVE)
+		return false;
+
+	const struct node *node = walker_enter(walker);
+
+	if (!node || node->step != STEP_DIRECT || node->length != 1 ||
+	    node_successor(node, true) != to)
+		return false;
+	walker_pass(walker, true, 0);
+	return true;
+}
+
 enum instruction_trait walker_next_trait(struct walker *walker)
 {
 	const struct node *node =

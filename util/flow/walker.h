@@ -132,6 +132,10 @@ void walker_begin(struct walker *walker, uint64_t address);
 void walker_enable(struct walker *walker, uint64_t address);
 /* Runs up to, not including, @address. Returns whether it now stands there. */
 bool walker_run_to(struct walker *walker, uint64_t address);
+/* The thread is seen where the walker stands. In a cycle, that may be after any number of turns. */
+void walker_doubt_turns(struct walker *walker);
+/* Runs the instruction at which it stands if that is a direct branch to @to. Returns whether. */
+bool walker_take_turn(struct walker *walker, uint64_t to);
 /* Runs through the next instruction with @trait; returns its address, or FLOW_NO_ADDRESS. */
 uint64_t walker_run_through(struct walker *walker, enum instruction_trait trait);
 /* Queues "not taken" for every branch before the one at @address, and "taken" for that. */

@@ -116,6 +116,8 @@ const char *diff_shortfall(const struct profile *profile)
 		return NULL;
 	if (profile->is_sampled || profile->recording->mode == RECORDING_SAMPLE)
 		return "it is sampled";
+	if (profile->counts.uncounted_loops.count)
+		return "the turns of a loop are not counted";
 	return profile->has_flow ? "it has gaps" : "its trace does not tell what ran";
 }
 
@@ -132,6 +134,17 @@ static void write_side_text(struct output *output, const struct diff *diff, enum
 	output_printf(output, "%s, %s%s)\n",
 		      profile->recording->mode == RECORDING_SNAPSHOT ? ", snapshots only" : "",
 		      shortfall ? "an estimate: " : "exact", shortfall ?: "");
+}
+
+bool diff_counts_x86(const struct diff *diff)
+{
+	const struct profile *profile = diff->inputs[AFTER].profile;
+
+	array_for_each(block, &profile->blocks) {
+		if (!profile->is_sampled && isa_is_x86(block->mode))
+			return true;
+	}
+	return false;
 }
 
 static void write_choices_text(struct output *output, const struct diff *diff)
@@ -187,6 +200,8 @@ void diff_write_text(struct output *output, const struct diff *diff, uint64_t ro
 	write_side_text(output, diff, AFTER);
 	write_choices_text(output, diff);
 	write_total_text(output, diff, style->color);
+	if (diff_counts_x86(diff))
+		output_string(output, "note    " DIFF_REP_REMARK "\n");
 	if (!diff->changed)
 		return;
 	output_char(output, '\n');
@@ -206,6 +221,7 @@ static void write_side_json(struct fields *fields, const struct diff *diff, enum
 	fields_string(fields, "mode", recording_mode_name(profile_mode(profile)));
 	fields_bool(fields, "exact", profile_is_exact(profile));
 	fields_number(fields, "total", diff->total[side]);
+	fields_exit_status(fields, profile->recording);
 	fields_close(fields, '}');
 }
 

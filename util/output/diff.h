@@ -12,3 +12,9 @@ void diff_write_csv(struct output *output, const struct diff *diff, uint64_t row
 
 /* Why the counts of @profile are not exact, as "it has gaps". NULL if they are. */
 const char *diff_shortfall(const struct profile *profile);
+
+#define DIFF_REP_REMARK \
+	"a rep instruction, as in a large memcpy or memset, counts once whatever its length"
+
+/* Whether the counts are of x86 instructions, for which that remark holds. */
+bool diff_counts_x86(const struct diff *diff);

@@ -275,6 +275,14 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 	case NOTE_END:
 		fields_string(fields, "note", "end");
 		fields_number(fields, "signal", note.end.signal);
+		fields_optional(fields, "exit_code",
+				note.end.fate == NOTE_FATE_ENDED && !note.end.signal,
+				note.end.exit_code);
+		break;
+	case NOTE_CHECKSUM:
+		fields_string(fields, "note", "checksum");
+		fields_hex(fields, "records_crc", note.checksum.records_crc);
+		fields_number(fields, "trace_size", note.checksum.trace_size);
 		break;
 	default:
 		break;

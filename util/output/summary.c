@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "util/base/buffer.h"
 #include "util/base/escape.h"
+#include "util/output/location.h"
 
 /* Of a time in nanoseconds as seconds, and of billionths of a recording as a percentage. */
 #define SECOND_DECIMALS 9
@@ -95,6 +97,53 @@ char *chosen_rows(const char *dsos, const char *symbols, double percent_limit)
 	return text.size ? buffer_string(&text) : NULL;
 }
 
+char *command_fate(const struct recording *recording)
+{
+	if (recording->fate == NOTE_FATE_UNKNOWN)
+		return xstrdup("has no known status");
+	if (recording->fate == NOTE_FATE_RUNNING)
+		return xstrdup("was still running when the recording ended");
+
+	const char *signal = recording->exit_status > SIGNAL_STATUS_BASE ?
+				     sigabbrev_np(recording->exit_status - SIGNAL_STATUS_BASE) :
+				     NULL;
+
+	return signal ? xasprintf("ended with status %u (SIG%s)", recording->exit_status, signal) :
+			xasprintf("ended with status %u", recording->exit_status);
+}
+
+static int loop_compare(const void *left, const void *right, void *images)
+{
+	const struct uncounted_loop *a = left, *b = right;
+
+	return image_compare(image_set_at(images, a->image), image_set_at(images, b->image)) ?:
+		       compare_u64(a->offset, b->offset);
+}
+
+/* For the caller to free. Workers find them in any order. */
+static struct uncounted_loop *sorted_loops(const struct profile *profile)
+{
+	const struct hashmap *loops = &profile->counts.uncounted_loops;
+	struct uncounted_loop *sorted = xmemdup(loops->entries, loops->count * sizeof(*sorted));
+
+	qsort_r(sorted, loops->count, sizeof(*sorted), loop_compare, profile->images);
+	return sorted;
+}
+
+static struct location loop_location(const struct profile *profile, struct uncounted_loop loop)
+{
+	return image_locate(profile_image(profile, loop.image), loop.offset);
+}
+
+/* Gives @sum, which the caller deinitialises, the reasons for the lost gaps that have one. */
+static void explain_losses(const struct profile *profile, struct recording *sum)
+{
+	recording_init(sum);
+	recording_explain_loss(sum, DAMAGE_REASON, profile->counts.damaged);
+	array_for_each(loss, &profile->recording->losses)
+		recording_explain_loss(sum, loss->reason, loss->gaps);
+}
+
 #define LABEL_WIDTH 10
 #define MAX_LISTED 8
 #define DEFAULT_WIDTH 100
@@ -131,6 +180,22 @@ static void header_command(const struct header *header)
 		*next = ' ';
 	header_label(header, "Command");
 	output_fitted(header->output, command, width - LABEL_WIDTH, header->style);
+	output_char(header->output, '\n');
+}
+
+static void header_status(const struct header *header)
+{
+	const struct recording *recording = header->profile->recording;
+	AUTO_FREE char *fate = command_fate(recording);
+
+	/* Snapshots are not meant to reach to the end. */
+	if (recording->fate == NOTE_FATE_RUNNING ? recording->mode != RECORDING_FULL :
+						   !recording->exit_status)
+		return;
+	header_label(header, "Status");
+	output_style(header->output, header->style->color, STYLE_YELLOW);
+	output_printf(header->output, "the command %s", fate);
+	output_style(header->output, header->style->color, STYLE_PLAIN);
 	output_char(header->output, '\n');
 }
 
@@ -270,6 +335,55 @@ static void header_warn(const struct header *header, bool applies, const char *t
 	output_printf(header->output, "%s\n", text);
 }
 
+static void header_more(const struct header *header, size_t count)
+{
+	if (count <= MAX_LISTED)
+		return;
+	header_label(header, "");
+	output_printf(header->output, "and %zu more; --format json lists all\n",
+		      count - MAX_LISTED);
+}
+
+static void header_uncounted_loops(const struct header *header)
+{
+	size_t count = header->profile->counts.uncounted_loops.count;
+	AUTO_FREE struct uncounted_loop *loops = sorted_loops(header->profile);
+
+	for (size_t i = 0; i < min_u64(count, MAX_LISTED); i++) {
+		struct location location = loop_location(header->profile, loops[i]);
+
+		header_label(header, "Note");
+		output_string(header->output, "the turns of the loop at ");
+		location_write(header->output, &location);
+		output_printf(header->output,
+			      " are not counted: it has only direct branches,\n"
+			      "%*swhich leave no trace; record with -e native// to count them\n",
+			      LABEL_WIDTH + 2, "");
+	}
+	header_more(header, count);
+}
+
+/* Returns how many of the lost gaps it has explained. */
+static uint64_t header_reasons(const struct header *header)
+{
+	CLEANUP(recording_deinit) struct recording explained;
+	uint64_t gaps = 0;
+
+	explain_losses(header->profile, &explained);
+	array_for_each(loss, &explained.losses) {
+		gaps += loss->gaps;
+		if (loss - explained.losses.items >= MAX_LISTED)
+			continue;
+		header_label(header, "Note");
+		escape_text(header->output, loss->reason);
+		if (loss->gaps > 1)
+			output_printf(header->output, " (%s gaps)", format_count(loss->gaps).text);
+		output_char(header->output, '\n');
+	}
+	header_more(header, explained.losses.count);
+	return gaps;
+}
+
 static void header_losses(const struct header *header)
 {
 	const struct recording *recording = header->profile->recording;
@@ -279,7 +393,9 @@ static void header_losses(const struct header *header)
 	header_warn(
 		header, counts->gaps[GAP_OVERFLOW],
 		"the trace unit overflowed; address filters or fewer timing packets lower its rate");
-	header_warn(header, counts->gaps[GAP_LOST] && !recording->incomplete,
+	header_uncounted_loops(header);
+	header_warn(header,
+		    counts->gaps[GAP_LOST] > header_reasons(header) && !recording->incomplete,
 		    "trace was lost before it was saved; record with a larger ring, as -m,64M");
 	if (header->profile->missing_shards) {
 		header_label(header, "Note");
@@ -397,11 +513,7 @@ static void header_snapshots(const struct header *header, const struct thread_co
 			}
 		}
 	}
-	if (count > MAX_LISTED) {
-		header_label(header, "");
-		output_printf(output, "and %zu more; --format json lists all\n",
-			      count - MAX_LISTED);
-	}
+	header_more(header, count);
 }
 
 struct event_total {
@@ -440,6 +552,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 	AUTO_FREE char *part = chosen_part(profile->selection);
 
 	header_command(&header);
+	header_status(&header);
 	if (profile->is_sampled) {
 		header_samples(&header);
 	} else {
@@ -529,6 +642,30 @@ static void json_missing_code(struct fields *fields, const struct profile *profi
 	}
 }
 
+static void json_losses(struct fields *fields, const struct profile *profile)
+{
+	CLEANUP(recording_deinit) struct recording explained;
+
+	explain_losses(profile, &explained);
+	array_for_each(loss, &explained.losses) {
+		fields_open_row(fields);
+		fields_string(fields, "reason", loss->reason);
+		fields_number(fields, "gaps", loss->gaps);
+		fields_close_row(fields);
+	}
+}
+
+static void json_uncounted_loops(struct fields *fields, const struct profile *profile)
+{
+	AUTO_FREE struct uncounted_loop *loops = sorted_loops(profile);
+
+	for (size_t i = 0; i < profile->counts.uncounted_loops.count; i++) {
+		fields_open_row(fields);
+		fields_location(fields, loop_location(profile, loops[i]));
+		fields_close_row(fields);
+	}
+}
+
 static void json_thread(struct fields *fields, const struct thread_count *thread)
 {
 	fields_open_row(fields);
@@ -574,6 +711,12 @@ static void json_section(struct fields *fields, const char *key, const char *bra
 	fields_close(fields, brackets[1]);
 }
 
+void fields_exit_status(struct fields *fields, const struct recording *recording)
+{
+	fields_optional(fields, "exit_status", recording->fate == NOTE_FATE_ENDED,
+			recording->exit_status);
+}
+
 void summary_write_json(struct fields *fields, const struct profile *profile, const char *view)
 {
 	AUTO_FREE char *part = chosen_part(profile->selection);
@@ -588,10 +731,13 @@ void summary_write_json(struct fields *fields, const struct profile *profile, co
 	if (profile->weight_kind == WEIGHT_PERIOD)
 		fields_string(fields, "weight", weight_names[WEIGHT_PERIOD]);
 	fields_string(fields, "command", profile->recording->command);
+	fields_exit_status(fields, profile->recording);
 	fields_string(fields, "selection", part);
 	fields_string(fields, "filter", profile->filter);
 	json_section(fields, "summary", "{}", json_totals, profile);
 	json_section(fields, "counters", "[]", json_counters, profile);
 	json_section(fields, "missing", "[]", json_missing_code, profile);
+	json_section(fields, "losses", "[]", json_losses, profile);
+	json_section(fields, "uncounted_loops", "[]", json_uncounted_loops, profile);
 	json_section(fields, "snapshots", "[]", json_snapshots, profile);
 }

@@ -20,3 +20,7 @@ void summary_write_json(struct fields *fields, const struct profile *profile, co
 char *chosen_part(const struct selection *selection);
 /* The rows that are shown. A list may be NULL. */
 char *chosen_rows(const char *dsos, const char *symbols, double percent_limit);
+
+/* What became of the command, as "ended with status 139 (SIGSEGV)". */
+ALLOCATOR char *command_fate(const struct recording *recording);
+void fields_exit_status(struct fields *fields, const struct recording *recording);

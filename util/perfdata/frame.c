@@ -58,6 +58,7 @@ struct error *decompressor_peek(struct decompressor *decompressor, size_t size,
 void framer_deinit(struct framer *framer)
 {
 	source_deinit(&framer->source);
+	checksum_reader_deinit(&framer->checksums);
 	decompressor_deinit(&framer->decompressor);
 }
 
@@ -65,6 +66,7 @@ void framer_rewind(struct framer *framer)
 {
 	source_select(&framer->source, framer->data.offset, framer->data.size);
 	decompressor_deinit(&framer->decompressor);
+	checksum_reader_rewind(&framer->checksums);
 	framer->ended = false;
 	framer->dropped_bytes = 0;
 }
@@ -221,11 +223,58 @@ static struct error *take_payload(struct framer *framer, struct record_frame *fr
 	return frame->missing ? note_cut(framer) : NULL;
 }
 
+/* In a file with checksums a note comes before all trace, so that is where reading can go on. */
+static struct error *skip_to_note(struct framer *framer)
+{
+	struct source *source = &framer->source;
+	const size_t mark_size = HEADER_SIZE + NOTE_MAGIC_SIZE;
+
+	framer->checksums.failures++;
+	framer->checksums.is_summing = false;
+	source_advance(source, HEADER_SIZE);
+	for (;;) {
+		struct cursor bytes;
+
+		TRY(source_peek(source, STEP_SIZE, &bytes));
+
+		size_t size = cursor_left(&bytes);
+
+		if (size < mark_size) {
+			source_advance(source, size);
+			return NULL;
+		}
+
+		const uint8_t *magic = memmem(bytes.next + HEADER_SIZE, size - HEADER_SIZE,
+					      NOTE_MAGIC, NOTE_MAGIC_SIZE);
+
+		source_advance(source, magic ? (size_t)(magic - bytes.next) - HEADER_SIZE :
+					       size - mark_size + 1);
+		if (magic)
+			return NULL;
+	}
+}
+
+static struct error *skip_damage(struct framer *framer)
+{
+	while (framer->checksums.has_notes && !framer->unfinished) {
+		struct perf_event_header header;
+		struct cursor bytes;
+
+		TRY(source_peek(&framer->source, HEADER_SIZE, &bytes));
+		read_header(&bytes, &header);
+		if (bytes.overrun || header.size >= HEADER_SIZE)
+			break;
+		TRY(skip_to_note(framer));
+	}
+	return NULL;
+}
+
 static struct error *next_plain(struct framer *framer, struct record_frame *frame)
 {
 	struct source *source = &framer->source;
 	struct cursor bytes;
 
+	TRY(skip_damage(framer));
 	*frame = (struct record_frame){ .position = source->position,
 					.fd = source->seekable ? source->fd : -1 };
 	TRY(source_peek(source, HEADER_SIZE, &bytes));
@@ -249,6 +298,8 @@ static struct error *next_plain(struct framer *framer, struct record_frame *fram
 
 	if (payload_size)
 		TRY(take_payload(framer, frame, payload_size));
+	checksum_reader_take(&framer->checksums, frame->body.next - HEADER_SIZE, frame->header.size,
+			     &frame->payload, frame->missing);
 	source_advance(source, frame->header.size + frame->payload.size);
 	return is_compressed(frame) ? start_inflating(framer, frame) : NULL;
 }

@@ -6,7 +6,7 @@
 #include "util/base/buffer.h"
 #include "util/base/cursor.h"
 #include "util/base/error.h"
-#include "util/perfdata/record.h"
+#include "util/perfdata/checksum.h"
 #include "util/perfdata/source.h"
 
 /*
@@ -57,6 +57,7 @@ struct framer {
 	bool unfinished;	      /* the end of the records is not known */
 	bool cut;		      /* the file ends before they do */
 
+	struct checksum_reader checksums;
 	struct decompressor decompressor;
 	uint64_t compressed_position;
 	bool ended;

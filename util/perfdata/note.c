@@ -4,8 +4,6 @@
 
 #include "util/base/cursor.h"
 
-#define NOTE_MAGIC "itrace\0\xff"
-#define NOTE_MAGIC_SIZE 8
 #define NOTE_VERSION 1
 #define NOTE_ALIGNMENT 8
 /* The size that the record type had when perf wrote it. Newer versions warn of a shorter one. */
@@ -22,13 +20,14 @@
 struct note_layout {
 	uint8_t numbers[MAX_NUMBERS + 1];
 	uint8_t strings[MAX_STRINGS + 1];
+	uint8_t bytes, bytes_size; /* are stored as one more string, if the kind has any */
 };
 
 #define AT(member) offsetof(struct note, member)
 
 static const struct note_layout layouts[] = {
 	[NOTE_RECORDING] = { { AT(recording.unit), AT(recording.mode), AT(recording.snapshot_size),
-			       AT(recording.period_ns) },
+			       AT(recording.period_ns), AT(recording.marks_turns) },
 			     { AT(recording.version), AT(recording.command) } },
 	[NOTE_SNAPSHOT] = { { AT(snapshot.number), AT(snapshot.time), AT(snapshot.cause),
 			      AT(snapshot.tid) },
@@ -37,15 +36,22 @@ static const struct note_layout layouts[] = {
 			     AT(counter.value), AT(counter.counted), AT(counter.enabled_ns),
 			     AT(counter.running_ns) },
 			   { AT(counter.event) } },
-	/* The code's bytes follow its name, as one more string. */
 	[NOTE_CODE] = { { AT(code.pid), AT(code.time), AT(code.address), AT(code.total_size),
 			  AT(code.offset) },
-			{ AT(code.name) } },
+			{ AT(code.name) },
+			AT(code.bytes),
+			AT(code.size) },
 	[NOTE_LOSS] = { { AT(loss.time), AT(loss.cpu), AT(loss.tid), AT(loss.bytes) },
 			{ AT(loss.reason) } },
-	[NOTE_END] = { { AT(end.time), AT(end.signal) }, { 0 } },
-	[NOTE_FILE] = { { AT(file.pid), AT(file.address), AT(file.hash) }, { AT(file.path) } },
+	[NOTE_END] = { { AT(end.time), AT(end.signal), AT(end.fate), AT(end.exit_code) }, { 0 } },
+	[NOTE_FILE] = { { AT(file.pid), AT(file.address), AT(file.hash), AT(file.changed) },
+			{ AT(file.path) } },
 	[NOTE_PROBE] = { { AT(probe.offset) }, { AT(probe.path) } },
+	[NOTE_CHECKSUM] = { { AT(checksum.records_crc), AT(checksum.trace_size),
+			      AT(checksum.block_size) },
+			    { 0 },
+			    AT(checksum.crcs),
+			    AT(checksum.crcs_size) },
 };
 
 static size_t count_items(const uint8_t *offsets)
@@ -69,10 +75,9 @@ static void append_string(struct buffer *records, const void *bytes, size_t size
 static void append_items(struct buffer *records, const struct note *note)
 {
 	const struct note_layout *layout = &layouts[note->kind];
-	bool has_code = note->kind == NOTE_CODE;
 
 	append_number(records, count_items(layout->numbers), sizeof(uint16_t));
-	append_number(records, count_items(layout->strings) + has_code, sizeof(uint16_t));
+	append_number(records, count_items(layout->strings) + !!layout->bytes, sizeof(uint16_t));
 	for (const uint8_t *at = layout->numbers; *at; at++)
 		append_number(records, *(const uint64_t *)((const char *)note + *at),
 			      sizeof(uint64_t));
@@ -81,8 +86,10 @@ static void append_items(struct buffer *records, const struct note *note)
 
 		append_string(records, string, string ? strnlen(string, MAX_STRING_SIZE) : 0);
 	}
-	if (has_code)
-		append_string(records, note->code.bytes, note->code.size);
+	if (layout->bytes)
+		append_string(records,
+			      *(const uint8_t *const *)((const char *)note + layout->bytes),
+			      *(const size_t *)((const char *)note + layout->bytes_size));
 }
 
 static void append_record(struct buffer *records, const struct note *note)
@@ -158,9 +165,9 @@ static void parse_items(struct cursor *cursor, struct note *note)
 		*(uint64_t *)((char *)note + *at) = cursor_u64(&numbers);
 	for (const uint8_t *at = layout->strings; *at; at++)
 		*(const char **)((char *)note + *at) = take_string(cursor, &strings_left, &size);
-	if (note->kind == NOTE_CODE)
-		note->code.bytes =
-			(const uint8_t *)take_string(cursor, &strings_left, &note->code.size);
+	if (layout->bytes)
+		*(const uint8_t **)((char *)note + layout->bytes) = (const uint8_t *)take_string(
+			cursor, &strings_left, (size_t *)((char *)note + layout->bytes_size));
 }
 
 static bool piece_fits(const struct note_code *code)

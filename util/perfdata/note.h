@@ -14,6 +14,8 @@
 #include "util/base/buffer.h"
 
 #define NOTE_RECORD_TYPE 65
+#define NOTE_MAGIC "itrace\0\xff"
+#define NOTE_MAGIC_SIZE 8
 
 /* The values of all these enums are stored. */
 enum note_kind {
@@ -26,6 +28,7 @@ enum note_kind {
 	NOTE_END = 6,
 	NOTE_FILE = 7,
 	NOTE_PROBE = 8,
+	NOTE_CHECKSUM = 9,
 };
 
 enum note_mode {
@@ -49,6 +52,7 @@ struct note_recording {
 	uint64_t mode;		/* enum note_mode */
 	uint64_t snapshot_size; /* the most bytes per ring */
 	uint64_t period_ns;	/* between periodic snapshots */
+	uint64_t marks_turns;	/* the trace tells each turn of a cycle of direct branches */
 	const char *version;	/* of itrace */
 	const char *command;	/* quoted as for a shell; "" if there was none */
 };
@@ -107,17 +111,28 @@ struct note_loss {
 	const char *reason;
 };
 
-/* The last note of a finished file. It is how a whole stream is told from a cut one. */
+/* What had become of the command when a file was finished. */
+enum note_fate {
+	NOTE_FATE_UNKNOWN = 0, /* or there was no command */
+	NOTE_FATE_RUNNING = 1,
+	NOTE_FATE_ENDED = 2,
+};
+
+/* The last note of a finished file but for a checksum. It is how a whole stream is told from a cut
+ * one. */
 struct note_end {
 	uint64_t time;
 	uint64_t signal; /* that the command died of, or 0 */
+	uint64_t fate;	 /* enum note_fate */
+	uint64_t exit_code;
 };
 
-/* Before a mapping of an ELF file that has no build id: which content the file had. */
+/* Before a mapping of a file: which content it had. */
 struct note_file {
 	int64_t pid;
 	uint64_t address;
-	uint64_t hash; /* see content_hash_of_fd() */
+	uint64_t hash;	  /* code_hash_of_fd() if it has a build id, else content_hash_of_fd() */
+	uint64_t changed; /* its ctime, in nanoseconds */
 	const char *path;
 };
 
@@ -125,6 +140,15 @@ struct note_file {
 struct note_probe {
 	uint64_t offset;
 	const char *path; /* as the kernel names it in mappings */
+};
+
+/* See checksum.h. */
+struct note_checksum {
+	uint64_t records_crc;
+	uint64_t trace_size; /* with its padding; 0 if no AUXTRACE record follows */
+	uint64_t block_size;
+	const uint8_t *crcs; /* four bytes for each block */
+	size_t crcs_size;
 };
 
 struct note {
@@ -138,6 +162,7 @@ struct note {
 		struct note_end end;
 		struct note_file file;
 		struct note_probe probe;
+		struct note_checksum checksum;
 	};
 };
 

@@ -26,7 +26,7 @@ struct perfdata_reader {
 	struct perfdata_metadata metadata;
 	bool features_cut;
 	struct notifier notifier;
-	bool has_told_of_cut;
+	bool has_told_of_cut, has_told_of_damage;
 	bool awaits_end_note; /* itrace ends what it starts, so a pipe without that end was cut */
 
 	/* The state of a pass. */
@@ -230,6 +230,19 @@ static void tell_of_cut(struct perfdata_reader *reader)
 	reader->has_told_of_cut = true;
 }
 
+static void tell_of_damage(struct perfdata_reader *reader)
+{
+	struct checksum_reader *checksums = &reader->parts.items[0].framer.checksums;
+
+	if (!reader->progress.incomplete)
+		checksum_reader_finish(checksums);
+	reader->progress.damaged = checksums->failures;
+	if (checksums->failures && !reader->has_told_of_damage)
+		notify(&reader->notifier, "%s is damaged: some of its records fail their checksum",
+		       perfdata_name(reader));
+	reader->has_told_of_damage |= !!checksums->failures;
+}
+
 static void reach_end(struct perfdata_reader *reader)
 {
 	struct perfdata_progress *progress = &reader->progress;
@@ -241,6 +254,7 @@ static void reach_end(struct perfdata_reader *reader)
 	progress->incomplete |= reader->awaits_end_note;
 	if (progress->incomplete && !reader->has_told_of_cut)
 		tell_of_cut(reader);
+	tell_of_damage(reader);
 	if (reader->queue.disordered)
 		notify(&reader->notifier,
 		       "%s: some records lie more than %s from their place in time, and stay out of order",

@@ -26,6 +26,7 @@ struct perfdata_progress {
 	uint64_t records;
 	uint64_t kept_bytes;	/* of records and payloads */
 	uint64_t dropped_bytes; /* of a last record that is not whole */
+	uint64_t damaged;	/* checksums of records that failed; known at the end */
 	bool incomplete;	/* unfinished or cut; known at the end, at the latest */
 };
 

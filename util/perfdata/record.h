@@ -15,6 +15,7 @@ struct perfdata_payload {
 	int fd;		      /* open as long as the reader is; -1 if the trace is in ->bytes */
 	uint64_t offset;      /* in ->fd */
 	const uint8_t *bytes; /* or NULL if it is in ->fd */
+	struct trace_checksums *checksums; /* or NULL; they last as long as the reader */
 };
 
 struct perfdata_registers {

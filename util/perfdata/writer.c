@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "util/base/file.h"
+#include "util/perfdata/checksum.h"
 #include "util/perfdata/writer_compress.h"
 
 #define MAX_PENDING_SIZE (256 * KIB)
@@ -17,6 +18,8 @@ struct perfdata_writer {
 	struct compressor compressor;
 	struct buffer pending; /* what comes after the ->written bytes */
 	uint64_t written;
+	struct record_checksum checksum;
+	size_t summed; /* the part of ->pending that is in it, or that it leaves out */
 	bool round_has_records;
 	struct perfdata_section trace_info; /* where AUXTRACE_INFO is */
 	bool failed;
@@ -75,10 +78,19 @@ static void write_bytes(struct perfdata_writer *writer, const void *bytes, size_
 	writer->written += size;
 }
 
+static void sum_pending(struct perfdata_writer *writer)
+{
+	if (writer->summed < writer->pending.size)
+		checksum_add_records(&writer->checksum, writer->pending.bytes + writer->summed,
+				     writer->pending.size - writer->summed);
+	writer->summed = writer->pending.size;
+}
+
 static void write_pending(struct perfdata_writer *writer)
 {
+	sum_pending(writer);
 	write_bytes(writer, writer->pending.bytes, writer->pending.size);
-	writer->pending.size = 0;
+	writer->pending.size = writer->summed = 0;
 }
 
 static void rewrite(struct perfdata_writer *writer, uint64_t offset, const void *bytes, size_t size)
@@ -113,6 +125,7 @@ struct perfdata_writer *perfdata_writer_create(const struct perfdata_destination
 	else
 		perfdata_build_file_start(&writer->pending, description, &writer->header);
 	perfdata_build_id_index(&writer->pending, description);
+	writer->summed = writer->pending.size;
 	return writer;
 }
 
@@ -162,6 +175,13 @@ void perfdata_rewrite_note(struct perfdata_writer *writer, uint64_t position,
 	rewrite(writer, position, record.bytes, record.size);
 }
 
+static void write_checksums(struct perfdata_writer *writer, const struct iovec *trace, size_t count)
+{
+	next_plain_record(writer);
+	sum_pending(writer);
+	checksum_build_note(&writer->pending, &writer->checksum, trace, count);
+}
+
 /* The index is a count, and then each record's place. */
 static void index_trace(struct perfdata_writer *writer, struct perfdata_section place)
 {
@@ -183,12 +203,19 @@ void perfdata_write_trace(struct perfdata_writer *writer, struct perfdata_auxtra
 	record.header = (struct perf_event_header){ .type = PERFDATA_RECORD_AUXTRACE,
 						    .size = sizeof(record) };
 	record.size = align_up(size, PERFDATA_ALIGNMENT);
+
+	const struct iovec padded[] = { pieces[0],
+					pieces[1],
+					{ (void *)zeros, record.size - size } };
+
+	write_checksums(writer, padded, ARRAY_SIZE(padded));
 	index_trace(writer, (struct perfdata_section){ next_plain_record(writer), sizeof(record) });
 	buffer_append(&writer->pending, &record, sizeof(record));
 	write_pending(writer);
 	write_bytes(writer, pieces[0].iov_base, pieces[0].iov_len);
 	write_bytes(writer, pieces[1].iov_base, pieces[1].iov_len);
 	buffer_append(&writer->pending, zeros, record.size - size);
+	writer->summed = writer->pending.size;
 }
 
 void perfdata_write_trace_info(struct perfdata_writer *writer, uint32_t type, const uint64_t *words,
@@ -250,6 +277,7 @@ static void write_header(struct perfdata_writer *writer, bool finished)
 struct error *perfdata_writer_flush(struct perfdata_writer *writer)
 {
 	if (writer->round_has_records) {
+		write_checksums(writer, NULL, 0);
 		perfdata_write_marker(writer, PERFDATA_RECORD_FINISHED_ROUND);
 		write_pending(writer);
 		write_header(writer, false);
@@ -278,6 +306,7 @@ struct error *perfdata_writer_finish(struct perfdata_writer *writer)
 	/* This goes first, so that features are never taken for records after a cut. */
 	write_header(writer, true);
 	perfdata_build_file_end(&writer->pending, &writer->features, header);
+	writer->summed = writer->pending.size;
 	rewrite(writer, 0, header, sizeof(*header));
 	return writer_report(writer);
 }

@@ -102,15 +102,22 @@ bool profile_has_gaps(const struct profile *profile)
 	const struct recording *recording = profile->recording;
 
 	/* A lost record may have been a mapping, a switch, or the only sign of lost trace. */
-	return counts_gap_count(&profile->counts) || recording->incomplete ||
-	       recording->lost_records || profile->missing_shards ||
-	       profile_skipped_trace(profile) || (profile->is_sampled && recording->lost_samples);
+	return counts_gap_count(&profile->counts) || profile->counts.uncounted_loops.count ||
+	       recording->losses.count || recording->incomplete || recording->lost_records ||
+	       profile->missing_shards || profile_skipped_trace(profile) ||
+	       (profile->is_sampled && recording->lost_samples);
+}
+
+bool profile_is_empty(const struct profile *profile)
+{
+	return profile->has_flow && !profile->total.count && !profile_has_gaps(profile) &&
+	       !(profile->selection && selection_is_partial(profile->selection));
 }
 
 bool profile_is_exact(const struct profile *profile)
 {
 	return profile->has_flow && profile->recording->mode != RECORDING_SAMPLE &&
-	       !profile_has_gaps(profile);
+	       !profile_has_gaps(profile) && !profile_is_empty(profile);
 }
 
 static int missing_compare(const void *left, const void *right, void *images)

@@ -137,6 +137,9 @@ const char *profile_unit_name(const struct profile *profile);
 const char *profile_weight_noun(const struct profile *profile);
 /* Whether some trace could not be decoded, or is missing. */
 bool profile_has_gaps(const struct profile *profile);
+/* Whether it is of a trace in which nothing ran, and neither a gap nor a selection explains that.
+ */
+bool profile_is_empty(const struct profile *profile);
 bool profile_is_exact(const struct profile *profile);
 /* The sum over the threads, in nanoseconds. */
 uint64_t profile_off_cpu(const struct profile *profile);

@@ -276,6 +276,39 @@ static bool parse_gaps(struct record_parser *parser)
 	return true;
 }
 
+static bool parse_damage(struct record_parser *parser)
+{
+	parser->counts->damaged += get(parser);
+	return true;
+}
+
+static bool parse_fate(struct record_parser *parser)
+{
+	struct recording *facts = &array_last(&parser->profile->origins)->facts;
+
+	facts->fate = get_up_to(parser, NOTE_FATE_ENDED);
+	facts->exit_status = get_up_to(parser, UINT8_MAX);
+	return true;
+}
+
+static bool parse_loss(struct record_parser *parser)
+{
+	AUTO_FREE char *reason = get_text(parser);
+
+	recording_explain_loss(&array_last(&parser->profile->origins)->facts, reason, get(parser));
+	return true;
+}
+
+static bool parse_uncounted_loop(struct record_parser *parser)
+{
+	struct uncounted_loop loop;
+
+	loop.image = get_image(parser);
+	loop.offset = get(parser);
+	hashmap_insert(&parser->counts->uncounted_loops, &loop);
+	return loop.image != NO_IMAGE;
+}
+
 static bool parse_no_code(struct record_parser *parser)
 {
 	uint32_t image = get_image(parser);
@@ -384,6 +417,10 @@ static bool (*const record_parsers[])(struct record_parser *) = {
 	[PROFILE_VISIT] = parse_visit,
 	[PROFILE_SAMPLING] = parse_sampling,
 	[PROFILE_CONTEXT] = parse_context,
+	[PROFILE_UNCOUNTED_LOOP] = parse_uncounted_loop,
+	[PROFILE_FATE] = parse_fate,
+	[PROFILE_LOSS] = parse_loss,
+	[PROFILE_DAMAGE] = parse_damage,
 };
 
 /* A recording comes before all else, and an image before its parts. */
@@ -402,9 +439,12 @@ static struct error *parser_take(struct record_parser *parser, struct cursor *re
 	parser->fields = cursor_take(records, cursor_varint(records));
 	if (records->overrun)
 		return error_create("its record at byte %zu is cut short", position);
-	if (kind >= PROFILE_FIRST_OPTIONAL)
+
+	bool is_known = kind < ARRAY_SIZE(record_parsers) && record_parsers[kind];
+
+	if (!is_known && kind >= PROFILE_FIRST_OPTIONAL)
 		return NULL;
-	if (kind >= ARRAY_SIZE(record_parsers) || !record_parsers[kind])
+	if (!is_known)
 		return error_hint(error_create("it has records of the unknown kind %" PRIu64, kind),
 				  "read it with a newer itrace");
 	if (!parser_has_owner(parser, kind) || !record_parsers[kind](parser) ||

@@ -151,6 +151,8 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 	}
 	hashmap_for_each(const struct call_context, context, &capture->profile->contexts)
 		capture_place(capture, context->key.image, context->key.offset);
+	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops)
+		capture_place(capture, loop->image, loop->offset);
 	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
 		if (missing->image != NO_IMAGE)
 			capture_image(capture,

@@ -100,8 +100,12 @@ enum profile_record {
 	PROFILE_VISIT = 15,
 	PROFILE_SAMPLING = 16,
 	PROFILE_CONTEXT = 17,
+	PROFILE_UNCOUNTED_LOOP = 18,
 	/* A reader skips a kind from here on if it does not know it, and refuses a lower one. */
 	PROFILE_FIRST_OPTIONAL = 64,
+	PROFILE_FATE = 80,
+	PROFILE_LOSS = 81,
+	PROFILE_DAMAGE = 82,
 };
 
 /* These enums are stored by value, so they may only grow at their ends. */

@@ -137,6 +137,16 @@ static void write_origin(struct record_writer *writer, const struct origin *orig
 		write_snapshot(writer, snapshot);
 	array_for_each(counter, &origin->facts.counters)
 		write_counter(writer, counter);
+	if (origin->facts.fate) {
+		put(writer, origin->facts.fate);
+		put(writer, origin->facts.exit_status);
+		end_record(writer, PROFILE_FATE);
+	}
+	array_for_each(loss, &origin->facts.losses) {
+		put_text(writer, loss->reason);
+		put(writer, loss->gaps);
+		end_record(writer, PROFILE_LOSS);
+	}
 	array_for_each(thread, &origin->threads)
 		write_thread(writer, thread);
 }
@@ -208,10 +218,19 @@ static void write_gaps(struct record_writer *writer, const struct counts *counts
 	put(writer, counts->gaps[GAP_BAD_PACKET]);
 	put(writer, counts->skipped_bytes);
 	end_record(writer, PROFILE_GAPS);
+	if (counts->damaged) {
+		put(writer, counts->damaged);
+		end_record(writer, PROFILE_DAMAGE);
+	}
 	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
 		put_index(writer, missing->image);
 		put(writer, missing->gaps);
 		end_record(writer, PROFILE_NO_CODE);
+	}
+	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops) {
+		put_index(writer, loop->image);
+		put(writer, loop->offset);
+		end_record(writer, PROFILE_UNCOUNTED_LOOP);
 	}
 }
 

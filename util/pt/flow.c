@@ -49,6 +49,7 @@ static void pt_reach(struct pt_decoder *decoder, uint64_t ip)
 
 	if (ip != FLOW_NO_ADDRESS && !walker_run_to(walker, ip) && walker->state == WALKER_LOST)
 		pt_begin(decoder, ip);
+	walker_doubt_turns(walker);
 }
 
 static void pt_report_ratio(struct pt_decoder *decoder)
@@ -78,6 +79,7 @@ static void pt_take_psbend(struct pt_decoder *decoder, uint64_t position)
 		walker_run_to(walker, ip);
 	else if (walker_address(walker) != FLOW_NO_ADDRESS)
 		walker_cut(walker);
+	walker_doubt_turns(walker);
 	if (decoder->base.stop_at_sync) {
 		decoder->base.stopped = true;
 		return;
@@ -164,6 +166,8 @@ static void pt_take_tip(struct pt_decoder *decoder, enum pt_expectation expected
 	struct walker *walker = decoder->base.walker;
 
 	pt_apply_modes(decoder);
+	if (expected == EXPECT_INTERRUPT_TIP && walker_take_turn(walker, ip))
+		return;
 	if (expects_tip(expected)) {
 		walker_interrupt(walker, ip, expected == EXPECT_ABORT_TIP ? FLOW_ABORT : 0);
 	} else if (ip != FLOW_NO_ADDRESS) {

@@ -106,6 +106,7 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 		.mode = modes[plan->mode],
 		.snapshot_size = record_plan_snapshot_size(plan),
 		.period_ns = record_plan_snapshot_period(plan),
+		.marks_turns = record_plan_uses_software_unit(plan),
 		.version = ITRACE_VERSION,
 		.command = buffer_string(&command),
 	};

@@ -80,8 +80,9 @@ static void complete_notes(struct images *images, struct perfdata_writer *writer
 	size_t kept = 0;
 
 	array_for_each(open, &images->open_notes) {
-		struct note note = { NOTE_FILE,
-				     .file = { open->pid, open->address, 0, open->path } };
+		struct note note = { NOTE_FILE, .file = { .pid = open->pid,
+							  .address = open->address,
+							  .path = open->path } };
 
 		if (!image_saver_find_hash(images->saver, open->ticket, wait, &note.file.hash)) {
 			images->open_notes.items[kept++] = *open;
@@ -225,7 +226,7 @@ static void list_hash(struct images *images, const struct mapping *mapping,
 	struct file_key key = file_key(mapping);
 	const struct hashed_file *file = hashmap_find(&images->hashed, &key);
 	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start,
-						  file ? file->hash : 0, mapping->path } };
+						  file ? file->hash : 0, 0, mapping->path } };
 
 	if (file && file->ticket &&
 	    !image_saver_find_hash(images->saver, file->ticket, perfdata_writer_is_stream(writer),

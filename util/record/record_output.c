@@ -1,7 +1,11 @@
 #include "util/record/record_output.h"
 
+#include <sys/wait.h>
+
 #include "util/record/description.h"
 #include "util/record/kernel/kcore.h"
+
+#define MAX_NAMED_SURVIVORS 10
 
 static struct record_output *record_output_of(struct ring_consumer *consumer)
 {
@@ -28,6 +32,8 @@ static void take_record(struct ring_consumer *consumer, const struct perf_event_
 
 	record = images_identify(&output->images, record);
 	losses_count_record(&output->losses, record, consumer->is_refusal);
+	if (record_target_is_workload(&output->plan->options.target))
+		descendants_take(&output->descendants, record);
 	output->samples += record->type == PERF_RECORD_SAMPLE;
 	if (settings_switch_output(output->settings)) {
 		history_add(&output->history, record);
@@ -69,6 +75,7 @@ void record_output_init(struct record_output *output, const struct record_plan *
 	};
 	switches_init(&output->switches);
 	images_init(&output->images, plan);
+	descendants_init(&output->descendants);
 }
 
 void record_output_deinit(struct record_output *output)
@@ -79,6 +86,7 @@ void record_output_deinit(struct record_output *output)
 	history_deinit(&output->history);
 	switches_deinit(&output->switches);
 	losses_deinit(&output->losses);
+	descendants_deinit(&output->descendants);
 }
 
 struct error *record_output_open(struct record_output *output, int cancel_fd)
@@ -157,14 +165,49 @@ struct error *record_output_flush(struct record_output *output, bool durable)
 			 perfdata_writer_flush(output->writer);
 }
 
-static struct error *close_file(struct record_output *output)
+void record_output_name_survivors(struct record_output *output)
+{
+	const struct record_plan *plan = output->plan;
+	uint64_t count = 0;
+
+	hashmap_for_each(const struct descendant, process, &output->descendants.processes) {
+		if (process->threads <= 0 || process->pid == plan->workload->pid)
+			continue;
+
+		AUTO_FREE char *reason = xasprintf(
+			"process %d (%s) outlived the command, and ran on unrecorded; keep it in the foreground",
+			process->pid, process->name);
+		struct note_loss loss = { event_source_now(output->source), -1, process->pid, 0,
+					  reason };
+
+		if (plan->mode == RECORD_FULL)
+			perfdata_write_note(output->writer,
+					    &(struct note){ NOTE_LOSS, .loss = loss });
+		if (++count <= MAX_NAMED_SURVIVORS)
+			notify(plan->notifier, "%s", reason);
+	}
+	if (count > MAX_NAMED_SURVIVORS)
+		notify(plan->notifier, "so did %s more",
+		       format_count(count - MAX_NAMED_SURVIVORS).text);
+}
+
+static struct note_end describe_end(struct record_output *output)
 {
 	const struct workload *workload = output->plan->workload;
-	struct note end = {
-		.kind = NOTE_END,
-		.end = { .time = event_source_now(output->source),
-			 .signal = workload ? workload_fatal_signal(workload) : 0 },
-	};
+	struct note_end end = { .time = event_source_now(output->source) };
+
+	if (!workload)
+		return end;
+	end.fate = workload->exited ? NOTE_FATE_ENDED : NOTE_FATE_RUNNING;
+	end.signal = workload_fatal_signal(workload);
+	if (workload->exited && !end.signal)
+		end.exit_code = WEXITSTATUS(workload->wait_status);
+	return end;
+}
+
+static struct error *close_file(struct record_output *output)
+{
+	struct note end = { NOTE_END, .end = describe_end(output) };
 	struct error *error = write_trace_info(output);
 
 	perfdata_write_note(output->writer, &end);

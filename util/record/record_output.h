@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "util/record/descendants.h"
 #include "util/record/history.h"
 #include "util/record/images.h"
 #include "util/record/losses.h"
@@ -27,6 +28,7 @@ struct record_output {
 	struct history history;
 	struct switches switches;
 	struct losses losses;
+	struct descendants descendants;
 	uint64_t earlier_size;	/* of the files before this one */
 	uint64_t preamble_size; /* of this file */
 	uint64_t trace_size;	/* of all the files */
@@ -48,6 +50,9 @@ MUST_CHECK struct error *record_output_flush(struct record_output *output, bool 
 /* Goes on in a new file. With @prune, all trace from before the last switch has been saved. */
 MUST_CHECK struct error *record_output_switch(struct record_output *output, bool prune);
 MUST_CHECK struct error *record_output_finish(struct record_output *output);
+
+/* The command has ended. Names the processes that it has left behind, as losses of a full trace. */
+void record_output_name_survivors(struct record_output *output);
 
 /* The name of the file that was finished last. */
 const char *record_output_finished_name(const struct record_output *output);

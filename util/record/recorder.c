@@ -11,6 +11,8 @@
 #define LONGEST_ROUND_NS (50 * NS_PER_MS)
 /* While a request waits for its first trace. */
 #define RETRY_NS (10 * NS_PER_MS)
+/* For the processes that end just after the command, as the rest of its pipeline does. */
+#define STRAGGLER_NS (60 * NS_PER_MS)
 
 static struct recorder *recorder_of(struct source_sink *sink)
 {
@@ -239,17 +241,21 @@ static struct error *log_counters(struct recorder *recorder)
 				 &recorder->output.consumer);
 }
 
+/* A request for a snapshot that has found no trace yet. */
+static bool is_waiting(const struct recorder *recorder, enum note_cause cause)
+{
+	return recorder->schedule.request.reason && recorder->schedule.request.cause == cause;
+}
+
 static struct error *switch_file_if_due(struct recorder *recorder)
 {
 	const struct recorder_settings *settings = recorder->settings;
-	const struct snapshot_request *request = &recorder->schedule.request;
 	struct record_output *output = &recorder->output;
-	bool is_signal_waiting = request->reason && request->cause == NOTE_CAUSE_SIGNAL;
 
 	if (settings->switch_size && record_output_file_growth(output) >= settings->switch_size)
 		recorder->switch_wanted = true;
 	/* A snapshot that still waits belongs in this file. */
-	if (!recorder->switch_wanted || is_signal_waiting)
+	if (!recorder->switch_wanted || is_waiting(recorder, NOTE_CAUSE_SIGNAL))
 		return NULL;
 	recorder->switch_wanted = false;
 	TRY(log_counters(recorder));
@@ -302,13 +308,20 @@ static struct error *run_round(struct recorder *recorder)
 	if (is_over(recorder))
 		return NULL;
 	TRY(switch_file_if_due(recorder));
-	acknowledge(recorder);
+	if (!is_waiting(recorder, NOTE_CAUSE_CONTROL))
+		acknowledge(recorder);
 	return NULL;
 }
 
 static struct error *run_rounds(struct recorder *recorder)
 {
 	while (!is_over(recorder))
+		TRY(run_round(recorder));
+
+	uint64_t until = min_u64(recorder->stop_at, monotonic_ns() + STRAGGLER_NS);
+
+	while (descendants_poll(&recorder->output.descendants) && monotonic_ns() < until &&
+	       recorder->plan->mode == RECORD_FULL)
 		TRY(run_round(recorder));
 	return NULL;
 }
@@ -343,6 +356,8 @@ static struct error *finish(struct recorder *recorder, struct error *error,
 		error = error_first(error, source->ops->stop(source));
 	if (!error)
 		error = run_last_round(recorder, &saved);
+	if (!error && recorder->plan->workload && recorder->plan->workload->exited)
+		record_output_name_survivors(output);
 	error = error_first(error, record_output_finish(output));
 	report_shortfalls(recorder);
 	acknowledge(recorder);

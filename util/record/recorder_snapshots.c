@@ -2,7 +2,7 @@
 
 #include "util/record/recorder_state.h"
 
-/* For this long, a signal that finds no trace at all waits for the command to get going. */
+/* For this long, a request that finds no trace at all waits for the command to get going. */
 #define START_UP_NS (5 * NS_PER_SECOND)
 
 void recorder_take_hit(struct recorder *recorder, const struct trigger_hit *hit)
@@ -54,7 +54,9 @@ static struct error *take_snapshot(struct recorder *recorder,
 				   const struct snapshot_request *request, uint64_t *bytes,
 				   bool *saved)
 {
-	bool is_early = request->cause == NOTE_CAUSE_SIGNAL && is_starting_up(recorder);
+	bool is_early =
+		(request->cause == NOTE_CAUSE_SIGNAL || request->cause == NOTE_CAUSE_CONTROL) &&
+		is_starting_up(recorder);
 	struct snapshot_order order = {
 		.note = { .kind = NOTE_SNAPSHOT,
 			  .snapshot = { .number = recorder->schedule.taken + 1,

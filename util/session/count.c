@@ -243,6 +243,7 @@ static struct error *worker_count_unit(struct worker *worker, size_t index,
 
 	boundary.end = cursor.end;
 	counts->skipped_bytes += cursor.skipped_bytes;
+	counts->damaged += cursor.damaged;
 	trace_cursor_deinit(&cursor);
 	worker->cache->counter.boundary = NULL;
 	array_push(&worker->counts.boundaries, boundary);

@@ -1,5 +1,7 @@
 #include "util/session/cursor.h"
 
+#include "util/perfdata/checksum.h"
+
 /* Small enough to stay in the processor's cache between being read and being decoded. */
 #define WINDOW_SIZE (128 * KIB)
 #define SMALL_WINDOW_SIZE (16 * KIB)
@@ -85,7 +87,8 @@ void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 {
 	*cursor = (struct trace_cursor){
 		.scope = { cursor_resolve, cursor_is_filtered,
-			   session->recording.probes.count ? cursor_find_probe : NULL },
+			   session->recording.probes.count ? cursor_find_probe : NULL,
+			   session->recording.marks_turns },
 		.session = session,
 		.queue = queue,
 		.position = begin,
@@ -142,24 +145,6 @@ static void cursor_decode(struct trace_cursor *cursor, size_t wanted)
 		walker_drain(&cursor->walker);
 }
 
-static struct error *cursor_read(struct trace_cursor *cursor)
-{
-	const struct trace_piece *piece = cursor_piece(cursor);
-	bool is_one_of_many = cursor->walker.cache->walkers.count > 1 && !piece->unpack;
-	size_t size = min_u64(cursor_piece_left(cursor),
-			      is_one_of_many ? SMALL_WINDOW_SIZE : WINDOW_SIZE);
-
-	if (cursor->position < cursor->end)
-		size = min_u64(size, cursor->end - cursor->position);
-	buffer_consume(&cursor->window, cursor->window_used);
-	cursor->window_used = 0;
-	TRY(trace_piece_read(piece, cursor->position - piece->position,
-			     buffer_extend(&cursor->window, size), size));
-	cursor->position += size;
-	cursor->may_decode = true;
-	return NULL;
-}
-
 /* What was read so far is not continued by what comes next. */
 static void cursor_break_off(struct trace_cursor *cursor)
 {
@@ -190,6 +175,53 @@ static void cursor_finish(struct trace_cursor *cursor)
 		cursor_stop(cursor, cursor->queue->threads_migrate);
 	buffer_deinit(&cursor->window);
 	cursor->finished = true;
+}
+
+/* A block belongs to the cursor that reads its start, so that it is one gap whoever decodes it. */
+static void cursor_pass_damage(struct trace_cursor *cursor, size_t size, enum trace_damage damage)
+{
+	bool is_own = cursor->position < cursor->end;
+
+	cursor->position += size;
+	if (!is_own) {
+		cursor_finish(cursor);
+		return;
+	}
+	cursor_break_off(cursor);
+	if (damage != TRACE_DAMAGE_BEGINS)
+		return;
+	cursor->damaged++;
+	walker_gap(&cursor->walker, CAUSE_LOST);
+	cursor_stop(cursor, false);
+}
+
+static struct error *cursor_read(struct trace_cursor *cursor)
+{
+	const struct trace_piece *piece = cursor_piece(cursor);
+	bool is_one_of_many = cursor->walker.cache->walkers.count > 1 && !piece->unpack;
+	size_t room = min_u64(cursor_piece_left(cursor),
+			      is_one_of_many ? SMALL_WINDOW_SIZE : WINDOW_SIZE);
+	enum trace_damage damage = TRACE_IS_SOUND;
+
+	if (cursor->position < cursor->end)
+		room = min_u64(room, cursor->end - cursor->position);
+	buffer_consume(&cursor->window, cursor->window_used);
+	cursor->window_used = 0;
+
+	uint64_t offset = cursor->position - piece->position;
+	void *bytes = buffer_extend(&cursor->window, room);
+	size_t size = room;
+
+	TRY(piece->unpack ? piece->unpack(piece, offset, bytes, size) :
+			    checksum_read_trace(&piece->data, offset, bytes, &size, &damage));
+	if (damage) {
+		cursor_pass_damage(cursor, size, damage);
+		return NULL;
+	}
+	cursor->window.size -= room - size;
+	cursor->position += size;
+	cursor->may_decode = true;
+	return NULL;
 }
 
 static void cursor_enter_piece(struct trace_cursor *cursor)

@@ -19,6 +19,7 @@ struct trace_cursor {
 	size_t window_used;
 	bool may_decode;	/* the window has bytes that the decoder has not seen */
 	uint64_t skipped_bytes; /* before the first sync point of each run of pieces */
+	uint64_t damaged;	/* blocks that failed their checksum, each a lost gap */
 	bool finished;
 };
 

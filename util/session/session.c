@@ -243,6 +243,8 @@ static struct error *session_end(struct session *session)
 {
 	session->loaded = true;
 	session->recording.incomplete = perfdata_progress(session->reader)->incomplete;
+	recording_add_loss(&session->recording, DAMAGE_REASON,
+			   perfdata_progress(session->reader)->damaged);
 	sideband_advance(session->sideband, UINT64_MAX);
 	if (session->recording.lacks_counters)
 		notify(session->options->notifier,

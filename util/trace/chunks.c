@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "util/base/file.h"
+#include "util/perfdata/checksum.h"
 
 void chunk_store_init(struct chunk_store *store)
 {
@@ -37,8 +38,13 @@ void chunk_store_release(struct chunk_store *store, const struct perfdata_payloa
 
 struct error *chunk_store_add(struct chunk_store *store, struct trace_chunk chunk)
 {
+	struct trace_checksums *checksums = chunk.data.checksums;
+
 	if (chunk.data.bytes)
 		TRY(chunk_store_keep(store, chunk.data.bytes, chunk.data.size, &chunk.data));
+	if (checksums)
+		checksums->start = chunk.data.offset;
+	chunk.data.checksums = checksums;
 	array_push(&store->waiting, chunk);
 	return NULL;
 }

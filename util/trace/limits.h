@@ -12,6 +12,7 @@
 #define SESSION_MAX_MAPPINGS (UINT64_C(1) << 22)
 #define SESSION_MAX_PROBES (UINT64_C(1) << 12)
 #define SESSION_MAX_COUNTERS (UINT64_C(1) << 16) /* totals, by event and CPU */
+#define SESSION_MAX_LOSS_REASONS 64
 
 /* Of a PT snapshot that is compared with the one before or after it. */
 #define SESSION_MAX_SNAPSHOT_SIZE GIB

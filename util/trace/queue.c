@@ -41,5 +41,6 @@ struct perfdata_payload payload_slice(const struct perfdata_payload *data, uint6
 		.fd = data->fd,
 		.offset = data->offset + offset,
 		.bytes = data->bytes ? data->bytes + offset : NULL,
+		.checksums = data->checksums,
 	};
 }

@@ -26,6 +26,9 @@ void recording_deinit(struct recording *recording)
 	array_for_each(probe, &recording->probes)
 		free(probe->path);
 	array_deinit(&recording->probes);
+	array_for_each(loss, &recording->losses)
+		free(loss->reason);
+	array_deinit(&recording->losses);
 	hashmap_deinit(&recording->counter_places);
 }
 
@@ -69,9 +72,39 @@ static void recording_take_counter(struct recording *recording, const struct not
 				note->value != note->counted);
 }
 
+void recording_explain_loss(struct recording *recording, const char *reason, uint64_t gaps)
+{
+	if (!gaps)
+		return;
+	if (recording->losses.count >= SESSION_MAX_LOSS_REASONS)
+		reason = "trace is missing for further reasons; 'itrace dump' lists them";
+	array_for_each(loss, &recording->losses) {
+		if (!strcmp(loss->reason, reason)) {
+			loss->gaps += gaps;
+			return;
+		}
+	}
+	array_push(&recording->losses, (struct explained_loss){ xstrdup(reason), gaps });
+}
+
+void recording_add_loss(struct recording *recording, const char *reason, uint64_t gaps)
+{
+	recording->lost_gaps += gaps;
+	recording_explain_loss(recording, reason, gaps);
+}
+
+/* Release 0.1.0 tells only of a command that died of a signal. */
+static void recording_take_end(struct recording *recording, const struct note_end *note)
+{
+	recording->fate = note->signal ? NOTE_FATE_ENDED : min_u64(note->fate, NOTE_FATE_ENDED);
+	recording->exit_status =
+		(uint8_t)(note->signal ? SIGNAL_STATUS_BASE + note->signal : note->exit_code);
+}
+
 static void recording_take_opening(struct recording *recording, const struct note_recording *note)
 {
 	recording->unit = note->unit;
+	recording->marks_turns = note->marks_turns;
 	if (note->mode == NOTE_MODE_SNAPSHOT)
 		recording->mode = RECORDING_SNAPSHOT;
 	else if (note->mode != NOTE_MODE_FULL)
@@ -107,7 +140,10 @@ static void recording_take_note(struct recording *recording, const struct note *
 			   (struct probed_place){ xstrdup(note->probe.path), note->probe.offset });
 		break;
 	case NOTE_LOSS:
-		recording->lost_gaps++;
+		recording_add_loss(recording, note->loss.reason, 1);
+		break;
+	case NOTE_END:
+		recording_take_end(recording, &note->end);
 		break;
 	default:
 		break;
@@ -171,6 +207,8 @@ void recording_add(struct recording *sum, const struct recording *facts, uint32_
 	sum->mode = max_u64(sum->mode, facts->mode);
 	sum->incomplete |= facts->incomplete;
 	sum->is_excerpt |= facts->is_excerpt;
+	sum->fate = max_u64(sum->fate, facts->fate);
+	sum->exit_status = max_u64(sum->exit_status, facts->exit_status);
 	if (!sum->span.first)
 		sum->span.first = facts->span.first;
 	sum->span.last = max_u64(sum->span.last, facts->span.last);
@@ -180,6 +218,8 @@ void recording_add(struct recording *sum, const struct recording *facts, uint32_
 	sum->duplicate_bytes += facts->duplicate_bytes;
 	sum->lost_records += facts->lost_records;
 	sum->lost_samples += facts->lost_samples;
+	array_for_each(loss, &facts->losses)
+		recording_explain_loss(sum, loss->reason, loss->gaps);
 	array_for_each(counter, &facts->counters)
 		recording_count(sum, counter->event, counter->cpu, counter->value, counter->scaled);
 	array_for_each(snapshot, &facts->snapshots) {

@@ -8,6 +8,9 @@
 #include "util/perfdata/record.h"
 
 #define RECORDING_MIXED_UNITS UINT64_MAX
+#define SIGNAL_STATUS_BASE 128
+#define DAMAGE_REASON \
+	"the file is damaged: a part of it fails its checksum; copy it again, or record anew"
 
 /* The times that a recording's percentages refer to. */
 struct time_span {
@@ -41,15 +44,25 @@ struct probed_place {
 	uint64_t offset;
 };
 
+/* Why there are some of the lost gaps, for people. */
+struct explained_loss {
+	char *reason;
+	uint64_t gaps;
+};
+
 struct recording {
 	enum recording_mode mode;
-	uint64_t unit; /* enum note_unit, or RECORDING_MIXED_UNITS */
-	char *command; /* or NULL */
+	uint64_t unit;	  /* enum note_unit, or RECORDING_MIXED_UNITS */
+	bool marks_turns; /* see struct note_recording */
+	char *command;	  /* or NULL */
+	enum note_fate fate;
+	uint32_t exit_status; /* once the command has ended; 128+N after signal N */
 	struct time_span span;
 	struct perfdata_time_conv time_conv;
 	ARRAY(struct snapshot_facts) snapshots; /* without AUX samples */
 	ARRAY(struct counter_total) counters;
 	ARRAY(struct probed_place) probes;
+	ARRAY(struct explained_loss) losses;
 
 	uint64_t samples;
 	uint64_t aux_samples;
@@ -77,6 +90,10 @@ void recording_take(struct recording *recording, const struct perfdata_record *r
 /* Accounts for an AUXTRACE record's trace. Returns its snapshot, or NULL in a full trace. */
 const struct snapshot_facts *recording_take_trace(struct recording *recording,
 						  const struct perfdata_auxtrace *trace);
+/* Adds lost gaps that have no place in a queue. */
+void recording_add_loss(struct recording *recording, const char *reason, uint64_t gaps);
+/* Only gives the reason, for gaps that are counted elsewhere. */
+void recording_explain_loss(struct recording *recording, const char *reason, uint64_t gaps);
 /* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
 void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);
 

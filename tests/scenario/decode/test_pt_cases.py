@@ -310,6 +310,19 @@ def test_code_that_never_takes_the_next_packet_is_a_gap(label, packet):
     assert summary["instructions"] == len(flow) < 10, "nothing says how often the loop ran"
 
 
+@pytest.mark.parametrize("label, packets", [
+    ("spin", stop("again")), ("spin", stop("spin")), ("recurse", stop("recurse")),
+    ("spin", fup("again") + tip("returned") + pgd()), ("spin", sync("again"))])
+def test_a_cycle_without_packets_is_named_and_not_called_exact(label, packets):
+    start_case().auxtrace(sync(label) + packets, tid=PID).write()
+    itrace("export", "--to", "profile", "-o", "stored")
+    for path in "perf.data", "stored":
+        result = report("-i", path)
+        assert not result["exact"] and not any(result["summary"]["gaps"].values())
+        assert [int(loop["address"], 16) for loop in result["uncounted_loops"]] == [LABELS[label]]
+    assert "the turns of the loop at" in itrace("report", "--strict", status=3).stdout
+
+
 def test_lost_trace_is_a_gap_and_nothing_is_joined_across_it():
     before, after = sync("start") + tnt("T"), tnt("T") + pgd() + RECOVERY
     recording = start_case()

@@ -67,13 +67,6 @@ def test_a_full_cache_is_cleared(native, faithful):
                               flags=["-N"]).stdout)
 
 
-@pytest.mark.parametrize("arguments, function", [([], "spin"), (["recursion"], "ping")])
-def test_each_turn_of_a_cycle_without_packets_is_counted(native, faithful, arguments, function):
-    turns = int(native.record(faithful, "cycle", *arguments).stdout)
-    # The last turn may have begun, and not got as far as its increment.
-    assert entries(exact_report())[function] - turns in (0, 1)
-
-
 @pytest.mark.parametrize("how, status", [("exit", 0), ("exec", 0), ("signal", 128 + signal.SIGTERM),
                                          ("crash", 128 + signal.SIGSEGV)])
 def test_a_running_thread_is_traced_to_the_end_of_its_process(native, faithful, how, status):

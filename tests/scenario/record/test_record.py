@@ -44,7 +44,7 @@ def test_a_full_trace_is_read_by_perf(x86, obedient):
     seen = calls()
     assert (seen["apple"], seen["banana"]) == (CALLS, 2 * CALLS)
     assert f"# cmdline : itrace record -e {x86.name}//" in perf("report", "--header-only")
-    (unit, mode, _, _, _, command), = notes(RECORDING)
+    (unit, mode, *_, command), = notes(RECORDING)
     assert (unit, mode, command) == (UNIT_NUMBERS[x86.name], 1, f"{obedient} 'it'\\''s'")
     assert len(notes(END)) == 1
 

@@ -60,7 +60,7 @@ def test_a_child_outlives_the_recording(x86):
         assert recorder.wait() == 0
         Path("gate").write_text("free\n")
         assert recorder.stdout.read() == "free\n"
-    assert exact_report()["summary"]["instructions"] > 0
+    assert [" outlived " in loss["reason"] for loss in report()["losses"]] == [True]
 
 
 def test_a_stopped_command_does_not_hold_up_a_snapshot(x86):

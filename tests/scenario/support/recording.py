@@ -18,8 +18,8 @@ SAMPLING = ("-e", "cpu-clock:u")
 CALLS = 5000  # of apple() or banana(), for each order to obedient.c
 OBEDIENT_STATUS = 7
 
-NOTE, TRACING_DATA, AUXTRACE = 65, 66, 71
-RECORDING, SNAPSHOT, COUNTER, CODE, LOSS, END = range(1, 7)
+NOTE, TRACING_DATA, FINISHED_ROUND, AUXTRACE_INFO, AUXTRACE = 65, 66, 68, 70, 71
+RECORDING, SNAPSHOT, COUNTER, CODE, LOSS, END, FILE, PROBE, CHECKSUM = range(1, 10)
 
 
 class Recorder:
@@ -84,8 +84,8 @@ def require_perf_events(*flags, event="cpu-clock:u", prefix=()):
         pytest.skip(f"perf cannot open {' '.join((event, *flags))}: {probe.stderr}")
 
 
-def records(path):
-    """(type, body) of each record of either form."""
+def places(path="perf.data"):
+    """(position, type, body) of each record of either form."""
     data = Path(path).read_bytes()
     start, end = 16, len(data)
     if struct.unpack_from("Q", data, 8)[0] != start:
@@ -94,10 +94,36 @@ def records(path):
     while start < end:
         kind, _, size = struct.unpack_from("IHH", data, start)
         body = data[start + 8:start + size]
-        yield kind, body
+        yield start, kind, body
         if kind in (AUXTRACE, TRACING_DATA):
             start += struct.unpack_from("Q" if kind == AUXTRACE else "I", body)[0]
         start += size
+
+
+def records(path):
+    return ((kind, body) for _, kind, body in places(path))
+
+
+def crc32c(data, crc=0):
+    crc ^= 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc ^ 0xFFFFFFFF
+
+
+def seal(path):
+    """Computes the checksums of the records anew, as file-format.md describes them."""
+    data, crc = bytearray(Path(path).read_bytes()), 0
+    for at, kind, body in places(path):
+        note = body[10] if kind == NOTE else None
+        if note == CHECKSUM:
+            struct.pack_into("<Q", data, at + 24, crc)
+            crc = 0
+        elif note != FILE and kind not in (FINISHED_ROUND, AUXTRACE_INFO):
+            crc = crc32c(data[at:at + 8 + len(body)], 0 if note == RECORDING else crc)
+    Path(path).write_bytes(data)
 
 
 def notes(wanted, path="perf.data"):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import itrace, record, report
+from recording import seal
 
 UNITS = {"hardware": 0, "qemu": 1, "native": 2}
 RECORDING_NOTE = b"itrace\0\xff" + struct.pack("<HH", 1, 1)
@@ -19,6 +20,7 @@ def made_by(workload):
         data = bytearray(Path(unit).read_bytes())
         struct.pack_into("<q", data, data.index(RECORDING_NOTE) + 16, UNITS[unit])
         Path(unit).write_bytes(data)
+        seal(unit)
         return unit
     return make
 

@@ -502,46 +502,6 @@ static void ends_beside_thread(char **arguments)
 		bad_load();
 }
 
-/* NOLINTBEGIN(misc-no-recursion) */
-KEEP static void ping(void);
-
-KEEP static void pong(void)
-{
-	ping();
-	caught--;
-}
-
-KEEP static void ping(void)
-{
-	caught++;
-	pong();
-	caught--;
-}
-/* NOLINTEND(misc-no-recursion) */
-
-static void tell_turns(UNUSED int number, UNUSED siginfo_t *info, UNUSED void *context)
-{
-	if (caught < 1000)
-		return;
-	dprintf(STDOUT_FILENO, "%ld\n", caught);
-	_exit(0);
-}
-
-__asm__(".type spin, @function; spin: incq caught(%rip); jmp spin; .size spin, . - spin");
-void spin(void);
-
-/* Intel PT has no packet for either. */
-static void cycle(char **arguments)
-{
-	use_alternate_stack();
-	catch (SIGSEGV, tell_turns, SA_ONSTACK);
-	catch (SIGALRM, tell_turns, 0);
-	if (arguments[0])
-		ping();
-	ualarm(1000, 1000);
-	spin();
-}
-
 int main(UNUSED int argc, char **argv)
 {
 	static const struct scene scenes[] = {
@@ -562,7 +522,6 @@ int main(UNUSED int argc, char **argv)
 		{ "limits", limits },
 		{ "machine", machine },
 		{ "ends-beside-thread", ends_beside_thread },
-		{ "cycle", cycle },
 		{ 0 },
 	};
 

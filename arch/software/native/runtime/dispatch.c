@@ -126,18 +126,6 @@ static void carry_out(struct native_thread *thread, const struct exit *exit)
 	}
 }
 
-static void mark_turn(struct native_thread *thread, uint64_t source)
-{
-	if (source != thread->pc) {
-		trace_mark_turn(thread, source);
-	} else if (thread->is_tracing && !thread->has_spun) {
-		trace_interrupt(thread);
-		trace_report_loss(thread, thread->producer.name, "spins in a jump to itself",
-				  "its turns are not counted");
-		thread->has_spun = true;
-	}
-}
-
 static void drop_stale_block(struct native_thread *thread, struct cached_block *block)
 {
 	process_lock(thread);
@@ -160,7 +148,7 @@ static struct arrival settle_at_exit(struct native_thread *thread)
 	}
 	thread_forget_calls(thread);
 	if (exit.kind == EXIT_CYCLE)
-		mark_turn(thread, source);
+		trace_mark_turn(thread, source);
 	if (exit.kind == EXIT_STALE)
 		drop_stale_block(thread, exit.block);
 	if (exit.kind > EXIT_CALL)
@@ -188,7 +176,7 @@ static void publish(struct native_thread *thread, struct cached_block *block,
 
 	if (exit && !exit->follows_packet && leads_into_cycle(cache, block)) {
 		exit->kind = EXIT_CYCLE;
-		mark_turn(thread, arrival->source);
+		trace_mark_turn(thread, arrival->source);
 		return;
 	}
 	if (block->is_watched || !process_has_reached(thread->process, block->generation))

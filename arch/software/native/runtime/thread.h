@@ -91,7 +91,6 @@ struct native_thread {
 	bool holds_lock;
 	bool is_excluded; /* by --no-inherit */
 	bool has_unseen_calls;
-	bool has_spun; /* in a jump to itself, which has been reported */
 	uint64_t generation;
 	uint32_t rounds;      /* through the main loop */
 	const char *obstacle; /* why it has to go back to the program's own code, or NULL */

@@ -97,16 +97,10 @@ void trace_system_call(struct native_thread *thread)
 	pause_trace(thread);
 }
 
-/* A decoder stops at an address when it first gets there, so one address would not do. */
 void trace_mark_turn(struct native_thread *thread, uint64_t source)
 {
-	struct stream *stream = &thread->producer.writer.stream;
-
-	if (!thread->is_tracing)
-		return;
-	stream_interrupt(stream, source, false);
-	stream->next = pt_encode_enable(&stream->pt, stream->next, source);
-	trace_interrupt(thread);
+	if (thread->is_tracing && stream_turn(&thread->producer.writer.stream, source, thread->pc))
+		pause_trace(thread);
 }
 
 void trace_await_release(struct native_thread *thread)

@@ -49,6 +49,9 @@ ALWAYS_INLINE uint32_t exit_of(const struct guest_thread *thread, enum block_kin
 		return thread->return_exit;
 	case BLOCK_FAR:
 		return EXIT_FAR;
+	case BLOCK_TURN:
+	case BLOCK_TURN_CALL:
+		return EXIT_TURN;
 	default:
 		return EXIT_PLAIN;
 	}
@@ -63,7 +66,7 @@ ALWAYS_INLINE void begin_block(struct guest_thread *thread, uint64_t outcomes, u
 		thread->fall_through = (uint32_t)block + block_size(block);
 	else if (kind == BLOCK_TAKEN || kind == BLOCK_CALL)
 		thread->fall_through = NO_FALL_THROUGH;
-	if (kind == BLOCK_CALL || kind == BLOCK_INDIRECT_CALL)
+	if (kind == BLOCK_CALL || kind == BLOCK_INDIRECT_CALL || kind == BLOCK_TURN_CALL)
 		pt_encoder_call(&thread->producer.writer.stream.pt, block_end(block));
 	writer_show_progress(&thread->producer.writer, outcomes, block);
 }
@@ -154,6 +157,14 @@ static void follow_stamped_branch(struct guest_thread *thread, enum block_exit e
 		stamp(thread);
 }
 
+static void mark_turn(struct guest_thread *thread, uint64_t target)
+{
+	write_outcomes(thread);
+	thread->exit = EXIT_LEFT;
+	if (stream_turn(&thread->producer.writer.stream, block_last(thread_block(thread)), target))
+		pause_trace(thread);
+}
+
 void flow_leave(struct guest_thread *thread, uint64_t target)
 {
 	enum block_exit exit = thread->exit & ~EXIT_WATCHED;
@@ -161,6 +172,10 @@ void flow_leave(struct guest_thread *thread, uint64_t target)
 
 	if (exit == EXIT_OFF || exit == EXIT_FAR) {
 		flow_system_call(thread);
+		return;
+	}
+	if (exit == EXIT_TURN) {
+		mark_turn(thread, target);
 		return;
 	}
 	if (watched && thread->process->link.settings.stamp_calls)
@@ -346,9 +361,20 @@ static void enter_far(UNUSED unsigned int cpu, void *data)
 	enter(data, BLOCK_FAR);
 }
 
+static void enter_turn(UNUSED unsigned int cpu, void *data)
+{
+	enter(data, BLOCK_TURN);
+}
+
+static void enter_turn_call(UNUSED unsigned int cpu, void *data)
+{
+	enter(data, BLOCK_TURN_CALL);
+}
+
 qemu_execute_callback *const flow_callbacks[BLOCK_KINDS] = {
 	[BLOCK_PLAIN] = enter_plain,	   [BLOCK_CONDITIONAL] = enter_conditional,
 	[BLOCK_TAKEN] = enter_taken,	   [BLOCK_CALL] = enter_call,
 	[BLOCK_INDIRECT] = enter_indirect, [BLOCK_INDIRECT_CALL] = enter_indirect_call,
 	[BLOCK_RETURN] = enter_return,	   [BLOCK_FAR] = enter_far,
+	[BLOCK_TURN] = enter_turn,	   [BLOCK_TURN_CALL] = enter_turn_call,
 };

@@ -19,6 +19,9 @@ enum block_kind {
 	BLOCK_INDIRECT_CALL,
 	BLOCK_RETURN,
 	BLOCK_FAR,
+	/* Like BLOCK_PLAIN and BLOCK_CALL, but they close a cycle; see cycles.h. */
+	BLOCK_TURN,
+	BLOCK_TURN_CALL,
 	BLOCK_KINDS,
 };
 

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/shm.h>
 
+#include "arch/software/qemu/plugin/cycles.h"
 #include "util/base/units.h"
 
 struct guest_process this_process;
@@ -41,6 +42,7 @@ static void create_lock(void)
 void process_init(struct guest_process *process)
 {
 	code_map_init(&process->code);
+	cycles_init(process);
 	hashmap_init(&process->handlers, sizeof(uint64_t), sizeof(uint64_t));
 	create_lock();
 	pthread_atfork(lock_for_fork, unlock_after_fork, create_lock);

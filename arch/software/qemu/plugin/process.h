@@ -15,6 +15,7 @@ enum block_exit {
 	EXIT_FAR,
 	EXIT_LEFT,	  /* the branch has been followed, and waits to be committed */
 	EXIT_OFF,	  /* trace is off */
+	EXIT_TURN,	  /* the block closes a cycle that has no packet, and each turn is marked */
 	EXIT_WATCHED = 8, /* a flag: a trigger or a timestamp waits for this exit */
 };
 
@@ -57,7 +58,8 @@ struct guest_process {
 	ARRAY(struct guest_thread *) threads;
 	struct code_map code;
 	struct watch_list watches;
-	struct hashmap handlers; /* every address that was ever a signal handler's */
+	struct hashmap silent_blocks; /* see cycles.h */
+	struct hashmap handlers;      /* every address that was ever a signal handler's */
 	uint8_t translated[TRANSLATED_BITS / 8];
 };
 

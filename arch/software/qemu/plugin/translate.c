@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "arch/software/qemu/plugin/flow.h"
+#include "arch/software/qemu/plugin/cycles.h"
 #include "arch/software/qemu/plugin/signals.h"
 #include "arch/software/qemu/plugin/watch.h"
 
@@ -33,6 +33,12 @@ static void enter_fragment(unsigned int cpu, void *data)
 	flow_callbacks[BLOCK_PLAIN](cpu, data);
 }
 
+static void enter_turn_fragment(unsigned int cpu, void *data)
+{
+	check_restart(this_thread, (uintptr_t)data);
+	flow_callbacks[BLOCK_TURN](cpu, data);
+}
+
 static struct instruction last_instruction(const struct guest *guest, uint64_t block)
 {
 	return guest_decode(guest, block_last(block), block_end(block) - block_last(block));
@@ -46,9 +52,14 @@ static void enter_special(UNUSED unsigned int cpu, void *data)
 	uint64_t block = (uintptr_t)data, previous = thread_block(thread);
 	struct instruction last = last_instruction(guest, block);
 
+	process_lock(thread->process);
+
+	enum block_kind kind = cycles_classify(thread->process, block, &last);
+
+	process_unlock(thread->process);
 	signals_check_delivery(thread, block_start(block));
 	flow_leave(thread, block_start(block));
-	flow_arrive(thread, block, flow_classify(guest->isa, &last, block_end(block)));
+	flow_arrive(thread, block, kind);
 	if (thread_trace_is_on(thread))
 		watch_enter(thread, previous, block);
 }
@@ -141,14 +152,15 @@ static qemu_execute_callback *choose_callback(struct guest_thread *thread, uint6
 		.is_handler = signals_note_block(process, block_start(block)),
 		.is_fragment = length == 1 && last.kind == BRANCH_NONE && last.trait == TRAIT_NONE,
 	};
+	enum block_kind kind = cycles_classify(process, block, &last);
 
 	code_map_add_block(&process->code, &process->guest, block_start(block), block_end(block),
 			   &translation.announcer);
 	if (translation.is_handler || watch_is_in_block(process, block))
 		return enter_special;
 	if (translation.is_fragment)
-		return enter_fragment;
-	return flow_callbacks[flow_classify(process->guest.isa, &last, block_end(block))];
+		return kind == BLOCK_TURN ? enter_turn_fragment : enter_fragment;
+	return flow_callbacks[kind];
 }
 
 static void follow_instructions(struct qemu_plugin_tb *code)

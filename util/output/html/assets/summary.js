@@ -55,10 +55,16 @@ function summaryWarnings() {
   const missing = data.missing.map(image =>
     [`No code for ${image.dso ?? "addresses where nothing is mapped"} (${counted(image.gaps, "gap")})`,
      image.reason, image.hint].filter(Boolean).join("; "));
+  const explained = data.losses.reduce((sum, loss) => sum + loss.gaps, 0);
   return [
+    data.exit_status && `The command ended with status ${data.exit_status}`,
     summary.incomplete && "The recording is unfinished or cut short",
     ...Object.entries(summary.gaps).map(([kind, count]) =>
-      count && `${counted(count, kind + " gap")}: ${GAP_CAUSES[kind]}`),
+      count > (kind === "lost" ? explained : 0) &&
+        `${counted(count, kind + " gap")}: ${GAP_CAUSES[kind]}`),
+    ...firstOf(data.losses.map(loss => `${counted(loss.gaps, "lost gap")}: ${loss.reason}`), "loss"),
+    ...firstOf(data.uncounted_loops.map(loop =>
+      `The turns of a loop in ${loop.symbol ?? loop.dso} left no trace, and are not counted`), "loop"),
     ...firstOf(missing, "image"),
     summary.lost_records && counted(summary.lost_records, "side-band record") + " lost",
     summary.lost_samples && counted(summary.lost_samples, "sample") + " lost",
