@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "arch/software/format.h"
+#include "util/record/kernel/target.h"
 
 #define SHELL "/bin/sh"
 
@@ -63,13 +64,21 @@ static struct error *check_options(const struct record_options *options, const c
 	return option ? error_usage("%s does not apply to the %s unit", option, unit) : NULL;
 }
 
-static struct error *check_target(const struct record_plan *plan, const char *unit)
+static struct error *check_target(const struct record_plan *plan, const struct unit_ops *ops)
 {
-	if (plan->workload && record_target_is_workload(&plan->options.target))
+	const struct record_target *target = &plan->options.target;
+
+	if (plan->workload && record_target_is_workload(target))
 		return NULL;
-	return error_usage("the %s unit only traces a command that it starts, "
-			   "not -p, -t, -a or -C",
-			   unit);
+	if (!ops->accept_targets)
+		return error_usage("the %s unit only traces a command that it starts, "
+				   "not -p, -t, -a or -C",
+				   ops->name);
+	if (!target->pids.ids.count || target->tids.ids.count || target->cpus.ids.count)
+		return error_usage("the %s unit traces a command, or whole processes with -p; "
+				   "not -t, -a or -C",
+				   ops->name);
+	return NULL;
 }
 
 static struct error *check_stands_alone(const struct record_options *options, const char *unit)
@@ -104,8 +113,27 @@ static struct error *find_program(struct program *program, const char *verb,
 	return program_init(program, verb, SHELL, words_terminated(&argv));
 }
 
+/* An id may be that of any thread of its process. */
+static struct error *take_targets(struct unit *unit)
+{
+	CLEANUP(target_deinit) struct target target = { .plan = unit->plan };
+	bool grew;
+
+	TRY(target_find_threads(&target, &grew));
+	array_for_each(thread, &target.threads) {
+		if (!id_list_contains(&unit->targets, thread->pid))
+			array_push(&unit->targets.ids, thread->pid);
+	}
+	if (!unit->targets.ids.count)
+		return error_create("the process has exited");
+	unit->settings.isa = unit->program.isa = GUEST_X86_64;
+	return unit->ops->accept_targets(unit);
+}
+
 static struct error *take_program(struct unit *unit)
 {
+	if (!record_target_is_workload(&unit->plan->options.target))
+		return take_targets(unit);
 	TRY(find_program(&unit->program, unit->ops->verb, unit->plan->workload));
 	unit->settings.isa = unit->program.isa;
 	return unit->ops->accept_program(unit);
@@ -113,13 +141,19 @@ static struct error *take_program(struct unit *unit)
 
 struct error *software_probe(const struct unit_ops *ops, struct record_plan *plan)
 {
-	TRY(check_target(plan, ops->name));
+	bool has_targets = !record_target_is_workload(&plan->options.target);
+
+	TRY(check_target(plan, ops));
+	/* A service must not be slowed down by surprise, where sampling would do. */
+	if (has_targets && !plan->options.snapshot && !plan->options.aux_sample)
+		return error_hint(error_create("a running process is only attached to on request"),
+				  "-e %s// traces it exactly, and slows it down", ops->name);
 
 	struct unit *unit = unit_create(plan, ops);
 	struct error *error = take_program(unit);
 
 	unit->source.ops->destroy(&unit->source);
-	return error || !ops->probe ? error : ops->probe();
+	return error || !ops->probe || has_targets ? error : ops->probe();
 }
 
 static int find_trigger(const struct record_plan *plan, enum trigger_kind kind)
@@ -152,7 +186,7 @@ static struct error *configure(struct unit *unit, const struct event_request *re
 struct error *software_create(const struct unit_ops *ops, struct record_plan *plan,
 			      struct event_source **source, struct itrace_record **format)
 {
-	TRY(check_target(plan, ops->name));
+	TRY(check_target(plan, ops));
 	TRY(check_stands_alone(&plan->options, ops->name));
 
 	const struct event_request *request = &plan->options.events.items[0];

@@ -1,5 +1,6 @@
 #include "arch/software/messages.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 
 /* A thread that is stopped, or starved, is left as it is after this long. */
@@ -53,7 +54,8 @@ void messages_announce_mapping(struct unit *unit, const struct channel *channel,
 	}
 	side_band_mapping(&unit->side_band, unit_stamp(unit, channel), mapping);
 	if (*mapping->path == '/' && has_file)
-		answer->watch_count = watches_find(&unit->watches, mapping, answer->watches);
+		answer->watch_count =
+			watches_find(&unit->watches, channel->ring.tid, mapping, answer->watches);
 }
 
 static void take_mapping(struct unit *unit, struct channel *channel, struct message *message)
@@ -110,6 +112,7 @@ static bool is_sound(const struct unit *unit, const struct message *message)
 		return message->trigger.trigger < unit->plan->options.triggers.count;
 	case MESSAGE_EXEC:
 	case MESSAGE_RENAME:
+	case MESSAGE_ATTACH:
 		return memchr(message->text, '\0', COMM_SIZE);
 	case MESSAGE_MAPPING:
 	case MESSAGE_LOSS:
@@ -121,6 +124,7 @@ static bool is_sound(const struct unit *unit, const struct message *message)
 	case MESSAGE_READ_FILE:
 	case MESSAGE_EXEC_FAILED:
 	case MESSAGE_CORE_DUMP:
+	case MESSAGE_BOOTED:
 		return unit->ops->take_message;
 	default:
 		return false;
@@ -137,6 +141,7 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 			       PERF_RECORD_MISC_COMM_EXEC, message->text);
 		break;
 	case MESSAGE_RENAME:
+	case MESSAGE_ATTACH:
 		side_band_name(&unit->side_band, unit_stamp(unit, channel), 0, message->text);
 		break;
 	case MESSAGE_FORK:
@@ -190,6 +195,13 @@ static void serve(struct unit *unit, bool with_triggers)
 void messages_serve(struct unit *unit)
 {
 	serve(unit, true);
+}
+
+void messages_await(struct unit *unit, int timeout_ms)
+{
+	poll(&(struct pollfd){ .fd = unit->doorbell.fd, .events = POLLIN }, 1, timeout_ms);
+	doorbell_clear(&unit->doorbell);
+	serve(unit, false);
 }
 
 void messages_answer_triggers(struct unit *unit)

@@ -6,6 +6,8 @@
 /* Answers all but triggers, which go to the sink and wait for messages_answer_triggers(). */
 void messages_serve(struct unit *unit);
 void messages_answer_triggers(struct unit *unit);
+/* Before the first round: waits for messages, and answers them. Triggers are left for later. */
+void messages_await(struct unit *unit, int timeout_ms);
 /* Waits a while for each thread's trace to go off, and then publishes the heads. */
 void messages_serve_until_quiet(struct unit *unit);
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "arch/software/privileges.h"
 #include "util/base/file.h"
 
 /* The kernel's limits. */
@@ -84,14 +85,11 @@ static char *read_loader(int fd, const Elf64_Ehdr *header)
 
 static bool changes_identity(int fd)
 {
-	const mode_t set_group = S_ISGID | S_IXGRP;
 	struct stat status;
 
-	if (geteuid() && fgetxattr(fd, "security.capability", NULL, 0) > 0)
-		return true;
 	return !fstat(fd, &status) &&
-	       ((status.st_mode & S_ISUID && status.st_uid != geteuid()) ||
-		((status.st_mode & set_group) == set_group && status.st_gid != getegid()));
+	       gains_privileges(&status, geteuid(), getegid(),
+				fgetxattr(fd, CAPABILITY_ATTRIBUTE, NULL, 0) > 0);
 }
 
 /* QEMU answers for /proc/self/exe with this path, also after a change of directory. */

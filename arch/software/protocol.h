@@ -101,6 +101,8 @@ enum message_type {
 	MESSAGE_EXEC_AHEAD, /* ->text is the program */
 	MESSAGE_EXEC_FAILED,
 	MESSAGE_CORE_DUMP, /* the process's other threads have halted for one */
+	MESSAGE_ATTACH,	   /* a thread that was running; ->text is its name */
+	MESSAGE_BOOTED,	   /* its process needs no more answers to go on */
 };
 
 /* Both sides of a fork report it, because either may go on first. */
@@ -252,6 +254,7 @@ enum thread_fate {
 	THREAD_RUNS,
 	THREAD_EXITS,
 	THREAD_EXECUTES, /* if its segment is let go now, the thread lives on in another */
+	THREAD_LEAVES,	 /* it goes back to the program's own code */
 };
 
 #define MOST_STEP_SIZE 768

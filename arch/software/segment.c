@@ -1,10 +1,16 @@
 #include "arch/software/segment.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 
+#include "util/base/file.h"
 #include "util/base/units.h"
+
+#define OWN_NAMESPACE "/proc/thread-self/ns/ipc"
 
 struct error *segment_init(struct segment *segment, size_t size, mode_t mode)
 {
@@ -53,4 +59,33 @@ void segment_grant(const struct segment *segment, uid_t user)
 		return;
 	status.shm_perm.uid = user;
 	shmctl(segment->id, IPC_SET, &status);
+}
+
+static char *namespace_path(pid_t tid)
+{
+	return xasprintf("/proc/%d/ns/ipc", tid);
+}
+
+/* A kernel without namespaces has neither file. */
+bool segment_is_within_reach_of(pid_t tid)
+{
+	AUTO_FREE char *path = namespace_path(tid);
+	struct stat own, other;
+
+	return stat(OWN_NAMESPACE, &own) || stat(path, &other) || own.st_ino == other.st_ino;
+}
+
+struct error *segment_enter_namespace(pid_t tid, int *previous)
+{
+	AUTO_FREE char *path = namespace_path(tid);
+	AUTO_CLOSE int namespace = open(path, O_RDONLY | O_CLOEXEC);
+
+	*previous = open(OWN_NAMESPACE, O_RDONLY | O_CLOEXEC);
+	if (namespace >= 0 && *previous >= 0 && !setns(namespace, CLONE_NEWIPC))
+		return NULL;
+
+	struct error *error = error_errno(errno, "cannot enter its IPC namespace");
+
+	file_close(previous);
+	return error_hint(error, "run itrace as root, or inside the container");
 }

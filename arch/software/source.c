@@ -1,8 +1,10 @@
 /* A software unit's operations as an event source. */
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 
 #include "arch/software/messages.h"
+#include "util/base/file.h"
 #include "util/perfdata/format.h"
 
 /* A thread that is killed cannot say so. */
@@ -30,25 +32,52 @@ static struct error *create_segments(struct unit *unit)
 	return unit_offer_channel(unit);
 }
 
+/* The segments have to be where the targets can attach them, which may be in a container. */
+static struct error *join_targets(struct unit *unit)
+{
+	pid_t first = unit->targets.ids.count ? unit->targets.ids.items[0] : 0;
+
+	if (!first || segment_is_within_reach_of(first))
+		return NULL;
+	return error_wrap(segment_enter_namespace(first, &unit->own_namespace),
+			  "cannot attach to process %d", first);
+}
+
+/* The command that sets the duration stays outside. */
+static void part_from_targets(struct unit *unit)
+{
+	if (unit->own_namespace >= 0)
+		setns(unit->own_namespace, CLONE_NEWIPC);
+	file_close(&unit->own_namespace);
+}
+
 static struct error *source_prepare(struct event_source *source)
 {
 	struct unit *unit = unit_of(source);
 
 	unit->side_band.sink = source->sink;
 	perf_code_init(&unit->perf_code, unit->plan);
-	TRY(watches_check(&unit->watches, unit->program.path));
+	if (unit->targets.ids.count)
+		TRY(watches_check_running(&unit->watches, &unit->targets));
+	else
+		TRY(watches_check(&unit->watches, unit->program.path));
+	TRY(join_targets(unit));
 	TRY(create_segments(unit));
-	return unit->ops->prepare ? unit->ops->prepare(unit) : NULL;
+	if (unit->ops->prepare)
+		TRY(unit->ops->prepare(unit));
+	part_from_targets(unit);
+	return NULL;
 }
 
 static struct error *source_open(struct event_source *source)
 {
 	struct unit *unit = unit_of(source);
 	struct record_event *event = record_plan_find_event(unit->plan, EVENT_TRACE);
+	pid_t pid =
+		unit->targets.ids.count ? unit->targets.ids.items[0] : unit->plan->workload->pid;
 
-	array_push(
-		&event->ids,
-		(struct event_id){ .id = EVENT_ID, .cpu = -1, .tid = unit->plan->workload->pid });
+	TRY(join_targets(unit));
+	array_push(&event->ids, (struct event_id){ .id = EVENT_ID, .cpu = -1, .tid = pid });
 	unit->side_band.event = event;
 	TRY(kernel_triggers_open(unit->plan, &unit->tracepoints));
 	return doorbell_start(&unit->doorbell, &unit->control->bell);
@@ -142,6 +171,8 @@ static struct error *source_stop(struct event_source *source)
 	unit_set_state(unit, UNIT_CLOSED);
 	unit_serve_control(unit);
 	messages_serve_until_quiet(unit);
+	if (unit->ops->stop)
+		unit->ops->stop(unit);
 	array_for_each(channel, &unit->channels) {
 		if ((*channel)->state != CHANNEL_ENDED)
 			channel_end(*channel);
@@ -160,8 +191,11 @@ static void source_destroy(struct event_source *source)
 {
 	struct unit *unit = unit_of(source);
 
-	if (unit->control)
+	if (unit->control && unit->state != UNIT_CLOSED) {
 		unit_set_state(unit, UNIT_CLOSED);
+		if (unit->ops->stop)
+			unit->ops->stop(unit);
+	}
 	doorbell_stop(&unit->doorbell);
 	kernel_triggers_close(unit->tracepoints);
 	array_for_each(channel, &unit->channels)
@@ -181,6 +215,8 @@ static void source_destroy(struct event_source *source)
 		unit->ops->deinit(unit);
 	free(unit->state_of_ops);
 	program_deinit(&unit->program);
+	part_from_targets(unit);
+	id_list_deinit(&unit->targets);
 	free(unit);
 }
 
@@ -206,6 +242,8 @@ struct unit *unit_create(struct record_plan *plan, const struct unit_ops *ops)
 	unit->source.ops = &source_ops;
 	unit->plan = plan;
 	unit->ops = ops;
+	unit->user = NO_USER;
+	unit->own_namespace = -1;
 	unit->state_of_ops = xcalloc(1, ops->state_size);
 	messages_init(unit);
 	watches_init(&unit->watches, plan);

@@ -48,6 +48,8 @@ struct error *unit_offer_channel(struct unit *unit)
 {
 	struct error *error = channel_create(&unit->settings, &unit->offer);
 
+	if (!error && unit->user != NO_USER)
+		segment_grant(&unit->offer->segment, unit->user);
 	shared_store(unit->control->offer, offered_id(unit));
 	futex_wake(&unit->control->offer);
 	return error;
@@ -62,6 +64,14 @@ static void renew_offer(struct unit *unit)
 	unit->offer = NULL;
 	/* A thread that finds no offer counts itself as untraced. */
 	error_destroy(unit_offer_channel(unit));
+}
+
+void unit_admit_user(struct unit *unit, uid_t user)
+{
+	unit->user = user;
+	segment_grant(&unit->control_segment, user);
+	if (unit->offer)
+		segment_grant(&unit->offer->segment, user);
 }
 
 static void grant_access(struct unit *unit)
@@ -138,7 +148,8 @@ static void bury(struct unit *unit, struct channel *channel)
 				 "a thread was killed as it ran; its last few branches are lost");
 	announce_trace(unit, channel, old_head);
 	/* A thread that executes another program lives on, under its process's id. */
-	if (channel_fate(channel) != THREAD_EXECUTES || channel->ring.tid != channel->pid)
+	if (channel_fate(channel) != THREAD_LEAVES &&
+	    (channel_fate(channel) != THREAD_EXECUTES || channel->ring.tid != channel->pid))
 		side_band_task(&unit->side_band, unit_stamp(unit, channel), PERF_RECORD_EXIT, 0,
 			       channel->pid, channel->pid);
 	channel_end(channel);

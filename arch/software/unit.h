@@ -28,12 +28,16 @@ struct unit_ops {
 
 	/* Checks that the unit can trace its ->program here. */
 	struct error *(*accept_program)(struct unit *unit);
+	/* The same for its running ->targets. It is NULL if the unit cannot attach. */
+	struct error *(*accept_targets)(struct unit *unit);
 	/* What else it would find out only when it starts, for choosing among the units. */
 	struct error *(*probe)(void);
 	/* The segments exist. This may change what the workload executes. */
 	struct error *(*prepare)(struct unit *unit);
-	/* The workload has been forked, and waits before its exec. */
+	/* The workload, if there is one, has been forked, and waits before its exec. */
 	struct error *(*start)(struct unit *unit);
+	/* The unit is closed, and its channels are still there. */
+	void (*stop)(struct unit *unit);
 	/* After each wait, and at the end of each round. */
 	void (*serve)(struct unit *unit);
 	/* For messages of the unit's own. It leaves the answer in @message. */
@@ -48,7 +52,8 @@ struct unit {
 	struct record_plan *plan;
 	struct side_band side_band;
 	struct unit_settings settings;
-	struct program program;
+	struct program program; /* of the command, unless there are targets */
+	struct id_list targets; /* running processes */
 	struct perf_code perf_code;
 	struct watches watches;
 	struct kernel_triggers *tracepoints; /* or NULL */
@@ -57,6 +62,8 @@ struct unit {
 	struct shared_control *control;
 	struct doorbell doorbell;
 	enum unit_state state;
+	uid_t user;	   /* who gets each new channel, or NO_USER */
+	int own_namespace; /* the recorder's IPC namespace, while it is in the targets'; or -1 */
 
 	struct channel *offer;		  /* or NULL */
 	ARRAY(struct channel *) channels; /* taken ones, oldest first */
@@ -87,6 +94,8 @@ void unit_abandon(struct unit *unit, struct channel *channel);
 void unit_publish_heads(struct unit *unit);
 /* Lists the rings for the reader, and frees the channels that have nothing more to give. */
 void unit_update_rings(struct unit *unit);
+/* Lets a process of this user join. */
+void unit_admit_user(struct unit *unit, uid_t user);
 /* Keeps a channel on offer, and grants access to it. */
 void unit_serve_control(struct unit *unit);
 

@@ -1,5 +1,9 @@
 #include "arch/software/watches.h"
 
+#include <sys/stat.h>
+
+#include "util/record/kernel/proc.h"
+
 void watches_init(struct watches *watches, const struct record_plan *plan)
 {
 	*watches = (struct watches){
@@ -55,7 +59,54 @@ static bool is_for_file(const struct trigger *trigger, const char *path)
 	return real && !strcmp(real, path);
 }
 
-size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
+/* A process in a container has its own files under the same paths. */
+static struct image *mapped_image(struct watches *watches, pid_t tid, const char *path)
+{
+	AUTO_FREE char *in_its_root = xasprintf("/proc/%d/root%s", tid, path);
+	struct stat its, own;
+	bool is_another =
+		!stat(in_its_root, &its) &&
+		(stat(path, &own) || own.st_dev != its.st_dev || own.st_ino != its.st_ino);
+
+	return image_set_file(watches->images, is_another ? in_its_root : path, NULL);
+}
+
+static bool has_function(struct watches *watches, pid_t pid, const struct trigger *trigger)
+{
+	CLEANUP(proc_code_deinit) struct proc_code code;
+	bool has = false;
+
+	proc_code_init(&code, pid, pid, false);
+	array_for_each(mapping, &code.mappings) {
+		if (*mapping->path == '/' && is_for_file(trigger, mapping->path))
+			has |= has_or_calls(mapped_image(watches, pid, mapping->path),
+					    trigger->name);
+	}
+	/* The attach says why the mappings cannot be read. */
+	return has || !code.mappings.count;
+}
+
+struct error *watches_check_running(struct watches *watches, const struct id_list *pids)
+{
+	array_for_each(trigger, &watches->plan->options.triggers) {
+		bool is_found = trigger->file;
+
+		if (!names_function(trigger))
+			continue;
+		array_for_each(pid, &pids->ids)
+			is_found |= has_function(watches, *pid, trigger);
+		if (!is_found)
+			return error_hint(
+				error_create("process %d has no function '%s'", pids->ids.items[0],
+					     trigger->name),
+				"if it is in a file that is loaded later, name that, as in "
+				"%s@FILE",
+				trigger->name);
+	}
+	return NULL;
+}
+
+size_t watches_find(struct watches *watches, pid_t tid, const struct code_mapping *mapping,
 		    struct watch *found)
 {
 	size_t count = 0;
@@ -66,7 +117,7 @@ size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
 		if (!names_function(trigger) || !is_for_file(trigger, mapping->path))
 			continue;
 
-		struct image *image = image_set_file(watches->images, mapping->path, NULL);
+		struct image *image = mapped_image(watches, tid, mapping->path);
 		const struct symbol *symbol = NULL;
 
 		while ((symbol = image_symbol_named(image, trigger->name, symbol))) {

@@ -19,8 +19,11 @@ void watches_deinit(struct watches *watches);
  * or calls. A file that is named by its last part only cannot be checked yet.
  */
 MUST_CHECK struct error *watches_check(struct watches *watches, const char *program);
+/* The same for running processes. It also reads their symbols, which they would have to wait for.
+ */
+MUST_CHECK struct error *watches_check_running(struct watches *watches, const struct id_list *pids);
 /* Stores up to MAX_WATCHES, and returns their number. */
-size_t watches_find(struct watches *watches, const struct code_mapping *mapping,
+size_t watches_find(struct watches *watches, pid_t tid, const struct code_mapping *mapping,
 		    struct watch *found);
 /* Tells the user of each trigger whose function never came up. */
 void watches_report_unmatched(const struct watches *watches);

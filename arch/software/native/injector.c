@@ -1,25 +1,19 @@
 #include "arch/software/native/injector.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/shm.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
-#include "arch/software/native/boot.h"
 #include "arch/software/native/runtime/layout.h"
-#include "util/base/cursor.h"
-#include "util/base/file.h"
 #include "util/base/memory.h"
 #include "util/record/kernel/proc.h"
 
 #define EXEC_STOP (SIGTRAP | PTRACE_EVENT_EXEC << 8)
-#define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 
 struct error *tracee_seize(pid_t tid)
 {
@@ -121,10 +115,9 @@ struct error *injector_check_ptrace(void)
 
 #include <cpuid.h>
 
-#define USER_CODE_SEGMENT 0x33
-#define SYSCALL_INSTRUCTION 0x050f
 #define VDSO_SONAME "linux-vdso.so.1"
-#define MAX_AUXV_SIZE (4 * KIB)
+/* Linux 5.13 and later. Its answer begins with the area's address. */
+#define REQUEST_RSEQ_CONFIGURATION 0x420f
 
 __asm__(".pushsection .rodata\n"
 	"runtime_image: .incbin \"" RUNTIME_IMAGE "\"\n"
@@ -132,14 +125,6 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const uint8_t runtime_image[] __attribute__((visibility("hidden")));
 extern const uint8_t runtime_image_end[] __attribute__((visibility("hidden")));
-
-/* The general registers in the order of their encodings. */
-#define ALL_REGISTERS(of)                                                                          \
-	{                                                                                          \
-		&(of).rax, &(of).rcx, &(of).rdx, &(of).rbx, &(of).rsp, &(of).rbp, &(of).rsi,       \
-			&(of).rdi, &(of).r8, &(of).r9, &(of).r10, &(of).r11, &(of).r12, &(of).r13, \
-			&(of).r14, &(of).r15                                                       \
-	}
 
 void tracee_show_program_state(pid_t tid)
 {
@@ -195,149 +180,129 @@ struct error *injector_init(struct injector *injector, const struct unit_setting
 	return NULL;
 }
 
-/* A stopped thread, with a syscall instruction in place of its next one. */
-struct injection {
-	pid_t tid;
-	struct user_regs_struct state;
-	uint64_t signal_mask;
-	long signal; /* that came meanwhile, though all are blocked that can be */
-};
-
-static bool run_to_system_call_stop(struct injection *injection)
+static size_t image_room(void)
 {
-	for (int stop = 0; stop != SYSTEM_CALL_STOP;) {
-		if (ptrace(PTRACE_SYSCALL, injection->tid, NULL, NULL) ||
-		    (stop = next_stop(injection->tid, injection->tid, true)) < 0)
-			return false;
-		injection->signal = held_signal(stop) ?: injection->signal;
+	return align_up(runtime_image_end - runtime_image, GUEST_PAGE_SIZE);
+}
+
+static long map_memory(struct remote *remote, size_t size)
+{
+	return remote_call(remote, SYS_mmap,
+			   (uint64_t[4]){ 0, size, PROT_READ | PROT_WRITE,
+					  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE });
+}
+
+/* On success the process's state is at *@image plus image_room(), and is zero. */
+static struct error *load_runtime(const struct injector *injector, struct remote *remote,
+				  struct runtime_header *header, uint64_t *image)
+{
+	size_t size = image_room() + RUNTIME_STATE_SIZE;
+	long start = map_memory(remote, size);
+
+	if (start < 0)
+		return error_errno(-start, "it has no memory for the unit");
+
+	long attached = remote_call(
+		remote, SYS_shmat,
+		(uint64_t[4]){ injector->image.id, start, SHM_RDONLY | SHM_EXEC | SHM_REMAP });
+	long threads =
+		attached < 0 ? 0 : map_memory(remote, header->thread_count * header->thread_size);
+
+	if (threads > 0) {
+		*image = start;
+		header->threads = threads;
+		header->entry_point = remote->entry_point;
+		if (injector->clock_offset)
+			header->clock_gettime = remote->vdso + injector->clock_offset;
+		return NULL;
 	}
-	return true;
+	remote_call(remote, SYS_munmap, (uint64_t[4]){ start, size });
+	if (attached < 0)
+		return error_errno(-attached, "it cannot attach the recorder's shared memory");
+	return error_hint(error_errno(-threads, "it has no memory for its rings"),
+			  "use smaller ones, as -m,256K");
 }
 
-/* Gives the result, or minus an errno. */
-static long inject_call(struct injection *injection, long number, const uint64_t arguments[4])
+/* Its signals are blocked only once it is in the runtime, which would unblock them. */
+static void set_off(const struct stopped_thread *thread, uint64_t image, uint64_t memory)
 {
-	struct user_regs_struct call = injection->state;
-
-	call.rax = number;
-	call.rdi = arguments[0];
-	call.rsi = arguments[1];
-	call.rdx = arguments[2];
-	call.r10 = arguments[3];
-	call.r8 = -1;
-	call.r9 = 0;
-	if (ptrace(PTRACE_SETREGS, injection->tid, NULL, &call) ||
-	    !run_to_system_call_stop(injection) || !run_to_system_call_stop(injection) ||
-	    ptrace(PTRACE_GETREGS, injection->tid, NULL, &call))
-		return -ESRCH;
-	return call.rax;
-}
-
-static void read_auxiliary_vector(const struct injector *injector, pid_t tid, struct boot *boot)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/auxv", tid);
-	CLEANUP(buffer_deinit) struct buffer vector = { 0 };
-
-	error_destroy(file_read_all(path, MAX_AUXV_SIZE, &vector));
-	for (struct cursor cursor = cursor_over(vector.bytes, vector.size); cursor_left(&cursor);) {
-		uint64_t type = cursor_u64(&cursor), value = cursor_u64(&cursor);
-
-		if (type == AT_ENTRY)
-			boot->entry_point = value;
-		else if (type == AT_SYSINFO_EHDR && injector->clock_offset)
-			boot->clock_gettime = value + injector->clock_offset;
-	}
-}
-
-static void write_boot(const struct injector *injector, struct injection *injection,
-		       uint64_t memory, size_t size)
-{
-	unsigned long long *registers[] = ALL_REGISTERS(injection->state);
-	struct boot boot = { .flags = injection->state.eflags,
-			     .pc = injection->state.rip,
-			     .signal_mask = injection->signal_mask,
-			     .settings_id = injector->settings->settings_id,
-			     .memory_size = size,
-			     .has_fast_pdep = injector->has_fast_pdep,
-			     .has_protection_keys = injector->has_protection_keys };
+	struct user_regs_struct state = stopped_thread_rewound(thread);
+	unsigned long long *registers[] = ALL_REGISTERS(state);
+	struct boot boot = { .flags = state.eflags,
+			     .pc = state.rip,
+			     .signal_mask = thread->signal_mask,
+			     .restart = stopped_thread_restart(thread),
+			     .header = image + image_room() };
 
 	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
 		boot.registers[i] = *registers[i];
-	read_auxiliary_vector(injector, injection->tid, &boot);
-	for (size_t at = 0; at < sizeof(boot); at += sizeof(uint64_t))
-		ptrace(PTRACE_POKEDATA, injection->tid, memory + at, load_le64((char *)&boot + at));
+	ptrace(REQUEST_RSEQ_CONFIGURATION, thread->tid, sizeof(boot.rseq), &boot.rseq);
+	remote_write(thread->tid, memory, &boot, sizeof(boot));
+	state.rip = image;
+	state.rdi = memory;
+	state.rsp = memory + BOOT_STACK_SIZE;
+	state.eflags &= ~(uint64_t)FLAGS_UNFIT_FOR_C;
+	ptrace(PTRACE_SETREGS, thread->tid, NULL, &state);
+	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(uint64_t), &(uint64_t){ UINT64_MAX });
 }
 
-/* On success, ->state and ->signal_mask are what the runtime starts with. */
-static struct error *load_runtime(const struct injector *injector, struct injection *injection)
+struct error *injector_hand_over(const struct injector *injector,
+				 const struct stopped_thread *threads, size_t count,
+				 bool has_executed)
 {
-	size_t size = THREAD_PRIVATE_SIZE +
-		      align_up(shared_thread_size(injector->settings), GUEST_PAGE_SIZE);
-	long image = inject_call(injection, SYS_shmat,
-				 (uint64_t[4]){ injector->image.id, 0, SHM_RDONLY | SHM_EXEC });
+	pid_t tid = threads->tid;
+	struct runtime_header header = {
+		.magic = RUNTIME_MAGIC,
+		.phase = RUNTIME_LOADING,
+		.settings_id = injector->settings->settings_id,
+		.thread_count = count,
+		.thread_size = THREAD_PRIVATE_SIZE +
+			       align_up(shared_thread_size(injector->settings), GUEST_PAGE_SIZE),
+		.has_executed = has_executed,
+		.has_fast_pdep = injector->has_fast_pdep,
+		.has_protection_keys = injector->has_protection_keys,
+		.locks_memory = !has_executed && proc_status_id(tid, "VmLck") > 0,
+	};
+	struct remote remote;
+	uint64_t image = 0;
 
-	if (image < 0)
-		return error_errno(-image, "it cannot attach the recorder's shared memory");
-	if ((uint64_t)ptrace(PTRACE_PEEKTEXT, injection->tid, image, NULL) !=
-	    load_le64(runtime_image))
+	if (!segment_is_within_reach_of(tid))
 		return error_create("it is in another IPC namespace");
+	TRY(remote_begin(&remote, threads));
 
-	long memory = inject_call(injection, SYS_mmap,
-				  (uint64_t[4]){ 0, size, PROT_READ | PROT_WRITE,
-						 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE });
+	struct error *error = load_runtime(injector, &remote, &header, &image);
 
-	if (memory < 0)
-		return error_errno(-memory, "it has no memory for a ring");
-	write_boot(injector, injection, memory, size);
-	injection->state.rip = image;
-	injection->state.rdi = memory;
-	injection->state.rsp = memory + BOOT_STACK_SIZE;
-	injection->signal_mask = UINT64_MAX;
+	remote_end(&remote);
+	if (error)
+		return error;
+	remote_write(tid, image + image_room(), &header, sizeof(header));
+	for (size_t i = 0; i < count; i++)
+		set_off(&threads[i], image, header.threads + i * header.thread_size);
+	/* This one word decides for all threads. */
+	header.phase = RUNTIME_BOOTING;
+	remote_write(tid, image + image_room() + offsetof(struct runtime_header, phase),
+		     &header.phase, sizeof(uint64_t));
 	return NULL;
-}
-
-static struct error *inject(const struct injector *injector, struct injection *injection)
-{
-	pid_t tid = injection->tid;
-	uint64_t pc = injection->state.rip;
-
-	if (injection->state.cs != USER_CODE_SEGMENT)
-		return error_create("it is a 32-bit program");
-	errno = 0;
-
-	long code = ptrace(PTRACE_PEEKTEXT, tid, pc, NULL);
-
-	if (errno || ptrace(PTRACE_POKETEXT, tid, pc, SYSCALL_INSTRUCTION))
-		return error_create("its memory cannot be read");
-
-	struct error *error = load_runtime(injector, injection);
-
-	ptrace(PTRACE_POKETEXT, tid, pc, code);
-	return error;
 }
 
 struct error *injector_take_over(const struct injector *injector, pid_t tid)
 {
-	struct injection injection = { .tid = tid };
-	const size_t mask_size = sizeof(injection.signal_mask);
+	struct stopped_thread thread = { .tid = tid };
 
 	/* The exec's result is stored after this stop, so the thread has to go on to the next. */
-	if (ptrace(PTRACE_GETSIGMASK, tid, mask_size, &injection.signal_mask) ||
-	    ptrace(PTRACE_SETSIGMASK, tid, mask_size, &(uint64_t){ UINT64_MAX }) ||
-	    !run_to_system_call_stop(&injection) ||
-	    ptrace(PTRACE_GETREGS, tid, NULL, &injection.state))
+	if (ptrace(PTRACE_SYSCALL, tid, NULL, NULL) ||
+	    remote_peek_news(tid, true).si_code != CLD_TRAPPED || !stopped_thread_read(&thread))
 		return NULL;
 
-	struct error *error = inject(injector, &injection);
+	struct error *error = thread.state.cs == USER_CODE_SEGMENT ?
+				      injector_hand_over(injector, &thread, 1, true) :
+				      error_create("it is a 32-bit program");
 
+	if (!ptrace(PTRACE_DETACH, tid, NULL, NULL))
+		return error;
 	/* One that has been killed meanwhile has run nothing. */
-	if (ptrace(PTRACE_SETREGS, tid, NULL, &injection.state)) {
-		error_destroy(error);
-		return NULL;
-	}
-	ptrace(PTRACE_SETSIGMASK, tid, mask_size, &injection.signal_mask);
-	ptrace(PTRACE_DETACH, tid, NULL, injection.signal);
-	return error;
+	error_destroy(error);
+	return NULL;
 }
 
 #else

@@ -1,12 +1,12 @@
 /*
- * All that the recorder does with ptrace. It holds a thread only for moments, so that the program
- * can have a debugger, or be one.
+ * Loads the runtime into a program, with ptrace. The recorder holds a thread only for moments, so
+ * that the program can have a debugger, or be one.
  *
  * In these, @command is the recorder's own child, whose exit status must be left to be collected.
  */
 #pragma once
 
-#include "arch/software/protocol.h"
+#include "arch/software/native/remote.h"
 #include "arch/software/segment.h"
 
 enum tracee_news {
@@ -40,5 +40,9 @@ MUST_CHECK struct error *injector_seize_child(pid_t pid);
 MUST_CHECK struct error *injector_init(struct injector *injector,
 				       const struct unit_settings *settings);
 void injector_deinit(struct injector *injector);
+/* The @threads are all of their process. They stay stopped, and on failure are as they were. */
+MUST_CHECK struct error *injector_hand_over(const struct injector *injector,
+					    const struct stopped_thread *threads, size_t count,
+					    bool has_executed);
 /* For a thread that has executed. It is released, into the runtime or else to its own code. */
 MUST_CHECK struct error *injector_take_over(const struct injector *injector, pid_t tid);

@@ -58,6 +58,21 @@ static void examine_file(pid_t pid, const struct code_mapping *mapping,
 	elf_end(elf);
 }
 
+char *mappings_find_rseq(pid_t pid, pid_t tid)
+{
+	CLEANUP(proc_code_deinit) struct proc_code code;
+
+	proc_code_init(&code, pid, tid, false);
+	array_for_each(mapping, &code.mappings) {
+		struct survey_message survey = { 0 };
+
+		examine_file(pid, mapping, &survey);
+		if (survey.has_rseq)
+			return xstrdup(mapping->path);
+	}
+	return NULL;
+}
+
 static void clip(struct code_mapping *mapping, uint64_t start, uint64_t end)
 {
 	start = max_u64(start, mapping->start);

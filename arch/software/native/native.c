@@ -2,8 +2,14 @@
 
 #include <errno.h>
 
-#include "arch/software/native/injector.h"
+#include "arch/software/messages.h"
+#include "arch/software/native/attach.h"
 #include "arch/software/native/mappings.h"
+#include "arch/software/native/stop.h"
+#include "util/record/kernel/proc.h"
+
+#define BOOT_POLL_MS 10
+#define BOOT_PATIENCE_NS (2 * NS_PER_SECOND)
 
 /* A thread that is seized for the time of its exec, or of its process's core dump. */
 struct tracee {
@@ -14,7 +20,13 @@ struct tracee {
 struct native {
 	struct injector injector;
 	ARRAY(struct tracee) tracees;
+	size_t attached, booted; /* how many of the targets are */
 };
+
+static pid_t command_of(const struct unit *unit)
+{
+	return unit->plan->workload ? unit->plan->workload->pid : 0;
+}
 
 struct error *native_check(struct buffer *found)
 {
@@ -22,6 +34,15 @@ struct error *native_check(struct buffer *found)
 	TRY(injector_check_ptrace());
 	buffer_printf(found, "x86-64 programs, on this processor");
 	return NULL;
+}
+
+static struct error *accept_options(struct unit *unit)
+{
+	if (unit->plan->options.sysroot)
+		return error_hint(error_usage("--sysroot does not apply to the native unit"),
+				  "use -e emulated//");
+	unit->settings.logs_branches = true;
+	return injector_check_processor();
 }
 
 static struct error *accept_program(struct unit *unit)
@@ -32,11 +53,15 @@ static struct error *accept_program(struct unit *unit)
 		return error_hint(error_create("cannot translate %s: it is not an x86-64 program",
 					       program->path),
 				  "use -e emulated//");
-	if (unit->plan->options.sysroot)
-		return error_hint(error_usage("--sysroot does not apply to the native unit"),
-				  "use -e emulated//");
-	unit->settings.logs_branches = true;
-	return injector_check_processor();
+	return accept_options(unit);
+}
+
+static struct error *accept_targets(struct unit *unit)
+{
+	TRY(accept_options(unit));
+	array_for_each(pid, &unit->targets.ids)
+		TRY(error_wrap(attach_check(*pid), "cannot attach to process %d", *pid));
+	return NULL;
 }
 
 static struct error *prepare(struct unit *unit)
@@ -73,14 +98,14 @@ static void forget(struct native *native, struct tracee *tracee)
 static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
 {
 	struct native *native = unit->state_of_ops;
-	enum tracee_news news = tracee_poll(tracee->tid, unit->plan->workload->pid, waits);
+	enum tracee_news news = tracee_poll(tracee->tid, command_of(unit), waits);
 
 	/* A thread that executes takes over its process's id. */
 	pid_t tid = tracee->tid;
 
 	if (news == TRACEE_GONE && tid != tracee->pid && tracee->program) {
 		tid = tracee->pid;
-		news = tracee_poll(tid, unit->plan->workload->pid, waits);
+		news = tracee_poll(tid, command_of(unit), waits);
 	}
 	if (news == TRACEE_EXECUTED) {
 		struct error *error = injector_take_over(&native->injector, tid);
@@ -93,6 +118,19 @@ static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
 	return news == TRACEE_GONE;
 }
 
+static bool has_live_threads(const struct unit *unit)
+{
+	array_for_each(channel, &unit->channels) {
+		if ((*channel)->state == CHANNEL_LIVE)
+			return true;
+	}
+	array_for_each(pid, &unit->targets.ids) {
+		if (process_find_live_thread(*pid))
+			return true;
+	}
+	return false;
+}
+
 /* A tracee's stop raises SIGCHLD, which ends the recorder's wait. */
 static void serve(struct unit *unit)
 {
@@ -102,10 +140,25 @@ static void serve(struct unit *unit)
 		if (attend(unit, &native->tracees.items[i], false))
 			forget(native, &native->tracees.items[i]);
 	}
+	unit->source.ended = native->attached && !native->tracees.count && !has_live_threads(unit);
+}
+
+/* The process is paused until it has its answers, so they come before anything else. */
+static struct error *attach(struct unit *unit, pid_t pid)
+{
+	struct native *native = unit->state_of_ops;
+
+	unit_admit_user(unit, proc_effective_user(pid));
+	TRY(attach_process(&native->injector, pid));
+	native->attached++;
+	for (uint64_t deadline = monotonic_ns() + BOOT_PATIENCE_NS;
+	     native->booted < native->attached && monotonic_ns() < deadline;)
+		messages_await(unit, BOOT_POLL_MS);
+	return NULL;
 }
 
 /* A launch is an attach at the exec. */
-static struct error *start(struct unit *unit)
+static struct error *launch(struct unit *unit)
 {
 	struct workload *workload = unit->plan->workload;
 	struct tracee command = { workload->pid, workload->pid, unit->program.path };
@@ -115,6 +168,13 @@ static struct error *start(struct unit *unit)
 	while (!attend(unit, &command, true))
 		continue;
 	return NULL;
+}
+
+static struct error *start(struct unit *unit)
+{
+	array_for_each(pid, &unit->targets.ids)
+		TRY(error_wrap(attach(unit, *pid), "cannot attach to process %d", *pid));
+	return unit->targets.ids.count ? NULL : launch(unit);
 }
 
 static void release(struct native *native, pid_t tid, pid_t command)
@@ -167,21 +227,52 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 			error_destroy(error);
 		break;
 	case MESSAGE_EXEC_FAILED:
-		release(native, channel->ring.tid, unit->plan->workload->pid);
+		release(native, channel->ring.tid, command_of(unit));
 		break;
 	case MESSAGE_CORE_DUMP:
 		show_program_state(unit, channel);
 		break;
+	case MESSAGE_BOOTED:
+		native->booted++;
+		break;
 	}
 }
 
-/* The command may go on, and must not find a tracer that has stopped attending to it. */
+static void detach(struct unit *unit, pid_t pid, struct id_list *done)
+{
+	struct native *native = unit->state_of_ops;
+
+	if (!pid || id_list_contains(done, pid))
+		return;
+	array_push(&done->ids, pid);
+
+	struct error *error = detach_process(&native->injector, pid);
+
+	if (error && id_list_contains(&unit->targets, pid))
+		notify(unit->plan->notifier,
+		       "cannot detach from process %d: %s; it goes back to its own code by itself",
+		       pid, error->message);
+	error_destroy(error);
+}
+
+/* The program may go on, and must not find a tracer that has stopped attending to it. */
+static void stop(struct unit *unit)
+{
+	struct native *native = unit->state_of_ops;
+	CLEANUP(id_list_deinit) struct id_list done = { 0 };
+
+	while (native->tracees.count)
+		release(native, native->tracees.items->tid, command_of(unit));
+	for (size_t i = 0; i < native->attached; i++)
+		detach(unit, unit->targets.ids.items[i], &done);
+	array_for_each(channel, &unit->channels)
+		detach(unit, (*channel)->pid, &done);
+}
+
 static void deinit(struct unit *unit)
 {
 	struct native *native = unit->state_of_ops;
 
-	while (native->tracees.count)
-		release(native, native->tracees.items->tid, unit->plan->workload->pid);
 	array_deinit(&native->tracees);
 	injector_deinit(&native->injector);
 }
@@ -193,9 +284,11 @@ const struct unit_ops native_unit = {
 	.step_size = MOST_STEP_SIZE,
 	.state_size = sizeof(struct native),
 	.accept_program = accept_program,
+	.accept_targets = accept_targets,
 	.probe = injector_check_ptrace,
 	.prepare = prepare,
 	.start = start,
+	.stop = stop,
 	.serve = serve,
 	.take_message = take_message,
 	.deinit = deinit,

@@ -61,8 +61,8 @@ def test_a_running_process_is_sampled_by_default():
     require_perf_events()
     result = itrace("record", "-p", os.getpid(), "--", "true")
     assert "sampling with cpu-clock: no trace hardware" in result.stderr
-    result = itrace("record", "-S", "-p", os.getpid(), "--", "true", status=1)
-    assert "-S needs a trace unit" in result.stderr
+    assert "-e native//" in result.stderr
+    assert "-S needs a trace unit" in itrace("record", "-S", "-a", "--", "true", status=1).stderr
 
 
 @without_hardware
@@ -102,7 +102,7 @@ def test_an_error_is_one_line_and_changes_nothing(arguments, status, message):
 @pytest.mark.parametrize("arguments, message", [
     (["-Sx", "true"], "-S"),
     (["-S0", "true"], "-S"),
-    (["-p", "1"], "only traces a command"),
+    (["-a"], "-a or -C"),
 ])
 def test_so_is_an_error_of_a_software_unit(x86, arguments, message):
     check_refusal([*x86.event, *arguments], 2, message)

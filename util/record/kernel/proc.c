@@ -85,6 +85,14 @@ pid_t proc_status_id(pid_t tid, const char *key)
 	return ids.ids.count ? ids.ids.items[0] : -1;
 }
 
+uid_t proc_effective_user(pid_t tid)
+{
+	CLEANUP(id_list_deinit) struct id_list ids = { 0 };
+
+	list_status_ids(tid, "Uid", &ids);
+	return ids.ids.count > 1 ? ids.ids.items[1] : -1;
+}
+
 /* False unless the line maps code or, @with_files, any part of a file. */
 static bool parse_mapping(const char *line, bool with_files, struct code_mapping *mapping)
 {

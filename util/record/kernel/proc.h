@@ -13,6 +13,8 @@ bool proc_has_thread(pid_t pid, pid_t tid);
 int64_t proc_clock_offset(pid_t tid);
 /* A number from /proc/TID/status, such as "Tgid", or -1. */
 pid_t proc_status_id(pid_t tid, const char *key);
+/* As the recorder's user namespace numbers it, or -1. */
+uid_t proc_effective_user(pid_t tid);
 
 /* The executable mappings of a thread. */
 struct proc_code {

@@ -95,6 +95,15 @@ static bool is_limited(int resource)
 	return limit.rlim_cur < TIGHT_LIMIT;
 }
 
+void cache_unmap(struct cache *cache)
+{
+	if (cache->reservations[0])
+		KERNEL(SYS_munmap, cache->reservations[0], code_room(cache));
+	if (cache->reservations[1])
+		KERNEL(SYS_munmap, cache->reservations[1], TARGETS_SIZE + data_size(cache));
+	cache_forget_memory(cache);
+}
+
 bool cache_init(struct cache *cache)
 {
 	cache->is_small |= is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
@@ -103,9 +112,12 @@ bool cache_init(struct cache *cache)
 	/* Translated code needs each table to be aligned to its size. */
 	uint8_t *data = map_pages(TARGETS_SIZE + data_size(cache));
 
-	if (!data || !map_code(cache))
-		return false;
+	cache->reservations[0] = NULL;
 	cache->reservations[1] = data;
+	if (!data || !map_code(cache)) {
+		cache_unmap(cache);
+		return false;
+	}
 	keep_private(data, TARGETS_SIZE + data_size(cache));
 	cache->targets = (uint64_t *)align_up((uintptr_t)data, TARGETS_SIZE);
 	cache->directory = (struct cached_block **)(cache->targets + 2 * TARGET_SLOTS);
@@ -125,8 +137,7 @@ void cache_shrink(struct cache *cache)
 		cache_clear(cache);
 		return;
 	}
-	KERNEL(SYS_munmap, cache->reservations[0], code_room(cache));
-	KERNEL(SYS_munmap, cache->reservations[1], TARGETS_SIZE + data_size(cache));
+	cache_unmap(cache);
 	*cache = small;
 }
 

@@ -142,6 +142,12 @@ struct cache {
 
 /* False without the memory for it. A forked child does not inherit that, and calls this again. */
 bool cache_init(struct cache *cache);
+void cache_unmap(struct cache *cache);
+static inline void cache_forget_memory(struct cache *cache)
+{
+	cache->reservations[0] = cache->reservations[1] = NULL;
+}
+
 bool cache_is_full(const struct cache *cache);
 /* For these two, no thread may be in the cache. The second also clears it. */
 void cache_clear(struct cache *cache);

@@ -1,15 +1,14 @@
 #include "arch/software/native/runtime/dispatch.h"
 
 #include "arch/software/native/runtime/entry.h"
+#include "arch/software/native/runtime/leave.h"
 #include "arch/software/native/runtime/signals.h"
 #include "arch/software/native/runtime/system_call.h"
-#include "arch/software/native/runtime/tasks.h"
 #include "arch/software/native/runtime/trace.h"
 #include "arch/software/native/runtime/translate.h"
 
 /* A way of so many blocks without a packet is taken for a cycle, which only costs time. */
 #define LONGEST_WAY 1024
-#define USER_CODE_SEGMENT 0x33
 
 /* How a thread has come to its pc. */
 struct arrival {
@@ -311,7 +310,7 @@ static __attribute__((noinline)) void serve_settled(struct native_thread *thread
 		arrival = settle_at_resume(thread);
 
 	for (;;) {
-		if (thread->postponed) {
+		if (thread->postponed && !signal_is_recall(thread)) {
 			signal_deliver(thread);
 			arrival = (struct arrival){ 0 };
 		} else if (task_must_leave(thread)) {

@@ -9,6 +9,7 @@
 
 #define RSP_INDEX 4
 #define R11_INDEX 11
+#define SET_MASK 2
 
 	.macro	routine name
 	.globl	\name
@@ -141,6 +142,25 @@ routine	return_from_signal
 	mov	%rdi, %rsp
 	mov	$__NR_rt_sigreturn, %eax
 	syscall
+
+/* A signal that has waited for the mask is handled on the program's stack. */
+routine	jump_with_mask
+	push	%rdi
+	push	%rsi
+	push	%rdx
+	push	%rcx
+	mov	%rsp, %rbx
+	mov	8 * RSP_INDEX(%rdi), %rsp
+	mov	$__NR_rt_sigprocmask, %eax
+	mov	$SET_MASK, %edi
+	mov	%rbx, %rsi
+	xor	%edx, %edx
+	mov	$8, %r10d
+	syscall
+	lea	8(%rbx), %rsp
+	pop	%rdx
+	pop	%rsi
+	pop	%rdi
 
 /* Only iretq loads the stack pointer, the flags and the address without a register to spare. */
 routine	jump_with_registers

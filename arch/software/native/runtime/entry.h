@@ -21,6 +21,8 @@ extern const char signal_entry[], enter_settled[];
 _Noreturn void restart_dispatch(uint64_t reason);
 /* Goes on with these registers, flags and address. It does not use %gs. */
 _Noreturn void jump_with_registers(const uint64_t registers[16], uint64_t flags, uint64_t pc);
+_Noreturn void jump_with_mask(const uint64_t registers[16], uint64_t flags, uint64_t pc,
+			      uint64_t mask);
 _Noreturn void return_from_signal(const void *context);
 
 /*

@@ -27,6 +27,7 @@
 #define GS_REGISTERS 128
 #define GS_RETURNS 256
 #define GS_PC 776
+#define GS_MAY_SLEEP 784
 
 #define GS_SEGMENT 8192
 #define GS_OUTCOME_LIMIT (GS_SEGMENT + 16)

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/shm.h>
 
-#include "arch/software/native/runtime/tasks.h"
+#include "arch/software/native/runtime/leave.h"
 
 #define HEAP_CHUNK_SIZE (4 * MIB)
 #define INVALID_HOW (-1)
@@ -226,8 +226,35 @@ void lock_release(struct lock *lock)
 /* A block's size is a power of two, and stands before it. A large one is a mapping of its own. */
 struct block_header {
 	size_t size;
-	void *next_free;
+	struct block_header *next; /* in a free list, or among the mappings */
 };
+
+static struct block_header *map_block(struct heap *heap, size_t size)
+{
+	struct block_header *block = map_pages(size);
+
+	if (block) {
+		*block = (struct block_header){ size, heap->mappings };
+		heap->mappings = block;
+	}
+	return block;
+}
+
+static void unmap_block(struct heap *heap, struct block_header *block)
+{
+	struct block_header **link = &heap->mappings;
+
+	while (*link != block)
+		link = &(*link)->next;
+	*link = block->next;
+	KERNEL(SYS_munmap, block, block->size);
+}
+
+void heap_deinit(struct heap *heap)
+{
+	while (heap->mappings)
+		unmap_block(heap, heap->mappings);
+}
 
 static struct block_header *take_small_block(struct heap *heap, size_t size)
 {
@@ -235,15 +262,15 @@ static struct block_header *take_small_block(struct heap *heap, size_t size)
 	struct block_header *block = *list;
 
 	if (block) {
-		*list = block->next_free;
+		*list = block->next;
 		return memset(block, 0, size);
 	}
 	if ((size_t)(heap->end - heap->next) < size) {
-		char *chunk = map_pages(HEAP_CHUNK_SIZE);
+		char *chunk = (char *)map_block(heap, HEAP_CHUNK_SIZE);
 
 		if (!chunk)
 			return NULL;
-		heap->next = chunk;
+		heap->next = chunk + sizeof(*block);
 		heap->end = chunk + HEAP_CHUNK_SIZE;
 	}
 	heap->next += size;
@@ -258,7 +285,7 @@ void *xcalloc(size_t count, size_t item_size)
 	lock_acquire(&heap->lock);
 
 	struct block_header *block =
-		size >> HEAP_CLASSES ? map_pages(size) : take_small_block(heap, size);
+		size >> HEAP_CLASSES ? map_block(heap, size) : take_small_block(heap, size);
 
 	lock_release(&heap->lock);
 	if (!block)
@@ -275,16 +302,15 @@ void free(void *memory)
 	struct heap *heap = &thread_current()->process->heap;
 	struct block_header *block = (struct block_header *)memory - 1;
 
-	if (block->size >> HEAP_CLASSES) {
-		KERNEL(SYS_munmap, block, block->size);
-		return;
-	}
-
-	void **list = &heap->free_lists[__builtin_ctzll(block->size)];
-
 	lock_acquire(&heap->lock);
-	block->next_free = *list;
-	*list = block;
+	if (block->size >> HEAP_CLASSES) {
+		unmap_block(heap, block);
+	} else {
+		void **list = &heap->free_lists[__builtin_ctzll(block->size)];
+
+		block->next = *list;
+		*list = block;
+	}
 	lock_release(&heap->lock);
 }
 

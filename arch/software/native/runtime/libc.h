@@ -64,4 +64,7 @@ struct heap {
 	struct lock lock;
 	char *next, *end;
 	void *free_lists[HEAP_CLASSES]; /* of blocks whose size is two to the power of the index */
+	struct block_header *mappings;	/* the chunks of small blocks, and the large blocks */
 };
+
+void heap_deinit(struct heap *heap);

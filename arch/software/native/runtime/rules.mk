@@ -5,7 +5,8 @@
 RUNTIME_FOLDER := arch/software/native/runtime
 RUNTIME := $(BUILD)/obj/runtime/image
 RUNTIME_SOURCES := $(sort $(wildcard $(RUNTIME_FOLDER)/*.[cS] arch/software/producer/*.c)) \
-	arch/software/stream.c util/pt/encoder.c util/etm/encoder.c util/base/array.c util/base/hashmap.c
+	arch/software/native/seccomp.c arch/software/stream.c util/pt/encoder.c util/etm/encoder.c \
+	util/base/array.c util/base/hashmap.c
 RUNTIME_ISA := -mbmi2 -mlzcnt -mcrc32
 RUNTIME_CFLAGS := -std=gnu11 -O2 -g $(WARNINGS) -fPIE -include $(RUNTIME_FOLDER)/hidden.h \
 	-mgeneral-regs-only $(RUNTIME_ISA) -fno-stack-protector -fcf-protection=none \

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "arch/software/native/runtime/entry.h"
+#include "arch/software/native/runtime/leave.h"
 #include "arch/software/native/runtime/system_call.h"
 #include "arch/software/native/runtime/tasks.h"
 #include "arch/software/native/runtime/trace.h"
@@ -30,7 +31,6 @@
 #define FLAG_TRAP 0x100
 #define FLAG_DIRECTION 0x400
 #define FLAG_RESUME 0x10000
-#define USER_CODE_SEGMENT 0x33
 
 #define FXSAVE_SIZE 512
 #define FXSAVE_DESCRIPTION_OFFSET 464
@@ -105,15 +105,32 @@ static bool is_fatal(int number, const struct signal_action *action)
 	       (BIT(number) & FAULTS || thread_current()->fork.pid != 1);
 }
 
-static void install(int number, const struct signal_action *action)
+static void catch_signal(int number, uint64_t flags)
 {
-	struct signal_action catching = {
-		.handler = (uintptr_t)signal_entry,
-		.flags = SA_SIGINFO | SA_ONSTACK | SA_HAS_RESTORER | (action->flags & KERNEL_FLAGS),
-		.mask = ALL_SIGNALS,
-	};
+	set_action(number, &(struct signal_action){
+				   .handler = (uintptr_t)signal_entry,
+				   .flags = SA_SIGINFO | SA_ONSTACK | SA_HAS_RESTORER | flags,
+				   .mask = ALL_SIGNALS,
+			   });
+}
 
-	set_action(number, has_handler(action) || is_fatal(number, action) ? &catching : action);
+static void install(const struct thread_group *group, int number)
+{
+	const struct signal_action *action = &group->actions[number - 1];
+
+	if (!group->has_left && group->is_leaving && number == RECALL_SIGNAL)
+		catch_signal(number, SA_RESTART);
+	else if (!group->has_left && (has_handler(action) || is_fatal(number, action)))
+		catch_signal(number, action->flags & KERNEL_FLAGS);
+	else
+		set_action(number, action);
+}
+
+/* To set such an action, even where it is set already, discards a signal that is pending. */
+static bool is_ignored(int number, const struct signal_action *action)
+{
+	return action->handler == (uintptr_t)SIG_IGN ||
+	       (action->handler == (uintptr_t)SIG_DFL && BIT(number) & HARMLESS);
 }
 
 void signals_take_over(struct thread_group *group)
@@ -124,16 +141,80 @@ void signals_take_over(struct thread_group *group)
 		if (BIT(number) & UNCATCHABLE)
 			continue;
 		KERNEL(SYS_rt_sigaction, number, NULL, action, sizeof(action->mask));
-		install(number, action);
+		if (!is_ignored(number, action))
+			install(group, number);
 	}
 }
 
-void signals_hand_back(const struct thread_group *group)
+void signals_hand_back(const struct thread_group *group, bool discards_recalls)
 {
+	if (discards_recalls)
+		set_action(RECALL_SIGNAL, &(struct signal_action){ .handler = (uintptr_t)SIG_IGN });
 	for (int number = 1; number <= SIGNAL_COUNT; number++) {
-		if (!(BIT(number) & UNCATCHABLE))
-			set_action(number, &group->actions[number - 1]);
+		const struct signal_action *action = &group->actions[number - 1];
+
+		if (number == RECALL_SIGNAL ||
+		    !(BIT(number) & UNCATCHABLE || is_ignored(number, action)))
+			set_action(number, action);
 	}
+}
+
+void signals_expect_recalls(struct thread_group *group)
+{
+	install(group, RECALL_SIGNAL);
+}
+
+void signal_recall(struct native_thread *thread)
+{
+	siginfo_t info = { .si_signo = RECALL_SIGNAL, .si_code = SI_QUEUE, .si_ptr = thread };
+
+	if (!thread->is_recalled)
+		thread->is_recalled = !KERNEL(SYS_rt_tgsigqueueinfo, thread->fork.pid,
+					      thread->fork.tid, RECALL_SIGNAL, &info);
+}
+
+void signal_take_recall(struct native_thread *thread, uint64_t mask)
+{
+	signal_recall(thread);
+	signals_set_mask(~BIT(RECALL_SIGNAL));
+	signals_set_mask(ALL_SIGNALS);
+	if (thread->postponed)
+		thread->postponed->context.mask = mask;
+}
+
+bool signal_is_recall(const struct native_thread *thread)
+{
+	const struct signal_frame *frame = thread->postponed;
+
+	return frame && frame->info.si_signo == RECALL_SIGNAL && frame->info.si_code == SI_QUEUE &&
+	       frame->info.si_ptr == thread;
+}
+
+/* A call that an attach or a detach has interrupted ends as if this signal had done that. */
+static void interrupt_call(struct native_thread *thread, int number)
+{
+	const struct signal_action *action = &thread->group->actions[number - 1];
+
+	if (!thread->restart || !has_handler(action))
+		return;
+	if (thread->restart != RESTART_ALWAYS &&
+	    !(thread->restart == RESTART_IF_ASKED && action->flags & SA_RESTART))
+		system_call_finish(thread, -EINTR);
+	thread->restart = RESTART_NONE;
+}
+
+void signal_return_to_program(struct native_thread *thread)
+{
+	/* The kernel does not change the alternate stack of a thread that it finds on it. */
+	struct signal_context context = thread->postponed->context;
+	uint64_t pending = 0;
+
+	KERNEL(SYS_rt_sigpending, &pending, sizeof(pending));
+	for (pending &= ~context.mask; pending; pending &= pending - 1)
+		interrupt_call(thread, __builtin_ctzll(pending) + 1);
+	store_context(thread, &context);
+	context.stack = thread->alternate_stack;
+	return_from_signal(&context);
 }
 
 long signal_change_action(struct native_thread *thread, int number, uint64_t new, uint64_t old)
@@ -152,7 +233,7 @@ long signal_change_action(struct native_thread *thread, int number, uint64_t new
 		*action = wanted;
 		action->flags &= KNOWN_FLAGS;
 		action->mask &= ~UNCATCHABLE;
-		(thread->group->is_leaving ? set_action : install)(number, action);
+		install(thread->group, number);
 	}
 	process_unlock(thread);
 	return !old || copy_to_program(old, &before, sizeof(before)) ? 0 : -EFAULT;
@@ -349,7 +430,7 @@ static struct signal_action take_action(struct native_thread *thread, int number
 
 	if (has_handler(action) && action->flags & SA_RESETHAND) {
 		action->handler = (uintptr_t)SIG_DFL;
-		(thread->group->is_leaving ? set_action : install)(number, action);
+		install(thread->group, number);
 	}
 	process_unlock(thread);
 	return taken;
@@ -379,7 +460,8 @@ static uint64_t mask_in_force(const struct native_thread *thread,
 	uint64_t mask = context->mask;
 
 	if (context->registers[REG_RIP] == (uintptr_t)gate_end &&
-	    context->registers[REG_RAX] == (uint64_t)-EINTR)
+	    (context->registers[REG_RAX] == (uint64_t)-EINTR ||
+	     call_restart_of(context->registers[REG_RAX])))
 		system_call_read_mask(thread, &mask);
 	return mask;
 }
@@ -405,6 +487,7 @@ void signal_deliver(struct native_thread *thread)
 	if (BIT(info->si_signo) & FAULTS && info->si_code > 0 &&
 	    (uintptr_t)info->si_addr == frame->context.registers[REG_RIP])
 		info->si_addr = (void *)thread->pc;
+	interrupt_call(thread, info->si_signo);
 	store_context(thread, &frame->context);
 	refuse_single_steps(thread, frame);
 

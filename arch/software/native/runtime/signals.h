@@ -20,8 +20,25 @@ uint64_t signals_set_mask(uint64_t mask);
 
 /* Takes over the actions that the kernel has for the calling thread's group. */
 void signals_take_over(struct thread_group *group);
-/* Gives the kernel the program's own again. */
-void signals_hand_back(const struct thread_group *group);
+/* Gives the kernel the program's own again. It can discard recalls that are still pending. */
+void signals_hand_back(const struct thread_group *group, bool discards_recalls);
+
+/*
+ * A recall brings a thread out of its system call, and gives it a frame to leave by. Its signal is
+ * the one by which glibc reaches all threads, and which it, musl and Go keep programs from
+ * blocking.
+ */
+#define RECALL_SIGNAL 33
+
+/* These three need the lock, and a group that is leaving. A thread is recalled only once. */
+void signals_expect_recalls(struct thread_group *group);
+void signal_recall(struct native_thread *thread);
+/* Postpones the thread's own recall, as a rule. All signals are blocked; @mask is the program's. */
+void signal_take_recall(struct native_thread *thread, uint64_t mask);
+/* Whether the postponed signal, if there is one, is that. */
+bool signal_is_recall(const struct native_thread *thread);
+/* Returns from that signal, to the program's own code. */
+_Noreturn void signal_return_to_program(struct native_thread *thread);
 
 /* For entry.S. */
 _Noreturn void signal_catch(struct signal_frame *frame);

@@ -12,11 +12,12 @@
 #include <sys/shm.h>
 
 #include "arch/software/native/runtime/entry.h"
-#include "arch/software/native/runtime/seccomp.h"
+#include "arch/software/native/runtime/leave.h"
 #include "arch/software/native/runtime/signals.h"
 #include "arch/software/native/runtime/tasks.h"
 #include "arch/software/native/runtime/trace.h"
 #include "arch/software/native/runtime/translate.h"
+#include "arch/software/native/seccomp.h"
 
 #define ARGUMENT(index) system_call_argument(thread, index)
 
@@ -49,6 +50,7 @@ void system_call_finish(struct native_thread *thread, long result)
 	thread->registers[RCX] = thread->pc;
 	thread->registers[R11] = thread->flags;
 	thread->owes_system_call = false;
+	thread->restart = RESTART_NONE;
 }
 
 static uint64_t range_end(uint64_t start, uint64_t size)
@@ -122,15 +124,27 @@ static bool can_have_shadow_stack(void)
 	       !KERNEL(SYS_arch_prctl, ARCH_SHADOW_STACK_STATUS, &(uint64_t){ 0 });
 }
 
-static const char *seccomp_obstacle(const struct native_thread *thread, bool is_strict,
-				    uint64_t filter)
+/* The kernel refuses a filter that it cannot read. */
+static bool is_harmless_filter(uint64_t address)
 {
-	thread->group->is_sandboxed = is_strict || !seccomp_spares_runtime(filter);
-	return thread->group->is_sandboxed ? "restricts its system calls with seccomp" : NULL;
+	struct sock_fprog program;
+
+	return !copy_from_program(&program, address, sizeof(program)) || !program.len ||
+	       !memory_is_readable((uintptr_t)program.filter,
+				   program.len * sizeof(*program.filter)) ||
+	       seccomp_spares_runtime(&program);
+}
+
+static const char *seccomp_obstacle(struct native_thread *thread, bool is_strict, uint64_t filter)
+{
+	if (!is_strict && is_harmless_filter(filter))
+		return NULL;
+	thread->group->sandboxer = thread;
+	return "restricts its system calls with seccomp";
 }
 
 /* Why the program could not be traced after this call, or NULL. */
-static const char *find_obstacle(const struct native_thread *thread)
+static const char *find_obstacle(struct native_thread *thread)
 {
 	int request = ARGUMENT(0);
 
@@ -248,6 +262,11 @@ static bool intercept(struct native_thread *thread)
 	}
 }
 
+static void set_may_sleep(struct native_thread *thread, bool may_sleep)
+{
+	__atomic_store_n(&thread->may_sleep, may_sleep, __ATOMIC_RELEASE);
+}
+
 bool system_call_make(struct native_thread *thread)
 {
 	thread->call_number = (uint32_t)thread->registers[RAX];
@@ -265,6 +284,8 @@ bool system_call_make(struct native_thread *thread)
 	/* The instruction sets rcx, which tells a call that was restarted from one not yet made. */
 	thread->registers[RCX] = 0;
 	thread->resume = (uintptr_t)gate;
+	/* A recall must not be left pending for the program that an exec brings. */
+	set_may_sleep(thread, !thread->halts_others);
 	return true;
 }
 
@@ -289,10 +310,39 @@ static void check_opened_file(struct native_thread *thread, const char *path, ui
 		distrust_code(thread);
 }
 
+/* The recorder breaks a call off with the kernel's code for that. A recall does as any signal. */
+static enum call_restart find_restart(struct native_thread *thread, long result)
+{
+	if (thread->call_number == SYS_rt_sigtimedwait && result == RECALL_SIGNAL) {
+		process_lock(thread);
+
+		bool was_recall = thread->is_recalled;
+
+		thread->is_recalled = false;
+		process_unlock(thread);
+		return was_recall ? RESTART_UNLESS_HANDLED : RESTART_NONE;
+	}
+	/* The rest of a sleep cannot be had after a signal, and close has done its work. */
+	if (thread->call_number == SYS_restart_syscall || thread->call_number == SYS_close)
+		return RESTART_NONE;
+	return result == -EINTR && signal_is_recall(thread) ? RESTART_UNLESS_HANDLED :
+							      call_restart_of(result);
+}
+
 void system_call_return(struct native_thread *thread)
 {
 	long result = thread->registers[RAX];
 
+	set_may_sleep(thread, false);
+	thread->restart = find_restart(thread, result);
+	if (thread->restart) {
+		thread->registers[RAX] = thread->call_number;
+		thread->next_liveness_check = 0;
+		task_live_on(thread);
+		return;
+	}
+	if (call_restart_of(result))
+		result = -EINTR;
 	system_call_finish(thread, result);
 	task_live_on(thread);
 	if (is_failure(result))
@@ -320,6 +370,9 @@ void system_call_retreat(struct native_thread *thread)
 	thread->registers[RCX] = thread->pc + SYSCALL_LENGTH;
 	/* A restarted call's instruction runs, and counts, a second time. */
 	thread->owes_system_call = !signal_has_restarted_call(thread);
+	if (!thread->owes_system_call)
+		thread->restart = signal_is_recall(thread) ? RESTART_IF_ASKED : RESTART_NONE;
+	set_may_sleep(thread, false);
 	task_live_on(thread);
 }
 

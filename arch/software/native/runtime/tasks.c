@@ -1,12 +1,9 @@
 #include "arch/software/native/runtime/tasks.h"
 
-#include <asm/prctl.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/rseq.h>
 #include <linux/sched.h>
 #include <sys/prctl.h>
-#include <sys/shm.h>
 #include <sys/stat.h>
 
 #include "arch/software/native/runtime/entry.h"
@@ -14,11 +11,7 @@
 #include "arch/software/native/runtime/system_call.h"
 #include "arch/software/native/runtime/trace.h"
 #include "arch/software/native/runtime/translate.h"
-
-/* A thread that never has to wait for the recorder asks this often whether it still lives. */
-#define ROUNDS_PER_LIVENESS_CHECK 256
-
-#define UNTRACED "it runs without trace"
+#include "arch/software/privileges.h"
 
 static void begin_cache(struct native_thread *thread)
 {
@@ -34,27 +27,73 @@ static _Noreturn void begin_running(struct native_thread *thread)
 	restart_dispatch(REASON_SETTLED);
 }
 
-static void process_init(struct native_process *process, const struct boot *boot)
+struct runtime_state {
+	struct runtime_header header;
+	struct native_process process;
+	struct thread_group group;
+};
+_Static_assert(sizeof(struct runtime_state) <= RUNTIME_STATE_SIZE, "the injector maps it");
+
+/* All threads are listed from the start, so that none is missed by one that ends the process. */
+static void process_init(struct runtime_state *state)
 {
-	process->clock_gettime = (void *)boot->clock_gettime;
-	process->thread_size = boot->memory_size;
-	packet_tables_init(&process->packet_tables, boot->has_fast_pdep);
-	process->has_protection_keys = boot->has_protection_keys;
-	process->cache.near = boot->entry_point;
-	link_open(&process->link, boot->settings_id);
+	struct runtime_header *header = &state->header;
+	struct native_process *process = &state->process;
+
+	header->gate_end = (uintptr_t)gate_end;
+	process->header = header;
+	process->clock_gettime = (void *)header->clock_gettime;
+	process->thread_size = header->thread_size;
+	packet_tables_init(&process->packet_tables, header->has_fast_pdep);
+	process->has_protection_keys = header->has_protection_keys;
+	process->cache.near = header->entry_point;
+	process->cache.is_small = header->locks_memory;
+	link_open(&process->link, header->settings_id);
+	for (size_t i = 0; i < header->thread_count; i++) {
+		struct native_thread *thread =
+			thread_in((char *)header->threads + i * header->thread_size);
+
+		thread->group = &state->group;
+		process_add_thread(process, thread);
+	}
+}
+
+static void introduce(struct native_thread *thread, bool has_executed)
+{
+	thread_claim_segment(thread);
+	prctl(PR_GET_NAME, thread->producer.name);
+	producer_send_text(&thread->producer, has_executed ? MESSAGE_EXEC : MESSAGE_ATTACH,
+			   thread->producer.name);
+}
+
+static void boot_process(struct native_thread *thread, struct runtime_state *state)
+{
+	process_init(state);
+	introduce(thread, state->header.has_executed);
+	regions_init(thread);
+	begin_cache(thread);
+	signals_take_over(thread->group);
+	shared_store(state->header.phase, RUNTIME_RUNNING);
+	futex_wake(&state->header.phase);
+	if (!state->header.has_executed) {
+		producer_compose(&thread->producer, MESSAGE_BOOTED);
+		producer_send(&thread->producer);
+	}
+}
+
+static void join_process(struct native_thread *thread, struct runtime_header *header)
+{
+	while (shared_load(header->phase) == RUNTIME_BOOTING)
+		futex_wait(&header->phase, RUNTIME_BOOTING, NS_PER_SECOND - 1);
+	introduce(thread, false);
 }
 
 void runtime_boot(struct boot *boot)
 {
-	struct {
-		struct native_process process;
-		struct thread_group group;
-	} *state = map_pages(sizeof(*state));
+	struct runtime_state *state = (void *)boot->header;
 
-	if (!state) {
-		signals_set_mask(boot->signal_mask);
-		jump_with_registers(boot->registers, boot->flags, boot->pc);
-	}
+	if (shared_load(state->header.phase) == RUNTIME_LOADING)
+		jump_with_mask(boot->registers, boot->flags, boot->pc, boot->signal_mask);
 
 	struct native_thread *thread = thread_init(boot, &state->process);
 
@@ -62,18 +101,16 @@ void runtime_boot(struct boot *boot)
 	thread->flags = boot->flags;
 	thread->pc = boot->pc;
 	thread->signal_mask = boot->signal_mask;
+	thread->restart = boot->restart;
+	thread->rseq = boot->rseq;
 	thread->fork.pid = getpid();
-	thread->group = &state->group;
+	thread->fork.tid = gettid();
+	KERNEL(SYS_sigaltstack, NULL, &thread->alternate_stack);
 	thread_become_current(thread);
-	process_init(thread->process, boot);
-	process_add_thread(thread->process, thread);
-	thread_claim_segment(thread);
-
-	prctl(PR_GET_NAME, thread->producer.name);
-	producer_send_text(&thread->producer, MESSAGE_EXEC, thread->producer.name);
-	regions_init(thread);
-	begin_cache(thread);
-	signals_take_over(thread->group);
+	if ((uintptr_t)boot == state->header.threads)
+		boot_process(thread, state);
+	else
+		join_process(thread, &state->header);
 	begin_running(thread);
 }
 
@@ -92,6 +129,8 @@ static void become_only_thread(struct native_thread *thread)
 	thread->holds_lock = thread->is_vfork_child = false;
 	thread->is_halted = 0;
 	thread->group->thread_count = 0;
+	thread->group->has_leader = thread->is_recalled = false;
+	cache_forget_memory(&process->cache);
 	process_add_thread(process, thread);
 	process->link.broken |= !process->link.settings.inherit;
 }
@@ -119,7 +158,7 @@ void task_begin(struct native_thread *thread, uint64_t sp)
 	bool is_first_of_namespace = thread->fork.tid == 1;
 
 	if (is_first_of_namespace && !(flags & CLONE_CLEAR_SIGHAND))
-		signals_hand_back(thread->group);
+		signals_hand_back(thread->group, false);
 	if (is_first_of_namespace || flags & CLONE_CLEAR_SIGHAND)
 		signals_take_over(thread->group);
 	begin_running(thread);
@@ -197,8 +236,11 @@ static long share_memory(struct native_thread *thread)
 	process_add_thread(process, child);
 	process_unlock(thread);
 
+	shared_store(thread->may_sleep, flags & CLONE_VFORK);
+
 	long result = start_task(thread->registers, child);
 
+	shared_store(thread->may_sleep, false);
 	/* The child of a vfork has executed another program by now, or has ended. */
 	if (is_failure(result) || flags & CLONE_VFORK) {
 		forget_thread(thread, child);
@@ -239,18 +281,13 @@ void task_exit(struct native_thread *thread)
 		       status);
 }
 
-static bool is_sibling(const struct native_thread *thread, const struct native_thread *other)
-{
-	return other != thread && other->group == thread->group;
-}
-
 static bool others_have_halted(struct native_thread *thread)
 {
 	bool have_halted = true;
 
 	process_lock(thread);
 	for (struct native_thread *other = thread->process->threads; other; other = other->next) {
-		if (is_sibling(thread, other) &&
+		if (thread_is_sibling(thread, other) &&
 		    (shared_load(other->is_tracing) || shared_load(other->is_in_cache))) {
 			thread_alert(other);
 			have_halted = false;
@@ -264,7 +301,7 @@ static void set_halts(struct native_thread *thread, bool halts)
 {
 	process_lock(thread);
 	for (struct native_thread *other = thread->process->threads; other; other = other->next) {
-		if (!is_sibling(thread, other))
+		if (!thread_is_sibling(thread, other))
 			continue;
 		shared_store(other->is_halted, halts);
 		if (!halts)
@@ -305,17 +342,6 @@ void task_show_program_state(struct native_thread *thread)
 	producer_send(&thread->producer);
 }
 
-/* Under ptrace, the kernel would run such a program without its privileges. */
-static bool gains_privileges(const struct stat *status, uint64_t path)
-{
-	const mode_t set_group = S_ISGID | S_IXGRP;
-
-	return (status->st_mode & S_ISUID && status->st_uid != geteuid()) ||
-	       ((status->st_mode & set_group) == set_group &&
-		status->st_gid != KERNEL(SYS_getegid)) ||
-	       (geteuid() && KERNEL(SYS_getxattr, path, "security.capability") > 0);
-}
-
 void task_prepare_exec(struct native_thread *thread, int directory, uint64_t path, int flags)
 {
 	struct link *link = &thread->process->link;
@@ -328,101 +354,15 @@ void task_prepare_exec(struct native_thread *thread, int directory, uint64_t pat
 	shared_store(thread_segment(thread)->fate, THREAD_EXECUTES);
 	if (thread->is_excluded)
 		return;
-	if (gains_privileges(&status, path)) {
+	if (gains_privileges(&status, geteuid(), KERNEL(SYS_getegid),
+			     KERNEL(SYS_getxattr, path, CAPABILITY_ATTRIBUTE) > 0)) {
 		trace_report_loss(thread, (const char *)path,
-				  "is set-user-ID or set-group-ID, or has capabilities", UNTRACED);
+				  "is set-user-ID or set-group-ID, or has capabilities",
+				  RUNS_UNTRACED);
 	} else if (!link_can_be_inherited(link)) {
 		trace_report_loss(thread, (const char *)path, "is out of the recorder's reach",
-				  UNTRACED);
+				  RUNS_UNTRACED);
 	} else {
 		producer_send_text(&thread->producer, MESSAGE_EXEC_AHEAD, (const char *)path);
 	}
-}
-
-void task_give_up(struct native_thread *thread, const char *what)
-{
-	thread->obstacle = what;
-	restart_dispatch(REASON_SETTLED);
-}
-
-/* The kernel protects a critical section by its address, which the translation does not have. */
-static void check_rseq(struct native_thread *thread)
-{
-	uint64_t descriptor =
-		load_le64((const char *)thread->rseq + offsetof(struct rseq, rseq_cs));
-	struct rseq_cs section;
-
-	if (likely(!descriptor) || !copy_from_program(&section, descriptor, sizeof(section)))
-		return;
-	trace_interrupt(thread);
-	if (thread->pc - section.start_ip < section.post_commit_offset)
-		thread->pc = section.abort_ip;
-	thread->obstacle = RSEQ_OBSTACLE;
-}
-
-bool task_must_leave(struct native_thread *thread)
-{
-	struct link *link = &thread->process->link;
-
-	if (thread->rseq)
-		check_rseq(thread);
-	if (thread->obstacle || shared_load(thread->group->is_leaving))
-		return true;
-	/* Threads that sleep cannot be fetched, and would get signals in the runtime's state. */
-	if (shared_load(thread->group->thread_count) > 1)
-		return false;
-	if (thread->is_excluded || !thread->producer.traced)
-		return true;
-	return ++thread->rounds % ROUNDS_PER_LIVENESS_CHECK ? link_is_closed(link) :
-							      !link_is_alive(link);
-}
-
-/* %gs and the segment stay, and so does the runtime's signal stack if the program has none. */
-static void leave_quietly(struct native_thread *thread)
-{
-	/* The first to leave holds the lock until the program's handlers are back. */
-	process_lock(thread);
-	process_unlock(thread);
-	if (thread->postponed)
-		return;
-	trace_interrupt(thread);
-	if (thread->alternate_stack.ss_size)
-		KERNEL(SYS_sigaltstack, &thread->alternate_stack);
-	jump_with_registers(thread->registers, thread->flags, thread->pc);
-}
-
-static void leave_cleanly(struct native_thread *thread)
-{
-	struct thread_group *group = thread->group;
-	uint64_t mask = signals_set_mask(ALL_SIGNALS);
-
-	if (thread->postponed)
-		return;
-	trace_interrupt(thread);
-	process_lock(thread);
-	if (!group->is_leaving) {
-		if (thread->obstacle)
-			trace_report_loss(thread, thread->producer.name, thread->obstacle,
-					  UNTRACED);
-		shared_store(group->is_leaving, true);
-		process_empty_cache_of_threads(thread);
-		signals_hand_back(group);
-	}
-	process_remove_thread(thread->process, thread);
-	process_unlock(thread);
-
-	shared_store(thread_segment(thread)->fate, THREAD_EXECUTES);
-	if (!thread->is_vfork_child)
-		shmdt(thread_segment(thread));
-	KERNEL(SYS_sigaltstack, &thread->alternate_stack);
-	KERNEL(SYS_arch_prctl, ARCH_SET_GS, 0);
-	signals_set_mask(mask);
-	jump_with_registers(thread->registers, thread->flags, thread->pc);
-}
-
-void task_leave(struct native_thread *thread)
-{
-	bool is_late = shared_load(thread->group->is_leaving);
-
-	(is_late && thread->group->is_sandboxed ? leave_quietly : leave_cleanly)(thread);
 }

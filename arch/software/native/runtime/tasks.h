@@ -1,10 +1,10 @@
-/* The beginnings and ends of threads and processes, and how one goes back to its own code. */
+/* The beginnings and ends of threads and processes. */
 #pragma once
 
-#include "arch/software/native/boot.h"
 #include "arch/software/native/runtime/thread.h"
 
-/* For entry.S: the first thread after an exec, and any other, with its new stack pointer or 0. */
+/* For entry.S: a thread that the injector hands over, and a new one, with its new stack pointer or
+ * 0. */
 _Noreturn void runtime_boot(struct boot *boot);
 _Noreturn void task_begin(struct native_thread *thread, uint64_t sp);
 
@@ -20,10 +20,3 @@ void task_halt_others(struct native_thread *thread);
 void task_live_on(struct native_thread *thread);
 /* Before a core file is written: has the halted threads given the program's registers. */
 void task_show_program_state(struct native_thread *thread);
-
-/* The program @what, and so runs on without trace. The thread must be settled, without the lock. */
-_Noreturn void task_give_up(struct native_thread *thread, const char *what);
-/* Whether the thread is to go back to the program's own code. */
-bool task_must_leave(struct native_thread *thread);
-/* It returns only if a signal has to be delivered first. */
-void task_leave(struct native_thread *thread);

@@ -3,7 +3,6 @@
 #include <asm/prctl.h>
 #include <sys/mman.h>
 
-#include "arch/software/native/boot.h"
 #include "arch/software/native/runtime/entry.h"
 #include "arch/software/native/runtime/trace.h"
 
@@ -32,6 +31,7 @@ CHECK_OFFSET(flags, GS_FLAGS);
 CHECK_OFFSET(registers, GS_REGISTERS);
 CHECK_OFFSET(returns, GS_RETURNS);
 CHECK_OFFSET(pc, GS_PC);
+CHECK_OFFSET(may_sleep, GS_MAY_SLEEP);
 CHECK_SHARED(outcome_limit, GS_OUTCOME_LIMIT);
 CHECK_SHARED(log.left, GS_LOG_LEFT);
 CHECK_SHARED(log.entries[0].outcomes, GS_LOG_OUTCOMES);
@@ -46,6 +46,11 @@ void *thread_memory(struct native_thread *thread)
 	return (char *)thread - STACKS_SIZE;
 }
 
+struct native_thread *thread_in(void *memory)
+{
+	return (void *)((char *)memory + STACKS_SIZE);
+}
+
 static void set_entry(struct native_thread *thread, size_t offset, const char *routine)
 {
 	thread->entries[(offset - GS_ENTER_BY_EXIT) / sizeof(routine)] = routine;
@@ -53,7 +58,7 @@ static void set_entry(struct native_thread *thread, size_t offset, const char *r
 
 struct native_thread *thread_init(void *memory, struct native_process *process)
 {
-	struct native_thread *thread = (void *)((char *)memory + STACKS_SIZE);
+	struct native_thread *thread = thread_in(memory);
 
 	thread->self = thread;
 	thread->process = process;

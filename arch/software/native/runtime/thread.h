@@ -9,6 +9,7 @@
 
 #include <signal.h>
 
+#include "arch/software/native/boot.h"
 #include "arch/software/native/runtime/cache.h"
 #include "arch/software/native/runtime/libc.h"
 #include "arch/software/native/runtime/packets.h"
@@ -17,7 +18,6 @@
 
 #define SIGNAL_COUNT 64
 #define SIGNAL_STACK_SIZE (32 * KIB)
-#define SYSCALL_LENGTH 2
 
 #define NO_MEMORY_OBSTACLE "leaves no memory for its translation"
 #define RSEQ_OBSTACLE "has rseq critical sections"
@@ -37,16 +37,22 @@ struct thread_group {
 	 */
 	struct lock ending;
 	bool is_leaving;   /* its threads go back to the program's own code */
-	bool is_sandboxed; /* and a filter may kill them for a system call on the way */
+	bool has_leader;   /* one of them gathers the others */
+	uint32_t has_left; /* a futex: the kernel has the program's own actions again */
+	/* It installs a filter that may kill the others for a system call on their way, or is NULL.
+	 */
+	struct native_thread *sandboxer;
 };
 
 /* All that belongs to an address space. */
 struct native_process {
+	struct runtime_header *header;
 	struct link link;
 	struct heap heap;
 	int (*clock_gettime)(clockid_t clock, struct timespec *time);
 	size_t thread_size; /* of each one's memory */
 	bool has_protection_keys;
+	bool is_pinned; /* see RUNTIME_PINNED */
 	struct packet_tables packet_tables;
 
 	/*
@@ -82,6 +88,7 @@ struct native_thread {
 	/* Where in the cache the calls that a decoder remembers return to, from index 1. */
 	uint64_t returns[1 + PT_RETURN_STACK_DEPTH];
 	uint64_t pc;
+	uint64_t may_sleep; /* in a system call; a recorder that wakes it clears this */
 
 	struct producer producer;
 	struct native_process *process;
@@ -92,10 +99,13 @@ struct native_thread {
 	bool is_excluded; /* by --no-inherit */
 	bool has_unseen_calls;
 	uint64_t generation;
+	uint64_t next_liveness_check;
+	uint32_t untraced_logs;
 	uint32_t rounds;      /* through the main loop */
 	const char *obstacle; /* why it has to go back to the program's own code, or NULL */
 	bool is_vfork_child;  /* its parent frees its memory */
 	bool halts_others;
+	bool is_recalled, is_parked; /* as it leaves; these need the lock */
 
 	/* Other threads read the first two, and write the last. */
 	bool is_in_cache;
@@ -105,6 +115,7 @@ struct native_thread {
 	/* Of the system call that it is making. */
 	uint64_t call_number;
 	bool owes_system_call; /* the one at ->pc is in the trace, but a signal came before it */
+	enum call_restart restart; /* an attach or a detach has interrupted the one at ->pc */
 
 	stack_t alternate_stack; /* the program's */
 	uint64_t rseq;		 /* the area that the program has registered, or 0 */
@@ -129,11 +140,18 @@ static inline struct shared_thread *thread_segment(struct native_thread *thread)
 
 /* Of the thread's stacks, its state and its segment. The signal stack comes first. */
 void *thread_memory(struct native_thread *thread);
+struct native_thread *thread_in(void *memory);
 /* Sets up a thread in zeroed @memory, without adding it to its process. */
 struct native_thread *thread_init(void *memory, struct native_process *process);
 /* For the calling thread: points %gs to it, and gets it a segment. */
 void thread_become_current(struct native_thread *thread);
 void thread_claim_segment(struct native_thread *thread);
+
+static inline bool thread_is_sibling(const struct native_thread *thread,
+				     const struct native_thread *other)
+{
+	return other != thread && other->group == thread->group;
+}
 
 /* Makes the thread enter the runtime soon. */
 static inline void thread_alert(struct native_thread *thread)

@@ -4,6 +4,8 @@
 #define SOMEWHERE (BLOCK_CHANGING + 1)
 
 #define LONGEST_PART 1024
+/* Without sync points a thread still has to settle at times, to notice the recorder's death. */
+#define LOGS_PER_ROUND 256
 
 void trace_encode(struct native_thread *thread, uint64_t outcomes, uint64_t target)
 {
@@ -68,7 +70,7 @@ bool trace_commit_in_passing(struct native_thread *thread, bool wants_time)
 	if (is_alerted(thread))
 		return false;
 	if (!thread->is_tracing)
-		return true;
+		return ++thread->untraced_logs % LOGS_PER_ROUND;
 	if (wants_time)
 		stamp(thread);
 	return !writer_sync_is_due(&thread->producer.writer) && commit(thread, SOMEWHERE);

@@ -33,6 +33,8 @@ bool trace_continue(struct native_thread *thread);
 /* With its trace off: waits while another thread is about to end the process. */
 void trace_await_release(struct native_thread *thread);
 
+#define RUNS_UNTRACED "it runs without trace"
+
 /* Says, in the recording and to the user, "@subject @what; @consequence". The trace must be off. */
 void trace_report_loss(struct native_thread *thread, const char *subject, const char *what,
 		       const char *consequence);

@@ -1,17 +1,17 @@
-#include "arch/software/native/runtime/seccomp.h"
+#include "arch/software/native/seccomp.h"
 
 #include <linux/audit.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/syscall.h>
 
-#include "arch/software/native/runtime/libc.h"
+#ifdef __x86_64__
 
 /* clang-format off */
 static const uint16_t runtime_calls[] = {
 	SYS_arch_prctl, SYS_clock_gettime, SYS_futex, SYS_getegid, SYS_geteuid, SYS_getpid,
 	SYS_gettid, SYS_getxattr, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap, SYS_newfstatat,
-	SYS_prctl, SYS_prlimit64, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
-	SYS_rt_tgsigqueueinfo, SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_sigaltstack,
+	SYS_prctl, SYS_prlimit64, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask,
+	SYS_rt_sigreturn, SYS_rt_tgsigqueueinfo, SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_sigaltstack,
 };
 /* These are made with all signals blocked, so the SIGSYS of a trap would kill. */
 static const uint16_t undisturbed_calls[] = { SYS_clone, SYS_clone3, SYS_exit, SYS_fork, SYS_vfork };
@@ -57,22 +57,19 @@ static uint32_t verdict_on(const struct sock_fprog *program, uint32_t number)
 	return SECCOMP_RET_KILL;
 }
 
-bool seccomp_spares_runtime(uint64_t address)
+bool seccomp_spares_runtime(const struct sock_fprog *program)
 {
-	struct sock_fprog program;
-
-	if (!copy_from_program(&program, address, sizeof(program)) || !program.len ||
-	    !memory_is_readable((uintptr_t)program.filter, program.len * sizeof(*program.filter)))
-		return true;
 	for (size_t i = 0; i < ARRAY_SIZE(runtime_calls); i++) {
-		uint32_t verdict = verdict_on(&program, runtime_calls[i]);
+		uint32_t verdict = verdict_on(program, runtime_calls[i]);
 
 		if (verdict != SECCOMP_RET_ALLOW && verdict != SECCOMP_RET_LOG)
 			return false;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(undisturbed_calls); i++) {
-		if (verdict_on(&program, undisturbed_calls[i]) == SECCOMP_RET_TRAP)
+		if (verdict_on(program, undisturbed_calls[i]) == SECCOMP_RET_TRAP)
 			return false;
 	}
 	return true;
 }
+
+#endif
