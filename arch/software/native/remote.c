@@ -117,7 +117,7 @@ static void read_auxiliary_vector(struct remote *remote)
 static bool find_room(struct remote *remote)
 {
 	pid_t tid = remote->thread->tid;
-	Elf64_Ehdr header;
+	Elf64_Ehdr header = { 0 };
 
 	if (!remote->vdso || !remote_read(tid, remote->vdso, &header, sizeof(header)) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)

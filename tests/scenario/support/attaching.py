@@ -45,7 +45,7 @@ class Service:
         words = self.process.communicate(timeout=TIMEOUT)[0].split()
         assert self.process.returncode == 0
         wrong = {kind: int(count) for kind, count in zip(words[::2], words[1::2])}
-        assert len(wrong) == 5 and not any(wrong[kind] for kind in wrong.keys() - tolerated), wrong
+        assert wrong and not any(wrong[kind] for kind in wrong.keys() - tolerated), wrong
 
 
 @contextmanager

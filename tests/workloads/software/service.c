@@ -38,6 +38,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "counted.h"
+
 #define CALLS 1000
 #define STACK_SIZE (64 * 1024)
 #define SLEEPERS 6
@@ -53,12 +55,13 @@ static char *page;
 static pthread_t threads[32], receiver;
 static int thread_count;
 
-__attribute__((noipa)) long work(long value)
+KEEP static long work(long value)
 {
+	__asm__ volatile("" : "+r"(value));
 	return value * 3 + 1;
 }
 
-__attribute__((noipa)) long slow(void)
+KEEP static long slow(void)
 {
 	return usleep(30000) + 1;
 }
@@ -90,7 +93,7 @@ static void *work_when_asked(void *unused)
 
 static long wait_once(long kind, int epoll)
 {
-	struct pollfd readable = { gate[0], POLLIN };
+	struct pollfd readable = { .fd = gate[0], .events = POLLIN };
 	fd_set set;
 
 	FD_ZERO(&set);
@@ -113,7 +116,7 @@ static void *sleep_in_call(void *kind)
 {
 	int epoll = epoll_create1(EPOLL_CLOEXEC);
 
-	epoll_ctl(epoll, EPOLL_CTL_ADD, gate[0], &(struct epoll_event){ EPOLLIN });
+	epoll_ctl(epoll, EPOLL_CTL_ADD, gate[0], &(struct epoll_event){ .events = EPOLLIN });
 	/* Unlike glibc's own, this leaves no signal out. */
 	if ((long)kind == DEAF_SLEEPER)
 		syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){ UINT64_MAX }, NULL, 8);
@@ -132,7 +135,7 @@ static bool is_own_address(uintptr_t pc)
 	       (uintptr_t)object.dlfo_map_start != getauxval(AT_SYSINFO_EHDR);
 }
 
-static void on_timer(int number, siginfo_t *info, void *context)
+static void on_timer(UNUSED int number, UNUSED siginfo_t *info, void *context)
 {
 	foreign_addresses += !is_own_address(((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP]);
 }
@@ -162,7 +165,7 @@ static void *compute(void *unused)
 extern char faulting_store[];
 static __thread char *own_stack;
 
-static void on_fault(int number, siginfo_t *info, void *context)
+static void on_fault(UNUSED int number, siginfo_t *info, void *context)
 {
 	uintptr_t pc = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
 
@@ -184,7 +187,7 @@ static void *fault(void *unused)
 	return unused;
 }
 
-static void on_queued(int number, siginfo_t *info, void *context)
+static void on_queued(UNUSED int number, siginfo_t *info, UNUSED void *context)
 {
 	wrong_signals += info->si_value.sival_int != (int)received++;
 	sem_post(&delivered);
