@@ -1,5 +1,8 @@
 #include "arch/backend.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "arch/arm64/cs_etm.h"
 #include "arch/software/event.h"
 #include "arch/software/native/native.h"
@@ -206,9 +209,19 @@ static struct error *create_from_kernel(struct backend *backend, struct record_p
 	return unit->create_format(plan, backend->source, &backend->format);
 }
 
+/* Without this check, a mistyped one would only make the emulated unit be passed over. */
+static struct error *check_sysroot(const char *sysroot)
+{
+	AUTO_FREE char *inside = xasprintf("%s/.", sysroot);
+
+	return access(inside, X_OK) ? error_errno(errno, "--sysroot %s", sysroot) : NULL;
+}
+
 struct error *backend_init(struct backend *backend, struct record_plan *plan)
 {
 	*backend = (struct backend){ 0 };
+	if (plan->options.sysroot)
+		TRY(check_sysroot(plan->options.sysroot));
 	if (!plan->options.events.count)
 		TRY(choose_default(plan, &backend->choice));
 

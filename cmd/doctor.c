@@ -11,14 +11,41 @@
 
 #define TITLE_WIDTH 20
 #define VERDICT_WIDTH 5
+#define DETAIL_COLUMN (TITLE_WIDTH + VERDICT_WIDTH)
+#define CURE_MARK "-> "
 
 enum format {
 	FORMAT_TEXT,
 	FORMAT_JSON,
 };
 
+static struct error *check_software_triggers(struct buffer *found)
+{
+	for_each_trace_unit_kind(kind) {
+		bool works = false;
+
+		for (size_t i = 0; kind->software && i < MAX_UNIT_CHECKS && kind->checks[i].key;
+		     i++) {
+			CLEANUP(buffer_deinit) struct buffer unused = { 0 };
+			struct error *error = kind->checks[i].run(&unused);
+
+			works |= !error;
+			error_destroy(error);
+		}
+		if (works)
+			buffer_printf(found, "%s -e %s",
+				      found->size ? " and" :
+						    "crash, SYMBOL and SYMBOL>DURATION, with",
+				      kind->default_event);
+	}
+	return found->size ? NULL :
+			     error_hint(error_create("neither software unit can run here"),
+					"see the lines of the native and the emulated unit");
+}
+
 /* They follow those of the trace units. */
 static const struct machine_check checks[] = {
+	{ "software_triggers", "software triggers", check_software_triggers },
 	{ "sampling", "sampling", check_sampling },
 	{ "hardware_counters", "hardware counters", check_hardware_counters },
 	{ "kernel_code", "kernel code", check_kernel_code },
@@ -31,17 +58,26 @@ static const struct machine_check checks[] = {
 	{ "pmus", "PMUs", check_pmus },
 };
 
+static void print_lines(struct output *output, const char *text, int indent)
+{
+	AUTO_FREE char *copy = xstrdup(text);
+
+	for (char *rest = copy; rest;) {
+		escape_text(output, strsep(&rest, "\n"));
+		output_printf(output, "\n%*s", rest ? indent : 0, "");
+	}
+}
+
 static void print_text(struct output *output, const struct machine_check *check, const char *detail,
 		       const struct error *error)
 {
 	output_printf(output, "%-*s%-*s", TITLE_WIDTH, check->title, VERDICT_WIDTH,
 		      error ? "no" : "yes");
-	escape_text(output, detail);
+	print_lines(output, detail, DETAIL_COLUMN);
 	if (error && error->hint) {
-		output_printf(output, "\n%*s-> ", TITLE_WIDTH + VERDICT_WIDTH, "");
-		escape_text(output, error->hint);
+		output_printf(output, "%*s" CURE_MARK, DETAIL_COLUMN, "");
+		print_lines(output, error->hint, DETAIL_COLUMN + strlen(CURE_MARK));
 	}
-	output_char(output, '\n');
 }
 
 static void print_json(struct fields *json, const struct machine_check *check, const char *detail,

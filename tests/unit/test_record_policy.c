@@ -24,6 +24,11 @@ TEST(triggers_are_told_apart)
 	expect_trigger("f@/a:b", TRIGGER_FUNCTION, "f", "/a:b", 0);
 	expect_trigger("serve>1.5ms", TRIGGER_DURATION, "serve", "", 1500000);
 	expect_trigger("serve@lib.so>2us", TRIGGER_DURATION, "serve", "lib.so", 2000);
+	expect_trigger("main > 5ms", TRIGGER_DURATION, "main", "", 5000000);
+	expect_trigger(" serve @ lib.so > 2 us ", TRIGGER_DURATION, "serve", "lib.so", 2000);
+	expect_trigger("max<int> > 1s", TRIGGER_DURATION, "max<int>", "", NS_PER_SECOND);
+	expect_trigger("crash\r", TRIGGER_CRASH, "", "", 0);
+	expect_trigger(" sched:sched_switch ", TRIGGER_TRACEPOINT, "sched:sched_switch", "", 0);
 	expect_trigger("net::send", TRIGGER_FUNCTION, "net::send", "", 0);
 	expect_trigger("box<int>::get", TRIGGER_FUNCTION, "box<int>::get", "", 0);
 	expect_trigger("max<int>>1s", TRIGGER_DURATION, "max<int>", "", NS_PER_SECOND);

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
-#include "util/base/file.h"
+#include "util/base/text.h"
+
+#define BLANKS " \t"
 
 /* "ADDRESS TYPE NAME", and a tab and "[MODULE]" for a symbol of a module. */
 static void add_line(struct kallsyms *kallsyms, char *line)
@@ -10,13 +12,16 @@ static void add_line(struct kallsyms *kallsyms, char *line)
 	char *rest;
 	uint64_t address = strtoull(line, &rest, 16);
 
-	if (!address || rest[0] != ' ' || !rest[1] || !strchr("tTwW", rest[1]) || rest[2] != ' ')
+	rest += strspn(rest, BLANKS);
+
+	char type = *rest;
+
+	if (!address || !type || !strchr("tTwW", type) || !isblank((unsigned char)rest[1]))
 		return;
 
-	char type = rest[1];
-	char *name = rest + 3;
+	char *name = rest + 1 + strspn(rest + 1, BLANKS);
 
-	*strchrnul(name, '\t') = '\0';
+	name[strcspn(name, BLANKS)] = '\0';
 	if (*name == '$')
 		return;
 	array_push(&kallsyms->entries, (struct symbol_entry){
@@ -31,11 +36,8 @@ static void add_line(struct kallsyms *kallsyms, char *line)
 
 struct error *kallsyms_read(const char *path, struct kallsyms *kallsyms)
 {
-	char *rest;
-
-	TRY(file_read_all(path, KALLSYMS_LIMIT, &kallsyms->text));
-	for (char *line = strtok_r(buffer_string(&kallsyms->text), "\n", &rest); line;
-	     line = strtok_r(NULL, "\n", &rest))
+	TRY(text_read_file(path, KALLSYMS_LIMIT, &kallsyms->text));
+	for (char *rest = buffer_string(&kallsyms->text), *line; (line = text_next_line(&rest));)
 		add_line(kallsyms, line);
 	return NULL;
 }

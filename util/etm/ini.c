@@ -4,52 +4,9 @@
 #include <errno.h>
 
 #include "util/base/file.h"
+#include "util/base/text.h"
 
 #define INI_SIZE_LIMIT (4 * MIB)
-
-char *ini_trim(char *text)
-{
-	while (isspace((unsigned char)*text))
-		text++;
-	for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
-		text[end - 1] = '\0';
-	return text;
-}
-
-static bool has_mark(const struct buffer *content, const char *mark)
-{
-	return content->size >= strlen(mark) && !memcmp(content->bytes, mark, strlen(mark));
-}
-
-/* One UTF-16 unit as UTF-8. */
-static void append_character(struct buffer *text, unsigned int unit)
-{
-	if (unit < 0x80)
-		buffer_printf(text, "%c", unit);
-	else if (unit < 0x800)
-		buffer_printf(text, "%c%c", 0xc0 | unit >> 6, 0x80 | (unit & 0x3f));
-	else
-		buffer_printf(text, "%c%c%c", 0xe0 | unit >> 12, 0x80 | (unit >> 6 & 0x3f),
-			      0x80 | (unit & 0x3f));
-}
-
-/* Leaves UTF-8 without a byte order mark. */
-static void normalise_encoding(struct buffer *content)
-{
-	bool big_endian = has_mark(content, "\xfe\xff");
-
-	if (big_endian || has_mark(content, "\xff\xfe")) {
-		struct buffer text = {};
-
-		for (size_t at = 0; at + 1 < content->size; at += 2)
-			append_character(&text, content->bytes[at + !big_endian] << 8 |
-							content->bytes[at + big_endian]);
-		buffer_deinit(content);
-		*content = text;
-	}
-	if (has_mark(content, "\xef\xbb\xbf"))
-		buffer_consume(content, 3);
-}
 
 /* A comment starts a line or follows a space, so that a file's name may hold its mark. */
 static char *cut_comment(char *line)
@@ -60,7 +17,7 @@ static char *cut_comment(char *line)
 			break;
 		}
 	}
-	return ini_trim(line);
+	return text_trim(line);
 }
 
 static char *unquote(char *value)
@@ -85,11 +42,11 @@ static struct error *parse_line(struct ini *ini, char *line, struct ini_entry *e
 				    entry->line);
 	*separator = '\0';
 	if (*line == '[') {
-		entry->section = ini_trim(line + 1);
+		entry->section = text_trim(line + 1);
 		return NULL;
 	}
-	entry->key = ini_trim(line);
-	entry->value = unquote(ini_trim(separator + 1));
+	entry->key = text_trim(line);
+	entry->value = unquote(text_trim(separator + 1));
 	array_push(&ini->entries, *entry);
 	return NULL;
 }
@@ -114,8 +71,7 @@ struct error *ini_read(struct ini *ini, const char *path)
 	CLEANUP(buffer_deinit) struct buffer content = {};
 
 	*ini = (struct ini){ .path = xstrdup(path) };
-	TRY(file_read_all(path, INI_SIZE_LIMIT, &content));
-	normalise_encoding(&content);
+	TRY(text_read_file(path, INI_SIZE_LIMIT, &content));
 	ini->text = xstrdup(buffer_string(&content));
 	ini->size = content.size;
 	if (strlen(ini->text) != content.size)

@@ -35,6 +35,3 @@ MUST_CHECK struct error *ini_require(const struct ini *ini, const char *section,
 /* Decimal, or hexadecimal after 0x. Leaves *@value alone if there is no such key. */
 MUST_CHECK struct error *ini_number(const struct ini *ini, const char *section, const char *key,
 				    uint64_t *value);
-
-/* Cuts the spaces off both ends of @text, in place. */
-char *ini_trim(char *text);

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <unistd.h>
 
+#include "util/base/text.h"
 #include "util/base/units.h"
 #include "util/etm/ini.h"
 
@@ -266,7 +267,7 @@ static bool list_has(const char *list, const char *name)
 	AUTO_FREE char *names = xstrdup(list);
 
 	for (char *rest = names, *item; (item = strsep(&rest, ","));)
-		if (!strcasecmp(ini_trim(item), name))
+		if (!strcasecmp(text_trim(item), name))
 			return true;
 	return false;
 }
@@ -356,7 +357,7 @@ static struct error *add_buffers(const struct loader *loader)
 		if (++count > BUFFER_LIMIT)
 			return error_create("%s: more than %d buffers", loader->metadata.path,
 					    BUFFER_LIMIT);
-		section = ini_trim(section);
+		section = text_trim(section);
 		if (*section)
 			TRY(add_buffer(loader, section, !strchr(list, ',')));
 	}

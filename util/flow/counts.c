@@ -10,7 +10,7 @@ void counts_init(struct counts *counts)
 	hashmap_init(&counts->runs, sizeof(struct run_key), sizeof(struct run_count));
 	hashmap_init(&counts->edges, sizeof(struct edge_key), sizeof(struct edge_count));
 	hashmap_init(&counts->threads, sizeof(struct thread_key), sizeof(struct thread_count));
-	hashmap_init(&counts->missing, sizeof(uint32_t), sizeof(struct missing_code));
+	hashmap_init(&counts->missing, sizeof(struct missing_key), sizeof(struct missing_code));
 	hashmap_init(&counts->uncounted_loops, sizeof(struct uncounted_loop),
 		     sizeof(struct uncounted_loop));
 }
@@ -64,11 +64,16 @@ void counts_add_thread(struct counts *counts, const struct thread_count *thread)
 	}
 }
 
-void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, uint64_t count)
+void counts_add_missing(struct counts *counts, uint32_t image, uint64_t first, uint64_t last,
+			uint64_t gaps)
 {
-	counts->gaps[kind] += count;
-	if (kind == GAP_NO_CODE)
-		((struct missing_code *)hashmap_insert(&counts->missing, &image))->gaps += count;
+	struct missing_key key = { first >> MISSING_PAGE_SHIFT, image };
+	struct missing_code *sum = hashmap_insert(&counts->missing, &key);
+
+	sum->first = sum->gaps ? min_u64(sum->first, first) : first;
+	sum->last = max_u64(sum->last, last);
+	sum->gaps += gaps;
+	counts->gaps[GAP_NO_CODE] += gaps;
 }
 
 static void run_count_add(struct run_count *sum, const struct run_count *run)
@@ -107,7 +112,8 @@ static uint32_t *counts_add(struct counts *counts, const struct counts *other)
 	hashmap_for_each(struct thread_count, thread, &other->threads)
 		counts_add_thread(counts, thread);
 	hashmap_for_each(struct missing_code, missing, &other->missing)
-		counts_add_gaps(counts, GAP_NO_CODE, missing->image, missing->gaps);
+		counts_add_missing(counts, missing->key.image, missing->first, missing->last,
+				   missing->gaps);
 	for (enum gap_kind kind = 0; kind < GAP_KINDS; kind++) {
 		if (kind != GAP_NO_CODE)
 			counts->gaps[kind] += other->gaps[kind];
@@ -202,8 +208,8 @@ void counts_renumber(struct counts *counts, const uint32_t *indices)
 		counts_add_edge(&fresh, edge);
 	}
 	hashmap_for_each(struct missing_code, missing, &counts->missing)
-		counts_add_gaps(&fresh, GAP_NO_CODE, renumbered(indices, missing->image),
-				missing->gaps);
+		counts_add_missing(&fresh, renumbered(indices, missing->key.image), missing->first,
+				   missing->last, missing->gaps);
 	hashmap_for_each(struct uncounted_loop, loop, &counts->uncounted_loops)
 		hashmap_insert(&fresh.uncounted_loops,
 			       &(struct uncounted_loop){ loop->offset, indices[loop->image] });

@@ -79,8 +79,15 @@ struct thread_count {
 	uint64_t first_time, last_time; /* or 0 */
 };
 
+#define MISSING_PAGE_SHIFT 12
+
+/* The no_code gaps in one page of addresses. */
 struct missing_code {
-	uint32_t image;
+	struct missing_key {
+		uint64_t page;
+		uint64_t image; /* the index of the one that is mapped there, or NO_IMAGE */
+	} key;
+	uint64_t first, last; /* the addresses at which the flow came to it; 0 if unknown */
 	uint64_t gaps;
 };
 
@@ -117,8 +124,9 @@ struct run_count *counts_find_run(struct counts *counts, const struct run_key *k
 				  const uint8_t *sizes);
 void counts_add_edge(struct counts *counts, const struct edge_count *edge);
 void counts_add_thread(struct counts *counts, const struct thread_count *thread);
-/* @image matters for GAP_NO_CODE only. */
-void counts_add_gaps(struct counts *counts, enum gap_kind kind, uint32_t image, uint64_t count);
+/* Counts @gaps of GAP_NO_CODE from address @first to @last, which are in one page. */
+void counts_add_missing(struct counts *counts, uint32_t image, uint64_t first, uint64_t last,
+			uint64_t gaps);
 
 /* Adds @other, and leaves it empty. Both index the same image set. */
 void counts_merge(struct counts *counts, struct counts *other);

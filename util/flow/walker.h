@@ -52,6 +52,7 @@ struct walker {
 	/* Calls were missed in the code of ->missed_region, so the return stack is too short. */
 	bool missed_calls;
 	const struct region *missed_region;
+	uint64_t missed_address; /* where the flow came to it, or 0 */
 
 	struct walker_stop stop;
 	bool is_in_trampoline; /* while WALKER_IN_UPROBES */

@@ -120,8 +120,11 @@ static void walker_count_gap(struct walker *walker, enum gap_kind kind)
 	const struct region *blamed = walker->missed_region;
 
 	/* Nothing says whose trace is lost, so a selection does not hide that. */
-	if (walker->context.selected || kind == GAP_LOST)
-		counts_add_gaps(counter->counts, kind, blamed ? blamed->image->index : NO_IMAGE, 1);
+	if (kind != GAP_NO_CODE)
+		counter->counts->gaps[kind] += walker->context.selected || kind == GAP_LOST;
+	else if (walker->context.selected)
+		counts_add_missing(counter->counts, blamed ? blamed->image->index : NO_IMAGE,
+				   walker->missed_address, walker->missed_address, 1);
 	/* A thread that no record describes has no code, so this may be all there is of it. */
 	if (walker->context.selected && !walker->context.thread && walker->tid != FLOW_NO_TID)
 		counts_add_thread(counter->counts,
@@ -137,8 +140,10 @@ void walker_fail(struct walker *walker, enum gap_cause cause)
 
 	if (event)
 		event->gap = cause;
-	if (cause == CAUSE_NO_CODE)
+	if (cause == CAUSE_NO_CODE) {
 		walker->missed_region = walker->node ? walker_node(walker)->region : NULL;
+		walker->missed_address = walker->node ? walker_node(walker)->address : 0;
+	}
 	if (walker_counts(walker))
 		walker_count_gap(walker, kind);
 	walker->missed_calls = kind == GAP_NO_CODE;

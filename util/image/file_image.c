@@ -3,6 +3,7 @@
 
 #include "util/base/file.h"
 #include "util/base/hashmap.h"
+#include "util/base/text.h"
 #include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"
@@ -268,9 +269,11 @@ static void add_map_line(struct symbol_table *table, const char *line)
 	char *size_text, *name;
 	uint64_t start = strtoull(line, &size_text, 16);
 	uint64_t size = strtoull(size_text, &name, 16);
+	size_t blanks = strspn(name, " \t");
 
-	if (name == size_text || *name++ != ' ' || !*name)
+	if (name == size_text || !blanks)
 		return;
+	name += blanks;
 	symbol_table_add(table, (struct symbol_entry){
 					.start = start,
 					.size = size,
@@ -282,11 +285,9 @@ static void collect_perf_map(struct image_state *state)
 {
 	AUTO_FREE char *path = locate_path(state->search, state->image.path);
 	CLEANUP(buffer_deinit) struct buffer text = { 0 };
-	char *rest;
 
-	error_destroy(file_read_all(path, PERF_MAP_LIMIT, &text));
-	for (char *line = strtok_r(buffer_string(&text), "\n", &rest); line;
-	     line = strtok_r(NULL, "\n", &rest))
+	error_destroy(text_read_file(path, PERF_MAP_LIMIT, &text));
+	for (char *rest = buffer_string(&text), *line; (line = text_next_line(&rest));)
 		add_map_line(&state->symbols, line);
 }
 

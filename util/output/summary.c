@@ -7,6 +7,7 @@
 #include "util/base/buffer.h"
 #include "util/base/escape.h"
 #include "util/output/location.h"
+#include "util/profile/missing.h"
 
 /* Of a time in nanoseconds as seconds, and of billionths of a recording as a percentage. */
 #define SECOND_DECIMALS 9
@@ -416,13 +417,32 @@ static void header_losses(const struct header *header)
 	}
 }
 
-static void header_missing_image(const struct header *header, const struct missing_code *missing)
+#define UNMAPPED_HINT "if you have that code, add it with --image FILE@ADDR"
+
+static void header_missing_ranges(const struct header *header, const struct missing_image *missing)
+{
+	for (size_t i = 0; i < missing->range_count; i++) {
+		const struct missing_range *range = &missing->ranges[i];
+
+		output_printf(header->output, "%*s", LABEL_WIDTH + 2, "");
+		header_count(header, range->gaps, "gap");
+		output_printf(header->output, " at %#" PRIx64, range->first);
+		if (range->last != range->first)
+			output_printf(header->output, "-%#" PRIx64, range->last);
+		output_char(header->output, '\n');
+	}
+}
+
+static void header_missing_image(const struct header *header, const struct missing_image *missing)
 {
 	struct output *output = header->output;
 
 	header_count(header, missing->gaps, "gap");
 	if (missing->image == NO_IMAGE) {
 		output_string(output, " at addresses where the recording maps nothing\n");
+		header_missing_ranges(header, missing);
+		if (missing->range_count)
+			output_printf(output, "%*s" UNMAPPED_HINT "\n", LABEL_WIDTH + 2, "");
 		return;
 	}
 
@@ -433,17 +453,19 @@ static void header_missing_image(const struct header *header, const struct missi
 	escape_text(output, image->path);
 	output_string(output, ": ");
 	escape_text(output, problem ? problem->message : "it has no code at those addresses");
-	if (problem && problem->hint) {
-		output_printf(output, "\n%*s", LABEL_WIDTH + 2, "");
-		escape_text(output, problem->hint);
-	}
 	output_char(output, '\n');
+	header_missing_ranges(header, missing);
+	if (problem && problem->hint) {
+		output_printf(output, "%*s", LABEL_WIDTH + 2, "");
+		escape_text(output, problem->hint);
+		output_char(output, '\n');
+	}
 }
 
 static void header_missing_images(const struct header *header)
 {
 	size_t count;
-	AUTO_FREE struct missing_code *missing = profile_missing_code(header->profile, &count);
+	AUTO_FREE struct missing_image *missing = profile_missing_images(header->profile, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		header_label(header, i ? "" : "No code");
@@ -624,10 +646,23 @@ static void json_counters(struct fields *fields, const struct profile *profile)
 	}
 }
 
+static void json_missing_ranges(struct fields *fields, const struct missing_image *missing)
+{
+	fields_open(fields, "ranges", '[');
+	for (size_t i = 0; i < missing->range_count; i++) {
+		fields_open_row(fields);
+		fields_hex(fields, "first", missing->ranges[i].first);
+		fields_hex(fields, "last", missing->ranges[i].last);
+		fields_number(fields, "gaps", missing->ranges[i].gaps);
+		fields_close_row(fields);
+	}
+	fields_close(fields, ']');
+}
+
 static void json_missing_code(struct fields *fields, const struct profile *profile)
 {
 	size_t count;
-	AUTO_FREE struct missing_code *missing = profile_missing_code(profile, &count);
+	AUTO_FREE struct missing_image *missing = profile_missing_images(profile, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		struct image *image = profile_image(profile, missing[i].image);
@@ -637,7 +672,11 @@ static void json_missing_code(struct fields *fields, const struct profile *profi
 		fields_string(fields, "dso", image ? image->path : NULL);
 		fields_number(fields, "gaps", missing[i].gaps);
 		fields_string(fields, "reason", problem ? problem->message : NULL);
-		fields_string(fields, "hint", problem ? problem->hint : NULL);
+		fields_string(fields, "hint",
+			      problem ? problem->hint :
+			      image   ? NULL :
+					UNMAPPED_HINT);
+		json_missing_ranges(fields, &missing[i]);
 		fields_close_row(fields);
 	}
 }

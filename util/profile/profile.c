@@ -120,18 +120,6 @@ bool profile_is_exact(const struct profile *profile)
 	       !profile_has_gaps(profile) && !profile_is_empty(profile);
 }
 
-static int missing_compare(const void *left, const void *right, void *images)
-{
-	const struct missing_code *a = left;
-	const struct missing_code *b = right;
-
-	if (a->gaps != b->gaps)
-		return compare_u64(b->gaps, a->gaps);
-	if (a->image == NO_IMAGE || b->image == NO_IMAGE)
-		return compare_u64(a->image, b->image);
-	return image_compare(image_set_at(images, a->image), image_set_at(images, b->image));
-}
-
 static int thread_compare(const void *left, const void *right, UNUSED void *images)
 {
 	const struct thread_key *a = left;
@@ -150,11 +138,6 @@ static void *sorted_entries(const struct profile *profile, const struct hashmap 
 	qsort_r(entries, table->count, table->entry_size, compare, profile->images);
 	*count = table->count;
 	return entries;
-}
-
-struct missing_code *profile_missing_code(const struct profile *profile, size_t *count)
-{
-	return sorted_entries(profile, &profile->counts.missing, missing_compare, count);
 }
 
 struct thread_count *profile_threads(const struct profile *profile, size_t *count)

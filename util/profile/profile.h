@@ -148,8 +148,6 @@ bool profiles_share_event(const struct profile *a, const struct profile *b);
 
 /* These return a sorted copy of that part of the counts, for the caller to free. */
 
-/* Most gaps first. */
-struct missing_code *profile_missing_code(const struct profile *profile, size_t *count);
 /* By snapshot, then by tid. */
 struct thread_count *profile_threads(const struct profile *profile, size_t *count);
 

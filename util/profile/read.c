@@ -312,8 +312,10 @@ static bool parse_uncounted_loop(struct record_parser *parser)
 static bool parse_no_code(struct record_parser *parser)
 {
 	uint32_t image = get_image(parser);
+	uint64_t gaps = get(parser);
+	uint64_t first = get(parser);
 
-	counts_add_gaps(parser->counts, GAP_NO_CODE, image, get(parser));
+	counts_add_missing(parser->counts, image, first, first + get(parser), gaps);
 	return true;
 }
 

@@ -154,9 +154,9 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops)
 		capture_place(capture, loop->image, loop->offset);
 	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
-		if (missing->image != NO_IMAGE)
+		if (missing->key.image != NO_IMAGE)
 			capture_image(capture,
-				      image_set_at(capture->profile->images, missing->image));
+				      image_set_at(capture->profile->images, missing->key.image));
 	}
 }
 

@@ -223,8 +223,10 @@ static void write_gaps(struct record_writer *writer, const struct counts *counts
 		end_record(writer, PROFILE_DAMAGE);
 	}
 	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
-		put_index(writer, missing->image);
+		put_index(writer, missing->key.image);
 		put(writer, missing->gaps);
+		put(writer, missing->first);
+		put(writer, missing->last - missing->first);
 		end_record(writer, PROFILE_NO_CODE);
 	}
 	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops) {

@@ -1,5 +1,6 @@
 #include "util/record/trigger.h"
 
+#include "util/base/text.h"
 #include "util/base/units.h"
 
 /* One colon, with a name on either side. C++ names have theirs in pairs. */
@@ -18,9 +19,12 @@ static const char *find_duration(const char *text)
 
 	if (!mark)
 		return NULL;
-	if (strchr(text, '<') || strstr(text, "operator"))
-		return mark[1] && strchr("0123456789.", mark[1]) ? mark : NULL;
-	return mark;
+	if (!strchr(text, '<') && !strstr(text, "operator"))
+		return mark;
+
+	char next = mark[1 + strspn(mark + 1, " \t")];
+
+	return next && strchr("0123456789.", next) ? mark : NULL;
 }
 
 static struct error *parse_function(struct trigger *trigger, const char *text)
@@ -41,15 +45,30 @@ static struct error *parse_function(struct trigger *trigger, const char *text)
 	return NULL;
 }
 
+static void trim_in_place(char *text)
+{
+	const char *trimmed = text_trim(text);
+
+	memmove(text, trimmed, strlen(trimmed) + 1);
+}
+
 struct error *trigger_parse(struct trigger *trigger, const char *text)
 {
+	AUTO_FREE char *copy = xstrdup(text);
+	const char *trimmed = text_trim(copy);
+
 	*trigger = (struct trigger){ .kind = TRIGGER_CRASH, .text = text };
-	if (!strcmp(text, "crash"))
+	if (!strcmp(trimmed, "crash"))
 		return NULL;
-	if (!names_tracepoint(text))
-		return parse_function(trigger, text);
-	trigger->kind = TRIGGER_TRACEPOINT;
-	trigger->name = xstrdup(text);
+	if (names_tracepoint(trimmed)) {
+		trigger->kind = TRIGGER_TRACEPOINT;
+		trigger->name = xstrdup(trimmed);
+		return NULL;
+	}
+	TRY(parse_function(trigger, trimmed));
+	trim_in_place(trigger->name);
+	if (trigger->file)
+		trim_in_place(trigger->file);
 	return NULL;
 }
 

@@ -320,11 +320,8 @@ struct error *session_count(struct session *session, const struct count_options 
 	    pool.total_bytes && !options->shard_count)
 		notify(session->options->notifier,
 		       "no instruction of the trace is in the selection");
-	if (session->options->raw_pt && !session->options->images.count &&
-	    counts->gaps[GAP_NO_CODE])
-		notify(session->options->notifier,
-		       "raw trace holds no code; name it with --image FILE[@ADDR]");
+	session_explain_missing_code(session, counts);
 	if (!options->shard)
-		counts_add_gaps(counts, GAP_LOST, NO_IMAGE, session->recording.lost_gaps);
+		counts->gaps[GAP_LOST] += session->recording.lost_gaps;
 	return NULL;
 }

@@ -1,5 +1,6 @@
 #include "util/session/session.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "util/archive/archive.h"
@@ -8,9 +9,55 @@
 
 static struct error *session_add_images(struct session *session)
 {
-	array_for_each(image, &session->options->images)
-		TRY(machine_add_file(session->machine, image->path, image->address));
+	array_for_each(image, &session->options->images) {
+		struct placed_file placed;
+
+		TRY(machine_add_file(session->machine, image->path, image->address, &placed));
+		array_push(&session->placed, placed);
+	}
 	return NULL;
+}
+
+/* The address after an ELF file's name is easily taken for the place of its code. */
+static char *advice_on_bias(const struct placed_file *placed, uint64_t bias)
+{
+	uint64_t own_start = placed->start - bias;
+
+	if (!placed->is_elf)
+		return xstrdup("");
+	if (!bias)
+		return xstrdup(
+			"\nif it was loaded elsewhere, add @ADDR, the start of its first mapping");
+	if (own_start >= bias)
+		return xstrdup("\nan ELF file's @ADDR is added to its own addresses; "
+			       "if it ran at those, leave @ADDR out");
+	return xasprintf("\nan ELF file's @ADDR is added to its own addresses; "
+			 "for its code to start at %#" PRIx64 ", use @%#" PRIx64,
+			 bias, bias - own_start);
+}
+
+void session_explain_missing_code(const struct session *session, const struct counts *counts)
+{
+	const struct session_options *options = session->options;
+	bool ran_unmapped = false;
+
+	hashmap_for_each(const struct missing_code, missing, &counts->missing)
+		ran_unmapped |= missing->key.image == NO_IMAGE;
+	if (!ran_unmapped)
+		return;
+	if (options->raw_pt && !options->images.count)
+		notify(options->notifier,
+		       "raw trace holds no code; name it with --image FILE[@ADDR]");
+	for (size_t i = 0; i < session->placed.count; i++) {
+		const struct placed_file *placed = &session->placed.items[i];
+		const struct raw_image *image = &options->images.items[i];
+		AUTO_FREE char *advice = advice_on_bias(placed, image->address);
+
+		notify(options->notifier,
+		       "some trace has no code; --image put that of %s at 0x%" PRIx64 "-0x%" PRIx64
+		       "%s",
+		       image->path, placed->start, placed->end - 1, advice);
+	}
 }
 
 static void session_doubt_newer_files(struct session *session)
@@ -98,6 +145,7 @@ void session_close(struct session *session)
 	}
 	array_deinit(&session->host.queues);
 	sideband_destroy(session->sideband);
+	array_deinit(&session->placed);
 	machine_destroy(session->machine);
 	perfdata_close(session->reader);
 	recording_deinit(&session->recording);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "util/base/units.h"
+#include "util/flow/counts.h"
 #include "util/perfdata/reader.h"
 #include "util/session/selection.h"
 #include "util/space/machine.h"
@@ -45,6 +46,7 @@ struct session {
 	struct bundle *bundle; /* the unpacked archive, if the input is one */
 	struct sideband *sideband;
 	struct chunk_store chunks;
+	ARRAY(struct placed_file) placed; /* for each of the options' images */
 };
 
 /* The format of an AUXTRACE_INFO record's type, or NULL. */
@@ -64,5 +66,7 @@ void session_close(struct session *session);
  */
 MUST_CHECK struct error *session_feed(struct session *session,
 				      const struct perfdata_record **record);
+/* If @counts has gaps where nothing is mapped, tells what --image did or could do. */
+void session_explain_missing_code(const struct session *session, const struct counts *counts);
 /* Feeds it the rest of the input. */
 MUST_CHECK struct error *session_load(struct session *session);

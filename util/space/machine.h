@@ -70,9 +70,14 @@ const struct thread *machine_thread_at(const struct machine *machine, size_t ind
 
 /* Feeding: fixed regions, which every process has at all times. */
 
+struct placed_file {
+	uint64_t start, end; /* the addresses that its code got */
+	bool is_elf;
+};
+
 /* An ELF file with @address as its load bias, or any other file as raw bytes at @address. */
 MUST_CHECK struct error *machine_add_file(struct machine *machine, const char *path,
-					  uint64_t address);
+					  uint64_t address, struct placed_file *placed);
 /* @size raw bytes from @offset in a file; all the rest of it if @size is 0 or too large. */
 MUST_CHECK struct error *machine_add_dump(struct machine *machine, const char *path,
 					  uint64_t offset, uint64_t size, uint64_t address);

@@ -235,12 +235,14 @@ struct error *machine_add_dump(struct machine *machine, const char *path, uint64
 	return NULL;
 }
 
-struct error *machine_add_file(struct machine *machine, const char *path, uint64_t address)
+struct error *machine_add_file(struct machine *machine, const char *path, uint64_t address,
+			       struct placed_file *placed)
 {
 	struct binary *binary;
 
 	TRY(binary_open(path, &binary));
 	if (!binary->elf) {
+		*placed = (struct placed_file){ address, address + binary->size, false };
 		binary_close(binary);
 		return machine_add_dump(machine, path, 0, 0, address);
 	}
@@ -250,8 +252,13 @@ struct error *machine_add_file(struct machine *machine, const char *path, uint64
 
 	if (problem)
 		return error_create("%s", problem->message);
-	array_for_each(extent, &image_state(image)->layout.extents)
-		place_fixed(machine, image, extent->offset, extent->size,
-			    address + extent->address);
+	*placed = (struct placed_file){ UINT64_MAX, 0, true };
+	array_for_each(extent, &image_state(image)->layout.extents) {
+		uint64_t start = address + extent->address;
+
+		place_fixed(machine, image, extent->offset, extent->size, start);
+		placed->start = min_u64(placed->start, start);
+		placed->end = max_u64(placed->end, start + extent->size);
+	}
 	return NULL;
 }

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "arch/software/qemu/launch.h"
 #include "util/base/file.h"
 
 #define STEP_SIZE 256
+#define MESSAGE_SIZE 1024
 #define PLUGIN_NAME "itrace-plugin.so"
 #define DEFAULT_SEARCH_PATH "/usr/local/bin:/usr/bin:/bin"
 #define INSTALL_HINT "install the package qemu-user of Debian 12: 'sudo apt install qemu-user'"
@@ -51,8 +53,8 @@ static struct error *find_in_path(const char *name, char *path)
 			  INSTALL_HINT);
 }
 
-/* Whether the plugin, when QEMU is run on it, gives its own exit status. */
-static bool loads_plugin(const struct emulator *emulator)
+/* Whether the plugin, when QEMU is run on it, gives its own exit status. QEMU's stderr is @log. */
+static bool loads_plugin(const struct emulator *emulator, int log)
 {
 	AUTO_FREE char *option = launch_probe_option(emulator->plugin);
 	const char *argv[] = { emulator->qemu, "-plugin", option, "/", NULL };
@@ -61,7 +63,8 @@ static bool loads_plugin(const struct emulator *emulator)
 	pid_t pid;
 
 	posix_spawn_file_actions_init(&actions);
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+	posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
 		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
 
 	int errnum = posix_spawn(&pid, argv[0], &actions, NULL, (char **)argv, (char *[]){ NULL });
@@ -75,6 +78,27 @@ static bool loads_plugin(const struct emulator *emulator)
 	return WIFEXITED(status) && WEXITSTATUS(status) == PLUGIN_PROBE_STATUS;
 }
 
+/* A QEMU without plugins does not know the option. One with them says why it refuses ours. */
+static struct error *explain_refusal(const struct emulator *emulator, int log)
+{
+	char message[MESSAGE_SIZE] = { 0 };
+
+	if (pread(log, message, sizeof(message) - 1, 0) <= 0 || strstr(message, "unknown option"))
+		return error_hint(
+			error_create("%s cannot load plugins, which the emulated unit needs",
+				     emulator->qemu),
+			"a static QEMU cannot, such as qemu-user-static, or Debian's qemu-user "
+			"from 9.1 on\n" INSTALL_HINT);
+	*strchrnul(message, '\n') = '\0';
+
+	bool is_mismatch = strstr(message, "API version") || strstr(message, "undefined symbol");
+
+	return error_hint(
+		error_create("%s does not load itrace's plugin: %s", emulator->qemu, message),
+		"%s" INSTALL_HINT,
+		is_mismatch ? "its plugin interface is not one that this itrace knows\n" : "");
+}
+
 /* Fills in the paths of QEMU and the plugin, if the one can load the other. */
 static struct error *find_emulator(struct emulator *emulator, enum guest_isa isa)
 {
@@ -82,12 +106,12 @@ static struct error *find_emulator(struct emulator *emulator, enum guest_isa isa
 
 	TRY(find_in_path(name, emulator->qemu));
 	TRY(find_plugin(emulator->plugin));
-	if (loads_plugin(emulator))
-		return NULL;
-	return error_hint(error_create("%s cannot load plugins, which the emulated unit needs",
-				       emulator->qemu),
-			  "a static QEMU cannot, such as qemu-user-static, or Debian's qemu-user "
-			  "from 9.1 on\n" INSTALL_HINT);
+
+	AUTO_CLOSE int log = memfd_create("qemu-stderr", MFD_CLOEXEC);
+
+	if (log < 0)
+		return error_errno(errno, "cannot try %s", emulator->qemu);
+	return loads_plugin(emulator, log) ? NULL : explain_refusal(emulator, log);
 }
 
 static struct error *survey(enum guest_isa isa, struct buffer *found)

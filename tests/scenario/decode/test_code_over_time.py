@@ -21,6 +21,12 @@ MODULE = 0xFFFFFFFFC0100000
 PROGRAM = 0xFFFFFFFFC0200000
 BPF_PROG_INFO = 25
 
+AS_SAVED = [
+    *(lambda text, end=end: text.replace("\n", end).encode() for end in ("\r\n", "\r", " \t\n")),
+    *(lambda text, gap=gap: text.replace(" ", gap).encode() for gap in ("\t", "   ")),
+    *(lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "utf-16")),
+]
+
 
 def complaints(*arguments):
     result = itrace("report", *arguments)
@@ -169,6 +175,10 @@ def test_vmlinux_is_relocated_and_checked():
 
     Path("symbols").write_text(kallsyms({"_text": 0xFFFF000000, "renamed": 0xFFFF000040}))
     assert instructions("-k", "image", "--kallsyms", "symbols") == {"renamed": 4}
+    clean = Path("symbols").read_text()
+    for save in AS_SAVED:
+        Path("symbols").write_bytes(save(clean))
+        assert instructions("-k", "image", "--kallsyms", "symbols") == {"renamed": 4}
 
 
 @pytest.mark.parametrize("place", ["recording", "cache", "cache of another boot"])
@@ -270,6 +280,9 @@ def test_a_perf_map_names_code_but_does_not_supply_it():
 
     timeline.save_code(BASE, code(4), time=5).write()
     assert instructions("--symfs", "root") == {"LazyCompile:*add a.js": 4}
+    for save in AS_SAVED:
+        Path(f"root/tmp/perf-{PID}.map").write_bytes(save(f"{BASE:x} 20 gamma\n"))
+        assert instructions("--symfs", "root") == {"gamma": 4}
 
 
 def test_saved_code_is_applied_in_time_order():

@@ -268,6 +268,38 @@ def raw_summary(code, *packets):
     return summary["instructions"], +Counter(summary["gaps"])
 
 
+def test_missing_code_is_listed_by_its_hottest_ranges():
+    places = [UNMAPPED, UNMAPPED + 0x2008] * 2 + [0xA00000] * 5 + [0xB00000] * 2 + [0xC00000]
+    visits = b"".join(tip(place) + tip("indirect") for place in places)
+    start_case().auxtrace(sync("indirect") + visits + stop("indirect"), tid=PID).write()
+    missing, = report()["missing"]
+    assert missing["gaps"] == len(places)
+    assert [tuple(found.values()) for found in missing["ranges"]] == [
+        ("0xa00000", "0xa00000", 5), ("0x900000", "0x902008", 4), ("0xb00000", "0xb00000", 2)]
+    text = itrace("report").stdout
+    assert "4 gaps at 0x900000-0x902008\n" in text and "--image FILE@ADDR" in text
+
+    itrace("export", "--to", "profile", "-o", "counts")
+    assert report("-i", "counts")["missing"] == [missing]
+    Path("code").write_bytes(b"\xff\xe0")
+    assert report("--image", "code@0xa00000")["summary"]["gaps"]["no_code"] == len(places) - 5
+
+
+@pytest.mark.parametrize("linked_at, given, advice, right", [
+    (BASE, "@0x400000", "leave @ADDR out", ""),
+    (0x1000, f"@{BASE:#x}", "use @0x400000", "@0x400000"),
+    (0x1000, "", "add @ADDR", "@0x400000"),
+])
+def test_an_image_at_the_wrong_address_is_explained(linked_at, given, advice, right):
+    write_elf("program", linked_at, CODE)
+    Path("trace").write_bytes(RECOVERY)
+    result = itrace("report", "--raw-pt", "trace", "--image", "program" + given)
+    assert f"1 gap at {LABELS['returned']:#x}" in result.stdout
+    assert f"at {linked_at + int(given[1:] or '0', 0):#x}-" in result.stderr
+    assert advice in result.stderr
+    assert report("--raw-pt", "trace", "--image", "program" + right)["exact"]
+
+
 def test_an_abort_in_missing_code_is_not_taken_for_bdm64():
     three_nops_and_away = NOP * 3 + b"\xe9" + struct.pack("<i", 0x1000 - 8)
     assert raw_summary(three_nops_and_away + NOP * 2, TSX_BEGIN, fup(BASE + 1), TSX_ABORT,

@@ -266,7 +266,13 @@ def test_doctor_is_right_about_this_machine():
         assert checks[check]["available"] == (result.returncode == 0), result.stderr
     text = itrace("doctor").stdout
     for found in checks.values():
-        assert found["available"] or found["cure"] in text
+        assert found["available"] or all(line in text for line in found["cure"].splitlines())
+
+
+def test_call_chains_need_no_privileges(toucher, without_privilege):
+    for event in "cpu-clock", "page-faults/period=1/":
+        run(*without_privilege, ITRACE, "record", "-N", "-e", event, "-g", "--", toucher)
+    assert "in_main" in perf("script", "-F", "ip,sym")
 
 
 def test_a_tracepoint_triggers_a_snapshot_of_a_software_unit(x86, toucher, with_tracefs):

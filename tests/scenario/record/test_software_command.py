@@ -1,6 +1,7 @@
 """A command on a software unit sees what it would see without it, and errors are clear."""
 
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -130,6 +131,22 @@ def test_qemu_is_missing_or_has_no_plugins():
     script("qemu-x86_64", "#!/bin/sh\necho \"qemu: unknown option 'plugin'\" >&2\nexit 1\n")
     message = record("/bin/true", **only_here).stderr
     assert "cannot load plugins" in message and "apt install qemu-user" in message
+    assert not Path("perf.data").exists()
+    text = itrace("doctor", env=only_here["env"]).stdout
+    assert "from 9.1 on\n" + 28 * " " + "install the package" in text and "\\x" not in text
+    assert re.search(r"software triggers +yes .*SYMBOL>DURATION, with -e native//\n", text)
+
+    script("qemu-x86_64", "#!/bin/sh\necho 'plugin requires API version 2, but' >&2\nexit 1\n")
+    message = record("/bin/true", **only_here).stderr
+    assert "requires API version 2" in message and "plugin interface" in message
+    assert "static" not in message
+
+
+@pytest.mark.parametrize("event", [[], ["-e", "cpu-clock"]])
+@pytest.mark.parametrize("sysroot, reason", [("nowhere", "No such"), ("/bin/true", "Not a dir")])
+def test_a_sysroot_that_is_no_folder_is_an_error(event, sysroot, reason):
+    message = itrace("record", *event, "--sysroot", sysroot, "--", "true", status=1).stderr
+    assert f"--sysroot {sysroot}: {reason}" in message
     assert not Path("perf.data").exists()
 
 

@@ -99,9 +99,9 @@ struct error *check_duration_triggers(struct buffer *found)
 {
 	CLEANUP(uprobes_deinit) struct uprobes uprobes = { 0 };
 
-	TRY(uprobes_init(&uprobes, HOST_ROOT));
+	TRY(error_wrap(uprobes_init(&uprobes, HOST_ROOT), "on trace hardware"));
 	TRY(check_reach(REACH_OWN_CODE));
-	buffer_printf(found, "by uprobes");
+	buffer_printf(found, "on trace hardware, by uprobes");
 	return NULL;
 }
 
@@ -112,7 +112,7 @@ struct error *check_function_triggers(struct buffer *found)
 	if (!error || !probe_has_breakpoints())
 		return error;
 	error_destroy(error);
-	buffer_printf(found, "by hardware breakpoints");
+	buffer_printf(found, "on trace hardware, by breakpoints");
 	return NULL;
 }
 

@@ -108,6 +108,9 @@ static void configure_sampling(struct record_event *event, const struct record_p
 	attr->exclude_guest |= attr->exclude_kernel && !attr->exclude_host && !event->pmu;
 	if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN))
 		chain_mode_apply(plan->options.call_graph, attr);
+	/* Some kernels want privileges for a chain's kernel part, even where there can be none. */
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		attr->exclude_callchain_kernel |= attr->exclude_kernel;
 }
 
 /* Gives all events one sample id, so that any record can be read without knowing its event. */

@@ -54,6 +54,7 @@ function summaryWarnings() {
   const {summary} = data;
   const missing = data.missing.map(image =>
     [`No code for ${image.dso ?? "addresses where nothing is mapped"} (${counted(image.gaps, "gap")})`,
+     image.ranges.map(range => `${range.first}-${range.last}`).join(", "),
      image.reason, image.hint].filter(Boolean).join("; "));
   const explained = data.losses.reduce((sum, loss) => sum + loss.gaps, 0);
   return [
