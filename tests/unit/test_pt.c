@@ -86,6 +86,7 @@ TEST(overlap_is_found_with_any_padding)
 static void add_random_packet(struct buffer *trace, uint64_t *seed)
 {
 	static const uint8_t forms[] = { 1, 2, 3, 4, 6 };
+	static const uint8_t opcodes[] = { PT_OP_TIP, PT_OP_TIP_PGE, PT_OP_TIP_PGD };
 	uint8_t bytes[16];
 	uint64_t choice = random_next(seed);
 	size_t size = 1;
@@ -95,22 +96,28 @@ static void add_random_packet(struct buffer *trace, uint64_t *seed)
 		uint64_t value = random_next(seed);
 
 		bytes[i] = value % 2 ? value >> 8 :
-				       (uint8_t) "\x02\x07\x0f\x2d\x59\x19\xf3"[value % 7];
+				       (uint8_t) "\x02\x07\x0f\x2d\x59\x19\xf3\x01\x71"[value % 9];
 	}
 	switch (choice % 8) {
 	case 0:
-		bytes[0] = forms[choice / 8 % 5] << PT_IP_FORM_SHIFT | PT_OP_TIP;
+		bytes[0] = forms[choice / 8 % 5] << PT_IP_FORM_SHIFT | opcodes[choice / 40 % 3];
+		if (choice / 120 % 8 == 0)
+			bytes[0] = PT_OP_TIP_PGD;
 		size += pt_ip_size(bytes[0] >> PT_IP_FORM_SHIFT);
 		break;
 	case 1:
 		bytes[0] = choice / 8 % 4 ? PT_OP_MTC : PT_OP_TSC;
 		size = bytes[0] == PT_OP_MTC ? PT_MTC_SIZE : PT_TSC_SIZE;
+		/* At a leap, the rig would need a walker that can follow its queue. */
+		if (size == PT_TSC_SIZE)
+			memcpy(bytes + 1, &(uint64_t){ htole64(trace->size) }, sizeof(uint64_t));
 		break;
 	case 2:
 	case 3:
 		bytes[0] |= PT_OP_CYC;
 		bytes[1] &= choice / 8 % 16 ? 0xfe : 0xff;
 		bytes[2] &= 0xfe;
+		bytes[2] %= PT_CLOCK_LEAP >> 11;
 		size += bytes[0] & PT_CYC_CONTINUES ? 1 + (bytes[1] & 1) : 0;
 		break;
 	default:
@@ -133,6 +140,7 @@ static void rig_init(struct rig *rig)
 	rig->config.clock = clock_config;
 	rig->decoder.base = (struct decoder){ .walker = &rig->walker, .coarse_time = true };
 	rig->decoder.config = &rig->config;
+	rig->decoder.mode = rig->walker.mode = ISA_X86_64;
 	rig->decoder.next_time_position = UINT64_MAX;
 	flow_queue_clear(&rig->walker.queue);
 	rig->walker.context.until = UINT64_MAX;
@@ -167,6 +175,7 @@ static void assert_same_state(const struct rig *a, const struct rig *b)
 	assert_int_equal(first->tail.targets, second->tail.targets);
 	assert_memory_equal(first->addresses, second->addresses, sizeof(first->addresses));
 	assert_memory_equal(first->positions, second->positions, sizeof(first->positions));
+	assert_memory_equal(first->kinds, second->kinds, sizeof(first->kinds));
 	assert_int_equal(a->decoder.clock.tsc, b->decoder.clock.tsc);
 	assert_int_equal(a->decoder.clock.mtc_periods, b->decoder.clock.mtc_periods);
 	assert_int_equal(a->decoder.clock.cycles, b->decoder.clock.cycles);

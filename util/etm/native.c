@@ -109,7 +109,7 @@ static const uint8_t *fill_queue(struct flow_queue *queue, struct etm_history *s
 			break;
 		}
 		etm_history_push(&history, expand_address(&history, form, load_le64(next + 1)));
-		flow_queue_add_target(queue, &tail, history.addresses[0]);
+		flow_queue_add_target(queue, &tail, TARGET_BRANCH, history.addresses[0]);
 		next += form->size;
 	}
 	queue->tail = tail;

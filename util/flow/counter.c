@@ -246,7 +246,9 @@ void counter_tick(struct counter *counter, uint64_t time)
 
 void counter_break(struct counter *counter)
 {
-	counter_settle(counter);
+	/* Only revisit times depend on breaks, so counts without a time can stay where they are. */
+	if (!counter->times.count || counter->times.items[0])
+		counter_settle(counter);
 	boundary_break(counter->boundary, counter->counts);
 }
 
@@ -312,14 +314,16 @@ static void counter_spread_superblock(struct counter *counter, struct superblock
 
 		visits.counts[step.taken] = went_on;
 		visits.counts[!step.taken] = 0;
-		if (step.takes_target && went_on)
+		if (step.has_edge && went_on)
 			edge_table_count(counter->edges, step.node, steps[i + 1].node, went_on);
+		pop_exit -= step.pops;
 		if (step.takes_target || step.pops)
-			superblock_take_exit(superblock, step.pops ? --pop_exit : --target_exit,
-					     true, &visits);
+			superblock_take_exit(superblock,
+					     step.takes_target ? --target_exit : pop_exit, true,
+					     &visits);
 		if (step.takes_outcome)
 			superblock_take_exit(superblock, --outcome_exit, !step.taken, &visits);
-		if (visits.counts[0] | visits.counts[1])
+		if ((visits.counts[0] | visits.counts[1]) && !step.is_untraced)
 			counter_add_visits(counter, step.node, &visits);
 	}
 	superblock->is_listed = false;

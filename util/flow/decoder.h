@@ -15,8 +15,8 @@
 #define DECODER_MAX_CARRY 64
 
 /*
- * With coarse time, the walker need hear of time only once in this many bytes, where the flow is
- * interrupted, and at walker_context_end(). Each new time ends its batch.
+ * With coarse time, the walker need hear of time only once in this many bytes, at interrupts,
+ * after long waits, and at walker_context_end(). Each new time ends its batch.
  */
 #define DECODER_COARSE_TIME_BYTES 2048
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "util/base/array.h"
+#include "util/flow/context.h"
 #include "util/flow/event.h"
 #include "util/flow/queue.h"
 #include "util/isa/isa.h"
@@ -131,6 +132,24 @@ static inline bool node_has_code(const struct node *node)
 static inline bool node_takes_nothing(const struct node *node)
 {
 	return node->step == STEP_FALL || node->step == STEP_DIRECT;
+}
+
+/*
+ * Whether a node that takes nothing from the trace is the one that turns tracing off by going to
+ * @to, which may be FLOW_NO_ADDRESS. Its successor is in @next_region.
+ */
+static inline bool node_ends_trace(const struct node *node, uint64_t to,
+				   const struct flow_scope *scope, const struct region *next_region)
+{
+	uint64_t next = node_successor(node, node->step == STEP_DIRECT);
+
+	if (to != FLOW_NO_ADDRESS)
+		return next == to;
+	if (node->trait == TRAIT_WRITE_CR3)
+		return true;
+	/* Erratum SKL014: a direct branch that leaves the address filters may not say where to. */
+	return node->step == STEP_DIRECT && scope->is_filtered &&
+	       scope->is_filtered(scope, next_region, next);
 }
 
 static inline uint32_t graph_successor(struct graph *graph, struct node *node, bool taken)

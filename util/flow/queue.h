@@ -3,7 +3,8 @@
  *
  * Parsing a batch and then walking it keeps both loops tight, and lets the walker take outcomes
  * many at a time, wherever the packets ended. Outcomes are bits, oldest first from the top of the
- * first byte. A target remembers how many outcomes came before it.
+ * first byte. A target remembers how many outcomes came before it. The places where tracing goes
+ * off and on again are targets too, so a system call or an address filter does not end a batch.
  */
 #pragma once
 
@@ -25,8 +26,16 @@
 #define QUEUE_LOOK_AHEAD 8
 #define QUEUE_TARGET_ROOM (QUEUE_TARGETS + QUEUE_SLACK_TARGETS + QUEUE_LOOK_AHEAD)
 
-/* A target's key has its node, and above that the low bits of its position. */
+enum target_kind {
+	TARGET_BRANCH,
+	TARGET_LEAVE,  /* as for walker_leave() */
+	TARGET_ENABLE, /* as for walker_enable(), but tracing must have been off */
+};
+
+/* A target's key has its node, above that its kind, and then the low bits of its position. */
 #define NODE_BITS 21
+#define TARGET_KIND_BITS 2
+#define KEY_POSITION_SHIFT (NODE_BITS + TARGET_KIND_BITS)
 
 /* An indirect branch that has been followed, but not yet counted. */
 struct taken_branch {
@@ -49,6 +58,7 @@ struct flow_queue {
 	uint64_t addresses[QUEUE_TARGET_ROOM];
 	/* While the walker runs, the target after the last has the end's position, and no node. */
 	uint32_t positions[QUEUE_TARGET_ROOM];
+	uint8_t kinds[QUEUE_TARGET_ROOM];
 
 	/* The walker's. */
 	uint32_t keys[QUEUE_TARGET_ROOM];
@@ -56,9 +66,14 @@ struct flow_queue {
 	struct taken_branch branches[QUEUE_TARGET_ROOM];
 };
 
-static inline uint32_t target_key(uint32_t node, uint32_t position)
+static inline uint32_t target_key(uint32_t node, enum target_kind kind, uint32_t position)
 {
-	return position << NODE_BITS | node;
+	return position << KEY_POSITION_SHIFT | kind << NODE_BITS | node;
+}
+
+static inline enum target_kind target_key_kind(uint32_t key)
+{
+	return key >> NODE_BITS & low_bits(TARGET_KIND_BITS);
 }
 
 static inline uint32_t target_key_node(uint32_t key)
@@ -100,8 +115,9 @@ static inline void flow_queue_add_outcomes(struct flow_queue *queue, struct flow
 }
 
 static inline void flow_queue_add_target(struct flow_queue *queue, struct flow_tail *tail,
-					 uint64_t address)
+					 enum target_kind kind, uint64_t address)
 {
+	queue->kinds[tail->targets] = kind;
 	queue->addresses[tail->targets] = address;
 	queue->positions[tail->targets++] = tail->outcomes;
 }
@@ -121,9 +137,23 @@ static inline uint32_t flow_queue_outcomes_left(const struct flow_queue *queue)
 	return queue->positions[queue->next_target] - queue->next_outcome;
 }
 
+/* Whether tracing goes off or on at target @index, with no outcome from @position to there. */
+static inline bool flow_queue_toggles_at(const struct flow_queue *queue, uint32_t index,
+					 uint32_t position)
+{
+	return target_key_kind(queue->keys[index]) != TARGET_BRANCH &&
+	       queue->positions[index] == position;
+}
+
 static inline bool flow_queue_has_target(const struct flow_queue *queue)
 {
 	return queue->next_target < queue->tail.targets;
+}
+
+/* It grows by one with each outcome and each target that is taken. */
+static inline uint32_t flow_queue_progress(const struct flow_queue *queue)
+{
+	return queue->next_outcome + queue->next_target;
 }
 
 static inline bool flow_queue_is_empty(const struct flow_queue *queue)

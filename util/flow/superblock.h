@@ -11,6 +11,9 @@
  * guard is an indirect branch, which may have another target, or a return from a call that was made
  * before the head, which may find another node on the stack.
  *
+ * A route may lead through untraced code, as at a system call or an address filter. That takes two
+ * targets, each with a guard: where tracing goes off, and where it comes on again.
+ *
  * An exit counts its uses by counting down a one-byte budget, so the inner loop needs one decrement
  * and one test for both counting and upkeep. When the budget runs out, superblock_refill() adds to
  * it, and rebuilds the superblock if the program mostly leaves it early. The counts of exits are
@@ -35,6 +38,8 @@ enum link_kind {
 	LINK_UNRESOLVED,   /* a conditional branch's node, times two, plus the outcome */
 	LINK_REFUSES,	   /* nothing; the walker has to go node by node */
 	LINK_TAKES_TARGET, /* the node of the indirect branch */
+	LINK_RETURNS,	   /* the same for a return, whose target is never deferred */
+	LINK_ENABLES,	   /* 0, as no branch went to where tracing comes on */
 	LINK_POPS,	   /* nothing */
 };
 
@@ -74,7 +79,9 @@ struct superblock_step {
 	uint32_t taken : 1;
 	uint32_t takes_outcome : 1;
 	uint32_t takes_target : 1;
-	uint32_t pops : 1; /* from the stack as it was at the head */
+	uint32_t pops : 1;	  /* from the stack as it was at the head */
+	uint32_t has_edge : 1;	  /* to the next step, which its node's counts do not tell */
+	uint32_t is_untraced : 1; /* the node is where tracing went off, and does not count */
 };
 
 struct superblock {
@@ -91,6 +98,8 @@ struct superblock {
 	uint8_t accounts;      /* where they are, counted in exits */
 	uint8_t step_count;    /* one more follows, with only the node at the end */
 	uint8_t rebuild_count; /* how often this head's superblock was replaced */
+	uint8_t guarded_pops;  /* a bit for each return site; a return with a target needs none */
+	uint8_t refusals;      /* since an exit last used up its budget */
 	/* Then come the pushed nodes, the accounts, the steps and any call events. */
 	_Alignas(16) struct superblock_exit exits[];
 };
@@ -152,6 +161,7 @@ static inline struct superblock *superblock_at(const struct superblock_set *set,
 struct superblock_run {
 	struct superblock_set *superblocks;
 	struct graph *graph;
+	const struct flow_scope *scope;
 	struct flow_queue *queue;
 	struct return_stack *returns;
 
@@ -160,7 +170,7 @@ struct superblock_run {
 
 	/* What running leaves. */
 	uint32_t instructions; /* after the last call event */
-	uint32_t plain_until;  /* before this outcome, the walker has to go node by node */
+	uint32_t plain_until;  /* the queue's progress up to which to go node by node */
 };
 
 /*
@@ -174,6 +184,13 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
  */
 bool superblock_refill(const struct superblock_run *run, struct superblock *superblock,
 		       struct superblock_exit *exit);
+
+/*
+ * The trace could not leave by @exit. A superblock that is refused more often than used is rebuilt:
+ * it may have been recorded where a return was not compressed for once, say.
+ */
+void superblock_note_refusal(const struct superblock_run *run, struct superblock *superblock,
+			     const struct superblock_exit *exit);
 
 /* Goes from superblock to superblock, starting at @node's, and returns the node at which it had to
  * stop. */

@@ -50,6 +50,7 @@ struct draft {
 	struct draft_exit end;
 
 	uint32_t pattern;
+	uint8_t guarded_pops;
 	uint32_t target_keys[SUPERBLOCK_MAX_TARGETS];
 	struct superblock_step steps[SUPERBLOCK_MAX_STEPS];
 	struct draft_exit outcome_exits[SUPERBLOCK_MAX_OUTCOMES];
@@ -102,9 +103,21 @@ static uint32_t draft_outcomes_left(const struct draft *draft)
 	return draft->run->queue->positions[draft_target(draft)] - draft_position(draft);
 }
 
+static uint32_t draft_target_node(const struct draft *draft)
+{
+	return target_key_node(draft->run->queue->keys[draft_target(draft)]);
+}
+
 static bool draft_is_event(const struct draft *draft, const struct node *node, bool taken)
 {
 	return draft->run->log && node_is_call_event(node, taken);
+}
+
+/* A return of PT has an outcome only if it is compressed. */
+static bool draft_takes_outcome(const struct draft *draft, const struct node *node)
+{
+	return node_takes_outcome(node) &&
+	       (node->step != STEP_RETURN || draft_outcomes_left(draft));
 }
 
 /* The exit for when the outcome that has just been added is not @taken. */
@@ -129,7 +142,7 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 
 	*step = (struct superblock_step){ .node = draft->node,
 					  .taken = taken,
-					  .takes_outcome = node_takes_outcome(node) };
+					  .takes_outcome = draft_takes_outcome(draft, node) };
 	here->instructions += node->length;
 	if (step->takes_outcome) {
 		unsigned int index = here->outcomes++;
@@ -184,7 +197,7 @@ static bool draft_add_return(struct draft *draft, const struct node *node)
 
 		draft_add_step(draft, node, true, returns->nodes[returns->depth - here->pops])
 			->pops = true;
-		here->pops++;
+		draft->guarded_pops |= 1U << (SUPERBLOCK_MAX_POPS - ++here->pops);
 		*exit = (struct draft_exit){ { .offset = LINK_POPS }, *here };
 	} else {
 		return false;
@@ -195,19 +208,113 @@ static bool draft_add_return(struct draft *draft, const struct node *node)
 	return true;
 }
 
-static bool draft_add_indirect(struct draft *draft, const struct node *node)
+/* Has @step take the next target, which is of @kind. If that differs, it leaves by @link. */
+static void draft_guard_target(struct draft *draft, struct superblock_step *step,
+			       enum target_kind kind, struct superblock_link link)
 {
-	uint32_t next = target_key_node(draft->run->queue->keys[draft_target(draft)]);
-	struct superblock_link link = { .node = draft->node, LINK_TAKES_TARGET };
 	unsigned int index = draft->here.targets;
 
-	if (!next || index == SUPERBLOCK_MAX_TARGETS)
-		return false;
-	draft_add_step(draft, node, true, next)->takes_target = true;
+	draft->node = draft_target_node(draft);
+	step->takes_target = true;
 	draft->here.targets++;
-	draft->target_keys[index] = target_key(next, draft->here.outcomes);
+	draft->target_keys[index] = target_key(draft->node, kind, draft->here.outcomes);
 	draft->target_exits[index] = (struct draft_exit){ link, draft->here };
+}
+
+/* Adds a branch that takes a target of @kind. Returns its step, or NULL. */
+static struct superblock_step *draft_add_branch(struct draft *draft, const struct node *node,
+						enum target_kind kind)
+{
+	struct progress *here = &draft->here;
+	bool returns = node->step == STEP_RETURN;
+	struct superblock_link link = { .node = draft->node,
+					returns ? LINK_RETURNS : LINK_TAKES_TARGET };
+
+	if (returns && !here->pushes.count && here->pops == SUPERBLOCK_MAX_POPS)
+		return NULL;
+
+	struct superblock_step *step = draft_add_step(draft, node, true, draft_target_node(draft));
+
+	if (returns && here->pushes.count) {
+		here->pushes.count--;
+	} else if (returns) {
+		/* Whatever it pops will do, so this exit only keeps the others in their places. */
+		step->pops = true;
+		draft->pop_exits[here->pops++] = (struct draft_exit){ .next.offset = LINK_REFUSES };
+	}
+	step->has_edge = true;
+	draft_guard_target(draft, step, kind, link);
+	return step;
+}
+
+static bool draft_add_indirect(struct draft *draft, const struct node *node)
+{
+	uint32_t key = draft->run->queue->keys[draft_target(draft)];
+
+	if (!target_key_node(key) || target_key_kind(key) != TARGET_BRANCH ||
+	    draft->here.targets == SUPERBLOCK_MAX_TARGETS ||
+	    !draft_add_branch(draft, node, TARGET_BRANCH))
+		return false;
 	draft_mark_end(draft);
+	return true;
+}
+
+/* Whether the next two targets turn tracing off and on again, and a superblock may take them. */
+static bool draft_may_pass_untraced(const struct draft *draft)
+{
+	const struct flow_queue *queue = draft->run->queue;
+	uint32_t target = draft_target(draft);
+
+	/* Call events and probes need the walker at both places. */
+	if (draft->run->log || draft->run->scope->find_probe)
+		return false;
+	return draft->here.targets + 2 <= SUPERBLOCK_MAX_TARGETS &&
+	       queue->kinds[target] == TARGET_LEAVE &&
+	       flow_queue_toggles_at(queue, target + 1, draft_position(draft)) &&
+	       queue->kinds[target + 1] == TARGET_ENABLE &&
+	       queue->addresses[target + 1] != FLOW_NO_ADDRESS;
+}
+
+/* Tracing has gone off at the node that comes next. Adds the way to where it comes on. */
+static void draft_add_untraced(struct draft *draft)
+{
+	struct superblock_step *step = &draft->steps[draft->here.steps++];
+
+	*step = (struct superblock_step){ .node = draft->node, .taken = true, .is_untraced = true };
+	draft_guard_target(draft, step, TARGET_ENABLE,
+			   (struct superblock_link){ .offset = LINK_ENABLES });
+	draft_mark_end(draft);
+}
+
+/* Tracing goes off before the next outcome. This does the usual cases of walker_leave(). */
+static bool draft_add_leaving(struct draft *draft, struct node *node)
+{
+	struct graph *graph = draft->run->graph;
+	uint64_t to = draft->run->queue->addresses[draft_target(draft)];
+	struct superblock_step *step;
+
+	if (!draft_may_pass_untraced(draft) || node->step == STEP_OUTCOME ||
+	    (graph_index_of(graph, node, to) > 0 && node->kind != BRANCH_FAR))
+		return false;
+	if (node_takes_nothing(node)) {
+		bool taken = node->step == STEP_DIRECT;
+		bool stays_in_region = graph_successor(graph, node, taken);
+
+		if (!stays_in_region && to == FLOW_NO_ADDRESS)
+			return false;
+		if (!node_ends_trace(node, to, draft->run->scope, node->region))
+			return draft_add_direct(draft, node, taken);
+		step = draft_add_step(draft, node, taken, 0);
+		step->has_edge = taken && !stays_in_region;
+		draft_guard_target(draft, step, TARGET_LEAVE,
+				   (struct superblock_link){ .offset = LINK_REFUSES });
+	} else {
+		step = draft_add_branch(draft, node, TARGET_LEAVE);
+		if (!step)
+			return false;
+		step->has_edge = to != FLOW_NO_ADDRESS;
+	}
+	draft_add_untraced(draft);
 	return true;
 }
 
@@ -215,10 +322,10 @@ static bool draft_has_room(const struct draft *draft, struct node *node)
 {
 	const struct progress *here = &draft->here;
 
-	if (here->steps == SUPERBLOCK_MAX_STEPS ||
+	if (here->steps + 1 >= SUPERBLOCK_MAX_STEPS ||
 	    (draft->run->log && here->instructions + node->length > UINT8_MAX))
 		return false;
-	if (node_takes_outcome(node) &&
+	if (draft_takes_outcome(draft, node) &&
 	    (here->outcomes == SUPERBLOCK_MAX_OUTCOMES || !draft_outcomes_left(draft)))
 		return false;
 	return !node->pushes || (here->pushes.count < RETURN_STACK_SLACK &&
@@ -234,12 +341,16 @@ static bool draft_add_node(struct draft *draft)
 	if (!node_has_code(node) || node->trait == TRAIT_INTERRUPT_RETURN ||
 	    !draft_has_room(draft, node))
 		return false;
+	if (flow_queue_toggles_at(draft->run->queue, draft_target(draft), draft_position(draft)))
+		return draft_add_leaving(draft, node);
 	switch (node->step) {
 	case STEP_OUTCOME:
 		return draft_add_direct(draft, node, taken);
 	case STEP_TARGET:
 		return draft_add_indirect(draft, node);
 	case STEP_RETURN:
+		if (!draft_outcomes_left(draft))
+			return draft_add_indirect(draft, node);
 		return taken && draft_add_return(draft, node);
 	case STEP_OUTCOME_TARGET:
 		if (taken && draft_outcomes_left(draft) == 1)
@@ -294,6 +405,7 @@ static uint8_t *superblock_fill(struct superblock *superblock, const struct draf
 	memcpy(superblock->return_sites, return_stack_recent(&returns->nodes[returns->depth]),
 	       sizeof(superblock->return_sites));
 	superblock->pattern = (draft->pattern & -stop) | stop;
+	superblock->guarded_pops = draft->guarded_pops;
 	superblock->first_target_exit = end->outcomes + 1;
 	superblock->first_pop_exit = superblock->first_target_exit + end->targets;
 	superblock->accounts = superblock->exit_count = superblock->first_pop_exit + end->pops;
@@ -321,6 +433,7 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 	draft.here = (struct progress){ 0 };
 	draft.end.progress.steps = 0;
 	draft.pattern = 0;
+	draft.guarded_pops = 0;
 	while (draft.here.outcomes + draft.here.targets < length && draft_add_node(&draft))
 		;
 	if (!draft.end.progress.steps)
@@ -345,6 +458,8 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 #define LEAST_GAIN 12
 /* After N rebuilds, an exit needs 1 + N * N / REBUILD_BACKOFF budgets of uses to cause another. */
 #define REBUILD_BACKOFF 8
+/* After this many rebuilds, refusals cause no more. */
+#define MOST_FUTILE_REBUILDS 16
 
 static void exit_resolve(struct superblock_exit *exit, struct graph *graph)
 {
@@ -394,6 +509,8 @@ static void superblock_replace(const struct superblock_run *run, struct superblo
 {
 	unsigned int reach = exit->outcomes + exit->targets;
 
+	if (superblock_set_is_full(run->superblocks))
+		return;
 	superblock_record(run, old->head, reach + max_u64(reach, LEAST_GAIN));
 
 	struct superblock *fresh =
@@ -406,6 +523,16 @@ static void superblock_replace(const struct superblock_run *run, struct superblo
 			    fresh->step_count == old->step_count &&
 			    exit == &old->exits[superblock_end_exit(old)];
 	old->pattern = 0;
+}
+
+void superblock_note_refusal(const struct superblock_run *run, struct superblock *superblock,
+			     const struct superblock_exit *exit)
+{
+	if (++superblock->refusals < EXIT_BUDGET ||
+	    superblock->rebuild_count >= MOST_FUTILE_REBUILDS)
+		return;
+	superblock->refusals = 0;
+	superblock_replace(run, superblock, exit);
 }
 
 bool superblock_refill(const struct superblock_run *run, struct superblock *superblock,
@@ -422,11 +549,13 @@ bool superblock_refill(const struct superblock_run *run, struct superblock *supe
 		superblock->is_listed = true;
 		array_push(&run->superblocks->counted, superblock);
 	}
-	if (!account->granted)
+	if (!account->granted) {
 		account->first_tick = run->tick;
-	else if (superblock_misses_exit(superblock, index) &&
-		 !superblock_set_is_full(run->superblocks))
-		superblock_replace(run, superblock, exit);
+	} else {
+		superblock->refusals = 0;
+		if (superblock_misses_exit(superblock, index))
+			superblock_replace(run, superblock, exit);
+	}
 	exit->budget = EXIT_BUDGET;
 	account->granted += EXIT_BUDGET;
 	return true;

@@ -18,7 +18,8 @@
  * tell apart any two that are this near.
  */
 #define NEAR_OUTCOMES UINT8_MAX
-_Static_assert(NEAR_OUTCOMES + SUPERBLOCK_MAX_OUTCOMES < 1U << (32 - NODE_BITS), "keys must tell");
+_Static_assert(NEAR_OUTCOMES + SUPERBLOCK_MAX_OUTCOMES < 1U << (32 - KEY_POSITION_SHIFT),
+	       "keys must tell");
 
 enum stop {
 	STOP_UNLINKED, /* the link is to a node, or to a superblock that has been replaced */
@@ -66,7 +67,7 @@ ALWAYS_INLINE unsigned int runner_wrong_targets(const struct runner *runner,
 #pragma GCC unroll 4
 	for (unsigned int i = 0; i < SUPERBLOCK_MAX_TARGETS; i += LANES)
 		equal |= lanes_equal(&queue->keys[runner->target + i], &superblock->target_keys[i],
-				     target_key(0, runner->position))
+				     target_key(0, 0, runner->position))
 			 << i;
 	return ~equal;
 }
@@ -76,8 +77,8 @@ ALWAYS_INLINE unsigned int runner_wrong_pops(const struct runner *runner,
 					     const struct superblock *superblock)
 {
 	_Static_assert(SUPERBLOCK_MAX_POPS == LANES, "they are compared at once");
-	return lanes_equal(return_stack_recent(runner->top), superblock->return_sites, 0) ^
-	       low_bits(LANES);
+	return ~lanes_equal(return_stack_recent(runner->top), superblock->return_sites, 0) &
+	       superblock->guarded_pops;
 }
 
 ALWAYS_INLINE bool exit_is_past_failed_guard(const struct superblock_exit *exit,
@@ -140,27 +141,33 @@ ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
 					 const struct flow_rules *rules,
 					 const struct superblock_exit *exit)
 {
-	bool takes_target = exit->next.offset == LINK_TAKES_TARGET;
+	enum link_kind link = exit->next.offset;
+	bool takes_target = link != LINK_POPS;
 	size_t target = runner->target + exit->targets - takes_target;
 	/* In ETM a return has no target only if another outcome comes first. */
 	uint32_t least = rules->every_branch_has_outcome & !takes_target;
-	uint32_t most = choose(takes_target, rules->max_deferred_outcomes, INT32_MAX);
+	uint32_t deferrable = choose(link == LINK_TAKES_TARGET, rules->max_deferred_outcomes, 0);
+	uint32_t most = choose(takes_target, deferrable, INT32_MAX);
 	uint32_t spare = queue->positions[target] - runner->position - exit->outcomes;
+	enum target_kind kind = choose(link == LINK_ENABLES, TARGET_ENABLE, TARGET_BRANCH);
 	uint32_t node = choose(takes_target, target_key_node(queue->keys[target]),
 			       runner->top[1 - exit->pops]);
+	bool is_other_kind = takes_target & (target_key_kind(queue->keys[target]) != kind);
 
 	/* If the target comes too early, the difference wraps and is huge. */
-	return spare - least <= most ? node : 0;
+	return spare - least <= most && !is_other_kind ? node : 0;
 }
 
 ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
-				    struct superblock_exit *exit)
+				    uint32_t *floor, struct superblock_exit *exit)
 {
 	/* Shifting what was there is quicker than loading from the new position. */
 	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
 	runner->position += exit->outcomes;
 	runner->target += exit->targets;
 	runner->top -= exit->pops;
+	/* A return with a target may find the stack empty. */
+	runner->top = runner->top < floor ? floor : runner->top;
 	/*
 	 * Copies a fixed number of nodes, which spares a branch; ->pushes says how many are real.
 	 */
@@ -222,7 +229,7 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 {
 	uint8_t *bytes = run->superblocks->bytes;
 	struct flow_queue *queue = run->queue;
-	const uint32_t *ceiling = &run->returns->nodes[RETURN_STACK_LIMIT];
+	uint32_t *floor = run->returns->nodes;
 
 	for (;;) {
 		struct superblock *superblock = (struct superblock *)(bytes + runner->offset);
@@ -246,7 +253,7 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 			next = superblock_set_link(run->superblocks, node);
 		}
 		if (unlikely(!runner_is_between_targets(runner, queue, exit) ||
-			     runner->top >= ceiling))
+			     runner->top >= floor + RETURN_STACK_LIMIT))
 			return STOP_REFUSED;
 		if (unlikely(!exit->budget))
 			return STOP_NO_BUDGET;
@@ -254,7 +261,7 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 			flow_queue_note_branch(queue, exit->next.node, node);
 		runner->pattern = next->pattern;
 		runner->offset = next->offset;
-		runner_take_exit(runner, queue, exit);
+		runner_take_exit(runner, queue, floor, exit);
 		if (is_counting)
 			exit->last_tick = run->tick;
 		else
@@ -327,7 +334,9 @@ uint32_t superblocks_run(struct superblock_run *run, uint32_t node)
 			if (set->heads[node].offset && !memcmp(&exit->next, &link, sizeof(link)))
 				exit->next = set->heads[node];
 		} else if (stop == STOP_REFUSED || !superblock_refill(run, superblock, exit)) {
-			run->plain_until = run->queue->next_outcome + max_u64(exit->outcomes, 1);
+			run->plain_until = flow_queue_progress(run->queue) +
+					   max_u64(exit->outcomes + exit->targets, 1);
+			superblock_note_refusal(run, superblock, exit);
 			break;
 		}
 	}

@@ -20,6 +20,7 @@ void walker_init(struct walker *walker, struct flow_cache *cache, const struct f
 		.cache = cache,
 		.scope = scope,
 		.tid = FLOW_NO_TID,
+		.doubtful_address = FLOW_NO_ADDRESS,
 		.log.runs = &cache->runs,
 		.context_is_stale = true,
 	};
@@ -45,8 +46,8 @@ uint32_t walker_find_slowly(const struct walker *walker, uint64_t address, enum 
 	const struct region *region = code_view_find(&walker->context.view, address);
 	uint32_t node = graph_find(&walker->cache->graph, region, address, mode);
 
-	/* From a pipe, a mapping may still come. */
-	if (region)
+	/* From a pipe, a mapping may still come. Counting starts when all have been read. */
+	if (region || walker_counts(walker))
 		*walker_lookup(walker, address) =
 			(struct node_lookup){ address, walker_lookup_tag(walker, mode), node };
 	return node;
@@ -298,10 +299,8 @@ void walker_begin(struct walker *walker, uint64_t address)
 		walker_resume_at(walker, walker_find(walker, address, walker->mode));
 }
 
-void walker_enable(struct walker *walker, uint64_t address)
+static void walker_turn_on(struct walker *walker, uint64_t address)
 {
-	walker_catch_up(walker, true);
-
 	uint64_t probe = walker_find_displaced(walker, address);
 
 	if (walker->state == WALKER_OUT_OF_SYNC)
@@ -310,6 +309,12 @@ void walker_enable(struct walker *walker, uint64_t address)
 					     walker->mode));
 	if (probe != FLOW_NO_ADDRESS)
 		walker_pass_displaced(walker, address);
+}
+
+void walker_enable(struct walker *walker, uint64_t address)
+{
+	walker_catch_up(walker, true);
+	walker_turn_on(walker, address);
 }
 
 /* Runs the first @length instructions of the node at which it stands. */
@@ -374,9 +379,9 @@ void walker_take_branch_at(struct walker *walker, uint64_t address)
 	}
 }
 
-void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags)
+static void walker_interrupt_here(struct walker *walker, uint64_t to, unsigned int flags)
 {
-	bool was_active = walker_catch_up(walker, false);
+	bool was_active = walker->state == WALKER_ACTIVE;
 	uint32_t next = to == FLOW_NO_ADDRESS ? 0 : walker_find(walker, to, walker->mode);
 	struct flow_event *event = was_active ? walker_report(walker, FLOW_INTERRUPT) : NULL;
 
@@ -397,19 +402,10 @@ void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags)
 		walker->state = WALKER_LOST;
 }
 
-/* Whether a node that takes nothing from the trace is the one that turns tracing off. */
-static bool walker_leaves_at(const struct walker *walker, const struct node *node, uint64_t to)
+void walker_interrupt(struct walker *walker, uint64_t to, unsigned int flags)
 {
-	const struct flow_scope *scope = walker->scope;
-	uint64_t next = node_successor(node, node->step == STEP_DIRECT);
-
-	if (to != FLOW_NO_ADDRESS)
-		return next == to;
-	if (node->trait == TRAIT_WRITE_CR3)
-		return true;
-	/* Erratum SKL014: a direct branch that leaves the address filters may not say where to. */
-	return node->step == STEP_DIRECT && scope->is_filtered &&
-	       scope->is_filtered(scope, code_view_find(&walker->context.view, next), next);
+	walker_catch_up(walker, false);
+	walker_interrupt_here(walker, to, flags);
 }
 
 /* Runs the node, and returns whether that was the last. */
@@ -419,9 +415,12 @@ static bool walker_leave_node(struct walker *walker, const struct node *node, ui
 
 	if (index > 0 && node->kind != BRANCH_FAR) {
 		walker_pass_prefix(walker, index);
-		walker_interrupt(walker, to, FLOW_ENDS_TRACE);
+		walker_interrupt_here(walker, to, FLOW_ENDS_TRACE);
 	} else if (node_takes_nothing(node)) {
-		if (!walker_leaves_at(walker, node, to)) {
+		uint64_t next = node_successor(node, node->step == STEP_DIRECT);
+
+		if (!node_ends_trace(node, to, walker->scope,
+				     code_view_find(&walker->context.view, next))) {
 			walker_pass_freely(walker);
 			return false;
 		}
@@ -437,9 +436,8 @@ static bool walker_leave_node(struct walker *walker, const struct node *node, ui
 	return true;
 }
 
-void walker_leave(struct walker *walker, uint64_t to)
+static void walker_leave_from_here(struct walker *walker, uint64_t to)
 {
-	walker_catch_up(walker, false);
 	while (walker->state == WALKER_ACTIVE) {
 		const struct node *node = walker_enter(walker);
 
@@ -447,6 +445,27 @@ void walker_leave(struct walker *walker, uint64_t to)
 			break;
 	}
 	walker_turn_off(walker);
+}
+
+void walker_leave(struct walker *walker, uint64_t to)
+{
+	walker_catch_up(walker, false);
+	walker_leave_from_here(walker, to);
+}
+
+void walker_take_toggle(struct walker *walker)
+{
+	struct flow_queue *queue = &walker->queue;
+	uint64_t address = queue->addresses[queue->next_target];
+
+	walker->idle_steps = 0;
+	if (queue->kinds[queue->next_target++] == TARGET_LEAVE)
+		walker_leave_from_here(walker, address);
+	else if (walker->state == WALKER_ACTIVE &&
+		 walker_node(walker)->address != walker->doubtful_address)
+		walker_fail(walker, CAUSE_BAD_PACKET);
+	else if (address != FLOW_NO_ADDRESS)
+		walker_turn_on(walker, address);
 }
 
 void walker_hand_over(struct walker *walker)

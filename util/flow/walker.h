@@ -54,6 +54,9 @@ struct walker {
 	const struct region *missed_region;
 	uint64_t missed_address; /* where the flow came to it, or 0 */
 
+	/* The decoder's: tracing may really be off while the walker stands at this address. */
+	uint64_t doubtful_address;
+
 	struct walker_stop stop;
 	bool is_in_trampoline; /* while WALKER_IN_UPROBES */
 
@@ -93,11 +96,16 @@ static inline void walker_add_outcomes(struct walker *walker, uint64_t outcomes,
 		walker_drain(walker);
 }
 
-static inline void walker_add_target(struct walker *walker, uint64_t address)
+static inline void walker_add(struct walker *walker, enum target_kind kind, uint64_t address)
 {
-	flow_queue_add_target(&walker->queue, &walker->queue.tail, address);
+	flow_queue_add_target(&walker->queue, &walker->queue.tail, kind, address);
 	if (flow_tail_is_full(&walker->queue.tail))
 		walker_drain(walker);
+}
+
+static inline void walker_add_target(struct walker *walker, uint64_t address)
+{
+	walker_add(walker, TARGET_BRANCH, address);
 }
 
 /* What holds for the trace from here on. */

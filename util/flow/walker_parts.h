@@ -40,6 +40,9 @@ static inline uint32_t walker_find(const struct walker *walker, uint64_t address
 	return walker_find_slowly(walker, address, mode);
 }
 
+/* Takes the queue's next target, at which tracing goes off or on. */
+void walker_take_toggle(struct walker *walker);
+
 /* walker_report.c: events and gaps. */
 
 /* For flow_event_stamp(). */

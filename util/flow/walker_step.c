@@ -198,7 +198,7 @@ static bool walker_step_to_target(struct walker *walker)
 
 	if (!flow_queue_has_target(queue) && deferred <= QUEUE_MAX_APPEND)
 		return false;
-	if (flow_queue_has_target(queue) &&
+	if (flow_queue_has_target(queue) && queue->kinds[queue->next_target] == TARGET_BRANCH &&
 	    deferred <= walker->cache->graph.rules.max_deferred_outcomes)
 		walker_take_target(walker);
 	else
@@ -277,13 +277,13 @@ static void walker_skip(struct walker *walker)
 	while (walker->state == WALKER_OUT_OF_SYNC && flow_queue_has_target(queue))
 		queue_take_target(queue);
 	queue->next_outcome = queue->positions[queue->next_target];
-	if (flow_queue_has_target(queue))
+	if (flow_queue_has_target(queue) && queue->kinds[queue->next_target] == TARGET_BRANCH)
 		walker_resume_at(walker, queue_take_target(queue));
 }
 
 static inline void walker_run_superblocks(struct walker *walker, struct superblock_run *run)
 {
-	uint32_t taken_before = walker->queue.next_outcome + walker->queue.next_target;
+	uint32_t taken_before = flow_queue_progress(&walker->queue);
 	size_t first_call = walker->events.count ? walker->log.calls.count : 0;
 
 	walker->log.calls.count = first_call;
@@ -293,7 +293,7 @@ static inline void walker_run_superblocks(struct walker *walker, struct superblo
 	if (walker->log.calls.count > first_call)
 		walker_report_call_events(walker, first_call);
 	walker->unreported += run->instructions;
-	if (walker->queue.next_outcome + walker->queue.next_target != taken_before)
+	if (flow_queue_progress(&walker->queue) != taken_before)
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
 		return_stack_trim(&walker->returns);
@@ -335,26 +335,28 @@ static inline bool walker_follow_one(struct walker *walker)
 static void walker_follow(struct walker *walker)
 {
 	struct flow_cache *cache = walker->cache;
+	const struct flow_queue *queue = &walker->queue;
 	struct superblock_run run = {
 		.superblocks = &cache->superblocks,
 		.graph = &cache->graph,
+		.scope = walker->scope,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
 		.log = walker_counts(walker) ? NULL : &walker->log,
 		.plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0,
 	};
 
-	while (!flow_queue_is_empty(&walker->queue)) {
-		if (unlikely(walker->state != WALKER_ACTIVE)) {
-			walker_skip(walker);
-			continue;
-		}
-		if (walker->queue.next_outcome >= run.plain_until &&
-		    walker_has_superblock(walker, &run)) {
+	while (!flow_queue_is_empty(queue)) {
+		bool is_active = walker->state == WALKER_ACTIVE;
+
+		if (is_active && flow_queue_progress(queue) >= run.plain_until &&
+		    walker_has_superblock(walker, &run))
 			walker_run_superblocks(walker, &run);
-			continue;
-		}
-		if (!walker_follow_one(walker))
+		else if (flow_queue_toggles_at(queue, queue->next_target, queue->next_outcome))
+			walker_take_toggle(walker);
+		else if (unlikely(!is_active))
+			walker_skip(walker);
+		else if (!walker_follow_one(walker))
 			return;
 	}
 }
@@ -374,7 +376,7 @@ static void walker_find_targets(struct walker *walker)
 					lookup->node :
 					walker_find_slowly(walker, address, walker->mode);
 
-		queue->keys[i] = target_key(node, queue->positions[i]);
+		queue->keys[i] = target_key(node, queue->kinds[i], queue->positions[i]);
 	}
 	queue->positions[count] = queue->tail.outcomes;
 	queue->keys[count] = 0;

@@ -1,6 +1,5 @@
 #include "util/pt/clock.h"
 
-#define TSC_PACKET_BITS 56
 #define TMA_CRYSTAL_BITS 16
 #define TMA_FAST_COUNTER_SHIFT 24
 #define TMA_FAST_COUNTER_BITS 9
@@ -8,7 +7,7 @@
 void pt_clock_take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t reference)
 {
 	/* Of the values with these low bits, the one nearest to the reference. */
-	int64_t distance = sign_extend(payload - reference, TSC_PACKET_BITS);
+	int64_t distance = sign_extend(payload - reference, PT_TSC_BITS);
 	bool is_before_zero = distance < 0 && -(uint64_t)distance > reference;
 
 	*clock = (struct pt_clock){

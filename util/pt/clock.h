@@ -7,6 +7,8 @@
 
 #include "util/perfdata/record.h"
 
+#define PT_TSC_BITS 56 /* in a packet */
+
 struct pt_clock_config {
 	struct perfdata_time_conv conv;	   /* without ->has_zero the trace has no time */
 	uint32_t tsc_ticks, crystal_ticks; /* that take equally long; 0 if unknown */
@@ -36,6 +38,17 @@ void pt_clock_take_tsc(struct pt_clock *clock, uint64_t payload, uint64_t refere
 void pt_clock_take_tma(struct pt_clock *clock, const struct pt_clock_config *config,
 		       uint64_t payload);
 void pt_clock_take_cbr(struct pt_clock *clock, const struct pt_clock_config *config, uint8_t ratio);
+
+/*
+ * So many ticks or cycles, some tens of microseconds, pass at once only where the thread has
+ * waited. Coarse time is taken there too.
+ */
+#define PT_CLOCK_LEAP (1U << 16)
+
+static inline bool pt_clock_leaps_to(const struct pt_clock *clock, uint64_t tsc_payload)
+{
+	return ((tsc_payload - clock->tsc) & low_bits(PT_TSC_BITS)) >= PT_CLOCK_LEAP;
+}
 
 static inline void pt_clock_take_mtc(struct pt_clock *clock, uint8_t payload)
 {

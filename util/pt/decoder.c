@@ -15,15 +15,22 @@ size_t pt_scan_plainly(struct pt_decoder *decoder, const uint8_t *bytes, size_t 
 
 	while (used + PT_MAX_PACKET_SIZE < size && !flow_tail_is_full(&tail)) {
 		uint8_t first = bytes[used];
+		unsigned int opcode = first & PT_OP_IP_MASK;
 		unsigned int form = first >> PT_IP_FORM_SHIFT;
 
 		if (!(first & 1) && first != PT_OP_EXTENDED) {
 			flow_queue_add_outcomes(queue, &tail, first >> 1,
 						30 - __builtin_clz(first | 2));
 			used++;
-		} else if ((first & PT_OP_IP_MASK) == PT_OP_TIP && pt_ip_size(form)) {
+		} else if ((opcode == PT_OP_TIP || opcode == PT_OP_TIP_PGE ||
+			    opcode == PT_OP_TIP_PGD) &&
+			   pt_ip_size(form)) {
+			enum target_kind kind = opcode == PT_OP_TIP	? TARGET_BRANCH :
+						opcode == PT_OP_TIP_PGE ? TARGET_ENABLE :
+									  TARGET_LEAVE;
+
 			last_ip = pt_ip_expand(last_ip, form, load_le64(bytes + used + 1));
-			flow_queue_add_target(queue, &tail, last_ip);
+			flow_queue_add_target(queue, &tail, kind, last_ip);
 			used += 1 + pt_ip_size(form);
 		} else {
 			break;
@@ -45,7 +52,6 @@ static void pt_decoder_reset(struct decoder *base)
 		.config = decoder->config,
 		.coarse_scanner = decoder->coarse_scanner,
 		.mode = ISA_X86_64,
-		.doubtful_ip = FLOW_NO_ADDRESS,
 		.reported_ratio = decoder->reported_ratio,
 	};
 }
@@ -154,13 +160,34 @@ static size_t pt_decoder_scan_coarsely(struct pt_decoder *decoder, const uint8_t
 	return 0;
 }
 
+/* Packets that come in groups, and that no scanner takes, are not worth starting one for. */
+static bool pt_stops_scan(uint8_t first)
+{
+	return first == PT_OP_EXTENDED || first == PT_OP_MODE ||
+	       (first & PT_OP_IP_MASK) == PT_OP_FUP;
+}
+
+/* The PADs at the start of @bytes, but never the last few bytes. */
+static size_t pt_count_padding(const uint8_t *bytes, size_t size)
+{
+	size_t count = 0;
+
+	for (; count + sizeof(uint64_t) < size; count += sizeof(uint64_t)) {
+		uint64_t word = load_le64(bytes + count);
+
+		if (word)
+			return count + __builtin_ctzll(word) / 8;
+	}
+	return count;
+}
+
 static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
 			      uint64_t position)
 {
 	struct walker *walker = decoder->base.walker;
 
 	if (decoder->expected != EXPECT_NOTHING || decoder->context.block_item_size ||
-	    !decoder->config->has_flow)
+	    !decoder->config->has_flow || decoder->mode != walker->mode || pt_stops_scan(*bytes))
 		return 0;
 
 	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end;
@@ -183,6 +210,7 @@ static size_t pt_decoder_decode(struct decoder *base, const uint8_t *bytes, size
 			if (!decoder->in_sync)
 				break;
 		} else {
+			used += pt_count_padding(bytes + used, size - used);
 			used += pt_decoder_scan(decoder, bytes + used, size - used,
 						base->position + used);
 		}

@@ -94,7 +94,7 @@ static void pt_take_psbend(struct pt_decoder *decoder, uint64_t position)
 		walker_leave(walker, FLOW_NO_ADDRESS);
 	else if (walker->state != WALKER_ACTIVE)
 		pt_begin(decoder, ip);
-	decoder->doubtful_ip = pt_has_erratum(decoder, ERRATUM_BDM70) ? ip : FLOW_NO_ADDRESS;
+	walker->doubtful_address = pt_has_erratum(decoder, ERRATUM_BDM70) ? ip : FLOW_NO_ADDRESS;
 }
 
 static void pt_take_ptwrite(struct pt_decoder *decoder, uint64_t ip, uint64_t payload)
@@ -130,7 +130,7 @@ static void pt_take_fup(struct pt_decoder *decoder, enum pt_expectation expected
 	switch (expected) {
 	case EXPECT_RESUME_FUP:
 		pt_begin(decoder, ip);
-		decoder->doubtful_ip =
+		walker->doubtful_address =
 			pt_has_erratum(decoder, ERRATUM_APL12) ? ip : FLOW_NO_ADDRESS;
 		break;
 	case EXPECT_STATUS_FUP:
@@ -188,21 +188,14 @@ static void pt_take_disable(struct pt_decoder *decoder, enum pt_expectation expe
 		walker_interrupt(walker, ip,
 				 FLOW_ENDS_TRACE | (expected == EXPECT_ABORT_TIP ? FLOW_ABORT : 0));
 	else
-		walker_leave(walker, ip);
+		walker_add(walker, TARGET_LEAVE, ip);
 }
 
 static void pt_take_enable(struct pt_decoder *decoder, uint64_t ip)
 {
-	struct walker *walker = decoder->base.walker;
-	uint64_t here = walker_address(walker);
-
-	if (here != FLOW_NO_ADDRESS && here != decoder->doubtful_ip) {
-		walker_gap(walker, CAUSE_BAD_PACKET);
-		return;
-	}
 	pt_apply_modes(decoder);
-	if (decoder->config->has_flow && ip != FLOW_NO_ADDRESS)
-		walker_enable(walker, ip);
+	if (decoder->config->has_flow)
+		walker_add(decoder->base.walker, TARGET_ENABLE, ip);
 }
 
 static void pt_take_tnt(struct pt_decoder *decoder, enum pt_expectation expected, uint64_t payload)
@@ -291,6 +284,7 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 
 	switch (packet->type) {
 	case PT_TSC:
+		is_due |= pt_clock_leaps_to(&decoder->clock, packet->payload);
 		pt_clock_take_tsc(&decoder->clock, packet->payload, decoder->base.reference);
 		break;
 	case PT_TMA:
@@ -300,6 +294,7 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 		pt_clock_take_mtc(&decoder->clock, packet->payload);
 		break;
 	case PT_CYC:
+		is_due |= packet->payload >= PT_CLOCK_LEAP;
 		decoder->clock.cycles += packet->payload;
 		break;
 	case PT_CBR:
@@ -372,6 +367,12 @@ static bool pt_steers_flow(const struct pt_decoder *decoder, enum pt_packet_type
 	return decoder->config->has_flow || (type != PT_TNT && type != PT_TIP);
 }
 
+/* Whether the walker follows its queue at this packet anyway, so that a new time costs little. */
+static bool pt_ends_batch(enum pt_packet_type type)
+{
+	return type >= PT_FUP && type != PT_PIP && type != PT_VMCS;
+}
+
 void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet, uint64_t position)
 {
 	if (packet->type == PT_PAD || pt_take_timing(decoder, packet, position))
@@ -381,7 +382,7 @@ void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet,
 		return;
 	}
 	if (decoder->base.coarse_time && decoder->expected != EXPECT_PSBEND &&
-	    packet->type > PT_TIP)
+	    pt_ends_batch(packet->type))
 		pt_publish_time(decoder, position);
 	if (pt_take_aside(decoder, packet))
 		return;

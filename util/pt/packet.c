@@ -40,15 +40,23 @@ static const struct packet_shape extended_shapes[256] = {
 	[PT_EXT_PTW | PT_EXT_PTW_WIDE | PT_EXT_FUP_FOLLOWS] = { PT_PTW, 10, 2, true },
 };
 
-static enum pt_parse_result parse_shape(struct packet_shape shape, const uint8_t *bytes,
-					size_t size, struct pt_packet *packet)
+/* One load and a mask where @room allows, since a loop's length could not be predicted. */
+static inline uint64_t load_payload(const uint8_t *bytes, size_t size, size_t room)
+{
+	return room >= sizeof(uint64_t) ? load_le64(bytes) & low_bits(8 * size) :
+					  load_le(bytes, size);
+}
+
+static inline enum pt_parse_result parse_shape(struct packet_shape shape, const uint8_t *bytes,
+					       size_t size, struct pt_packet *packet)
 {
 	if (!shape.size)
 		return PT_INVALID;
 	if (size < shape.size)
 		return PT_TRUNCATED;
 	*packet = (struct pt_packet){
-		.payload = load_le(bytes + shape.header, shape.size - shape.header),
+		.payload = load_payload(bytes + shape.header, shape.size - shape.header,
+					size - shape.header),
 		.type = shape.type,
 		.size = shape.size,
 		.fup_follows = shape.fup_follows,

@@ -15,18 +15,19 @@
 #define BLOCK_SIZE 32
 #define LANE_SIZE 16
 #define WORD_SIZE 8
+#define MAX_TIMED_BLOCKS (DECODER_COARSE_TIME_BYTES / BLOCK_SIZE + 1)
 /* With this added, a link that leaves its lane has the top bit, for which a shuffle gives 0. */
 #define LINK_BIAS (0x80 - LANE_SIZE)
 
 _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
-		       QUEUE_SLACK_TARGETS >= BLOCK_SIZE / 2,
+		       QUEUE_SLACK_TARGETS >= BLOCK_SIZE,
 	       "a queue that is not full must have room for a block");
 
 /* Its masks have a bit for each byte that begins a packet of that kind. */
 struct scan_block {
 	const uint8_t *bytes;
 	uint32_t tnts; /* and PADs */
-	uint32_t tips;
+	uint32_t tips; /* also TIP.PGE and TIP.PGD */
 	uint32_t others;
 	unsigned int overhang; /* of its last packet, into the next block */
 };
@@ -124,37 +125,41 @@ STEP uint32_t follow_packets(__m256i payload_sizes, unsigned int *start)
 /* Its first packet begins at @start. Packets that the loop does not take count as one byte. */
 STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 {
-	/* By high nibble, which is even for a TIP, 1 for TSC and 5 for MTC. */
-	static const uint8_t payloads[LANE_SIZE] = {
-		[PT_OP_TSC >> 4] = PT_TSC_SIZE - 1, [PT_OP_MTC >> 4] = PT_MTC_SIZE - 1,
-		[2 * PT_IP_UPDATE_16] = 2,	    [2 * PT_IP_UPDATE_32] = 4,
-		[2 * PT_IP_EXTEND_48] = 6,	    [2 * PT_IP_UPDATE_48] = 6,
+	/* The sizes of payloads, by high nibble. */
+	static const uint8_t time_payloads[LANE_SIZE] = {
+		[PT_OP_TSC >> 4] = PT_TSC_SIZE - 1,
+		[PT_OP_MTC >> 4] = PT_MTC_SIZE - 1,
 	};
+	static const uint8_t ip_payloads[LANE_SIZE] = { 0, 0, 2, 2, 4, 4, 6, 6, 6, 6 };
+	_Static_assert((PT_OP_TIP_PGE & 0x0f) == PT_OP_TIP_PGD, "one nibble must match both");
 	const uint8_t long_cyc = PT_OP_CYC | PT_CYC_CONTINUES;
 	__m256i bytes = load_bytes(first);
-	__m256i sizes = look_up(payloads, high_nibbles(bytes));
-	__m256i tip_sizes = sizes & match(bytes, PT_OP_IP_MASK, PT_OP_TIP);
-	__m256i time_sizes = sizes & match(bytes, PT_OP_IP_MASK, PT_OP_TSC);
+	__m256i high = high_nibbles(bytes);
+	__m256i tip_sizes = look_up(ip_payloads, high) & (match(bytes, PT_OP_IP_MASK, PT_OP_TIP) |
+							  match(bytes, 0x0f, PT_OP_TIP_PGD));
+	__m256i time_sizes = look_up(time_payloads, high) & match(bytes, PT_OP_IP_MASK, PT_OP_TSC);
 	uint32_t starts = follow_packets(
 		_mm256_sub_epi8(tip_sizes | time_sizes, match(bytes, long_cyc, long_cyc)), &start);
 	uint32_t no_tnts =
 		top_bits(_mm256_slli_epi16(bytes, 7) | match(bytes, UINT8_MAX, PT_OP_EXTENDED));
-	uint32_t tips = starts & ~bytes_equal(tip_sizes, 0);
+	uint32_t tips = starts & top_bits(_mm256_cmpgt_epi8(tip_sizes, _mm256_setzero_si256()) |
+					  match(bytes, UINT8_MAX, PT_OP_TIP_PGD));
 
 	return (struct scan_block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips,
 				    start };
 }
 
 /* The CYC packets that the loop does not take: those of over two bytes, and those perhaps cut. */
-STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct pt_config *config)
+STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct pt_decoder *decoder)
 {
 	__m256i second = load_bytes(block->bytes + 1);
 	uint32_t difficult = odd_bytes(second);
 
-	if (config->errata & ERRATUM_SKD007)
+	if (pt_has_erratum(decoder, ERRATUM_SKD007))
 		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
 			     bytes_equal(load_bytes(block->bytes + 2), PT_EXT_OVF);
-	return difficult;
+	return difficult &
+	       top_bits(match(load_bytes(block->bytes), PT_CYC_CONTINUES, PT_CYC_CONTINUES));
 }
 
 /* The sum of the selected bytes, each shifted right. */
@@ -168,43 +173,96 @@ STEP uint64_t sum_bytes(const uint8_t *bytes, uint32_t selected, int shift)
 	return _mm_cvtsi128_si64(pair) + _mm_extract_epi64(pair, 1);
 }
 
+/* The places of the packets of one type, in each block that has any. */
+struct packet_list {
+	size_t count;
+	struct block_packets {
+		const uint8_t *bytes;
+		uint32_t starts;
+	} blocks[MAX_TIMED_BLOCKS];
+};
+
+/*
+ * The MTC and CYC packets since the last TSC. They are taken when the scan ends, which keeps
+ * unpredictable branches out of it, and spares adding up the cycles before the last MTC.
+ */
+struct scan_timing {
+	struct packet_list mtcs, cycs;
+};
+
+STEP void packet_list_add(struct packet_list *list, const uint8_t *bytes, uint32_t starts)
+{
+	list->blocks[list->count] = (struct block_packets){ bytes, starts };
+	list->count += starts != 0;
+}
+
+STEP uint64_t sum_cycles(const uint8_t *bytes, uint32_t cycs)
+{
+	uint32_t long_cycs =
+		cycs & top_bits(match(load_bytes(bytes), PT_CYC_CONTINUES, PT_CYC_CONTINUES));
+
+	return sum_bytes(bytes, cycs, PT_CYC_SHIFT) +
+	       (sum_bytes(bytes + 1, long_cycs, 1) << (8 - PT_CYC_SHIFT));
+}
+
+STEP void timing_finish(const struct scan_timing *timing, struct pt_clock *clock,
+			const uint8_t *first)
+{
+	for (size_t i = 0; i < timing->mtcs.count && clock->has_tma; i++) {
+		const struct block_packets *block = &timing->mtcs.blocks[i];
+
+		for (uint32_t starts = block->starts; starts; starts &= starts - 1) {
+			first = block->bytes + _tzcnt_u32(starts);
+			pt_clock_take_mtc(clock, first[1]);
+		}
+	}
+	/* Cycles are counted from the last MTC. */
+	for (size_t i = timing->cycs.count; i--;) {
+		const struct block_packets *block = &timing->cycs.blocks[i];
+		size_t skipped = first > block->bytes ? first - block->bytes : 0;
+
+		if (skipped >= BLOCK_SIZE)
+			break;
+		clock->cycles += sum_cycles(block->bytes, block->starts >> skipped << skipped);
+	}
+}
+
+/* The bits below the lowest one of @mask; all if it has none. */
+STEP uint32_t bits_before(uint32_t mask)
+{
+	return ~mask & (mask - 1);
+}
+
 /*
  * Takes the timing packets before byte @due. Returns a mask with the first other packet, if any, at
  * which it has cut the block short.
  */
-STEP uint32_t block_take_others(struct scan_block *block, struct pt_decoder *decoder, uint64_t due)
+STEP uint32_t block_take_others(struct scan_block *block, struct pt_decoder *decoder,
+				struct scan_timing *timing, uint64_t due)
 {
-	struct pt_clock *clock = &decoder->clock;
 	__m256i bytes = load_bytes(block->bytes);
-	uint32_t marks = bytes_equal(bytes, PT_OP_TSC) | bytes_equal(bytes, PT_OP_MTC);
-	uint32_t cycs = top_bits(match(bytes, PT_OP_CYC_MASK, PT_OP_CYC)) & block->others;
-	uint32_t long_cycs = top_bits(match(bytes, PT_CYC_CONTINUES, PT_CYC_CONTINUES)) & cycs;
-	uint32_t stops = block->others & ~_bzhi_u32(marks | cycs, min_u64(due, BLOCK_SIZE));
+	uint32_t timely = _bzhi_u32(block->others, min_u64(due, BLOCK_SIZE));
+	uint32_t tscs = timely & bytes_equal(bytes, PT_OP_TSC);
+	uint32_t mtcs = timely & bytes_equal(bytes, PT_OP_MTC);
+	uint32_t cycs = timely & top_bits(match(bytes, PT_OP_CYC_MASK, PT_OP_CYC)) &
+			~block_difficult_cycs(block, decoder);
+	uint32_t stops = block->others & ~(tscs | mtcs | cycs);
 
-	if (long_cycs)
-		stops |= long_cycs & block_difficult_cycs(block, decoder->config);
+	for (tscs &= bits_before(stops); unlikely(tscs); tscs &= tscs - 1) {
+		uint64_t payload = load_le64(block->bytes + _tzcnt_u32(tscs)) >> 8;
 
-	uint32_t before = ~stops & (stops - 1);
-
-	block->tnts &= before;
-	block->tips &= before;
-	cycs &= before;
-	for (marks &= block->others & before; marks; marks &= marks - 1) {
-		const uint8_t *packet = block->bytes + _tzcnt_u32(marks);
-
-		if (*packet == PT_OP_TSC)
-			pt_clock_take_tsc(clock, load_le64(packet) >> 8, decoder->base.reference);
-		else if (clock->has_tma)
-			pt_clock_take_mtc(clock, packet[1]);
-		else
-			continue;
-		/* Cycles are counted from the last of these. */
-		cycs &= -(marks & -marks);
+		if (pt_clock_leaps_to(&decoder->clock, payload)) {
+			stops |= tscs;
+			break;
+		}
+		pt_clock_take_tsc(&decoder->clock, payload, decoder->base.reference);
+		timing->mtcs.count = timing->cycs.count = 0;
+		cycs &= ~bits_before(tscs);
 	}
-	if (cycs)
-		clock->cycles +=
-			sum_bytes(block->bytes, cycs, PT_CYC_SHIFT) +
-			(sum_bytes(block->bytes + 1, cycs & long_cycs, 1) << (8 - PT_CYC_SHIFT));
+	block->tnts &= bits_before(stops);
+	block->tips &= bits_before(stops);
+	packet_list_add(&timing->mtcs, block->bytes, mtcs & bits_before(stops));
+	packet_list_add(&timing->cycs, block->bytes, cycs & bits_before(stops));
 	return stops;
 }
 
@@ -249,17 +307,31 @@ STEP void block_queue_outcomes(const struct scan_block *block, struct flow_queue
 	}
 }
 
+/* What a packet with an IP means, by its first byte. */
+struct tip_meaning {
+	uint64_t given; /* the bits of the IP that it gives, with its payload extended from 48 */
+	int32_t suppressed; /* all ones if it has no IP, which makes FLOW_NO_ADDRESS of any */
+	uint8_t kind;
+};
+
+#define TIP_MEANINGS(opcode, kind)                                                                \
+	[(opcode) | PT_IP_UPDATE_16 <<                                                            \
+		PT_IP_FORM_SHIFT] = { UINT16_MAX, 0, kind },                                      \
+		[(opcode) | PT_IP_UPDATE_32 << PT_IP_FORM_SHIFT] = { UINT32_MAX, 0, kind },       \
+		[(opcode) | PT_IP_UPDATE_48 << PT_IP_FORM_SHIFT] = { UINT64_MAX >> 16, 0, kind }, \
+		[(opcode) | PT_IP_EXTEND_48 << PT_IP_FORM_SHIFT] = { UINT64_MAX, 0, kind }
+
+static const struct tip_meaning tip_meanings[UINT8_MAX + 1] = {
+	TIP_MEANINGS(PT_OP_TIP, TARGET_BRANCH),
+	TIP_MEANINGS(PT_OP_TIP_PGE, TARGET_ENABLE),
+	TIP_MEANINGS(PT_OP_TIP_PGD, TARGET_LEAVE),
+	[PT_OP_TIP_PGD] = { 0, -1, TARGET_LEAVE },
+};
+
 /* Returns the last IP. */
 STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *queue,
 			  struct flow_tail *tail, uint64_t ip)
 {
-	/* By the packet's first byte, the bits that it gives, with its payload extended from 48. */
-	static const uint64_t given[UINT8_MAX + 1] = {
-		[PT_OP_TIP | PT_IP_UPDATE_16 << PT_IP_FORM_SHIFT] = UINT16_MAX,
-		[PT_OP_TIP | PT_IP_UPDATE_32 << PT_IP_FORM_SHIFT] = UINT32_MAX,
-		[PT_OP_TIP | PT_IP_UPDATE_48 << PT_IP_FORM_SHIFT] = UINT64_MAX >> 16,
-		[PT_OP_TIP | PT_IP_EXTEND_48 << PT_IP_FORM_SHIFT] = UINT64_MAX,
-	};
 	uint32_t position = tail->outcomes;
 	size_t target = tail->targets;
 	uint8_t earlier[BLOCK_SIZE];
@@ -268,9 +340,11 @@ STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *que
 	for (uint64_t tips = block->tips; tips; tips &= tips - 1, target++) {
 		size_t start = _tzcnt_u64(tips);
 		uint64_t payload = sign_extend(load_le64(block->bytes + start + 1), 48);
+		const struct tip_meaning *meaning = &tip_meanings[block->bytes[start]];
 
-		ip ^= (ip ^ payload) & given[block->bytes[start]];
-		queue->addresses[target] = ip;
+		ip ^= (ip ^ payload) & meaning->given;
+		queue->addresses[target] = ip | (int64_t)meaning->suppressed;
+		queue->kinds[target] = meaning->kind;
 		queue->positions[target] = position + earlier[start];
 	}
 	tail->targets = target;
@@ -285,11 +359,14 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 	struct flow_tail tail = queue->tail;
 	uint64_t due = decoder->next_time_position - min_u64(position, decoder->next_time_position);
 	uint64_t ip = decoder->last_ip;
+	struct scan_timing timing;
 	size_t used = 0;
 
 	if (size <= reach || flow_tail_is_full(&tail))
 		return pt_scan_plainly(decoder, bytes, size, position);
 
+	due = min_u64(due, DECODER_COARSE_TIME_BYTES);
+	timing.mtcs.count = timing.cycs.count = 0;
 	for (struct scan_block next = block_parse(bytes, 0);;) {
 		struct scan_block block = next;
 		uint32_t stops = 0;
@@ -297,7 +374,8 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 		/* A block ahead, so that the branches below do not wait for it. */
 		next = block_parse(block.bytes + BLOCK_SIZE, block.overhang);
 		if (unlikely(block.others))
-			stops = block_take_others(&block, decoder, due - min_u64(used, due));
+			stops = block_take_others(&block, decoder, &timing,
+						  due - min_u64(used, due));
 		ip = block_queue(&block, queue, &tail, ip);
 		if (unlikely(stops)) {
 			used += _tzcnt_u32(stops);
@@ -309,6 +387,7 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 			break;
 		}
 	}
+	timing_finish(&timing, &decoder->clock, bytes);
 	queue->tail = tail;
 	decoder->last_ip = ip;
 	return used;

@@ -55,8 +55,6 @@ struct pt_decoder {
 	uint64_t psb_position;
 	uint64_t psb_ip;
 	uint8_t reported_ratio;
-	/* From the FUP after PSB or OVF, which errata BDM70 and APL12 send with tracing off too. */
-	uint64_t doubtful_ip;
 };
 
 static inline bool pt_has_erratum(const struct pt_decoder *decoder, enum pt_erratum erratum)
@@ -70,7 +68,7 @@ void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet,
 /* Whether its clock has reached a time at which the walker's context may change. */
 bool pt_decoder_is_past_context(struct pt_decoder *decoder);
 
-/* It needs no special instructions, and takes short TNT, TIP and PAD. */
+/* It needs no special instructions, and takes short TNT, PAD, and the three TIPs. */
 pt_scanner pt_scan_plainly;
 /* One for coarse time that takes timing packets too, if this processor has what it needs. */
 pt_scanner *pt_vector_scanner(void);

@@ -44,6 +44,7 @@ static const struct setting {
 	SWITCH(unit.port., deferred_tips),
 	SWITCH(unit.port., loose_addresses),
 	SWITCH(unit.port., padding),
+	SWITCH(unit.port., aligned),
 };
 
 static void parse_word(struct settings *settings, char *word)

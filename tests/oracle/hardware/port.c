@@ -5,6 +5,7 @@
 #define SHORT_TNT_BITS 6
 #define LONG_TNT_BITS 47
 #define TSC_PER_MTC (TSC_PER_CRYSTAL_TICK << MTC_PERIOD)
+#define WORD_SIZE 8
 #define TURBO_RATIO 36
 
 void port_init(struct port *port, const struct port_options *options, struct random *random)
@@ -30,6 +31,9 @@ static void write_bytes(struct port *port, const uint8_t *bytes, size_t size)
 	if (port->overflowing)
 		return;
 	while (port->options.padding && random_one_in(port->random, 8))
+		buffer_append(&port->trace, &(uint8_t){ 0 }, 1);
+	while (port->options.aligned && port->trace.size % WORD_SIZE &&
+	       port->trace.size % WORD_SIZE + size > WORD_SIZE)
 		buffer_append(&port->trace, &(uint8_t){ 0 }, 1);
 	buffer_append(&port->trace, bytes, size);
 }

@@ -21,7 +21,8 @@ struct port_options {
 	bool long_tnt;
 	bool deferred_tips;
 	bool loose_addresses; /* any compression that is valid, and not only the shortest */
-	bool padding;
+	bool padding;	      /* at random */
+	bool aligned;	      /* padding keeps a packet from crossing into the next word */
 };
 
 struct port {

@@ -11,7 +11,8 @@ static const char usage[] =
 	"  instructions  count each instruction, with the instruction decoder\n"
 	"  blocks        the same, with the block decoder\n"
 	"  flow          print the address of each instruction in turn\n"
-	"  reencode      encode the same execution with hardware's mix of packets\n";
+	"  reencode      encode the same execution with hardware's mix of packets\n"
+	"  filter        the same, with address filters that leave out the C library\n";
 
 static void print_address(void *context UNUSED, const struct pt_insn *instruction)
 {
@@ -36,6 +37,7 @@ static const struct action {
 	{ "blocks", profile_by_blocks },
 	{ "flow", print_flow },
 	{ "reencode", reencode },
+	{ "filter", reencode_filtered },
 };
 
 static const struct action *find_action(const char *name)

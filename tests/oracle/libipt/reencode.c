@@ -13,10 +13,12 @@
 struct known_code {
 	uint64_t address;
 	struct code code;
+	bool is_filtered;
 };
 
 struct reencoder {
 	const struct recording *recording;
+	const char *filtered; /* a part of the path of the file that is not traced, or NULL */
 	struct hashmap code;
 	struct random random;
 	struct unit units[CPUS];
@@ -26,8 +28,9 @@ struct reencoder {
 };
 
 static const struct unit_options hardware = {
-	.port = { .tsc = true, .mtc = true, .cyc = true },
+	.port = { .tsc = true, .mtc = true, .cyc = true, .aligned = true },
 	.compress_returns = true,
+	.virtualized = true,
 	.sync_least = 2 * KIB,
 	.sync_most = 16 * KIB,
 };
@@ -66,45 +69,69 @@ static void enable(struct reencoder *reencoder, uint64_t ip)
 
 static void disable(struct reencoder *reencoder)
 {
-	unit_disable(reencoder->unit, 0);
+	if (reencoder->unit->enabled)
+		unit_disable(reencoder->unit, 0);
 	port_advance(&reencoder->unit->port, KERNEL_TICKS);
 	reencoder->last.code.class = ptic_other;
 }
 
+static void interrupt_at(struct reencoder *reencoder, uint64_t ip)
+{
+	if (reencoder->unit->enabled) {
+		arrive(reencoder, ip);
+		unit_interrupt(reencoder->unit, ip);
+	}
+	disable(reencoder);
+}
+
 static void take_interrupt(struct reencoder *reencoder, uint64_t ip)
 {
-	unit_interrupt(reencoder->unit, ip);
-	disable(reencoder);
+	interrupt_at(reencoder, ip);
 	if (random_one_in(&reencoder->random, MIGRATION_ODDS))
 		begin_slice(reencoder, slice_end(reencoder->unit));
 	enable(reencoder, ip);
 }
 
+static struct known_code last_instruction(struct reencoder *reencoder, const struct pt_block *block)
+{
+	const struct recording *recording = reencoder->recording;
+	struct known_code *known = hashmap_insert(&reencoder->code, &block->end_ip);
+
+	if (!known->code.size) {
+		known->code = code_at(recording, block->isid, block->end_ip);
+		known->is_filtered = reencoder->filtered &&
+				     strstr(recording_section(recording, block->isid)->path,
+					    reencoder->filtered);
+	}
+	return *known;
+}
+
 static void encode_block(void *context, const struct pt_block *block)
 {
 	struct reencoder *reencoder = context;
+	struct known_code last = last_instruction(reencoder, block);
+	struct unit *unit = reencoder->unit;
 
-	arrive(reencoder, block->ip);
-	port_advance(&reencoder->unit->port, 1 + block->ninsn / INSTRUCTIONS_PER_TICK);
-	if (unit_sync_is_due(reencoder->unit))
-		unit_sync(reencoder->unit, block->end_ip);
+	if (last.is_filtered && unit->enabled) {
+		unit_disable(unit, block->ip);
+		unit_forget_calls(unit);
+		reencoder->last.code.class = ptic_other;
+	} else if (unit->enabled) {
+		arrive(reencoder, block->ip);
+	} else if (!last.is_filtered) {
+		enable(reencoder, block->ip);
+	}
+	port_advance(&unit->port, 1 + block->ninsn / INSTRUCTIONS_PER_TICK);
+	if (last.is_filtered)
+		return;
+	if (unit_sync_is_due(unit))
+		unit_sync(unit, block->end_ip);
 	if (random_one_in(&reencoder->random, INTERRUPT_ODDS))
 		take_interrupt(reencoder, block->end_ip);
-
-	struct known_code *known = hashmap_insert(&reencoder->code, &block->end_ip);
-
-	if (!known->code.size)
-		known->code = code_at(reencoder->recording, block->isid, block->end_ip);
-	reencoder->last = *known;
+	reencoder->last = last;
 }
 
-static void interrupt_at(struct reencoder *reencoder, uint64_t ip)
-{
-	arrive(reencoder, ip);
-	unit_interrupt(reencoder->unit, ip);
-	disable(reencoder);
-}
-
+/* Tracing comes on again with the next block that is not filtered. */
 static void encode_event(void *context, const struct pt_event *event)
 {
 	struct reencoder *reencoder = context;
@@ -112,16 +139,12 @@ static void encode_event(void *context, const struct pt_event *event)
 	/* From version 2.1, libipt repeats at each PSB whether tracing is on. */
 	if (event->status_update)
 		return;
-	if (event->type == ptev_enabled) {
-		enable(reencoder, event->variant.enabled.ip);
-	} else if (event->type == ptev_disabled) {
+	if (event->type == ptev_disabled)
 		disable(reencoder);
-	} else if (event->type == ptev_async_disabled) {
+	else if (event->type == ptev_async_disabled)
 		interrupt_at(reencoder, event->variant.async_disabled.at);
-	} else if (event->type == ptev_async_branch) {
+	else if (event->type == ptev_async_branch)
 		interrupt_at(reencoder, event->variant.async_branch.from);
-		enable(reencoder, event->variant.async_branch.to);
-	}
 }
 
 static void print_sections(const struct recording *recording)
@@ -133,10 +156,12 @@ static void print_sections(const struct recording *recording)
 		       section->size, section->offset, section->path);
 }
 
-void reencode(const struct recording *recording)
+static void reencode_without(const struct recording *recording, const char *filtered)
 {
 	struct recording by_branch = *recording;
-	struct reencoder reencoder = { .recording = recording, .last.code.class = ptic_other };
+	struct reencoder reencoder = { .recording = recording,
+				       .filtered = filtered,
+				       .last.code.class = ptic_other };
 	uint64_t tsc = FIRST_TSC;
 
 	by_branch.config.flags.variant.block.end_on_call = true;
@@ -158,4 +183,14 @@ void reencode(const struct recording *recording)
 		unit_deinit(&reencoder.units[cpu]);
 	}
 	hashmap_deinit(&reencoder.code);
+}
+
+void reencode(const struct recording *recording)
+{
+	reencode_without(recording, NULL);
+}
+
+void reencode_filtered(const struct recording *recording)
+{
+	reencode_without(recording, "/libc.so");
 }

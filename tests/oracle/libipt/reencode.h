@@ -10,3 +10,5 @@
 #include "tests/oracle/libipt/recording.h"
 
 void reencode(const struct recording *recording);
+/* The same, as if address filters kept the C library out of the trace. */
+void reencode_filtered(const struct recording *recording);

@@ -16,7 +16,8 @@ from hardware import PID, Execution, addresses, assert_same_flow, libipt_flow, p
 from harness import itrace, report
 from perfdata import PER_THREAD, Sample
 
-ENCODINGS = ["compress_returns", "deferred_tips", "long_tnt", "loose_addresses", "padding"]
+ENCODINGS = ["compress_returns", "deferred_tips", "long_tnt", "loose_addresses", "padding",
+             "aligned"]
 # What a user process can meet, and every decoder can follow.
 COMMON = ENCODINGS + ["far", "interrupts", "transactions", "ptwrite", "power"]
 WHOLE_SYSTEM = ["kernel", "modes", "filter", "virtualized"]
@@ -78,6 +79,28 @@ def test_long_runs_of_hot_code(seed):
     execution = Execution("compress_returns", *features, seed=seed, functions=4, steps=15000,
                           sync_least=2048, sync_most=16384)
     execution.truth().check_report(report(*raw_input(execution)))
+
+
+@seeds(6)
+def test_hot_code_that_goes_off_and_on(seed):
+    """Superblocks lead through filters, system calls and returns that are not compressed.
+
+    The padding makes a long trace of it, for which the vector scan is used.
+    """
+    dice = random.Random(seed)
+    features = choose(dice, ["compress_returns", "deferred_tips", "aligned", "loose_addresses",
+                             "interrupts", "virtualized", "overflows", "modes"])
+    execution = Execution("filter", "far", *features, seed=seed, functions=dice.choice([2, 4]),
+                          steps=8000, sync_most=dice.choice([300, 8000]))
+    truth = execution.truth()
+    assert_same_flow(libipt_flow("cpu0.pt", *execution.raw_images()), truth.flow)
+    truth.check_report(report(*raw_input(execution)))
+
+    recording = execution.recording()
+    recording.auxtrace(execution.traces[0] + bytes(LONG_TRACE_SIZE), tid=PID,
+                       reference=execution.slices[-1].end)
+    recording.write()
+    check(truth)
 
 
 @seeds(6)

@@ -104,9 +104,10 @@ class Schedule:
         return recording.finish_round()
 
 
-def reencode(data, path):
+def reencode(data, path, without_libc=False):
     """Writes the execution of a recording again, with hardware's mix of packets, on two CPUs."""
-    schedule = Schedule.parse(run(oracles.TOOLS / "libipt", "reencode", data).stdout)
+    action = "filter" if without_libc else "reencode"
+    schedule = Schedule.parse(run(oracles.TOOLS / "libipt", action, data).stdout)
     mappings = [(int(address, 16), int(size, 16), " ".join(name), int(offset, 16))
                 for _, address, size, offset, *name in schedule.preamble]
     files = [Path("cpu0.pt"), Path("cpu1.pt")]
