@@ -206,29 +206,50 @@ static struct error *page_views_fill(struct page_views *views, struct profile *p
 			   &views->histogram);
 }
 
-/* @options say which table the page opens with, and filter every table that they suit. */
-static struct error *report_html(struct input *input, const struct view_options *options)
+/* Adds the variant that the profile is set to. A page that has none yet is begun. */
+static struct error *report_add_variant(struct input *input, const struct view_options *options,
+					struct page *page)
 {
 	CLEANUP(page_views_deinit) struct page_views views = { 0 };
-	struct output output;
 
+	if (view_needs_calls(options))
+		TRY(input_find_calls(input, CALLS_GRAPH | CALLS_TREE, "this view"));
 	TRY(page_views_fill(&views, &input->profile, *options));
 
 	struct error *tree_problem = input_find_calls(input, CALLS_TREE, "a call tree");
-	struct page page = {
-		.profile = &input->profile,
-		.histogram = view_table(views.histogram),
-		.first_table = options->kind,
-		.row_limit = options->row_limit,
-		.tree_problem = tree_problem,
-	};
+	struct page_variant variant = { .histogram = view_table(views.histogram),
+					.tree_problem = tree_problem };
 
 	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
-		page.tables[kind] = views.tables[kind] ? view_table(views.tables[kind]) : NULL;
-	standard_output_open(&output);
-	page_write(&output, &page);
+		variant.tables[kind] = views.tables[kind] ? view_table(views.tables[kind]) : NULL;
+	if (!page->fields.output)
+		page_begin(page, options->kind);
+	page_add_variant(page, &variant);
 	error_destroy(tree_problem);
-	return output_close(&output);
+	return NULL;
+}
+
+/* @options say which table the page opens with, and filter every table that they suit. */
+static struct error *report_html(struct input *input, const struct view_options *options)
+{
+	struct profile *profile = &input->profile;
+	struct output output;
+	struct page page = { &output, profile, .row_limit = options->row_limit };
+
+	standard_output_open(&output);
+
+	struct error *error = report_add_variant(input, options, &page);
+
+	/* Where all periods are the same, so are the shares. --sort may not suit the other weight.
+	 */
+	if (!error && profile->is_sampled && profile_periods_differ(profile)) {
+		profile_reweigh(profile, profile->weight_kind == WEIGHT_PERIOD ? WEIGHT_SAMPLES :
+										 WEIGHT_PERIOD);
+		error_destroy(report_add_variant(input, options, &page));
+	}
+	if (!error)
+		page_end(&page);
+	return error_first(error, output_close(&output));
 }
 
 static struct error *report(struct input *input, struct report_options *options)
@@ -248,10 +269,10 @@ static struct error *report(struct input *input, struct report_options *options)
 	if (profile->sampling.lacks_user_chains && (view_needs_calls(&options->view) || is_html))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
 					 "record with -g or --call-graph dwarf, not with lbr");
-	if (view_needs_calls(&options->view))
-		TRY(input_find_calls(input, CALLS_GRAPH | (is_html ? CALLS_TREE : 0), "this view"));
 	if (is_html)
 		return report_html(input, &options->view);
+	if (view_needs_calls(&options->view))
+		TRY(input_find_calls(input, CALLS_GRAPH, "this view"));
 	TRY(view_create(profile, &options->view, &view));
 	if (options->format == FORMAT_CSV)
 		report_warn(profile);

@@ -5,63 +5,10 @@ from pathlib import Path
 
 import pytest
 from selenium.webdriver import ActionChains
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.wait import WebDriverWait
 
-from decisions import HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, SOURCE, record_hostile, write_samples
-from harness import TIMEOUT, itrace, record, report, run
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-
-    def open(self, *arguments):
-        path = Path("report.html").absolute()
-        path.write_bytes(itrace("report", "--format", "html", *arguments, text=False).stdout)
-        self.browser.get(path.as_uri())
-
-    def all(self, selector):
-        return self.browser.find_elements(By.CSS_SELECTOR, selector)
-
-    def one(self, selector, text=""):
-        return next(node for node in self.all(selector) if node.text.startswith(text))
-
-    def texts(self, selector):
-        return self.browser.execute_script(
-            "return Array.from(document.querySelectorAll(arguments[0]), node => node.textContent)",
-            selector)
-
-    def text(self, selector):
-        return " ".join(self.texts(selector))
-
-    def column(self, title):
-        return self.texts(f"#table td:nth-child({self.texts('#table th').index(title) + 1})")
-
-    def wait_for(self, condition):
-        WebDriverWait(self.browser, TIMEOUT, 0.02).until(lambda _: condition())
-
-    def open_code(self, link):
-        link.click()
-        self.wait_for(lambda: self.all("#code[open]"))
-
-    def close_code(self):
-        self.one("#code-close").click()
-        self.wait_for(lambda: "#code=" not in self.browser.current_url)
-
-
-@pytest.fixture
-def page(browser):
-    """Whatever a test does, the page logs no error and loads nothing."""
-    yield Page(browser)
-    assert not browser.get_log("browser")
-    assert not browser.execute_script("return performance.getEntriesByType('resource')")
-
-
-@pytest.fixture
-def program():
-    run("gcc", "-O0", "-g", "-o", "decisions", SOURCE)
-    return Path("decisions").absolute()
+from decisions import HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, record_hostile, write_samples
+from harness import corpus, itrace, record, report, run, symbols
+from perfdata import PER_CPU, Recording, Sample
 
 
 def test_summary_and_histogram_agree_with_the_report(page, program):
@@ -76,7 +23,8 @@ def test_summary_and_histogram_agree_with_the_report(page, program):
         pytest.approx([weight / weights[0] for weight in weights], rel=1e-3)
     assert len(page.all("#curve .point")) == 3
     page.open_code(page.all("#histogram .bar")[0])
-    assert page.text("#listing .marked .address") == result["rows"][0]["address"][2:]
+    assert page.text("#listing .current .address") == result["rows"][0]["address"][2:]
+    assert len(page.all("#listing .marked .address")) == result["rows"][0]["length"]
 
 
 def test_the_flame_graph_zooms_and_leads_to_code(page, program):
@@ -196,3 +144,149 @@ def test_templates_are_folded_and_overloads_lead_to_their_own_code(page):
     lighter.click()
     page.open_code(page.one("#flame-code"))
     assert "60,000" in page.text("#listing") and "90,000" not in page.text("#listing")
+
+
+def record_source(text, *flags, name="a.c"):
+    Path(name).write_text(text)
+    run("g++" if name.endswith(".cc") else "gcc", "-g", *flags, name)
+    record("./a.out")
+
+
+INLINED = """volatile int sink;
+static inline __attribute__((always_inline)) void mix(int n) {
+    for (int i = 0; i < n; i++)
+        sink += sink * i;
+}
+int main(int argc, char **argv) {
+    if (argc > 1) mix(7);
+    mix(1000);
+    mix(90000);
+}"""
+
+
+def test_a_line_opens_at_the_copy_that_ran(page):
+    record_source(INLINED)
+    page.open("--by", "line")
+    for link, count in zip(page.all("#table td[title='a.c:4'] a"), ["90,000", "1,000"]):
+        page.open_code(link)
+        assert page.texts("#listing .current td")[1] == count
+        assert page.is_in_view(page.one("#listing .current"))
+        page.close_code()
+
+
+def test_a_function_opens_at_its_hottest_block_with_counts_on_its_lines(page):
+    record_source(INLINED)
+    page.open("--by", "function")
+    block = report("--sort", "count")["rows"][0]
+    page.open_code(page.one("#table a", "main"))
+    marked = page.texts("#listing .marked .address")
+    assert (marked[0], len(marked)) == (block["address"][2:], block["length"])
+    share, count, source = page.texts("#listing .source.marked td")[:3]
+    assert count == "90,001" and "i < n" in source and float(share[:-1]) > 30
+
+
+def test_places_sort_by_offset(page, program):
+    record(program)
+    page.open("--symbols", "decide,_dl_start", link="#rows=1000")
+    page.one("#table th button", "Place").click()
+    places = [place.split("+") for place in page.column("Place")]
+    assert places == sorted(places, key=lambda place: (place[0], int(place[1], 16)))
+    assert places != sorted(places)
+
+
+def test_search_finds_what_is_shown(page, program):
+    Path("main").mkdir()
+    record(shutil.copy(program, "main"))
+    page.open("--by", "function")
+    page.one("#search").send_keys(" MAIN")
+    assert "main" in page.column("Function")
+    assert all("main" in name for name in page.column("Function"))
+    page.one("#search").send_keys("ly")
+    assert not page.all("#table td") and 'No row matches "MAINly"' in page.text("#table-note")
+    page.open("--by", "thread")
+    page.one("#search").send_keys(str(report("--by", "thread")["rows"][0]["tid"]))
+    assert page.column("Name") == ["decisions"]
+
+
+def test_a_hardware_trace_with_gaps_is_explained(page):
+    page.open("-i", corpus("coresight/juno_r1_1"))
+    for text in "could not be decoded", "--image FILE", "the builds that ran":
+        assert text in page.text("#notes")
+    tip = page.hover(page.all("#histogram .bar")[0])
+    assert "3,705 instructions ran in this block of 101" in tip and "inside it" in tip
+    page.open("-i", corpus("coresight/juno_r1_1"), link="#view=edge&rows=1000")
+    assert {kind for kind, count in zip(page.column("Kind"), page.column("Not taken"))
+            if count != "0"} == {"conditional"}
+    assert "gap" in page.text("#timeline-gap-key") and page.evaluate(
+        "timeline.boxes.some(box => box.gap)")
+
+
+def test_the_deepest_frames_show_and_a_search_brings_its_match_into_view(page):
+    record_source("volatile int sink; void tiny(void) { sink++; }\n"
+                  "void hot(void) { for (int i = 0; i < 99999; i++) sink++; tiny(); }\n"
+                  "void down(int n) { n ? down(n - 1) : hot(); }\n" +
+                  "".join(f"void f{i}(void) {{ {f'f{i - 1}()' if i else 'down(90)'}; }}\n"
+                          for i in range(40)) + "int main(void) { f39(); }")
+    page.resize(1280, 700)
+    page.open()
+    hot, box = page.one("#flame button", "hot").rect, page.one("#flame").rect
+    assert hot["y"] + hot["height"] <= box["y"] + box["height"] < box["y"] + 90 * hot["height"]
+    page.one("#flame-search").send_keys("tiny")
+    assert page.is_in_view(page.one("#flame .match", "tiny"))
+    assert page.is_in_view(page.one("#flame-search"))
+    page.one("#flame-search").send_keys("st")
+    assert page.text("#flame-found") == "No frame matches."
+
+
+def test_an_unnamed_frame_leads_to_its_own_code_or_to_none(page, program):
+    address = symbols(program)
+    run("strip", "-K", "decide", "-K", "main", program)
+    record(program)
+    page.open(link="#zoom=decide")
+    labels = [frame.get_attribute("aria-label") for frame in page.all("#flame button")]
+    unnamed = [label for label in labels if label.startswith(("decisions+", "[decisions]"))]
+    assert unnamed
+    for label, name in zip(unnamed, ["often", "seldom"]):
+        page.open(link="#zoom=decide")
+        page.one(f"#flame button[aria-label='{label}']").click()
+        assert page.one("#flame-code").is_displayed() != label.startswith("[")
+        if not label.startswith("["):
+            page.open_code(page.one("#flame-code"))
+            assert page.texts("#listing .address")[0] == f"{address[name]:x}"
+
+
+def test_terms_are_explained_and_tables_fit_a_narrow_window(page):
+    name = "a_function_with_a_name_that_is_as_long_as_those_of_large_programs_often_are"
+    record_source(INLINED.replace("main", name) + f"int main() {{ {name}(0, 0); }}",
+                  name="a_source_file_with_a_long_name.cc")
+    page.resize(900, 900)
+    page.open()
+    assert "50% of the instructions are in the hottest" in page.text("#tiles")
+    assert "Len: its length" in page.text("#table-key") and "Revisit: " in page.text("#table-key")
+    for title in page.texts("#tabs button"):
+        page.choose_table(title)
+        assert page.evaluate("[document.documentElement, byId('table').parentNode]"
+                             ".every(node => node.scrollWidth <= node.clientWidth)"), title
+    assert "Trips: iterations for each entry" in page.text("#table-key")
+
+
+def test_the_weight_switch_changes_every_part(page, program):
+    recording = Recording()
+    event = recording.event("cycles", type=0, sample_type=PER_CPU | Sample.PERIOD)
+    recording.comm(7, "decisions").mmap2(7, 0x400000, 0x10000, str(program))
+    for name, count, period in ("decide", 3, 10), ("often", 1, 970):
+        for _ in range(count):
+            recording.sample(event, pid=7, ip=0x400000 + symbols(program)[name], period=period)
+    recording.write()
+    page.open()
+    assert page.column("Share") == ["75.00%", "25.00%"]
+    assert not page.one("#timeline-section").is_displayed()
+    page.one("#weight option", "period").click()
+    for _ in range(2):
+        assert page.column("Function") == ["often", "decide"]
+        assert page.column("Share") == ["97.00%", "3.00%"]
+        assert "970 events" in page.hover(page.one("#flame button", "often"))
+        assert "970 events" in page.hover(page.all("#histogram .bar")[0])
+        page.browser.refresh()
+    page.open_code(page.one("#table a", "often"))
+    assert "970 events, 97.00% of all" in page.text("#code-note")

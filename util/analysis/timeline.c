@@ -44,7 +44,7 @@ struct timeline {
 	struct call_filter filter;
 	ARRAY(struct track_state) tracks;
 	ARRAY(size_t) places; /* in ->tracks, plus one; by the thread's index, plus one */
-	uint64_t origin;
+	uint64_t *origin;
 };
 
 static void begin_lasting_slices(const struct timeline *timeline, struct track_state *state,
@@ -191,10 +191,10 @@ static void timeline_stamp(void *context, struct call_stack *stack, const struct
 
 	if (event->time <= state->stamp)
 		return;
-	if (!timeline->origin)
-		timeline->origin = event->time;
+	if (!*timeline->origin)
+		*timeline->origin = event->time;
 
-	uint64_t time = max_u64(event->time - min_u64(timeline->origin, event->time), state->time);
+	uint64_t time = max_u64(event->time - min_u64(*timeline->origin, event->time), state->time);
 	bool kept_running = state->stamp && stack->frames.count && event->type != FLOW_BEGIN &&
 			    stack->paused_at == FLOW_NO_ADDRESS;
 
@@ -219,6 +219,7 @@ struct error *timeline_walk(struct profile *profile, const struct timeline_optio
 {
 	struct timeline timeline = { .options = options,
 				     .sink = sink,
+				     .origin = origin,
 				     .filter.options = options->filter };
 	const struct call_walk walk = {
 		.functions = &profile->functions,
@@ -229,6 +230,9 @@ struct error *timeline_walk(struct profile *profile, const struct timeline_optio
 		.after = timeline_mark_gap,
 		.output = options->output,
 	};
+
+	*origin = 0;
+
 	struct error *error = call_walk(profile->session, &walk);
 
 	array_for_each(state, &timeline.tracks) {
@@ -243,6 +247,5 @@ struct error *timeline_walk(struct profile *profile, const struct timeline_optio
 	call_filter_deinit(&timeline.filter);
 	array_deinit(&timeline.tracks);
 	array_deinit(&timeline.places);
-	*origin = timeline.origin;
 	return error;
 }

@@ -54,7 +54,7 @@ struct timeline_options {
 	const struct notifier *notifier; /* for a filter that matches nothing */
 };
 
-/* @profile has its trace. *@origin becomes the first timestamp, or 0 if there is none. */
+/* @profile has its trace. *@origin is the first timestamp once that has come, and 0 until then. */
 MUST_CHECK struct error *timeline_walk(struct profile *profile,
 				       const struct timeline_options *options,
 				       const struct timeline_sink *sink, uint64_t *origin);

@@ -129,6 +129,8 @@ MUST_CHECK struct error *profile_from_samples(struct profile *profile, struct se
 MUST_CHECK struct error *profile_resolve(struct profile *profile,
 					 const struct session_options *options,
 					 enum weight_kind weight_kind);
+/* Gives resolved samples the other of their weights. Their calls have to be found again. */
+void profile_reweigh(struct profile *profile, enum weight_kind weight_kind);
 
 enum recording_mode profile_mode(const struct profile *profile);
 /* See note_unit_name(). NULL for samples, and for a merge of different units. */

@@ -5,6 +5,8 @@
 
 #include "util/base/sort.h"
 #include "util/output/annotate/listing.h"
+#include "util/output/html/functions.h"
+#include "util/output/html/timeline.h"
 #include "util/output/summary.h"
 
 #define HISTOGRAM_BARS 60
@@ -29,12 +31,13 @@
 
 EMBED(page_markup, ASSET("page.html"));
 EMBED(page_style, ASSET("page.css"));
-EMBED(page_script, ASSET("common.js") ASSET("summary.js") ASSET("histogram.js") ASSET("flame.js")
-			   ASSET("table.js") ASSET("code.js") ASSET("main.js"));
+EMBED(page_script, ASSET("common.js") ASSET("state.js") ASSET("summary.js") ASSET("histogram.js")
+			   ASSET("flame.js") ASSET("timeline.js") ASSET("table.js") ASSET("code.js")
+				   ASSET("main.js"));
 
 static const char *const type_names[] = {
 	[COLUMN_TEXT] = "text",	    [COLUMN_PATH] = "path",	  [COLUMN_COUNT] = "count",
-	[COLUMN_NUMBER] = "number", [COLUMN_CHANGE] = "count",	  [COLUMN_ADDRESS] = "text",
+	[COLUMN_NUMBER] = "number", [COLUMN_CHANGE] = "count",	  [COLUMN_ADDRESS] = "address",
 	[COLUMN_REAL] = "real",	    [COLUMN_PERCENT] = "percent", [COLUMN_DURATION] = "duration",
 	[COLUMN_FRAMES] = "text",   [COLUMN_BAR] = "bar",	  [COLUMN_PLACE] = "place",
 	[COLUMN_SOURCE] = "source",
@@ -106,23 +109,6 @@ static void write_curve(struct fields *fields, const struct report_table *blocks
 	fields_close(fields, ']');
 }
 
-/* [[symbol, dso, start]] */
-static void write_flame_functions(struct fields *fields, const struct hashmap *functions)
-{
-	fields_open(fields, "functions", '[');
-	hashmap_for_each(const struct function *, function, functions) {
-		fields_break(fields, 0);
-		fields_open(fields, NULL, '[');
-		fields_string(fields, NULL, function_name(*function));
-		fields_string(fields, NULL, function_dso(*function));
-		if (function_name(*function))
-			fields_hex(fields, NULL,
-				   image_address((*function)->image, (*function)->symbol->start));
-		fields_close(fields, ']');
-	}
-	fields_close(fields, ']');
-}
-
 /*
  * {total, shortened, nodes: [[parent, function, total, self, calls]], functions}
  *
@@ -134,32 +120,31 @@ static void write_flame(struct fields *fields, const struct call_tree *tree)
 	size_t count = tree->nodes.count;
 	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
 	AUTO_FREE uint32_t *places = xcalloc(count, sizeof(*places));
-	CLEANUP(hashmap_deinit) struct hashmap functions;
+	CLEANUP(page_functions_deinit) struct page_functions functions;
 
 	for (size_t i = 0; i < count; i++)
 		order[i] = (struct sort_item){ ~tree->nodes.items[i].total, i };
 	sort_items(order, count);
-	hashmap_init(&functions, sizeof(const struct function *), sizeof(const struct function *));
+	page_functions_init(&functions);
 	fields_open(fields, "flame", '{');
 	fields_number(fields, "total", count);
 	fields_bool(fields, "shortened", tree->is_shortened);
 	fields_open(fields, "nodes", '[');
 	for (size_t i = 0; i < min_u64(count, FLAME_MAX_NODES); i++) {
 		const struct call_node *node = &tree->nodes.items[order[i].index];
-		const void *entry = hashmap_insert(&functions, &node->function);
 
 		places[order[i].index] = i;
 		fields_break(fields, 0);
 		fields_open(fields, NULL, '[');
 		fields_optional(fields, NULL, i, places[node->parent]);
-		fields_number(fields, NULL, hashmap_index(&functions, entry));
+		fields_number(fields, NULL, page_function_number(&functions, node->function));
 		fields_number(fields, NULL, node->total);
 		fields_number(fields, NULL, node->self);
 		fields_number(fields, NULL, node->calls);
 		fields_close(fields, ']');
 	}
 	fields_close(fields, ']');
-	write_flame_functions(fields, &functions);
+	page_functions_write(fields, &functions);
 	fields_close(fields, '}');
 }
 
@@ -185,15 +170,20 @@ static void write_targets(struct fields *fields, const struct listed_instruction
 	fields_close_row(fields);
 }
 
+static void write_address(struct fields *fields, uint64_t address)
+{
+	struct short_text text;
+
+	snprintf(text.text, sizeof(text.text), "%" PRIx64, address);
+	fields_string(fields, NULL, text.text);
+}
+
 /* [address, text, count, branch?] */
 static void write_instruction(struct fields *fields, const struct listing *listing,
 			      const struct listed_instruction *instruction)
 {
-	struct short_text address;
-
-	snprintf(address.text, sizeof(address.text), "%" PRIx64, instruction->address);
 	fields_open(fields, NULL, '[');
-	fields_string(fields, NULL, address.text);
+	write_address(fields, instruction->address);
 	fields_string(fields, NULL, instruction->text);
 	fields_number(fields, NULL, instruction->count);
 	if (instruction->edges.count) {
@@ -249,6 +239,26 @@ static size_t write_listing_rows(struct fields *fields, struct sources *sources,
 	return written;
 }
 
+/* The addresses at which its blocks start. */
+static void write_block_starts(struct fields *fields, const struct listing *listing)
+{
+	const struct routine *routine = listing->routine;
+	size_t written = 0;
+
+	fields_open(fields, "blocks", '[');
+	array_for_each(instruction, &listing->instructions) {
+		const struct block *block =
+			instruction->count ? profile_block_at(listing->profile, routine->image,
+							      routine->mode, instruction->offset) :
+					     NULL;
+
+		if (block && block->offset == instruction->offset &&
+		    written++ < CODE_MAX_INSTRUCTIONS)
+			write_address(fields, instruction->address);
+	}
+	fields_close(fields, ']');
+}
+
 static size_t write_routine(struct fields *fields, struct sources *sources,
 			    const struct profile *profile, const struct routine *routine)
 {
@@ -259,11 +269,13 @@ static size_t write_routine(struct fields *fields, struct sources *sources,
 	fields_open_row(fields);
 	fields_string(fields, "name", listing.name);
 	fields_string(fields, "symbol", routine->symbol ? symbol_name(routine->symbol) : NULL);
+	fields_string(fields, "id", routine->symbol ? routine->symbol->raw_name : listing.name);
 	fields_string(fields, "dso", routine->image->path);
 	fields_hex(fields, "start", image_address(routine->image, routine->start));
 	fields_number(fields, "weight", listing.weight);
 	fields_number(fields, "length", listing.instructions.count);
 	fields_bool(fields, "raw", !listing.has_mnemonics);
+	write_block_starts(fields, &listing);
 	fields_open(fields, "rows", '[');
 
 	size_t written = write_listing_rows(fields, sources, &listing);
@@ -296,38 +308,60 @@ static void write_code(struct fields *fields, struct profile *profile)
 	fields_close(fields, '}');
 }
 
-static void page_write_data(struct output *output, const struct page *page)
+void page_begin(struct page *page, enum view_kind first_table)
 {
-	struct fields fields = fields_document(output, FIELDS_JSON);
+	struct output *output = page->output;
+	struct fields *fields = &page->fields;
 
-	summary_write_json(&fields, page->profile, view_names[page->first_table]);
-	fields_bool(&fields, "sampled", page->profile->is_sampled);
-	fields_string(&fields, "version", ITRACE_VERSION);
-	write_table(&fields, "histogram", page->histogram, HISTOGRAM_BARS);
-	write_curve(&fields, page->histogram);
-	fields_open(&fields, "tables", '{');
-	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
-		if (page->tables[kind])
-			write_table(&fields, view_names[kind], page->tables[kind],
-				    page->row_limit ?: SIZE_MAX);
-	}
-	fields_close(&fields, '}');
-	if (page->tree_problem)
-		fields_string(&fields, "no_flame", page->tree_problem->message);
-	else
-		write_flame(&fields, &page->profile->calls.tree);
-	write_code(&fields, page->profile);
-	fields_finish(&fields);
-}
-
-void page_write(struct output *output, const struct page *page)
-{
 	output_string(output, page_markup);
 	output_string(output, "<style>\n");
 	output_string(output, page_style);
 	output_string(output, "</style>\n<script type=\"application/json\" id=\"data\">\n");
-	page_write_data(output, page);
-	output_string(output, "</script>\n<script>\n\"use strict\";\n");
-	output_string(output, page_script);
-	output_string(output, "</script>\n");
+	*fields = fields_document(output, FIELDS_JSON);
+	summary_write_json(fields, page->profile, view_names[first_table]);
+	fields_bool(fields, "sampled", page->profile->is_sampled);
+	fields_bool(fields, "inline", false);
+	fields_string(fields, "version", ITRACE_VERSION);
+	page_write_timeline(fields, page->profile);
+	fields_open(fields, "variants", '[');
+}
+
+void page_add_variant(struct page *page, const struct page_variant *variant)
+{
+	struct fields *fields = &page->fields;
+	struct profile *profile = page->profile;
+
+	fields_open_row(fields);
+	fields_string(fields, "weight", weight_names[profile->weight_kind]);
+	fields_bool(fields, "inline", false);
+	fields_string(fields, "unit", profile_weight_noun(profile));
+	fields_number(fields, "total", profile_weight(profile));
+	fields_open(fields, "tables", '{');
+	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
+		if (variant->tables[kind])
+			write_table(fields, view_names[kind], variant->tables[kind],
+				    page->row_limit ?: SIZE_MAX);
+	}
+	fields_close(fields, '}');
+	if (variant->tree_problem) {
+		fields_null(fields, "flame");
+		fields_string(fields, "no_flame", variant->tree_problem->message);
+	} else {
+		write_flame(fields, &profile->calls.tree);
+	}
+	if (variant->histogram) {
+		write_table(fields, "histogram", variant->histogram, HISTOGRAM_BARS);
+		write_curve(fields, variant->histogram);
+		write_code(fields, profile);
+	}
+	fields_close_row(fields);
+}
+
+void page_end(struct page *page)
+{
+	fields_close(&page->fields, ']');
+	fields_finish(&page->fields);
+	output_string(page->output, "</script>\n<script>\n\"use strict\";\n");
+	output_string(page->output, page_script);
+	output_string(page->output, "</script>\n");
 }

@@ -11,12 +11,22 @@
 #include "util/profile/profile.h"
 
 struct page {
+	struct output *output;
 	struct profile *profile;
-	const struct report_table *histogram;	       /* all blocks, the heaviest first */
-	const struct report_table *tables[VIEW_KINDS]; /* NULL for a view that it does not have */
-	enum view_kind first_table;
-	uint64_t row_limit;		  /* of each table, or 0 */
+	uint64_t row_limit;   /* of each table, or 0 */
+	struct fields fields; /* the page's own */
+};
+
+/* What the page shows for one position of its switches, which is how the profile is set now. */
+struct page_variant {
+	/* All blocks, the heaviest first. NULL if an earlier variant of this weight has them. */
+	const struct report_table *histogram;
+	/* NULL for a view that it does not have, or that is the same in that variant. */
+	const struct report_table *tables[VIEW_KINDS];
 	const struct error *tree_problem; /* why the profile has no call tree, or NULL */
 };
 
-void page_write(struct output *output, const struct page *page);
+void page_begin(struct page *page, enum view_kind first_table);
+/* The page opens with the weight of the first. */
+void page_add_variant(struct page *page, const struct page_variant *variant);
+void page_end(struct page *page);

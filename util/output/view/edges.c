@@ -17,13 +17,22 @@ static void add_way(struct view *view, struct branch_way *way)
 				     .item = way });
 }
 
+/* In 32-bit Arm code a call or a return may have a condition too. */
+static bool can_fall_through(const struct block *block)
+{
+	return block->kind == BRANCH_CONDITIONAL || block->mode == ISA_A32 ||
+	       block->mode == ISA_T32;
+}
+
 /* Fills ways from @way on with those of @block, which has @count edges. Returns the next. */
 static struct branch_way *add_branch(struct view *view, struct branch_way *way,
 				     const struct block *block, const struct edge *edges,
 				     size_t count)
 {
 	uint64_t runs = block_last_count(view->profile, block);
-	struct branch_way rest = { block, NULL, block->taken, runs - min_u64(runs, block->taken) };
+	/* Any other branch was taken, even where the trace does not say to where. */
+	uint64_t taken = can_fall_through(block) ? block->taken : runs;
+	struct branch_way rest = { block, NULL, taken, runs - min_u64(runs, taken) };
 
 	for (size_t i = 0; i < count; i++) {
 		*way = (struct branch_way){ block, &edges[i], edges[i].count,

@@ -1,57 +1,111 @@
-// Annotated code. A link to it is #code=FUNCTION,ROW, so that the browser's Back button works.
+// Annotated code. A link names a function, and may give an offset in it.
 
-const listings = data.code.functions;
+const NO_CODE = {code: null, in: null, copy: null, at: null};
+const ROWS_PER_PAGE = 20;
 
-// Names each source row's file, and finds the rows by address and by line.
+const code = {listings: [], shown: null, isClosing: false};
+
+// A listing's rows are instructions, and before those of each source line a row with that line.
 function indexListing(listing) {
-  let source = null;
+  const starts = new Set(listing.blocks);
+  let line = null, block = null;
+
+  listing.instructions = [];
+  listing.lines = [];
   listing.byAddress = new Map();
-  listing.byLine = new Map();
-  listing.rows.forEach((row, index) => {
-    if (Array.isArray(row)) {
-      listing.byAddress.set("0x" + row[0], index);
-      return;
+  for (const row of listing.rows) {
+    if (!Array.isArray(row)) {
+      line = {file: line?.file, ...row, instructions: []};
+      listing.lines.push(line);
+      continue;
     }
-    row.file ??= source.file;
-    source = row;
-    if (!listing.byLine.has(`${row.file}:${row.line}`))
-      listing.byLine.set(`${row.file}:${row.line}`, index);
-  });
+    const [address, text, count, branch = {}] = row;
+    if (!block || !count || starts.has(address))
+      block = [];
+    const instruction = {address, text, count, branch, line, block,
+                         offset: BigInt("0x" + address) - BigInt(listing.start)};
+    block.push(instruction);
+    line?.instructions.push(instruction);
+    listing.instructions.push(instruction);
+    listing.byAddress.set("0x" + address, instruction);
+  }
 }
 
-// The row of a listing that a place means: -1 for all of it, undefined if it is elsewhere.
-function rowOfPlace(listing, {dso, address, symbol, file, line}) {
-  if (listing.dso !== dso)
-    return undefined;
-  if (address)
-    return listing.byAddress.get(address) ?? (address === listing.start ? -1 : undefined);
-  if (symbol !== undefined && symbol !== listing.symbol)
-    return undefined;
-  return file ? listing.byLine.get(`${file}:${line}`) : -1;
+// Static functions and versions of generated code may share a name, so they are numbered.
+function indexCode() {
+  const copies = new Map();
+  const omitted = counts.code.total - counts.code.functions.length;
+
+  code.listings = counts.code.functions;
+  for (const listing of [...code.listings].sort((a, b) => compareHex(a.start, b.start))) {
+    const name = JSON.stringify([listing.id, lastPart(listing.dso)]);
+    copies.set(name, (copies.get(name) ?? 0) + 1);
+    listing.key = {code: listing.id, in: lastPart(listing.dso),
+                   copy: copies.get(name) > 1 ? String(copies.get(name)) : null};
+    if (!listing.instructions)
+      indexListing(listing);
+  }
+  show("code-choice", code.listings.map((listing, value) => html(
+    "option", {value}, `${formatShare(listing.weight, counts.total)} ${folded(listing.name)}`)));
+  show("footer", "Made by itrace " + data.version, !omitted ? null :
+       `. The page has the code of ${counted(code.listings.length, "function")}, which hold ` +
+       `${formatShare(sumOf(code.listings, listing => listing.weight), counts.total)} of all ` +
+       `${unit}s. Left out: ${formatCount(omitted)} more; itrace annotate shows any whose code is found.`);
 }
+
+const weightOf = instructions => sumOf(instructions, instruction => instruction.count);
+const hottestOf = instructions => largestOf(instructions, instruction => instruction.count);
+
+// Of the instructions that ran most, the first one of the longest block.
+function hottestInstruction(listing) {
+  const highest = hottestOf(listing.instructions)?.count;
+  return largestOf(listing.instructions.filter(({count}) => count === highest),
+                   ({block}) => block.length);
+}
+
+function linkTo(listing, instruction) {
+  const keys = {...listing.key, at: instruction?.offset.toString(16) ?? null};
+  return "#" + new URLSearchParams(Object.entries(keys).filter(([, value]) => value !== null));
+}
+
+// These give a link, or null if the page does not have that code.
 
 // Generated code may have several versions at one address; a block's count tells them apart.
-function findCode(place) {
-  const found = listings.map((listing, index) => [index, rowOfPlace(listing, place)])
-    .filter(([, row]) => row !== undefined);
-  const best = found.find(([index, row]) => listings[index].rows[row]?.[2] === place.count);
-  return found.length ? "#code=" + (place.count && best || found[0]) : null;
+function linkToAddress({dso, address, count}) {
+  const found = code.listings.filter(listing => listing.dso === dso && listing.byAddress.has(address));
+  const listing = found.find(({byAddress}) => byAddress.get(address).count === count) ?? found[0];
+  return listing ? linkTo(listing, listing.byAddress.get(address)) : null;
 }
 
-const codeLink = place => ({href: findCode(place)});
-
-function openCode(href) {
-  location.hash = href;
+// Without a name and an address, nothing says which of an image's routines is meant.
+function linkToFunction({dso, symbol, address}) {
+  const listing = code.listings.find(listing => listing.dso === dso &&
+    (address ? listing.start === address : symbol && listing.symbol === symbol));
+  return listing ? linkTo(listing) : null;
 }
 
-function linkedText(text, href) {
-  return href ? html("a", {href}, text) : text;
+function linkToImage({dso}) {
+  const listing = code.listings.find(listing => listing.dso === dso);
+  return listing ? linkTo(listing) : null;
 }
+
+// An inlined line has a row for each copy, which its count tells apart. Else the hottest will do.
+function linkToLine({dso, symbol, file, line, count}) {
+  const copies = code.listings
+    .filter(listing => listing.dso === dso && (!symbol || listing.symbol === symbol))
+    .flatMap(listing => listing.lines.filter(copy => copy.file === file && copy.line === line)
+      .map(copy => ({listing, ...copy, hottest: hottestOf(copy.instructions)})));
+  const own = copies.filter(copy => copy.hottest.count === count);
+  const copy = largestOf(own.length ? own : copies, copy => weightOf(copy.instructions));
+  return copy ? linkTo(copy.listing, copy.hottest) : null;
+}
+
+const linkedText = (text, href) => href ? html("a", {href}, text) : text;
 
 function branchNotes(count, {taken, targets = [], ways = 0}) {
   const notes = targets.map(([name, dso, address, times]) => html("div", {}, meter(times / count),
     `${formatShare(times, count)} (${formatCount(times)}) to `,
-    linkedText(folded(name), findCode({dso, address}))));
+    linkedText(folded(name), linkToAddress({dso, address}))));
   if (ways > targets.length)
     notes.push(html("div", {}, "and " + counted(ways - targets.length, "more target")));
   if (taken !== undefined)
@@ -59,11 +113,11 @@ function branchNotes(count, {taken, targets = [], ways = 0}) {
   return notes;
 }
 
-function instructionRow(listing, highest, [address, text, count, branch = {}]) {
+function instructionRow(listing, highest, {address, text, count, branch}) {
   const inside = listing.byAddress.get(branch.to);
-  const href = inside === undefined ? branch.to && findCode({dso: listing.dso, address: branch.to}) :
-                                      `#code=${listings.indexOf(listing)},${inside}`;
-  return html("tr", {class: count ? null : "idle"},
+  const href = inside ? linkTo(listing, inside) :
+                        branch.to && linkToAddress({dso: listing.dso, address: branch.to});
+  return html("tr", {class: count ? null : "idle", tabindex: -1},
     html("td", {class: "share", style: `--level: ${count / highest}`},
          count ? formatShare(count, listing.weight) : null),
     html("td", {}, formatCount(count)),
@@ -72,72 +126,173 @@ function instructionRow(listing, highest, [address, text, count, branch = {}]) {
     html("td", {class: "name"}, branchNotes(count, branch)));
 }
 
-function sourceRow({file, line, code}) {
-  return html("tr", {class: "source"}, html("td", {colspan: 2}),
+// In a trace, a line ran as often as the most frequent of its instructions.
+function sourceRow(listing, {file, line, code, instructions}) {
+  const weight = weightOf(instructions);
+  return html("tr", {class: weight ? "source" : "source idle"},
+    html("td", {}, weight ? formatShare(weight, listing.weight) : null),
+    html("td", {}, formatCount(data.sampled ? weight : hottestOf(instructions).count)),
     html("td", {class: "name", colspan: 3},
          html("span", {class: "where", title: file}, `${lastPart(file)}:${line}  `),
          html("b", {}, code?.trim())));
 }
 
 function listingNote(listing) {
-  const omitted = listing.length - listing.byAddress.size;
+  const omitted = listing.length - listing.instructions.length;
   return [
-    `${counted(listing.weight, unit)}, ${formatShare(listing.weight, totalWeight)} of all` +
+    `${counted(listing.weight, unit)}, ${formatShare(listing.weight, counts.total)} of all` +
     `${data.sampled ? " (an estimate)" : ""}, in ${listing.dso}.`,
     omitted && `Left out: ${formatCount(omitted)} of its instructions, those without a count first; ` +
                "itrace annotate shows all.",
     listing.raw && "These are raw words: itrace was built without Capstone.",
+    "Up and Down move, Enter follows a branch, Backspace goes back.",
   ].filter(Boolean).join(" ");
 }
 
-// Without a row to mark, it scrolls to the hottest.
-function drawListing(listing, marked) {
-  const counts = listing.rows.map(row => row[2] ?? 0);
-  const highest = counts.reduce((a, b) => Math.max(a, b), 1);
-  const rows = listing.rows.map(
-    row => Array.isArray(row) ? instructionRow(listing, highest, row) : sourceRow(row));
+function drawListing(listing) {
+  const highest = Math.max(hottestOf(listing.instructions)?.count ?? 0, 1);
+  const rows = listing.instructions.flatMap(instruction => {
+    const {line} = instruction;
+    instruction.row = instructionRow(listing, highest, instruction);
+    if (line?.instructions[0] !== instruction)
+      return [instruction.row];
+    line.row = sourceRow(listing, line);
+    return [line.row, instruction.row];
+  });
 
+  byId("code-choice").value = code.listings.indexOf(listing);
   show("code-title", listing.symbol ?? `Code without a symbol at ${listing.name}`);
   show("code-note", listingNote(listing));
   show("listing", html("thead", {}, html("tr", {},
-         ["Share", byPeriod ? "Events" : data.sampled ? "Samples" : "Count", "Address"]
+         ["Share", data.sampled ? capitalised(unit) + "s" : "Count", "Address"]
            .map(title => html("th", {}, title)),
          html("th", {class: "name"}, "Instruction"), html("th", {class: "name"}, "Branch"))),
        html("tbody", {}, rows));
-  rows[marked]?.classList.add("marked");
-  (rows[marked] ?? rows[counts.indexOf(highest)])?.scrollIntoView({block: "center"});
 }
 
-function followLocation() {
-  const [, index, row] = /^#code=(\d+),(-?\d+)$/.exec(location.hash) ?? [];
-  if (!listings[index]) {
+const currentIndex = () =>
+  code.shown?.instructions.findIndex(({row}) => row.classList.contains("current"));
+
+function makeCurrent(instruction, takesFocus = true) {
+  for (const row of byId("listing").querySelectorAll(".current")) {
+    row.classList.remove("current");
+    row.tabIndex = -1;
+  }
+  instruction.row.classList.add("current");
+  instruction.row.tabIndex = 0;
+  if (takesFocus)
+    instruction.row.focus({preventScroll: true});
+}
+
+// Marks the block that the address names, or else the hottest, unless the reader has moved on.
+function showPlace(listing, takesFocus) {
+  const target = listing.instructions.find(({offset}) => offset.toString(16) === state.get("at")) ??
+                 hottestInstruction(listing);
+  const {scroll, current} = history.state ?? {};
+
+  if (!target)
+    return;
+  for (const {row, line} of target.block) {
+    row.classList.add("marked");
+    line?.row.classList.add("marked");
+  }
+  makeCurrent(listing.instructions[current] ?? target, takesFocus);
+  if (scroll === undefined)
+    target.row.scrollIntoView({block: "center"});
+  else
+    byId("code-scroll").scrollTop = scroll;
+}
+
+function followCode(takesFocus = true) {
+  if (code.isClosing) {
+    code.isClosing = false;
+    state.set(NO_CODE);
+  }
+  if (state.get("code") === null) {
     byId("code").close();
     return;
   }
   if (!byId("code").open)
     byId("code").showModal();
-  byId("code-choice").value = index;
-  drawListing(listings[index], row);
+  code.shown = code.listings.find(
+    ({key}) => Object.entries(key).every(([name, value]) => state.get(name) === value));
+  if (code.shown) {
+    drawListing(code.shown);
+    showPlace(code.shown, takesFocus);
+    return;
+  }
+  byId("code-choice").value = "";
+  show("code-title", state.get("code"));
+  show("code-note", "This page does not have that code: it did not run, or too little of it did.");
+  show("listing");
+}
+
+function rememberPlace() {
+  state.save(byId("code").open ? {scroll: byId("code-scroll").scrollTop, current: currentIndex()} : {});
+}
+
+// "depth" counts the entries of the history since the listing was opened.
+function openCode(href, takesFocus = true) {
+  const depth = byId("code").open ? history.state?.depth ?? 0 : 0;
+  rememberPlace();
+  state.go({...NO_CODE, ...Object.fromEntries(new URLSearchParams(href.slice(1)))}, {depth: depth + 1});
+  followCode(takesFocus);
+}
+
+// Closing takes back the listing's entries, so that Back does not open it again.
+function leaveCode() {
+  if (byId("code").open || state.get("code") === null || code.isClosing)
+    return;
+  if (history.state?.depth) {
+    code.isClosing = true;
+    history.go(-history.state.depth);
+  } else {
+    state.set(NO_CODE);
+  }
+}
+
+function takeListingKey(event) {
+  const {instructions} = code.shown;
+  const step = {ArrowDown: 1, ArrowUp: -1, PageDown: ROWS_PER_PAGE, PageUp: -ROWS_PER_PAGE,
+                End: Infinity, Home: -Infinity}[event.key];
+
+  if (step) {
+    const next = instructions[clamp(currentIndex() + step, 0, instructions.length - 1)];
+    makeCurrent(next);
+    next.row.scrollIntoView({block: "nearest"});
+  } else if (event.key === "Enter" && event.target.matches("tr")) {
+    event.target.querySelector("a")?.click();
+  } else if (event.key === "Backspace") {
+    history.state?.depth ? history.back() : byId("code").close();
+  } else {
+    return;
+  }
+  event.preventDefault();
 }
 
 function setUpCode() {
-  const omitted = data.code.total - listings.length;
-  const weight = listings.reduce((sum, listing) => sum + listing.weight, 0);
+  let timer;
 
-  listings.forEach(indexListing);
-  show("code-choice", listings.map((listing, value) => html(
-    "option", {value}, `${formatShare(listing.weight, totalWeight)} ${folded(listing.name)}`)));
-  byId("code-choice").onchange = event => openCode(`#code=${event.target.value},-1`);
-  byId("code-close").onclick = () => byId("code").close();
-  byId("code").onclose = () => {
-    if (!byId("code").open && location.hash.startsWith("#code="))
-      location.hash = "closed";
+  addEventListener("click", event => {
+    const href = event.target.closest("a[href^='#code=']")?.getAttribute("href");
+    if (href && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
+      event.preventDefault();
+      openCode(href);
+    }
+  });
+  byId("listing").onkeydown = takeListingKey;
+  byId("listing").addEventListener("focusin", ({target}) => {
+    const instruction = code.shown.instructions.find(({row}) => row.contains(target));
+    if (instruction)
+      makeCurrent(instruction, false);
+  });
+  byId("code-scroll").onscroll = () => {
+    clearTimeout(timer);
+    timer = setTimeout(rememberPlace, SAVE_DELAY_MS);
   };
-  addEventListener("hashchange", followLocation);
-  if (omitted)
-    byId("footer").append(
-      `. The page has the code of ${counted(listings.length, "function")}, which hold ` +
-      `${formatShare(weight, totalWeight)} of all ${unit}s. Left out: ${formatCount(omitted)} more; ` +
-      "itrace annotate shows any whose code is found.");
+  byId("code-choice").onchange = event => openCode(linkTo(code.listings[event.target.value]), false);
+  byId("code-close").onclick = () => byId("code").close();
+  byId("code").onclose = leaveCode;
+  followCode();
 }
 

@@ -4,10 +4,6 @@ const LONGEST_KEPT_ARGUMENTS = 12;
 
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const byPeriod = data.weight === "period";
-const unit = byPeriod ? "event" : data.sampled ? "sample" : "instruction";
-const totalWeight = byPeriod ? data.summary.period :
-  data.sampled ? data.summary.samples - data.summary.asleep : data.summary.instructions;
 
 // Spells out the characters that would hide, break a line or reorder it.
 function plain(text) {
@@ -44,6 +40,21 @@ const formatPercent = percent => percent.toFixed(2) + "%";
 const formatShare = (part, whole) => formatPercent(whole ? 100 * part / whole : 0);
 const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 const lastPart = path => path.slice(path.lastIndexOf("/") + 1);
+const capitalised = word => word[0].toUpperCase() + word.slice(1);
+const searchText = id => byId(id).value.trim().toLowerCase();
+const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
+const sumOf = (items, measure) => items.reduce((sum, item) => sum + measure(item), 0);
+// The first of those that measure most, or undefined.
+const largestOf = (items, measure) =>
+  items.reduce((best, item) => measure(item) > measure(best) ? item : best, items[0]);
+// Both start with 0x, and neither has leading zeros.
+const compareHex = (a, b) => a.length - b.length || (a > b) - (a < b);
+const hashOf = (text, seed = 0) =>
+  Array.from(text).reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 999999937, seed + 1);
+// Warm, and the same for one function everywhere.
+const hueOf = name => 8 + hashOf(name) % 40;
+
+const readFunction = ([name, dso, id, address]) => ({name, dso, id, address});
 
 // A name without its long lists of template arguments.
 function folded(name) {
@@ -77,13 +88,44 @@ const meter = fraction =>
 const rowFields = (content, row) => Object.fromEntries(
   content.columns.map((column, index) => [column.key, row[index]]).filter(([key]) => key));
 
+// A group of many controls is one stop for Tab, the one whose tabindex is 0. If draw() replaces the
+// control that has the focus, that one gets it.
+function keepingFocus(id, draw) {
+  const hadFocus = byId(id).contains(document.activeElement);
+  draw();
+  if (hadFocus)
+    byId(id).querySelector("[tabindex='0']")?.focus({preventScroll: true});
+}
+
+function moveByArrows(id, selector) {
+  byId(id).addEventListener("keydown", event => {
+    const controls = [...byId(id).querySelectorAll(selector)];
+    const step = {ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1}[event.key];
+    if (step && !event.altKey && controls.includes(event.target)) {
+      event.preventDefault();
+      controls[controls.indexOf(event.target) + step]?.focus();
+    }
+  });
+}
+
+// Calls find(0) when the text changes, and find(1), find(2) and so on for each Enter after that.
+function onSearch(id, find) {
+  let turn = 0;
+  byId(id).oninput = () => find(turn = 0);
+  byId(id).onkeydown = event => {
+    if (event.key === "Enter")
+      find(++turn);
+  };
+}
+
 // Listeners that show the lines which getLines() returns beside the pointer.
 function tooltip(getLines) {
   const tip = byId("tip");
   return {
     onpointermove(event) {
-      show("tip", getLines().map(line => html("div", {}, line)));
-      tip.hidden = false;
+      const lines = getLines(event);
+      show("tip", lines.map(line => html("div", {}, line)));
+      tip.hidden = !lines.length;
       const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20);
       const fitsBelow = event.clientY + 18 + tip.offsetHeight < innerHeight;
       tip.style.left = Math.max(0, left) + "px";

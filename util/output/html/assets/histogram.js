@@ -28,25 +28,31 @@ function roundTop(value) {
   return [1, 2, 4, 6, 8, 10].map(factor => factor * power).find(top => top >= value);
 }
 
+// A gap or an interrupt may start or end a run in the middle of a block.
+function describeRuns({instructions, length, count}) {
+  const total = counted(instructions, "instruction") + " ran in this block of " + formatCount(length);
+  return instructions === length * count ? `${total}, which ran ${counted(count, "time")}` :
+    `${total}. Its first ran ${counted(count, "time")}, but the trace also starts or ends inside it`;
+}
+
 function describeBlock(block, rank) {
   const name = block.symbol === null ? block.address :
                                        `${block.symbol}+0x${block.offset.toString(16)}`;
-  const weight = data.sampled ? counted(byPeriod ? block.period : block.samples, unit) :
-    `${counted(block.instructions, unit)}: ${formatCount(block.length)} long, ` +
-    `run ${counted(block.count, "time")}`;
+  const weight = data.sampled ? counted(block[counts.weight], unit) : describeRuns(block);
   return [name, block.dso ?? "", weight,
           `#${rank}: ${formatPercent(block.share)}, cumulative ${formatPercent(block.cumulative)}`];
 }
 
 function drawHistogram() {
-  const blocks = data.histogram.rows.map(row => rowFields(data.histogram, row));
+  const blocks = counts.histogram.rows.map(row => rowFields(counts.histogram, row));
   const {x, y} = chartScale("histogram");
   const slots = Math.max(blocks.length, MIN_BAR_SLOTS);
   const slot = x(1 / slots) - x(0);
   const middle = index => x((index + 0.5) / slots);
   const top = roundTop(blocks[0].share);
   const bars = blocks.map((block, index) => svg("a",
-    {...codeLink(block), ...tooltip(() => describeBlock(block, index + 1)),
+    {href: linkToAddress(block), tabindex: index ? -1 : 0,
+     ...tooltip(() => describeBlock(block, index + 1)),
      "aria-label": describeBlock(block, index + 1).join(", ")},
     svg("rect", {class: "reach", x: x(index / slots), width: slot, y: y(1), height: y(0) - y(1)}),
     svg("rect", {class: "bar", x: middle(index) - 0.4 * slot, width: 0.8 * slot, rx: 1.5,
@@ -62,32 +68,36 @@ function drawHistogram() {
 
 function drawCurve(noun) {
   const {x, y} = chartScale("curve", 16);
-  const decades = Math.max(1, Math.log10(data.histogram.total));
+  const decades = Math.max(1, Math.log10(counts.histogram.total));
   const xOf = rank => x(Math.log10(rank) / decades);
-  const points = data.curve.map(([rank, percent]) => `${xOf(rank)},${y(percent / 100)}`).join(" ");
+  const points = counts.curve.map(([rank, percent]) => `${xOf(rank)},${y(percent / 100)}`).join(" ");
   const ticks = Array.from({length: Math.floor(decades) + 1}, (_, power) => 10 ** power);
 
   show("curve", chartGrid({x, y}, 100),
        ticks.map(rank => chartText(xOf(rank), y(0) + 15, "middle",
                                    rank.toLocaleString("en-US", {notation: "compact"}))),
        svg("polygon", {class: "area",
-                       points: `${x(0)},${y(0)} ${points} ${xOf(data.histogram.total)},${y(0)}`}),
+                       points: `${x(0)},${y(0)} ${points} ${xOf(counts.histogram.total)},${y(0)}`}),
        svg("polyline", {class: "curve", points}),
        Object.entries(data.summary.coverage).map(([percent, rank]) => svg("circle", {
          class: "point", cx: xOf(rank), cy: y(Math.max(percent, curveAt(rank)) / 100), r: 4,
-         ...tooltip(() => [`${percent}% in ${formatCount(rank)} of the ${noun}`])})));
+         ...tooltip(() => [`${percent}% of all ${unit}s are in the hottest ${formatCount(rank)} of the ${noun}`])})));
 }
 
-const curveAt = wanted => data.curve.findLast(([rank]) => rank <= wanted)[1];
+const curveAt = wanted => counts.curve.findLast(([rank]) => rank <= wanted)[1];
 
 function drawCharts() {
   const noun = data.sampled ? "addresses" : "blocks";
-  byId("charts").hidden = !data.histogram.total;
-  if (!data.histogram.total)
+  byId("charts").hidden = !counts.histogram.total;
+  if (!counts.histogram.total)
     return;
   show("histogram-title", `Hottest ${noun}`);
-  show("curve-title", `Cumulative share of all ${noun}`);
+  show("curve-title", `All ${noun}, cumulative`);
   drawHistogram();
   drawCurve(noun);
+}
+
+function setUpCharts() {
+  moveByArrows("histogram", "a[href]");
 }
 

@@ -3,9 +3,12 @@
 const GAP_CAUSES = {
   overflow: "the trace unit overflowed; address filters or fewer timing packets lower its rate",
   lost: "trace was lost before it was saved; record with a larger ring, as -m,64M",
-  no_code: "the code was not found",
-  bad_packet: "the trace is damaged, or contradicts the code",
+  no_code: "the trace led to code that was not found, and cannot be followed without it",
+  bad_packet: "the trace is damaged, or contradicts the code; check that the programs and the kernel " +
+              "are the builds that ran, and record a kernel that patches itself with --kcore",
 };
+const GAP_MEANING = "A gap is a stretch of trace that could not be decoded. What ran in it is in no " +
+                    "count, so counts may be too low, and call stacks start again after it";
 const MAX_LISTED = 20;
 
 function tile(label, value, detail, mood = "") {
@@ -32,11 +35,12 @@ function summaryTiles() {
     return [tile("Samples", formatCount(summary.samples),
                  `${formatCount(summary.asleep)} asleep, and not ranked${offCpu}`),
             verdictTile(),
-            tile("Addresses", formatCount(data.histogram.total), "where a sample fell"),
+            tile("Addresses", formatCount(data.variants[0].histogram.total), "where a sample fell"),
             tile("Recorded", source, "sampled")];
   }
   const cover = Object.entries(summary.coverage)
-    .map(([percent, blocks]) => `${percent}% in ${formatCount(blocks)}`).join(", ");
+    .map(([percent, blocks], index) =>
+      `${percent}% ${index ? "in" : "of the instructions are in the hottest"} ${formatCount(blocks)}`).join(", ");
   return [tile("Instructions", formatCount(summary.instructions),
                `in ${formatSize(summary.trace_bytes)} of trace`),
           verdictTile(),
@@ -85,6 +89,7 @@ function summaryFacts() {
            (parts.some(part => part.scaled) ? " (scaled for multiplexing)" : "");
   });
   return [
+    Object.values(data.summary.gaps).some(Boolean) && GAP_MEANING,
     data.selection && `Only a part is counted: ${data.selection}`,
     data.filter && `The tables have only some rows: ${data.filter}`,
     ...counters, ...firstOf(snapshots, "snapshot"),
@@ -97,6 +102,5 @@ function showSummary() {
   show("tiles", summaryTiles());
   show("notes", summaryWarnings().map(line => html("li", {class: "warn"}, line)),
        summaryFacts().map(line => html("li", {}, line)));
-  show("footer", "Made by itrace " + data.version);
 }
 
