@@ -97,12 +97,13 @@ enum message_type {
 	MESSAGE_LOSS,	 /* ->text says what will not be traced */
 	/* The rest are the native unit's. */
 	MESSAGE_SURVEY,	    /* what code is mapped; the answer is in ->survey and ->watches */
+	MESSAGE_LIST_CODE,  /* all that starts from ->survey.address on, in ->listed */
 	MESSAGE_READ_FILE,  /* the answer, in ->text, is a mapped page as its file has it */
 	MESSAGE_EXEC_AHEAD, /* ->text is the program */
 	MESSAGE_EXEC_FAILED,
 	MESSAGE_CORE_DUMP, /* the process's other threads have halted for one */
 	MESSAGE_ATTACH,	   /* a thread that was running; ->text is its name */
-	MESSAGE_BOOTED,	   /* its process needs no more answers to go on */
+	MESSAGE_BOOTED,	   /* its process's threads need no more answers to go on */
 };
 
 /* Both sides of a fork report it, because either may go on first. */
@@ -154,6 +155,7 @@ struct watch {
 };
 
 #define MAX_WATCHES 256 /* in one mapping */
+#define MAX_LISTED 64
 
 /*
  * A thread waits until its message is answered. So the recorder can give each its time, which puts
@@ -172,6 +174,8 @@ struct message {
 	union {
 		char text[GUEST_PAGE_SIZE];
 		struct watch watches[MAX_WATCHES];
+		/* Up to one whose end is 0. Those of CODE_ABSENT have yet to be surveyed. */
+		struct survey_message listed[MAX_LISTED];
 	};
 };
 

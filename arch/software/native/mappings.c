@@ -1,24 +1,65 @@
 #include "arch/software/native/mappings.h"
 
+#include <fcntl.h>
 #include <gelf.h>
 #include <sys/mman.h>
 
 #include "arch/software/messages.h"
 #include "util/base/file.h"
-#include "util/record/kernel/proc.h"
 #include "util/record/mapping.h"
 
 #define RSEQ_SECTION "__rseq_cs"
 
-/* The file that a decoder will find under the mapping's name, or -1. */
-static int open_file(pid_t pid, const struct code_mapping *found)
+/* In /proc/PID/pagemap. */
+#define PAGE_IS_PRESENT (UINT64_C(1) << 63)
+#define PAGE_IS_SWAPPED (UINT64_C(1) << 62)
+#define PAGE_IS_OF_FILE (UINT64_C(1) << 61)
+#define PAGES_AT_ONCE 512
+
+/* An upgrade replaces the files of a service that runs on. A decoder finds the cache's copies. */
+static bool keeps_deleted_files(const struct unit *unit)
 {
-	struct mapping mapping = { .pid = pid, .path = found->path, .inode = found->inode };
+	return unit->targets.ids.count && unit->plan->build_id_cache;
+}
+
+/* The file that a decoder will find for the mapping, or -1. */
+static int open_file(pid_t pid, const struct code_mapping *found, bool may_be_deleted)
+{
+	struct mapping mapping = { .pid = pid,
+				   .start = found->start,
+				   .size = found->end - found->start,
+				   .path = found->path,
+				   .inode = found->inode };
 
 	if (found->flags != MAP_PRIVATE || !mapping_has_file(&mapping) ||
-	    strstr(found->path, " (deleted)"))
+	    starts_with(found->path, "/memfd:") ||
+	    (!may_be_deleted && strstr(found->path, " (deleted)")))
 		return -1;
 	return mapping_open(&mapping, &(struct build_id){ 0 });
+}
+
+/* Whether a page has become a private copy, by a hot patch, a breakpoint or a relocation. */
+static bool was_written_to(pid_t tid, const struct code_mapping *mapping)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/pagemap", tid);
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	uint64_t pages[PAGES_AT_ONCE], end = mapping->end / GUEST_PAGE_SIZE;
+
+	for (uint64_t first = mapping->start / GUEST_PAGE_SIZE; first < end;
+	     first += PAGES_AT_ONCE) {
+		ssize_t size =
+			pread(fd, pages, min_u64(end - first, PAGES_AT_ONCE) * sizeof(*pages),
+			      first * sizeof(*pages));
+
+		if (size <= 0)
+			return true;
+		for (size_t i = 0; i < size / sizeof(*pages); i++) {
+			if (pages[i] & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED) &&
+			    !(pages[i] & PAGE_IS_OF_FILE))
+				return true;
+		}
+	}
+	return false;
 }
 
 static bool has_section(Elf *elf, const char *wanted)
@@ -40,10 +81,10 @@ static bool has_section(Elf *elf, const char *wanted)
 }
 
 /* Any other file than an ELF file may be a cache of code, which is written while it is mapped. */
-static void examine_file(pid_t pid, const struct code_mapping *mapping,
+static void examine_file(pid_t pid, const struct code_mapping *mapping, bool may_be_deleted,
 			 struct survey_message *survey)
 {
-	AUTO_CLOSE int fd = open_file(pid, mapping);
+	AUTO_CLOSE int fd = open_file(pid, mapping, may_be_deleted);
 
 	elf_version(EV_CURRENT);
 
@@ -66,7 +107,7 @@ char *mappings_find_rseq(pid_t pid, pid_t tid)
 	array_for_each(mapping, &code.mappings) {
 		struct survey_message survey = { 0 };
 
-		examine_file(pid, mapping, &survey);
+		examine_file(pid, mapping, true, &survey);
 		if (survey.has_rseq)
 			return xstrdup(mapping->path);
 	}
@@ -81,6 +122,34 @@ static void clip(struct code_mapping *mapping, uint64_t start, uint64_t end)
 	mapping->end = min_u64(end, mapping->end);
 }
 
+/* Only the part from @start to @end counts, but a deleted file is found by the whole mapping. */
+static void survey_mapping(struct unit *unit, const struct channel *channel,
+			   struct code_mapping mapping, uint64_t start, uint64_t end,
+			   struct message *message)
+{
+	struct survey_message *survey = &message->survey;
+
+	*survey = (struct survey_message){ .origin = CODE_GENERATED,
+					   .protection = mapping.protection };
+	if (!strcmp(mapping.path, "[vsyscall]"))
+		survey->origin = CODE_VSYSCALL;
+	else if (!strcmp(mapping.path, "[vdso]"))
+		survey->origin = CODE_IN_FILE;
+	else
+		examine_file(channel->pid, &mapping, keeps_deleted_files(unit), survey);
+	clip(&mapping, start, end);
+	survey->start = mapping.start;
+	survey->end = mapping.end;
+	/* The runtime has not seen what a process did before the attach. */
+	if (unit->targets.ids.count && survey->origin == CODE_IN_FILE && mapping.inode &&
+	    was_written_to(channel->ring.tid, &mapping))
+		survey->origin = CODE_OVER_FILE;
+	if (survey->origin == CODE_GENERATED)
+		mapping.path = NULL;
+	if (survey->origin != CODE_VSYSCALL)
+		messages_announce_mapping(unit, channel, &mapping, message);
+}
+
 void mappings_survey(struct unit *unit, struct channel *channel, struct message *message)
 {
 	struct survey_message *survey = &message->survey;
@@ -88,31 +157,68 @@ void mappings_survey(struct unit *unit, struct channel *channel, struct message 
 
 	proc_code_init_first(&code, channel->pid, channel->ring.tid, survey->address);
 
-	struct code_mapping *mapping = code.mappings.items;
+	const struct code_mapping *mapping = code.mappings.items;
 
-	if (!mapping || mapping->start >= survey->end || mapping->end <= survey->start) {
+	if (!mapping || mapping->start >= survey->end || mapping->end <= survey->start)
 		survey->origin = CODE_ABSENT;
-		return;
-	}
-	clip(mapping, survey->start, survey->end);
-	*survey = (struct survey_message){ .start = mapping->start,
-					   .end = mapping->end,
-					   .origin = CODE_GENERATED,
-					   .protection = mapping->protection };
-	if (!strcmp(mapping->path, "[vsyscall]")) {
-		survey->origin = CODE_VSYSCALL;
-		return;
-	}
-	if (!strcmp(mapping->path, "[vdso]"))
-		survey->origin = CODE_IN_FILE;
 	else
-		examine_file(channel->pid, mapping, survey);
-	if (survey->origin == CODE_GENERATED)
-		mapping->path = NULL;
-	messages_announce_mapping(unit, channel, mapping, message);
+		survey_mapping(unit, channel, *mapping, survey->start, survey->end, message);
 }
 
-void mappings_read_file(const struct channel *channel, struct message *message)
+void early_survey_init(struct early_survey *early, struct unit *unit, pid_t pid, pid_t tid)
+{
+	const struct channel stand_in = { .pid = pid, .ring.tid = tid };
+
+	*early = (struct early_survey){ .pid = pid };
+	proc_code_init(&early->code, pid, tid, false);
+	array_for_each(mapping, &early->code.mappings) {
+		struct message message = { 0 };
+
+		survey_mapping(unit, &stand_in, *mapping, 0, UINT64_MAX, &message);
+		/* A list has no room for watches. */
+		if (message.watch_count)
+			message.survey.origin = CODE_ABSENT;
+		array_push(&early->answers, message.survey);
+	}
+}
+
+void early_survey_deinit(struct early_survey *early)
+{
+	proc_code_deinit(&early->code);
+	array_deinit(&early->answers);
+	*early = (struct early_survey){ 0 };
+}
+
+static struct survey_message recall_answer(const struct early_survey *early, pid_t pid,
+					   const struct code_mapping *mapping)
+{
+	for (size_t i = 0; pid == early->pid && i < early->answers.count; i++) {
+		const struct code_mapping *then = &early->code.mappings.items[i];
+
+		if (then->start == mapping->start && then->end == mapping->end &&
+		    then->file_offset == mapping->file_offset && then->inode == mapping->inode &&
+		    then->protection == mapping->protection && then->flags == mapping->flags)
+			return early->answers.items[i];
+	}
+	return (struct survey_message){ .start = mapping->start, .end = mapping->end };
+}
+
+void mappings_list(const struct early_survey *early, const struct channel *channel,
+		   struct message *message)
+{
+	CLEANUP(proc_code_deinit) struct proc_code code;
+	size_t count = 0;
+
+	proc_code_init(&code, channel->pid, channel->ring.tid, false);
+	memset(message->listed, 0, sizeof(message->listed));
+	array_for_each(mapping, &code.mappings) {
+		if (mapping->start >= message->survey.address && count < MAX_LISTED)
+			message->listed[count++] = recall_answer(early, channel->pid, mapping);
+	}
+}
+
+void mappings_read_file(const struct unit *unit, const struct channel *channel,
+			struct message *message)
 {
 	uint64_t address = message->code.address;
 	CLEANUP(proc_code_deinit) struct proc_code code;
@@ -120,8 +226,9 @@ void mappings_read_file(const struct channel *channel, struct message *message)
 	proc_code_init_first(&code, channel->pid, channel->ring.tid, address);
 
 	const struct code_mapping *mapping = code.mappings.items;
-	AUTO_CLOSE int fd =
-		mapping && mapping->start <= address ? open_file(channel->pid, mapping) : -1;
+	AUTO_CLOSE int fd = mapping && mapping->start <= address ?
+				    open_file(channel->pid, mapping, keeps_deleted_files(unit)) :
+				    -1;
 
 	message->code.size = fd < 0 ? 0 :
 				      pread(fd, message->text, sizeof(message->text),

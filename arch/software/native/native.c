@@ -6,7 +6,6 @@
 #include "arch/software/native/attach.h"
 #include "arch/software/native/mappings.h"
 #include "arch/software/native/stop.h"
-#include "util/record/kernel/proc.h"
 
 #define BOOT_POLL_MS 10
 #define BOOT_PATIENCE_NS (2 * NS_PER_SECOND)
@@ -21,6 +20,7 @@ struct native {
 	struct injector injector;
 	ARRAY(struct tracee) tracees;
 	size_t attached, booted; /* how many of the targets are */
+	struct early_survey early;
 };
 
 static pid_t command_of(const struct unit *unit)
@@ -149,11 +149,13 @@ static struct error *attach(struct unit *unit, pid_t pid)
 	struct native *native = unit->state_of_ops;
 
 	unit_admit_user(unit, proc_effective_user(pid));
+	early_survey_init(&native->early, unit, pid, process_find_live_thread(pid));
 	TRY(attach_process(&native->injector, pid));
 	native->attached++;
 	for (uint64_t deadline = monotonic_ns() + BOOT_PATIENCE_NS;
 	     native->booted < native->attached && monotonic_ns() < deadline;)
 		messages_await(unit, BOOT_POLL_MS);
+	early_survey_deinit(&native->early);
 	return NULL;
 }
 
@@ -216,8 +218,11 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 	case MESSAGE_SURVEY:
 		mappings_survey(unit, channel, message);
 		break;
+	case MESSAGE_LIST_CODE:
+		mappings_list(&native->early, channel, message);
+		break;
 	case MESSAGE_READ_FILE:
-		mappings_read_file(channel, message);
+		mappings_read_file(unit, channel, message);
 		break;
 	case MESSAGE_EXEC_AHEAD:
 		error = seize(native, channel->pid, channel->ring.tid, message->text);
@@ -274,6 +279,7 @@ static void deinit(struct unit *unit)
 	struct native *native = unit->state_of_ops;
 
 	array_deinit(&native->tracees);
+	early_survey_deinit(&native->early);
 	injector_deinit(&native->injector);
 }
 

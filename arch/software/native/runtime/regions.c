@@ -89,6 +89,18 @@ static bool is_checked(const struct regions *regions, const struct code_region *
 	       region->protection & (PROT_READ | PROT_WRITE);
 }
 
+static struct code_region take_answer(struct native_thread *thread, struct survey_message answer)
+{
+	if (answer.has_rseq)
+		thread->obstacle = RSEQ_OBSTACLE;
+	return (struct code_region){ .start = answer.start,
+				     .end = answer.end,
+				     .origin = answer.origin,
+				     .protection = answer.protection,
+				     .is_announced = true,
+				     .is_volatile = answer.is_volatile };
+}
+
 /* Announces the first code in the range that ends after @address. Its end is 0 without any. */
 static struct code_region survey(struct native_thread *thread, uint64_t address, uint64_t start,
 				 uint64_t end)
@@ -105,15 +117,8 @@ static struct code_region survey(struct native_thread *thread, uint64_t address,
 	if (answer.origin == CODE_ABSENT || answer.start >= answer.end || answer.start < start ||
 	    answer.end > end || answer.end <= address)
 		return (struct code_region){ 0 };
-	if (answer.has_rseq)
-		thread->obstacle = RSEQ_OBSTACLE;
 	watch_list_add(&thread->process->watches, message);
-	return (struct code_region){ .start = answer.start,
-				     .end = answer.end,
-				     .origin = answer.origin,
-				     .protection = answer.protection,
-				     .is_announced = true,
-				     .is_volatile = answer.is_volatile };
+	return take_answer(thread, answer);
 }
 
 /* Only a file that was never writable is sure to be as it is on disk. */
@@ -123,14 +128,34 @@ static void distrust_file(struct code_region *region)
 		region->origin = CODE_OVER_FILE;
 }
 
+/* Gives the address from which the list goes on, or 0. */
+static uint64_t take_list(struct native_thread *thread, uint64_t address)
+{
+	struct message *message = producer_compose(&thread->producer, MESSAGE_LIST_CODE);
+	struct survey_message listed[MAX_LISTED];
+
+	message->survey.address = address;
+	if (!producer_send(&thread->producer))
+		return 0;
+	memcpy(listed, message->listed, sizeof(listed));
+	for (const struct survey_message *next = listed; next < listed + MAX_LISTED && next->end;
+	     next++) {
+		struct code_region region =
+			next->origin == CODE_ABSENT ?
+				survey(thread, next->start, next->start, next->end) :
+				take_answer(thread, *next);
+
+		if (region.end)
+			insert(&thread->process->regions, region);
+	}
+	return listed[MAX_LISTED - 1].end;
+}
+
 void regions_init(struct native_thread *thread)
 {
-	struct regions *regions = &thread->process->regions;
-	struct code_region region = { 0 };
-
-	saved_code_init(&regions->saved);
-	while ((region = survey(thread, region.end, region.end, UINT64_MAX)).end)
-		insert(regions, region);
+	saved_code_init(&thread->process->regions.saved);
+	for (uint64_t address = 0; (address = take_list(thread, address));)
+		continue;
 }
 
 static void announce_anonymous(struct native_thread *thread, struct code_region *region)

@@ -31,6 +31,7 @@ struct runtime_state {
 	struct runtime_header header;
 	struct native_process process;
 	struct thread_group group;
+	uint64_t booted; /* threads */
 };
 _Static_assert(sizeof(struct runtime_state) <= RUNTIME_STATE_SIZE, "the injector maps it");
 
@@ -75,10 +76,6 @@ static void boot_process(struct native_thread *thread, struct runtime_state *sta
 	signals_take_over(thread->group);
 	shared_store(state->header.phase, RUNTIME_RUNNING);
 	futex_wake(&state->header.phase);
-	if (!state->header.has_executed) {
-		producer_compose(&thread->producer, MESSAGE_BOOTED);
-		producer_send(&thread->producer);
-	}
 }
 
 static void join_process(struct native_thread *thread, struct runtime_header *header)
@@ -111,6 +108,11 @@ void runtime_boot(struct boot *boot)
 		boot_process(thread, state);
 	else
 		join_process(thread, &state->header);
+	if (!state->header.has_executed &&
+	    __atomic_add_fetch(&state->booted, 1, __ATOMIC_SEQ_CST) == state->header.thread_count) {
+		producer_compose(&thread->producer, MESSAGE_BOOTED);
+		producer_send(&thread->producer);
+	}
 	begin_running(thread);
 }
 
