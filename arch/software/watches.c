@@ -1,5 +1,6 @@
 #include "arch/software/watches.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "util/record/kernel/proc.h"
@@ -59,9 +60,28 @@ static bool is_for_file(const struct trigger *trigger, const char *path)
 	return real && !strcmp(real, path);
 }
 
-/* A process in a container has its own files under the same paths. */
-static struct image *mapped_image(struct watches *watches, pid_t tid, const char *path)
+/* Only root may use the second way. */
+static struct image *deleted_image(struct watches *watches, pid_t tid,
+				   const struct code_mapping *mapping)
 {
+	AUTO_FREE char *program = xasprintf("/proc/%d/exe", tid);
+	AUTO_FREE char *by_address = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+					       mapping->start, mapping->end);
+	struct stat status;
+	bool is_program = !stat(program, &status) && status.st_ino == mapping->inode;
+
+	return image_set_file(watches->images, is_program ? program : by_address, NULL);
+}
+
+/* A process in a container has its own files under the same paths. */
+static struct image *mapped_image(struct watches *watches, pid_t tid,
+				  const struct code_mapping *mapping)
+{
+	const char *path = mapping->path;
+
+	if (strstr(path, " (deleted)"))
+		return deleted_image(watches, tid, mapping);
+
 	AUTO_FREE char *in_its_root = xasprintf("/proc/%d/root%s", tid, path);
 	struct stat its, own;
 	bool is_another =
@@ -79,8 +99,7 @@ static bool has_function(struct watches *watches, pid_t pid, const struct trigge
 	proc_code_init(&code, pid, pid, false);
 	array_for_each(mapping, &code.mappings) {
 		if (*mapping->path == '/' && is_for_file(trigger, mapping->path))
-			has |= has_or_calls(mapped_image(watches, pid, mapping->path),
-					    trigger->name);
+			has |= has_or_calls(mapped_image(watches, pid, mapping), trigger->name);
 	}
 	/* The attach says why the mappings cannot be read. */
 	return has || !code.mappings.count;
@@ -117,7 +136,7 @@ size_t watches_find(struct watches *watches, pid_t tid, const struct code_mappin
 		if (!names_function(trigger) || !is_for_file(trigger, mapping->path))
 			continue;
 
-		struct image *image = mapped_image(watches, tid, mapping->path);
+		struct image *image = mapped_image(watches, tid, mapping);
 		const struct symbol *symbol = NULL;
 
 		while ((symbol = image_symbol_named(image, trigger->name, symbol))) {

@@ -108,10 +108,10 @@ static void wake_sleepers(struct stopped_process *process, const struct runtime_
 	}
 }
 
-static bool is_running_in(const struct stopped_process *process, const struct code_mapping *image)
+static bool is_running_in(const struct stopped_process *process, uint64_t start, uint64_t end)
 {
 	array_for_each(thread, &process->threads) {
-		if (thread->state.rip >= image->start && thread->state.rip < image->end)
+		if (thread->state.rip >= start && thread->state.rip < end)
 			return true;
 	}
 	return false;
@@ -161,7 +161,7 @@ static struct error *evict_runtime(struct stopped_process *process, struct visit
 				  "end that recording first");
 	if (is_in_use)
 		wake_sleepers(process, &header);
-	if (is_in_use || is_running_in(process, image))
+	if (is_in_use || is_running_in(process, image->start, image->end))
 		visit->is_leaving = true;
 	else if (header.phase == RUNTIME_LEFT)
 		error_destroy(unmap_runtime(first, image, &header));
@@ -178,6 +178,11 @@ static struct error *pay_visit(struct stopped_process *process, void *context)
 	array_for_each(mapping, &code.mappings) {
 		if (may_be_runtime(mapping))
 			TRY(evict_runtime(process, visit, mapping));
+		/* A thread may still be on its way back from the call of a recorder that was
+		 * killed. */
+		if (!strcmp(mapping->path, "[vdso]"))
+			visit->is_leaving |= is_running_in(process, mapping->end - REMOTE_CODE_SIZE,
+							   mapping->end);
 	}
 	if (visit->is_leaving || !visit->attaches)
 		return NULL;

@@ -272,6 +272,8 @@ static void stop(struct unit *unit)
 		detach(unit, unit->targets.ids.items[i], &done);
 	array_for_each(channel, &unit->channels)
 		detach(unit, (*channel)->pid, &done);
+	/* To a process that could not be reached, this says that it has to leave on its own. */
+	segment_deinit(&unit->settings_segment);
 }
 
 static void deinit(struct unit *unit)

@@ -13,7 +13,7 @@
 #include "arch/software/native/boot.h"
 #include "util/base/error.h"
 
-#define REMOTE_CODE_WORDS 32
+#define REMOTE_CODE_SIZE 256
 
 /* The general registers in the order of their encodings. */
 #define ALL_REGISTERS(of)                                                                          \
@@ -47,7 +47,7 @@ struct remote {
 	const struct stopped_thread *thread;
 	uint64_t vdso, entry_point;
 	uint64_t code; /* its address */
-	uint64_t overwritten[REMOTE_CODE_WORDS];
+	uint8_t overwritten[REMOTE_CODE_SIZE];
 	bool owes_stop; /* SIGSTOP has come, which cannot be blocked */
 };
 

@@ -95,6 +95,23 @@ def test_a_process_whose_main_thread_has_exited(service):
     assert calls() == 2 * CALLS
 
 
+def test_code_that_was_patched_before_is_counted_as_it_ran(service):
+    service.order("h")
+    with attached(service.pid):
+        service.order("Hw")
+    rows = exact_report("--by", "function")["rows"]
+    assert [row["instructions"] for row in rows if row["symbol"] == "patched"] == [1]
+    assert calls() == CALLS
+
+
+def test_a_program_that_has_been_upgraded_meanwhile(program):
+    with Service(shutil.copy(program, "./old")) as service:
+        os.replace(shutil.copy("/bin/true", "new"), "old")
+        with attached(service.pid, "-S", "--snapshot-on", "slow"):
+            service.order("ws")
+    assert entries(report())["work"] == CALLS
+
+
 def test_the_recording_ends_with_the_process(service):
     with attached(service.pid) as recorder:
         service.order("w")
@@ -146,13 +163,15 @@ def test_a_busy_program_notices_nothing(program):
         busy.finish()
 
 
-def test_a_signal_ends_a_call_that_began_before_the_attach():
+def test_a_signal_during_the_attach_ends_a_blocked_call():
     with subprocess.Popen(["sh", "-c", "trap 'exit 7' USR1; echo; read line"],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
         shell.stdout.readline()
         wait_until(lambda: status(shell.pid, "State").startswith("S"))
-        with attached(shell.pid) as recorder:
-            wait_until(lambda: status(shell.pid, "State").startswith("S"))
+        with Recorder(*NATIVE, "-p", shell.pid) as recorder:
+            # As a rule this is in the moment in which the call has been broken off.
+            while "SYSV" not in Path(f"/proc/{shell.pid}/maps").read_text():
+                assert recorder.process.poll() is None
             shell.send_signal(signal.SIGUSR1)
             assert shell.wait(TIMEOUT) == 7
             recorder.wait(0)

@@ -5,6 +5,7 @@
  *	n  a new thread calls it             f  a child process calls it
  *	s  slow() is called, and sleeps      x  it executes itself again
  *	p  it raises SIGCHLD, which is blocked P  it takes that signal, which must be pending
+ *	h  it patches a function             H  it calls that
  *	c  it crashes                        m  the main thread exits, and another goes on
  *
  * Threads sleep in several kinds of system call all the while. With the argument "busy", others
@@ -64,6 +65,19 @@ KEEP static long work(long value)
 KEEP static long slow(void)
 {
 	return usleep(30000) + 1;
+}
+
+/* Its first instruction is to become a return. */
+__asm__(".text; .type patched, @function; patched: nop; nop; nop; ret; .size patched, 4");
+void patched(void);
+
+static void patch(void)
+{
+	char *code = (char *)patched, *start = code - (uintptr_t)code % getpagesize();
+
+	CHECK(!mprotect(start, 1, PROT_READ | PROT_WRITE | PROT_EXEC));
+	*code = code[3];
+	CHECK(!mprotect(start, 1, PROT_READ | PROT_EXEC));
 }
 
 static void *do_work(void *unused)
@@ -315,6 +329,10 @@ static void *obey(void *argv)
 			break;
 		if (*line == 'w') {
 			do_work(NULL);
+		} else if (*line == 'h') {
+			patch();
+		} else if (*line == 'H') {
+			patched();
 		} else if (*line == 't') {
 			sem_post(&asked);
 			sem_wait(&answered);

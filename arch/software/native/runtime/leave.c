@@ -183,6 +183,7 @@ static void release_thread(struct native_thread *thread)
  */
 static _Noreturn void leave_quietly(struct native_thread *thread)
 {
+	shared_store(thread->process->header->phase, RUNTIME_PINNED);
 	if (thread->alternate_stack.ss_size)
 		KERNEL(SYS_sigaltstack, &thread->alternate_stack);
 	jump_with_registers(thread->registers, thread->flags, thread->pc);

@@ -325,8 +325,11 @@ static enum call_restart find_restart(struct native_thread *thread, long result)
 	/* The rest of a sleep cannot be had after a signal, and close has done its work. */
 	if (thread->call_number == SYS_restart_syscall || thread->call_number == SYS_close)
 		return RESTART_NONE;
-	return result == -EINTR && signal_is_recall(thread) ? RESTART_UNLESS_HANDLED :
-							      call_restart_of(result);
+	/* A recall that has woken the thread is discarded, if the others tire of waiting for it. */
+	if (result == -EINTR &&
+	    (thread->postponed ? signal_is_recall(thread) : shared_load(thread->is_recalled)))
+		return RESTART_UNLESS_HANDLED;
+	return call_restart_of(result);
 }
 
 void system_call_return(struct native_thread *thread)
