@@ -19,7 +19,8 @@ pytest_plugins = ["software_units"]
 
 NOBODY = 65534
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
-pytestmark = pytest.mark.skipif(os.geteuid() != 0 and YAMA.exists() and int(YAMA.read_text()),
+MAY_TRACE_ANY = int(status(os.getpid(), "CapEff"), 16) >> 19 & 1  # CAP_SYS_PTRACE
+pytestmark = pytest.mark.skipif(not MAY_TRACE_ANY and YAMA.exists() and int(YAMA.read_text()),
                                 reason="Yama lets this user attach only to descendants")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
 
@@ -299,15 +300,15 @@ def test_another_user(program):
 
 @needs_root
 def test_in_a_container_from_the_host(native):
-    namespaces = require("unshare"), "-mipf", "--kill-child"
-    if run(*namespaces, "true", status=None).returncode:
-        pytest.skip("no private PID namespace")
+    namespaces = "env", "PATH=/usr/bin:/usr/sbin", require("unshare"), "-mipf", "--kill-child"
     os.mkdir("root")
+    enter = "set -e; mount --rbind root root; cd root; mkdir -p old; pivot_root . old"
+    if run(*namespaces, "sh", "-c", enter, status=None).returncode:
+        pytest.skip("no private mount namespace with a root of its own")
     shutil.copy(native.build("service.c", "-static"), "root/service")
     shutil.copy(native.build("untraceable.c", "-mno-red-zone", "-static"), "root/filter")
-    script = ("mount --rbind root root; cd root; mkdir old; pivot_root . old; "
-              "exec /filter contain plain /service")
-    with Service(*namespaces, "sh", "-c", script, env={"PATH": "/usr/bin:/usr/sbin"}) as service:
+    with Service(*namespaces, "sh", "-c",
+                 f"{enter}; exec /filter contain plain /service") as service:
         pid = int(Path(f"/proc/{service.pid}/task/{service.pid}/children").read_text())
         with Recorder("-S", "--snapshot-on", "slow", "-p", pid, "--", "sh", "-c",
                       "readlink /proc/self/ns/ipc; read line") as recorder:
