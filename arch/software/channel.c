@@ -244,6 +244,22 @@ bool channel_trace_is_off(const struct channel *channel)
 	return shared_load(progress[PROGRESS_BLOCK]) == BLOCK_NONE;
 }
 
+bool channel_read_state(const struct channel *channel, struct shown_state *state)
+{
+	uint64_t version = shared_load(shared_of(channel)->state.version);
+
+	*state = shared_of(channel)->state;
+	state->version = version;
+	return version % 2;
+}
+
+bool channel_still_shows(const struct channel *channel, const struct shown_state *state)
+{
+	/* An addition of nothing, unlike a load, cannot overtake the reads of the copy. */
+	return __atomic_fetch_add(&shared_of(channel)->state.version, 0, __ATOMIC_SEQ_CST) ==
+	       state->version;
+}
+
 enum thread_fate channel_fate(const struct channel *channel)
 {
 	return shared_load(shared_of(channel)->fate);

@@ -29,6 +29,7 @@ struct channel {
 	uint64_t written;	/* the thread's own head, which can be ahead of the published one */
 	uint64_t end_time;
 	bool owes_answer;
+	bool has_final_state; /* the recording has the state in which its process died */
 };
 
 MUST_CHECK struct error *channel_create(const struct unit_settings *settings,
@@ -57,6 +58,10 @@ void channel_publish_tail(struct channel *channel);
 /* Makes the thread look at the unit's state before its next block. */
 void channel_alert(struct channel *channel);
 bool channel_trace_is_off(const struct channel *channel);
+/* False if the thread shows none. The copy is sound only if the thread still shows it afterwards.
+ */
+bool channel_read_state(const struct channel *channel, struct shown_state *state);
+bool channel_still_shows(const struct channel *channel, const struct shown_state *state);
 enum thread_fate channel_fate(const struct channel *channel);
 /* The thread, if it still lives, runs on without it. */
 void channel_end(struct channel *channel);

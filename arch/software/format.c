@@ -127,11 +127,7 @@ static struct error *fill_pt_info(struct itrace_record *base, uint64_t *words)
 /* Hardware would drop what runs meanwhile. Here the threads can wait instead. */
 static struct error *snapshot_start(struct itrace_record *base)
 {
-	struct unit *unit = format_of(base)->unit;
-
-	if (unit->state == UNIT_TRACING)
-		unit_set_state(unit, UNIT_HELD);
-	messages_serve_until_quiet(unit);
+	messages_hold_threads(format_of(base)->unit);
 	return NULL;
 }
 

@@ -124,6 +124,7 @@ static bool is_sound(const struct unit *unit, const struct message *message)
 	case MESSAGE_LIST_CODE:
 	case MESSAGE_READ_FILE:
 	case MESSAGE_EXEC_FAILED:
+	case MESSAGE_DEATH:
 	case MESSAGE_CORE_DUMP:
 	case MESSAGE_BOOTED:
 		return unit->ops->take_message;
@@ -235,4 +236,13 @@ void messages_serve_until_quiet(struct unit *unit)
 		unit_check_deaths(unit, 0);
 	}
 	unit_publish_heads(unit);
+}
+
+void messages_hold_threads(struct unit *unit)
+{
+	if (unit->state == UNIT_TRACING)
+		unit_set_state(unit, UNIT_HELD);
+	messages_serve_until_quiet(unit);
+	if (unit->ops->see_held_threads && unit->plan->mode == RECORD_SNAPSHOT)
+		unit->ops->see_held_threads(unit);
 }

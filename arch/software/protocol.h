@@ -24,7 +24,7 @@
 #include "util/base/common.h"
 
 /* It changes with the layout, so that a plugin of another release is refused. */
-#define SHARED_MAGIC UINT64_C(0x3230656361727469) /* "itrace02" */
+#define SHARED_MAGIC UINT64_C(0x3330656361727469) /* "itrace03" */
 
 /* QEMU's exit status when it has loaded the plugin with the argument "probe=on". */
 #define PLUGIN_PROBE_STATUS 86
@@ -101,6 +101,7 @@ enum message_type {
 	MESSAGE_READ_FILE,  /* the answer, in ->text, is a mapped page as its file has it */
 	MESSAGE_EXEC_AHEAD, /* ->text is the program */
 	MESSAGE_EXEC_FAILED,
+	MESSAGE_DEATH,	   /* of its process, by a signal; the other threads have halted */
 	MESSAGE_CORE_DUMP, /* the process's other threads have halted for one */
 	MESSAGE_ATTACH,	   /* a thread that was running; ->text is its name */
 	MESSAGE_BOOTED,	   /* its process's threads need no more answers to go on */
@@ -146,6 +147,12 @@ struct trigger_message {
 	uint64_t duration_ns;
 };
 
+/* As in siginfo. */
+struct death_message {
+	int32_t signal, code;
+	uint64_t address;
+};
+
 /* A function that a trigger names. */
 struct watch {
 	uint64_t address;
@@ -170,6 +177,7 @@ struct message {
 		struct code_message code;
 		struct survey_message survey;
 		struct trigger_message trigger;
+		struct death_message death;
 	};
 	union {
 		char text[GUEST_PAGE_SIZE];
@@ -254,6 +262,16 @@ struct branch_log {
 	};
 };
 
+#define NO_SYSTEM_CALL (-1)
+
+/* The program's own registers, which a thread of the native unit shows while its trace is off. */
+struct shown_state {
+	uint64_t version; /* it grows with each change, and is odd only while the rest is valid */
+	uint64_t registers[16]; /* in the order of their encoding: rax, rcx, rdx and so on */
+	uint64_t pc, flags;
+	int64_t system_call; /* the number of the one that it is in, or NO_SYSTEM_CALL */
+};
+
 enum thread_fate {
 	THREAD_RUNS,
 	THREAD_EXITS,
@@ -279,6 +297,7 @@ struct shared_thread {
 	uint32_t answers; /* a futex that changes after an answer, or after the tail has moved */
 	uint64_t clock_offset; /* by which its time namespace is ahead of the recorder's */
 	struct branch_log log __attribute__((aligned(64)));
+	struct shown_state state;
 	struct message message;
 
 	/* The ring, then one step's bytes that let packets be written across its end. */

@@ -168,6 +168,9 @@ static struct error *source_stop(struct event_source *source)
 {
 	struct unit *unit = unit_of(source);
 
+	/* The last snapshot comes when the threads have gone their way. */
+	if (unit->plan->snapshot_at_exit)
+		messages_hold_threads(unit);
 	unit_set_state(unit, UNIT_CLOSED);
 	unit_serve_control(unit);
 	messages_serve_until_quiet(unit);

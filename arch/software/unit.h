@@ -40,6 +40,8 @@ struct unit_ops {
 	void (*stop)(struct unit *unit);
 	/* After each wait, and at the end of each round. */
 	void (*serve)(struct unit *unit);
+	/* The threads are held for a snapshot that is not a periodic one. */
+	void (*see_held_threads)(struct unit *unit);
 	/* For messages of the unit's own. It leaves the answer in @message. */
 	void (*take_message)(struct unit *unit, struct channel *channel, struct message *message);
 	void (*deinit)(struct unit *unit);

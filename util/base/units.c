@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <strings.h>
 #include <time.h>
@@ -248,4 +249,23 @@ uint64_t monotonic_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+struct short_text signal_name(int signal)
+{
+	const char *abbreviation = sigabbrev_np(signal);
+	struct short_text name;
+
+	if (abbreviation)
+		snprintf(name.text, sizeof(name.text), "SIG%s", abbreviation);
+	else if (signal == SIGRTMIN || signal == SIGRTMAX)
+		snprintf(name.text, sizeof(name.text), "SIGRT%s",
+			 signal == SIGRTMIN ? "MIN" : "MAX");
+	else if (signal > SIGRTMIN && signal <= (SIGRTMIN + SIGRTMAX) / 2)
+		snprintf(name.text, sizeof(name.text), "SIGRTMIN+%d", signal - SIGRTMIN);
+	else if (signal > SIGRTMIN && signal < SIGRTMAX)
+		snprintf(name.text, sizeof(name.text), "SIGRTMAX-%d", SIGRTMAX - signal);
+	else
+		snprintf(name.text, sizeof(name.text), "signal %d", signal);
+	return name;
 }

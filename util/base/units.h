@@ -39,6 +39,7 @@ struct short_text {
 struct short_text format_count(uint64_t count); /* 1,234,567 */
 struct short_text format_size(uint64_t bytes);	/* 4 MiB, 1.5 KiB */
 struct short_text format_duration(double ns);	/* 1.25 ms */
+struct short_text signal_name(int signal);	/* SIGSEGV */
 
 static inline const char *plural(uint64_t count)
 {

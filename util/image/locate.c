@@ -47,6 +47,7 @@ void image_search_init(struct image_search *search, const struct image_search *f
 	*search = (struct image_search){
 		.symfs = xstrdup(given.symfs ?: ""),
 		.build_id_dir = cache_directory(&given),
+		.is_offline = given.is_offline,
 		.vmlinux = copy_option(given.vmlinux),
 		.kallsyms = copy_option(given.kallsyms),
 		.kcore_directory = copy_option(given.kcore_directory),
@@ -162,7 +163,7 @@ struct binary *locate_by_build_id(const struct image_search *search, const char 
 		binary = try_build(xasprintf("%s/%s", search->symfs, basename(path)), id);
 	if (!binary && !strcmp(path, VDSO_NAME))
 		binary = try_own_vdso(id);
-	return binary ?: debuginfod_open_executable(id);
+	return binary || search->is_offline ? binary : debuginfod_open_executable(id);
 }
 
 struct debug_search {
@@ -243,7 +244,7 @@ struct binary *locate_debug_file(const struct image_search *search, const char *
 		try_debug_by_build_id(&debug, path);
 	if (dwelf_elf_gnu_debuglink(binary->elf, &debug.checksum))
 		try_debug_by_link(&debug, path);
-	if (!debug_search_is_over(&debug))
+	if (!debug_search_is_over(&debug) && !search->is_offline)
 		debug_search_offer(&debug, debuginfod_open_debug_file(&binary->build_id));
 	return debug.best;
 }

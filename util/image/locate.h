@@ -14,6 +14,7 @@ struct image_search {
 	const char *kallsyms;	     /* --kallsyms */
 	const char *kcore_directory; /* holds the copies of kcore and kallsyms that --kcore made */
 	const struct bundle *bundle; /* from an archive: a symfs that comes before all else */
+	bool is_offline;	     /* debuginfod is not asked */
 };
 
 /* An error if a file or directory that the user named cannot be read. */

@@ -272,6 +272,11 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 		fields_hex(fields, "offset", note.probe.offset);
 		fields_string(fields, "name", note.probe.path);
 		break;
+	case NOTE_STATE:
+		fields_string(fields, "note", "state");
+		fields_number(fields, "snapshot", note.state.snapshot);
+		fields_signed(fields, "thread", note.state.tid);
+		break;
 	case NOTE_END:
 		fields_string(fields, "note", "end");
 		fields_number(fields, "signal", note.end.signal);

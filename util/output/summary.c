@@ -7,6 +7,7 @@
 #include "util/base/buffer.h"
 #include "util/base/escape.h"
 #include "util/output/location.h"
+#include "util/output/state.h"
 #include "util/profile/missing.h"
 
 /* Of a time in nanoseconds as seconds, and of billionths of a recording as a percentage. */
@@ -538,6 +539,48 @@ static void header_snapshots(const struct header *header, const struct thread_co
 	header_more(header, count);
 }
 
+static void header_state(const struct header *header, const struct thread_state *state,
+			 bool is_first)
+{
+	const struct session *session = header->profile->session;
+	const struct thread *thread = machine_thread(session->machine, state->tid, state->time);
+	struct text_style style = *header->style;
+	struct output *output = header->output;
+
+	style.width = max_u64(style.width ?: DEFAULT_WIDTH, LEAST_WIDTH);
+	header_label(header, is_first ? "State" : "");
+	escape_text(output, thread ? thread_comm(thread, state->time) : "thread");
+	output_printf(output, " %d ", state->tid);
+	state_write_activity(output, session, state);
+	output_char(output, '\n');
+	state_write_stack(output, session, state, &style, LABEL_WIDTH + 2);
+}
+
+/* Of the last snapshot. Threads that took a fatal signal come first. */
+static void header_states(const struct header *header)
+{
+	const struct session *session = header->profile->session;
+
+	if (!session)
+		return;
+
+	uint32_t snapshot = state_last_snapshot(session);
+	size_t count = 0;
+
+	for (int has_signal = 1; has_signal >= 0; has_signal--) {
+		array_for_each(state, &session->recording.states) {
+			if (state->snapshot == snapshot && !!state->signal == has_signal &&
+			    state_is_selected(session, state) && count++ < MAX_LISTED)
+				header_state(header, state, count == 1);
+		}
+	}
+	if (count > MAX_LISTED) {
+		header_label(header, "");
+		output_printf(header->output, "and %zu more; 'itrace script --last 10' shows all\n",
+			      count - MAX_LISTED);
+	}
+}
+
 struct event_total {
 	uint64_t name_hash;
 	struct counter_total sum;
@@ -580,6 +623,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 	} else {
 		header_source(&header);
 		header_snapshots(&header, threads, thread_count);
+		header_states(&header);
 		header_verdict(&header);
 		header_coverage(&header);
 	}
@@ -740,6 +784,11 @@ static void json_snapshots(struct fields *fields, const struct profile *profile)
 	}
 }
 
+static void json_states(struct fields *fields, const struct profile *profile)
+{
+	fields_states(fields, profile->session);
+}
+
 static void json_section(struct fields *fields, const char *key, const char *brackets,
 			 void (*write)(struct fields *, const struct profile *),
 			 const struct profile *profile)
@@ -779,4 +828,6 @@ void summary_write_json(struct fields *fields, const struct profile *profile, co
 	json_section(fields, "losses", "[]", json_losses, profile);
 	json_section(fields, "uncounted_loops", "[]", json_uncounted_loops, profile);
 	json_section(fields, "snapshots", "[]", json_snapshots, profile);
+	if (profile->session && profile->session->recording.states.count)
+		json_section(fields, "states", "[]", json_states, profile);
 }

@@ -13,14 +13,15 @@
 #define MAX_STRING_SIZE (8 * KIB)
 #define MAX_CODE_PIECE (48 * KIB)
 
-#define MAX_NUMBERS 8
+#define MAX_NUMBERS 9
 #define MAX_STRINGS 2
 
 /* Where the items of a kind lie in struct note, in stored order. A zero ends each list. */
 struct note_layout {
 	uint8_t numbers[MAX_NUMBERS + 1];
 	uint8_t strings[MAX_STRINGS + 1];
-	uint8_t bytes, bytes_size; /* are stored as one more string, if the kind has any */
+	/* Each is a pointer with its size behind it. They are stored as further strings. */
+	uint8_t byte_strings[MAX_STRINGS + 1];
 };
 
 #define AT(member) offsetof(struct note, member)
@@ -39,8 +40,7 @@ static const struct note_layout layouts[] = {
 	[NOTE_CODE] = { { AT(code.pid), AT(code.time), AT(code.address), AT(code.total_size),
 			  AT(code.offset) },
 			{ AT(code.name) },
-			AT(code.bytes),
-			AT(code.size) },
+			{ AT(code.bytes) } },
 	[NOTE_LOSS] = { { AT(loss.time), AT(loss.cpu), AT(loss.tid), AT(loss.bytes) },
 			{ AT(loss.reason) } },
 	[NOTE_END] = { { AT(end.time), AT(end.signal), AT(end.fate), AT(end.exit_code) }, { 0 } },
@@ -50,8 +50,12 @@ static const struct note_layout layouts[] = {
 	[NOTE_CHECKSUM] = { { AT(checksum.records_crc), AT(checksum.trace_size),
 			      AT(checksum.block_size) },
 			    { 0 },
-			    AT(checksum.crcs),
-			    AT(checksum.crcs_size) },
+			    { AT(checksum.crcs) } },
+	[NOTE_STATE] = { { AT(state.snapshot), AT(state.time), AT(state.pid), AT(state.tid),
+			   AT(state.system_call), AT(state.signal), AT(state.signal_code),
+			   AT(state.fault_address), AT(state.is_whole_stack) },
+			 { 0 },
+			 { AT(state.registers), AT(state.frames) } },
 };
 
 static size_t count_items(const uint8_t *offsets)
@@ -77,7 +81,8 @@ static void append_items(struct buffer *records, const struct note *note)
 	const struct note_layout *layout = &layouts[note->kind];
 
 	append_number(records, count_items(layout->numbers), sizeof(uint16_t));
-	append_number(records, count_items(layout->strings) + !!layout->bytes, sizeof(uint16_t));
+	append_number(records, count_items(layout->strings) + count_items(layout->byte_strings),
+		      sizeof(uint16_t));
 	for (const uint8_t *at = layout->numbers; *at; at++)
 		append_number(records, *(const uint64_t *)((const char *)note + *at),
 			      sizeof(uint64_t));
@@ -86,10 +91,12 @@ static void append_items(struct buffer *records, const struct note *note)
 
 		append_string(records, string, string ? strnlen(string, MAX_STRING_SIZE) : 0);
 	}
-	if (layout->bytes)
-		append_string(records,
-			      *(const uint8_t *const *)((const char *)note + layout->bytes),
-			      *(const size_t *)((const char *)note + layout->bytes_size));
+	for (const uint8_t *at = layout->byte_strings; *at; at++) {
+		struct note_bytes string;
+
+		memcpy(&string, (const char *)note + *at, sizeof(string));
+		append_string(records, string.bytes, string.size);
+	}
 }
 
 static void append_record(struct buffer *records, const struct note *note)
@@ -165,9 +172,12 @@ static void parse_items(struct cursor *cursor, struct note *note)
 		*(uint64_t *)((char *)note + *at) = cursor_u64(&numbers);
 	for (const uint8_t *at = layout->strings; *at; at++)
 		*(const char **)((char *)note + *at) = take_string(cursor, &strings_left, &size);
-	if (layout->bytes)
-		*(const uint8_t **)((char *)note + layout->bytes) = (const uint8_t *)take_string(
-			cursor, &strings_left, (size_t *)((char *)note + layout->bytes_size));
+	for (const uint8_t *at = layout->byte_strings; *at; at++) {
+		struct note_bytes string;
+
+		string.bytes = (const uint8_t *)take_string(cursor, &strings_left, &string.size);
+		memcpy((char *)note + *at, &string, sizeof(string));
+	}
 }
 
 static bool piece_fits(const struct note_code *code)

@@ -29,6 +29,7 @@ enum note_kind {
 	NOTE_FILE = 7,
 	NOTE_PROBE = 8,
 	NOTE_CHECKSUM = 9,
+	NOTE_STATE = 10,
 };
 
 enum note_mode {
@@ -151,6 +152,33 @@ struct note_checksum {
 	size_t crcs_size;
 };
 
+/* A string that is not text. */
+struct note_bytes {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+#define NOTE_STATE_MOST_RUNS 3072
+
+/* An x86-64 thread at a snapshot, or when a signal ended its process. */
+struct note_state {
+	uint64_t snapshot; /* the number of the one that it belongs to, or 0 without -S */
+	uint64_t time;
+	int64_t pid, tid;
+	int64_t system_call; /* the number of the one that it was in, or -1 */
+	uint64_t signal;     /* that this thread took and its process died of, or 0 */
+	int64_t signal_code;
+	uint64_t fault_address;
+	uint64_t is_whole_stack; /* its last frame has no caller */
+	/* Words: the sixteen general registers in the order of their encoding, rip and rflags. */
+	struct note_bytes registers;
+	/*
+	 * Two words for each run of equal frames, innermost first: the address, and twice the run's
+	 * length, plus one if that is a return address.
+	 */
+	struct note_bytes frames;
+};
+
 struct note {
 	enum note_kind kind;
 	union {
@@ -163,6 +191,7 @@ struct note {
 		struct note_file file;
 		struct note_probe probe;
 		struct note_checksum checksum;
+		struct note_state state;
 	};
 };
 

@@ -43,6 +43,11 @@ static void sink_loss(struct source_sink *sink, const struct note_loss *loss)
 	sink_note(sink, (struct note){ NOTE_LOSS, .loss = *loss });
 }
 
+static void sink_state(struct source_sink *sink, const struct note_state *state)
+{
+	sink_note(sink, (struct note){ NOTE_STATE, .state = *state });
+}
+
 static void sink_trigger(struct source_sink *sink, const struct trigger_hit *hit)
 {
 	recorder_take_hit(recorder_of(sink), hit);
@@ -78,7 +83,7 @@ struct error *recorder_create(struct record_plan *plan, const struct recorder_se
 	*created = (struct recorder){
 		.plan = plan,
 		.settings = settings,
-		.sink = { sink_record, sink_code, sink_loss, sink_trigger },
+		.sink = { sink_record, sink_code, sink_loss, sink_state, sink_trigger },
 		.signals = { .fd = -1, .stop_fd = -1 },
 		.wake_fd = -1,
 		.enable_at = NEVER,
@@ -140,6 +145,7 @@ struct error *recorder_prepare(struct recorder *recorder, struct event_source *s
 						 .consumer = &recorder->output.consumer };
 	source->sink = &recorder->sink;
 	TRY(settle_plan(recorder->plan, format));
+	source->next_snapshot = recorder->plan->mode == RECORD_SNAPSHOT;
 	TRY(open_source(recorder));
 	TRY(counter_log_open(&recorder->counters, recorder->plan));
 	return record_output_begin(&recorder->output, source, format);

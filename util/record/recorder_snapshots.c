@@ -77,6 +77,8 @@ static struct error *take_snapshot(struct recorder *recorder,
 	}
 	recorder->caught_crash |= request->cause == NOTE_CAUSE_CRASH;
 	schedule_count(&recorder->schedule, monotonic_ns());
+	if (recorder->plan->mode == RECORD_SNAPSHOT)
+		recorder->source->next_snapshot = recorder->schedule.taken + 1;
 	return counter_log_write(&recorder->counters, order.note.snapshot.time,
 				 order.note.snapshot.number, &recorder->output.consumer);
 }

@@ -149,22 +149,3 @@ struct signal_news signals_read(struct signals *signals, const struct workload *
 	}
 	return news;
 }
-
-struct short_text signal_name(int signal)
-{
-	const char *abbreviation = sigabbrev_np(signal);
-	struct short_text name;
-
-	if (abbreviation)
-		snprintf(name.text, sizeof(name.text), "SIG%s", abbreviation);
-	else if (signal == SIGRTMIN || signal == SIGRTMAX)
-		snprintf(name.text, sizeof(name.text), "SIGRT%s",
-			 signal == SIGRTMIN ? "MIN" : "MAX");
-	else if (signal > SIGRTMIN && signal <= (SIGRTMIN + SIGRTMAX) / 2)
-		snprintf(name.text, sizeof(name.text), "SIGRTMIN+%d", signal - SIGRTMIN);
-	else if (signal > SIGRTMIN && signal < SIGRTMAX)
-		snprintf(name.text, sizeof(name.text), "SIGRTMAX-%d", SIGRTMAX - signal);
-	else
-		snprintf(name.text, sizeof(name.text), "signal %d", signal);
-	return name;
-}

@@ -39,6 +39,3 @@ void signals_deinit(struct signals *signals);
 
 /* Passes those that are forwarded on to the command, if there is a @workload. */
 struct signal_news signals_read(struct signals *signals, const struct workload *workload);
-
-/* "SIGSEGV" */
-struct short_text signal_name(int signal);

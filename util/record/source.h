@@ -24,6 +24,7 @@ struct source_sink {
 	void (*code)(struct source_sink *sink, const struct note_code *code);
 	/* A loss that no LOST or AUX record in a ring tells of. */
 	void (*loss)(struct source_sink *sink, const struct note_loss *loss);
+	void (*state)(struct source_sink *sink, const struct note_state *state);
 	/* The snapshot, if one is due, is taken after this round and before the next wait(). */
 	void (*trigger)(struct source_sink *sink, const struct trigger_hit *hit);
 };
@@ -41,6 +42,9 @@ struct event_source {
 	bool ended;
 	/* Set before consumed(): until this monotonic_ns(), hits other than crashes are ignored. */
 	uint64_t triggers_muted_until;
+	/* Set by the recorder with -S: the number of the snapshot that is being taken, or is next.
+	 */
+	uint64_t next_snapshot;
 };
 
 /* Open, map, enable, disable, wait and destroy are required. */

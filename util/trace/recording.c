@@ -29,6 +29,9 @@ void recording_deinit(struct recording *recording)
 	array_for_each(loss, &recording->losses)
 		free(loss->reason);
 	array_deinit(&recording->losses);
+	array_for_each(state, &recording->states)
+		thread_state_deinit(state);
+	array_deinit(&recording->states);
 	hashmap_deinit(&recording->counter_places);
 }
 
@@ -138,6 +141,11 @@ static void recording_take_note(struct recording *recording, const struct note *
 	case NOTE_PROBE:
 		array_push(&recording->probes,
 			   (struct probed_place){ xstrdup(note->probe.path), note->probe.offset });
+		break;
+	case NOTE_STATE:
+		thread_state_init(array_reach(&recording->states, recording->states.count),
+				  &note->state);
+		recording_take_time(recording, note->state.time);
 		break;
 	case NOTE_LOSS:
 		recording_add_loss(recording, note->loss.reason, 1);

@@ -6,6 +6,7 @@
 #include "util/base/hashmap.h"
 #include "util/perfdata/note.h"
 #include "util/perfdata/record.h"
+#include "util/trace/thread_state.h"
 
 #define RECORDING_MIXED_UNITS UINT64_MAX
 #define SIGNAL_STATUS_BASE 128
@@ -63,6 +64,7 @@ struct recording {
 	ARRAY(struct counter_total) counters;
 	ARRAY(struct probed_place) probes;
 	ARRAY(struct explained_loss) losses;
+	ARRAY(struct thread_state) states; /* oldest first; a stored profile has none */
 
 	uint64_t samples;
 	uint64_t aux_samples;

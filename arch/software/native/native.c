@@ -5,6 +5,7 @@
 #include "arch/software/messages.h"
 #include "arch/software/native/attach.h"
 #include "arch/software/native/mappings.h"
+#include "arch/software/native/states.h"
 #include "arch/software/native/stop.h"
 
 #define BOOT_POLL_MS 10
@@ -21,6 +22,7 @@ struct native {
 	ARRAY(struct tracee) tracees;
 	size_t attached, booted; /* how many of the targets are */
 	struct early_survey early;
+	struct states states;
 };
 
 static pid_t command_of(const struct unit *unit)
@@ -140,6 +142,7 @@ static void serve(struct unit *unit)
 		if (attend(unit, &native->tracees.items[i], false))
 			forget(native, &native->tracees.items[i]);
 	}
+	states_save(&native->states, unit);
 	unit->source.ended = native->attached && !native->tracees.count && !has_live_threads(unit);
 }
 
@@ -157,6 +160,13 @@ static struct error *attach(struct unit *unit, pid_t pid)
 		messages_await(unit, BOOT_POLL_MS);
 	early_survey_deinit(&native->early);
 	return NULL;
+}
+
+static void see_held_threads(struct unit *unit)
+{
+	struct native *native = unit->state_of_ops;
+
+	states_copy(&native->states, unit);
 }
 
 /* A launch is an attach at the exec. */
@@ -234,6 +244,9 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 	case MESSAGE_EXEC_FAILED:
 		release(native, channel->ring.tid, command_of(unit));
 		break;
+	case MESSAGE_DEATH:
+		states_save_dying(&native->states, unit, channel, &message->death);
+		break;
 	case MESSAGE_CORE_DUMP:
 		show_program_state(unit, channel);
 		break;
@@ -282,6 +295,7 @@ static void deinit(struct unit *unit)
 
 	array_deinit(&native->tracees);
 	early_survey_deinit(&native->early);
+	states_deinit(&native->states);
 	injector_deinit(&native->injector);
 }
 
@@ -298,6 +312,7 @@ const struct unit_ops native_unit = {
 	.start = start,
 	.stop = stop,
 	.serve = serve,
+	.see_held_threads = see_held_threads,
 	.take_message = take_message,
 	.deinit = deinit,
 };

@@ -124,7 +124,9 @@ static void filter_finish(struct printer *printer)
 
 struct line_filter *line_filter_create(struct printer *next, const struct script_options *options)
 {
-	static const struct printer_ops ops = { filter_line, filter_record, filter_finish };
+	static const struct printer_ops ops = { .line = filter_line,
+						.record = filter_record,
+						.finish = filter_finish };
 	struct line_filter *filter = xcalloc(1, sizeof(*filter));
 
 	filter->printer.ops = &ops;

@@ -3,6 +3,7 @@
 #include "util/output/location.h"
 #include "util/output/script/printers.h"
 #include "util/output/script/text_parts.h"
+#include "util/output/state.h"
 
 /* A branch, and the last gap between it and the next one. */
 struct step {
@@ -13,12 +14,15 @@ struct step {
 struct tail {
 	ARRAY(struct step) steps; /* a ring */
 	uint64_t count;
+	const struct thread *thread;
+	const struct thread_state *state; /* in which its trace ends, or NULL */
 };
 
 struct last_printer {
 	struct printer printer;
 	struct printer *next;
 	struct histories *histories;
+	const struct session *session;
 	uint64_t size;
 	ARRAY(struct tail) tails; /* by the thread's index + 1; the first is an unknown thread's */
 };
@@ -54,25 +58,93 @@ static void last_record(UNUSED struct printer *printer, UNUSED const struct perf
 {
 }
 
-/* The innermost frame is where the thread was last seen, and the others are at their calls. */
-static void print_call_stack(struct last_printer *self, const struct line *last)
-{
-	const struct branch_history *history = history_of(self->histories, last->thread);
-	struct line frame = { .kind = LINE_FRAME,
-			      .cpu = last->cpu,
-			      .thread = last->thread,
-			      .time = last->time,
-			      .from = history->position };
+/* Innermost first. */
+struct frame_list {
+	ARRAY(struct open_call) calls;
+};
 
-	print_line(self->next, &frame);
-	for (size_t depth = histories_depth(self->histories, last->thread); depth; depth--) {
-		frame.from = histories_call(self->histories, last->thread, depth - 1).site;
-		frame.depth++;
-		print_line(self->next, &frame);
+static void frame_list_deinit(struct frame_list *list)
+{
+	array_deinit(&list->calls);
+}
+
+/* The innermost frame is where the thread was last seen, and the others are at their calls. */
+static void list_traced_frames(struct last_printer *self, const struct thread *thread,
+			       struct frame_list *list)
+{
+	array_push(&list->calls,
+		   (struct open_call){ .site = history_of(self->histories, thread)->position });
+	for (size_t depth = histories_depth(self->histories, thread); depth; depth--)
+		array_push(&list->calls, histories_call(self->histories, thread, depth - 1));
+}
+
+/* A real frame knows only where its call ends, so its site is that call's last byte. */
+static void list_real_frames(struct last_printer *self, const struct thread_state *state,
+			     struct frame_list *list)
+{
+	array_for_each(frame, &state->frames) {
+		struct open_call call = { .site = { state_frame_site(frame),
+						    state_frame_region(self->session, state,
+								       frame) },
+					  .size = frame->is_return_address };
+
+		for (uint32_t i = 0; i < frame->count; i++)
+			array_push(&list->calls, call);
 	}
 }
 
-static void print_tail(struct last_printer *self, const struct tail *tail)
+static bool return_alike(const struct open_call *a, const struct open_call *b)
+{
+	return a->site.address + a->size == b->site.address + b->size;
+}
+
+/*
+ * The trace knows the tail calls, which leave no real frame, and the real stack the outer callers.
+ * Where the two contradict each other, a whole real stack is believed.
+ */
+static void complete_frames(struct frame_list *traced, const struct frame_list *real, bool is_whole)
+{
+	size_t next = 1;
+
+	for (size_t i = 1; i < traced->calls.count && next <= real->calls.count; i++) {
+		const struct open_call *call = &traced->calls.items[i];
+
+		if (!call->size)
+			continue;
+		while (next < real->calls.count && !return_alike(call, &real->calls.items[next]))
+			next++;
+		next++;
+	}
+	if (!traced->calls.count || (next > real->calls.count && is_whole))
+		traced->calls.count = next = 0;
+	for (; next < real->calls.count; next++)
+		array_push(&traced->calls, real->calls.items[next]);
+}
+
+static void print_call_stack(struct last_printer *self, const struct tail *tail,
+			     const struct line *last)
+{
+	CLEANUP(frame_list_deinit) struct frame_list frames = { 0 };
+	CLEANUP(frame_list_deinit) struct frame_list real = { 0 };
+	struct line frame = { .kind = LINE_FRAME,
+			      .cpu = last ? last->cpu : -1,
+			      .thread = last ? last->thread : tail->thread,
+			      .time = last ? last->time : tail->state->time };
+
+	if (last)
+		list_traced_frames(self, frame.thread, &frames);
+	if (tail->state) {
+		list_real_frames(self, tail->state, &real);
+		complete_frames(&frames, &real, tail->state->is_whole_stack);
+	}
+	array_for_each(call, &frames.calls) {
+		frame.from = call->site;
+		print_line(self->next, &frame);
+		frame.depth++;
+	}
+}
+
+static void print_tail(struct last_printer *self, struct tail *tail)
 {
 	const struct step *step = NULL;
 
@@ -82,14 +154,33 @@ static void print_tail(struct last_printer *self, const struct tail *tail)
 		if (step->gap.kind == LINE_GAP)
 			print_line(self->next, &step->gap);
 	}
-	if (step)
-		print_call_stack(self, &step->branch);
+	if (step && tail->state && tail->state->time < step->branch.time)
+		tail->state = NULL;
+	if (tail->state && self->next->ops->state)
+		self->next->ops->state(self->next, tail->thread, tail->state);
+	if (step || tail->state)
+		print_call_stack(self, tail, step ? &step->branch : NULL);
+}
+
+/* A thread that has slept since the snapshot before has a state, but no trace. */
+static void find_states(struct last_printer *self)
+{
+	array_for_each(state, &self->session->recording.states) {
+		const struct thread *thread =
+			machine_thread(self->session->machine, state->tid, state->time);
+
+		if (thread && state_is_selected(self->session, state)) {
+			tail_of(self, thread)->thread = thread;
+			tail_of(self, thread)->state = state;
+		}
+	}
 }
 
 static void last_finish(struct printer *printer)
 {
 	struct last_printer *self = container_of(printer, struct last_printer, printer);
 
+	find_states(self);
 	array_for_each(tail, &self->tails) {
 		print_tail(self, tail);
 		array_deinit(&tail->steps);
@@ -100,12 +191,14 @@ static void last_finish(struct printer *printer)
 }
 
 struct printer *last_printer_create(struct printer *next, uint64_t count,
-				    struct histories *histories)
+				    struct histories *histories, const struct session *session)
 {
-	static const struct printer_ops ops = { last_line, last_record, last_finish };
+	static const struct printer_ops ops = { .line = last_line,
+						.record = last_record,
+						.finish = last_finish };
 	struct last_printer *self = xmalloc(sizeof(*self));
 
-	*self = (struct last_printer){ { &ops }, next, histories, count, { 0 } };
+	*self = (struct last_printer){ { &ops }, next, histories, session, count, { 0 } };
 	return &self->printer;
 }
 
@@ -118,6 +211,7 @@ struct story_printer {
 	struct print_context context;
 	bool in_thread;
 	bool has_printed;
+	bool has_whole_stack;
 };
 
 static void print_source(struct output *output, const struct source_line *source)
@@ -146,16 +240,17 @@ static void print_place(struct output *output, struct mapped_address place)
 	output_char(output, ')');
 }
 
-static void print_heading(struct story_printer *self, const struct line *line)
+static void print_heading(struct story_printer *self, const struct thread *thread,
+			  const char *subject)
 {
 	struct output *output = self->context.output;
-	const struct thread *thread = line->thread;
 
 	if (self->has_printed)
 		output_char(output, '\n');
 	self->has_printed = self->in_thread = true;
+	self->has_whole_stack = false;
 	if (!thread) {
-		output_string(output, "unknown thread: last branches, oldest first\n");
+		output_printf(output, "unknown thread: %s\n", subject);
 		return;
 	}
 	output_printf(output, "thread %d (", thread->tid);
@@ -168,7 +263,7 @@ static void print_heading(struct story_printer *self, const struct line *line)
 			escape_text(output, snapshot->reason);
 		}
 	}
-	output_string(output, ": last branches, oldest first\n");
+	output_printf(output, ": %s\n", subject);
 }
 
 static void print_branch(struct output *output, const struct line *line)
@@ -200,8 +295,6 @@ static void print_frame(struct output *output, const struct line *line)
 						   frames, ARRAY_SIZE(frames)) :
 				      0;
 
-	if (!line->depth)
-		output_string(output, "call stack at the end, as far as the trace shows it\n");
 	output_printf(output, "  #%-3u ", line->depth);
 	if (count < 2) {
 		print_place(output, place);
@@ -223,12 +316,16 @@ static void story_line(struct printer *printer, const struct line *line)
 
 	if (line->kind == LINE_FRAME) {
 		self->in_thread = false;
+		if (!line->depth)
+			output_printf(output, "call stack at the end%s\n",
+				      self->has_whole_stack ? "" :
+							      ", as far as the trace shows it");
 		print_frame(output, line);
 		output_char(output, '\n');
 		return;
 	}
 	if (!self->in_thread)
-		print_heading(self, line);
+		print_heading(self, line->thread, "last branches, oldest first");
 	output_string(output, "  ");
 	if (line->time) {
 		text_time(output, line->time, self->context.options->nanoseconds);
@@ -241,6 +338,21 @@ static void story_line(struct printer *printer, const struct line *line)
 	output_char(output, '\n');
 }
 
+static void story_state(struct printer *printer, const struct thread *thread,
+			const struct thread_state *state)
+{
+	struct story_printer *self = container_of(printer, struct story_printer, printer);
+	struct output *output = self->context.output;
+
+	if (!self->in_thread)
+		print_heading(self, thread, "no branches in this trace");
+	self->has_whole_stack = state->is_whole_stack;
+	output_string(output, "state at the end: ");
+	state_write_activity(output, self->context.session, state);
+	output_char(output, '\n');
+	state_write_registers(output, state, 2);
+}
+
 static void story_finish(struct printer *printer)
 {
 	free(container_of(printer, struct story_printer, printer));
@@ -248,7 +360,9 @@ static void story_finish(struct printer *printer)
 
 struct printer *story_printer_create(const struct print_context *context)
 {
-	static const struct printer_ops ops = { .line = story_line, .finish = story_finish };
+	static const struct printer_ops ops = { .line = story_line,
+						.finish = story_finish,
+						.state = story_state };
 	struct story_printer *self = xmalloc(sizeof(*self));
 
 	*self = (struct story_printer){ .printer.ops = &ops, .context = *context };

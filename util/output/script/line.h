@@ -88,6 +88,9 @@ struct printer_ops {
 	void (*record)(struct printer *printer, const struct perfdata_record *record);
 	/* Prints what it has held back, and frees it. */
 	void (*finish)(struct printer *printer);
+	/* For --last, before the frames of @thread. It may be NULL. */
+	void (*state)(struct printer *printer, const struct thread *thread,
+		      const struct thread_state *state);
 };
 
 struct printer {

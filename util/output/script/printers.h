@@ -25,7 +25,7 @@ struct printer *story_printer_create(const struct print_context *context);
 
 /*
  * At the end, gives @next the last @count branches of each thread, the gaps among them, and the
- * call stack that @histories has then.
+ * call stack that @histories has then. A thread's recorded state completes that stack.
  */
 struct printer *last_printer_create(struct printer *next, uint64_t count,
-				    struct histories *histories);
+				    struct histories *histories, const struct session *session);

@@ -33,7 +33,8 @@ static struct printer *create_printer(struct script *script, struct output *outp
 	else
 		printer = text_printer_create(&context);
 	return options->last ?
-		       last_printer_create(printer, options->last, &script->synthesiser.histories) :
+		       last_printer_create(printer, options->last, &script->synthesiser.histories,
+					   script->session) :
 		       printer;
 }
 

@@ -7,6 +7,7 @@
 #include "util/output/script/line.h"
 #include "util/output/script/line_cache.h"
 #include "util/output/script/printers.h"
+#include "util/output/state.h"
 
 #define SCHEMA_VERSION 1
 
@@ -318,6 +319,24 @@ static void structured_record(struct printer *printer, const struct perfdata_rec
 	close_line(self, &fields);
 }
 
+static void structured_state(struct printer *printer, const struct thread *thread,
+			     const struct thread_state *state)
+{
+	struct structured_printer *self = structured_of(printer);
+
+	if (self->context.options->format == SCRIPT_CSV)
+		return;
+
+	struct fields fields = open_line(self, self->context.output, "state");
+
+	fields_number(&fields, "time", state->time);
+	fields_signed(&fields, "pid", thread->pid);
+	fields_signed(&fields, "tid", thread->tid);
+	fields_string(&fields, "comm", thread_comm(thread, state->time));
+	fields_state(&fields, self->context.session, state);
+	close_line(self, &fields);
+}
+
 static void structured_finish(struct printer *printer)
 {
 	struct structured_printer *self = structured_of(printer);
@@ -332,7 +351,7 @@ static void structured_finish(struct printer *printer)
 struct printer *structured_printer_create(const struct print_context *context)
 {
 	static const struct printer_ops ops = { structured_line, structured_record,
-						structured_finish };
+						structured_finish, structured_state };
 	struct structured_printer *self = xcalloc(1, sizeof(*self));
 
 	self->printer.ops = &ops;

@@ -564,7 +564,9 @@ static void text_finish(struct printer *printer)
 
 struct printer *text_printer_create(const struct print_context *context)
 {
-	static const struct printer_ops ops = { text_line, text_side_band, text_finish };
+	static const struct printer_ops ops = { .line = text_line,
+						.record = text_side_band,
+						.finish = text_finish };
 	struct text_printer *self = xcalloc(1, sizeof(*self));
 
 	self->printer.ops = &ops;

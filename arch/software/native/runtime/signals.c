@@ -352,12 +352,26 @@ static void send_to_self(const siginfo_t *info)
 	KERNEL(SYS_rt_tgsigqueueinfo, getpid(), gettid(), info->si_signo, info);
 }
 
+static void report_death(struct native_thread *thread, const siginfo_t *info, int64_t system_call)
+{
+	bool is_fault = BIT(info->si_signo) & FAULTS && info->si_code > 0;
+
+	trace_show_state(thread, system_call);
+	producer_compose(&thread->producer, MESSAGE_DEATH)->death =
+		(struct death_message){ info->si_signo, info->si_code,
+					is_fault ? (uintptr_t)info->si_addr : 0 };
+	producer_send(&thread->producer);
+}
+
 /* The signal comes again, uncaught, once the thread has the program's registers for the core. */
-static _Noreturn void die(struct native_thread *thread, struct signal_frame *frame)
+static _Noreturn void die(struct native_thread *thread, struct signal_frame *frame,
+			  int64_t system_call)
 {
 	int number = frame->info.si_signo;
 
 	task_halt_others(thread);
+	if (BIT(number) & DUMPS_CORE || thread->process->link.settings.overwrite)
+		report_death(thread, &frame->info, system_call);
 	if (BIT(number) & DUMPS_CORE) {
 		producer_report_crash(&thread->producer);
 		task_show_program_state(thread);
@@ -453,15 +467,20 @@ static void enter_handler(struct native_thread *thread, struct signal_frame *cop
 	signals_set_mask(mask | action->mask | (action->flags & SA_NODEFER ? 0 : BIT(number)));
 }
 
+static bool has_ended_call(const struct signal_context *context)
+{
+	return context->registers[REG_RIP] == (uintptr_t)gate_end &&
+	       (context->registers[REG_RAX] == (uint64_t)-EINTR ||
+		call_restart_of(context->registers[REG_RAX]));
+}
+
 /* In sigsuspend and its like, the frame has the mask to go back to, not the one in force. */
 static uint64_t mask_in_force(const struct native_thread *thread,
 			      const struct signal_context *context)
 {
 	uint64_t mask = context->mask;
 
-	if (context->registers[REG_RIP] == (uintptr_t)gate_end &&
-	    (context->registers[REG_RAX] == (uint64_t)-EINTR ||
-	     call_restart_of(context->registers[REG_RAX])))
+	if (has_ended_call(context))
 		system_call_read_mask(thread, &mask);
 	return mask;
 }
@@ -481,6 +500,8 @@ void signal_deliver(struct native_thread *thread)
 	struct signal_frame *frame = thread->postponed;
 	uint64_t mask = mask_in_force(thread, &frame->context);
 	siginfo_t *info = &frame->info;
+	bool was_in_call = has_ended_call(&frame->context) || signal_has_restarted_call(thread);
+	int64_t system_call = was_in_call ? (int64_t)thread->call_number : NO_SYSTEM_CALL;
 
 	trace_interrupt(thread);
 	thread_forget_calls(thread);
@@ -495,7 +516,7 @@ void signal_deliver(struct native_thread *thread)
 		struct signal_action action = take_action(thread, info->si_signo);
 
 		if (is_fatal(info->si_signo, &action))
-			die(thread, frame);
+			die(thread, frame, system_call);
 		if (!has_handler(&action)) {
 			/* The action has changed since the kernel looked. */
 			send_to_self(info);
@@ -514,6 +535,6 @@ void signal_deliver(struct native_thread *thread)
 
 		*info = (siginfo_t){ .si_signo = SIGSEGV, .si_code = SI_KERNEL };
 		if (is_hopeless)
-			die(thread, frame);
+			die(thread, frame, system_call);
 	}
 }

@@ -281,6 +281,7 @@ bool system_call_make(struct native_thread *thread)
 	shrink_cache_if_wanted(thread);
 	if (intercept(thread))
 		return false;
+	trace_show_state(thread, thread->call_number);
 	/* The instruction sets rcx, which tells a call that was restarted from one not yet made. */
 	thread->registers[RCX] = 0;
 	thread->resume = (uintptr_t)gate;

@@ -76,8 +76,29 @@ bool trace_commit_in_passing(struct native_thread *thread, bool wants_time)
 	return !writer_sync_is_due(&thread->producer.writer) && commit(thread, SOMEWHERE);
 }
 
+static void hide_state(struct shown_state *state)
+{
+	__atomic_store_n(&state->version, (state->version | 1) + 1, __ATOMIC_RELAXED);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+}
+
+void trace_show_state(struct native_thread *thread, int64_t system_call)
+{
+	struct shown_state *state = &thread_segment(thread)->state;
+
+	hide_state(state);
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		state->registers[i] = thread->registers[i];
+	state->pc = thread->pc;
+	state->flags = thread->flags;
+	state->system_call = system_call;
+	__atomic_store_n(&state->version, state->version + 1, __ATOMIC_RELEASE);
+}
+
+/* The recorder looks at the state as soon as it finds the trace off. */
 static void pause_trace(struct native_thread *thread)
 {
+	trace_show_state(thread, NO_SYSTEM_CALL);
 	writer_pause(&thread->producer.writer);
 	shared_store(thread->is_tracing, false);
 }
@@ -158,7 +179,13 @@ bool trace_continue(struct native_thread *thread)
 	if (thread->has_unseen_calls || writer_sync_is_due(&thread->producer.writer))
 		thread_forget_calls(thread);
 	thread->has_unseen_calls = false;
-	return thread->is_tracing ? commit(thread, thread->pc) : resume(thread);
+	if (thread->is_tracing)
+		return commit(thread, thread->pc);
+	trace_show_state(thread, NO_SYSTEM_CALL);
+	if (!resume(thread))
+		return false;
+	hide_state(&segment->state);
+	return true;
 }
 
 void trace_report_loss(struct native_thread *thread, const char *subject, const char *what,

@@ -30,6 +30,9 @@ void trace_mark_turn(struct native_thread *thread, uint64_t source);
  */
 bool trace_continue(struct native_thread *thread);
 
+/* Shows its registers to the recorder, until it goes on. @system_call may be NO_SYSTEM_CALL. */
+void trace_show_state(struct native_thread *thread, int64_t system_call);
+
 /* With its trace off: waits while another thread is about to end the process. */
 void trace_await_release(struct native_thread *thread);
 
