@@ -64,11 +64,14 @@ lint-format:
 
 lint-tidy: $(TIDY_STAMPS)
 
+# With its default budget for each function, the analyzer takes most of the time of CI's lint.
+ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=30000
+
 $(BUILD)/tidy/%.c: %.c .clang-tidy
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) >$@.log 2>&1 || \
-		{ cat $@.log; false; }
+	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 $(WARNINGS) $(ANALYZER_BUDGET) \
+		>$@.log 2>&1 || { cat $@.log; false; }
 	@$(CC) $(ALL_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $< && touch $@
 
 -include $(TIDY_STAMPS:=.d)
