@@ -139,7 +139,7 @@ def test_every_other_command_can_weigh_by_period(uneven):
     assert (hottest["symbol"], hottest["period"]) == ("middle", 300)
     assert b"before  400 events" in weighed("diff", "perf.data")
     page = weighed("report", "--format", "html").split(b'id="data">')[1].split(b"</script>")[0]
-    assert json.loads(page)["flame"]["nodes"][0][2] == 400
+    assert json.loads(page)["variants"][0]["flame"]["nodes"][0][2] == 400
     assert "needs an instruction trace" in itrace("report", "--weight", "instructions",
                                                   status=1).stderr
 

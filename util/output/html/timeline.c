@@ -10,7 +10,7 @@
 #define MAX_LAST_CALLS 20000 /* over all snapshots */
 #define MAX_GAPS 20000
 /* The calls are followed in order, on one thread, which would make a longer trace's page slow. */
-#define MAX_INSTRUCTIONS 2000000000
+#define MAX_INSTRUCTIONS 500000000
 
 enum call_lack {
 	LACKS_START = 1 << 0,
