@@ -1,14 +1,16 @@
 """Programs under load are attached to again and again, and lose recorders to SIGKILL, unharmed."""
 
 import os
+import signal
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 import servers
-from attaching import (Service, attach_briefly, attached, footprint, is_translated,
+from attaching import (NATIVE, Service, attach_briefly, attached, footprint, is_translated,
                        kill_a_recorder, wait_until)
-from harness import WORKLOADS, report, require, run
+from harness import WORKLOADS, itrace, report, require, run
 from software_units import entries, exact_report
 
 
@@ -48,6 +50,20 @@ def test_recorders_are_killed(service):
             kill_a_recorder(busy.pid, 0.03)
             busy.order("wt")
         busy.finish("addresses", "interruptions")
+
+
+def test_a_recorder_is_killed_at_each_step_of_its_attach_and_detach(service):
+    run("gcc", "-shared", "-fPIC", "-o", "die.so", WORKLOADS / "real/die_in_ptrace.c")
+    for step in count(1):
+        with Service(service, "busy") as busy:
+            result = itrace("record", *NATIVE, "-N", "-p", busy.pid, "--", "true", status=None,
+                            env=os.environ | {"LD_PRELOAD": "./die.so", "FATAL_REQUEST": str(step)})
+            busy.order("wtnf")
+            attach_briefly(busy.pid)
+            busy.finish("addresses", "interruptions")
+        if result.returncode != -signal.SIGKILL:
+            break
+    assert result.returncode == 0 and step > 200
 
 
 def visit(pids):
