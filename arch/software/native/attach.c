@@ -143,6 +143,13 @@ struct visit {
 	bool is_leaving; /* a runtime is still in use, so the visit is to be repeated */
 };
 
+/* The process itself attaches the settings for a moment, so they can outlast their creator. */
+static bool has_recorder(const struct runtime_header *header, struct shmid_ds *settings)
+{
+	return !shmctl(header->settings_id, IPC_STAT, settings) &&
+	       (!kill(settings->shm_cpid, 0) || errno == EPERM);
+}
+
 static struct error *evict_runtime(struct stopped_process *process, struct visit *visit,
 				   const struct code_mapping *image)
 {
@@ -156,7 +163,7 @@ static struct error *evict_runtime(struct stopped_process *process, struct visit
 
 	bool is_in_use = header.phase == RUNTIME_BOOTING || header.phase == RUNTIME_RUNNING;
 
-	if (is_in_use && visit->attaches && !shmctl(header.settings_id, IPC_STAT, &settings))
+	if (is_in_use && visit->attaches && has_recorder(&header, &settings))
 		return error_hint(error_create("process %d is recording it", settings.shm_cpid),
 				  "end that recording first");
 	if (is_in_use)

@@ -197,11 +197,16 @@ def test_without_its_recorder_the_program_leaves_by_itself(service):
     assert calls() == CALLS
 
 
+def all_sleep_in_one_place(pid):
+    """The unit makes all of the program's system calls with one instruction."""
+    places = {path.read_text().split()[-1] for path in Path(f"/proc/{pid}/task").glob("*/syscall")}
+    return len(places) == 1 and "running" not in places
+
+
 def test_the_next_recorder_removes_what_a_killed_one_has_left(service):
     before = footprint(service.pid)
     with attached(service.pid) as recorder:
-        wait_until(lambda: all(status(tid, "State").startswith("S")
-                               for tid in os.listdir(f"/proc/{service.pid}/task")))
+        wait_until(lambda: all_sleep_in_one_place(service.pid))
         recorder.signal(signal.SIGKILL)
         recorder.wait(-signal.SIGKILL)
     attach_briefly(service.pid)
