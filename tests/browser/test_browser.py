@@ -1,6 +1,7 @@
 """Uses the HTML report as a reader would."""
 
 import shutil
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
@@ -244,7 +245,7 @@ def test_an_unnamed_frame_leads_to_its_own_code_or_to_none(page, program):
     record(program)
     page.open(link="#zoom=decide")
     labels = [frame.get_attribute("aria-label") for frame in page.all("#flame button")]
-    unnamed = [label for label in labels if label.startswith(("decisions+", "[decisions]"))]
+    unnamed = list(dropwhile(lambda label: not label.startswith("decide:"), labels))[1:]
     assert unnamed
     for label, name in zip(unnamed, ["often", "seldom"]):
         page.open(link="#zoom=decide")
