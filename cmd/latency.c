@@ -21,8 +21,7 @@ enum latency_format {
 struct latency_options {
 	int format;
 	uint64_t slowest;
-	char *name;
-	char *file; /* or NULL */
+	const char *name;
 };
 
 static struct error *latency_take_option(void *context, int option, const char *argument)
@@ -59,11 +58,12 @@ static struct error *latency_report(struct input *input, const struct latency_op
 {
 	CLEANUP(latency_deinit) struct latency latency;
 
-	latency_init(&latency, options->name, options->file);
+	latency_init(&latency);
 	TRY(input_count_trace(input));
 	if (!input->profile.has_flow)
 		return error_create("%s has no instruction trace, so it has no calls",
 				    input->options.path);
+	TRY(lookup_function(&input->profile, options->name, &stderr_notifier, &latency.wanted));
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
 	return latency_print(&latency, &input->profile, options->format);
@@ -85,8 +85,7 @@ static struct error *latency_parse(struct input *input, struct latency_options *
 	TRY(command_parse(&latency_command, argc, argv, sets, ARRAY_SIZE(sets)));
 	if (optind == argc)
 		return error_usage("name the function to measure; see 'itrace latency --help'");
-	options->file = argv[optind++];
-	options->name = strsep(&options->file, "@");
+	options->name = argv[optind++];
 	return input_expect_no_operands(argc, argv);
 }
 

@@ -21,12 +21,14 @@ enum {
 	OPTION_CHILDREN,
 	OPTION_NO_CHILDREN,
 	OPTION_PERCENT_LIMIT,
+	OPTION_SHORT_NAMES,
 	OPTION_STDIO,
 };
 
 struct report_options {
 	struct view_options view;
 	bool has_view, has_row_limit;
+	bool short_names;
 	int format;
 };
 
@@ -50,6 +52,9 @@ static struct error *report_take_option(void *context, int option, const char *a
 	case OPTION_FORMAT:
 		return command_choose("--format", argument, formats, ARRAY_SIZE(formats),
 				      &options->format);
+	case OPTION_SHORT_NAMES:
+		options->short_names = true;
+		return NULL;
 	case OPTION_STDIO:
 		return NULL;
 	case OPTION_BY:
@@ -75,15 +80,16 @@ static struct error *report_take_option(void *context, int option, const char *a
 }
 
 static void report_write_text(struct output *output, const struct profile *profile,
-			      const struct view *view, const struct view_options *options)
+			      const struct view *view, const struct report_options *options)
 {
-	const struct text_style style = terminal_style(STDOUT_FILENO);
+	struct text_style style = terminal_style(STDOUT_FILENO);
 
+	style.short_names = options->short_names;
 	summary_write_text(output, profile, &style);
 	output_char(output, '\n');
 	if (view_table(view)->row_count)
 		report_table_write_text(output, view_table(view), &style);
-	else if (options->dsos || options->symbols)
+	else if (options->view.dsos || options->view.symbols)
 		output_string(output, "No rows. A name must match whole; * matches anything.\n");
 	else
 		output_string(output, "No rows.\n");
@@ -96,7 +102,7 @@ static struct error *report_write(const struct profile *profile, const struct vi
 
 	standard_output_open(&output);
 	if (options->format == FORMAT_TEXT) {
-		report_write_text(&output, profile, view, &options->view);
+		report_write_text(&output, profile, view, options);
 	} else if (options->format == FORMAT_CSV) {
 		report_table_write_csv(&output, view_table(view));
 	} else {
@@ -292,6 +298,7 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		/* What perf needs to print text, which is the default here. */
 		{ "stdio", no_argument, NULL, OPTION_STDIO },
+		{ "short-names", no_argument, NULL, OPTION_SHORT_NAMES },
 		{ "rows", required_argument, NULL, 'n' },
 		{ "sort", required_argument, NULL, 's' },
 		{ "dsos", required_argument, NULL, 'd' },
@@ -331,6 +338,7 @@ const struct command report_command = {
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, 1000 as\n"
 			"                         html, else all)\n"
 			"      --format FORMAT    text, json, csv, or html for one page with every view\n"
+			"      --short-names      as text, shorten long C++ and Rust names, also in a pipe\n"
 			"  -s, --sort KEYS        order by these JSON keys, each with an optional :asc or :desc\n"
 			"  -d, --dsos LIST        only these images; * matches anything\n"
 			"  -S, --symbols LIST     only these functions\n"

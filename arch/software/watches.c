@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "util/image/lookup.h"
 #include "util/record/kernel/proc.h"
 
 void watches_init(struct watches *watches, const struct record_plan *plan)
@@ -26,11 +27,60 @@ static bool names_function(const struct trigger *trigger)
 	return trigger->kind == TRIGGER_FUNCTION || trigger->kind == TRIGGER_DURATION;
 }
 
-static bool has_or_calls(struct image *image, const char *name)
+/* Tells of functions that share a name, other than the implementations of an IFUNC. */
+static void list_namesakes(const struct watches *watches, const struct trigger *trigger,
+			   struct image *image, const struct symbol_list *entries)
 {
-	AUTO_FREE char *stub = xasprintf("%s@plt", name);
+	CLEANUP(buffer_deinit) struct buffer choices = { 0 };
+	size_t count = 0;
 
-	return image_symbol_named(image, name, NULL) || image_symbol_named(image, stub, NULL);
+	array_for_each(symbol, &entries->symbols) {
+		if (image_match_name(image, *symbol, trigger->name) != NAME_OF_CODE)
+			continue;
+		buffer_printf(&choices, "\n%s+0x%" PRIx64, basename(image->path),
+			      image_address(image, (*symbol)->start));
+		count++;
+	}
+	if (count > 1)
+		notify(watches->plan->notifier,
+		       "--snapshot-on %s watches %zu functions of that name; to choose one, give:%s",
+		       trigger->text, count, buffer_string(&choices));
+}
+
+static struct error *check_place(struct image *image, const struct trigger *trigger,
+				 const char *suffix)
+{
+	AUTO_FREE char *file = xstrndup(trigger->name, suffix - trigger->name);
+
+	if (!image_is_called(image, file))
+		return NULL;
+	return error_hint(error_create("no function of %s starts at %s", image->path, suffix + 1),
+			  "'itrace report --by function' lists those that ran");
+}
+
+static struct error *check_function(struct watches *watches, const struct trigger *trigger,
+				    const char *file)
+{
+	CLEANUP(symbol_list_deinit) struct symbol_list entries = { 0 };
+	AUTO_FREE char *real = realpath(file, NULL);
+	struct image *image = image_set_file(watches->images, real ?: file, NULL);
+	uint64_t address;
+	const char *suffix = name_address_suffix(trigger->name, &address);
+
+	image_find_entries(image, trigger->name, &entries);
+	list_namesakes(watches, trigger, image, &entries);
+	if (entries.symbols.count || image_imports(image, trigger->name))
+		return NULL;
+	if (suffix)
+		return check_place(image, trigger, suffix);
+	if (image_find_implementations(image, trigger->name, &entries))
+		return error_hint(error_create("the resolver of the IFUNC '%s' in %s does not show "
+					       "its implementations",
+					       trigger->name, file),
+				  "name one; 'itrace report --by function' lists those that ran");
+	return error_hint(error_create("%s has no function '%s'", file, trigger->name),
+			  "if it is in a library or another program, name that, as in %s@FILE",
+			  trigger->name);
 }
 
 struct error *watches_check(struct watches *watches, const char *program)
@@ -38,13 +88,8 @@ struct error *watches_check(struct watches *watches, const char *program)
 	array_for_each(trigger, &watches->plan->options.triggers) {
 		const char *file = trigger->file ?: program;
 
-		if (!names_function(trigger) || (!strchr(file, '/') && access(file, F_OK)))
-			continue;
-		if (!has_or_calls(image_set_file(watches->images, file, NULL), trigger->name))
-			return error_hint(
-				error_create("%s has no function '%s'", file, trigger->name),
-				"if it is in a library or another program, name that, as in %s@FILE",
-				trigger->name);
+		if (names_function(trigger) && (strchr(file, '/') || !access(file, F_OK)))
+			TRY(check_function(watches, trigger, file));
 	}
 	return NULL;
 }
@@ -91,6 +136,14 @@ static struct image *mapped_image(struct watches *watches, pid_t tid,
 	return image_set_file(watches->images, is_another ? in_its_root : path, NULL);
 }
 
+static bool has_entries(struct image *image, const char *name)
+{
+	CLEANUP(symbol_list_deinit) struct symbol_list entries = { 0 };
+
+	image_find_entries(image, name, &entries);
+	return entries.symbols.count || image_imports(image, name);
+}
+
 static bool has_function(struct watches *watches, pid_t pid, const struct trigger *trigger)
 {
 	CLEANUP(proc_code_deinit) struct proc_code code;
@@ -99,7 +152,7 @@ static bool has_function(struct watches *watches, pid_t pid, const struct trigge
 	proc_code_init(&code, pid, pid, false);
 	array_for_each(mapping, &code.mappings) {
 		if (*mapping->path == '/' && is_for_file(trigger, mapping->path))
-			has |= has_or_calls(mapped_image(watches, pid, mapping), trigger->name);
+			has |= has_entries(mapped_image(watches, pid, mapping), trigger->name);
 	}
 	/* The attach says why the mappings cannot be read. */
 	return has || !code.mappings.count;
@@ -137,11 +190,15 @@ size_t watches_find(struct watches *watches, pid_t tid, const struct code_mappin
 			continue;
 
 		struct image *image = mapped_image(watches, tid, mapping);
-		const struct symbol *symbol = NULL;
+		CLEANUP(symbol_list_deinit) struct symbol_list entries = { 0 };
 
-		while ((symbol = image_symbol_named(image, trigger->name, symbol))) {
+		image_find_entries(image, trigger->name, &entries);
+		array_for_each(entry, &entries.symbols) {
+			const struct symbol *symbol = *entry;
 			uint64_t distance = symbol->start - mapping->file_offset;
 
+			if (!trigger->file && image_has_copy(image, symbol))
+				continue;
 			watches->matched[i] = true;
 			if (distance < mapping->end - mapping->start && count < MAX_WATCHES)
 				found[count++] =

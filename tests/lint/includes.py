@@ -12,7 +12,7 @@ USES = {
     "util/base": [],
     "util/isa": ["util/base"],
     "util/elf": ["util/base"],
-    "util/image": ["util/elf"],
+    "util/image": ["util/elf", "util/isa"],
     "util/space": ["util/image"],
     "util/perfdata": ["util/base"],
     "util/archive": ["util/space", "util/perfdata"],

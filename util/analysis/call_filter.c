@@ -1,6 +1,6 @@
 #include "util/analysis/call_filter.h"
 
-#include "util/analysis/names.h"
+#include "util/analysis/lookup.h"
 
 #define MATCHING_HINT "a name must match whole; * matches anything"
 
@@ -24,12 +24,12 @@ unsigned int call_filter_judge(struct call_filter *filter, const struct function
 	const struct call_filter_options *options = &filter->options;
 	unsigned int verdict = VERDICT_KNOWN;
 
-	if (options->roots && (names_admit_symbol(options->roots, function->symbol) ||
+	if (options->roots && (lookup_admits(options->roots, filter->images, NULL, function) ||
 			       is_stub_of(options->roots, function)))
 		verdict |= VERDICT_ROOT;
 	if (names_admit_image(options->dsos,
 			      function->image ? function->image->path : UNKNOWN_NAME) &&
-	    names_admit_symbol(options->symbols, function->symbol))
+	    lookup_admits(options->symbols, filter->images, options->dsos, function))
 		verdict |= VERDICT_ADMITTED;
 	*array_reach(&filter->verdicts, function->index) = verdict;
 	filter->given |= verdict;

@@ -16,6 +16,7 @@ struct call_filter_options {
 /* It remembers its answers, so all its functions must be of one table. */
 struct call_filter {
 	struct call_filter_options options;
+	const struct image_set *images;
 	ARRAY(uint8_t) verdicts; /* enum call_verdict, by the function's index */
 	unsigned int given;	 /* all verdicts so far */
 };

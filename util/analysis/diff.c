@@ -1,6 +1,7 @@
 #include "util/analysis/diff.h"
 
-#include "util/analysis/names.h"
+#include "util/analysis/lookup.h"
+#include "util/image/kinds.h"
 #include "util/profile/profile.h"
 
 /*
@@ -18,6 +19,7 @@ struct module_function {
 	uint64_t weight;
 	uint32_t module;
 	enum diff_side side;
+	uint64_t address; /* of a function without a name */
 };
 
 struct modules {
@@ -77,9 +79,31 @@ static uint32_t modules_add_image(struct modules *modules, enum diff_side side,
 	return index;
 }
 
-static void modules_add_side(struct modules *modules, enum diff_side side,
-			     const struct diff_input *input)
+static bool has_same_build(const struct profile *profile, const struct image *image)
 {
+	struct image_identity identity = identity_parse(image->identity, image->path);
+
+	return identity.form != IDENTITY_NAME && image_set_lookup(profile->images, &identity);
+}
+
+/* Functions without names are known by their addresses, which mean nothing in another build. */
+static struct module_function module_function_of(const struct function *function,
+						 const struct profile *other)
+{
+	const struct symbol *symbol = function->symbol;
+
+	if (symbol_own_name(symbol))
+		return (struct module_function){ .symbol = symbol };
+	if (!symbol || !has_same_build(other, function->image))
+		return (struct module_function){ 0 };
+	return (struct module_function){ .symbol = symbol,
+					 .address = image_address(function->image, symbol->start) };
+}
+
+static void modules_add_side(struct modules *modules, enum diff_side side,
+			     const struct diff_input inputs[SIDES])
+{
+	const struct diff_input *input = &inputs[side];
 	CLEANUP(function_table_deinit) struct function_table functions;
 	CLEANUP(block_parts_deinit) struct block_parts parts;
 	size_t first = modules->functions.count;
@@ -90,9 +114,12 @@ static void modules_add_side(struct modules *modules, enum diff_side side,
 		const struct function *function = function_table_at(&functions, i);
 		uint32_t module = modules_add_image(modules, side, function->image);
 
-		modules->all.items[module].function_count++;
+		modules->all.items[module].function_count +=
+			symbol_own_name(function->symbol) != NULL;
 		array_push(&modules->functions,
-			   (struct module_function){ function->symbol, 0, module, side });
+			   module_function_of(function, inputs[!side].profile));
+		array_last(&modules->functions)->module = module;
+		array_last(&modules->functions)->side = side;
 	}
 	array_for_each(part, &parts.list)
 		modules->functions.items[first + part->function->index].weight +=
@@ -101,8 +128,8 @@ static void modules_add_side(struct modules *modules, enum diff_side side,
 
 static int compare_names(const struct module_function *a, const struct module_function *b)
 {
-	return strcmp(a->symbol ? symbol_name(a->symbol) : "",
-		      b->symbol ? symbol_name(b->symbol) : "");
+	return strcmp(symbol_own_name(a->symbol) ?: "", symbol_own_name(b->symbol) ?: "") ?:
+		       compare_u64(a->address, b->address);
 }
 
 static int module_function_compare(const void *left, const void *right)
@@ -133,13 +160,17 @@ static void find_candidates(const struct modules *modules, struct hashmap *candi
 	size_t count = modules->functions.count;
 
 	for (size_t i = 0; i < count; i++) {
-		if (functions[i].side != BEFORE || !is_single(modules, functions[i].module))
+		if (functions[i].side != BEFORE || !is_single(modules, functions[i].module) ||
+		    (i && module_functions_match(&functions[i - 1], &functions[i]) &&
+		     !functions[i].symbol))
 			continue;
 		for (size_t j = i + 1; j < count && !compare_names(&functions[i], &functions[j]);
 		     j++) {
 			uint32_t pair[SIDES] = { functions[i].module, functions[j].module };
 
-			if (functions[j].side == AFTER && is_single(modules, pair[AFTER]))
+			if (functions[j].side == AFTER && is_single(modules, pair[AFTER]) &&
+			    (functions[j].symbol ||
+			     !module_functions_match(&functions[j - 1], &functions[j])))
 				((struct candidate *)hashmap_insert(candidates, pair))
 					->shared_names++;
 		}
@@ -195,8 +226,8 @@ static void modules_init(struct modules *modules, const struct diff_input inputs
 {
 	*modules = (struct modules){ 0 };
 	hashmap_init(&modules->images, sizeof(const struct image *), sizeof(struct module_image));
-	modules_add_side(modules, BEFORE, &inputs[BEFORE]);
-	modules_add_side(modules, AFTER, &inputs[AFTER]);
+	modules_add_side(modules, BEFORE, inputs);
+	modules_add_side(modules, AFTER, inputs);
 	array_sort(&modules->functions, module_function_compare);
 	modules_join_renamed(modules);
 }
@@ -391,24 +422,30 @@ static void diff_add_functions(struct diff *diff, const struct modules *modules)
 		if (!diff->rows.count || !module_functions_match(function - 1, function)) {
 			array_push(&diff->rows, module_row(modules, function->module));
 			array_last(&diff->rows)->symbol = function->symbol;
+			array_last(&diff->rows)->offset = function->address;
 		}
 		array_last(&diff->rows)->weight[function->side] += function->weight;
 	}
 }
 
-static bool is_selected(const struct diff_options *options, const struct diff_row *row)
+static bool is_selected(const struct diff_options *options, const struct symbol_filter *symbols,
+			const struct diff_row *row)
 {
 	return (names_admit_image(options->dsos, diff_row_dso(row)) ||
 		(row->dso[BEFORE] && names_admit_image(options->dsos, row->dso[BEFORE]))) &&
-	       names_admit_symbol(options->symbols, row->symbol);
+	       symbol_filter_admits(symbols, row->symbol);
 }
 
 static void diff_select(struct diff *diff)
 {
+	CLEANUP(symbol_filter_deinit) struct symbol_filter symbols;
 	size_t kept = 0;
 
+	symbol_filter_init(&symbols, diff->options.symbols);
+	for (int side = BEFORE; side < SIDES; side++)
+		symbol_filter_apply(&symbols, diff->inputs[side].profile, diff->options.dsos);
 	array_for_each(row, &diff->rows) {
-		if (!is_selected(&diff->options, row))
+		if (!is_selected(&diff->options, &symbols, row))
 			continue;
 		diff->total[BEFORE] += row->weight[BEFORE];
 		diff->total[AFTER] += row->weight[AFTER];

@@ -30,7 +30,7 @@ struct diff_row {
 
 	/* For a block. By block, all of an image that the other side lacks is a row without one. */
 	struct image *image;
-	uint64_t offset;
+	uint64_t offset; /* by function, the address of one without a name */
 	uint64_t count[SIDES];
 	uint32_t length;
 };

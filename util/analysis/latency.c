@@ -15,19 +15,10 @@ enum match {
 	MATCH_YES,
 };
 
-static bool function_has_name(const struct function *function, const char *name, const char *file)
+static bool latency_wants(const struct latency *latency, const struct function *function)
 {
-	/* The cold part of a function is never called. */
-	if (!function->symbol || function->is_part)
-		return false;
-	if (file && strcmp(function->image->path, file) != 0 &&
-	    strcmp(basename(function->image->path), basename(file)) != 0)
-		return false;
-
-	const struct symbol *symbol = NULL;
-
-	while ((symbol = image_symbol_named(function->image, name, symbol))) {
-		if (symbol->start == function->symbol->start)
+	array_for_each(wanted, &latency->wanted.list) {
+		if (wanted->symbol == function->symbol)
 			return true;
 	}
 	return false;
@@ -40,8 +31,7 @@ static bool latency_matches(struct latency *latency, const struct frame *frame)
 	uint8_t *match = array_reach(&latency->matches, function->index);
 
 	if (*match == MATCH_UNKNOWN)
-		*match = function_has_name(function, latency->name, latency->file) ? MATCH_YES :
-										     MATCH_NO;
+		*match = latency_wants(latency, function) ? MATCH_YES : MATCH_NO;
 	if (*match == MATCH_YES && !latency->function)
 		latency->function = function;
 	return *match == MATCH_YES;
@@ -391,15 +381,16 @@ static struct error *latency_find_detours(struct latency *latency, struct sessio
 
 /* The first pass over the trace finds the calls; latency_find_detours() makes the second. */
 
-void latency_init(struct latency *latency, const char *name, const char *file)
+void latency_init(struct latency *latency)
 {
-	*latency = (struct latency){ .name = name, .file = file, .has_time = true };
+	*latency = (struct latency){ .has_time = true };
 	function_table_init(&latency->functions);
 }
 
 void latency_deinit(struct latency *latency)
 {
 	function_table_deinit(&latency->functions);
+	found_functions_deinit(&latency->wanted);
 	array_deinit(&latency->matches);
 	array_deinit(&latency->calls);
 	array_for_each(slow, &latency->slowest) {
@@ -414,6 +405,10 @@ static void latency_leave(void *context, struct call_stack *stack, struct frame 
 	struct latency *latency = context;
 
 	if (!latency_matches(latency, frame))
+		return;
+	/* One implementation of an IFUNC may go on in another. */
+	if (frame->origin == FRAME_JUMP && frame->caller && frame->caller != frame->function &&
+	    latency_wants(latency, frame->caller) && latency->wanted.list.items->is_implementation)
 		return;
 	if (!frame_is_whole(frame, is_cut)) {
 		latency->cut_count++;
@@ -454,11 +449,8 @@ struct error *latency_measure(struct latency *latency, struct session *session, 
 
 	TRY(call_walk(session, &walk));
 	if (!latency->function)
-		return error_hint(
-			error_create("no function named '%s' ran in the trace%s%s", latency->name,
-				     latency->file ? " from " : "",
-				     latency->file ? latency->file : ""),
-			"'itrace report --by function' lists those that did; an inlined one has no calls");
+		return error_create("%s ran in the trace, but nothing called it or jumped to it",
+				    symbol_name(latency->wanted.list.items->symbol));
 	latency_pick_slowest(latency, slow_count);
 	return latency->calls.count ? latency_find_detours(latency, session) : NULL;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "util/analysis/lookup.h"
 #include "util/profile/call_stack.h"
 #include "util/session/session.h"
 
@@ -48,7 +49,7 @@ struct slow_call {
 };
 
 struct latency {
-	const char *name, *file; /* as asked for; ->file may be NULL */
+	struct found_functions wanted; /* the owner fills it */
 	struct function_table functions;
 	ARRAY(uint8_t) matches;		 /* by function: whether it is the one, if that is known */
 	const struct function *function; /* the first that matched */
@@ -60,8 +61,7 @@ struct latency {
 	ARRAY(struct slow_call) slowest;
 };
 
-/* The strings must outlive it. */
-void latency_init(struct latency *latency, const char *name, const char *file);
+void latency_init(struct latency *latency);
 void latency_deinit(struct latency *latency);
 
 /* Finds the calls in a loaded session, and explains the @slow_count slowest. */

@@ -9,6 +9,8 @@
 
 #define OPERATOR "operator"
 #define LONGEST_KEPT_ARGUMENTS 12
+#define ELLIPSIS "…"
+#define ASCII_ELLIPSIS ".."
 
 /* Not in "operator<", nor where Rust starts a path with "<Type as Trait>". */
 static bool opens_arguments(const char *text, const char *at)
@@ -50,6 +52,39 @@ char *name_fold(const char *text, const char *mark)
 	return buffer_string(&folded);
 }
 
+bool name_has_ellipsis(const char *text)
+{
+	return strstr(text, ELLIPSIS) || strstr(text, ASCII_ELLIPSIS);
+}
+
+static const char *ellipsis_of(const char *text)
+{
+	return strstr(text, ELLIPSIS) ? ELLIPSIS : ASCII_ELLIPSIS;
+}
+
+bool name_is_folded_from(const char *text, const char *name)
+{
+	AUTO_FREE char *folded = name_fold(name, ellipsis_of(text));
+
+	return !strcmp(text, folded);
+}
+
+bool name_is_cut_from(const char *text, const char *name)
+{
+	CLEANUP(buffer_deinit) struct buffer pattern = { 0 };
+	const char *mark = ellipsis_of(text);
+
+	while (*text) {
+		bool is_mark = starts_with(text, mark);
+
+		if (!is_mark && strchr("*?[\\", *text))
+			buffer_append(&pattern, "\\", 1);
+		buffer_append(&pattern, is_mark ? "*" : text, 1);
+		text += is_mark ? strlen(mark) : 1;
+	}
+	return !fnmatch(buffer_string(&pattern), name, 0);
+}
+
 /* A comma among template arguments does not end an item. */
 static const char *item_end(const char *item)
 {
@@ -58,6 +93,15 @@ static const char *item_end(const char *item)
 	for (; *end && *end != ','; end++)
 		end = arguments_end(item, end) ?: end;
 	return end;
+}
+
+char *names_take_item(const char **rest)
+{
+	const char *item = *rest;
+	const char *end = item_end(item);
+
+	*rest = *end ? end + 1 + strspn(end + 1, " ") : NULL;
+	return xstrndup(item, end - item);
 }
 
 /* Among template arguments, a * that follows a type makes a pointer of it. */
@@ -112,8 +156,9 @@ bool names_admit_symbol(const char *list, const struct symbol *symbol)
 {
 	if (!list)
 		return true;
-	if (!symbol)
-		return list_has(list, UNKNOWN_NAME);
+	if (!symbol_own_name(symbol))
+		return list_has(list, UNKNOWN_NAME) ||
+		       (symbol && list_has(list, symbol_name(symbol)));
 	return names_admit_function(list, symbol_name(symbol)) ||
 	       names_admit_function(list, symbol->raw_name);
 }

@@ -68,7 +68,7 @@ static void ranking_add_part(struct ranking *ranking, const struct block_part *p
 	rows_add(&ranking->rows[RANKING_DSO], &row);
 
 	row.symbol = symbol ? (char *)symbol_name(symbol) : NULL;
-	row.key[1] = symbol ? hash_name(symbol->raw_name) : 0;
+	row.key[1] = symbol ? hash_name(*symbol->raw_name ? symbol->raw_name : row.symbol) : 0;
 	rows_add(&ranking->rows[RANKING_FUNCTION], &row);
 
 	row.key[0] = image ? hash_name(image->identity) : 0;

@@ -220,7 +220,8 @@ struct error *timeline_walk(struct profile *profile, const struct timeline_optio
 	struct timeline timeline = { .options = options,
 				     .sink = sink,
 				     .origin = origin,
-				     .filter.options = options->filter };
+				     .filter = { .options = options->filter,
+						 .images = profile->images } };
 	const struct call_walk walk = {
 		.functions = &profile->functions,
 		.observer = { .enter = timeline_enter,

@@ -90,6 +90,22 @@ bool binary_next_segment(const struct binary *binary, size_t *index, GElf_Phdr *
 	return false;
 }
 
+struct cursor binary_at(const struct binary *binary, uint64_t address)
+{
+	struct cursor bytes = { 0 };
+	GElf_Phdr segment;
+
+	for (size_t i = 0; !bytes.next && binary_next_segment(binary, &i, &segment);) {
+		uint64_t distance = address - segment.p_vaddr;
+
+		if (distance < segment.p_filesz)
+			bytes = cursor_over(binary->bytes + segment.p_offset + distance,
+					    segment.p_filesz - distance);
+	}
+	bytes.big_endian = binary->header.e_ident[EI_DATA] == ELFDATA2MSB;
+	return bytes;
+}
+
 Elf_Scn *binary_next_section(const struct binary *binary, Elf_Scn *section, GElf_Shdr *header)
 {
 	section = elf_nextscn(binary->elf, section);

@@ -4,7 +4,7 @@
 #include <gelf.h>
 
 #include "util/base/array.h"
-#include "util/base/common.h"
+#include "util/base/cursor.h"
 #include "util/elf/build_id.h"
 
 struct binary {
@@ -24,12 +24,19 @@ void binary_close(struct binary *binary);
 
 /* The next PT_LOAD segment with content, cut to the size of the file. *@index starts at 0. */
 bool binary_next_segment(const struct binary *binary, size_t *index, GElf_Phdr *segment);
+/* The bytes from @address to the end of its segment. It is empty if no segment has them. */
+struct cursor binary_at(const struct binary *binary, uint64_t address);
 /* The section after @section, or the first if that is NULL, and its header. */
 Elf_Scn *binary_next_section(const struct binary *binary, Elf_Scn *section, GElf_Shdr *header);
 const char *binary_section_name(const struct binary *binary, const GElf_Shdr *header);
 /* The first section with that name or type that has content, or NULL. */
 Elf_Scn *binary_section_named(const struct binary *binary, const char *name, GElf_Shdr *header);
 Elf_Scn *binary_section_of_type(const struct binary *binary, unsigned int type, GElf_Shdr *header);
+
+static inline size_t binary_pointer_size(const struct binary *binary)
+{
+	return binary->header.e_ident[EI_CLASS] == ELFCLASS32 ? sizeof(uint32_t) : sizeof(uint64_t);
+}
 
 bool binary_has_symbol_table(const struct binary *binary);
 bool binary_has_lines(const struct binary *binary);

@@ -1,5 +1,6 @@
 #include "util/elf/elf_symbols.h"
 
+#include <inttypes.h>
 #include <limits.h>
 
 #include "util/base/cursor.h"
@@ -106,6 +107,7 @@ void elf_symbols_collect(const struct binary *binary, unsigned int type,
 					 .binding = binding_of(&symbol),
 					 .is_label = GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE,
 					 .open_ended = !symbol.st_size,
+					 .is_ifunc = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC,
 				 });
 	}
 }
@@ -125,6 +127,55 @@ bool elf_symbols_value(const struct binary *binary, const char *name, uint64_t *
 		}
 	}
 	return false;
+}
+
+bool elf_symbols_import(const struct binary *binary, const char *name)
+{
+	GElf_Shdr header;
+	struct elf_symbols symbols =
+		elf_symbols_open(binary, binary_section_of_type(binary, SHT_DYNSYM, &header));
+	GElf_Sym symbol;
+	const char *found;
+
+	for (size_t i = 0; (found = elf_symbols_get(&symbols, i, &symbol)); i++) {
+		if (symbol.st_shndx != SHN_UNDEF)
+			continue;
+
+		AUTO_FREE char *plain = demangle(found);
+
+		if (!strcmp(found, name) || (plain && !strcmp(plain, name)))
+			return true;
+	}
+	return false;
+}
+
+uint64_t elf_pointer_at(const struct binary *binary, uint64_t address)
+{
+	struct cursor stored = binary_at(binary, address);
+	GElf_Shdr header;
+	GElf_Rela relocation;
+
+	for (Elf_Scn *section = NULL; (section = binary_next_section(binary, section, &header));) {
+		Elf_Data *data = header.sh_type == SHT_RELA && header.sh_flags & SHF_ALLOC ?
+					 elf_getdata(section, NULL) :
+					 NULL;
+
+		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
+			if (relocation.r_offset != address)
+				continue;
+
+			struct elf_symbols symbols =
+				elf_symbols_open(binary, elf_getscn(binary->elf, header.sh_link));
+			GElf_Sym symbol = { 0 };
+
+			if (GELF_R_SYM(relocation.r_info) &&
+			    (!elf_symbols_get(&symbols, GELF_R_SYM(relocation.r_info), &symbol) ||
+			     symbol.st_shndx == SHN_UNDEF))
+				return 0;
+			return symbol.st_value + relocation.r_addend;
+		}
+	}
+	return cursor_number(&stored, binary_pointer_size(binary));
 }
 
 #define X86_STUB_SIZE 16
@@ -159,12 +210,13 @@ struct plt {
 	uint64_t got;
 };
 
-static void index_resolvers(struct plt *plt, const struct elf_symbols *symbols)
+static void index_resolvers(struct plt *plt, Elf_Scn *section)
 {
+	struct elf_symbols symbols = elf_symbols_open(plt->binary, section);
 	GElf_Sym symbol;
 	const char *name;
 
-	for (size_t i = 0; (name = elf_symbols_get(symbols, i, &symbol)); i++) {
+	for (size_t i = 0; (name = elf_symbols_get(&symbols, i, &symbol)); i++) {
 		if (GELF_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC)
 			continue;
 
@@ -198,7 +250,17 @@ static const char *relocation_name(const struct plt *plt, const struct elf_symbo
 
 	const struct got_slot *resolver = hashmap_find(&plt->resolvers, &relocation->r_addend);
 
-	return resolver ? resolver->name : NULL;
+	if (resolver)
+		return resolver->name;
+	if (GELF_R_TYPE(relocation->r_info) != (plt->binary->header.e_machine == EM_AARCH64 ?
+							R_AARCH64_IRELATIVE :
+							R_X86_64_IRELATIVE))
+		return NULL;
+
+	/* An IFUNC whose symbol was stripped is called as objdump calls it. */
+	AUTO_FREE char *name = xasprintf("*ABS*+0x%" PRIx64, (uint64_t)relocation->r_addend);
+
+	return arena_strndup(&plt->table->names, name, strlen(name));
 }
 
 static void index_relocations(struct plt *plt, Elf_Scn *section, const GElf_Shdr *header)
@@ -350,11 +412,9 @@ static void index_slots(struct plt *plt)
 {
 	const struct binary *binary = plt->binary;
 	GElf_Shdr header;
-	Elf_Scn *functions = binary_section_of_type(binary, SHT_DYNSYM, &header) ?:
-				     binary_section_of_type(binary, SHT_SYMTAB, &header);
-	struct elf_symbols symbols = elf_symbols_open(binary, functions);
 
-	index_resolvers(plt, &symbols);
+	index_resolvers(plt, binary_section_of_type(binary, SHT_DYNSYM, &header));
+	index_resolvers(plt, binary_section_of_type(binary, SHT_SYMTAB, &header));
 	for (Elf_Scn *section = NULL; (section = binary_next_section(binary, section, &header));) {
 		if ((header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
 		    header.sh_flags & SHF_ALLOC)

@@ -14,6 +14,7 @@ void symbol_table_deinit(struct symbol_table *table)
 	}
 	array_deinit(&table->entries);
 	array_deinit(&table->symbols);
+	array_deinit(&table->ifuncs);
 	free(table->enclosing);
 	arena_deinit(&table->names);
 }
@@ -46,8 +47,11 @@ static void sort_entries(struct symbol_table *table)
 	sort_items(order, count);
 	table->entries.items = xreallocarray(NULL, count, sizeof(*unsorted));
 	table->entries.capacity = count;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		table->entries.items[i] = unsorted[order[i].index];
+		if (table->entries.items[i].is_ifunc)
+			array_push(&table->ifuncs, i);
+	}
 }
 
 /* Of a constructor or a destructor. They are the usual aliases, and need no demangling. */
@@ -140,6 +144,7 @@ void symbol_table_settle(struct symbol_table *table)
 		table->enclosing[index] = innermost_holder(table, index, first->start);
 		array_push(&table->symbols,
 			   choose_alias(first, next, next < end ? next->start : UINT64_MAX));
+		table->symbols.items[index].origin = table->origin;
 	}
 }
 
@@ -153,6 +158,13 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
 	uint32_t number = innermost_holder(table, count_symbols_up_to(table, offset), offset);
 
 	return number ? &table->symbols.items[number - 1] : NULL;
+}
+
+uint64_t symbol_table_next_start(const struct symbol_table *table, uint64_t offset)
+{
+	size_t count = count_symbols_up_to(table, offset);
+
+	return count < table->symbols.count ? table->symbols.items[count].start : UINT64_MAX;
 }
 
 static bool name_matches(const char *name, const char *wanted)
@@ -173,12 +185,71 @@ static bool entry_matches(const struct symbol_entry *entry, const char *wanted)
 	return plain && name_matches(plain, wanted);
 }
 
+/* The symbol of @entry, if that has @name and comes after @previous. */
+static const struct symbol *entry_symbol(const struct symbol_table *table,
+					 const struct symbol_entry *entry, const char *name,
+					 const struct symbol *previous)
+{
+	if ((previous && entry->start <= previous->start) || !entry_matches(entry, name))
+		return NULL;
+	return &table->symbols.items[count_symbols_up_to(table, entry->start) - 1];
+}
+
 const struct symbol *symbol_table_find_name(const struct symbol_table *table, const char *name,
 					    const struct symbol *previous)
 {
-	array_for_each(entry, &table->entries) {
-		if ((!previous || entry->start > previous->start) && entry_matches(entry, name))
-			return &table->symbols.items[count_symbols_up_to(table, entry->start) - 1];
+	const struct symbol *symbol = NULL;
+
+	for (size_t i = 0; !symbol && i < table->entries.count; i++)
+		symbol = entry_symbol(table, &table->entries.items[i], name, previous);
+	return symbol;
+}
+
+const struct symbol *symbol_table_find_ifunc(const struct symbol_table *table, const char *name,
+					     const struct symbol *previous)
+{
+	const struct symbol *symbol = NULL;
+
+	for (size_t i = 0; !symbol && i < table->ifuncs.count; i++)
+		symbol = entry_symbol(table, &table->entries.items[table->ifuncs.items[i]], name,
+				      previous);
+	return symbol;
+}
+
+/* The entry at @index if it is an alias of @symbol, else NULL. */
+static const struct symbol_entry *alias_at(const struct symbol_table *table,
+					   const struct symbol *symbol, size_t index)
+{
+	return index < table->entries.count && table->entries.items[index].start == symbol->start ?
+		       &table->entries.items[index] :
+		       NULL;
+}
+
+static size_t first_alias(const struct symbol_table *table, const struct symbol *symbol)
+{
+	return bisect(i, table->entries.count, table->entries.items[i].start < symbol->start);
+}
+
+enum name_match symbol_table_match(const struct symbol_table *table, const struct symbol *symbol,
+				   const char *name)
+{
+	const struct symbol_entry *alias;
+	enum name_match match = NAME_OF_OTHER;
+
+	for (size_t i = first_alias(table, symbol); (alias = alias_at(table, symbol, i)); i++) {
+		if (match != NAME_OF_IFUNC && entry_matches(alias, name))
+			match = alias->is_ifunc ? NAME_OF_IFUNC : NAME_OF_CODE;
 	}
-	return NULL;
+	return match;
+}
+
+bool symbol_table_exports(const struct symbol_table *table, const struct symbol *symbol)
+{
+	const struct symbol_entry *alias;
+
+	for (size_t i = first_alias(table, symbol); (alias = alias_at(table, symbol, i)); i++) {
+		if (alias->binding != BINDING_LOCAL)
+			return true;
+	}
+	return false;
 }

@@ -142,6 +142,12 @@ static inline uint64_t run_key_end(const struct run_key *key)
 	return key->offset + key->size;
 }
 
+/* Where its direct branch goes. */
+static inline uint64_t run_target(const struct run_count *run)
+{
+	return run_key_end(&run->key) + run->displacement;
+}
+
 static inline struct run_count *counts_run_at(const struct counts *counts, size_t index)
 {
 	return (struct run_count *)counts->runs.entries + index;

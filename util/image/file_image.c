@@ -5,6 +5,7 @@
 #include "util/base/hashmap.h"
 #include "util/base/text.h"
 #include "util/elf/elf_symbols.h"
+#include "util/elf/stripped.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"
 #include "util/image/kinds.h"
@@ -89,8 +90,16 @@ static void collect_file_symbols(struct image_state *state)
 		plt_collect(state->binary, &state->symbols);
 }
 
-static const struct image_kind file_kind = { open_file, collect_file_symbols };
-static const struct image_kind dump_kind = { NULL, NULL };
+static void collect_file_unnamed(struct image_state *state)
+{
+	if (state->binary && state->binary->elf)
+		eh_frame_collect(state->binary, &state->layout, &state->unnamed.unwound);
+}
+
+static const struct image_kind file_kind = { .open = open_file,
+					     .collect_symbols = collect_file_symbols,
+					     .collect_unnamed = collect_file_unnamed };
+static const struct image_kind dump_kind = { 0 };
 
 static void add_path(struct image_state *state, const char *path)
 {
@@ -154,7 +163,7 @@ struct image *image_of_dump(struct image_set *set, const char *path, struct bina
 struct image *image_of_nothing(struct image_set *set, const char *path,
 			       const struct image_identity *identity, struct error *problem)
 {
-	static const struct image_kind nothing_kind = { NULL, NULL };
+	static const struct image_kind nothing_kind = { 0 };
 	bool added;
 	struct image_state *state = image_set_intern(set, &nothing_kind, path, identity, &added);
 
@@ -291,7 +300,8 @@ static void collect_perf_map(struct image_state *state)
 		add_map_line(&state->symbols, line);
 }
 
-static const struct image_kind anonymous_kind = { open_anonymous, collect_perf_map };
+static const struct image_kind anonymous_kind = { .open = open_anonymous,
+						  .collect_symbols = collect_perf_map };
 
 struct image *image_of_anonymous(struct image_set *set, int32_t pid)
 {
@@ -318,12 +328,12 @@ static void collect_function(struct image_state *state)
 	symbol_table_add(&state->symbols, (struct symbol_entry){
 						  .start = code->offset,
 						  .size = code->size,
-						  .name = (const char *)code->bytes + code->size,
+						  .name = image_patch_name(&state->image),
 					  });
 }
 
-static const struct image_kind patch_kind = { NULL, NULL };
-static const struct image_kind function_kind = { NULL, collect_function };
+static const struct image_kind patch_kind = { 0 };
+static const struct image_kind function_kind = { .collect_symbols = collect_function };
 
 struct image *image_of_patch(struct image_set *set, struct image *base, uint64_t offset,
 			     const void *bytes, size_t size, const char *name)
@@ -344,4 +354,12 @@ struct image *image_of_patch(struct image_set *set, struct image *base, uint64_t
 			   (struct image_extent){ offset, size, offset, state->detail });
 	}
 	return &state->image;
+}
+
+const char *image_patch_name(struct image *image)
+{
+	const struct image_state *state = image_state(image);
+	const struct image_extent *code = state->layout.extents.items;
+
+	return state->kind == &function_kind ? (const char *)code->bytes + code->size : NULL;
 }

@@ -5,6 +5,7 @@
 #include "util/elf/elf_symbols.h"
 #include "util/elf/frame_rules.h"
 #include "util/elf/lines.h"
+#include "util/elf/stripped.h"
 #include "util/image/kinds.h"
 #include "util/image/locate.h"
 
@@ -17,6 +18,7 @@ struct image_state *image_state_create(const struct image_kind *kind, const char
 				       .identity = xstrdup(identity),
 				       .base = &state->image };
 	state->kind = kind;
+	unnamed_init(&state->unnamed);
 	pthread_mutex_init(&state->lock, NULL);
 	return state;
 }
@@ -26,6 +28,9 @@ void image_state_destroy(struct image_state *state)
 	frame_table_destroy(state->frames);
 	lines_destroy(state->lines);
 	symbol_table_deinit(&state->symbols);
+	unnamed_deinit(&state->unnamed);
+	error_destroy(state->symbol_problem);
+	binary_close(state->mini_debug);
 	binary_close(state->debug);
 	binary_close(state->binary);
 	array_deinit(&state->layout.extents);
@@ -46,6 +51,14 @@ static bool has_elf(const struct image_state *state)
 	return state->binary && state->binary->elf;
 }
 
+static struct error *collect_from_stripped(struct image_state *state)
+{
+	TRY(mini_debug_open(state->binary, &state->mini_debug));
+	if (state->mini_debug)
+		elf_symbols_collect(state->mini_debug, SHT_SYMTAB, &state->layout, &state->symbols);
+	return go_functions_collect(state->binary, &state->layout, &state->symbols);
+}
+
 void image_state_collect_elf_symbols(struct image_state *state)
 {
 	if (!has_elf(state))
@@ -56,6 +69,8 @@ void image_state_collect_elf_symbols(struct image_state *state)
 	elf_symbols_collect(state->binary, SHT_DYNSYM, &state->layout, &state->symbols);
 	elf_symbols_collect(separate ? state->debug : state->binary, SHT_SYMTAB, &state->layout,
 			    &state->symbols);
+	if (!separate && !binary_has_symbol_table(state->binary))
+		state->symbol_problem = collect_from_stripped(state);
 }
 
 static void load_symbols(struct image_state *state)
@@ -79,9 +94,15 @@ static struct image_state *load(struct image *image, enum image_stage stage)
 		state->problem = state->kind->open ? state->kind->open(state) : NULL;
 		state->stage = STAGE_CODE;
 	}
-	if (state->stage < stage) {
+	if (state->stage < STAGE_SYMBOLS && stage >= STAGE_SYMBOLS) {
 		load_symbols(state);
 		state->stage = STAGE_SYMBOLS;
+	}
+	if (state->stage < stage) {
+		if (state->kind->collect_unnamed)
+			state->kind->collect_unnamed(state);
+		symbol_table_settle(&state->unnamed.unwound);
+		state->stage = STAGE_UNNAMED;
 	}
 	pthread_mutex_unlock(&state->lock);
 	return state;
@@ -160,21 +181,37 @@ bool image_offset(struct image *image, uint64_t address, uint64_t *offset)
 	return !layout->extents.count || layout_offset(layout, address, offset);
 }
 
-static const struct symbol_table *symbols_of(struct image *image)
+const struct symbol_table *image_symbol_table(struct image *image)
 {
 	struct image *owner = image_state(image)->kind->collect_symbols ? image : image->base;
 
 	return &load(owner, STAGE_SYMBOLS)->symbols;
 }
 
+const struct symbol *image_named_symbol_at(struct image *image, uint64_t offset)
+{
+	return symbol_table_find(image_symbol_table(image), offset);
+}
+
 const struct symbol *image_symbol_at(struct image *image, uint64_t offset)
 {
-	return symbol_table_find(symbols_of(image), offset);
+	return image_named_symbol_at(image, offset) ?:
+		       unnamed_find(load(image->base, STAGE_UNNAMED), offset);
+}
+
+void image_add_entry(struct image *image, uint64_t offset)
+{
+	unnamed_add_entry(&image_state(image->base)->unnamed, offset);
+}
+
+const struct error *image_symbol_problem(struct image *image)
+{
+	return load(image->base, STAGE_SYMBOLS)->symbol_problem;
 }
 
 size_t image_symbols(struct image *image, const struct symbol **symbols)
 {
-	const struct symbol_table *table = symbols_of(image);
+	const struct symbol_table *table = image_symbol_table(image);
 
 	*symbols = table->symbols.items;
 	return table->symbols.count;
@@ -183,7 +220,7 @@ size_t image_symbols(struct image *image, const struct symbol **symbols)
 const struct symbol *image_symbol_named(struct image *image, const char *name,
 					const struct symbol *previous)
 {
-	return symbol_table_find_name(symbols_of(image), name, previous);
+	return symbol_table_find_name(image_symbol_table(image), name, previous);
 }
 
 /* Returns with the lock held, or NULL if there is no line table. */
@@ -292,8 +329,8 @@ struct location image_locate(struct image *image, uint64_t offset)
 	const struct symbol *symbol = image_symbol_at(image, offset);
 
 	return (struct location){ image->path, image_address(image, offset),
-				  symbol ? symbol_name(symbol) : NULL,
-				  symbol ? offset - symbol->start : 0 };
+				  symbol_own_name(symbol), symbol ? offset - symbol->start : 0,
+				  symbol ? symbol_name(symbol) : NULL };
 }
 
 struct source_line image_source(struct image *image, uint64_t offset)

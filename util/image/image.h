@@ -49,8 +49,14 @@ uint64_t image_address(struct image *image, uint64_t offset);
 bool image_offset(struct image *image, uint64_t address, uint64_t *offset);
 
 /* The symbol that holds @offset, or NULL. Among aliases it is the one that perf shows. */
+const struct symbol *image_named_symbol_at(struct image *image, uint64_t offset);
+/* The same, or else a function without a name (see unnamed.h), or NULL. */
 const struct symbol *image_symbol_at(struct image *image, uint64_t offset);
-/* All symbols of code, one for each start, in ascending order. Returns their number. */
+/* Notes that a function starts at @offset. No other thread may use the image meanwhile. */
+void image_add_entry(struct image *image, uint64_t offset);
+/* Why symbols that the file has could not be read, or NULL. */
+const struct error *image_symbol_problem(struct image *image);
+/* All named symbols of code, one for each start, in ascending order. Returns their number. */
 size_t image_symbols(struct image *image, const struct symbol **symbols);
 /*
  * The next symbol after @previous, or the first if that is NULL, that has @name as its raw or
@@ -76,7 +82,8 @@ struct location {
 	const char *dso;    /* NULL where nothing was mapped */
 	uint64_t address;   /* as objdump shows it */
 	const char *symbol; /* demangled, or NULL */
-	uint64_t offset;    /* from the symbol */
+	uint64_t offset;    /* from the start of the function */
+	const char *label;  /* ->symbol, or what a function without one is called, or NULL */
 };
 
 /* Without an @image, @offset is an address. */

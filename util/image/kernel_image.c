@@ -184,9 +184,12 @@ static void collect_own_symbol(struct image_state *state)
 			 (struct symbol_entry){ .size = part->size, .name = part->symbol });
 }
 
-static const struct image_kind kernel_kind = { open_kernel, collect_kernel_symbols };
-static const struct image_kind module_kind = { open_module, collect_module_symbols };
-static const struct image_kind symbol_kind = { open_symbol, collect_own_symbol };
+static const struct image_kind kernel_kind = { .open = open_kernel,
+					       .collect_symbols = collect_kernel_symbols };
+static const struct image_kind module_kind = { .open = open_module,
+					       .collect_symbols = collect_module_symbols };
+static const struct image_kind symbol_kind = { .open = open_symbol,
+					       .collect_symbols = collect_own_symbol };
 
 uint64_t image_kernel_address(struct image *image)
 {

@@ -10,6 +10,7 @@
 #include "util/elf/symbol_table.h"
 #include "util/image/image_set.h"
 #include "util/image/locate.h"
+#include "util/image/unnamed.h"
 
 /* The inside of an image, for the files that implement its kinds. */
 
@@ -23,6 +24,8 @@ struct image_kind {
 	struct error *(*open)(struct image_state *state);
 	/* Adds to ->symbols. Without it, a patch has the symbols of its base. */
 	void (*collect_symbols)(struct image_state *state);
+	/* Adds to ->unnamed.unwound. */
+	void (*collect_unnamed)(struct image_state *state);
 };
 
 /* The parts that are loaded at their first use. Each needs those before it. */
@@ -30,6 +33,7 @@ enum image_stage {
 	STAGE_NOTHING,
 	STAGE_CODE,
 	STAGE_SYMBOLS,
+	STAGE_UNNAMED,
 };
 
 struct image_state {
@@ -47,7 +51,10 @@ struct image_state {
 	uint8_t *memory; /* code that was read from kcore */
 	struct binary *binary;
 	struct binary *debug;
+	struct binary *mini_debug;
 	struct symbol_table symbols;
+	struct error *symbol_problem; /* why a source of symbols could not be read */
+	struct unnamed_functions unnamed;
 	struct lines *lines;
 	struct frame_table *frames;
 };
@@ -61,6 +68,8 @@ struct image_state *image_state_create(const struct image_kind *kind, const char
 				       const char *identity);
 void image_state_destroy(struct image_state *state);
 
+/* Its named symbols, which for a patch may be those of its base. */
+const struct symbol_table *image_symbol_table(struct image *image);
 /* Adds the symbols of ->binary and ->debug. */
 void image_state_collect_elf_symbols(struct image_state *state);
 /* Corrects the code in memory, where the recording knows better than the file. */
@@ -113,6 +122,8 @@ bool image_is_anonymous(struct image *image);
 /* Copies @bytes, which lie at @offset in @base. They are one function if @name is not NULL. */
 struct image *image_of_patch(struct image_set *set, struct image *base, uint64_t offset,
 			     const void *bytes, size_t size, const char *name);
+/* That @name, or NULL for any other image. */
+const char *image_patch_name(struct image *image);
 
 /* kernel_image.c; @start and @size are where each one was in the traced kernel, or 0. */
 

@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -62,6 +63,11 @@ void image_search_deinit(struct image_search *search)
 	free((char *)search->vmlinux);
 	free((char *)search->kallsyms);
 	free((char *)search->kcore_directory);
+}
+
+bool jitdump_is_named(const char *path)
+{
+	return !fnmatch("jit-[0-9]*.dump", basename(path), 0);
 }
 
 char *locate_path(const struct image_search *search, const char *path)

@@ -29,6 +29,9 @@ MUST_CHECK struct error *image_search_check(const struct image_search *search);
 void image_search_init(struct image_search *search, const struct image_search *from);
 void image_search_deinit(struct image_search *search);
 
+/* Whether @path is a JIT compiler's log, which it maps as code only to have it recorded. */
+bool jitdump_is_named(const char *path);
+
 /* Where the recorded @path is here: in the bundle, else under the symfs. The caller frees it. */
 char *locate_path(const struct image_search *search, const char *path);
 /* The file that was recorded as @path, if it has build id @id, or if @id is empty. */

@@ -57,7 +57,7 @@ void image_stub_add_symbol(struct image_stub *stub, uint64_t start, uint64_t siz
 	struct image_stub_symbol *symbol = hashmap_insert(&stub->symbols, &start);
 
 	symbol->size = max_u64(symbol->size, size);
-	if (!symbol->name || strcmp(name, symbol->name) < 0) {
+	if (!symbol->name || !*symbol->name || (*name && strcmp(name, symbol->name) < 0)) {
 		free(symbol->name);
 		symbol->name = xstrdup(name);
 	}
@@ -106,14 +106,26 @@ struct stub_detail {
 	const struct image_stub *stub;
 };
 
-static void collect_stub_symbols(struct image_state *state)
+static void collect_from_stub(struct image_state *state, struct symbol_table *table)
 {
 	const struct stub_detail *stub_detail = state->detail;
 
-	hashmap_for_each(const struct image_stub_symbol, symbol, &stub_detail->stub->symbols)
-		symbol_table_add(&state->symbols, (struct symbol_entry){ .start = symbol->start,
-									 .size = symbol->size,
-									 .name = symbol->name });
+	hashmap_for_each(const struct image_stub_symbol, symbol, &stub_detail->stub->symbols) {
+		if (!*symbol->name == (table->origin == SYMBOL_UNWOUND))
+			symbol_table_add(table, (struct symbol_entry){ .start = symbol->start,
+								       .size = symbol->size,
+								       .name = symbol->name });
+	}
+}
+
+static void collect_stub_symbols(struct image_state *state)
+{
+	collect_from_stub(state, &state->symbols);
+}
+
+static void collect_stub_unnamed(struct image_state *state)
+{
+	collect_from_stub(state, &state->unnamed.unwound);
 }
 
 static struct error *problem_create(const char *message, const char *hint)
@@ -126,8 +138,9 @@ static struct error *problem_create(const char *message, const char *hint)
 static struct image *image_stub_stand_in(const struct image_stub *stub, struct image_set *set,
 					 struct error *problem)
 {
-	static const struct image_kind named_kind = { NULL, collect_stub_symbols };
-	static const struct image_kind nameless_kind = { NULL, NULL };
+	static const struct image_kind named_kind = { .collect_symbols = collect_stub_symbols,
+						      .collect_unnamed = collect_stub_unnamed };
+	static const struct image_kind nameless_kind = { 0 };
 	struct image_identity identity = identity_parse(stub->identity, stub->path);
 	bool added;
 	struct image_state *state =

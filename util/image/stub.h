@@ -13,7 +13,7 @@
 
 struct image_stub_symbol {
 	uint64_t start, size;
-	char *name;
+	char *name; /* "" for a function that only .eh_frame tells of */
 };
 
 /* It owns its strings, and the bytes of its extents. */

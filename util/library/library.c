@@ -136,7 +136,7 @@ void itrace_resolve(struct itrace_place place, struct itrace_location *location)
 		.identity = image ? image->identity : NULL,
 		.address = known.address,
 		.symbol = known.symbol,
-		.symbol_offset = known.offset,
+		.symbol_offset = known.symbol ? known.offset : 0,
 		.file = source.file,
 		.line = source.line,
 	};

@@ -14,8 +14,8 @@ enum diff_column {
 	LABEL,
 	DSO,
 	DSO_BEFORE,
-	/* The rest are for blocks. */
 	ADDRESS,
+	/* The rest are for blocks. */
 	OFFSET,
 	LENGTH,
 	COUNT_BEFORE,
@@ -57,8 +57,9 @@ static struct cell block_cell(const struct diff_row *row, size_t column)
 	case ADDRESS:
 		return cell_number(image_address(row->image, row->offset));
 	case OFFSET:
-		return row->symbol ? cell_number(row->offset - row->symbol->start) :
-				     (struct cell){ 0 };
+		return symbol_own_name(row->symbol) ?
+			       cell_number(row->offset - row->symbol->start) :
+			       (struct cell){ 0 };
 	case LENGTH:
 		return cell_number(row->length);
 	default:
@@ -85,20 +86,23 @@ static struct cell diff_cell(const struct report_table *table, size_t index, siz
 	case DSO_BEFORE:
 		return cell_text(row->dso[BEFORE]);
 	case SYMBOL:
-		return cell_text(row->symbol ? symbol_name(row->symbol) : NULL);
+		return cell_text(symbol_own_name(row->symbol));
 	case LABEL:
 		return row_label(diff, row);
 	case REMARK:
 		return cell_text(row->image ? NULL : "all of it: not the same build");
 	default:
-		return row->image ? block_cell(row, column) : (struct cell){ 0 };
+		if (row->image)
+			return block_cell(row, column);
+		return row->symbol && !symbol_own_name(row->symbol) ? cell_number(row->offset) :
+								      (struct cell){ 0 };
 	}
 }
 
 static struct report_table diff_table(const struct diff *diff, uint64_t row_limit)
 {
 	struct report_table table = {
-		.column_count = diff->options.by_block ? COLUMNS : ADDRESS,
+		.column_count = diff->options.by_block ? COLUMNS : OFFSET,
 		.row_count = min_u64(row_limit, diff->rows.count),
 		.cell = diff_cell,
 		.context = (void *)diff,

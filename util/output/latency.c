@@ -199,6 +199,10 @@ static void json_function(struct fields *fields, const struct function *function
 {
 	fields_string(fields, "symbol", function_name(function));
 	fields_string(fields, "dso", function_dso(function));
+
+	struct cell address = cell_function_address(function);
+
+	fields_cell(fields, "address", COLUMN_ADDRESS, &address);
 }
 
 static void json_distribution(struct fields *fields, const char *key, const struct latency *latency,

@@ -3,11 +3,16 @@
 #include <inttypes.h>
 
 #include "util/base/escape.h"
+#include "util/image/lookup.h"
 
 void location_format(struct buffer *text, const struct location *location)
 {
-	if (location->symbol)
-		buffer_printf(text, "%s+0x%" PRIx64, location->symbol, location->offset);
+	uint64_t address;
+
+	if (location->label && !location->offset && name_address_suffix(location->label, &address))
+		buffer_printf(text, "%s", location->label);
+	else if (location->label)
+		buffer_printf(text, "%s+0x%" PRIx64, location->label, location->offset);
 	else
 		buffer_printf(text, "0x%" PRIx64, location->address);
 }
@@ -24,8 +29,8 @@ char *location_label(struct location location)
 {
 	struct buffer text = { 0 };
 
-	if (location.symbol && !location.offset)
-		return xstrdup(location.symbol);
+	if (location.label && !location.offset)
+		return xstrdup(location.label);
 	location_format(&text, &location);
 	return buffer_string(&text);
 }
@@ -33,8 +38,8 @@ char *location_label(struct location location)
 struct cell cell_location(struct location location)
 {
 	return (struct cell){ .is_known = true,
-			      .text = location.symbol,
-			      .number = location.symbol ? location.offset : location.address };
+			      .text = location.label,
+			      .number = location.label ? location.offset : location.address };
 }
 
 void fields_location(struct fields *fields, struct location location)
@@ -53,7 +58,14 @@ void fields_source(struct fields *fields, struct source_line source)
 
 const char *function_name(const struct function *function)
 {
-	return function && function->symbol ? symbol_name(function->symbol) : NULL;
+	return function ? symbol_own_name(function->symbol) : NULL;
+}
+
+struct cell cell_function_address(const struct function *function)
+{
+	if (!function || !function->symbol)
+		return (struct cell){ 0 };
+	return cell_number(image_address(function->image, function->symbol->start));
 }
 
 const char *function_dso(const struct function *function)

@@ -15,6 +15,7 @@
 struct text_style {
 	bool color;
 	bool unicode;	    /* bars and cuts may use more than ASCII */
+	bool short_names;   /* names are shortened even without a width */
 	unsigned int width; /* that lines should keep within, or 0 for any */
 };
 

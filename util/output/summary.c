@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/analysis/nameless.h"
 #include "util/base/buffer.h"
 #include "util/base/escape.h"
 #include "util/output/location.h"
@@ -608,6 +609,28 @@ static void header_counters(const struct header *header)
 	}
 }
 
+static void header_nameless(const struct header *header)
+{
+	AUTO_FREE char *advice = nameless_advice(header->profile);
+
+	if (!advice)
+		return;
+	header_label(header, "Names");
+
+	size_t width = header->style->width ?: SIZE_MAX, used = LABEL_WIDTH;
+
+	for (char *rest = advice, *word; (word = strsep(&rest, " "));) {
+		if (word != advice && used + 1 + escape_text_width(word) > width) {
+			output_printf(header->output, "\n%*s", LABEL_WIDTH, "");
+			used = LABEL_WIDTH;
+		} else if (word != advice) {
+			used += escape_text(header->output, " ");
+		}
+		used += escape_text(header->output, word);
+	}
+	output_char(header->output, '\n');
+}
+
 void summary_write_text(struct output *output, const struct profile *profile,
 			const struct text_style *style)
 {
@@ -634,6 +657,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 	if (!profile->is_sampled)
 		header_unknown_threads(&header, threads, thread_count);
 	header_missing_images(&header);
+	header_nameless(&header);
 }
 
 #define JSON_SCHEMA 1

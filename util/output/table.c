@@ -132,8 +132,9 @@ static void format_name(struct buffer *text, enum column_type type, const struct
 	if (type == COLUMN_FRAMES)
 		format_frames(text, cell);
 	else if (type == COLUMN_PLACE)
-		location_format(text,
-				&(struct location){ NULL, cell->number, cell->text, cell->number });
+		location_format(text, &(struct location){ .address = cell->number,
+							  .offset = cell->number,
+							  .label = cell->text });
 	else if (type == COLUMN_SOURCE)
 		buffer_printf(text, "%s:%" PRIu64, short_path(cell->text), cell->number);
 	else
@@ -299,7 +300,7 @@ static void layout_lay_out(struct table_layout *layout)
 {
 	layout->gap = WIDE_GAP;
 	layout_measure_all(layout);
-	layout->folds = !layout_fits(layout);
+	layout->folds = layout->style->short_names || !layout_fits(layout);
 	if (layout->folds)
 		layout_measure_all(layout);
 	if (!layout_fits(layout))
@@ -361,7 +362,9 @@ static void layout_put(struct table_layout *layout, size_t index, const char *te
 	}
 	output_repeat(layout->output, ' ', layout->owed + used);
 	output_style(layout->output, has_color, color);
-	used += layout_write_fitted(layout, type, text, layout->style->width ? width : SIZE_MAX);
+	used += layout_write_fitted(layout, type, text,
+				    layout->style->width || layout->style->short_names ? width :
+											 SIZE_MAX);
 	output_style(layout->output, has_color, STYLE_PLAIN);
 	layout->owed = width - min_u64(width, used) + layout->gap;
 }

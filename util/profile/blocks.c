@@ -58,11 +58,6 @@ uint64_t profile_code_space(const struct profile *profile, const struct image *i
 	return profile_space(profile, image ? image->index : NO_IMAGE, mode);
 }
 
-static uint64_t run_target(const struct run_count *run)
-{
-	return run_key_end(&run->key) + run->displacement;
-}
-
 static void marks_collect(struct marks *marks, const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;

@@ -50,7 +50,7 @@ static struct transition transition_to(struct function_table *functions,
 			    !function->is_part,
 		.to_stub = function->is_stub || region_is_uprobes(region),
 		.to_uprobes = region_is_uprobes(region),
-		.is_nameless = !symbol,
+		.is_nameless = !symbol_has_bounds(symbol),
 	};
 }
 
@@ -245,12 +245,14 @@ ALWAYS_INLINE void stack_pass_stub(struct call_stack *stack, const struct transi
 
 	if (observer->leave)
 		observer->leave(observer->context, stack, frame, false);
+
+	bool is_binder = function_is_lazy_binder(transition->function, frame->function);
+
 	frame->function = transition->function;
 	if (unlikely(frame->origin == FRAME_INFERRED))
 		frame->origin = FRAME_FOUND;
 	frame->at_entry = frame->origin == FRAME_CALL || transition->to_entry;
-	/* In stripped files, the first entry of the PLT and the lazy binder have no name. */
-	frame->is_stub = transition->to_stub || transition->is_nameless;
+	frame->is_stub = transition->to_stub || is_binder;
 	frame->time = stack->time;
 	frame->instructions = stack->instructions;
 	frame->self = 0;

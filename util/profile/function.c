@@ -5,6 +5,8 @@
 
 #include "util/base/memory.h"
 #include "util/elf/symbol.h"
+#include "util/flow/counts.h"
+#include "util/image/image_set.h"
 
 struct function_key {
 	struct image *image;
@@ -87,6 +89,7 @@ const struct function *function_at_offset(struct function_table *table, struct i
 			.symbol = key.symbol,
 			.index = table->functions.count - 1,
 			.is_stub = is_stub_name(name),
+			.starts_binding = !strcmp(name, ".plt"),
 			.is_part = cold_suffix(name),
 		};
 	}
@@ -118,6 +121,58 @@ int function_compare(const struct function *a, const struct function *b)
 	if (!a->symbol || !b->symbol)
 		return !b->symbol - !a->symbol;
 	return compare_u64(a->symbol->start, b->symbol->start);
+}
+
+/* Where another image jumps to: a tail call, a program's entry point, or the return of setjmp. */
+struct jump_target {
+	struct image *image;
+	uint64_t offset;
+	bool follows_call;
+};
+
+static void add_edge_targets(const struct counts *counts, const struct image_set *images,
+			     struct hashmap *jump_targets)
+{
+	hashmap_for_each(const struct edge_count, edge, &counts->edges) {
+		if (edge->key.to_image == NO_IMAGE)
+			continue;
+
+		struct jump_target to = { .image = image_set_at(images, edge->key.to_image)->base,
+					  .offset = edge->key.to_offset };
+
+		if (branch_is_call(edge->kind))
+			image_add_entry(to.image, to.offset);
+		else if (edge->kind == BRANCH_INDIRECT_JUMP &&
+			 image_set_at(images, edge->key.from_image)->base != to.image)
+			hashmap_insert(jump_targets, &to);
+	}
+}
+
+void functions_add_called(const struct counts *counts, const struct image_set *images)
+{
+	CLEANUP(hashmap_deinit) struct hashmap jump_targets;
+
+	hashmap_init(&jump_targets, offsetof(struct jump_target, follows_call),
+		     sizeof(struct jump_target));
+	add_edge_targets(counts, images, &jump_targets);
+	hashmap_for_each(const struct run_count, run, &counts->runs) {
+		if (!branch_is_call(run->kind))
+			continue;
+
+		struct jump_target end = { .image = image_set_at(images, run->key.image)->base,
+					   .offset = run_key_end(&run->key) };
+		struct jump_target *target = hashmap_find(&jump_targets, &end);
+
+		if (target)
+			target->follows_call = true;
+		/* A call of the next instruction only serves to learn its address. */
+		if (run->direct_taken && run->displacement)
+			image_add_entry(end.image, run_target(run));
+	}
+	hashmap_for_each(const struct jump_target, target, &jump_targets) {
+		if (!target->follows_call)
+			image_add_entry(target->image, target->offset);
+	}
 }
 
 enum isa_mode image_usual_mode(struct image *image)

@@ -1,4 +1,7 @@
-/* A function is a symbol of an image. All of an image's code that has no symbol is one more. */
+/*
+ * A function is a symbol of an image, with a name or without. All of an image's code that is in
+ * none is one more.
+ */
 #pragma once
 
 #include "util/base/hashmap.h"
@@ -10,6 +13,7 @@ struct function {
 	const struct symbol *symbol; /* or NULL */
 	uint32_t index;		     /* dense, from 0 */
 	bool is_stub;		     /* it only passes a call on, as in a PLT */
+	bool starts_binding;	     /* it is the part of a PLT that jumps to the lazy binder */
 	bool is_part;		     /* of another function; see function_is_part_of() */
 };
 
@@ -55,10 +59,24 @@ static inline const struct function *function_at(struct function_table *table,
 	return place->function;
 }
 
+/* Whether @function, which @stub jumped to, may be the lazy binder of a stripped ld.so. */
+static inline bool function_is_lazy_binder(const struct function *function,
+					   const struct function *stub)
+{
+	return !function->symbol ||
+	       (stub->starts_binding && function->symbol->origin != SYMBOL_NAMED);
+}
+
 /* Whether @part is @whole, or a piece that the compiler moved out of it, as "f.cold" of "f". */
 bool function_is_part_of(const struct function *part, const struct function *whole);
 /* Orders functions the same way in every run. NULL comes first. */
 int function_compare(const struct function *a, const struct function *b);
+
+struct counts;
+struct image_set;
+
+/* Tells the images where @counts show calls to, which splits their code that has no symbols. */
+void functions_add_called(const struct counts *counts, const struct image_set *images);
 
 /* For code that no trace gives the mode of, as that of samples. @image may be NULL. */
 enum isa_mode image_usual_mode(struct image *image);

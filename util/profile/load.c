@@ -13,6 +13,7 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 	profile->selection = &session->options->selection;
 	profile->missing_shards = max_u64(options->shard_count, 1) - 1;
 	profile->images = machine_images(session->machine);
+	functions_add_called(&profile->counts, profile->images);
 	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		cost_add(&profile->total, thread->cost);
 	return NULL;
@@ -121,8 +122,10 @@ struct error *profile_resolve(struct profile *profile, const struct session_opti
 					"its trace is empty"),
 			"check that the program ran while tracing was enabled, and within any filter");
 	TRY(profile_choose_weight(profile, options->path, weight_kind));
-	if (!profile->session)
+	if (!profile->session) {
 		TRY(profile_find_images(profile, &options->search, options->notifier));
+		functions_add_called(&profile->counts, profile->images);
+	}
 	counts_close(&profile->counts);
 	hashmap_for_each(const struct call_context, context, &profile->contexts) {
 		if (context->cost.count)

@@ -130,7 +130,8 @@ static void capture_place(struct capture *capture, uint32_t index, uint64_t offs
 
 	if (image != image->base && symbol == image_symbol_at(image->base, offset))
 		owner = capture_image(capture, image->base);
-	if (symbol)
+	/* A function that only calls tell of is found again from the counts. */
+	if (symbol_has_bounds(symbol))
 		image_stub_add_symbol(owner, symbol->start, symbol->size, symbol->raw_name);
 }
 

@@ -8,6 +8,7 @@
 #include "util/base/cursor.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
+#include "util/image/locate.h"
 
 /* The part of an MMAP2 record that says which file it is. It follows pid, tid and three u64. */
 #define IDENTITY_OFFSET (sizeof(struct perf_event_header) + 4 * sizeof(uint64_t))
@@ -72,7 +73,7 @@ bool mapping_has_file(const struct mapping *mapping)
 		if (starts_with(mapping->path, memory[i]))
 			return false;
 	}
-	return mapping->path[0] == '/';
+	return mapping->path[0] == '/' && !jitdump_is_named(mapping->path);
 }
 
 /* On btrfs and overlayfs, stat() may change the device and the high bits of the inode. */

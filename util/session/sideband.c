@@ -18,6 +18,7 @@ struct jit_set {
 	const struct perfdata_time_conv *time_conv;
 	struct code_queue *queue;
 	struct hashmap jits;
+	bool by_software; /* the recording has all the code that ran, and CLOCK_MONOTONIC */
 };
 
 struct jit {
@@ -28,6 +29,7 @@ struct jit {
 	char *path;
 	struct jitdump *dump; /* NULL if it could not be opened */
 	bool counts_cycles;
+	bool is_timeless; /* its times cannot be converted, so all its names hold from the start */
 	uint64_t clock_offset; /* to add to its times */
 	uint64_t mapped_at;
 };
@@ -58,9 +60,12 @@ static void jit_read(const struct jit_set *set, const struct jit *jit)
 					perfdata_time_of_cycles(set->time_conv, made.time) :
 					made.time + jit->clock_offset;
 
+		if (jit->is_timeless)
+			time = 0;
 		code_queue_push(set->queue,
 				&(struct written_code){ jit->key.pid, made.address, made.bytes,
-							made.size, made.name, jit->path },
+							made.size, made.name, jit->path,
+							.is_only_name = set->by_software },
 				max_u64(time, jit->mapped_at));
 	}
 }
@@ -85,8 +90,9 @@ static struct error *jit_set_open(struct jit_set *set, const struct perfdata_rec
 	jit->mapped_at = record->time;
 	TRY(jitdump_open(set->search, path, &jit->dump, &clock));
 	jit->counts_cycles = clock.is_counter && set->time_conv->has_zero;
+	jit->is_timeless = clock.is_counter && set->by_software;
 	/* A compiler makes its file and maps it in one go, which relates the two clocks. */
-	if (record->time && !clock.is_counter && !uses_monotonic_clock(record))
+	if (record->time && !clock.is_counter && !set->by_software && !uses_monotonic_clock(record))
 		jit->clock_offset = record->time - clock.created;
 	jit_read(set, jit);
 	return NULL;
@@ -353,6 +359,8 @@ static void take_note(struct sideband *sideband, const struct perfdata_record *r
 		take_saved_code(sideband, &note.code);
 	else if (note.kind == NOTE_FILE)
 		take_file_note(sideband, &note.file);
+	else if (note.kind == NOTE_RECORDING)
+		sideband->jits.by_software = note.recording.unit != NOTE_UNIT_HARDWARE;
 }
 
 static void take_thread(struct sideband *sideband, const struct perfdata_record *record)

@@ -1,19 +1,21 @@
 #include "util/space/jitdump.h"
 
 #include <byteswap.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "util/base/cursor.h"
 #include "util/base/hashmap.h"
 #include "util/base/heap.h"
 #include "util/base/memory.h"
+#include "util/base/units.h"
 #include "util/image/locate.h"
 
 #define MAGIC 0x4a695444
 #define NEWEST_VERSION 2
 #define FLAG_ARCH_TIMESTAMP 1
 #define RECORD_HEADER_SIZE 16
+/* From the header to the first record, if both are by one clock. */
+#define LONGEST_START (3600 * NS_PER_SECOND)
 
 enum record_type {
 	RECORD_LOAD = 0,
@@ -37,11 +39,6 @@ struct record {
 	uint64_t time;
 	struct cursor body;
 };
-
-bool jitdump_is_named(const char *path)
-{
-	return !fnmatch("jit-[0-9]*.dump", basename(path), 0);
-}
 
 static struct cursor cursor_at(const struct jitdump *dump, uint64_t position)
 {
@@ -73,6 +70,19 @@ static struct error *read_header(struct jitdump *dump, struct jitdump_clock *clo
 	return NULL;
 }
 
+/* Node.js stamps its header with the time of day, and its records with CLOCK_MONOTONIC. */
+static void correct_creation(const struct jitdump *dump, struct jitdump_clock *clock)
+{
+	struct cursor record = cursor_at(dump, dump->position);
+
+	cursor_u64(&record); /* its type and size */
+
+	uint64_t first = cursor_u64(&record);
+
+	if (!record.overrun && first - clock->created > LONGEST_START)
+		clock->created = first;
+}
+
 struct error *jitdump_open(const struct image_search *search, const char *path,
 			   struct jitdump **dump, struct jitdump_clock *clock)
 {
@@ -84,6 +94,8 @@ struct error *jitdump_open(const struct image_search *search, const char *path,
 	hashmap_init(&opened->functions, sizeof(uint64_t), sizeof(struct jit_function));
 	if (error)
 		jitdump_close(opened);
+	else
+		correct_creation(opened, clock);
 	*dump = error ? NULL : opened;
 	return error;
 }

@@ -25,8 +25,6 @@ struct jitdump_code {
 	size_t size;
 };
 
-bool jitdump_is_named(const char *path);
-
 /* @path is as recorded. */
 MUST_CHECK struct error *jitdump_open(const struct image_search *search, const char *path,
 				      struct jitdump **dump, struct jitdump_clock *clock);

@@ -256,11 +256,8 @@ static const struct region *create_patch(struct machine *machine, const struct w
 	return region_intern(&machine->regions, patch, code->address, code_end(code), offset);
 }
 
-void machine_write_code(struct machine *machine, const struct written_code *code, uint64_t time)
+static void write_whole(struct machine *machine, const struct written_code *code, uint64_t time)
 {
-	if (!is_valid(code))
-		return;
-
 	struct space *space = machine_space(machine, code->pid);
 	const struct region *mapped = space_find_mapped(space, code->address);
 
@@ -268,6 +265,115 @@ void machine_write_code(struct machine *machine, const struct written_code *code
 		space_unwrite(space, code->address, code_end(code), time);
 	else if (code->name || !is_there(space, code))
 		space_write(space, create_patch(machine, code, mapped), time);
+}
+
+/* The first region of written code that has any of @code from @address on, or NULL. */
+static const struct region *next_written(const struct space *space, const struct written_code *code,
+					 uint64_t address)
+{
+	return address < code_end(code) ?
+		       region_tree_first_in(&array_last(&space->versions)->written, address,
+					    code_end(code)) :
+		       NULL;
+}
+
+/* The part of @code from @start to @end, as far as it reaches. */
+static struct written_code code_part(struct written_code code, uint64_t start, uint64_t end)
+{
+	start = max_u64(start, code.address);
+	code.size = min_u64(end, code_end(&code)) - start;
+	code.bytes = (const uint8_t *)code.bytes + (start - code.address);
+	code.address = start;
+	return code;
+}
+
+/* Tells a function that was patched from other code in its place. @region has all of @part. */
+static bool is_mostly_same(const struct region *region, const struct written_code *part)
+{
+	const uint8_t *bytes;
+	size_t size = min_u64(region_code(region, part->address, &bytes), part->size);
+	size_t same = 0;
+
+	for (size_t i = 0; i < size; i++)
+		same += bytes[i] == ((const uint8_t *)part->bytes)[i];
+	return size == part->size && 2 * same >= size;
+}
+
+/* A unit does not save code twice, so what it has saved of the function stays. */
+static void write_name(struct machine *machine, const struct written_code *code, uint64_t time)
+{
+	const struct space *space = machine_space(machine, code->pid);
+	AUTO_FREE uint8_t *bytes = xmemdup(code->bytes, code->size);
+	struct written_code named = *code;
+
+	for (const struct region *region = next_written(space, code, code->address); region;
+	     region = next_written(space, code, region->end)) {
+		struct written_code part = code_part(*code, region->start, region->end);
+		const uint8_t *saved;
+
+		if (is_mostly_same(region, &part) && region_code(region, part.address, &saved))
+			memcpy(bytes + (part.address - code->address), saved, part.size);
+	}
+	named.bytes = bytes;
+	write_whole(machine, &named, time);
+}
+
+/* Makes a new version of the function @name, which @region has all or some of. */
+static void patch_function(struct machine *machine, const struct region *region, const char *name,
+			   const struct written_code *part, uint64_t time)
+{
+	const struct image_extent *old = image_state(region->image)->layout.extents.items;
+	AUTO_FREE uint8_t *bytes = xmemdup(old->bytes, old->size);
+
+	memcpy(bytes + (region_offset(region, part->address) - old->offset), part->bytes,
+	       part->size);
+
+	struct image *patch = image_of_patch(machine->images, region->image->base, old->offset,
+					     bytes, old->size, name);
+
+	space_write(
+		machine_space(machine, part->pid),
+		region_intern(&machine->regions, patch, region->start, region->end, region->offset),
+		time);
+}
+
+/* Code is saved by the page, which must not take their names from the functions in it. */
+static void write_around_names(struct machine *machine, const struct written_code *code,
+			       uint64_t time)
+{
+	const struct space *space = machine_space(machine, code->pid);
+	uint64_t done = code->address;
+	struct written_code rest;
+
+	for (const struct region *region = next_written(space, code, done); region;
+	     region = next_written(space, code, region->end)) {
+		const char *name = image_patch_name(region->image);
+		struct written_code part = code_part(*code, region->start, region->end);
+
+		if (!name || !is_mostly_same(region, &part))
+			continue;
+		rest = code_part(*code, done, part.address);
+		if (rest.size)
+			write_whole(machine, &rest, time);
+		if (count_same(region, &part, part.address) != part.size)
+			patch_function(machine, region, name, &part, time);
+		done = code_end(&part);
+	}
+	rest = code_part(*code, done, code_end(code));
+	if (rest.size)
+		write_whole(machine, &rest, time);
+}
+
+void machine_write_code(struct machine *machine, const struct written_code *code, uint64_t time)
+{
+	if (!is_valid(code))
+		return;
+	if (!code->name)
+		write_around_names(machine, code, time);
+	else if (code->is_only_name)
+		write_name(machine, code, time);
+	else
+		write_whole(machine, code, time);
 }
 
 void machine_poke_text(struct machine *machine, const struct written_code *code,

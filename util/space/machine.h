@@ -49,6 +49,8 @@ struct written_code {
 	size_t size;
 	const char *name;   /* of the function that it is, or NULL */
 	const char *origin; /* with a name: the path to show for it */
+	bool is_only_name; /* the recording saves all code that runs, which counts more than ->bytes
+			    */
 };
 
 /* Copies @search, which may be NULL. */

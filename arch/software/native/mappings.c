@@ -6,6 +6,7 @@
 
 #include "arch/software/messages.h"
 #include "util/base/file.h"
+#include "util/image/locate.h"
 #include "util/record/mapping.h"
 
 #define RSEQ_SECTION "__rseq_cs"
@@ -144,7 +145,7 @@ static void survey_mapping(struct unit *unit, const struct channel *channel,
 	if (unit->targets.ids.count && survey->origin == CODE_IN_FILE && mapping.inode &&
 	    was_written_to(channel->ring.tid, &mapping))
 		survey->origin = CODE_OVER_FILE;
-	if (survey->origin == CODE_GENERATED)
+	if (survey->origin == CODE_GENERATED && !jitdump_is_named(mapping.path))
 		mapping.path = NULL;
 	if (survey->origin != CODE_VSYSCALL)
 		messages_announce_mapping(unit, channel, &mapping, message);

@@ -64,7 +64,8 @@ def test_a_rebuilt_program_is_compared_by_function(trace, name):
     result = diff("a", "b")
     assert result["rows"][0] == {
         "symbol": "step", "before": 1000 * STEP, "after": 15000, "change": 5000, "percent": 50,
-        "dso_before": str(Path("program").resolve()), "dso": str(Path(name).resolve())}
+        "dso_before": str(Path("program").resolve()), "dso": str(Path(name).resolve()),
+        "address": None}
     assert [row["change"] for row in rows_of(result, "main")] == [0]
     assert diff("a", "b", "--dsos", "program")["change"] == 5000
 

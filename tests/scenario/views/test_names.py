@@ -74,3 +74,17 @@ def test_a_cold_part_has_its_own_name_and_comes_with_its_function(workload):
         assert sorted(choose("input::check")) == ["input::check", "input::check.cold"]
         assert choose("input::check.cold") == ["input::check.cold"]
     assert [name.split("@")[0] for name in reported("__libc_start_main")] == ["__libc_start_main"]
+
+
+def test_short_names_in_a_pipe_are_accepted_back(library):
+    assert " store::Table<..>::insert " in \
+        itrace("report", "--by", "function", "--short-names").stdout.replace("…", "..")
+    for short in "store::Table<..>::insert", "store::Table<…>::insert", "…Table<…>::insert":
+        assert reported(short) == annotated(short) == [LONG]
+        assert LONG in itrace("latency", short).stdout
+
+
+def test_latency_takes_overloads_together_and_lists_them(library):
+    notice = itrace("latency", "area").stderr
+    assert re.findall(r"library.so\+(\w+)", notice) == [
+        hex(library.addresses[name]) for name in ("_Z4areai", "_Z4aread")]

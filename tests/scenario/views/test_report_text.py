@@ -31,7 +31,7 @@ def test_header_and_columns(data):
     header, table = map(str.splitlines, itrace("report", "-i", data).stdout.split("\n\n"))
     assert re.fullmatch(r"Command +/.*\.\..*long", header[0]) and len(header[0]) == 100
     assert re.fullmatch(r"Recorded +intel_pt \(native\), full mode: .* of trace", header[1])
-    assert header[2:] == [
+    assert [line for line in header[2:] if not line.startswith("Names ")] == [
         f"Counted   {summary['instructions']:,} instructions: exact, no gaps",
         "Blocks    {:,} distinct; {:,} cover 50%, {:,} cover 90%, {:,} cover 99%".format(
             summary["blocks"], *summary["coverage"].values())]

@@ -1,6 +1,6 @@
 #include "util/output/annotate/routine.h"
 
-#include "util/analysis/names.h"
+#include "util/analysis/lookup.h"
 #include "util/base/sort.h"
 #include "util/base/units.h"
 
@@ -43,6 +43,8 @@ static struct routine *partition_named(struct partition *partition, const struct
 			block->mode,
 		};
 
+		if (!symbol_has_bounds(symbol))
+			routine.end = offset;
 		/* A patch may be only a part of the symbol. */
 		if (!routine_has_code(&routine))
 			routine.start = offset;
@@ -137,7 +139,7 @@ void routine_list_deinit(struct routine_list *list)
 }
 
 struct query {
-	const struct image_set *images;
+	const struct profile *profile;
 	const struct routine_list *all;
 	const char *name; /* NULL if it asks for ->address */
 	const char *file; /* a path or its last part; NULL for any */
@@ -167,22 +169,26 @@ static const struct symbol *query_symbol(const struct query *query, struct image
 		       NULL;
 }
 
-static bool query_admits(const struct query *query, const struct routine *routine)
+static bool query_admits(const struct query *query, const struct symbol_filter *filter,
+			 const struct routine *routine)
 {
 	if (!query_allows(query, routine->image))
 		return false;
 	if (query->name)
-		return routine->symbol && names_admit_symbol(query->name, routine->symbol);
+		return routine->symbol && symbol_filter_admits(filter, routine->symbol);
 	return query->address - image_address(routine->image, routine->start) <
 	       routine->end - routine->start;
 }
 
 static void query_run(const struct query *query, struct routine_list *list)
 {
-	const struct image_set *images = query->images;
+	const struct image_set *images = query->profile->images;
+	CLEANUP(symbol_filter_deinit) struct symbol_filter filter;
 	struct routine idle = { 0 };
 	struct hashmap symbols;
 
+	symbol_filter_init(&filter, query->name);
+	symbol_filter_apply(&filter, query->profile, query->file);
 	hashmap_init(&symbols, sizeof(const struct symbol *), sizeof(const struct symbol *));
 	for (size_t i = 0; i < image_set_count(images); i++) {
 		struct image *image = image_set_at(images, i);
@@ -200,7 +206,8 @@ static void query_run(const struct query *query, struct routine_list *list)
 		}
 	}
 	array_for_each(routine, &query->all->routines) {
-		if (hashmap_find(&symbols, &routine->symbol) || query_admits(query, routine))
+		if (hashmap_find(&symbols, &routine->symbol) ||
+		    query_admits(query, &filter, routine))
 			array_push(&list->routines, *routine);
 	}
 	/* An address is in many files, so a symbol that never ran there says too little. */
@@ -231,7 +238,7 @@ static struct error *query_text(const struct profile *profile, const struct rout
 				const char *text, struct routine_list *list)
 {
 	AUTO_FREE char *name = xstrdup(text);
-	struct query query = { profile->images, all, .name = name };
+	struct query query = { profile, all, .name = name };
 	char *at = strrchr(name, '@');
 
 	/* A symbol may have an @ of its own, as puts@plt has. */

@@ -268,8 +268,9 @@ static size_t write_routine(struct fields *fields, struct sources *sources,
 	fields_break(fields, 0);
 	fields_open_row(fields);
 	fields_string(fields, "name", listing.name);
-	fields_string(fields, "symbol", routine->symbol ? symbol_name(routine->symbol) : NULL);
-	fields_string(fields, "id", routine->symbol ? routine->symbol->raw_name : listing.name);
+	fields_string(fields, "symbol", symbol_own_name(routine->symbol));
+	fields_string(fields, "id",
+		      symbol_own_name(routine->symbol) ? routine->symbol->raw_name : listing.name);
 	fields_string(fields, "dso", routine->image->path);
 	fields_hex(fields, "start", image_address(routine->image, routine->start));
 	fields_number(fields, "weight", listing.weight);

@@ -122,7 +122,8 @@ static void filter_finish(struct printer *printer)
 	free(filter);
 }
 
-struct line_filter *line_filter_create(struct printer *next, const struct script_options *options)
+struct line_filter *line_filter_create(struct printer *next, const struct script_options *options,
+				       const struct image_set *images)
 {
 	static const struct printer_ops ops = { .line = filter_line,
 						.record = filter_record,
@@ -132,6 +133,7 @@ struct line_filter *line_filter_create(struct printer *next, const struct script
 	filter->printer.ops = &ops;
 	filter->next = next;
 	filter->calls.options = options->filter;
+	filter->calls.images = images;
 	filter->limits_depth =
 		options->filter.max_stack && script_prints_field(options, FIELD_CALLINDENT);
 	function_table_init(&filter->functions);

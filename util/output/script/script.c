@@ -48,7 +48,8 @@ static const char *find_kernel_function(void *context, uint64_t *address)
 	const struct script *script = context;
 	struct location location = place_locate(find_place(&script->view, *address));
 
-	*address -= location.offset;
+	if (location.symbol)
+		*address -= location.offset;
 	return location.symbol;
 }
 
@@ -205,7 +206,8 @@ static void script_init(struct script *script, struct session *session,
 	}
 	script->printer = create_printer(script, output);
 	if (call_filter_is_set(&options->filter)) {
-		script->filter = line_filter_create(script->printer, options);
+		script->filter = line_filter_create(script->printer, options,
+						    machine_images(session->machine));
 		script->printer = line_filter_printer(script->filter);
 	}
 	synthesiser_init(&script->synthesiser, options, &script->facts, script->printer);

@@ -406,7 +406,8 @@ static size_t print_function(struct output *output, const struct line *line)
 		return 0;
 
 	const struct symbol *symbol =
-		place.region ? image_symbol_at(place.region->image, place_offset(place)) : NULL;
+		place.region ? image_named_symbol_at(place.region->image, place_offset(place)) :
+			       NULL;
 
 	output_repeat(output, ' ', indent);
 	if (symbol)

@@ -38,9 +38,7 @@ static void mark_namesakes(struct view *view)
 
 static struct cell get_start(UNUSED const struct view *view, const struct row *row)
 {
-	const struct symbol *symbol = row->function->symbol;
-
-	return symbol ? cell_number(image_address(row->image, symbol->start)) : (struct cell){ 0 };
+	return cell_function_address(row->function);
 }
 
 static struct cell get_start_of_namesake(const struct view *view, const struct row *row)
@@ -69,22 +67,6 @@ struct function_sums {
 	struct cost cost;
 	uint64_t calls;
 };
-
-/* Code without a name has no known entry, so its calls are those that the trace shows. */
-static void count_unnamed_calls(struct function_sums *sums, const uint32_t *ranks,
-				struct profile *profile)
-{
-	array_for_each(edge, &profile->edges) {
-		if (!edge->to || !branch_is_call(edge->from->kind))
-			continue;
-
-		const struct function *callee =
-			function_at_offset(&profile->functions, edge->to->image, edge->to->offset);
-
-		if (!callee->symbol)
-			sums[ranks[callee->index]].calls += edge->count;
-	}
-}
 
 /* A function is called whenever its first instruction runs, unless it jumped there itself. */
 static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks,
@@ -130,7 +112,6 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 	block_parts_deinit(&parts);
 	if (with_calls && !profile->is_sampled) {
 		profile_find_edges(profile);
-		count_unnamed_calls(sums, ranks, profile);
 		discount_own_jumps(sums, ranks, profile);
 	}
 	return sums;
@@ -251,6 +232,11 @@ static struct cell get_caller_dso(UNUSED const struct view *view, const struct r
 	return cell_text(function_dso(row_arc(row)->key.caller));
 }
 
+static struct cell get_caller_address(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_function_address(row_arc(row)->key.caller);
+}
+
 /* For want of a name, the image tells callers apart. */
 static struct cell get_caller_name(const struct view *view, const struct row *row)
 {
@@ -270,17 +256,20 @@ static const struct view_column caller_key = { { "caller", NULL, COLUMN_TEXT, 0 
 static const struct view_column caller_dso_key = { { "caller_dso", NULL, COLUMN_PATH, 0 },
 						   get_caller_dso,
 						   USE_ALWAYS };
+static const struct view_column caller_address_key = {
+	{ "caller_address", NULL, COLUMN_ADDRESS, 0 }, get_caller_address, USE_ALWAYS
+};
 static const struct view_column caller_column = { { NULL, "Caller", COLUMN_TEXT, 0 },
 						  get_caller_name,
 						  USE_ALWAYS };
 
 const struct view_type caller_view = {
 	.add_rows = add_arcs,
-	.columns =
-		COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
-			&symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
-			WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
-			&function_column, &image_column, &start_key, &namesake_column, PERIOD_KEYS),
+	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
+			   &symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
+			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
+			   &function_column, &image_column, &start_key, &namesake_column,
+			   PERIOD_KEYS, &caller_address_key),
 	.finish_rows = mark_namesakes,
 	.has_children = true,
 };

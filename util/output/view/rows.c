@@ -14,7 +14,7 @@ bool view_admits(const struct view *view, const struct row *row)
 	const struct view_options *options = &view->options;
 
 	return names_admit_image(options->dsos, row->image ? row->image->path : UNKNOWN_NAME) &&
-	       (!options->symbols || names_admit_symbol(options->symbols, row_symbol(row)));
+	       (!options->symbols || symbol_filter_admits(&view->symbols, row_symbol(row)));
 }
 
 void view_add(struct view *view, struct row row)
@@ -36,7 +36,8 @@ uint64_t row_rank(const struct view *view, const struct row *row)
 
 struct cell cell_function(const struct function *function)
 {
-	return cell_text(function_name(function) ?: UNKNOWN_NAME);
+	return cell_text(function && function->symbol ? symbol_name(function->symbol) :
+							UNKNOWN_NAME);
 }
 
 static struct cell get_share(const struct view *view, const struct row *row)
@@ -116,16 +117,15 @@ static struct cell get_address(UNUSED const struct view *view, const struct row 
 
 static struct cell get_symbol(UNUSED const struct view *view, const struct row *row)
 {
-	const struct symbol *symbol = row_symbol(row);
-
-	return cell_text(symbol ? symbol_name(symbol) : NULL);
+	return cell_text(symbol_own_name(row_symbol(row)));
 }
 
 static struct cell get_offset(UNUSED const struct view *view, const struct row *row)
 {
 	const struct symbol *symbol = row_symbol(row);
 
-	return symbol ? cell_number(row->offset - symbol->start) : (struct cell){ 0 };
+	return symbol_own_name(symbol) ? cell_number(row->offset - symbol->start) :
+					 (struct cell){ 0 };
 }
 
 /* It has the file as its text and the line as its number, so it serves three columns. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "util/analysis/lookup.h"
 #include "util/output/location.h"
 #include "util/output/view/view.h"
 
@@ -47,6 +48,7 @@ struct view {
 	struct profile *profile;
 	struct view_options options;
 	const struct view_type *type;
+	struct symbol_filter symbols;
 	ARRAY(struct row) rows;
 	uint64_t whole;	      /* what shares refer to */
 	uint64_t heaviest;    /* what bars refer to */

@@ -275,6 +275,8 @@ struct error *view_create(struct profile *profile, const struct view_options *op
 			       .options = *options,
 			       .type = view_types[options->kind],
 			       .whole = profile_weight(profile) };
+	symbol_filter_init(&view->symbols, options->symbols);
+	symbol_filter_apply(&view->symbols, profile, options->dsos);
 
 	struct error *error = view_fill(view);
 
@@ -292,6 +294,7 @@ void view_destroy(struct view *view)
 	array_for_each(memory, &view->memory)
 		free(*memory);
 	array_deinit(&view->memory);
+	symbol_filter_deinit(&view->symbols);
 	array_deinit(&view->rows);
 	free(view);
 }

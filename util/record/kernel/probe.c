@@ -146,7 +146,7 @@ static struct error *add_function(struct probe_set *set, const struct trigger *t
 	bool by_breakpoint;
 
 	TRY(find_file(trigger, target, &file));
-	TRY(symbols_find(set->plan.root, file, trigger->name, &found));
+	TRY(symbols_find_entries(file, trigger->name, &found));
 	if (!found.ranges.count)
 		return error_hint(error_create("%s has no function '%s'", file, trigger->name),
 				  "if it is in a library, name that, as in %s@FILE", trigger->name);

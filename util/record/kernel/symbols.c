@@ -2,6 +2,7 @@
 
 #include "util/base/file.h"
 #include "util/image/image_set.h"
+#include "util/image/lookup.h"
 #include "util/record/kernel/layout.h"
 
 static void add_range(struct code_ranges *found, uint64_t start, uint64_t size)
@@ -50,6 +51,28 @@ struct error *symbols_find(const char *root, const char *file, const char *name,
 			   struct code_ranges *found)
 {
 	return file ? find_in_file(file, name, found) : find_in_kernel(root, name, found);
+}
+
+struct error *symbols_find_entries(const char *file, const char *name, struct code_ranges *found)
+{
+	CLEANUP(symbol_list_deinit) struct symbol_list entries = { 0 };
+	AUTO_CLOSE int fd = -1;
+	uint64_t size;
+
+	TRY(file_open_regular(file, &fd, &size));
+
+	/* Reports name a file as it was mapped, which is not by a symbolic link. */
+	AUTO_FREE char *real = realpath(file, NULL);
+	uint64_t address;
+	struct image_set *images = image_set_create(NULL);
+	struct image *image = image_set_file(
+		images, real && name_address_suffix(name, &address) ? real : file, NULL);
+
+	image_find_entries(image, name, &entries);
+	array_for_each(symbol, &entries.symbols)
+		add_range(found, (*symbol)->start, (*symbol)->size);
+	image_set_destroy(images);
+	return NULL;
 }
 
 void code_ranges_deinit(struct code_ranges *found)

@@ -20,4 +20,7 @@ struct code_ranges {
  */
 MUST_CHECK struct error *symbols_find(const char *root, const char *file, const char *name,
 				      struct code_ranges *found);
+/* The same for a trigger in a file; see image_find_entries(). */
+MUST_CHECK struct error *symbols_find_entries(const char *file, const char *name,
+					      struct code_ranges *found);
 void code_ranges_deinit(struct code_ranges *found);

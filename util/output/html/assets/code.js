@@ -161,7 +161,8 @@ function drawListing(listing) {
   });
 
   byId("code-choice").value = code.listings.indexOf(listing);
-  show("code-title", listing.symbol ?? `Code without a symbol at ${listing.name}`);
+  show("code-title", listing.symbol ??
+    (listing.name.startsWith("0x") ? `Code without a symbol at ${listing.name}` : listing.name));
   show("code-note", listingNote(listing));
   show("listing", html("thead", {}, html("tr", {},
          ["Share", data.sampled ? capitalised(unit) + "s" : "Count", "Address"]
