@@ -49,7 +49,7 @@ static int set_up(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		machine_write_code(fixture->machine,
 				   &(struct written_code){ PID, MAIN * (i + 1), code, sizeof(code),
-							   names[i], "made up" },
+							   names[i], "made up", false },
 				   1);
 	function_table_init(&fixture->functions);
 	call_stacks_init(&fixture->stacks, &fixture->functions,

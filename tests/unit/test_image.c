@@ -144,14 +144,14 @@ static const char *name_at(const struct symbol_table *table, uint64_t offset)
 TEST(symbols_nest_and_have_aliases)
 {
 	static const struct symbol_entry entries[] = {
-		{ 0x100, 0x100, "outer", BINDING_LOCAL, false, false },
-		{ 0x140, 0x10, "inner", BINDING_LOCAL, false, false },
-		{ 0x300, 0x900, "label", BINDING_GLOBAL, true, true },
-		{ 0x400, 0x10, "weak_and_long", BINDING_WEAK, false, false },
-		{ 0x400, 0x10, "__global", BINDING_GLOBAL, false, false },
-		{ 0x400, 0x10, "copy@@V2", BINDING_GLOBAL, false, false },
-		{ 0x400, 0x10, "cp", BINDING_GLOBAL, false, false },
-		{ 0x20, 0x10, "copy@V1", BINDING_GLOBAL, false, false },
+		{ 0x100, 0x100, "outer", BINDING_LOCAL, false, false, false },
+		{ 0x140, 0x10, "inner", BINDING_LOCAL, false, false, false },
+		{ 0x300, 0x900, "label", BINDING_GLOBAL, true, true, false },
+		{ 0x400, 0x10, "weak_and_long", BINDING_WEAK, false, false, false },
+		{ 0x400, 0x10, "__global", BINDING_GLOBAL, false, false, false },
+		{ 0x400, 0x10, "copy@@V2", BINDING_GLOBAL, false, false, false },
+		{ 0x400, 0x10, "cp", BINDING_GLOBAL, false, false, false },
+		{ 0x20, 0x10, "copy@V1", BINDING_GLOBAL, false, false, false },
 	};
 	CLEANUP(symbol_table_deinit) struct symbol_table table = { 0 };
 

@@ -28,9 +28,10 @@ static void map(struct machine *machine, int32_t pid, const char *path, uint64_t
 
 static void write_text(struct machine *machine, uint64_t address, const char *text, uint64_t time)
 {
-	machine_write_code(machine,
-			   &(struct written_code){ PID, address, text, strlen(text), NULL, NULL },
-			   time);
+	machine_write_code(
+		machine,
+		&(struct written_code){ PID, address, text, strlen(text), NULL, NULL, false },
+		time);
 }
 
 static const struct region *find(struct machine *machine, int32_t pid, uint64_t address,
@@ -261,7 +262,7 @@ TEST(many_jit_loads_are_read_by_several_threads)
 	for (uint64_t load = 0; load < JIT_LOADS; load++)
 		machine_write_code(machine,
 				   &(struct written_code){ PID, jit_address(load), &load,
-							   sizeof(load), "f", "jit-7.dump" },
+							   sizeof(load), "f", "jit-7.dump", false },
 				   load);
 	for (size_t i = 0; i < READERS; i++)
 		assert_int_equal(pthread_create(&readers[i], NULL, count_wrong_loads, machine), 0);

@@ -60,8 +60,9 @@ static int set_up(void **state)
 
 	fixture->scope.resolve = resolve;
 	fixture->machine = machine_create(NULL);
-	machine_write_code(fixture->machine,
-			   &(struct written_code){ PID, BASE, code, sizeof(code), NULL, NULL }, 1);
+	machine_write_code(
+		fixture->machine,
+		&(struct written_code){ PID, BASE, code, sizeof(code), NULL, NULL, false }, 1);
 	counts_init(&fixture->counts);
 	fixture->cache = flow_cache_create(&(struct flow_rules){ .return_stack = true },
 					   FLOW_COUNTS, &fixture->counts);

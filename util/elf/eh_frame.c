@@ -36,7 +36,8 @@ static uint64_t read_number(const struct eh_frame *frame, struct cursor *cursor,
 {
 	switch (encoding & ENCODING_FORMAT) {
 	case DW_EH_PE_absptr:
-		return cursor_number(cursor, frame->pointer_size);
+		return frame->pointer_size == sizeof(uint32_t) ? cursor_u32(cursor) :
+								 cursor_u64(cursor);
 	case DW_EH_PE_uleb128:
 	case DW_EH_PE_sleb128:
 		return cursor_leb128(cursor, encoding & DW_EH_PE_signed);

@@ -1,7 +1,7 @@
 /* Calls two of libc's IFUNCs and two of its own 100 times each. Build with -fno-builtin. */
 #include <string.h>
 
-#define OWN __attribute__((noipa))
+#define OWN __attribute__((noinline))
 
 typedef void routine(void);
 
@@ -24,12 +24,12 @@ OWN static void listed_fast(void)
 	sink += 3;
 }
 
-static routine *choose_crunch(void)
+__attribute__((used)) static routine *choose_crunch(void)
 {
 	return is_fast ? crunch_fast : crunch_slow;
 }
 
-static routine *choose_from_table(void)
+__attribute__((used)) static routine *choose_from_table(void)
 {
 	static routine *const table[] = { crunch_slow, listed_fast };
 

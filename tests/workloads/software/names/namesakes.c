@@ -1,7 +1,7 @@
 /* Built twice into one program, which then has two functions called helper. */
 static volatile long sink;
 
-__attribute__((noipa)) static void helper(void)
+__attribute__((noinline)) static void helper(void)
 {
 	sink++;
 }

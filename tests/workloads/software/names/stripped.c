@@ -1,7 +1,7 @@
 /* Functions with known numbers of calls, for a program that is then stripped. */
 #include <stdlib.h>
 
-#define OWN __attribute__((noipa))
+#define OWN __attribute__((noinline))
 
 static volatile long sink;
 
