@@ -5,7 +5,10 @@
 #include "util/image/build_id_cache.h"
 
 #define CODE_NAME "/itrace-generated-code"
-/* Each is a file in the user's cache, and a busy JIT compiler makes no end of them. */
+/*
+ * Of one run, and in the whole cache. Each is a file there, and a busy JIT compiler makes no end of
+ * them.
+ */
 #define MAX_COPIES 2048
 
 void perf_code_init(struct perf_code *copies, const struct record_plan *plan)
@@ -16,6 +19,8 @@ void perf_code_init(struct perf_code *copies, const struct record_plan *plan)
 
 void perf_code_deinit(struct perf_code *copies)
 {
+	if (copies->cached.count)
+		build_id_cache_trim(copies->plan->build_id_cache, CODE_NAME, MAX_COPIES);
 	hashmap_deinit(&copies->cached);
 }
 
@@ -36,6 +41,7 @@ static struct error *cache(struct perf_code *copies, const struct build_id *id,
 	if (copies->cached.count == MAX_COPIES)
 		return error_create("there are over %d pieces of it", MAX_COPIES);
 	hashmap_insert(&copies->cached, id);
+	build_id_cache_touch(copies->plan->build_id_cache, id);
 	return build_id_cache_add_bytes(copies->plan->build_id_cache, CODE_NAME, id, code->bytes,
 					code->size);
 }

@@ -63,7 +63,9 @@ static struct error *pack_elf(const struct packer *packer, struct image_state *s
 	const struct binary *binary = state->binary;
 	const char *path =
 		strcmp(state->image.path, KERNEL_NAME) ? state->image.path : SYMFS_VMLINUX;
-	struct build_id id = identity_of_binary(binary).bytes;
+	/* Its identity tells it from other code under the same build id. */
+	struct build_id id = state->code_hash ? identity_parse(state->image.identity, path).bytes :
+						identity_of_binary(binary).bytes;
 	struct names names = { 0 };
 
 	array_push(&names.all, build_id_path(SYMFS_CACHE, &id, build_id_cache_leaf(path)));

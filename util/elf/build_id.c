@@ -95,13 +95,17 @@ struct build_id build_id_of_running_kernel(void)
 	return build_id_of_notes(notes.bytes, notes.size);
 }
 
-/* The file is read and not mapped, since it may shrink meanwhile. */
-uint64_t content_hash_of_fd(int fd, uint64_t size)
+bool fd_is_elf(int fd)
 {
 	char magic[SELFMAG];
 
-	if (size > LARGEST_HASHED_FILE || pread(fd, magic, SELFMAG, 0) != SELFMAG ||
-	    memcmp(magic, ELFMAG, SELFMAG) != 0)
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+/* The file is read and not mapped, since it may shrink meanwhile. */
+uint64_t content_hash_of_fd(int fd, uint64_t size)
+{
+	if (!size || size > LARGEST_HASHED_FILE)
 		return 0;
 
 	AUTO_FREE void *bytes = malloc(size);

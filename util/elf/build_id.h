@@ -28,7 +28,8 @@ struct build_id build_id_of_fd(int fd);
 struct build_id build_id_of_notes(const void *notes, size_t size);
 struct build_id build_id_of_running_kernel(void);
 
-/* What stands in for a missing build id: hash_bytes() of an ELF file. 0 for any other file. */
+bool fd_is_elf(int fd);
+/* What stands in for a missing build id: hash_bytes() of the file. 0 if that is too large. */
 uint64_t content_hash_of_fd(int fd, uint64_t size);
 /* The id under which such a file is cached. */
 struct build_id build_id_of_hash(uint64_t hash);

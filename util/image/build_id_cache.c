@@ -1,14 +1,18 @@
 #include "util/image/build_id_cache.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "util/base/array.h"
 #include "util/base/file.h"
 #include "util/base/memory.h"
+#include "util/base/sort.h"
 #include "util/base/staged_file.h"
+#include "util/elf/code_hash.h"
 
 #define COPY_STEP (256 * KIB)
 #define DIRECTORY_MODE 0755
@@ -151,4 +155,63 @@ struct error *build_id_cache_add_bytes(const char *cache, const char *name,
 				       const struct build_id *id, const void *bytes, size_t size)
 {
 	return add_entry(cache, name, id, &(struct content){ -1, bytes, size });
+}
+
+void build_id_cache_touch(const char *cache, const struct build_id *id)
+{
+	AUTO_FREE char *link = build_id_path(cache, id, "");
+
+	utimensat(AT_FDCWD, link, NULL, 0);
+}
+
+struct dated_entry {
+	struct build_id id;
+	uint64_t used;
+};
+
+static int compare_ages(const void *left, const void *right)
+{
+	return compare_u64(((const struct dated_entry *)right)->used,
+			   ((const struct dated_entry *)left)->used);
+}
+
+/* Another recorder may be at the same work, so nothing here is an error. */
+static void remove_entry(const char *cache, const char *name, const struct build_id *id)
+{
+	AUTO_FREE char *relative = entry_directory(name, id);
+	AUTO_FREE char *directory = xasprintf("%s/%s", cache, relative);
+	AUTO_FREE char *file = xasprintf("%s%s", directory, build_id_cache_leaf(name));
+	AUTO_FREE char *link = build_id_path(cache, id, "");
+
+	unlink(link);
+	unlink(file);
+	rmdir(directory);
+}
+
+void build_id_cache_trim(const char *cache, const char *name, size_t kept)
+{
+	AUTO_FREE char *relative = entry_directory(name, &(struct build_id){ 0 });
+	AUTO_FREE char *path = xasprintf("%s/%s", cache, relative);
+	ARRAY(struct dated_entry) entries = { 0 };
+	DIR *directory = opendir(path);
+	struct build_id id;
+
+	if (!directory)
+		return;
+	for (const struct dirent *found; (found = readdir(directory));) {
+		if (build_id_parse(found->d_name, &id))
+			array_push(&entries, (struct dated_entry){ .id = id });
+	}
+	for (size_t i = 0; entries.count > kept && i < entries.count; i++) {
+		struct stat status;
+
+		if (!fstatat(dirfd(directory), build_id_format(&entries.items[i].id).text, &status,
+			     0))
+			entries.items[i].used = file_change_time(&status);
+	}
+	closedir(directory);
+	array_sort(&entries, compare_ages);
+	for (size_t i = kept; i < entries.count; i++)
+		remove_entry(cache, name, &entries.items[i].id);
+	array_deinit(&entries);
 }

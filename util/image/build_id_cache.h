@@ -26,6 +26,11 @@ MUST_CHECK struct error *build_id_cache_add_bytes(const char *cache, const char 
 						  const struct build_id *id, const void *bytes,
 						  size_t size);
 
+/* Marks an entry as just used. */
+void build_id_cache_touch(const char *cache, const struct build_id *id);
+/* Removes all but the @kept entries of @name that were added or used last. */
+void build_id_cache_trim(const char *cache, const char *name, size_t kept);
+
 /* "CACHE/.build-id/I/D" and @suffix, which the caller frees. Debug files are laid out alike. */
 char *build_id_path(const char *cache, const struct build_id *id, const char *suffix);
 /* The suffix of the copy of the file that was recorded as @name: "/elf", "/vdso" or "/kallsyms". */

@@ -4,6 +4,7 @@
 #include "util/base/file.h"
 #include "util/base/hashmap.h"
 #include "util/base/text.h"
+#include "util/elf/code_hash.h"
 #include "util/elf/elf_symbols.h"
 #include "util/elf/stripped.h"
 #include "util/image/build_id_cache.h"
@@ -27,18 +28,51 @@ static struct error *explain_missing(struct error *error, const char *path)
 		       "DEBUGINFOD_URLS, or run 'itrace archive' where it was recorded");
 }
 
+/* Closes the file that was found, if any, unless it has the code that was recorded. */
+static struct error *check_code(struct image_state *state)
+{
+	struct binary *binary = state->binary;
+	struct stat status;
+
+	if (!binary || !state->code_hash || binary_lacks_code(binary) ||
+	    (state->code_hash != CODE_HASH_LOST && !stat(binary->path, &status) &&
+	     file_change_time(&status) == state->changed) ||
+	    code_hash_of_binary(binary) == state->code_hash)
+		return NULL;
+
+	struct error *error = error_create(
+		"%s is not the file that was recorded: it has that build id, but other code",
+		binary->path);
+
+	binary_close(binary);
+	state->binary = NULL;
+	return error;
+}
+
+static struct error *try_path(struct image_state *state, const char *path)
+{
+	TRY(locate_by_path(state->search, path, &state->build_id, &state->binary));
+	return check_code(state);
+}
+
 static struct error *find_file(struct image_state *state)
 {
 	const char *path = state->image.path;
-	struct error *error = locate_by_path(state->search, path, &state->build_id, &state->binary);
+	struct build_id variant = build_id_of_variant(&state->build_id, state->code_hash);
+	struct error *error = try_path(state, path);
 
 	array_for_each(other, &state->other_paths) {
 		if (!state->binary)
-			error_destroy(locate_by_path(state->search, *other, &state->build_id,
-						     &state->binary));
+			error_destroy(try_path(state, *other));
 	}
-	if (!state->binary)
+	if (!state->binary && state->code_hash) {
+		state->binary = locate_by_hash(state->search, &variant);
+		error_destroy(check_code(state));
+	}
+	if (!state->binary) {
 		state->binary = locate_by_build_id(state->search, path, &state->build_id);
+		error_destroy(check_code(state));
+	}
 	if (!state->binary)
 		return explain_missing(error, path);
 	error_destroy(error);
@@ -176,20 +210,38 @@ struct image *image_of_nothing(struct image_set *set, const char *path,
 	return &state->image;
 }
 
+/* The first code that is met under a build id is named by it. Any other is a variant. */
+struct image *image_of_build(struct image_set *set, const char *path, const struct build_id *id,
+			     uint64_t code_hash, uint64_t changed)
+{
+	struct image_identity identity = identity_of_file(path, id);
+	struct image *first = image_set_lookup(set, &identity);
+	bool added;
+
+	if (first && code_hash && image_state(first)->code_hash &&
+	    image_state(first)->code_hash != code_hash)
+		identity = (struct image_identity){ IDENTITY_HASH,
+						    build_id_of_variant(id, code_hash) };
+
+	struct image_state *state = image_set_intern(set, &file_kind, path, &identity, &added);
+
+	if (added) {
+		state->build_id = *id;
+		state->code_hash = code_hash;
+		state->changed = changed;
+	}
+	add_path(state, path);
+	return &state->image;
+}
+
 /* Without a build id, the file must be opened now to learn which image it is. */
 struct image *image_set_file(struct image_set *set, const char *path, const struct build_id *id)
 {
 	struct image_identity identity = identity_of_file(path, id);
 	struct binary *binary;
-	bool added;
 
-	if (identity.form == IDENTITY_BUILD_ID) {
-		struct image_state *state =
-			image_set_intern(set, &file_kind, path, &identity, &added);
-
-		add_path(state, path);
-		return &state->image;
-	}
+	if (identity.form == IDENTITY_BUILD_ID)
+		return image_of_build(set, path, id, 0, 0);
 
 	struct error *error =
 		locate_by_path(image_set_search(set), path, &(struct build_id){ 0 }, &binary);
@@ -204,11 +256,20 @@ struct image *image_set_file(struct image_set *set, const char *path, const stru
 	return image_of_binary(set, path, binary);
 }
 
+static struct image_identity identity_among_hashes(const struct binary *binary)
+{
+	if (!binary->build_id.size)
+		return identity_of_content(binary);
+	return (struct image_identity){
+		IDENTITY_HASH, build_id_of_variant(&binary->build_id, code_hash_of_binary(binary))
+	};
+}
+
 /* Closes *@binary, which may be NULL, unless it has @identity. */
 static bool keep_if_same(struct binary **binary, const struct image_identity *identity)
 {
 	struct image_identity found =
-		*binary ? identity_of_binary(*binary) : (struct image_identity){ 0 };
+		*binary ? identity_among_hashes(*binary) : (struct image_identity){ 0 };
 
 	if (memcmp(&found, identity, sizeof(found)) != 0) {
 		binary_close(*binary);

@@ -40,9 +40,10 @@ struct image_state {
 	struct image image;
 	const struct image_kind *kind;
 	const struct image_search *search;
-	struct build_id build_id;  /* as recorded */
-	ARRAY(char *) other_paths; /* that the same build was recorded under */
-	void *detail;		   /* the kind's own: one allocation, or NULL */
+	struct build_id build_id;    /* as recorded */
+	uint64_t code_hash, changed; /* as recorded, or 0; see util/elf/code_hash.h */
+	ARRAY(char *) other_paths;   /* that the same build was recorded under */
+	void *detail;		     /* the kind's own: one allocation, or NULL */
 
 	pthread_mutex_t lock; /* also covers every call of libelf and libdw for this image */
 	_Atomic enum image_stage stage;
@@ -109,6 +110,9 @@ struct image *image_of_binary(struct image_set *set, const char *path, struct bi
 /* The same, but @code says which of its bytes are code, whatever they look like, and where. */
 struct image *image_of_dump(struct image_set *set, const char *path, struct binary *binary,
 			    struct image_extent code);
+/* The file with that build id and, unless it is 0, that code hash. It had the ctime @changed. */
+struct image *image_of_build(struct image_set *set, const char *path, const struct build_id *id,
+			     uint64_t code_hash, uint64_t changed);
 /* The file without a build id that was recorded as @path, and had that hash as its @identity. */
 struct image *image_of_content(struct image_set *set, const char *path,
 			       const struct image_identity *identity);

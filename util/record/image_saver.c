@@ -1,11 +1,13 @@
 #include "util/record/image_saver.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "util/base/array.h"
 #include "util/base/file.h"
+#include "util/elf/code_hash.h"
 #include "util/image/build_id_cache.h"
 
 /* Those that the waiting files must leave to the rest of the recorder. */
@@ -19,6 +21,7 @@ struct job {
 	struct stat status; /* of the file, when it was caught */
 	bool needs_hash;    /* until ->hash is known */
 	uint64_t hash;
+	uint64_t code_hash; /* of a file with a build id, or 0 */
 };
 
 struct image_saver {
@@ -47,17 +50,31 @@ static bool is_unchanged(const struct job *job)
 
 static void hash_file(struct image_saver *saver, struct job *job)
 {
-	uint64_t hash = content_hash_of_fd(job->fd, job->status.st_size);
+	uint64_t hash = job->id.size ? code_hash_of_fd(job->fd) :
+				       content_hash_of_fd(job->fd, job->status.st_size);
 
 	if (!is_unchanged(job))
-		hash = 0;
-	if (hash)
+		hash = CODE_HASH_LOST;
+	if (job->id.size)
+		job->code_hash = hash;
+	else if (hash)
 		job->id = build_id_of_hash(hash);
 	pthread_mutex_lock(&saver->lock);
 	job->hash = hash;
 	job->needs_hash = false;
 	pthread_cond_broadcast(&saver->changed);
 	pthread_mutex_unlock(&saver->lock);
+}
+
+/* The cache keeps the first code that it got under a build id. */
+static struct build_id entry_of(const char *cache, const struct job *job)
+{
+	AUTO_FREE char *path = build_id_path(cache, &job->id, "/elf");
+	AUTO_CLOSE int fd = job->code_hash ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+	uint64_t cached = fd < 0 ? 0 : code_hash_of_fd(fd);
+
+	return cached && cached != job->code_hash ? build_id_of_variant(&job->id, job->code_hash) :
+						    job->id;
 }
 
 /* A file that was written over while it waited must not get the old one's entry. */
@@ -68,12 +85,12 @@ static struct error *save(const char *cache, const struct job *job)
 	if (job->fd < 0)
 		return build_id_cache_add_bytes(cache, job->path, &job->id, job->bytes.bytes,
 						job->bytes.size);
-
-	struct build_id now = build_id_of_fd(job->fd);
-
-	if (!build_id_equal(&now, &job->id) && !is_unchanged(job))
+	if (!is_unchanged(job) || !fd_is_elf(job->fd))
 		return NULL;
-	return build_id_cache_add_fd(cache, job->path, &job->id, job->fd);
+
+	struct build_id entry = entry_of(cache, job);
+
+	return build_id_cache_add_fd(cache, job->path, &entry, job->fd);
 }
 
 static void release(struct job *job)
@@ -180,9 +197,10 @@ static size_t add_job(struct image_saver *saver, struct job job)
 }
 
 void image_saver_add_file(struct image_saver *saver, const char *path, const struct build_id *id,
-			  int fd)
+			  uint64_t code_hash, int fd)
 {
-	add_job(saver, (struct job){ .path = xstrdup(path), .id = *id, .fd = fd });
+	add_job(saver,
+		(struct job){ .path = xstrdup(path), .id = *id, .fd = fd, .code_hash = code_hash });
 }
 
 void image_saver_add_bytes(struct image_saver *saver, const char *name, const struct build_id *id,
@@ -194,9 +212,12 @@ void image_saver_add_bytes(struct image_saver *saver, const char *name, const st
 	add_job(saver, job);
 }
 
-size_t image_saver_add_unhashed(struct image_saver *saver, const char *path, int fd)
+size_t image_saver_add_unhashed(struct image_saver *saver, const char *path,
+				const struct build_id *id, int fd)
 {
-	return add_job(saver, (struct job){ .path = xstrdup(path), .fd = fd, .needs_hash = true });
+	return add_job(
+		saver,
+		(struct job){ .path = xstrdup(path), .id = *id, .fd = fd, .needs_hash = true });
 }
 
 bool image_saver_find_hash(struct image_saver *saver, size_t ticket, bool wait, uint64_t *hash)

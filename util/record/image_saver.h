@@ -15,15 +15,16 @@ struct image_saver *image_saver_create(const char *cache);
 /* Drops what has not been begun. */
 void image_saver_destroy(struct image_saver *saver);
 
-/* Takes over @fd. */
+/* Takes over @fd. @code_hash is 0 unless the file is to be told from others of its build id. */
 void image_saver_add_file(struct image_saver *saver, const char *path, const struct build_id *id,
-			  int fd);
+			  uint64_t code_hash, int fd);
 void image_saver_add_bytes(struct image_saver *saver, const char *name, const struct build_id *id,
 			   const void *bytes, size_t size);
-/* For a file without a build id, which is cached under its hash. Returns a ticket, never 0. */
-size_t image_saver_add_unhashed(struct image_saver *saver, const char *path, int fd);
+/* Hashes its code or, if @id is empty, all of it. Returns a ticket, never 0. */
+size_t image_saver_add_unhashed(struct image_saver *saver, const char *path,
+				const struct build_id *id, int fd);
 
-/* Returns whether the hash is known; with @wait it always is. It is 0 if the file has changed. */
+/* Returns whether the hash is known; with @wait it always is. */
 bool image_saver_find_hash(struct image_saver *saver, size_t ticket, bool wait, uint64_t *hash);
 /* Waits until all is saved. */
 void image_saver_wait(struct image_saver *saver);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "util/base/file.h"
+#include "util/elf/code_hash.h"
 #include "util/image/build_id_cache.h"
 #include "util/perfdata/note.h"
 #include "util/record/mapping.h"
@@ -22,9 +23,9 @@ struct image_key {
 
 struct hashed_file {
 	struct file_key {
-		uint64_t path_hash, inode;
+		uint64_t path_hash, inode_or_id;
 	} key;
-	struct timespec changed; /* when it was hashed */
+	uint64_t inode, changed; /* when it was hashed */
 	uint64_t hash;		 /* or 0 */
 	size_t ticket;		 /* of the saver, which has the hash instead; or 0 */
 };
@@ -82,6 +83,7 @@ static void complete_notes(struct images *images, struct perfdata_writer *writer
 	array_for_each(open, &images->open_notes) {
 		struct note note = { NOTE_FILE, .file = { .pid = open->pid,
 							  .address = open->address,
+							  .changed = open->changed,
 							  .path = open->path } };
 
 		if (!image_saver_find_hash(images->saver, open->ticket, wait, &note.file.hash)) {
@@ -106,7 +108,7 @@ void images_settle(struct images *images, struct perfdata_writer *writer, enum i
 static void copy_later(struct images *images, const char *path, const struct build_id *id, int fd)
 {
 	if (images->cache && id->size && add_image(&images->copied, path, id))
-		image_saver_add_file(images->saver, path, id, fd);
+		image_saver_add_file(images->saver, path, id, 0, fd);
 	else
 		close(fd);
 }
@@ -176,40 +178,57 @@ static void list_vdso(struct images *images, struct perfdata_writer *writer)
 				      note.code.size);
 }
 
-static struct file_key file_key(const struct mapping *mapping)
+/* Once it is stamped, a mapping has its build id in place of its inode. */
+static struct file_key file_key(const struct mapping *mapping, const struct build_id *id)
 {
 	return (struct file_key){ hash_bytes(mapping->path, strlen(mapping->path)),
-				  mapping->inode };
+				  id->size ? hash_bytes(id->bytes, id->size) : mapping->inode };
 }
 
-/* Hashes a file that has no build id, unless it is known, and saves it. Takes over @fd. */
-static void hash_file(struct images *images, const struct mapping *mapping, int fd)
+/* Hashes a file, or its code if it has a build @id, unless it is known. Takes over @fd. */
+static void hash_file(struct images *images, const struct mapping *mapping,
+		      const struct build_id *id, int fd)
 {
-	struct file_key key = file_key(mapping);
+	struct file_key key = file_key(mapping, id);
 	struct hashed_file *file = hashmap_insert(&images->hashed, &key);
 	struct stat status;
 
-	if (fstat(fd, &status) || (file->changed.tv_sec == status.st_ctim.tv_sec &&
-				   file->changed.tv_nsec == status.st_ctim.tv_nsec)) {
+	if (fstat(fd, &status) ||
+	    (file->changed == file_change_time(&status) && file->inode == status.st_ino)) {
 		close(fd);
 		return;
 	}
-	*file = (struct hashed_file){ .key = key, .changed = status.st_ctim };
+	*file = (struct hashed_file){ .key = key,
+				      .inode = status.st_ino,
+				      .changed = file_change_time(&status) };
 	if ((uint64_t)status.st_size > MAX_PROMPT_HASH_SIZE) {
-		file->ticket = image_saver_add_unhashed(images->saver, mapping->path, fd);
+		file->ticket = image_saver_add_unhashed(images->saver, mapping->path, id, fd);
 		return;
 	}
-	file->hash = content_hash_of_fd(fd, status.st_size);
+	file->hash = id->size ? code_hash_of_fd(fd) : content_hash_of_fd(fd, status.st_size);
 
-	struct build_id entry = file->hash ? build_id_of_hash(file->hash) : (struct build_id){ 0 };
+	struct build_id entry = id->size ? *id : build_id_of_hash(file->hash);
 
-	copy_later(images, mapping->path, &entry, fd);
+	if (images->cache && file->hash)
+		image_saver_add_file(images->saver, mapping->path, &entry,
+				     id->size ? file->hash : 0, fd);
+	else
+		close(fd);
+}
+
+/* Samples need only the symbols of a file. A file without a name is as good as anonymous memory. */
+static bool needs_hash(const struct images *images, const struct mapping *mapping,
+		       const struct build_id *id, int fd)
+{
+	if (images->plan->mode == RECORD_SAMPLES || mapping->in_kernel)
+		return !id->size && fd_is_elf(fd);
+	return fd_is_elf(fd) || !strstr(mapping->path, " (deleted)");
 }
 
 /* The inode may be another file's by now. */
 static void forget_hash(struct images *images, const struct mapping *mapping)
 {
-	struct file_key key = file_key(mapping);
+	struct file_key key = file_key(mapping, &mapping->id);
 	struct hashed_file *file = hashmap_find(&images->hashed, &key);
 
 	if (file)
@@ -223,17 +242,21 @@ static void forget_hash(struct images *images, const struct mapping *mapping)
 static void list_hash(struct images *images, const struct mapping *mapping,
 		      struct perfdata_writer *writer)
 {
-	struct file_key key = file_key(mapping);
+	struct file_key key = file_key(mapping, &mapping->id);
 	const struct hashed_file *file = hashmap_find(&images->hashed, &key);
-	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start,
-						  file ? file->hash : 0, 0, mapping->path } };
 
-	if (file && file->ticket &&
+	if (!file)
+		return;
+
+	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start, file->hash,
+						  file->changed, mapping->path } };
+
+	if (file->ticket &&
 	    !image_saver_find_hash(images->saver, file->ticket, perfdata_writer_is_stream(writer),
 				   &note.file.hash))
 		array_push(&images->open_notes,
 			   (struct open_note){ perfdata_write_note(writer, &note), file->ticket,
-					       mapping->pid, mapping->start,
+					       mapping->pid, mapping->start, file->changed,
 					       xstrdup(mapping->path) });
 	else if (note.file.hash)
 		perfdata_write_note(writer, &note);
@@ -246,10 +269,10 @@ static struct build_id catch_file(struct images *images, const struct mapping *m
 	int fd = mapping_open(mapping, &id);
 
 	if (fd >= 0) {
-		if (id.size)
-			copy_later(images, mapping->path, &id, fd);
+		if (needs_hash(images, mapping, &id, fd))
+			hash_file(images, mapping, &id, fd);
 		else
-			hash_file(images, mapping, fd);
+			copy_later(images, mapping->path, &id, fd);
 		return id;
 	}
 	forget_hash(images, mapping);
@@ -275,6 +298,15 @@ const struct perf_event_header *images_identify(struct images *images,
 	return (const void *)images->stamped.bytes;
 }
 
+static void list_file(struct images *images, const struct mapping *mapping,
+		      struct perfdata_writer *writer)
+{
+	if (mapping->id.size && add_image(&images->listed, mapping->path, &mapping->id))
+		perfdata_write_build_id(writer, mapping->path, mapping->in_kernel,
+					mapping->id.bytes, mapping->id.size);
+	list_hash(images, mapping, writer);
+}
+
 void images_list(struct images *images, const struct perf_event_header *record,
 		 struct perfdata_writer *writer)
 {
@@ -286,11 +318,8 @@ void images_list(struct images *images, const struct perf_event_header *record,
 		list_kernel(images, writer);
 	else if (is_own_vdso(images, &mapping))
 		list_vdso(images, writer);
-	else if (!mapping.id.size)
-		list_hash(images, &mapping, writer);
-	else if (add_image(&images->listed, mapping.path, &mapping.id))
-		perfdata_write_build_id(writer, mapping.path, mapping.in_kernel, mapping.id.bytes,
-					mapping.id.size);
+	else
+		list_file(images, &mapping, writer);
 }
 
 void images_forget_listed(struct images *images)

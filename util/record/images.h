@@ -1,9 +1,11 @@
 /*
  * The images that a recording needs, caught as their mappings go by.
  *
- * Each is identified by its build id, else by a hash of its content, and copied into perf's
- * build-id cache, so that the recording decodes after the file was rebuilt or its container is
- * gone. A path may no longer lead to the file that was mapped, so a file is only believed if it has
+ * Each is identified by its build id and, for a trace, a hash of its code; else by a hash of its
+ * content. It is copied into perf's build-id cache, so that the recording decodes after the file
+ * was rebuilt or its container is gone.
+ *
+ * A path may no longer lead to the file that was mapped, so a file is only believed if it has
  * the mapping's inode or build id.
  */
 #pragma once
@@ -22,6 +24,7 @@ struct open_note {
 	size_t ticket;
 	int64_t pid;
 	uint64_t address;
+	uint64_t changed;
 	char *path;
 };
 
@@ -31,7 +34,7 @@ struct images {
 
 	struct hashmap listed; /* the images that the current file has a build id record for */
 	struct hashmap copied;
-	struct hashmap hashed; /* the files without a build id */
+	struct hashmap hashed; /* the files that a build id does not identify, or not well enough */
 	ARRAY(struct open_note) open_notes;
 	struct image_saver *saver;
 	struct buffer stamped;

@@ -287,6 +287,15 @@ static struct error *session_check_snapshot(const struct session *session)
 	return error_create("%s has no snapshot %u", perfdata_name(session->reader), wanted);
 }
 
+static bool session_has_timeless_trace(const struct session *session)
+{
+	array_for_each(queue, &session->host.queues) {
+		if ((*queue)->size && !(*queue)->pieces.items[0].time)
+			return !session->source->facts.has_time;
+	}
+	return false;
+}
+
 static struct error *session_end(struct session *session)
 {
 	session->loaded = true;
@@ -302,7 +311,13 @@ static struct error *session_end(struct session *session)
 	if (!session->source)
 		return NULL;
 	TRY(chunk_store_deliver(&session->chunks, session->chunks.waiting.count, session->source));
-	return session->source->ops->finish(session->source);
+	TRY(session->source->ops->finish(session->source));
+	if (session_has_timeless_trace(session) && machine_has_replaced_code(session->machine))
+		recording_add_loss(
+			&session->recording,
+			"code was replaced, and the trace has no time to tell which ran; record with timestamps",
+			1);
+	return NULL;
 }
 
 struct error *session_feed(struct session *session, const struct perfdata_record **record)

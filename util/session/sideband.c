@@ -113,7 +113,7 @@ struct noted_file {
 		int64_t pid;
 		uint64_t address, path_hash;
 	} key;
-	uint64_t content_hash;
+	uint64_t hash, changed;
 };
 
 struct sideband {
@@ -229,15 +229,17 @@ static void take_file_note(struct sideband *sideband, const struct note_file *no
 	struct noted_key key = noted_key(note->pid, note->address, note->path);
 	struct noted_file *file = hashmap_insert(&sideband->noted_files, &key);
 
-	file->content_hash = note->hash;
+	file->hash = note->hash;
+	file->changed = note->changed;
 }
 
-static uint64_t noted_hash(const struct sideband *sideband, const struct perfdata_record *record)
+static struct noted_file noted_file(const struct sideband *sideband,
+				    const struct perfdata_record *record)
 {
 	struct noted_key key = noted_key(record->pid, record->mmap.start, record->mmap.path);
 	const struct noted_file *file = hashmap_find(&sideband->noted_files, &key);
 
-	return file ? file->content_hash : 0;
+	return file ? *file : (struct noted_file){ 0 };
 }
 
 static void open_jit(struct sideband *sideband, const struct perfdata_record *record)
@@ -255,6 +257,7 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 	const struct perfdata_mmap *mmap = &record->mmap;
 	bool in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 	struct build_id id = build_id_make(mmap->build_id, mmap->build_id_size);
+	struct noted_file noted = noted_file(sideband, record);
 
 	if (!in_kernel && !(mmap->protection & PROT_EXEC))
 		return;
@@ -272,7 +275,8 @@ static void take_mmap(struct sideband *sideband, const struct perfdata_record *r
 			    .offset = mmap->file_offset,
 			    .path = mmap->path,
 			    .build_id = id,
-			    .content_hash = noted_hash(sideband, record),
+			    .hash = noted.hash,
+			    .changed = noted.changed,
 		    },
 		    record->time);
 }

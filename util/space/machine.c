@@ -135,6 +135,15 @@ const struct thread *machine_thread(const struct machine *machine, int32_t tid, 
 	return thread_set_find(&machine->threads, tid, time);
 }
 
+bool machine_has_replaced_code(const struct machine *machine)
+{
+	hashmap_for_each(const struct space_entry, entry, &machine->spaces) {
+		if (entry->space != machine->kernel && entry->space->has_replaced_code)
+			return true;
+	}
+	return false;
+}
+
 size_t machine_thread_count(const struct machine *machine)
 {
 	return machine->threads.all.count;

@@ -38,7 +38,7 @@ struct machine_mapping {
 	uint64_t start, size, offset;
 	const char *path;
 	struct build_id build_id; /* if the record has one */
-	uint64_t content_hash;	  /* of a file without one, or 0 */
+	uint64_t hash, changed;	  /* see struct note_file; 0 without one */
 };
 
 /* Code whose bytes are in the recording. */
@@ -67,6 +67,8 @@ const struct region *code_view_find(const struct code_view *view, uint64_t addre
 
 /* The thread that had @tid at @time, or NULL if no event names it. */
 const struct thread *machine_thread(const struct machine *machine, int32_t tid, uint64_t time);
+/* Whether it takes time to know which code an address meant in some process. */
+bool machine_has_replaced_code(const struct machine *machine);
 size_t machine_thread_count(const struct machine *machine);
 const struct thread *machine_thread_at(const struct machine *machine, size_t index);
 

@@ -103,9 +103,10 @@ static struct image *image_at_path(struct machine *machine, const char *path)
 static struct image *user_image(struct machine *machine, const struct machine_mapping *mapping)
 {
 	if (mapping->build_id.size)
-		return image_set_file(machine->images, mapping->path, &mapping->build_id);
-	if (mapping->content_hash) {
-		struct image_identity identity = identity_of_hash(mapping->content_hash);
+		return image_of_build(machine->images, mapping->path, &mapping->build_id,
+				      mapping->hash, mapping->changed);
+	if (mapping->hash) {
+		struct image_identity identity = identity_of_hash(mapping->hash);
 
 		return image_of_content(machine->images, mapping->path, &identity);
 	}
@@ -191,7 +192,7 @@ void machine_map(struct machine *machine, const struct machine_mapping *mapping,
 		map_kernel(machine, *mapping, time);
 	else if (mapping->pid == KERNEL_PID)
 		map_module(machine, mapping, time);
-	else if (is_anonymous(mapping->path) && !mapping->content_hash &&
+	else if (is_anonymous(mapping->path) && !mapping->hash &&
 		 !build_id_of_mapping(machine, mapping, mapping->path).size)
 		place(machine, mapping, image_of_anonymous(machine->images, mapping->pid),
 		      mapping->start, time);

@@ -300,6 +300,7 @@ void space_reset(struct space *space, struct space *parent, uint64_t time)
 /* The version to change. */
 static struct space_version *edit(struct space *space, bool replaces_code, uint64_t time)
 {
+	space->has_replaced_code |= replaces_code;
 	if (replaces_code)
 		space_reset(space, space, time);
 	return array_last(&space->versions);

@@ -72,6 +72,8 @@ struct space_version {
 struct space {
 	uint32_t index;
 	struct region_store *store;
+	bool has_replaced_code; /* some address has had other code before, without an exec between
+				 */
 	ARRAY(struct space_version) versions; /* never empty; the first holds from time 0 */
 };
 

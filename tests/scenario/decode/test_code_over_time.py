@@ -51,6 +51,15 @@ def test_libraries_take_turns_at_one_address(pipe):
     assert instructions() == {"first": 9, "second": 20}
 
 
+@pytest.mark.parametrize("second_base, exact", [(BASE, False), (BASE + SIZE, True)])
+def test_without_time_it_is_unknown_which_of_them_ran(second_base, exact):
+    a, b = Elf("a.so", first=3), Elf("b.so", second=10)
+    timeline = Timeline(terms=()).load(a, time=100).load(b, second_base, time=200)
+    timeline.visit(BASE + a.addresses["first"], 0).finish().write()
+    assert report()["exact"] == exact
+    assert ("has no time to tell" in complaints()) != exact
+
+
 def test_a_child_inherits_code_until_it_execs():
     a, b = Elf("a.so", first=3), Elf("b.so", second=10)
     entry = BASE + a.addresses["first"]

@@ -201,3 +201,10 @@ def test_patched_code(unit):
     unit.record(unit.build("rewrite.c", "-static"), "patch")
     rows = [row for row in exact_report()["rows"] if row["symbol"] == "patched"]
     assert sorted(row["count"] for row in rows if row["offset"] == 0) == [10, 300]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTRAP, signal.SIGBUS])
+def test_the_signal_of_a_fault_may_also_come_from_a_timer(unit, number):
+    instructions = int(unit.record(unit.build("pelted.c"), int(number)).stdout)
+    rows = exact_report("--by", "function", "-S", "tight")["rows"]
+    assert [row["instructions"] for row in rows] == [instructions]

@@ -97,9 +97,9 @@ class Jitdump:
 
 
 class Timeline(Recording):
-    def __init__(self, kernel=False, time_conv=(0, 1, 0)):
+    def __init__(self, kernel=False, time_conv=(0, 1, 0), terms=("tsc",)):
         super().__init__()
-        self.intel_pt("tsc", kernel=kernel, time_conv=time_conv)
+        self.intel_pt(*terms, kernel=kernel, time_conv=time_conv)
         self.traces = collections.defaultdict(bytes)
         self.comm(PID, "test")
 

@@ -1,5 +1,6 @@
 #include "arch/software/qemu/plugin/code_map.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -107,13 +108,17 @@ static void clip(struct mapping_message *mapping, uint64_t start, uint64_t end)
 	mapping->size = end - start;
 }
 
-static void view_file(struct guest_region *region, const char *path, uint64_t offset)
+/* Returns false if it is not ELF. Such a file may be a cache of code, which does not last. */
+static bool view_file(struct guest_region *region, const char *path, uint64_t offset)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
+	char magic[SELFMAG];
 
 	if (fd < 0 || fstat(fd, &status) || (uint64_t)status.st_size <= offset)
-		return;
+		return true;
+	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return false;
 
 	void *view = mmap(NULL, region->end - region->start, PROT_READ, MAP_PRIVATE, fd, offset);
 
@@ -121,6 +126,19 @@ static void view_file(struct guest_region *region, const char *path, uint64_t of
 		region->file = view;
 		region->file_end = region->start + status.st_size - offset;
 	}
+	return true;
+}
+
+static const struct guest_region *announced(struct guest_region *region,
+					    struct announcer *announcer)
+{
+	if (region->is_unannounced)
+		announcer->mapping(announcer,
+				   &(struct mapping_message){ .address = region->start,
+							      .size = region->end - region->start },
+				   "");
+	region->is_unannounced = false;
+	return region;
 }
 
 /* A new one lies within @least and @most. */
@@ -131,7 +149,7 @@ static const struct guest_region *find_region(struct code_map *map, const struct
 	size_t index = search(map, address);
 
 	if (index < map->regions.count && map->regions.items[index].start <= address)
-		return &map->regions.items[index];
+		return announced(&map->regions.items[index], announcer);
 
 	struct mapping_message mapping;
 	AUTO_FREE char *path = look_up(guest, address, &mapping);
@@ -146,8 +164,8 @@ static const struct guest_region *find_region(struct code_map *map, const struct
 	struct guest_region region = { .start = mapping.address,
 				       .end = mapping.address + mapping.size };
 
-	view_file(&region, path, mapping.offset);
-	announcer->mapping(announcer, &mapping, path);
+	announcer->mapping(announcer, &mapping,
+			   view_file(&region, path, mapping.offset) ? path : "");
 	return insert(map, index, region);
 }
 
@@ -155,6 +173,12 @@ void code_map_add_mapping(struct code_map *map, const struct guest *guest, uint6
 			  uint64_t end, struct announcer *announcer)
 {
 	find_region(map, guest, start, start, end, announcer);
+}
+
+void code_map_add_anonymous(struct code_map *map, uint64_t start, uint64_t end)
+{
+	insert(map, search(map, start),
+	       (struct guest_region){ .start = start, .end = end, .is_unannounced = true });
 }
 
 static bool is_in_file(const struct guest_region *region, const struct guest *guest, uint64_t start,
@@ -211,7 +235,8 @@ bool code_map_forget(struct code_map *map, uint64_t start, uint64_t end)
 	for (size_t i = first; i < last; i++) {
 		if (regions[i].file)
 			munmap((void *)regions[i].file, regions[i].end - regions[i].start);
-		saved_code_forget(&map->saved, regions[i].start, regions[i].end);
+		if (!regions[i].is_unannounced)
+			saved_code_forget(&map->saved, regions[i].start, regions[i].end);
 	}
 	memmove(regions + first, regions + last, (map->regions.count - last) * sizeof(*regions));
 	map->regions.count -= last - first;

@@ -15,6 +15,7 @@ struct guest_region {
 	uint64_t start, end;
 	const uint8_t *file; /* a view of the file from ->start to ->end, or NULL */
 	uint64_t file_end;   /* the address where the file runs out */
+	bool is_unannounced; /* anonymous memory in which nothing has run yet */
 };
 
 struct code_map {
@@ -26,6 +27,8 @@ void code_map_init(struct code_map *map);
 /* These pages have been mapped as code. */
 void code_map_add_mapping(struct code_map *map, const struct guest *guest, uint64_t start,
 			  uint64_t end, struct announcer *announcer);
+/* These pages have been mapped without a file. That spares a look-up if code runs in them. */
+void code_map_add_anonymous(struct code_map *map, uint64_t start, uint64_t end);
 /* Before the block from @start to @end can run. */
 void code_map_add_block(struct code_map *map, const struct guest *guest, uint64_t start,
 			uint64_t end, struct announcer *announcer);

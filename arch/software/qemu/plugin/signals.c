@@ -53,10 +53,38 @@ static bool is_fault(uint64_t signal)
 	       signal == SIGTRAP;
 }
 
+/*
+ * A fault's signal can also come from kill() or a timer. The guest's frame does not tell which it
+ * was, so a handler on the host notes that, in front of QEMU's.
+ */
+static __thread volatile bool was_sent[NSIG] __attribute__((tls_model("initial-exec")));
+static void (*qemu_handler)(int signal, siginfo_t *info, void *context);
+
+static void note_host_signal(int signal, siginfo_t *info, void *context)
+{
+	was_sent[signal] = info->si_code <= SI_USER;
+	qemu_handler(signal, info, context);
+}
+
+void signals_watch_host(void)
+{
+	for (int signal = 1; signal < NSIG; signal++) {
+		struct sigaction action;
+
+		if (!is_fault(signal) || sigaction(signal, NULL, &action) ||
+		    action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+		    action.sa_sigaction == note_host_signal)
+			continue;
+		qemu_handler = action.sa_sigaction;
+		action.sa_sigaction = note_host_signal;
+		sigaction(signal, &action, NULL);
+	}
+}
+
 /* QEMU delivers all other signals between two blocks. */
 static bool struck_inside_block(const struct guest_thread *thread, uint64_t signal, uint64_t pc)
 {
-	return is_fault(signal) && block_contains(thread_block(thread), pc);
+	return is_fault(signal) && !was_sent[signal] && block_contains(thread_block(thread), pc);
 }
 
 static void take_signal(struct guest_thread *thread, uint64_t signal, uint64_t pc)
@@ -118,6 +146,8 @@ void signals_check_delivery(struct guest_thread *thread, uint64_t start)
 			return;
 		take_first_signal(thread, handler, interrupted);
 	}
+	if (is_fault(handler.arguments[0]))
+		was_sent[handler.arguments[0]] = false;
 	thread->frame_sp = handler.sp;
 	thread->frame_pc = interrupted.pc;
 }

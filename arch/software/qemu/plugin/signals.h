@@ -17,5 +17,7 @@ bool signals_note_block(struct guest_process *process, uint64_t start);
 /* The thread is about to enter a block at @start. If a signal led there, its trace goes off. */
 void signals_check_delivery(struct guest_thread *thread, uint64_t start);
 
+/* Once QEMU has installed its handlers on the host, and whenever it may have done so again. */
+void signals_watch_host(void);
 /* Makes a fatal signal finish the thread's trace, without QEMU's message about it. */
 void signals_catch_death(void);

@@ -22,6 +22,21 @@ static void forget_code(struct guest_process *process, uint64_t start, uint64_t 
 	process_unlock(process);
 }
 
+static void note_mapping(struct guest_thread *thread, uint64_t start, const uint64_t *arguments)
+{
+	struct guest_process *process = thread->process;
+	uint64_t size = arguments[1];
+
+	process_lock(process);
+	forget_code(process, start, size);
+	if (arguments[3] & MAP_ANONYMOUS)
+		code_map_add_anonymous(&process->code, start,
+				       align_up(start + size, GUEST_PAGE_SIZE));
+	else if (arguments[2] & PROT_EXEC)
+		translate_expect_code(thread, start, start + size);
+	process_unlock(process);
+}
+
 /* x86-64 has a second way into the kernel: a call to the vsyscall page, which faults. */
 static void leave_trace(struct guest_thread *thread)
 {
@@ -101,9 +116,7 @@ bool system_call_return(int64_t number, int64_t result)
 		finish_fork(thread, result);
 		break;
 	case CALL_MMAP:
-		forget_code(thread->process, result, arguments[1]);
-		if (arguments[2] & PROT_EXEC && !(arguments[3] & MAP_ANONYMOUS))
-			translate_expect_code(thread, result, result + arguments[1]);
+		note_mapping(thread, result, arguments);
 		break;
 	case CALL_MREMAP:
 		if ((uint64_t)result != arguments[0])
@@ -113,6 +126,7 @@ bool system_call_return(int64_t number, int64_t result)
 		producer_check_name(&thread->producer);
 		break;
 	case CALL_SIGACTION:
+		signals_watch_host();
 		return signals_note_action(thread->process, arguments[1]);
 	default:
 		break;

@@ -136,6 +136,7 @@ static void meet_program(struct guest_thread *thread, struct qemu_plugin_insn *f
 {
 	thread->process->guest.base =
 		(uintptr_t)qemu_plugin_insn_haddr(first) - qemu_plugin_insn_vaddr(first);
+	signals_watch_host();
 	if (qemu_plugin_start_code && qemu_plugin_start_code() < qemu_plugin_end_code())
 		translate_expect_code(thread, qemu_plugin_start_code(), qemu_plugin_end_code());
 }
