@@ -34,10 +34,13 @@ struct collector {
 #define LOOK_INTERVAL_MS 40
 
 /* As when the target slept through the period. */
-static bool is_empty(const struct session *session)
+static bool is_empty(const struct input *input)
 {
-	return session && session->loaded && !session->recording.samples &&
-	       !session->recording.trace_bytes;
+	const struct session *session = input->session;
+
+	return profile_is_empty(&input->profile) ||
+	       (session && session->loaded && !session->recording.samples &&
+		!session->recording.trace_bytes);
 }
 
 static struct error *rank_piece(const struct collector *collector, struct ranking *ranking)
@@ -56,7 +59,7 @@ static struct error *rank_piece(const struct collector *collector, struct rankin
 
 	if (!error)
 		ranking_fill(ranking, &input.profile);
-	else if (!is_empty(input.session))
+	else if (!is_empty(&input))
 		return error;
 	error_destroy(error);
 	return NULL;
