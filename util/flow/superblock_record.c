@@ -5,6 +5,8 @@
 #include "util/flow/superblock.h"
 
 #define SUPERBLOCK_SET_SIZE (64 * MIB)
+/* The part before the exits then takes one cache line. */
+#define SUPERBLOCK_ALIGNMENT 64
 #define NODE_SLOTS (1U << NODE_BITS)
 #define SUPERBLOCK_MAX_EXITS \
 	(SUPERBLOCK_MAX_OUTCOMES + 1 + SUPERBLOCK_MAX_TARGETS + SUPERBLOCK_MAX_POPS)
@@ -15,7 +17,7 @@
 		 (2 * sizeof(struct superblock_exit) + sizeof(struct exit_account)) + \
 	 (SUPERBLOCK_MAX_STEPS + 1) *                                                 \
 		 (sizeof(struct superblock_step) + sizeof(struct call_event)) +       \
-	 _Alignof(struct superblock))
+	 SUPERBLOCK_ALIGNMENT)
 
 _Static_assert(GRAPH_CAPACITY <= NODE_SLOTS, "a node must fit in a key and in a step");
 _Static_assert(2 * SUPERBLOCK_MAX_EXITS <= UINT8_MAX, "places in a path must fit in a byte");
@@ -442,8 +444,8 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 	struct superblock_link link = { .offset = set->used };
 	struct superblock *superblock = superblock_at(set, link);
 
-	set->used = align_up(superblock_fill(superblock, &draft) - set->bytes,
-			     _Alignof(struct superblock));
+	set->used =
+		align_up(superblock_fill(superblock, &draft) - set->bytes, SUPERBLOCK_ALIGNMENT);
 	superblock->head = head;
 	link.pattern = superblock->pattern;
 	set->heads[head] = link;

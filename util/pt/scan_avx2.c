@@ -37,15 +37,33 @@ STEP __m256i load_bytes(const uint8_t *bytes)
 	return _mm256_loadu_si256((const __m256i *)bytes);
 }
 
+STEP uint32_t top_bits(__m256i bytes)
+{
+	return _mm256_movemask_epi8(bytes);
+}
+
 STEP __m256i load_lanes(const uint8_t lane[LANE_SIZE])
 {
 	return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)lane));
 }
 
-STEP __m256i keep_bits(__m256i bytes, uint8_t mask)
-{
-	return bytes & _mm256_set1_epi8((char)mask);
-}
+/*
+ * A constant in every byte. There are more of these than registers, and gcc would make each anew in
+ * the loop, by three instructions. One that may seem to change stays in memory, as an operand.
+ */
+#define EVERY_BYTE(value)                                                                   \
+	({                                                                                  \
+		static uint8_t constant[BLOCK_SIZE] __attribute__((                         \
+			used, aligned(BLOCK_SIZE))) = { [0 ... BLOCK_SIZE - 1] = (value) }; \
+		load_bytes(constant);                                                       \
+	})
+
+#define keep_bits(bytes, mask) ((bytes)&EVERY_BYTE(mask))
+/* All ones in the bytes that are @value. */
+#define match(bytes, value) _mm256_cmpeq_epi8(bytes, EVERY_BYTE(value))
+#define bytes_equal(bytes, value) top_bits(match(bytes, value))
+/* A mask of the bytes that have @flag, which is one bit. */
+#define bytes_with(bytes, flag) top_bits(_mm256_slli_epi16(bytes, 7 - __builtin_ctz(flag)))
 
 STEP __m256i high_nibbles(__m256i bytes)
 {
@@ -55,27 +73,6 @@ STEP __m256i high_nibbles(__m256i bytes)
 STEP __m256i look_up(const uint8_t table[LANE_SIZE], __m256i nibbles)
 {
 	return _mm256_shuffle_epi8(load_lanes(table), nibbles);
-}
-
-/* All ones in the bytes whose bits in @mask are @value. */
-STEP __m256i match(__m256i bytes, uint8_t mask, uint8_t value)
-{
-	return _mm256_cmpeq_epi8(keep_bits(bytes, mask), _mm256_set1_epi8((char)value));
-}
-
-STEP uint32_t top_bits(__m256i bytes)
-{
-	return _mm256_movemask_epi8(bytes);
-}
-
-STEP uint32_t bytes_equal(__m256i bytes, uint8_t value)
-{
-	return top_bits(match(bytes, UINT8_MAX, value));
-}
-
-STEP uint32_t odd_bytes(__m256i bytes)
-{
-	return top_bits(_mm256_slli_epi16(bytes, 7));
 }
 
 /* Zeroes the bytes whose bit in @selected is not set. */
@@ -122,29 +119,52 @@ STEP uint32_t follow_packets(__m256i payload_sizes, unsigned int *start)
 	return passed[first] | (uint32_t)passed[LANE_SIZE / 2 + second] << LANE_SIZE;
 }
 
-/* Its first packet begins at @start. Packets that the loop does not take count as one byte. */
+/*
+ * What a packet is that begins with a byte: the bits that both of its nibbles allow. The size of a
+ * packet that the loop does not take may be wrong, since the scan ends there.
+ */
+enum byte_class {
+	ONE_MORE_BYTE = 0x01, /* MTC, or a CYC that goes on */
+	IP_SIZE = 0x06,
+	IS_TOGGLE = 0x40, /* TIP.PGE or TIP.PGD */
+	IS_TIP = 0x80,
+};
+
+STEP __m256i classify(__m256i bytes)
+{
+	static const uint8_t by_low[LANE_SIZE] = {
+		[PT_OP_TIP] = IS_TIP | IP_SIZE,
+		[PT_OP_TIP_PGD] = IS_TOGGLE | IP_SIZE,
+		[PT_OP_MTC & 0x0f] = ONE_MORE_BYTE,
+		[PT_OP_CYC | PT_CYC_CONTINUES] = ONE_MORE_BYTE,
+		[PT_OP_CYC | PT_CYC_CONTINUES | 1 << PT_CYC_SHIFT] = ONE_MORE_BYTE,
+	};
+	/* An IP's form, and then a bit that is clear in TIP and TIP.PGD, and set in TIP.PGE. */
+#define IP_FORM(form, size) \
+	[2 * (form)] = IS_TIP | IS_TOGGLE | (size), [2 * (form) + 1] = IS_TOGGLE | (size)
+	static const uint8_t by_high[LANE_SIZE] = {
+		[2 * PT_IP_SUPPRESSED] = IS_TOGGLE, IP_FORM(PT_IP_UPDATE_16, 2),
+		IP_FORM(PT_IP_UPDATE_32, 4),	    IP_FORM(PT_IP_EXTEND_48, 6),
+		IP_FORM(PT_IP_UPDATE_48, 6),
+	};
+
+	return look_up(by_low, keep_bits(bytes, 0x0f)) &
+	       _mm256_shuffle_epi8(load_lanes(by_high) | _mm256_set1_epi8(ONE_MORE_BYTE),
+				   high_nibbles(bytes));
+}
+
+/* Its first packet begins at @start. */
 STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 {
-	/* The sizes of payloads, by high nibble. */
-	static const uint8_t time_payloads[LANE_SIZE] = {
-		[PT_OP_TSC >> 4] = PT_TSC_SIZE - 1,
-		[PT_OP_MTC >> 4] = PT_MTC_SIZE - 1,
-	};
-	static const uint8_t ip_payloads[LANE_SIZE] = { 0, 0, 2, 2, 4, 4, 6, 6, 6, 6 };
-	_Static_assert((PT_OP_TIP_PGE & 0x0f) == PT_OP_TIP_PGD, "one nibble must match both");
-	const uint8_t long_cyc = PT_OP_CYC | PT_CYC_CONTINUES;
 	__m256i bytes = load_bytes(first);
-	__m256i high = high_nibbles(bytes);
-	__m256i tip_sizes = look_up(ip_payloads, high) & (match(bytes, PT_OP_IP_MASK, PT_OP_TIP) |
-							  match(bytes, 0x0f, PT_OP_TIP_PGD));
-	__m256i time_sizes = look_up(time_payloads, high) & match(bytes, PT_OP_IP_MASK, PT_OP_TSC);
-	uint32_t starts = follow_packets(
-		_mm256_sub_epi8(tip_sizes | time_sizes, match(bytes, long_cyc, long_cyc)), &start);
-	uint32_t no_tnts =
-		top_bits(_mm256_slli_epi16(bytes, 7) | match(bytes, UINT8_MAX, PT_OP_EXTENDED));
-	uint32_t tips = starts & top_bits(_mm256_cmpgt_epi8(tip_sizes, _mm256_setzero_si256()) |
-					  match(bytes, UINT8_MAX, PT_OP_TIP_PGD));
+	__m256i classes = classify(bytes);
+	__m256i sizes = keep_bits(classes, IP_SIZE | ONE_MORE_BYTE) |
+			keep_bits(match(bytes, PT_OP_TSC), PT_TSC_SIZE - 1);
+	uint32_t starts = follow_packets(sizes, &start);
+	uint32_t no_tnts = top_bits(_mm256_slli_epi16(bytes, 7) | match(bytes, PT_OP_EXTENDED));
+	uint32_t tips = starts & top_bits(classes | _mm256_add_epi8(classes, classes));
 
+	_Static_assert(2 * IS_TOGGLE == IS_TIP, "doubling must make it the top bit");
 	return (struct scan_block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips,
 				    start };
 }
@@ -153,19 +173,19 @@ STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct pt_decoder *decoder)
 {
 	__m256i second = load_bytes(block->bytes + 1);
-	uint32_t difficult = odd_bytes(second);
+	uint32_t difficult = bytes_with(second, 1);
 
 	if (pt_has_erratum(decoder, ERRATUM_SKD007))
 		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
 			     bytes_equal(load_bytes(block->bytes + 2), PT_EXT_OVF);
-	return difficult &
-	       top_bits(match(load_bytes(block->bytes), PT_CYC_CONTINUES, PT_CYC_CONTINUES));
+	return difficult & bytes_with(load_bytes(block->bytes), PT_CYC_CONTINUES);
 }
 
 /* The sum of the selected bytes, each shifted right. */
 STEP uint64_t sum_bytes(const uint8_t *bytes, uint32_t selected, int shift)
 {
-	__m256i values = keep_bits(_mm256_srli_epi16(load_bytes(bytes), shift), 0xff >> shift);
+	__m256i values = _mm256_srli_epi16(load_bytes(bytes), shift) &
+			 _mm256_set1_epi8((char)(0xff >> shift));
 	__m256i sums = _mm256_sad_epu8(select_bytes(values, selected), _mm256_setzero_si256());
 	__m128i pair =
 		_mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
@@ -198,8 +218,7 @@ STEP void packet_list_add(struct packet_list *list, const uint8_t *bytes, uint32
 
 STEP uint64_t sum_cycles(const uint8_t *bytes, uint32_t cycs)
 {
-	uint32_t long_cycs =
-		cycs & top_bits(match(load_bytes(bytes), PT_CYC_CONTINUES, PT_CYC_CONTINUES));
+	uint32_t long_cycs = cycs & bytes_with(load_bytes(bytes), PT_CYC_CONTINUES);
 
 	return sum_bytes(bytes, cycs, PT_CYC_SHIFT) +
 	       (sum_bytes(bytes + 1, long_cycs, 1) << (8 - PT_CYC_SHIFT));
@@ -244,7 +263,7 @@ STEP uint32_t block_take_others(struct scan_block *block, struct pt_decoder *dec
 	uint32_t timely = _bzhi_u32(block->others, min_u64(due, BLOCK_SIZE));
 	uint32_t tscs = timely & bytes_equal(bytes, PT_OP_TSC);
 	uint32_t mtcs = timely & bytes_equal(bytes, PT_OP_MTC);
-	uint32_t cycs = timely & top_bits(match(bytes, PT_OP_CYC_MASK, PT_OP_CYC)) &
+	uint32_t cycs = timely & bytes_equal(keep_bits(bytes, PT_OP_CYC_MASK), PT_OP_CYC) &
 			~block_difficult_cycs(block, decoder);
 	uint32_t stops = block->others & ~(tscs | mtcs | cycs);
 
@@ -274,15 +293,15 @@ STEP __m256i running_sums(__m256i bytes)
 	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 4));
 	bytes = _mm256_add_epi8(bytes, _mm256_slli_si256(bytes, 8));
 
-	__m256i totals = _mm256_shuffle_epi8(bytes, _mm256_set1_epi8(LANE_SIZE - 1));
+	__m256i totals = _mm256_shuffle_epi8(bytes, EVERY_BYTE(LANE_SIZE - 1));
 
 	/* The first lane's total, in the second lane. */
 	return _mm256_add_epi8(bytes, _mm256_permute2x128_si256(totals, totals, 0x08));
 }
 
-/* Leaves in @earlier how many of the block's outcomes come up to each byte. */
-STEP void block_queue_outcomes(const struct scan_block *block, struct flow_queue *queue,
-			       struct flow_tail *tail, uint8_t earlier[BLOCK_SIZE])
+/* Returns how many outcomes each byte has. */
+STEP __m256i block_queue_outcomes(const struct scan_block *block, struct flow_queue *queue,
+				  struct flow_tail *tail)
 {
 	/* The outcomes of a TNT, by the nibble that has its stop bit, and where they are. */
 	static const uint8_t by_low[] = { 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2 };
@@ -294,7 +313,6 @@ STEP void block_queue_outcomes(const struct scan_block *block, struct flow_queue
 					 look_up(by_high, high_nibbles(bytes)));
 	uint64_t masks[BLOCK_SIZE / WORD_SIZE];
 
-	_mm256_storeu_si256((__m256i *)earlier, running_sums(counts));
 	_mm256_storeu_si256((__m256i *)masks,
 			    _mm256_shuffle_epi8(look_up(by_count, counts), load_lanes(backwards)));
 	/* Loads from there take fewer instructions than the extractions that a compiler prefers. */
@@ -305,6 +323,7 @@ STEP void block_queue_outcomes(const struct scan_block *block, struct flow_queue
 
 		flow_queue_append(queue, tail, _pext_u64(word, masks[i]), _mm_popcnt_u64(masks[i]));
 	}
+	return counts;
 }
 
 /* What a packet with an IP means, by its first byte. */
@@ -334,9 +353,12 @@ STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *que
 {
 	uint32_t position = tail->outcomes;
 	size_t target = tail->targets;
+	__m256i counts = block_queue_outcomes(block, queue, tail);
 	uint8_t earlier[BLOCK_SIZE];
 
-	block_queue_outcomes(block, queue, tail, earlier);
+	if (!block->tips)
+		return ip;
+	_mm256_storeu_si256((__m256i *)earlier, running_sums(counts));
 	for (uint64_t tips = block->tips; tips; tips &= tips - 1, target++) {
 		size_t start = _tzcnt_u64(tips);
 		uint64_t payload = sign_extend(load_le64(block->bytes + start + 1), 48);
