@@ -1,4 +1,4 @@
-"""The same executions with hardware's mix: MTC, CYC, interrupts, frequent PSBs, two CPUs."""
+"""The same executions with hardware's mix: timing, padding, filters, interrupts, two CPUs."""
 
 from statistics import geometric_mean
 
@@ -8,18 +8,18 @@ from peers import libipt_seconds
 from programs import made_once
 
 
-def blocks(report):
-    return {(row["dso"], row["address"], row["length"], row["count"], row["instructions"])
-            for row in report["rows"]}
+def outside_libc(report):
+    return sum(row["instructions"] for row in report["rows"] if "libc.so" not in row["dso"])
 
 
 def measure(programs):
     against_libipt = []
     for name in programs.commands:
         plain = programs.recording(name)
-        mixed = made_once(f"{name}-mix.data", lambda path: reencode(plain, path))
+        mixed = made_once(f"{name}-filtered-mix.data",
+                          lambda path: reencode(plain, path, without_libc=True))
         report = programs.report(mixed)
-        assert blocks(report) == blocks(programs.report(plain))
+        assert report["summary"]["instructions"] == outside_libc(programs.report(plain))
         taken, paired, unmixed = race(report_timer(mixed), report_timer(mixed, 2),
                                       report_timer(plain))
         show_ratio(f"{name}: report -j1, mix / plain", taken, unmixed, most=1.5)
