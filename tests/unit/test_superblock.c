@@ -7,7 +7,7 @@
 #define BASE 0x1000
 #define ROUNDS 20000
 
-/* Three endless loops. The names are offsets in the code. */
+/* Four endless loops. The names are offsets in the code. */
 enum {
 	TEST_AND_SKIP = 0x00,
 	SKIPPED = 0x02,
@@ -18,6 +18,8 @@ enum {
 	FIRST_CALL = 0x0b,
 	SECOND_CALL = 0x10,
 	CALLEE = 0x17,
+	SYSTEM_CALL = 0x1a,
+	RESUMED = 0x1c,
 };
 
 static const uint8_t code[] = {
@@ -32,6 +34,8 @@ static const uint8_t code[] = {
 	0xeb, 0xf4,		      /* jmp FIRST_CALL */
 	0x74, 0x00,		      /* CALLEE: je to the next */
 	0xc3,			      /* ret */
+	0x0f, 0x05,		      /* SYSTEM_CALL: syscall */
+	0xeb, 0xfc,		      /* RESUMED: jmp SYSTEM_CALL */
 };
 
 struct fixture {
@@ -217,6 +221,66 @@ TEST(a_compressed_return_goes_to_its_own_caller)
 	assert_int_equal(count_at(fixture, CALLEE), 2 * ROUNDS + 1);
 }
 
+TEST(a_return_with_a_target_needs_no_call_on_the_stack)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 4, second = 0;
+
+	walker_begin(&fixture->walker, BASE + CALLEE);
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		bool calls = random_next(&seed) % 4 == 0;
+
+		walker_add_outcomes(&fixture->walker, 1, 1);
+		walker_add_target(&fixture->walker, BASE + (calls ? SECOND_CALL : CALLEE));
+		second += calls;
+	}
+	walker_add_outcomes(&fixture->walker, 1, 1);
+	assert_in_range(take_census(fixture).uses, ROUNDS / 16, ROUNDS);
+	assert_in_range(fixture->walker.returns.depth, 0, 1);
+	assert_int_equal(count_at(fixture, SECOND_CALL), second);
+	assert_int_equal(count_at(fixture, CALLEE), ROUNDS + 1);
+}
+
+/* Now and then the kernel restarts the call. */
+TEST(a_superblock_leads_through_system_calls)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 5, resumed = 0;
+
+	walker_begin(&fixture->walker, BASE + SYSTEM_CALL);
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		bool restarts = random_next(&seed) % 16 == 0;
+
+		walker_add(&fixture->walker, TARGET_LEAVE, FLOW_NO_ADDRESS);
+		walker_add(&fixture->walker, TARGET_ENABLE,
+			   BASE + (restarts ? SYSTEM_CALL : RESUMED));
+		resumed += !restarts;
+	}
+	walker_add(&fixture->walker, TARGET_LEAVE, FLOW_NO_ADDRESS);
+	assert_in_range(take_census(fixture).uses, ROUNDS / 8, ROUNDS / 2);
+	assert_int_equal(count_at(fixture, SYSTEM_CALL), ROUNDS + 1);
+	assert_int_equal(count_at(fixture, RESUMED), resumed);
+	assert_int_equal(fixture->counts.edges.count, 0);
+}
+
+TEST(a_superblock_that_is_always_refused_is_rebuilt)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + FIRST_CALL);
+	for (unsigned int i = 0; i < ROUNDS; i++)
+		walker_add_outcomes(&fixture->walker, 0xf, 4);
+	assert_int_equal(count_at(fixture, CALLEE), 2 * ROUNDS);
+
+	/* From here on no return is compressed. */
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		walker_add_outcomes(&fixture->walker, 1, 1);
+		walker_add_target(&fixture->walker, BASE + FIRST_CALL);
+	}
+	assert_in_range(take_census(fixture).uses, ROUNDS / 16, ROUNDS);
+	assert_int_equal(count_at(fixture, CALLEE), 3 * ROUNDS);
+}
+
 #define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -227,6 +291,9 @@ int main(void)
 		FIXTURE_TEST(random_outcomes_leave_by_every_exit_and_are_all_counted),
 		FIXTURE_TEST(a_guard_counts_the_other_target_of_an_indirect_branch),
 		FIXTURE_TEST(a_compressed_return_goes_to_its_own_caller),
+		FIXTURE_TEST(a_return_with_a_target_needs_no_call_on_the_stack),
+		FIXTURE_TEST(a_superblock_leads_through_system_calls),
+		FIXTURE_TEST(a_superblock_that_is_always_refused_is_rebuilt),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

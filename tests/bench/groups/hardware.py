@@ -18,7 +18,7 @@ IMAGE_ADDRESS = 0x400000
 PT_SIZE = 200_000_000
 PT_SIZE_FOR_LIBIPT = 50_000_000
 CAPTURE_SIZE = 50_000_000
-# Against version 0.1.0.
+# Against the release, commit f920b69.
 LEAST_TIMES_BASELINE = {"mruby": 2.8, "unzip": 1.5}
 
 
