@@ -213,11 +213,11 @@ static bool is_valid(const struct written_code *code)
 static size_t count_same(const struct region *region, const struct written_code *code,
 			 uint64_t address)
 {
-	const uint8_t *bytes;
+	const uint8_t *bytes = NULL;
 	size_t size = region ? region_code(region, address, &bytes) : 0;
 
 	size = min_u64(size, code_end(code) - address);
-	if (!size ||
+	if (!size || !bytes ||
 	    memcmp(bytes, (const uint8_t *)code->bytes + (address - code->address), size) != 0)
 		return 0;
 	return size;
