@@ -9,7 +9,8 @@ import pytest
 import coresight
 from coresight import BARRIER, CALL, TRACE_ON, Packets, frames
 from harness import itrace, report
-from perfdata import TRACE_PMU, Recording, Sample
+from perfdata import TRACE_PMU, Recording, Sample, padded
+from recording import CHECKSUM, NOTE, crc32c
 
 START = 0x400000
 PID, OTHER_PID = 70, 80
@@ -232,3 +233,25 @@ def test_calls_stay_open_between_the_runs_of_a_full_trace(second_id, snapshot, i
     assert caller["inclusive"] == inclusive
     lines = itrace("script", "--itrace=i50ig", "--format", "jsonl").stdout.splitlines()
     assert [len(json.loads(line)["callchain"]) for line in lines] == [depth, depth]
+
+
+def test_frames_that_fail_their_checksum_are_a_gap():
+    block, run = 16384, frames((0x10, turns(4))).ljust(1024, b"\0")
+    trace = run * 128
+    crcs = struct.pack("<I", crc32c(trace[:block])) * (len(trace) // block)
+    note = b"itrace\0\xff" + struct.pack("<4H3QI", 1, CHECKSUM, 3, 1, 0, len(trace), block,
+                                         len(crcs)) + crcs + b"\0"
+
+    def decode(content):
+        recording = start().add(NOTE, padded(note))
+        recording.auxtrace(content, tid=PID).write()
+        result = report()
+        return result["summary"]["instructions"], [loss["reason"] for loss in result["losses"]]
+
+    whole, _ = decode(trace)
+    kept, reasons = decode(bytes(1024) + trace[1024:])
+    assert (whole, kept) == (128 * 8, 64 * 8) and "fails its checksum" in reasons[0]
+
+
+def test_a_recording_without_its_trace_is_an_error():
+    assert "its trace is empty" in itrace("report", "-i", start().write(), status=1).stderr
