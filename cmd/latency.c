@@ -54,6 +54,30 @@ static struct error *latency_print(const struct latency *latency, const struct p
 	return output_close(&output);
 }
 
+static const char *advice_on_cut_calls(const struct profile *profile)
+{
+	if (profile->recording->mode == RECORDING_SNAPSHOT)
+		return "record with a larger ring, as -m,64M, or with --snapshot-on 'FUNCTION>DURATION', "
+		       "which times the call; or measure one of its callees";
+	if (profile->recording->mode == RECORDING_SAMPLE)
+		return "samples are too short for it; record a full trace, or snapshots with -S";
+	if (profile_has_gaps(profile))
+		return "mend the gaps that the header names, or measure one of its callees";
+	return "it began before the trace or never returned; measure one of its callees, "
+	       "which 'itrace report --children' lists";
+}
+
+static struct error *latency_advise(const struct input *input)
+{
+	static const char problem[] = "no call to explain: the trace has both ends of none";
+	const char *advice = advice_on_cut_calls(&input->profile);
+
+	if (input->strict)
+		return error_hint(error_create("%s", problem), "%s", advice);
+	notify(&stderr_notifier, "%s\n%s", problem, advice);
+	return NULL;
+}
+
 static struct error *latency_report(struct input *input, const struct latency_options *options)
 {
 	CLEANUP(latency_deinit) struct latency latency;
@@ -63,10 +87,12 @@ static struct error *latency_report(struct input *input, const struct latency_op
 	if (!input->profile.has_flow)
 		return error_create("%s has no instruction trace, so it has no calls",
 				    input->options.path);
-	TRY(lookup_function(&input->profile, options->name, &stderr_notifier, &latency.wanted));
+	TRY(latency_choose(&latency, &input->profile, &input->session->recording, options->name,
+			   &stderr_notifier));
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
-	return latency_print(&latency, &input->profile, options->format);
+	TRY(latency_print(&latency, &input->profile, options->format));
+	return latency.slowest.count ? NULL : latency_advise(input);
 }
 
 static struct error *latency_parse(struct input *input, struct latency_options *options, int argc,
@@ -109,7 +135,8 @@ const struct command latency_command = {
 		(const char *const[]){
 			"usage: itrace latency [OPTIONS] FUNCTION[@FILE]\n\n"
 			"Gives the duration and the instructions of every call of a function, and for the\n"
-			"slowest, the branches and callees where they left the typical path.\n\n"
+			"slowest, the branches, callees and waits where they left the typical path. A call that\n"
+			"fired a duration trigger comes first, even if the trace has only its end.\n\n"
 			"Options:\n"
 			"  -n, --slowest N        calls to explain; 0 is all, up to 10000 (default: 3)\n"
 			"      --format FORMAT    text, or json, which also lists every call\n",

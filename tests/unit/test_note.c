@@ -22,12 +22,14 @@ static struct note next_note(const struct buffer *records, size_t *at)
 
 TEST(the_stored_layout_is_fixed)
 {
-	static const char body[] = MAGIC "\1\0\2\0\4\0\1\0" U64("\3") U64("\11") U64("\4")
-		U64("\7") "\5\0\0\0crash\0\0\0\0\0\0\0" U64("\0");
+	static const char body[] = MAGIC "\1\0\2\0\6\0\2\0" U64("\3") U64("\11") U64("\5") U64("\7")
+		U64("\2") U64("\10") "\5\0\0\0f>1ns\0"
+				     "\1\0\0\0f\0";
 	CLEANUP(buffer_deinit) struct buffer records = { 0 };
 
-	note_build(&records, &(struct note){ NOTE_SNAPSHOT,
-					     .snapshot = { 3, 9, NOTE_CAUSE_CRASH, 7, "crash" } });
+	note_build(&records,
+		   &(struct note){ NOTE_SNAPSHOT, .snapshot = { 3, 9, NOTE_CAUSE_TRIGGER, 7,
+								"f>1ns", 2, 8, "f" } });
 	assert_int_equal(records.size, HEADER_SIZE + sizeof(body) - 1);
 	assert_memory_equal(records.bytes + HEADER_SIZE, body, sizeof(body) - 1);
 }

@@ -55,6 +55,23 @@ static void expect_due(struct schedule *schedule, uint64_t now, const char *reas
 	free(request.reason);
 }
 
+TEST(a_shared_snapshot_names_the_slowest_call)
+{
+	CLEANUP(schedule_deinit) struct schedule schedule = { 0 };
+	const struct trigger trigger = { .kind = TRIGGER_DURATION, .text = "f>1ns" };
+	static const uint64_t durations[] = { 200, 300, 100 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(durations); i++)
+		schedule_trigger(&schedule,
+				 &(struct trigger_hit){ .trigger = &trigger,
+							.tid = i + 1,
+							.duration_ns = durations[i] },
+				 0);
+	assert_int_equal(schedule.request.tid, 2);
+	assert_int_equal(schedule.request.slow_call.duration_ns, 300);
+	expect_due(&schedule, 0, "f>1ns (took 300 ns)");
+}
+
 TEST(requests_of_one_round_share_a_snapshot)
 {
 	struct schedule schedule = { 0 };
@@ -186,6 +203,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(triggers_are_told_apart),
 		cmocka_unit_test(bad_triggers_are_refused),
+		cmocka_unit_test(a_shared_snapshot_names_the_slowest_call),
 		cmocka_unit_test(requests_of_one_round_share_a_snapshot),
 		cmocka_unit_test(triggers_keep_their_distance),
 		cmocka_unit_test(the_limit_spares_the_last_snapshot),

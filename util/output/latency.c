@@ -32,18 +32,37 @@ static void text_untimed_calls(struct output *output, const struct latency *late
 			format_count(count).text, plural(count));
 }
 
+static void text_triggered(struct output *output, const struct latency *latency)
+{
+	size_t count = latency->triggered.count, partial = 0;
+
+	array_for_each(trigger, &latency->triggered)
+		partial += !trigger->whole;
+	output_printf(output, "          %s fired a trigger", format_count(count).text);
+	if (partial)
+		output_printf(output, "; the trace has only the end of %s",
+			      count == 1 ? "it" : format_count(partial).text);
+	output_char(output, '\n');
+}
+
 static void text_header(struct output *output, const struct latency *latency, uint64_t unit)
 {
 	output_string(output, "Function  ");
-	text_function(output, latency->function);
-	output_string(output, " in ");
-	escape_text(output, latency->function->image->path);
+	if (latency->function) {
+		text_function(output, latency->function);
+		output_string(output, " in ");
+		escape_text(output, latency->function->image->path);
+	} else {
+		escape_text(output, latency->triggered.items->hit->function);
+	}
 	output_printf(output, "\nCalls     %s whole", format_count(latency->calls.count).text);
 	if (latency->cut_count)
 		output_printf(output, "; %s set apart, cut by a gap or an end of the trace",
 			      format_count(latency->cut_count).text);
 	output_char(output, '\n');
-	if (!latency->calls.count)
+	if (latency->triggered.count)
+		text_triggered(output, latency);
+	if (!latency->slowest.count)
 		return;
 	if (!latency->has_time)
 		output_string(
@@ -106,7 +125,8 @@ static void text_histogram(struct output *output, const struct spread *spread, b
 static void text_spreads(struct output *output, const struct latency *latency)
 {
 	struct spread durations = spread_of(latency, true);
-	struct spread instructions = spread_of(latency, false);
+	struct spread instructions =
+		latency->calls.count ? spread_of(latency, false) : (struct spread){ 0 };
 
 	output_printf(output, "\n%12s", "");
 	for (size_t i = 0; i < PERCENTILE_COUNT; i++)
@@ -114,7 +134,8 @@ static void text_spreads(struct output *output, const struct latency *latency)
 	output_printf(output, " %11s\n", "mean");
 	if (latency->has_time)
 		text_percentiles(output, &durations, true);
-	text_percentiles(output, &instructions, false);
+	if (latency->calls.count)
+		text_percentiles(output, &instructions, false);
 	text_histogram(output, latency->has_time ? &durations : &instructions, latency->has_time);
 }
 
@@ -138,7 +159,9 @@ static void text_detour(struct output *output, const struct slow_call *slow,
 	text_place(output, detour->from);
 	output_string(output, " -> ");
 	text_place(output, detour->to);
-	if (detour->is_repetition)
+	if (!slow->other_count)
+		output_printf(output, ": %s times\n", format_count(detour->count).text);
+	else if (detour->is_repetition)
 		output_printf(output, ": %s times, typically %.1f\n",
 			      format_count(detour->count).text, detour->typical_count);
 	else
@@ -147,49 +170,137 @@ static void text_detour(struct output *output, const struct slow_call *slow,
 			      format_count(slow->other_count).text);
 }
 
-static void text_callee(struct output *output, const struct callee_excess *callee, bool has_time)
+static void text_typical(struct output *output, const struct slow_call *slow, double cost,
+			 bool is_duration)
 {
-	output_string(output, "  callee  ");
+	if (slow->other_count)
+		output_printf(output, " (typically %s)", format_cost(cost, is_duration).text);
+}
+
+static void text_callee(struct output *output, const struct slow_call *slow,
+			const struct excess *callee, bool has_time)
+{
 	text_function(output, callee->function);
 	output_printf(output, ": %s call%s, ", format_count(callee->calls).text,
 		      plural(callee->calls));
-	if (has_time)
-		output_printf(output, "%s (typically %s), ",
-			      format_duration((double)callee->duration).text,
-			      format_duration(callee->typical_duration).text);
-	output_printf(output, "%s instructions (typically %s)\n",
-		      format_count(callee->instructions).text,
-		      format_cost(callee->typical_instructions, false).text);
+	if (has_time) {
+		output_string(output, format_duration((double)callee->duration).text);
+		text_typical(output, slow, callee->typical_duration, true);
+		output_string(output, ", ");
+	}
+	output_printf(output, "%s instructions", format_count(callee->instructions).text);
+	text_typical(output, slow, callee->typical_instructions, false);
+}
+
+static void text_wait(struct output *output, const struct slow_call *slow,
+		      const struct excess *wait)
+{
+	output_string(output, format_duration((double)wait->duration).text);
+	text_typical(output, slow, wait->typical_duration, true);
+	if (wait->wait == WAIT_OFF_CPU) {
+		output_string(output, " off the CPU or in a fault, near ");
+	} else {
+		const char *name = wait->system_call;
+
+		output_printf(output, " in %s system call%s", format_count(wait->calls).text,
+			      plural(wait->calls));
+		if (name)
+			output_printf(output, " (%s)", name);
+		if (!name && wait->function) {
+			output_string(output, " of ");
+			text_function(output, wait->function);
+		}
+		output_string(output, ", at ");
+	}
+	text_place(output, wait->place);
+}
+
+static void text_excess(struct output *output, const struct slow_call *slow,
+			const struct excess *excess, bool has_time)
+{
+	output_printf(output, "  %s  ", excess->wait ? "waited" : "callee");
+	output_repeat(output, ' ', 2 * (size_t)excess->depth);
+	if (excess->wait)
+		text_wait(output, slow, excess);
+	else
+		text_callee(output, slow, excess, has_time);
+	output_char(output, '\n');
+}
+
+static void text_trigger(struct output *output, const struct triggered_call *trigger)
+{
+	output_printf(output, "  it fired the trigger of snapshot %u\n", trigger->snapshot->number);
+	if (trigger->whole)
+		return;
+	output_printf(output, "  the trace has its last %s, with %s instructions",
+		      format_duration((double)trigger->traced.duration).text,
+		      format_count(trigger->traced.instructions).text);
+	if (trigger->ring_needed)
+		output_printf(output, "; at that rate, -m,%" PRIu64 "%c would have held it all\n",
+			      trigger->ring_needed / (trigger->ring_needed < MIB ? KIB : MIB),
+			      trigger->ring_needed < MIB ? 'K' : 'M');
+	else
+		output_printf(output, "; before that %s\n",
+			      trigger->follows_gap ?
+				      "is a gap" :
+				      "the trace was off, or went to another snapshot");
+}
+
+static void text_verdict(struct output *output, const struct slow_call *slow)
+{
+	bool has_wait = false;
+
+	array_for_each(excess, &slow->excesses)
+		has_wait |= excess->wait != WAIT_NONE;
+	if (!slow->other_count)
+		output_string(output, "  there is no other call to compare it with\n");
+	else if (slow->ran_as_usual && has_wait)
+		output_string(output, "  it ran about the usual instructions, and waited\n");
+	else if (slow->ran_as_usual)
+		output_string(output, "  it ran about the usual instructions, so it waited: "
+				      "off the CPU or for memory, between two timestamps\n");
+	else if (!slow->detours.count && !slow_call_is_partial(slow))
+		output_string(output, "  it kept to the typical path\n");
+}
+
+/* Of a call that the trace has only the end of, this follows from the trigger's duration. */
+static uint64_t slow_call_entry(const struct slow_call *slow)
+{
+	uint64_t end = slow->call.time + slow->call.duration;
+
+	return slow_call_is_partial(slow) ? end - min_u64(slow_call_duration(slow), end) :
+					    slow->call.time;
 }
 
 static void text_slow_call(struct output *output, const struct latency *latency,
 			   const struct slow_call *slow)
 {
 	const struct measured_call *call = &slow->call;
+	uint64_t entry = slow_call_entry(slow);
 
 	output_printf(output, "\nSlowest #%td: ", slow - latency->slowest.items + 1);
 	if (latency->has_time)
 		output_printf(output, "%s at %" PRIu64 ".%09" PRIu64 " s, ",
-			      format_duration((double)call->duration).text,
-			      call->time / NS_PER_SECOND, call->time % NS_PER_SECOND);
-	output_printf(output, "%s instructions", format_count(call->instructions).text);
+			      format_duration((double)slow_call_duration(slow)).text,
+			      entry / NS_PER_SECOND, entry % NS_PER_SECOND);
+	output_printf(output, "%s%s instructions", slow_call_is_partial(slow) ? "over " : "",
+		      format_count(call->instructions).text);
 	if (call->thread)
 		output_printf(output, ", thread %d", call->thread->tid);
 	output_char(output, '\n');
+	if (slow->trigger)
+		text_trigger(output, slow->trigger);
 	array_for_each(detour, &slow->detours)
 		text_detour(output, slow, detour);
-	array_for_each(callee, &slow->callees)
-		text_callee(output, callee, latency->has_time);
-	if (!slow->other_count)
-		output_string(output, "  there is no other call to compare it with\n");
-	else if (!slow->detours.count)
-		output_string(output, "  it kept to the typical path\n");
+	array_for_each(excess, &slow->excesses)
+		text_excess(output, slow, excess, latency->has_time);
+	text_verdict(output, slow);
 }
 
 void latency_write_text(struct output *output, const struct latency *latency, uint64_t unit)
 {
 	text_header(output, latency, unit);
-	if (latency->calls.count)
+	if (latency->slowest.count)
 		text_spreads(output, latency);
 	array_for_each(slow, &latency->slowest)
 		text_slow_call(output, latency, slow);
@@ -209,7 +320,7 @@ static void json_distribution(struct fields *fields, const char *key, const stru
 			      bool of_durations)
 {
 	fields_break(fields, 1);
-	if (!latency->calls.count || (of_durations && !latency->has_time)) {
+	if (of_durations ? !latency_timed_count(latency) : !latency->calls.count) {
 		fields_null(fields, key);
 		return;
 	}
@@ -254,19 +365,69 @@ static void json_detour(struct fields *fields, const struct detour *detour)
 	fields_close_row(fields);
 }
 
-static void json_callee(struct fields *fields, const struct callee_excess *callee, bool has_time)
+/* Lists the callees at @depth from @first on, each with its own. */
+static void json_callees(struct fields *fields, const struct slow_call *slow, size_t first,
+			 unsigned int depth, bool has_time)
 {
-	fields_break(fields, 3);
-	fields_open_row(fields);
-	json_function(fields, callee->function);
-	fields_number(fields, "calls", callee->calls);
-	fields_number(fields, "instructions", callee->instructions);
-	fields_number(fields, "typical_instructions",
-		      (uint64_t)(callee->typical_instructions + 0.5));
-	fields_optional(fields, "duration_ns", has_time, callee->duration);
-	fields_optional(fields, "typical_duration_ns", has_time,
-			(uint64_t)(callee->typical_duration + 0.5));
-	fields_close_row(fields);
+	const struct excess *excesses = slow->excesses.items;
+
+	fields_open(fields, "callees", '[');
+	for (size_t i = first; i < slow->excesses.count && excesses[i].depth >= depth; i++) {
+		const struct excess *callee = &excesses[i];
+
+		if (callee->wait || callee->depth != depth)
+			continue;
+		fields_break(fields, 3 + depth);
+		fields_open_row(fields);
+		json_function(fields, callee->function);
+		fields_number(fields, "calls", callee->calls);
+		fields_number(fields, "instructions", callee->instructions);
+		fields_optional(fields, "typical_instructions", slow->other_count,
+				(uint64_t)(callee->typical_instructions + 0.5));
+		fields_optional(fields, "duration_ns", has_time, callee->duration);
+		fields_optional(fields, "typical_duration_ns", has_time && slow->other_count,
+				(uint64_t)(callee->typical_duration + 0.5));
+		json_callees(fields, slow, i + 1, depth + 1, has_time);
+		fields_close_row(fields);
+	}
+	fields_close(fields, ']');
+}
+
+static void json_waits(struct fields *fields, const struct slow_call *slow)
+{
+	fields_open(fields, "waits", '[');
+	array_for_each(wait, &slow->excesses) {
+		if (!wait->wait)
+			continue;
+		fields_break(fields, 3);
+		fields_open_row(fields);
+		fields_string(fields, "kind",
+			      wait->wait == WAIT_OFF_CPU ? "off_cpu" : "system_call");
+		fields_string(fields, "function",
+			      wait->function ? function_name(wait->function) : NULL);
+		fields_string(fields, "system_call", wait->system_call);
+		json_place(fields, wait->place);
+		fields_number(fields, "count", wait->calls);
+		fields_number(fields, "duration_ns", wait->duration);
+		fields_optional(fields, "typical_duration_ns", slow->other_count,
+				(uint64_t)(wait->typical_duration + 0.5));
+		fields_close_row(fields);
+	}
+	fields_close(fields, ']');
+}
+
+static void json_trigger(struct fields *fields, const struct triggered_call *trigger)
+{
+	if (!trigger) {
+		fields_null(fields, "trigger");
+		return;
+	}
+	fields_open(fields, "trigger", '{');
+	fields_number(fields, "snapshot", trigger->snapshot->number);
+	fields_bool(fields, "whole", trigger->whole);
+	fields_number(fields, "traced_ns", trigger->traced.duration);
+	fields_optional(fields, "ring_bytes_needed", trigger->ring_needed, trigger->ring_needed);
+	fields_close(fields, '}');
 }
 
 static void json_open_call(struct fields *fields, const struct measured_call *call, bool has_time)
@@ -281,23 +442,33 @@ static void json_open_call(struct fields *fields, const struct measured_call *ca
 
 static void json_slow_call(struct fields *fields, const struct slow_call *slow, bool has_time)
 {
-	json_open_call(fields, &slow->call, has_time);
+	struct measured_call call = slow->call;
+
+	call.time = slow_call_entry(slow);
+	call.duration = slow_call_duration(slow);
+	json_open_call(fields, &call, has_time);
+	json_trigger(fields, slow->trigger);
+	fields_bool(fields, "usual_instructions", slow->ran_as_usual);
 	fields_number(fields, "compared_with", slow->other_count);
 	fields_open(fields, "branches", '[');
 	array_for_each(detour, &slow->detours)
 		json_detour(fields, detour);
 	fields_close(fields, ']');
-	fields_open(fields, "callees", '[');
-	array_for_each(callee, &slow->callees)
-		json_callee(fields, callee, has_time);
-	fields_close(fields, ']');
+	json_callees(fields, slow, 0, 0, has_time);
+	json_waits(fields, slow);
 	fields_close_row(fields);
 }
 
 void latency_write_json(struct fields *fields, const struct latency *latency)
 {
 	fields_break(fields, 1);
-	json_function(fields, latency->function);
+	if (latency->function) {
+		json_function(fields, latency->function);
+	} else {
+		fields_string(fields, "symbol", latency->triggered.items->hit->function);
+		fields_null(fields, "dso");
+		fields_null(fields, "address");
+	}
 	fields_number(fields, "calls", latency->calls.count);
 	fields_number(fields, "cut_calls", latency->cut_count);
 	fields_optional(fields, "resolution_ns", latency->resolution, latency->resolution);

@@ -74,6 +74,10 @@ struct note_snapshot {
 	uint64_t cause;	    /* enum note_cause */
 	uint64_t tid;	    /* that crashed or hit the trigger, or 0 */
 	const char *reason; /* for people: "SIGUSR2", "crash (SIGSEGV)", "serve>1ms (took 3 ms)" */
+	/* Of the call that fired a duration trigger; else 0 and "". */
+	uint64_t call_duration_ns;
+	uint64_t call_end; /* 0 if its thread waited there for the snapshot */
+	const char *function;
 };
 
 /* What one counter gained on one CPU since its last note. The sum of these is its total. */

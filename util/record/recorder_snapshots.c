@@ -57,13 +57,18 @@ static struct error *take_snapshot(struct recorder *recorder,
 	bool is_early =
 		(request->cause == NOTE_CAUSE_SIGNAL || request->cause == NOTE_CAUSE_CONTROL) &&
 		is_starting_up(recorder);
+	const struct trigger_hit *slow_call = &request->slow_call;
 	struct snapshot_order order = {
 		.note = { .kind = NOTE_SNAPSHOT,
 			  .snapshot = { .number = recorder->schedule.taken + 1,
 					.time = event_source_now(recorder->source),
 					.cause = request->cause,
 					.tid = request->tid,
-					.reason = request->reason } },
+					.reason = request->reason,
+					.call_duration_ns = slow_call->duration_ns,
+					.call_end = slow_call->time,
+					.function = slow_call->trigger ? slow_call->trigger->name :
+									 NULL } },
 		.ring_size = record_plan_snapshot_size(recorder->plan),
 		.skip_if_empty = is_early || request->cause == NOTE_CAUSE_TIMER,
 	};

@@ -27,7 +27,8 @@ void schedule_request(struct schedule *schedule, enum note_cause cause, pid_t ti
 	if (request->reason && weights[request->cause] >= weights[cause])
 		return;
 	free(request->reason);
-	*request = (struct snapshot_request){ cause, tid, xstrdup(reason) };
+	*request =
+		(struct snapshot_request){ .cause = cause, .tid = tid, .reason = xstrdup(reason) };
 }
 
 static char *describe_hit(const struct trigger_hit *hit)
@@ -46,10 +47,22 @@ void schedule_trigger(struct schedule *schedule, const struct trigger_hit *hit, 
 	if (is_crash ? is_at_limit(schedule) : now < schedule_muted_until(schedule))
 		return;
 
+	struct snapshot_request *request = &schedule->request;
 	AUTO_FREE char *reason = describe_hit(hit);
+
+	/* Of the slow calls that share a snapshot, it names the slowest. */
+	if (request->reason && request->cause == NOTE_CAUSE_TRIGGER &&
+	    hit->duration_ns > request->slow_call.duration_ns) {
+		free(request->reason);
+		request->reason = NULL;
+	}
+
+	bool is_first = !request->reason || weights[request->cause] < weights[NOTE_CAUSE_TRIGGER];
 
 	schedule_request(schedule, is_crash ? NOTE_CAUSE_CRASH : NOTE_CAUSE_TRIGGER, hit->tid,
 			 reason);
+	if (is_first && hit->trigger->kind == TRIGGER_DURATION)
+		request->slow_call = *hit;
 }
 
 uint64_t schedule_deadline(const struct schedule *schedule)

@@ -15,6 +15,7 @@ struct snapshot_request {
 	enum note_cause cause;
 	pid_t tid;
 	char *reason;
+	struct trigger_hit slow_call; /* zero but for a duration trigger */
 };
 
 /* Set the first three members, and zero the rest. */

@@ -25,6 +25,7 @@ struct trigger_hit {
 	pid_t pid;
 	pid_t tid;
 	uint64_t duration_ns; /* of the call that took too long */
+	uint64_t time;	      /* on the recording's clock; 0 if the thread waits for the snapshot */
 };
 
 /* @text must outlive the trigger. */

@@ -20,6 +20,9 @@ void recording_deinit(struct recording *recording)
 	array_for_each(snapshot, &recording->snapshots)
 		free(snapshot->reason);
 	array_deinit(&recording->snapshots);
+	array_for_each(hit, &recording->timed_hits)
+		free(hit->function);
+	array_deinit(&recording->timed_hits);
 	array_for_each(counter, &recording->counters)
 		free(counter->event);
 	array_deinit(&recording->counters);
@@ -107,6 +110,7 @@ static void recording_take_end(struct recording *recording, const struct note_en
 static void recording_take_opening(struct recording *recording, const struct note_recording *note)
 {
 	recording->unit = note->unit;
+	recording->snapshot_size = note->snapshot_size;
 	recording->marks_turns = note->marks_turns;
 	if (note->mode == NOTE_MODE_SNAPSHOT)
 		recording->mode = RECORDING_SNAPSHOT;
@@ -116,6 +120,25 @@ static void recording_take_opening(struct recording *recording, const struct not
 	recording->command = *note->command ? xstrdup(note->command) : NULL;
 }
 
+static void recording_take_snapshot(struct recording *recording, const struct note_snapshot *note)
+{
+	if (note->call_duration_ns)
+		array_push(&recording->timed_hits, (struct timed_hit){
+							   .function = xstrdup(note->function),
+							   .snapshot = recording->snapshots.count,
+							   .duration = note->call_duration_ns,
+							   .end = note->call_end ?: note->time,
+						   });
+	recording->has_snapshot_notes = true;
+	array_push(&recording->snapshots, (struct snapshot_facts){
+						  .number = note->number,
+						  .time = note->time,
+						  .tid = note->tid,
+						  .reason = xstrdup(note->reason),
+					  });
+	recording_take_time(recording, note->time);
+}
+
 static void recording_take_note(struct recording *recording, const struct note *note)
 {
 	switch (note->kind) {
@@ -123,14 +146,7 @@ static void recording_take_note(struct recording *recording, const struct note *
 		recording_take_opening(recording, &note->recording);
 		break;
 	case NOTE_SNAPSHOT:
-		recording->has_snapshot_notes = true;
-		array_push(&recording->snapshots, (struct snapshot_facts){
-							  .number = note->snapshot.number,
-							  .time = note->snapshot.time,
-							  .tid = note->snapshot.tid,
-							  .reason = xstrdup(note->snapshot.reason),
-						  });
-		recording_take_time(recording, note->snapshot.time);
+		recording_take_snapshot(recording, &note->snapshot);
 		break;
 	case NOTE_COUNTER:
 		recording_take_counter(recording, &note->counter);

@@ -32,6 +32,14 @@ struct snapshot_facts {
 	uint64_t bytes;
 };
 
+/* A call that fired a duration trigger. */
+struct timed_hit {
+	char *function;	 /* as the trigger names it */
+	size_t snapshot; /* an index */
+	uint64_t duration;
+	uint64_t end; /* it had returned by then */
+};
+
 struct counter_total {
 	char *event;
 	int32_t cpu; /* or -1 */
@@ -61,6 +69,8 @@ struct recording {
 	struct time_span span;
 	struct perfdata_time_conv time_conv;
 	ARRAY(struct snapshot_facts) snapshots; /* without AUX samples */
+	uint64_t snapshot_size;			/* the most bytes of each ring, or 0 */
+	ARRAY(struct timed_hit) timed_hits;
 	ARRAY(struct counter_total) counters;
 	ARRAY(struct probed_place) probes;
 	ARRAY(struct explained_loss) losses;

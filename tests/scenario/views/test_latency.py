@@ -1,12 +1,15 @@
 """itrace latency on calls whose lengths are known."""
 
 import json
+import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from software_units import unit, x86  # noqa: F401
-from harness import itrace, report
+from hardware import PAGE_SIZE, PID, start_recording
+from harness import HOST_ISA, itrace, record, report, run, symbols
 
 
 @pytest.fixture
@@ -83,3 +86,93 @@ def test_the_cold_part_of_a_function_is_no_call_of_it(x86, workload):  # noqa: F
     assert len(report("--by", "function", "--symbols", "input::check")["rows"]) == 2
     result = latency("input::check")
     assert (result["calls"], result["cut_calls"]) == (10, 0)
+
+
+def triggered(unit, workload, function, *arguments, flags=()):  # noqa: F811
+    """The result, and the slow request in it. On a busy machine other requests may fire too."""
+    program = workload("slow_request.c", "-O2", compiler=f"{unit.isa}-linux-gnu-gcc")
+    unit.record(program, *arguments, flags=["-S", "--snapshot-on", f"{function} > 240ms",
+                                            "--snapshot-interval", "0s", *flags])
+    result = latency(function, "-n", "0", "--strict")
+    fired = [call for call in result["slowest"] if call["trigger"]]
+    assert result["slowest"][:len(fired)] == fired
+    assert result["duration_ns"]["max"] >= fired[0]["duration_ns"] >= 250_000_000
+    return result, fired
+
+
+def chains(call):
+    """Each chain of blamed callees, and every start of one."""
+    for callee in call["callees"]:
+        yield (callee["symbol"],)
+        yield from ((callee["symbol"], *rest) for rest in chains(callee))
+
+
+def test_a_call_that_slept_is_blamed_on_its_system_call(unit, workload):  # noqa: F811
+    result, fired = triggered(unit, workload, "handle")
+    call, wait = next((call, wait) for call in fired for wait in call["waits"]
+                      if wait["kind"] == "system_call" and wait["duration_ns"] >= 250_000_000)
+    assert "nanosleep" in wait["function"] and wait["count"] == 1
+    assert call["trigger"]["whole"] and call["trigger"]["ring_bytes_needed"] is None
+    assert ("look_up", "fetch") in chains(call)
+    assert len(result["slowest"]) == result["calls"]
+    assert wait["system_call"] in ("clock_nanosleep", None)
+    assert re.search(r"waited .* in 1 system call .*nanosleep", itrace("latency", "handle").stdout)
+
+
+@pytest.mark.parametrize("function", ["handle", "forward"], ids=["returns", "tail call"])
+def test_a_call_that_outlasted_the_ring_is_explained(unit, workload, function):  # noqa: F811
+    result, fired = triggered(unit, workload, function, "scan", flags=["-m,64K"])
+    call, = [call for call in fired if not call["trigger"]["whole"]]
+    trigger = call["trigger"]
+    assert result["symbol"] == function and ("look_up", "scan") in chains(call)
+    snapshot = report()["snapshots"][trigger["snapshot"] - 1]
+    assert 0 <= snapshot["threads"][0]["instructions"] - call["instructions"] < 10
+    rings = call["duration_ns"] / trigger["traced_ns"]
+    assert 1.25 * rings * 2**16 - 1 <= trigger["ring_bytes_needed"] < 2.5 * rings * 2**16
+    assert re.search(r"-m,\d+[KM] would have held it all", itrace("latency", function).stdout)
+
+
+def test_without_a_call_there_is_advice_and_strict_fails(workload):
+    record(workload("branchless.c"))
+    assert "measure one of its callees" in itrace("latency", "exit").stderr
+    assert "no call to explain" in itrace("latency", "exit", "--strict", status=1).stderr
+
+
+@pytest.mark.skipif(HOST_ISA != "x86_64", reason="the trace is of x86-64 code")
+@pytest.mark.parametrize("is_interrupted", [True, False], ids=["trace off", "time jumps"])
+def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
+    """PT as hardware writes it, of 21 calls. A millisecond passes within the eleventh."""
+    run("gcc", "-nostdlib", "-static", "-x", "assembler", "-o", "program", "-", input="""
+        .globl _start; .type _start, @function; .type handle, @function
+        _start: call handle; jmp _start; .size _start, . - _start
+        handle: jz 1f; 1: jz 2f; 2: ret; .size handle, . - handle""")
+    at = symbols("program")
+    at["middle"] = at["handle"] + 2
+
+    def ip(opcode, label):
+        return bytes([opcode | 3 << 5]) + at[label].to_bytes(6, "little")
+
+    def stamp(ticks=240):
+        nonlocal now
+        now += ticks
+        return b"\x19" + now.to_bytes(7, "little")
+
+    now, taken, fup, pge, pgd = 10**10, b"\x06", 0x1D, 0x11, b"\x01"
+    trace = b"\x02\x82" * 8 + stamp() + b"\x99\x01" + ip(fup, "_start") + b"\x02\x23"
+    for call in range(21):
+        trace += stamp() + taken
+        if call == 10:
+            pause = stamp(2_400_000)
+            off, on = ip(fup, "middle") + pgd, ip(pge, "middle")
+            trace += off + pause + on if is_interrupted else pause
+        trace += taken + stamp() + taken
+    mapping = (at["_start"], PAGE_SIZE, str(Path("program").resolve()), PAGE_SIZE)
+    start_recording([mapping]).auxtrace(trace + ip(fup, "_start") + pgd, tid=PID).write()
+
+    slow, usual = latency("handle", "-n", "2")["slowest"]
+    wait, = slow["waits"]
+    assert (wait["kind"], wait["function"], wait["count"]) == ("off_cpu", "handle", 1)
+    assert wait["duration_ns"] == pytest.approx(1_000_000, abs=10)
+    assert (slow["usual_instructions"], usual["usual_instructions"]) == (True, False)
+    assert usual["waits"] == []
+    assert "waited  1.00 ms (typically 0.00 ns) off the CPU" in itrace("latency", "handle").stdout

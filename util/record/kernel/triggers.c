@@ -256,7 +256,8 @@ static void judge_sample(struct kernel_triggers *triggers, const struct sample *
 
 	struct trigger_hit hit = { .trigger = probe.trigger,
 				   .pid = sample->pid,
-				   .tid = sample->tid };
+				   .tid = sample->tid,
+				   .time = sample->time };
 	struct call call = { .function = probe.trigger - triggers->view.options.triggers.items,
 			     .tid = sample->tid,
 			     .frame = probe_frame(probe.meaning, sample->abi,
