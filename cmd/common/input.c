@@ -365,9 +365,23 @@ struct error *input_fill(struct input *input)
 	return profile_load(&input->profile, &wanted, &input->session);
 }
 
+static struct error *refuse_empty_trace(const struct input *input)
+{
+	if (!profile_is_empty(&input->profile))
+		return NULL;
+	return error_hint(
+		error_create(
+			"%s has no instructions: %s", input->options.path,
+			input->profile.recording->trace_bytes ?
+				"its trace is of a time when nothing ran, or has no sync point" :
+				"its trace is empty"),
+		"check that the program ran while tracing was enabled, and within any filter");
+}
+
 struct error *input_load(struct input *input)
 {
 	TRY(input_fill(input));
+	TRY(refuse_empty_trace(input));
 	TRY(profile_resolve(&input->profile, &input->options, input->weight));
 	input->has_gaps = profile_has_gaps(&input->profile);
 	return NULL;

@@ -113,14 +113,6 @@ static void profile_warn_of_unknown_vdso(const struct profile *profile,
 struct error *profile_resolve(struct profile *profile, const struct session_options *options,
 			      enum weight_kind weight_kind)
 {
-	if (profile_is_empty(profile))
-		return error_hint(
-			error_create(
-				"%s has no instructions: %s", options->path,
-				profile->recording->trace_bytes ?
-					"its trace is of a time when nothing ran, or has no sync point" :
-					"its trace is empty"),
-			"check that the program ran while tracing was enabled, and within any filter");
 	TRY(profile_choose_weight(profile, options->path, weight_kind));
 	if (!profile->session) {
 		TRY(profile_find_images(profile, &options->search, options->notifier));

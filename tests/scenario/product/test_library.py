@@ -78,3 +78,10 @@ def test_exactly_the_header_is_exported():
     static = run("nm", "-g", "--defined-only", LIBRARIES / "libitrace.a").stdout
     assert set(re.findall(r" [^A] (\S+)", shared)) == {f"{name}@@ITRACE_0.1" for name in declared}
     assert set(re.findall(r" \w (\S+)", static)) == declared
+
+
+def test_an_empty_trace_has_a_count_of_zero():
+    """`itrace doctor --test` needs that for a unit that traces nothing."""
+    Timeline().load(Elf("a.so", first=3)).finish().write()
+    assert "no instructions" in itrace("report", status=1).stderr
+    assert run(build(EXAMPLE, False)).stdout.startswith("0 instructions")
