@@ -41,7 +41,8 @@ def test_a_snapshot_does_not_enable_what_was_disabled(guest):
 
 
 def test_a_delay_ends_by_itself(guest):
-    result = guest("itrace record -e $EVENT -D 200 -- speller await=trace spell=10")
+    """The CPUs are enabled in turn, so the speller must not move to one that is still off."""
+    result = guest("itrace record -e $EVENT -D 200 -- speller cpu=1 await=trace spell=10")
     checks.check_full(PT, result, range(10))
 
 
@@ -91,7 +92,9 @@ def test_switching_by_size_loses_nothing(guest, unit):
         numbers = {call.number for call in dropwhile(lambda call: not call.synced, calls)}
         pairs = [pair for pair in checks.traced(result) if pair[0] in numbers]
         assert checks.decoded_by_perf(path) == pairs
-        checks.check_report(path, pairs)
+        # The last file is empty if the switch comes after the last trace.
+        if pairs:
+            checks.check_report(path, pairs)
 
 
 def test_a_size_limit_ends_the_recording(guest):

@@ -5,7 +5,13 @@
 trace_units() {
 	read -r loaded </.guest/loaded
 	[ "$loaded" != "$*" ] || return 0
-	[ -z "$loaded" ] || rmmod trace_units
+	if [ -n "$loaded" ]; then
+		# What the last script left running has been killed, but may not have exited yet.
+		while [ "$(cat /sys/module/trace_units/refcnt)" -gt 0 ]; do
+			sleep 0.02
+		done
+		rmmod trace_units
+	fi
 	[ $# -eq 0 ] || insmod /.guest/modules/trace_units.ko "$@"
 	echo "$*" >/.guest/loaded
 }
