@@ -237,7 +237,8 @@ static void forget_hash(struct images *images, const struct mapping *mapping)
 
 /*
  * A made-up id in the mapping itself would have perf refuse the file. The note must come before the
- * mapping, so it gets its hash later; only a pipe has to wait for that.
+ * mapping, so it gets its hash later, or in a pipe waits for it. Trace hardware does not wait
+ * meanwhile, so there a build id has to do without a hash that is not ready.
  */
 static void list_hash(struct images *images, const struct mapping *mapping,
 		      struct perfdata_writer *writer)
@@ -250,10 +251,13 @@ static void list_hash(struct images *images, const struct mapping *mapping,
 
 	struct note note = { NOTE_FILE, .file = { mapping->pid, mapping->start, file->hash,
 						  file->changed, mapping->path } };
+	bool is_stream = perfdata_writer_is_stream(writer);
+	bool waits =
+		is_stream && (!mapping->id.size || record_plan_uses_software_unit(images->plan));
 
 	if (file->ticket &&
-	    !image_saver_find_hash(images->saver, file->ticket, perfdata_writer_is_stream(writer),
-				   &note.file.hash))
+	    !image_saver_find_hash(images->saver, file->ticket, waits, &note.file.hash) &&
+	    !is_stream)
 		array_push(&images->open_notes,
 			   (struct open_note){ perfdata_write_note(writer, &note), file->ticket,
 					       mapping->pid, mapping->start, file->changed,
