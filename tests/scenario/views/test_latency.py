@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 from software_units import unit, x86  # noqa: F401
 from hardware import PAGE_SIZE, PID, start_recording
 from harness import HOST_ISA, itrace, record, report, run, symbols
+
+NOTE = 65
 
 
 @pytest.fixture
@@ -138,10 +141,10 @@ def test_without_a_call_there_is_advice_and_strict_fails(workload):
     assert "no call to explain" in itrace("latency", "exit", "--strict", status=1).stderr
 
 
-@pytest.mark.skipif(HOST_ISA != "x86_64", reason="the trace is of x86-64 code")
-@pytest.mark.parametrize("is_interrupted", [True, False], ids=["trace off", "time jumps"])
-def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
+def write_hardware_trace(is_interrupted, notes=()):
     """PT as hardware writes it, of 21 calls. A millisecond passes within the eleventh."""
+    if HOST_ISA != "x86_64":
+        pytest.skip("the trace is of x86-64 code")
     run("gcc", "-nostdlib", "-static", "-x", "assembler", "-o", "program", "-", input="""
         .globl _start; .type _start, @function; .type handle, @function
         _start: call handle; jmp _start; .size _start, . - _start
@@ -167,8 +170,15 @@ def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
             trace += off + pause + on if is_interrupted else pause
         trace += taken + stamp() + taken
     mapping = (at["_start"], PAGE_SIZE, str(Path("program").resolve()), PAGE_SIZE)
-    start_recording([mapping]).auxtrace(trace + ip(fup, "_start") + pgd, tid=PID).write()
+    recording = start_recording([mapping])
+    for body in notes:
+        recording.add(NOTE, body)
+    recording.auxtrace(trace + ip(fup, "_start") + pgd, tid=PID).write()
 
+
+@pytest.mark.parametrize("is_interrupted", [True, False], ids=["trace off", "time jumps"])
+def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
+    write_hardware_trace(is_interrupted)
     slow, usual = latency("handle", "-n", "2")["slowest"]
     wait, = slow["waits"]
     assert (wait["kind"], wait["function"], wait["count"]) == ("off_cpu", "handle", 1)
@@ -176,3 +186,16 @@ def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
     assert (slow["usual_instructions"], usual["usual_instructions"]) == (True, False)
     assert usual["waits"] == []
     assert "waited  1.00 ms (typically 0.00 ns) off the CPU" in itrace("latency", "handle").stdout
+
+
+def test_the_thread_may_run_on_after_its_trigger():
+    """As on hardware: the probe's time is a little late, and ten more calls are in the snapshot."""
+    write_hardware_trace(True)
+    rows = latency("handle")["rows"]
+    numbers = 1, rows[-1]["time_ns"] + 1000, 5, PID, 1_000_500, rows[12]["time_ns"]
+    strings = b"".join(struct.pack("<I", len(text)) + text + b"\0" for text in (b"slow", b"handle"))
+    note = b"itrace\0\xff" + struct.pack("<4H6Q", 1, 2, 6, 2, *numbers) + strings
+    write_hardware_trace(True, [note + bytes(-len(note) % 8)])
+    slow, other = latency("handle", "-n", "2")["slowest"]
+    assert (slow["time_ns"], slow["duration_ns"]) == (rows[10]["time_ns"], 1_000_500)
+    assert slow["trigger"]["whole"] and other["trigger"] is None
