@@ -1,9 +1,11 @@
 #include "util/output/latency.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "util/base/escape.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_SLOWEST 3
@@ -34,9 +36,27 @@ static struct error *latency_take_option(void *context, int option, const char *
 	return command_choose("--format", argument, formats, ARRAY_SIZE(formats), &options->format);
 }
 
-static struct error *latency_print(const struct latency *latency, const struct profile *profile,
+static void print_command(struct output *output, struct input *input, const struct slow_call *slow)
+{
+	CLEANUP(buffer_deinit) struct buffer command = { 0 };
+	const struct measured_call *call = &slow->call;
+
+	input_append_options(input, call->thread ? call->thread->tid : -1, &command);
+	if (!slow_call_is_partial(slow)) {
+		buffer_printf(&command, " --call-at %" PRIu64, call->start);
+	} else {
+		/* The snapshot starts inside the call, and ends soon after it. */
+		buffer_printf(&command, " --snapshot %u", slow->trigger->snapshot->number);
+	}
+	output_string(output, "\nTo see the slowest call alone:\n  itrace script --call-ret-trace");
+	escape_text(output, buffer_string(&command));
+	output_char(output, '\n');
+}
+
+static struct error *latency_print(const struct latency *latency, struct input *input,
 				   enum latency_format format)
 {
+	const struct profile *profile = &input->profile;
 	const struct text_style style = terminal_style(STDOUT_FILENO);
 	struct output output;
 
@@ -50,6 +70,9 @@ static struct error *latency_print(const struct latency *latency, const struct p
 	} else {
 		summary_write_text(&output, profile, &style);
 		latency_write_text(&output, latency, profile->recording->unit);
+		/* What came from a pipe cannot be read again. */
+		if (latency->slowest.count && strcmp(input->options.path, "-") != 0)
+			print_command(&output, input, latency->slowest.items);
 	}
 	return output_close(&output);
 }
@@ -91,7 +114,7 @@ static struct error *latency_report(struct input *input, const struct latency_op
 			   &stderr_notifier));
 	TRY(latency_measure(&latency, input->session,
 			    options->slowest ? options->slowest : MAX_SLOWEST));
-	TRY(latency_print(&latency, &input->profile, options->format));
+	TRY(latency_print(&latency, input, options->format));
 	return latency.slowest.count ? NULL : latency_advise(input);
 }
 

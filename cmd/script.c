@@ -14,6 +14,7 @@ enum {
 	OPTION_CALL_RETURN_TRACE,
 	OPTION_FORMAT,
 	OPTION_LAST,
+	OPTION_CALL_AT,
 	OPTION_XED,
 	OPTION_HEADER,
 	OPTION_HEADER_ONLY,
@@ -77,6 +78,8 @@ static struct error *take_option(void *context, int option, const char *argument
 	case OPTION_CALL_RETURN_TRACE:
 		return take_shorthand(options, "crewp",
 				      "-ip,-addr,-event,-period,+callindent,+flags");
+	case OPTION_CALL_AT:
+		return parse_number("--call-at", argument, 1, UINT64_MAX, &options->call_at);
 	case OPTION_XED:
 		options->disassembles_bytes = true;
 		return NULL;
@@ -107,6 +110,7 @@ static struct option_set script_option_set(struct script_options *options)
 		{ "call-ret-trace", no_argument, NULL, OPTION_CALL_RETURN_TRACE },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "last", required_argument, NULL, OPTION_LAST },
+		{ "call-at", required_argument, NULL, OPTION_CALL_AT },
 		{ "xed", no_argument, NULL, OPTION_XED },
 		{ "header", no_argument, NULL, OPTION_HEADER },
 		{ "header-only", no_argument, NULL, OPTION_HEADER_ONLY },
@@ -225,6 +229,7 @@ static const char *const help[] = {
 	"      --call-trace       calls, indented by depth\n"
 	"      --call-ret-trace   calls and returns, indented by depth\n"
 	"      --graph-function LIST  only what happens inside calls of these functions\n"
+	"      --call-at N        only the call after a thread's N-th instruction, as latency gives it\n"
 	"  -S, --symbols LIST     only lines from these functions; * matches anything\n"
 	"  -d, --dsos LIST        only lines from these images\n"
 	"      --max-stack N      at most N frames of a call chain, and N levels of indented calls\n"

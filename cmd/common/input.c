@@ -7,6 +7,7 @@
 
 #include "cmd/common/destination.h"
 #include "util/base/malloc_tuning.h"
+#include "util/base/shell.h"
 #include "util/profile/stored.h"
 
 #define DEFAULT_PATH "perf.data"
@@ -69,6 +70,7 @@ void input_deinit(struct input *input)
 	array_for_each(image, &input->options.images)
 		free(image->path);
 	array_deinit(&input->options.images);
+	array_deinit(&input->given);
 	selection_deinit(&input->options.selection);
 }
 
@@ -135,6 +137,7 @@ static struct error *input_take_option(void *context, int option, const char *ar
 	struct session_options *options = &input->options;
 	uint64_t number;
 
+	array_push(&input->given, (struct given_option){ option, argument });
 	switch (option) {
 	case 'i':
 	case OPTION_RAW_PT:
@@ -191,6 +194,23 @@ struct option_set input_option_set(struct input *input)
 	};
 
 	return (struct option_set){ "i:k:j:C:", names, input_take_option, input };
+}
+
+void input_append_options(struct input *input, int32_t tid, struct buffer *command)
+{
+	array_for_each(given, &input->given) {
+		const struct option *name = input_option_set(input).names;
+
+		if (!given->argument ||
+		    (tid != -1 && (given->option == OPTION_PID || given->option == OPTION_TID)))
+			continue;
+		while (name->val != given->option)
+			name++;
+		buffer_printf(command, " --%s ", name->name);
+		append_shell_word(command, given->argument);
+	}
+	if (tid != -1)
+		buffer_printf(command, " --tid %d", tid);
 }
 
 const char event_help[] =

@@ -2,10 +2,16 @@
 #pragma once
 
 #include "cmd/common/command.h"
+#include "util/base/buffer.h"
 #include "util/profile/profile.h"
 
 /* Long options of a command's own get values from here on. */
 #define FIRST_OWN_OPTION 512
+
+struct given_option {
+	int option;
+	const char *argument;
+};
 
 struct input {
 	struct session_options options;
@@ -18,6 +24,7 @@ struct input {
 	bool quiet;    /* no progress bar */
 	struct session *session; /* once a recording is open */
 	struct profile profile;
+	ARRAY(struct given_option) given; /* those of input_option_set() */
 };
 
 /* It does not move after this. */
@@ -34,6 +41,12 @@ extern const char event_help[];
 /* --shard I/N, for those that can count a part of a trace. */
 struct option_set shard_option_set(struct input *input);
 extern const char shard_help[];
+
+/*
+ * Appends the options that make another command read and select the same, each after a space and
+ * quoted for a shell. @tid, unless it is -1, takes the place of their processes and threads.
+ */
+void input_append_options(struct input *input, int32_t tid, struct buffer *command);
 
 /* As command_expect_no_operands(), for a command that has -i. */
 MUST_CHECK struct error *input_expect_no_operands(int argc, char **argv);

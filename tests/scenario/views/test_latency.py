@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import shutil
 import struct
 from collections import Counter
 from pathlib import Path
@@ -42,6 +44,17 @@ def test_every_call_is_measured_and_a_long_loop_is_named(recorded):
     branch, = explained["branches"]
     assert explained["instructions"] == long
     assert (branch["reason"], branch["count"], branch["typical_count"]) == ("repeated", 99999, 9)
+
+
+@pytest.mark.parametrize("name", ["spin", "descend"])
+def test_the_printed_command_shows_just_the_slowest_call(recorded, name):
+    flags = ["-i", shutil.copy("perf.data", "it's.data"), "--time", "0%-100%", name]
+    slowest = latency(*flags)["slowest"][0]
+    command = shlex.split(itrace("latency", *flags).stdout.splitlines()[-1])[1:]
+    assert name in itrace(*command).stdout.splitlines()[-1]
+    lines = itrace(*command, "--insn-trace", "--format", "jsonl").stdout
+    assert lines.count('"type":"instruction"') == slowest["instructions"]
+    assert "no call starts" in itrace(*command[:-1], 10**12).stderr
 
 
 def test_empty_buckets_in_a_row_are_one_line(recorded):
@@ -132,7 +145,10 @@ def test_a_call_that_outlasted_the_ring_is_explained(unit, workload, function): 
     assert 0 <= snapshot["threads"][0]["instructions"] - call["instructions"] < 10
     rings = call["duration_ns"] / trigger["traced_ns"]
     assert 1.25 * rings * 2**16 - 1 <= trigger["ring_bytes_needed"] < 2.5 * rings * 2**16
-    assert re.search(r"-m,\d+[KM] would have held it all", itrace("latency", function).stdout)
+    text = itrace("latency", function).stdout
+    assert re.search(r"-m,\d+[KM] would have held it all", text)
+    if call == result["slowest"][0]:
+        assert text.endswith(f" --tid {call['tid']} --snapshot {trigger['snapshot']}\n")
 
 
 def test_without_a_call_there_is_advice_and_strict_fails(workload):

@@ -1,8 +1,10 @@
 #include "util/output/script/filter.h"
 
+#include <inttypes.h>
+
 #include "util/profile/call_stack.h"
 
-/* Where a thread is with respect to --graph-function. */
+/* Where a thread is with respect to the calls that are chosen, the roots. */
 struct root_call {
 	size_t frames;	  /* from the outermost root on; 0 outside */
 	bool is_new;	  /* no line has told its depth yet */
@@ -14,7 +16,8 @@ struct line_filter {
 	struct printer printer;
 	struct printer *next;
 	struct call_filter calls;
-	bool limits_depth;
+	uint64_t call_at;
+	bool chooses_calls, has_chosen, limits_depth;
 	struct function_table functions;
 	struct call_stacks stacks;
 	ARRAY(struct root_call) threads; /* by index + 1; the first is that of an unknown thread */
@@ -25,6 +28,15 @@ static struct root_call *root_call_of(struct line_filter *filter, const struct t
 	return array_reach(&filter->threads, thread ? thread->index + 1 : 0);
 }
 
+static bool is_root(struct line_filter *filter, const struct call_stack *stack,
+		    const struct frame *frame)
+{
+	if (filter->calls.options.roots &&
+	    !(call_filter_verdict(&filter->calls, frame->function) & VERDICT_ROOT))
+		return false;
+	return !filter->call_at || stack->instructions == filter->call_at;
+}
+
 static void filter_enter(void *context, struct call_stack *stack, struct frame *frame)
 {
 	struct line_filter *filter = context;
@@ -32,9 +44,9 @@ static void filter_enter(void *context, struct call_stack *stack, struct frame *
 
 	if (call->frames) {
 		call->frames++;
-	} else if (call_filter_verdict(&filter->calls, frame->function) & VERDICT_ROOT) {
+	} else if (is_root(filter, stack, frame)) {
 		call->frames = 1;
-		call->is_new = true;
+		call->is_new = filter->has_chosen = true;
 	}
 }
 
@@ -49,7 +61,7 @@ static void filter_leave(void *context, struct call_stack *stack, UNUSED struct 
 
 void line_filter_take(struct line_filter *filter, const struct flow_event *event)
 {
-	if (!filter->calls.options.roots)
+	if (!filter->chooses_calls)
 		return;
 	root_call_of(filter, event->thread)->has_ended = false;
 	call_stacks_take(&filter->stacks, event);
@@ -74,7 +86,7 @@ static bool sample_has_root(struct line_filter *filter, const struct line *line)
 static bool is_in_root(struct line_filter *filter, struct root_call *call, const struct line *line)
 {
 	if (line->kind == LINE_SAMPLE)
-		return call->frames || sample_has_root(filter, line);
+		return call->frames || (!filter->call_at && sample_has_root(filter, line));
 	if (call->is_new && line->kind == LINE_BRANCH) {
 		call->is_new = false;
 		call->above_it = (int64_t)line->depth - 1 - !!(line->flags & FLAG_RETURN);
@@ -87,7 +99,7 @@ static bool filter_admits(struct line_filter *filter, const struct line *line)
 	const struct call_filter_options *options = &filter->calls.options;
 	struct root_call *call = root_call_of(filter, line->thread);
 
-	if (options->roots && !is_in_root(filter, call, line))
+	if (filter->chooses_calls && !is_in_root(filter, call, line))
 		return false;
 	if (!(verdict_at(filter, line->from) & VERDICT_ADMITTED))
 		return false;
@@ -134,6 +146,8 @@ struct line_filter *line_filter_create(struct printer *next, const struct script
 	filter->next = next;
 	filter->calls.options = options->filter;
 	filter->calls.images = images;
+	filter->call_at = options->call_at;
+	filter->chooses_calls = script_chooses_calls(options);
 	filter->limits_depth =
 		options->filter.max_stack && script_prints_field(options, FIELD_CALLINDENT);
 	function_table_init(&filter->functions);
@@ -150,5 +164,11 @@ struct printer *line_filter_printer(struct line_filter *filter)
 
 void line_filter_warn(const struct line_filter *filter, const struct notifier *notifier)
 {
-	call_filter_warn(&filter->calls, notifier);
+	if (filter->call_at && !filter->has_chosen)
+		notify(notifier,
+		       "warning: no call starts at --call-at %" PRIu64 "\n"
+		       "it needs the input and the selection that 'itrace latency' had",
+		       filter->call_at);
+	else
+		call_filter_warn(&filter->calls, notifier);
 }

@@ -1,6 +1,6 @@
 /*
- * A printer that passes on only the lines which --graph-function, -S, --dsos and --max-stack leave.
- * Without those options there is none, so they cost nothing.
+ * A printer that passes on only the lines which --graph-function, --call-at, -S, --dsos and
+ * --max-stack leave. Without those options there is none, so they cost nothing.
  *
  * Whether a thread is inside a function of --graph-function is read from a shadow stack of the
  * filter's own, since the text format's call depth follows perf's simpler rules.

@@ -117,6 +117,7 @@ struct script_options {
 	struct itrace_options itrace;
 	struct field_choices fields;
 	struct call_filter_options filter;
+	uint64_t call_at; /* the instructions of a thread before the only call to show, or 0 */
 	enum script_format format;
 	enum script_header header;
 	unsigned int shown; /* enum shown_records */
@@ -126,6 +127,12 @@ struct script_options {
 	bool disassembles_bytes; /* --xed */
 	uint64_t last;		 /* print only so many branches of each thread, or 0 */
 };
+
+/* Whether only the lines inside certain calls are printed. */
+static inline bool script_chooses_calls(const struct script_options *options)
+{
+	return options->filter.roots || options->call_at;
+}
 
 /* Whether any class of events prints one of @fields. */
 bool script_prints_field(const struct script_options *options, uint32_t fields);

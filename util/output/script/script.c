@@ -205,7 +205,7 @@ static void script_init(struct script *script, struct session *session,
 					   &(struct kernel_names){ find_kernel_function, script });
 	}
 	script->printer = create_printer(script, output);
-	if (call_filter_is_set(&options->filter)) {
+	if (call_filter_is_set(&options->filter) || options->call_at) {
 		script->filter = line_filter_create(script->printer, options,
 						    machine_images(session->machine));
 		script->printer = line_filter_printer(script->filter);

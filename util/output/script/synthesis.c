@@ -21,7 +21,7 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 		.facts = facts,
 		.printer = printer,
 		.follows_calls = itrace->callchain_size || itrace->branch_stack_size ||
-				 options->last || options->filter.roots ||
+				 options->last || script_chooses_calls(options) ||
 				 script_prints_field(options, FIELD_CALLINDENT),
 		.has_perf_quirks = has_perf_quirks,
 	};
