@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -164,8 +165,11 @@ static const struct guest_region *find_region(struct code_map *map, const struct
 	struct guest_region region = { .start = mapping.address,
 				       .end = mapping.address + mapping.size };
 
-	announcer->mapping(announcer, &mapping,
-			   view_file(&region, path, mapping.offset) ? path : "");
+	/* A JIT compiler maps its jitdump only to have the path recorded. */
+	bool keeps_path =
+		view_file(&region, path, mapping.offset) || !fnmatch("*/jit-[0-9]*.dump", path, 0);
+
+	announcer->mapping(announcer, &mapping, keeps_path ? path : "");
 	return insert(map, index, region);
 }
 
