@@ -200,7 +200,8 @@ static struct error *script_input(struct input *input, int argc, char **argv)
 		       "these lines of a trace have no call stacks to collapse\n"
 		       "for a flame graph, use 'itrace export --to folded', or --itrace=i1000ig128");
 	input->has_gaps = tell_of_gaps(input->session, &totals);
-	if (!input->has_gaps && options.itrace.wanted && is_empty(input->session))
+	if (!input->has_gaps && options.itrace.wanted && options.header != HEADER_ONLY &&
+	    is_empty(input->session))
 		return error_create("%s has no instructions: its trace is empty",
 				    input->options.path);
 	return NULL;

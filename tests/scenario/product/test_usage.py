@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import ITRACE, ROOT, itrace, run
-from timeline import Timeline
+from harness import ITRACE, ROOT, itrace, record, run
 
 COMMANDS = sorted(path.stem for path in (ROOT / "cmd").glob("*.c") if path.stem != "main")
 
@@ -58,7 +57,7 @@ def test_an_input_that_is_ignored_is_named(first, second):
 
 
 def test_a_build_id_cache_that_is_not_there_is_named():
-    Timeline().finish().write()
+    record("true")
     assert "absent: No such file" in itrace("script", "--buildid-dir", "absent").stderr
     assert "perf.data: Not a directory" in itrace("script", "--buildid-dir", "perf.data").stderr
     assert itrace("script", "--buildid-dir", ".").stderr == ""

@@ -14,7 +14,8 @@ from oracles import Instruction, check_rows, libipt_profile, perf_counts, perf_s
 pytest_plugins = ["software_units"]
 
 A64_SIZE = 4
-OUTCOMES_IN_A_REGISTER = 62
+# The native unit's log and one register. A kill takes the log only while that is being encoded.
+MOST_LOST_OUTCOMES = 33 * 62
 ROUNDS = 50
 WILD_ADDRESS = "12345678"
 
@@ -78,7 +79,7 @@ def test_the_trace_reaches_up_to_sigkill(unit, terms):
         return
     result = report()
     assert result["summary"]["gaps"] == dict(overflow=0, lost=1, no_code=0, bad_packet=0)
-    assert -OUTCOMES_IN_A_REGISTER <= entries(result)["work"] - rounds <= 1
+    assert -MOST_LOST_OUTCOMES <= entries(result)["work"] - rounds <= 1
 
 
 def test_threads(unit):
