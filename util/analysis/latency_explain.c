@@ -6,6 +6,7 @@
 #include "util/isa/x86_operands.h"
 
 #define MAX_INTERVALS (1U << 20)
+#define MAX_UNTIMED_PARTS (1U << 20)
 /* What is deeper within a call counts for its caller at this depth. */
 #define MAX_STEP_DEPTH 64
 
@@ -35,12 +36,19 @@ struct open_step {
 	uint64_t time, instructions;
 };
 
+/* What a callee that has returned ran after the last timestamp. */
+struct untimed_part {
+	uint32_t step;
+	uint64_t instructions;
+};
+
 /*
  * A call whose route is being written down. Those are the suspects, and, to learn what is typical,
  * the calls that are not within another. One that fired a trigger is not typical.
  */
 struct followed_call {
 	ARRAY(struct open_step) frames; /* the first is the call's own */
+	ARRAY(struct untimed_part) untimed;
 	struct route route;
 	struct suspect *suspect; /* or NULL */
 };
@@ -161,6 +169,7 @@ static void search_close_call(struct search *search, struct followed_thread *thr
 	bool is_typical = !is_cut && !thread->calls.count && !(suspect && suspect->fired_trigger);
 
 	array_deinit(&call->frames);
+	array_deinit(&call->untimed);
 	if (is_typical)
 		route_add_call(&search->typical, &call->route);
 	if (!suspect) {
@@ -183,9 +192,15 @@ static void search_leave(void *context, struct call_stack *stack, UNUSED struct 
 		const struct open_step *left = &call->frames.items[--call->frames.count];
 		uint64_t instructions = stack->instructions - left->instructions;
 		uint64_t duration = stack->time - left->time;
+		uint64_t timed = max_u64(left->instructions, thread->instructions);
 
 		if (left->is_own)
 			route_add_callee(&call->route, left->step, instructions, duration);
+		if (left->is_own && thread->time && stack->instructions > timed &&
+		    call->untimed.count < MAX_UNTIMED_PARTS)
+			array_push(
+				&call->untimed,
+				(struct untimed_part){ left->step, stack->instructions - timed });
 		if (call->frames.count && !(is_cut && stack->frames.count == 1))
 			continue;
 		call->route.instructions = instructions;
@@ -194,14 +209,31 @@ static void search_leave(void *context, struct call_stack *stack, UNUSED struct 
 	}
 }
 
-/* What the thread did for the @elapsed nanoseconds before @event, if it did not run. */
-static enum wait_kind thread_wait_before(const struct followed_thread *thread,
-					 const struct call_stack *stack,
-					 const struct flow_event *event, uint64_t elapsed)
+/*
+ * Shares @elapsed among the callees, by what each ran between the instruction counts @from and @to.
+ * In a loop, a software unit's timestamps all fall on one branch, whose function would get it all.
+ */
+static void call_share_time(struct followed_call *call, uint64_t from, uint64_t to,
+			    uint64_t elapsed)
 {
-	uint64_t instructions = stack->instructions - thread->instructions +
-				(event->type == FLOW_RUN ? event->instructions : 0);
+	from = max_u64(from, call->frames.items[0].instructions);
+	if (to <= from)
+		return;
 
+	double pace = (double)elapsed / (double)(to - from);
+
+	array_for_each(part, &call->untimed)
+		route_add_time(&call->route, part->step,
+			       (uint64_t)(pace * (double)part->instructions));
+	for (struct open_step *frame = array_last(&call->frames); frame->instructions > from;
+	     frame--)
+		frame->time += (uint64_t)(pace * (double)(frame->instructions - from));
+}
+
+/* What the thread did for @elapsed nanoseconds, if it did not run. */
+static enum wait_kind thread_wait_during(const struct followed_thread *thread, uint64_t elapsed,
+					 uint64_t instructions)
+{
 	if (thread->wait)
 		return thread->wait;
 	return elapsed > LEAST_STALL_NS && elapsed / MOST_NS_PER_INSTRUCTION > instructions ?
@@ -213,12 +245,19 @@ static void search_take_time(struct search *search, struct followed_thread *thre
 			     const struct call_stack *stack, const struct flow_event *event)
 {
 	uint64_t elapsed = thread->time ? event->time - thread->time : 0;
-	enum wait_kind wait = thread_wait_before(thread, stack, event, elapsed);
+	uint64_t reached =
+		stack->instructions + (event->type == FLOW_RUN ? event->instructions : 0);
+	enum wait_kind wait = thread_wait_during(thread, elapsed, reached - thread->instructions);
 
 	if (event->type == FLOW_RUN && elapsed && search->intervals.count < MAX_INTERVALS)
 		array_push(&search->intervals, (struct sort_item){ elapsed, 0 });
+	array_for_each(call, &thread->calls) {
+		if (!wait)
+			call_share_time(call, thread->instructions, reached, elapsed);
+		call->untimed.count = 0;
+	}
 	thread->time = event->time;
-	thread->instructions = stack->instructions;
+	thread->instructions = reached;
 	if (!wait || !elapsed)
 		return;
 	array_for_each(call, &thread->calls) {

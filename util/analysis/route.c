@@ -83,6 +83,11 @@ void route_add_callee(struct route *route, uint32_t step, uint64_t instructions,
 						   .duration = duration });
 }
 
+void route_add_time(struct route *route, uint32_t step, uint64_t duration)
+{
+	route_add_cost(route, &(struct step_cost){ .step = step, .duration = duration });
+}
+
 void route_add_wait(struct route *route, uint32_t step, struct code_place place, uint64_t count,
 		    uint64_t duration)
 {

@@ -33,9 +33,10 @@ static inline struct code_place code_place_of(const struct region *region, uint6
 			(struct code_place){ NULL, address };
 }
 
-/* These three make the route of one call. @run ends in a branch. */
+/* These four make the route of one call. @run ends in a branch. */
 void route_add_branch(struct route *route, const struct flow_event *run);
 void route_add_callee(struct route *route, uint32_t step, uint64_t instructions, uint64_t duration);
+void route_add_time(struct route *route, uint32_t step, uint64_t duration);
 void route_add_wait(struct route *route, uint32_t step, struct code_place place, uint64_t count,
 		    uint64_t duration);
 

@@ -157,15 +157,22 @@ def test_without_a_call_there_is_advice_and_strict_fails(workload):
     assert "no call to explain" in itrace("latency", "exit", "--strict", status=1).stderr
 
 
-def write_hardware_trace(is_interrupted, notes=()):
-    """PT as hardware writes it, of 21 calls. A millisecond passes within the eleventh."""
+def start_program(source):
+    """The addresses of its labels, and a recording that has it mapped."""
     if HOST_ISA != "x86_64":
         pytest.skip("the trace is of x86-64 code")
-    run("gcc", "-nostdlib", "-static", "-x", "assembler", "-o", "program", "-", input="""
+    run("gcc", "-nostdlib", "-static", "-x", "assembler", "-o", "program", "-", input=source)
+    at = symbols("program")
+    mapping = (at["_start"], PAGE_SIZE, str(Path("program").resolve()), PAGE_SIZE)
+    return at, start_recording([mapping])
+
+
+def write_hardware_trace(is_interrupted, notes=()):
+    """PT as hardware writes it, of 21 calls. A millisecond passes within the eleventh."""
+    at, recording = start_program("""
         .globl _start; .type _start, @function; .type handle, @function
         _start: call handle; jmp _start; .size _start, . - _start
         handle: jz 1f; 1: jz 2f; 2: ret; .size handle, . - handle""")
-    at = symbols("program")
     at["middle"] = at["handle"] + 2
 
     def ip(opcode, label):
@@ -185,8 +192,6 @@ def write_hardware_trace(is_interrupted, notes=()):
             off, on = ip(fup, "middle") + pgd, ip(pge, "middle")
             trace += off + pause + on if is_interrupted else pause
         trace += taken + stamp() + taken
-    mapping = (at["_start"], PAGE_SIZE, str(Path("program").resolve()), PAGE_SIZE)
-    recording = start_recording([mapping])
     for body in notes:
         recording.add(NOTE, body)
     recording.auxtrace(trace + ip(fup, "_start") + pgd, tid=PID).write()
@@ -202,6 +207,24 @@ def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
     assert (slow["usual_instructions"], usual["usual_instructions"]) == (True, False)
     assert usual["waits"] == []
     assert "waited  1.00 ms (typically 0.00 ns) off the CPU" in itrace("latency", "handle").stdout
+
+
+@pytest.mark.parametrize("place", [0, 1], ids=["in the callee", "in the caller"])
+def test_blame_does_not_depend_on_where_in_a_loop_the_timestamps_fall(place):
+    """step() has eight of the loop's ten instructions. Every tenth round has a timestamp."""
+    at, recording = start_program("""
+        .globl _start; .type _start, @function; .type handle, @function; .type step, @function
+        _start: call handle; jmp _start; .size _start, . - _start
+        handle: call step; jz handle; ret; .size handle, . - handle
+        step: .rept 7; nop; .endr; ret; .size step, . - step""")
+    taken, not_taken, fup = b"\x06", b"\x04", b"\x7d" + at["_start"].to_bytes(6, "little")
+    stamps = (b"\x19" + (10**10 + 2400 * i).to_bytes(7, "little") for i in range(101))
+    trace = b"\x02\x82" * 8 + next(stamps) + b"\x99\x01" + fup + b"\x02\x23"
+    trace += b"".join(taken * (18 + place) + stamp + taken * (2 - place) for stamp in stamps)
+    recording.auxtrace(trace + taken + not_taken + taken + fup + b"\x01", tid=PID).write()
+    call, = latency("handle")["slowest"]
+    step, = call["callees"]
+    assert step["duration_ns"] == pytest.approx(0.8 * call["duration_ns"], rel=0.02)
 
 
 def test_the_thread_may_run_on_after_its_trigger():
