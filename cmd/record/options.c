@@ -301,14 +301,17 @@ static struct error *take_output_option(void *context, int option, const char *a
 	return NULL;
 }
 
-static struct error *check_target(const struct record_target *target, bool has_command)
+static struct error *check_target(const struct record_target *target, char *const *command)
 {
 	bool has_tasks = target->pids.ids.count || target->tids.ids.count;
 	bool has_cpus = target->all_cpus || target->cpus.ids.count;
 
-	if (!has_command && record_target_is_workload(target))
+	if (!command && record_target_is_workload(target))
 		return error_usage(
 			"nothing to record: give a command after --, or -p, -t, -a or -C");
+	if (has_tasks && command && **command && !command[0][strspn(*command, "0123456789")])
+		return error_hint(error_usage("%s looks like an id, not a command", *command),
+				  "separate ids with commas, as in -p $(pgrep -d, nginx)");
 	if (has_tasks && has_cpus)
 		return error_usage("-p and -t cannot go with -a or -C");
 	if (target->per_thread && has_cpus)

@@ -241,6 +241,11 @@ def test_signals_that_cannot_be_forwarded_are_refused(arguments, words):
     assert words in itrace("record", *arguments.split(), status=2).stderr
 
 
+def test_ids_that_pidof_has_separated_with_spaces():
+    assert "separate ids with commas" in \
+        itrace("record", "-S", "-p", os.getpid(), os.getpid(), status=2).stderr
+
+
 def test_a_command_that_ignores_the_signal_does_not_hold_the_file(x86, obedient):
     with Recorder(*x86.event, "-m,16K", obedient) as recorder:
         recorder.order("ria")
