@@ -45,7 +45,8 @@ def test_the_real_stack_has_the_callers_that_left_the_ring(stops, ending):
     assert state["whole_stack"] and state["signal"] == {"signal": signal.SIGTERM}.get(ending)
     assert "main" not in {row["symbol"] for row in report()["rows"]}
     assert last_frames("--snapshot", 1) == own_functions(state)
-    assert "spin < wait_until_released < main" in itrace("report").stdout
+    # The thread may still be in write(), whose frames move the line break.
+    assert "spin < wait_until_released < main" in " ".join(itrace("report").stdout.split())
 
 
 def test_a_deadlock_shows_the_futex_that_each_thread_awaits(stops):

@@ -143,7 +143,8 @@ def notes(wanted, path="perf.data"):
 
 
 def reasons(path="perf.data"):
-    return [note[4] for note in notes(SNAPSHOT, path)]
+    """The first string of each snapshot's note. A duration trigger adds numbers before it."""
+    return [next(item for item in note if isinstance(item, str)) for note in notes(SNAPSHOT, path)]
 
 
 def trace_sizes(path="perf.data"):
