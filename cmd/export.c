@@ -68,7 +68,12 @@ static struct error *job_check_input(const struct export_job *job, const char *w
 		return error_hint(error_create("%s needs an instruction trace, and %s has samples",
 					       what, job->input->options.path),
 				  "samples go --to folded, pprof or profile");
-	if (basis == EXPORT_TREE || basis == EXPORT_FLOW)
+	if (basis == EXPORT_FLOW && (!profile->session || profile->missing_shards))
+		return error_hint(
+			error_create("%s needs call stacks over time, which a %s does not have",
+				     what, profile->session ? "shard" : "stored profile"),
+			"give it the whole recording");
+	if (basis == EXPORT_TREE)
 		return profile_expect_stacks(profile, what);
 	if (basis != EXPORT_IMAGE && !profile_has_stacks(profile))
 		notify(&stderr_notifier,
@@ -81,7 +86,10 @@ static struct error *job_prepare(struct export_job *job)
 	enum export_basis basis = job->options->format->basis;
 	AUTO_FREE char *what = xasprintf("--to %s", job->options->format->name);
 	struct export_context *export = &job->export;
+	unsigned int forms = basis == EXPORT_SITES ? CALLS_SITES : CALLS_TREE;
 
+	if (basis != EXPORT_IMAGE && basis != EXPORT_FLOW && !job->input->count.shard_count)
+		job->input->profile.calls.wanted = forms;
 	TRY(input_load(job->input));
 	TRY(job_check_input(job, what));
 	if (job->options->dso)
@@ -90,7 +98,7 @@ static struct error *job_prepare(struct export_job *job)
 		TRY(export_choose_program(export));
 	if (!profile_has_stacks(export->profile) || basis == EXPORT_IMAGE || basis == EXPORT_FLOW)
 		return NULL;
-	TRY(input_find_calls(job->input, basis == EXPORT_SITES ? CALLS_SITES : CALLS_TREE, what));
+	TRY(input_find_calls(job->input, forms, what));
 	if (export->profile->calls.tree.is_shortened)
 		notify(&stderr_notifier,
 		       "the deepest stacks are shortened; each function's own count is still exact");
@@ -106,6 +114,7 @@ static struct error *job_prepare_stored(struct export_job *job)
 	if (input->weight != WEIGHT_DEFAULT)
 		return error_usage(
 			"--weight does not go with --to profile, which has every weight");
+	input->profile.calls.wanted = CALLS_TREE;
 	TRY(input_fill(input));
 	/* The shard that was asked for does not lack the others. */
 	input->profile.missing_shards = 0;

@@ -268,6 +268,8 @@ static struct error *report(struct input *input, struct report_options *options)
 
 	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
+	profile->calls.wanted =
+		(view_needs_calls(&options->view) ? CALLS_GRAPH : 0) | (is_html ? CALLS_TREE : 0);
 	TRY(input_load(input));
 	profile->filter = filter;
 	if (!options->has_view && profile->is_sampled)

@@ -358,11 +358,6 @@ static void progress_update_bytes(void *context, uint64_t done, uint64_t total)
 		fprintf(stderr, " of %s", format_size(total).text);
 }
 
-static void progress_update_share(void *context, uint64_t done, uint64_t total)
-{
-	progress_draw(context, done, total);
-}
-
 /* Starts @progress, and gives the options that update it. */
 static struct count_options input_count_options(const struct input *input,
 						struct progress_bar *progress)
@@ -439,12 +434,10 @@ static void warn_of_short_chains(const struct profile *profile)
 struct error *input_find_calls(struct input *input, unsigned int forms, const char *what)
 {
 	CLEANUP(progress_deinit) struct progress_bar progress;
-	const struct progress_listener listener = { progress_update_share, &progress,
-						    input->profile.total.count };
+	const struct count_options options = input_count_options(input, &progress);
 
-	progress_init(&progress, "following calls");
 	TRY(profile_expect_stacks(&input->profile, what));
 	if (!input->profile.calls.forms)
 		warn_of_short_chains(&input->profile);
-	return profile_find_calls(&input->profile, forms, &listener);
+	return profile_find_calls(&input->profile, forms, &options);
 }

@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from decisions import HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, record_hostile, write_samples
-from harness import corpus, itrace, record, report, run, symbols
+from harness import ROOT, corpus, itrace, record, report, run, symbols
 from perfdata import PER_CPU, Recording, Sample
 
 
@@ -112,11 +112,12 @@ def test_missing_code_is_not_called_exact(page, program):
     assert f"No code for {program}" in page.text("#notes")
 
 
-def test_a_stored_profile_says_why_it_has_no_flame_graph(page, program):
+def test_a_profile_without_stacks_says_why_it_has_no_flame_graph(page, program):
     record(program)
-    itrace("export", "--to", "profile", "-o", "stored")
+    itrace("export", "--to", "profile", "-o", "own")
+    itrace("merge", "-o", "stored", "own", *ROOT.glob("tests/scenario/fixtures/known-v1-*"))
     page.open("-i", "stored")
-    assert "stored profile" in page.text("#flame-note") and not page.all("#flame button")
+    assert "stored without" in page.text("#flame-note") and not page.all("#flame button")
     page.open_code(page.one("#table a", "decide"))
     assert "taken 90.00% (9,000)" in page.text("#listing")
 

@@ -182,7 +182,10 @@ static void write_profile(const uint8_t *body, size_t size)
 /* The input is a whole file if it starts as one, and else the records. */
 void fuzz_profile(const uint8_t *bytes, size_t size)
 {
-	static const char *const exports[] = { "--to callgrind", "--to pprof", "--to lcov",
+	static const char *const exports[] = { "--to callgrind",
+					       "--to pprof",
+					       "--to lcov",
+					       "--to folded",
 					       "--to autofdo --dso main.elf",
 					       "--to bolt --dso main.elf" };
 

@@ -164,15 +164,24 @@ def make_archives():
     shutil.rmtree(long_name.parent)
 
 
+def save_profile_records(name, path):
+    frame = path.read_bytes()[PROFILE_HEADER_SIZE:]
+    save("profile", name, run("zstd", "-d", input=frame, text=False).stdout)
+
+
 def make_profiles():
     for name, flags in ("shard", ["--shard", "1/2"]), ("other", ["--shard", "2/2"]), ("whole", []):
         for source in "per-cpu", "snapshots":
             path = Path(f"{name}.profile")
             itrace("export", "--to", "profile", "-i", f"../perfdata/{source}", "--symfs", ".",
                    "--unit-size", "64", "-o", path, *flags)
-            frame = path.read_bytes()[PROFILE_HEADER_SIZE:]
-            save("profile", f"{name}-{source}", run("zstd", "-d", input=frame, text=False).stdout)
+            save_profile_records(f"{name}-{source}", path)
     save("profile", "file", path.read_bytes())
+    itrace("merge", "-o", "joined.profile", "shard.profile", "other.profile")
+    itrace("export", "--to", "profile", "-i", "../perfdata/samples-False", "--symfs", ".",
+           "-o", "samples.profile")
+    for name in "joined", "samples":
+        save_profile_records(name, Path(f"{name}.profile"))
 
 
 def main(folder):

@@ -52,8 +52,8 @@ static int set_up(void **state)
 							   names[i], "made up", false },
 				   1);
 	function_table_init(&fixture->functions);
-	call_stacks_init(&fixture->stacks, &fixture->functions,
-			 &(struct call_observer){ count_entry, count_exit, fixture });
+	call_stacks_init(&fixture->stacks, &fixture->functions, NULL,
+			 &(struct call_observer){ count_entry, count_exit, fixture, NULL });
 	*state = fixture;
 	return 0;
 }
@@ -119,7 +119,6 @@ TEST(calls_and_returns_nest_and_count_their_own_instructions)
 	branch(*state, BRANCH_RETURN, LEAF + 8, MIDDLE + 8 + BRANCH_SIZE);
 	branch(*state, BRANCH_CONDITIONAL, MIDDLE + 16, MIDDLE + 32);
 	assert_stack("main middle");
-	assert_int_equal(array_last(&stack_of(*state)->frames)->self, 4);
 	assert_int_equal(stack_of(*state)->instructions, 8);
 }
 

@@ -93,6 +93,29 @@ struct error *latency_choose(struct latency *latency, const struct profile *prof
 	return NULL;
 }
 
+static void latency_enter(void *context, UNUSED struct call_stack *stack, struct frame *frame)
+{
+	struct latency *latency = context;
+
+	if (frame->is_resumed && latency->suspended_count && latency_matches(latency, frame))
+		latency->suspended_count--;
+}
+
+static void latency_set_apart(struct latency *latency, const struct call_stack *stack,
+			      const struct frame *frame, bool is_cut)
+{
+	if (frame->is_suspended) {
+		latency->suspended_count++;
+		return;
+	}
+	/* The function called a label of its own. */
+	if (frame->caller == frame->function && !frame->at_entry && !frame->is_resumed)
+		return;
+	latency->cut_count++;
+	latency->cut_causes |=
+		1U << (frame->is_resumed && !is_cut ? CUT_BY_SWITCH : stack->cut_cause);
+}
+
 static void latency_count_call(struct latency *latency, const struct call_stack *stack,
 			       const struct frame *frame, bool is_cut)
 {
@@ -103,7 +126,7 @@ static void latency_count_call(struct latency *latency, const struct call_stack 
 	    latency_wants(latency, frame->caller) && latency->wanted.list.items->is_implementation)
 		return;
 	if (!frame_is_whole(frame, is_cut)) {
-		latency->cut_count++;
+		latency_set_apart(latency, stack, frame, is_cut);
 		return;
 	}
 	latency->has_time &= frame->time != 0;
@@ -157,12 +180,14 @@ struct error *latency_measure(struct latency *latency, struct session *session, 
 {
 	const struct call_walk walk = {
 		.functions = &latency->functions,
-		.observer = { .leave = latency_leave, .context = latency },
+		.observer = { .enter = latency_enter, .leave = latency_leave, .context = latency },
 		.before = latency->triggered.count ? latency_triggers_take : NULL,
 	};
 
 	latency_triggers_start(latency);
 	TRY(call_walk(session, &walk));
+	latency->cut_count += latency->suspended_count;
+	latency->cut_causes |= latency->suspended_count ? 1U << CUT_BY_SWITCH : 0;
 	latency_triggers_finish(latency, &session->recording);
 	if (!latency->wanted.list.count && !latency->triggered.count)
 		return error_create("the trace has nothing of the call that fired the trigger");

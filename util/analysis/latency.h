@@ -92,6 +92,8 @@ struct latency {
 
 	ARRAY(struct measured_call) calls; /* those that are whole, in the order of their return */
 	uint64_t cut_count;		   /* those whose entry or return is not in the trace */
+	unsigned int cut_causes;	   /* a bit for each enum cut_cause */
+	uint64_t suspended_count;	   /* those on stacks that have not come back */
 	bool has_time;	     /* all of ->calls have; else they are ranked by instructions */
 	uint64_t resolution; /* the median time between timestamps, or 0 */
 	ARRAY(struct slow_call) slowest;

@@ -7,6 +7,7 @@ struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_d
 
 	cache->detail = detail;
 	graph_init(&cache->graph, rules, flow_detail_is_calls(detail));
+	cache->graph.marks_unsplit = counts;
 	call_runs_init(&cache->runs);
 	superblock_set_init(&cache->superblocks);
 	edge_table_init(&cache->edges);
@@ -16,6 +17,7 @@ struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_d
 		.superblocks = &cache->superblocks,
 		.edges = &cache->edges,
 		.counts = counts,
+		.has_call_events = detail != FLOW_COUNTS,
 	};
 	return cache;
 }
@@ -41,7 +43,7 @@ bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rule
 
 void flow_cache_clear_superblocks(struct flow_cache *cache)
 {
-	if (cache->detail == FLOW_COUNTS)
+	if (flow_cache_counts(cache))
 		counter_settle(&cache->counter);
 	superblock_set_deinit(&cache->superblocks);
 	superblock_set_init(&cache->superblocks);

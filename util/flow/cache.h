@@ -28,13 +28,13 @@ struct flow_cache {
 	struct graph graph;
 	struct superblock_set superblocks;
 	struct node_lookup *lookups;
-	struct edge_table edges; /* under FLOW_COUNTS */
-	struct counter counter;	 /* under FLOW_COUNTS */
+	struct edge_table edges; /* if it counts */
+	struct counter counter;	 /* the same */
 	struct hashmap runs;	 /* that call events name; it outlasts the nodes */
 	ARRAY(struct walker *) walkers;
 };
 
-/* @counts is where FLOW_COUNTS counts, and NULL otherwise. */
+/* Its walkers count into @counts, which only FLOW_COUNTS and FLOW_CALL_SERIES have. */
 struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_detail detail,
 				     struct counts *counts);
 void flow_cache_destroy(struct flow_cache *cache);
@@ -44,6 +44,11 @@ bool flow_cache_has_rules(const struct flow_cache *cache, const struct flow_rule
 void flow_cache_clear_superblocks(struct flow_cache *cache);
 /* Forgets all nodes. */
 void flow_cache_clear(struct flow_cache *cache);
+
+static inline bool flow_cache_counts(const struct flow_cache *cache)
+{
+	return cache->counter.counts;
+}
 
 static inline bool flow_cache_is_full(const struct flow_cache *cache)
 {

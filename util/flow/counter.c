@@ -268,16 +268,18 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 #define USUAL_SUPERBLOCK_SIZE 640
 
 /* Moves an exit's count into @visits, as that of @outcome. */
-static inline void superblock_take_exit(struct superblock *superblock, unsigned int index,
+static inline void superblock_take_exit(const struct counter *counter,
+					struct superblock *superblock, unsigned int index,
 					bool outcome, struct node_visits *visits)
 {
 	struct exit_account *account = &superblock_accounts(superblock)[index];
 	struct superblock_exit *exit = &superblock->exits[index];
+	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
 	uint16_t unused = account->granted ? 0 : UINT16_MAX;
 
 	visits->counts[outcome] += superblock_exit_count(superblock, index);
 	visits->first = min_u64(visits->first, account->first_tick | unused);
-	visits->last = max_u64(visits->last, exit->last_tick & ~unused);
+	visits->last = max_u64(visits->last, last_tick & ~unused);
 	account->granted = 0;
 	exit->budget = 0;
 }
@@ -307,7 +309,7 @@ static void counter_spread_superblock(struct counter *counter, struct superblock
 
 	array_reserve(&counter->counted, superblock->step_count);
 	/* Backwards: a node ran as often as all the exits at and after it were used. */
-	superblock_take_exit(superblock, outcome_exit, false, &visits);
+	superblock_take_exit(counter, superblock, outcome_exit, false, &visits);
 	for (unsigned int i = superblock->step_count; i--;) {
 		struct superblock_step step = steps[i];
 		uint32_t went_on = visits.counts[0] + visits.counts[1];
@@ -318,11 +320,12 @@ static void counter_spread_superblock(struct counter *counter, struct superblock
 			edge_table_count(counter->edges, step.node, steps[i + 1].node, went_on);
 		pop_exit -= step.pops;
 		if (step.takes_target || step.pops)
-			superblock_take_exit(superblock,
+			superblock_take_exit(counter, superblock,
 					     step.takes_target ? --target_exit : pop_exit, true,
 					     &visits);
 		if (step.takes_outcome)
-			superblock_take_exit(superblock, --outcome_exit, !step.taken, &visits);
+			superblock_take_exit(counter, superblock, --outcome_exit, !step.taken,
+					     &visits);
 		if ((visits.counts[0] | visits.counts[1]) && !step.is_untraced)
 			counter_add_visits(counter, step.node, &visits);
 	}

@@ -47,6 +47,7 @@ struct counter {
 	struct edge_table *edges;
 	struct counts *counts;
 	struct unit_boundary *boundary; /* of the part of a queue that is being counted */
+	bool has_call_events;		/* so the last ticks of exits are in their accounts */
 
 	struct flow_context owner;
 	uint32_t batches;

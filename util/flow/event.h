@@ -22,7 +22,7 @@ enum flow_detail {
 	 * symbol.
 	 */
 	FLOW_CALLS,
-	FLOW_CALL_SERIES, /* the same, but runs may come as a FLOW_SERIES */
+	FLOW_CALL_SERIES, /* the same besides counts, and runs may come as a FLOW_SERIES */
 	FLOW_BRANCHES,	  /* every run */
 };
 
@@ -33,7 +33,7 @@ enum flow_event_type {
 	FLOW_CUT,	/* the trace stops at ->from without saying why, as a snapshot does */
 	FLOW_GAP,	/* ->gap, met at ->from */
 	FLOW_NOTICE,	/* ->notice, at ->from */
-	FLOW_SERIES,	/* runs of one time, none of which ends the trace; see call_log.h */
+	FLOW_SERIES,	/* runs from that time on, none of which ends the trace; see call_log.h */
 };
 
 enum flow_flag {

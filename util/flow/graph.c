@@ -158,13 +158,15 @@ static bool node_residencies_in_symbol(const struct node *node, const struct sym
 			!image_symbol_at(node->region->image, offset);
 }
 
-static void node_mark_symbol_exits(struct node *node)
+static void node_mark_symbol_exits(const struct graph *graph, struct node *node)
 {
 	const struct symbol *symbol =
 		image_symbol_at(node->region->image, region_offset(node->region, node->address));
 
 	node->leaves_symbol = (node_residencies_in_symbol(node, symbol, false) ? 0 : 1) |
 			      (node_residencies_in_symbol(node, symbol, true) ? 0 : 2);
+	if (!symbol && graph->marks_unsplit && image_elf_machine(node->region->image))
+		node->leaves_symbol = 3;
 }
 
 /* Completes a node whose instructions have been counted, with @last the last of them. */
@@ -184,7 +186,7 @@ static void graph_end_node(const struct graph *graph, struct node *node,
 
 	node->pushes = graph->rules.return_stack && branch_is_call(last->kind) && !calls_next;
 	if (graph->marks_symbols)
-		node_mark_symbol_exits(node);
+		node_mark_symbol_exits(graph, node);
 }
 
 /* Decodes up to the first instruction that ends a node, or with ->is_range, all of @code. */

@@ -57,7 +57,7 @@ struct superblock_exit {
 	struct superblock_link next;
 	union {
 		uint16_t last_tick;
-		struct { /* where nothing is counted */
+		struct { /* where call events are reported */
 			uint8_t calls;
 			uint8_t instructions; /* after the last of those */
 		};
@@ -68,10 +68,11 @@ struct superblock_exit {
 	uint8_t pushed;	      /* where those nodes are: so many exits further on */
 };
 
-/* The part of an exit that the inner loop never reads, kept out of its cache lines. */
+/* The part of an exit that plain counting never touches, kept out of its cache lines. */
 struct exit_account {
 	uint32_t granted; /* all budget so far; less what is left, it is the use count */
 	uint16_t first_tick;
+	uint16_t last_tick; /* if the exit has no room for it */
 };
 
 struct superblock_step {
@@ -135,16 +136,30 @@ struct superblock_set {
 	uint8_t *bytes;
 	uint32_t used;
 	ARRAY(struct superblock *) counted; /* those that may have counts */
-	struct hashmap redirections;
+	struct recent_run *recent_runs;
 };
 
-/* Caches the run to report when a guard's branch goes to another node than was recorded. */
-struct redirection {
-	struct redirection_key {
-		uint32_t run, node;
-	} key;
-	uint32_t run_plus_one;
+/*
+ * An entry of the direct-mapped cache of the runs that call events name. The key is a node and its
+ * successor, or else a run and the node that its branch went to instead.
+ */
+struct recent_run {
+	uint64_t key;
+	uint32_t run;
 };
+
+#define RECENT_RUNS 65536
+#define RUN_KEY_OF_NODE (UINT64_C(1) << 63)
+
+static inline struct recent_run *superblock_set_recent_run(const struct superblock_set *set,
+							   uint64_t key)
+{
+	return &set->recent_runs[hash_word(key) % RECENT_RUNS];
+}
+
+/* The index in @runs of the run of @node that goes on at @next. */
+uint32_t superblock_set_find_run(struct superblock_set *set, const struct graph *graph,
+				 struct hashmap *runs, uint32_t node, bool taken, uint32_t next);
 
 void superblock_set_init(struct superblock_set *set);
 void superblock_set_deinit(struct superblock_set *set);
@@ -165,8 +180,9 @@ struct superblock_run {
 	struct flow_queue *queue;
 	struct return_stack *returns;
 
-	uint16_t tick;	      /* under FLOW_COUNTS */
-	struct call_log *log; /* under any other detail; else NULL */
+	bool is_counting;
+	uint16_t tick;
+	struct call_log *log; /* NULL under FLOW_COUNTS */
 
 	/* What running leaves. */
 	uint32_t instructions; /* after the last call event */

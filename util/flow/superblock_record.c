@@ -71,9 +71,8 @@ void superblock_set_init(struct superblock_set *set)
 		 * of none.
 		 */
 		.used = sizeof(struct superblock),
+		.recent_runs = pages_alloc(RECENT_RUNS * sizeof(*set->recent_runs)),
 	};
-	hashmap_init(&set->redirections, sizeof(struct redirection_key),
-		     sizeof(struct redirection));
 }
 
 void superblock_set_deinit(struct superblock_set *set)
@@ -81,12 +80,28 @@ void superblock_set_deinit(struct superblock_set *set)
 	pages_free(set->bytes, SUPERBLOCK_SET_SIZE);
 	pages_free(set->heads, NODE_SLOTS * sizeof(*set->heads));
 	array_deinit(&set->counted);
-	hashmap_deinit(&set->redirections);
+	pages_free(set->recent_runs, RECENT_RUNS * sizeof(*set->recent_runs));
 }
 
 bool superblock_set_is_full(const struct superblock_set *set)
 {
 	return set->used + SUPERBLOCK_MAX_SIZE > SUPERBLOCK_SET_SIZE;
+}
+
+uint32_t superblock_set_find_run(struct superblock_set *set, const struct graph *graph,
+				 struct hashmap *runs, uint32_t node, bool taken, uint32_t next)
+{
+	uint64_t key = RUN_KEY_OF_NODE | (uint64_t)(node * 2 + taken) << 32 | next;
+	struct recent_run *recent = superblock_set_recent_run(set, key);
+
+	if (recent->key != key) {
+		struct flow_event run = { 0 };
+
+		graph_describe_run(graph, &graph->nodes[node], taken, next, &run);
+		run.flags |= node_takes_nothing(&graph->nodes[node]) ? FLOW_IMPLIED : 0;
+		*recent = (struct recent_run){ key, call_runs_add(runs, &run) };
+	}
+	return recent->run;
 }
 
 static uint32_t draft_position(const struct draft *draft)
@@ -153,13 +168,13 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 		draft->pattern |= taken ? (1U << 31) >> index : 0;
 	}
 	if (draft_is_event(draft, node, taken)) {
-		struct flow_event run = { 0 };
+		const struct superblock_run *run = draft->run;
 
-		graph_describe_run(draft->run->graph, node, taken, next, &run);
-		run.flags |= node_takes_nothing(node) ? FLOW_IMPLIED : 0;
-		draft->calls[here->calls++] =
-			(struct call_event){ call_runs_add(draft->run->log->runs, &run),
-					     here->instructions };
+		draft->calls[here->calls++] = (struct call_event){
+			superblock_set_find_run(run->superblocks, run->graph, run->log->runs,
+						draft->node, taken, next),
+			here->instructions,
+		};
 		here->instructions = 0;
 	}
 	if (taken && node->pushes)
@@ -547,7 +562,7 @@ bool superblock_refill(const struct superblock_run *run, struct superblock *supe
 		exit_resolve(exit, run->graph);
 	if (exit->next.offset == LINK_REFUSES)
 		return false;
-	if (!superblock->is_listed && !run->log) {
+	if (!superblock->is_listed && run->is_counting) {
 		superblock->is_listed = true;
 		array_push(&run->superblocks->counted, superblock);
 	}

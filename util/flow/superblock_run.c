@@ -12,7 +12,7 @@
 #endif
 
 #define LANES 4
-#define CALL_EVENTS_AT_ONCE 16
+#define CALL_EVENTS_AT_ONCE 8
 /*
  * PT defers no target by more outcomes than this, and the low bits of a position that a key holds
  * tell apart any two that are this near.
@@ -176,20 +176,20 @@ ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_que
 	exit->budget--;
 }
 
-static void call_event_redirect(struct call_event *call, const struct superblock_run *run,
-				uint32_t node)
+static inline void call_event_redirect(struct call_event *call, const struct superblock_run *run,
+				       uint32_t node)
 {
-	struct redirection *redirection = hashmap_insert(
-		&run->superblocks->redirections, &(struct redirection_key){ call->run, node });
+	uint64_t key = (uint64_t)call->run << 32 | node;
+	struct recent_run *recent = superblock_set_recent_run(run->superblocks, key);
 
-	if (!redirection->run_plus_one) {
+	if (unlikely(recent->key != key)) {
 		struct flow_event event = *call_event_run(run->log->runs, call->run);
 
 		event.to = run->graph->nodes[node].address;
 		event.to_region = run->graph->nodes[node].region;
-		redirection->run_plus_one = call_runs_add(run->log->runs, &event) + 1;
+		*recent = (struct recent_run){ key, call_runs_add(run->log->runs, &event) };
 	}
-	call->run = redirection->run_plus_one - 1;
+	call->run = recent->run;
 }
 
 /* @node is where a guard's branch went instead, or 0. */
@@ -225,7 +225,7 @@ ALWAYS_INLINE const struct superblock_link *superblock_set_link(struct superbloc
 }
 
 ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run *run,
-				   bool is_counting)
+				   bool is_counting, bool is_reporting)
 {
 	uint8_t *bytes = run->superblocks->bytes;
 	struct flow_queue *queue = run->queue;
@@ -262,9 +262,12 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 		runner->pattern = next->pattern;
 		runner->offset = next->offset;
 		runner_take_exit(runner, queue, floor, exit);
-		if (is_counting)
+		if (!is_reporting)
 			exit->last_tick = run->tick;
-		else
+		else if (is_counting)
+			superblock_accounts(superblock)[exit - superblock->exits].last_tick =
+				run->tick;
+		if (is_reporting)
 			superblock_report(superblock, exit, run, node);
 	}
 }
@@ -284,8 +287,9 @@ ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
 		.top = &run->returns->nodes[run->returns->depth],
 		.exit = superblock_at(run->superblocks, *link)->exits,
 	};
-	enum stop stop =
-		run->log ? runner_run(&runner, run, false) : runner_run(&runner, run, true);
+	enum stop stop = !run->log	  ? runner_run(&runner, run, true, false) :
+			 run->is_counting ? runner_run(&runner, run, true, true) :
+					    runner_run(&runner, run, false, true);
 
 	queue->next_outcome = runner.position;
 	queue->next_target = runner.target;

@@ -468,18 +468,28 @@ void walker_take_toggle(struct walker *walker)
 		walker_turn_on(walker, address);
 }
 
-void walker_hand_over(struct walker *walker)
+static void walker_stop(struct walker *walker)
 {
-	walker_catch_up(walker, true);
 	walker->state = WALKER_OFF;
 	walker_turn_off(walker);
 	if (walker_counts(walker))
 		counter_settle(&walker->cache->counter);
 }
 
+void walker_hand_over(struct walker *walker)
+{
+	struct flow_event *event =
+		walker_catch_up(walker, true) ? walker_report(walker, FLOW_INTERRUPT) : NULL;
+
+	if (event)
+		event->flags |= FLOW_ENDS_TRACE;
+	walker_stop(walker);
+}
+
 void walker_pause(struct walker *walker, bool may_migrate)
 {
-	walker_hand_over(walker);
+	walker_catch_up(walker, true);
+	walker_stop(walker);
 	walker_sync(walker);
 	walker->tid = FLOW_NO_TID;
 	walker->in_transaction = false;

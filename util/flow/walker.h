@@ -2,7 +2,7 @@
  * The walker follows a program through its code, as a decoder tells it what the trace says.
  *
  * A format's decoder is written once, against this. The walker's cache decides whether that
- * yields counts or ordered events.
+ * yields counts, ordered events or both.
  *
  * Outcomes and targets are queued. Every other call first follows what is queued. The walker is
  * lazy: it stands just after the last branch that the trace reported, and an instruction has run
@@ -163,7 +163,7 @@ void walker_cut(struct walker *walker);
  * in any.
  */
 void walker_pause(struct walker *walker, bool may_migrate);
-/* As walker_cut(), but another walker goes on from exactly here, so nothing is reported. */
+/* Another walker goes on from exactly here. To a call stack, that is tracing off and on again. */
 void walker_hand_over(struct walker *walker);
 /* Trace is missing or bad. */
 void walker_gap(struct walker *walker, enum gap_cause cause);

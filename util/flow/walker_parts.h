@@ -11,7 +11,12 @@ static inline struct node *walker_node(const struct walker *walker)
 
 static inline bool walker_counts(const struct walker *walker)
 {
-	return walker->cache->detail == FLOW_COUNTS;
+	return flow_cache_counts(walker->cache);
+}
+
+static inline bool walker_reports(const struct walker *walker)
+{
+	return walker->cache->detail != FLOW_COUNTS;
 }
 
 /* walker.c: threads, views, and the nodes that addresses mean in them. */
@@ -60,6 +65,14 @@ static inline struct flow_event walker_now(const struct walker *walker)
 struct flow_event *walker_report(struct walker *walker, enum flow_event_type type);
 /* The node at which the walker stands has run, and @next, which may be 0, comes after it. */
 void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags);
+/* Where the next call event goes. The log is reused once the events have been taken. */
+static inline size_t walker_log_end(struct walker *walker)
+{
+	if (!walker->events.count)
+		walker->log.calls.count = 0;
+	return walker->log.calls.count;
+}
+
 /* Superblocks have added call events to the log, from the @first on. */
 void walker_report_call_events(struct walker *walker, size_t first);
 void walker_report_unreported(struct walker *walker);

@@ -35,13 +35,27 @@ void walker_report_unreported(struct walker *walker)
 struct flow_event *walker_report(struct walker *walker, enum flow_event_type type)
 {
 	walker_report_unreported(walker);
-	if (walker_counts(walker) || !walker->context.selected)
+	if (!walker_reports(walker) || !walker->context.selected)
 		return NULL;
 
 	struct flow_event *event = walker_new_event(walker);
 
 	*event = walker_event_here(walker, type);
 	return event;
+}
+
+static void walker_log_run(struct walker *walker, bool taken, uint32_t next)
+{
+	struct flow_cache *cache = walker->cache;
+	size_t first = walker_log_end(walker);
+	const struct call_event call = {
+		superblock_set_find_run(&cache->superblocks, &cache->graph, &cache->runs,
+					walker->node, taken, next),
+		walker_node(walker)->length,
+	};
+
+	array_push(&walker->log.calls, call);
+	walker_report_call_events(walker, first);
 }
 
 void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigned int flags)
@@ -53,6 +67,10 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	if (flow_detail_is_calls(walker->cache->detail) && next && !(flags & FLOW_ENDS_TRACE) &&
 	    !node_is_call_event(node, taken) && !(taken && node->is_range)) {
 		walker->unreported = instructions;
+		return;
+	}
+	if (walker->cache->detail == FLOW_CALL_SERIES && next && !(flags & FLOW_ENDS_TRACE)) {
+		walker_log_run(walker, taken, next);
 		return;
 	}
 	walker->unreported = 0;
@@ -69,8 +87,27 @@ void walker_report_run(struct walker *walker, bool taken, uint32_t next, unsigne
 	event->sizes = walker->cache->detail == FLOW_BRANCHES ? graph_sizes(graph, node) : NULL;
 }
 
+/* Lets the last event take in the call events from the @first on, if that is their series. */
+static bool walker_extend_series(struct walker *walker, size_t first)
+{
+	struct flow_event *last = walker->events.count ? array_last(&walker->events) : NULL;
+	struct call_event *call = &walker->log.calls.items[first];
+
+	if (!last || last->type != FLOW_SERIES || last->first_call + last->call_count != first ||
+	    last->thread != walker->context.thread || !walker->context.selected ||
+	    walker->unreported > UINT32_MAX - call->instructions)
+		return false;
+	call->instructions += walker->unreported;
+	walker->unreported = 0;
+	last->call_count = walker->log.calls.count - last->first_call;
+	return true;
+}
+
 void walker_report_call_events(struct walker *walker, size_t first)
 {
+	if (walker_extend_series(walker, first))
+		return;
+
 	struct flow_event series = walker_now(walker);
 
 	series.type = FLOW_SERIES;

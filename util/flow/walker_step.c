@@ -75,7 +75,7 @@ static inline void walker_complete(struct walker *walker, struct node *node, boo
 {
 	if (walker_counts(walker))
 		counter_add(&walker->cache->counter, walker->node, taken);
-	else
+	if (walker_reports(walker))
 		walker_report_run(walker, taken, next, flags);
 	if (taken && node->pushes)
 		return_stack_push(&walker->returns, walker_fall_through(walker, node));
@@ -284,9 +284,8 @@ static void walker_skip(struct walker *walker)
 static inline void walker_run_superblocks(struct walker *walker, struct superblock_run *run)
 {
 	uint32_t taken_before = flow_queue_progress(&walker->queue);
-	size_t first_call = walker->events.count ? walker->log.calls.count : 0;
+	size_t first_call = walker_log_end(walker);
 
-	walker->log.calls.count = first_call;
 	/* A gap settles the counter in mid-queue, which numbers the ticks anew. */
 	run->tick = counter_now(&walker->cache->counter);
 	walker->node = superblocks_run(run, walker->node);
@@ -342,7 +341,8 @@ static void walker_follow(struct walker *walker)
 		.scope = walker->scope,
 		.queue = &walker->queue,
 		.returns = &walker->returns,
-		.log = walker_counts(walker) ? NULL : &walker->log,
+		.is_counting = walker_counts(walker),
+		.log = walker_reports(walker) ? &walker->log : NULL,
 		.plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0,
 	};
 

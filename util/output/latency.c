@@ -45,6 +45,24 @@ static void text_triggered(struct output *output, const struct latency *latency)
 	output_char(output, '\n');
 }
 
+static void text_set_apart(struct output *output, const struct latency *latency)
+{
+	static const char *const causes[CUT_CAUSES] = {
+		[CUT_BY_END] = "an end of the trace", [CUT_BY_GAP] = "a gap",
+		[CUT_BY_PAUSE] = "a pause",	      [CUT_BY_DEPTH] = "the limit of depth",
+		[CUT_BY_SWITCH] = "a stack switch",
+	};
+	const char *lead = ", cut by";
+
+	output_printf(output, "; %s set apart", format_count(latency->cut_count).text);
+	for (enum cut_cause cause = 0; cause < CUT_CAUSES; cause++) {
+		if (latency->cut_causes >> cause & 1) {
+			output_printf(output, "%s %s", lead, causes[cause]);
+			lead = " or";
+		}
+	}
+}
+
 static void text_header(struct output *output, const struct latency *latency, uint64_t unit)
 {
 	output_string(output, "Function  ");
@@ -57,8 +75,7 @@ static void text_header(struct output *output, const struct latency *latency, ui
 	}
 	output_printf(output, "\nCalls     %s whole", format_count(latency->calls.count).text);
 	if (latency->cut_count)
-		output_printf(output, "; %s set apart, cut by a gap or an end of the trace",
-			      format_count(latency->cut_count).text);
+		text_set_apart(output, latency);
 	output_char(output, '\n');
 	if (latency->triggered.count)
 		text_triggered(output, latency);

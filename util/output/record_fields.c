@@ -277,6 +277,9 @@ static void write_note(struct fields *fields, const struct perfdata_record *reco
 		fields_number(fields, "snapshot", note.state.snapshot);
 		fields_signed(fields, "thread", note.state.tid);
 		break;
+	case NOTE_RESUME:
+		fields_string(fields, "note", "resume");
+		break;
 	case NOTE_END:
 		fields_string(fields, "note", "end");
 		fields_number(fields, "signal", note.end.signal);

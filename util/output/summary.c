@@ -631,6 +631,31 @@ static void header_nameless(const struct header *header)
 	output_char(header->output, '\n');
 }
 
+static void header_stacks(const struct header *header)
+{
+	static const char *const faults[STACK_FAULTS] = {
+		[STACK_RESTARTED] = "restarted in mid-stack",
+		[STACK_SHORTENED] = "shortened",
+		[STACK_GUESSED] = "guessed after a jump out of a call",
+		[STACK_UNKNOWN] = "with unknown callers after a stack switch",
+	};
+	const char *lead = "not exact: ";
+
+	if (!header->profile->calls.forms || profile_has_exact_stacks(header->profile))
+		return;
+	header_label(header, "Stacks");
+	for (enum stack_fault fault = 0; fault < STACK_FAULTS; fault++) {
+		uint64_t count = profile_stack_faults(header->profile, fault);
+
+		if (!count)
+			continue;
+		output_printf(header->output, "%s%s %s", lead, format_count(count).text,
+			      faults[fault]);
+		lead = ", ";
+	}
+	output_char(header->output, '\n');
+}
+
 void summary_write_text(struct output *output, const struct profile *profile,
 			const struct text_style *style)
 {
@@ -648,6 +673,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 		header_snapshots(&header, threads, thread_count);
 		header_states(&header);
 		header_verdict(&header);
+		header_stacks(&header);
 		header_coverage(&header);
 	}
 	header_choice(&header, "Selected", part, "the rest is not counted");
@@ -839,6 +865,8 @@ void summary_write_json(struct fields *fields, const struct profile *profile, co
 	fields_bool(fields, "emulated", profile->recording->unit != NOTE_UNIT_HARDWARE);
 	fields_string(fields, "mode", recording_mode_name(profile_mode(profile)));
 	fields_bool(fields, "exact", profile_is_exact(profile));
+	if (profile->calls.forms)
+		fields_bool(fields, "stacks_exact", profile_has_exact_stacks(profile));
 	fields_string(fields, "by", view);
 	if (profile->weight_kind == WEIGHT_PERIOD)
 		fields_string(fields, "weight", weight_names[WEIGHT_PERIOD]);

@@ -30,6 +30,7 @@ enum note_kind {
 	NOTE_PROBE = 8,
 	NOTE_CHECKSUM = 9,
 	NOTE_STATE = 10,
+	NOTE_RESUME = 11,
 };
 
 enum note_mode {
@@ -183,6 +184,11 @@ struct note_state {
 	struct note_bytes frames;
 };
 
+/* Recording was paused, and goes on from ->time. No trace of before the pause is that late. */
+struct note_resume {
+	uint64_t time;
+};
+
 struct note {
 	enum note_kind kind;
 	union {
@@ -196,6 +202,7 @@ struct note {
 		struct note_probe probe;
 		struct note_checksum checksum;
 		struct note_state state;
+		struct note_resume resume;
 	};
 };
 

@@ -1,46 +1,40 @@
 /*
- * Shadow call stacks, one for each thread, rebuilt from flow events of any detail.
+ * Shadow call stacks, one for each thread, rebuilt from transitions.
  *
  * A trace has no stack pointer, so frames are matched by return address, and failing that by
  * function: a jump into the middle of a function that is on the stack unwinds to it, as longjmp
  * and exceptions do. A trace that starts in mid-stack learns its outer frames from later returns.
- * A gap closes all frames, and so does the end of a snapshot.
+ * A gap closes all frames, and so do the end of a snapshot and a pause of the recording.
+ *
+ * When a thread goes to another stack, its frames are left and kept (suspended.h). They are entered
+ * again once the trace proves that this stack came back. Until then it is as in mid-stack.
  */
 #pragma once
 
 #include "util/base/output.h"
-#include "util/flow/call_log.h"
-#include "util/profile/function.h"
+#include "util/profile/suspended.h"
 #include "util/session/session.h"
 
-/* Deeper than this, a stack starts again as after a gap. */
-#define CALL_STACK_MAX_DEPTH 65536
+/* Deeper than this, a stack starts again as after a gap. 16 MiB of real stack hold no more. */
+#define CALL_STACK_MAX_DEPTH (1 << 20)
 
-enum frame_origin {
-	FRAME_CALL,
-	FRAME_JUMP,	 /* a tail call, or a part of the function below; they return together */
-	FRAME_INTERRUPT, /* a signal or interrupt handler */
-	FRAME_FOUND,	 /* the trace started in it */
-	FRAME_INFERRED,	 /* the former outermost frame returned into it, so it was its caller */
+/* How often stacks were not what the program had. The values are stored. */
+enum stack_fault {
+	STACK_RESTARTED, /* after a gap, a pause, or at the start of a snapshot */
+	STACK_SHORTENED, /* by a limit */
+	STACK_GUESSED,	 /* which frame a jump went to */
+	STACK_UNKNOWN,	 /* which stack came back after a switch */
+	STACK_FAULTS,
 };
 
-struct frame {
-	const struct function *function;
-	/* NULL if unknown. In a cycle of tail calls it need not be the frame below. */
-	const struct function *caller;
-	enum frame_origin origin;
-	bool at_entry; /* it was entered at its first instruction, so this is a call of it */
-	bool is_stub;  /* the function that it jumps to takes its place */
-	/* Where its caller was, and where that goes on; FLOW_NO_ADDRESS if unknown. */
-	uint64_t site, return_address;
-	const struct region *site_region;
-	uint64_t time, instructions; /* of the thread, on entry */
-	uint64_t self;		     /* instructions that have run in the frame itself */
-	/*
-	 * For the observer. On entry it holds what the observer left in the last frame that this
-	 * branch entered, or 0, which makes a good guess at where to count this one.
-	 */
-	uint64_t cookie;
+/* Why the trace lacks the start or the end of a call. */
+enum cut_cause {
+	CUT_BY_END, /* of the trace, of a snapshot or of the selection */
+	CUT_BY_GAP,
+	CUT_BY_PAUSE,
+	CUT_BY_DEPTH,
+	CUT_BY_SWITCH,
+	CUT_CAUSES,
 };
 
 struct call_stacks;
@@ -52,50 +46,57 @@ struct call_stack {
 	uint64_t time, instructions;
 	uint64_t cookie; /* for the observer */
 
-	bool is_settled; /* the next run is known to be in the innermost frame */
 	/* Where the thread was when tracing went off. */
 	uint64_t paused_at;
 	const struct region *paused_region;
+	uint32_t window;	  /* see recording_window_at() */
+	bool is_cut;		  /* the next frame restarts it */
+	enum cut_cause cut_cause; /* of the last cut, if there was one */
+
+	struct suspended_stacks suspended;
+	enum frame_origin origin; /* of the frame with which this stack started */
+	uint64_t switched_at;	  /* the thread's instructions then */
 };
 
-/* Each is about the innermost frame. Either may be NULL. */
+/* Any may be NULL. */
 struct call_observer {
+	/* These two are about the innermost frame. */
 	void (*enter)(void *context, struct call_stack *stack, struct frame *frame);
-	/* @is_cut: the trace broke off, and the function may not have ended. */
+	/* @is_cut: the trace broke off or the frame is suspended, and its call may go on. */
 	void (*leave)(void *context, struct call_stack *stack, struct frame *frame, bool is_cut);
 	void *context;
+	/* The outermost frame has turned out to be the last of these, which are entered next. */
+	void (*identify)(void *context, const struct frame *frames, size_t count);
 };
 
 struct call_stacks {
-	struct function_table *functions;
+	struct transition_finder finder;
 	struct call_observer observer;
 	struct hashmap stacks;
 	struct call_stack *current;
-	uint64_t instructions;		/* of all */
-	struct transition *transitions; /* a cache, by the run that a call event names */
-	size_t transition_count;
+	uint64_t faults[STACK_FAULTS]; /* but for STACK_UNKNOWN, which takes hindsight */
 };
 
-/* @observer may be NULL. @stacks does not move between these two calls. */
+/* @recording and @observer may be NULL. @stacks does not move between these two calls. */
 void call_stacks_init(struct call_stacks *stacks, struct function_table *functions,
-		      const struct call_observer *observer);
+		      const struct recording *recording, const struct call_observer *observer);
 void call_stacks_deinit(struct call_stacks *stacks);
 
 /* The stack of @thread, which may be NULL. It does not move. */
 struct call_stack *call_stacks_of(struct call_stacks *stacks, const struct thread *thread);
-/* A run's instructions are added to its stack before its branch enters or leaves a frame. */
+/* Takes an event of FLOW_CALLS or FLOW_BRANCHES. */
 void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event);
-/* Leaves the frames of @stack as at a gap. */
-void call_stack_cut(struct call_stack *stack);
-/* The same for every stack. */
+/* The @instructions of its run are added to @stack before the transition changes that. */
+void call_stack_follow(struct call_stack *stack, const struct transition *transition,
+		       uint64_t instructions);
+/* Enters a copy of @frame. */
+void call_stack_push(struct call_stack *stack, const struct frame *frame);
+/* Leaves the frames of @stack, whose calls may go on. */
+void call_stack_cut(struct call_stack *stack, enum cut_cause cause);
+/* The same for every stack, at the end of the trace. */
 void call_stacks_finish(struct call_stacks *stacks);
-
-/* Hears now and then how many of all instructions have been walked. */
-struct progress_listener {
-	void (*update)(void *context, uint64_t done, uint64_t total);
-	void *context;
-	uint64_t total;
-};
+/* Makes @stack that of a thread that has not run yet. */
+void call_stack_reset(struct call_stack *stack);
 
 /* @context is the observer's, and @stack that of the event's thread. */
 typedef void event_watcher(void *context, struct call_stack *stack, const struct flow_event *event);
@@ -109,9 +110,7 @@ struct call_walk {
 	struct call_observer observer;
 	event_watcher *before, *after; /* an event changes its stack */
 	bool every_branch;	       /* else the events are those of FLOW_CALLS */
-	bool coarse_time;	       /* see struct stream_options */
-	const struct progress_listener *listener;
-	const struct output *output; /* the walk ends early once this has failed */
+	const struct output *output;   /* the walk ends early once this has failed */
 };
 
 /* Every frame that is entered is left by the end, after which the stacks are gone. */

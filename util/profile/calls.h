@@ -1,5 +1,5 @@
 /*
- * What the call stacks of a profile add up to, in forms that one pass can fill together.
+ * What the call stacks of a profile add up to, in the forms that views and exports read.
  *
  * The tree has a node for each chain of calls that led to a function: what a flame graph draws.
  * Threads share nodes. It is bounded: what would lie deeper than CALL_TREE_MAX_DEPTH, or need more
@@ -12,8 +12,7 @@
  */
 #pragma once
 
-#include "util/flow/counts.h"
-#include "util/profile/call_stack.h"
+#include "util/profile/call_digest.h"
 
 enum call_form {
 	CALLS_TREE = 1 << 0,
@@ -21,9 +20,7 @@ enum call_form {
 	CALLS_SITES = 1 << 2, /* its sites */
 };
 
-#define CALL_TREE_ROOT 0
 #define CALL_TREE_MAX_DEPTH 512
-#define CALL_TREE_MAX_NODES (4 << 20)
 
 /* Nodes name each other by index. A parent comes before its children. */
 struct call_node {
@@ -74,6 +71,9 @@ struct call_graph {
 
 struct calls {
 	unsigned int forms; /* those of enum call_form that are filled */
+	/* Set before the profile is filled: a trace's calls are then followed while it is counted.
+	 */
+	unsigned int wanted;
 	struct call_tree tree;
 	struct call_graph graph;
 };
@@ -83,16 +83,17 @@ void calls_deinit(struct calls *calls);
 
 struct profile;
 
-/*
- * Samples have them, and so has a whole trace that is at hand. @what needs them, as "--to
- * folded".
- */
+/* Samples have them, and a trace with all its shards. @what needs them, as "--to folded". */
 bool profile_has_stacks(const struct profile *profile);
 MUST_CHECK struct error *profile_expect_stacks(const struct profile *profile, const char *what);
 
 /*
- * Fills those of @forms that a profile with stacks does not have yet. A trace is decoded again for
- * that, in order. @listener may be NULL.
+ * Fills those of @forms that a profile with stacks does not have yet. If they were not ->wanted, a
+ * trace is decoded again, with @options.
  */
 MUST_CHECK struct error *profile_find_calls(struct profile *profile, unsigned int forms,
-					    const struct progress_listener *listener);
+					    const struct count_options *options);
+
+/* Of the calls that have been found. */
+uint64_t profile_stack_faults(const struct profile *profile, enum stack_fault fault);
+bool profile_has_exact_stacks(const struct profile *profile);

@@ -2,11 +2,42 @@
 #include "util/image/build_id_cache.h"
 #include "util/profile/stored.h"
 
+/* Counts the trace, and adds the digests of its calls unless *@is_digested says otherwise. */
+static struct error *profile_count(struct profile *profile, struct count_options options,
+				   bool is_split, struct counts *counts, bool *is_digested)
+{
+	struct digesters digesters;
+
+	digesters_init(&digesters,
+		       (struct digest_options){ profile->calls.wanted & CALLS_TREE, is_split });
+	options.calls = profile->calls.wanted ? &digesters.listener : NULL;
+
+	struct error *error = session_count(profile->session, &options, counts);
+
+	*is_digested = digesters_finish(&digesters, &profile->digests);
+	return error;
+}
+
+static struct error *profile_count_calls_again(struct profile *profile,
+					       const struct count_options *options)
+{
+	CLEANUP(counts_deinit) struct counts counts;
+	bool is_digested;
+
+	counts_init(&counts);
+	call_digests_deinit(&profile->digests);
+	call_sums_deinit(&profile->call_sums);
+	call_sums_init(&profile->call_sums);
+	return profile_count(profile, *options, true, &counts, &is_digested);
+}
+
 struct error *profile_from_trace(struct profile *profile, struct session *session,
 				 const struct count_options *options)
 {
+	bool is_digested;
+
 	profile->session = session;
-	TRY(session_count(session, options, &profile->counts));
+	TRY(profile_count(profile, *options, false, &profile->counts, &is_digested));
 	profile->source = session->source ? session->source->format->name : NULL;
 	profile->has_flow = session->source && !session->source->without_flow;
 	profile->recording = &session->recording;
@@ -16,6 +47,49 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 	functions_add_called(&profile->counts, profile->images);
 	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		cost_add(&profile->total, thread->cost);
+	return is_digested ? NULL : profile_count_calls_again(profile, options);
+}
+
+bool profile_has_every_call(const struct profile *profile)
+{
+	const struct recording *recording = profile->recording;
+
+	return recording->mode == RECORDING_FULL && recording->command && *recording->command &&
+	       !recording->resumes.count && !counts_gap_count(&profile->counts) &&
+	       !selection_is_partial(profile->selection);
+}
+
+struct error *profile_sum_calls(struct profile *profile, unsigned int forms,
+				const struct count_options *options)
+{
+	struct calls *calls = &profile->calls;
+
+	if (profile->session && (!calls->wanted || forms & ~calls->wanted & CALLS_TREE)) {
+		calls->wanted |= forms;
+		TRY(profile_count_calls_again(profile, options));
+	}
+
+	CLEANUP(call_digests_deinit) struct call_digests digests = profile->digests;
+	struct join_input input = {
+		.digests = &digests,
+		.recording = profile->recording,
+		.with_chains = !profile->session || calls->wanted & CALLS_TREE,
+		.images = profile->images,
+		.functions = &profile->functions,
+	};
+
+	profile->digests = (struct call_digests){ 0 };
+	if (profile->session) {
+		input.is_whole = profile_has_every_call(profile);
+		return call_digests_join(&input, &profile->call_sums);
+	}
+	array_for_each(origin, &profile->origins) {
+		input.identity = origin->identity;
+		input.recording = &origin->facts;
+		input.is_whole = origin->has_every_call;
+		if (origin->shard_count > 1)
+			TRY(call_digests_join(&input, &profile->call_sums));
+	}
 	return NULL;
 }
 

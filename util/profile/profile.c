@@ -13,12 +13,15 @@ void profile_init(struct profile *profile)
 		     sizeof(struct stub_index));
 	recording_init(&profile->summed);
 	function_table_init(&profile->functions);
+	call_sums_init(&profile->call_sums);
 	calls_init(&profile->calls);
 }
 
 void profile_deinit(struct profile *profile)
 {
 	calls_deinit(&profile->calls);
+	call_sums_deinit(&profile->call_sums);
+	call_digests_deinit(&profile->digests);
 	function_table_deinit(&profile->functions);
 	array_deinit(&profile->edges);
 	array_deinit(&profile->weights);

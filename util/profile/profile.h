@@ -74,7 +74,10 @@ struct profile {
 	/* What was counted. */
 	struct image_set *images;
 	struct counts counts;
-	struct hashmap contexts; /* of samples; a trace is decoded again for its calls */
+	struct hashmap contexts; /* of samples */
+	/* A trace's calls: those that are joined, and those that are not yet. */
+	struct call_sums call_sums;
+	struct call_digests digests;
 	struct cost total;
 
 	/* Where it came from: a session, which the caller owns, or else stored recordings. */
@@ -124,6 +127,12 @@ MUST_CHECK struct error *profile_from_trace(struct profile *profile, struct sess
  */
 MUST_CHECK struct error *profile_from_samples(struct profile *profile, struct session *session,
 					      const char *event);
+
+/* Whether the trace of its session has every call since its processes started. */
+bool profile_has_every_call(const struct profile *profile);
+/* Makes ->call_sums have all calls, with what @forms take. @options are for a second count. */
+MUST_CHECK struct error *profile_sum_calls(struct profile *profile, unsigned int forms,
+					   const struct count_options *options);
 
 /* Makes the counts final, and finds the blocks. @options say where a stored profile's files are. */
 MUST_CHECK struct error *profile_resolve(struct profile *profile,

@@ -1,10 +1,6 @@
-/* Reads a stored profile, and checks every size, index and enumeration in it. */
-#include <errno.h>
-#include <fcntl.h>
+/* Parses the records of a stored profile, and checks every size, index and enumeration in them. */
 #include <inttypes.h>
-#include <zstd.h>
 
-#include "util/base/file.h"
 #include "util/base/varint.h"
 #include "util/flow/revisit.h"
 #include "util/profile/stored.h"
@@ -13,10 +9,9 @@
 #define MAX_CODE_SIZE (256 * MIB)
 #define MAX_IMAGES (1 << 22)
 #define MAX_CONTEXTS (1 << 26)
+#define MAX_DIGESTS (1 << 20)
 #define MAX_LIST_LENGTH 65536 /* of one recording's counters, one image's extents */
 #define MAX_OFFSET (UINT64_MAX - UINT16_MAX)
-
-#define READ_STEP MIB
 
 struct record_parser {
 	struct profile *profile;
@@ -401,6 +396,113 @@ static bool parse_context(struct record_parser *parser)
 	return profile->is_sampled && profile->contexts.count > known && known < MAX_CONTEXTS;
 }
 
+static bool parse_calls(struct record_parser *parser)
+{
+	struct origin *origin = array_last(&parser->profile->origins);
+
+	origin->has_calls = true;
+	origin->has_every_call = get(parser);
+	return true;
+}
+
+static bool parse_stack_faults(struct record_parser *parser)
+{
+	for (size_t i = 0; i < STACK_FAULTS; i++)
+		parser->profile->call_sums.faults[i] += get(parser);
+	return true;
+}
+
+static bool parse_place(struct record_parser *parser)
+{
+	struct profile *profile = parser->profile;
+	struct hashmap *places = profile->digests.list.count ?
+					 &array_last(&profile->digests.list)->places :
+					 &profile->call_sums.places;
+	size_t known = places->count;
+	struct call_place place = { .image = get_image(parser) };
+
+	place.offset = get(parser);
+	return call_places_add(places, place) == known;
+}
+
+/* A place of the sums that came earlier, or NO_PLACE. */
+static uint32_t get_place(struct record_parser *parser)
+{
+	return get_up_to(parser, parser->profile->call_sums.places.count) - 1;
+}
+
+static bool parse_site(struct record_parser *parser)
+{
+	struct site_key key;
+
+	key.site = get_place(parser);
+	key.caller = get_place(parser);
+	key.callee = get_place(parser);
+
+	struct site_sums *site = hashmap_insert(&parser->profile->call_sums.sites, &key);
+
+	site->frames = get(parser);
+	site->calls = get(parser);
+	site->self = get(parser);
+	site->callee_total = get(parser);
+	site->arc_total = get(parser);
+	site->site_total = get(parser);
+	return key.callee != NO_PLACE;
+}
+
+static bool parse_chain(struct record_parser *parser)
+{
+	struct hashmap *chains = &parser->profile->call_sums.chains;
+	size_t known = chains->count;
+	struct chain_key key;
+
+	key.parent = known - get_up_to(parser, known);
+	key.function = get_place(parser);
+
+	struct chain_sums *chain = hashmap_insert(chains, &key);
+
+	chain->self = get(parser);
+	chain->calls = get(parser);
+	return key.parent < known && key.function != NO_PLACE && chains->count > known &&
+	       known < MAX_CONTEXTS;
+}
+
+static void get_buffer(struct record_parser *parser, struct buffer *buffer)
+{
+	struct cursor bytes = get_bytes(parser, PROFILE_MAX_BODY_SIZE);
+
+	if (cursor_left(&bytes))
+		buffer_append(buffer, bytes.next, cursor_left(&bytes));
+}
+
+static bool parse_digest(struct record_parser *parser)
+{
+	struct call_digest digest;
+
+	call_digest_init(&digest);
+	digest.recording = get(parser);
+	get_buffer(parser, &digest.sites);
+	get_buffer(parser, &digest.transitions);
+	get_buffer(parser, &digest.log);
+	array_push(&parser->profile->digests.list, digest);
+	return parser->profile->digests.list.count <= MAX_DIGESTS;
+}
+
+static bool parse_stretch(struct record_parser *parser)
+{
+	struct digest_stretch stretch;
+
+	if (!parser->profile->digests.list.count)
+		return false;
+	stretch.thread = get_up_to(parser, UINT32_MAX);
+	stretch.queue = get_up_to(parser, UINT32_MAX);
+	stretch.unit = get(parser);
+	stretch.time = get(parser);
+	stretch.size = get(parser);
+	array_push(&array_last(&parser->profile->digests.list)->stretches, stretch);
+	return true;
+}
+
 static bool (*const record_parsers[])(struct record_parser *) = {
 	[PROFILE_RECORDING] = parse_recording,
 	[PROFILE_SHARD] = parse_shard,
@@ -423,6 +525,13 @@ static bool (*const record_parsers[])(struct record_parser *) = {
 	[PROFILE_FATE] = parse_fate,
 	[PROFILE_LOSS] = parse_loss,
 	[PROFILE_DAMAGE] = parse_damage,
+	[PROFILE_CALLS] = parse_calls,
+	[PROFILE_STACK_FAULTS] = parse_stack_faults,
+	[PROFILE_PLACE] = parse_place,
+	[PROFILE_SITE] = parse_site,
+	[PROFILE_CHAIN] = parse_chain,
+	[PROFILE_DIGEST] = parse_digest,
+	[PROFILE_STRETCH] = parse_stretch,
 };
 
 /* A recording comes before all else, and an image before its parts. */
@@ -456,7 +565,7 @@ static struct error *parser_take(struct record_parser *parser, struct cursor *re
 	return NULL;
 }
 
-static struct error *profile_parse(struct profile *profile, const void *body, size_t size)
+struct error *profile_parse(struct profile *profile, const void *body, size_t size)
 {
 	struct record_parser parser = { .profile = profile, .counts = &profile->counts };
 	struct cursor records = cursor_over(body, size);
@@ -470,131 +579,4 @@ static struct error *profile_parse(struct profile *profile, const void *body, si
 		return error_create("it has both samples and trace");
 	profile->source = profile->origins.items[0].source;
 	return NULL;
-}
-
-/* Copies the first bytes of a pipe, and leaves them in it. */
-static ssize_t pipe_peek(int fd, void *bytes, size_t size)
-{
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC))
-		return -1;
-
-	AUTO_CLOSE int reader = ends[0];
-	AUTO_CLOSE int writer = ends[1];
-	ssize_t copied = tee(fd, writer, size, 0);
-
-	return copied > 0 ? read(reader, bytes, copied) : copied;
-}
-
-static ssize_t path_peek(const char *path, void *bytes, size_t size)
-{
-	AUTO_CLOSE int fd = -1;
-	uint64_t file_size;
-
-	if (!strcmp(path, "-")) {
-		ssize_t got = pread(STDIN_FILENO, bytes, size, 0);
-
-		return got < 0 ? pipe_peek(STDIN_FILENO, bytes, size) : got;
-	}
-	error_destroy(file_open_regular(path, &fd, &file_size));
-	return fd < 0 ? -1 : read(fd, bytes, size);
-}
-
-bool profile_is_stored_at(const char *path)
-{
-	char magic[PROFILE_MAGIC_SIZE];
-	ssize_t got = path_peek(path, magic, sizeof(magic));
-
-	return got > 0 && !memcmp(magic, PROFILE_MAGIC, got);
-}
-
-/* Appends up to @size bytes. Room is taken only as they come. */
-static struct error *read_up_to(int fd, size_t size, struct buffer *content)
-{
-	while (content->size < size) {
-		size_t step = min_u64(READ_STEP, size - content->size);
-		ssize_t got = read(fd, buffer_extend(content, step), step);
-
-		content->size -= step - (got < 0 ? 0 : got);
-		if (!got)
-			break;
-		if (got < 0 && errno != EINTR)
-			return error_create("%s", strerror(errno));
-	}
-	return NULL;
-}
-
-static struct error *read_header(int fd, struct profile_header *header)
-{
-	CLEANUP(buffer_deinit) struct buffer bytes = { 0 };
-
-	TRY(read_up_to(fd, sizeof(*header), &bytes));
-	if (!bytes.size ||
-	    memcmp(bytes.bytes, PROFILE_MAGIC, min_u64(bytes.size, PROFILE_MAGIC_SIZE)) != 0)
-		return error_hint(error_create("it is not a profile"),
-				  "make one from a recording with 'itrace export --to profile'");
-
-	struct cursor cursor = cursor_over(bytes.bytes, bytes.size);
-
-	cursor_bytes(&cursor, PROFILE_MAGIC_SIZE);
-	header->version = cursor_u32(&cursor);
-	header->checksum = cursor_u32(&cursor);
-	header->frame_size = cursor_u64(&cursor);
-	header->body_size = cursor_u64(&cursor);
-	if (cursor.overrun)
-		return error_create("the profile is cut short");
-	if (header->version != PROFILE_VERSION)
-		return error_hint(error_create("the profile has version %u, not %u",
-					       header->version, PROFILE_VERSION),
-				  "read it with a newer itrace");
-	if (header->body_size > PROFILE_MAX_BODY_SIZE ||
-	    header->frame_size > ZSTD_compressBound(PROFILE_MAX_BODY_SIZE))
-		return error_create("the profile claims to be over the limit of %s",
-				    format_size(PROFILE_MAX_BODY_SIZE).text);
-	return NULL;
-}
-
-static struct error *read_frame(int fd, const struct profile_header *header, struct buffer *frame)
-{
-	TRY(read_up_to(fd, header->frame_size + 1, frame));
-	if (frame->size < header->frame_size)
-		return error_create("the profile is cut short");
-	if (frame->size > header->frame_size)
-		return error_hint(error_create("other data follows the profile"),
-				  "profiles are joined with 'itrace merge', not with cat");
-	if (profile_checksum(frame->bytes, frame->size) != header->checksum)
-		return error_create("the profile is damaged: its checksum is wrong");
-	if (ZSTD_getFrameContentSize(frame->bytes, frame->size) != header->body_size)
-		return error_create("the profile is damaged: its size is wrong");
-	return NULL;
-}
-
-static struct error *read_profile(int fd, struct profile *profile)
-{
-	CLEANUP(buffer_deinit) struct buffer frame = { 0 };
-	struct profile_header header = { 0 };
-
-	TRY(read_header(fd, &header));
-	TRY(read_frame(fd, &header, &frame));
-
-	AUTO_FREE void *body = xmalloc(header.body_size);
-	size_t size = ZSTD_decompress(body, header.body_size, frame.bytes, frame.size);
-
-	if (ZSTD_isError(size))
-		return error_create("the profile is damaged: %s", ZSTD_getErrorName(size));
-	return profile_parse(profile, body, size);
-}
-
-struct error *profile_read(struct profile *profile, const char *path)
-{
-	if (!strcmp(path, "-"))
-		return error_wrap(read_profile(STDIN_FILENO, profile),
-				  "cannot read standard input");
-
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-
-	if (fd < 0)
-		return error_errno(errno, "cannot open %s", path);
-	return error_wrap(read_profile(fd, profile), "cannot read %s", path);
 }

@@ -135,6 +135,12 @@ static void capture_place(struct capture *capture, uint32_t index, uint64_t offs
 		image_stub_add_symbol(owner, symbol->start, symbol->size, symbol->raw_name);
 }
 
+static void capture_places(struct capture *capture, const struct hashmap *places)
+{
+	hashmap_for_each(const struct call_place, place, places)
+		capture_place(capture, place->image, place->offset);
+}
+
 static void capture_counts(struct capture *capture, const struct counts *counts)
 {
 	hashmap_for_each(const struct run_count, run, &counts->runs) {
@@ -154,6 +160,9 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 		capture_place(capture, context->key.image, context->key.offset);
 	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops)
 		capture_place(capture, loop->image, loop->offset);
+	capture_places(capture, &capture->profile->call_sums.places);
+	array_for_each(digest, &capture->profile->digests.list)
+		capture_places(capture, &digest->places);
 	hashmap_for_each(const struct missing_code, missing, &counts->missing) {
 		if (missing->key.image != NO_IMAGE)
 			capture_image(capture,
@@ -182,6 +191,13 @@ static void contexts_add(struct hashmap *contexts, const struct hashmap *other,
 	}
 }
 
+static void profile_renumber_calls(struct profile *profile, const uint32_t *indices)
+{
+	call_places_renumber(&profile->call_sums.places, indices);
+	array_for_each(digest, &profile->digests.list)
+		call_places_renumber(&digest->places, indices);
+}
+
 static struct error *origin_init(struct origin *origin, const struct profile *profile,
 				 const struct count_options *options)
 {
@@ -191,6 +207,8 @@ static struct error *origin_init(struct origin *origin, const struct profile *pr
 		.selection = selection_identify(profile->selection),
 		.source = xstrdup(profile->source),
 		.has_flow = profile->has_flow,
+		.has_calls = !profile->is_sampled && profile->calls.wanted & CALLS_TREE,
+		.has_every_call = !profile->is_sampled && profile_has_every_call(profile),
 		.sampling = profile->sampling,
 		.shard_count = max_u64(options->shard_count, 1),
 	};
@@ -211,12 +229,17 @@ struct error *profile_detach(struct profile *profile, const struct count_options
 	struct origin *origin = array_reach(&profile->origins, 0);
 
 	TRY(origin_init(origin, profile, options));
+	if (origin->has_calls && origin->shard_count == 1)
+		TRY(profile_sum_calls(profile, CALLS_TREE, options));
+	array_for_each(digest, &profile->digests.list)
+		digest->recording = origin->identity;
 	array_for_each(boundary, &profile->counts.boundaries)
 		boundary->recording = origin->identity;
 	for (size_t i = 0; i < image_count; i++)
 		indices[i] = NO_IMAGE;
 	capture_counts(&(struct capture){ profile, indices }, &profile->counts);
 	counts_renumber(&profile->counts, indices);
+	profile_renumber_calls(profile, indices);
 
 	CLEANUP(hashmap_deinit) struct hashmap contexts = profile->contexts;
 
@@ -270,6 +293,8 @@ static struct error *origin_absorb(struct origin *origin, const struct origin *o
 		TRY(origin_add_shard(origin, *shard));
 	array_for_each(thread, &other->threads)
 		array_push(&origin->threads, *thread);
+	origin->has_calls &= other->has_calls;
+	origin->has_every_call &= other->has_every_call;
 	return NULL;
 }
 
@@ -349,7 +374,21 @@ struct error *profile_merge(struct profile *profile, struct profile *other)
 	counts_renumber(&other->counts, indices);
 	counts_merge(&profile->counts, &other->counts);
 	contexts_add(&profile->contexts, &other->contexts, indices);
+	profile_renumber_calls(other, indices);
+	call_sums_add(&profile->call_sums, &other->call_sums);
+	array_for_each(digest, &other->digests.list)
+		array_push(&profile->digests.list, *digest);
+	other->digests.list.count = 0;
 	return NULL;
+}
+
+bool profile_has_stored_calls(const struct profile *profile)
+{
+	array_for_each(origin, &profile->origins) {
+		if (!origin->has_calls)
+			return false;
+	}
+	return true;
 }
 
 static void origin_tell_missing(const struct origin *origin, const struct notifier *notifier)

@@ -25,6 +25,8 @@ struct origin {
 	uint64_t selection; /* a hash of what was selected from it */
 	char *source;
 	bool has_flow;
+	bool has_calls; /* in the profile's sums, or for shards in its digests */
+	bool has_every_call;
 	struct recording facts;
 	struct sampling sampling;
 	uint32_t shard_count;
@@ -51,6 +53,8 @@ MUST_CHECK struct error *profile_detach(struct profile *profile,
 /* Adds @other, which is then good only for its deinit. After a failure that goes for both. */
 MUST_CHECK struct error *profile_merge(struct profile *profile, struct profile *other);
 
+/* Whether every origin of a trace's profile was stored with its calls. */
+bool profile_has_stored_calls(const struct profile *profile);
 /* Says what is missing from the counts, and whether trace may be counted twice. */
 void profile_warn_of_origins(const struct profile *profile, const struct notifier *notifier);
 /* After the last merge: gives the profile the facts and the threads of all its origins. */
@@ -64,6 +68,8 @@ MUST_CHECK struct error *profile_find_images(struct profile *profile,
 bool profile_is_stored_at(const char *path);
 /* Into an empty @profile. */
 MUST_CHECK struct error *profile_read(struct profile *profile, const char *path);
+/* The same from its unpacked records. */
+MUST_CHECK struct error *profile_parse(struct profile *profile, const void *body, size_t size);
 MUST_CHECK struct error *profile_write(const struct profile *profile, struct output *output);
 
 #define PROFILE_MAGIC "\x89ITRPROF"
@@ -106,6 +112,13 @@ enum profile_record {
 	PROFILE_FATE = 80,
 	PROFILE_LOSS = 81,
 	PROFILE_DAMAGE = 82,
+	PROFILE_CALLS = 96,
+	PROFILE_STACK_FAULTS = 97,
+	PROFILE_PLACE = 98,
+	PROFILE_SITE = 99,
+	PROFILE_CHAIN = 100,
+	PROFILE_DIGEST = 101,
+	PROFILE_STRETCH = 102,
 };
 
 /* These enums are stored by value, so they may only grow at their ends. */

@@ -129,6 +129,10 @@ static void write_origin(struct record_writer *writer, const struct origin *orig
 	write_recording(writer, origin);
 	if (writer->profile->is_sampled)
 		write_sampling(writer, &origin->sampling);
+	if (profile_has_stored_calls(writer->profile)) {
+		put(writer, origin->has_every_call);
+		end_record(writer, PROFILE_CALLS);
+	}
 	array_for_each(shard, &origin->shards) {
 		put(writer, *shard);
 		end_record(writer, PROFILE_SHARD);
@@ -269,6 +273,66 @@ static void write_boundary(struct record_writer *writer, const struct unit_bound
 		write_interval(writer, interval);
 }
 
+static void write_places(struct record_writer *writer, const struct hashmap *places)
+{
+	hashmap_for_each(const struct call_place, place, places) {
+		put_index(writer, place->image);
+		put(writer, place->offset);
+		end_record(writer, PROFILE_PLACE);
+	}
+}
+
+static void write_site(struct record_writer *writer, const struct site_sums *site)
+{
+	put_index(writer, site->key.site);
+	put_index(writer, site->key.caller);
+	put_index(writer, site->key.callee);
+	put(writer, site->frames);
+	put(writer, site->calls);
+	put(writer, site->self);
+	put(writer, site->callee_total);
+	put(writer, site->arc_total);
+	put(writer, site->site_total);
+	end_record(writer, PROFILE_SITE);
+}
+
+static void write_call_sums(struct record_writer *writer, const struct call_sums *sums)
+{
+	for (size_t i = 0; i < STACK_FAULTS; i++)
+		put(writer, sums->faults[i]);
+	end_record(writer, PROFILE_STACK_FAULTS);
+	write_places(writer, &sums->places);
+	hashmap_for_each(const struct site_sums, site, &sums->sites)
+		write_site(writer, site);
+	for (size_t i = CALL_TREE_ROOT + 1; i < sums->chains.count; i++) {
+		const struct chain_sums *chain = call_sums_chain_at(sums, i);
+
+		put(writer, i - chain->key.parent);
+		put_index(writer, chain->key.function);
+		put(writer, chain->self);
+		put(writer, chain->calls);
+		end_record(writer, PROFILE_CHAIN);
+	}
+}
+
+static void write_digest(struct record_writer *writer, const struct call_digest *digest)
+{
+	put(writer, digest->recording);
+	buffer_append_sized(&writer->fields, digest->sites.bytes, digest->sites.size);
+	buffer_append_sized(&writer->fields, digest->transitions.bytes, digest->transitions.size);
+	buffer_append_sized(&writer->fields, digest->log.bytes, digest->log.size);
+	end_record(writer, PROFILE_DIGEST);
+	write_places(writer, &digest->places);
+	array_for_each(stretch, &digest->stretches) {
+		put(writer, stretch->thread);
+		put(writer, stretch->queue);
+		put(writer, stretch->unit);
+		put(writer, stretch->time);
+		put(writer, stretch->size);
+		end_record(writer, PROFILE_STRETCH);
+	}
+}
+
 static struct buffer profile_encode(const struct profile *profile)
 {
 	const struct counts *counts = &profile->counts;
@@ -286,6 +350,11 @@ static struct buffer profile_encode(const struct profile *profile)
 	write_gaps(&writer, counts);
 	array_for_each(boundary, &profile->counts.boundaries)
 		write_boundary(&writer, boundary);
+	if (profile_has_stored_calls(profile)) {
+		write_call_sums(&writer, &profile->call_sums);
+		array_for_each(digest, &profile->digests.list)
+			write_digest(&writer, digest);
+	}
 	buffer_deinit(&writer.fields);
 	return writer.body;
 }

@@ -43,11 +43,25 @@ void recorder_obey_signals(struct recorder *recorder)
 		obey_stop_signal(recorder, news);
 }
 
+/* A trace does not show that it was paused: it may go on in the very system call it ended in. */
+static void recorder_note_pause(struct recorder *recorder, bool is_paused)
+{
+	struct ring_consumer *consumer = &recorder->output.consumer;
+
+	if (recorder->is_paused && !is_paused)
+		consumer->note(consumer,
+			       &(struct note){ NOTE_RESUME,
+					       .resume = { event_source_now(recorder->source) } });
+	recorder->is_paused = is_paused;
+}
+
 struct error *recorder_enable(struct recorder *recorder, bool enable,
 			      const struct record_event *event)
 {
 	const struct event_source_ops *ops = recorder->source->ops;
 
+	if (!event || event->role == EVENT_TRACE)
+		recorder_note_pause(recorder, !enable);
 	TRY((enable ? ops->enable : ops->disable)(recorder->source, event));
 	notify(recorder->settings->progress, "%s %s", event ? event->name : "events",
 	       enable ? "enabled" : "disabled");

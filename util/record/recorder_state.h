@@ -28,6 +28,7 @@ struct recorder {
 
 	int stop_signal;  /* that asked the recorder to stop, or 0 */
 	bool was_stopped; /* the recording ended on request, not by itself or by an error */
+	bool is_paused;	  /* the trace was disabled on request */
 	bool switch_wanted;
 	bool file_has_snapshot;
 	bool owes_acknowledgement;

@@ -191,6 +191,8 @@ static uint64_t unit_pool_report(struct unit_pool *pool, size_t index, uint64_t 
 }
 
 #define ADVANCE_SIZE MIB
+/* The call events of so much trace stay in the processor's cache. */
+#define CALLS_ADVANCE_SIZE (8 * KIB)
 #define LEAST_BYTES_PER_THREAD (256 * KIB)
 /* The address space that a worker reserves, most of it for its flow cache. */
 #define ADDRESSES_PER_THREAD (256 * MIB)
@@ -204,15 +206,29 @@ struct worker {
 	bool is_started;
 	struct flow_cache *cache;
 	struct counts counts;
+	struct call_sink *sink; /* or NULL */
 	struct error *error;
 };
+
+static struct error *worker_advance(struct worker *worker, struct trace_cursor *cursor)
+{
+	if (!worker->sink)
+		return trace_cursor_advance(cursor, ADVANCE_SIZE);
+	do {
+		TRY(trace_cursor_advance(cursor, CALLS_ADVANCE_SIZE));
+		worker->sink->take(worker->sink, cursor->walker.events.items,
+				   cursor->walker.events.count);
+		cursor->walker.events.count = 0;
+	} while (cursor->may_decode && !cursor->finished);
+	return NULL;
+}
 
 static struct error *worker_drive(struct worker *worker, size_t index, struct trace_cursor *cursor)
 {
 	while (!cursor->finished) {
 		uint64_t done;
 
-		TRY(trace_cursor_advance(cursor, ADVANCE_SIZE));
+		TRY(worker_advance(worker, cursor));
 		cursor->end = unit_pool_report(worker->pool, index, cursor->position, &done);
 		if (worker->reports_progress)
 			worker->options->progress(worker->options->context, done,
@@ -231,16 +247,21 @@ static struct error *worker_count_unit(struct worker *worker, size_t index,
 
 	if (!worker->cache || !flow_cache_has_rules(worker->cache, rules)) {
 		flow_cache_destroy(worker->cache);
-		worker->cache = flow_cache_create(rules, FLOW_COUNTS, counts);
+		worker->cache = flow_cache_create(
+			rules, worker->sink ? FLOW_CALL_SERIES : FLOW_COUNTS, counts);
 	}
 	worker->cache->counter.boundary = &boundary;
 	if (!unit->begin)
 		boundary_break(&boundary, counts);
 	trace_cursor_init(&cursor, worker->session, unit->queue, worker->cache, unit->begin,
 			  unit->end);
+	if (worker->sink)
+		worker->sink->begin_unit(worker->sink, unit->queue, unit->begin);
 
 	struct error *error = worker_drive(worker, index, &cursor);
 
+	if (worker->sink)
+		worker->sink->end_unit(worker->sink);
 	boundary.end = cursor.end;
 	counts->skipped_bytes += cursor.skipped_bytes;
 	counts->damaged += cursor.damaged;
@@ -291,6 +312,9 @@ static struct error *workers_count(struct session *session, struct unit_pool *po
 			.pool = pool,
 			.options = options,
 			.reports_progress = !i && options->progress,
+			.sink = options->calls ?
+					options->calls->create_sink(options->calls, session) :
+					NULL,
 		};
 		counts_init(&worker->counts);
 		worker->is_started =

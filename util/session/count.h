@@ -4,7 +4,21 @@
 #include "util/flow/counts.h"
 #include "util/session/session.h"
 
+/* Takes the events of FLOW_CALL_SERIES that one worker finds, on that worker's thread. */
+struct call_sink {
+	void (*begin_unit)(struct call_sink *sink, const struct trace_queue *queue, uint64_t begin);
+	void (*take)(struct call_sink *sink, const struct flow_event *events, size_t count);
+	void (*end_unit)(struct call_sink *sink);
+};
+
+/* Gives each worker a sink, on the calling thread. The sinks are the listener's to free. */
+struct call_listener {
+	struct call_sink *(*create_sink)(struct call_listener *listener,
+					 const struct session *session);
+};
+
 struct count_options {
+	struct call_listener *calls; /* or NULL */
 	unsigned int threads;
 	uint64_t unit_size; /* cut queues into units of about this many bytes; 0 cuts on demand */
 	/* Only the @shard-th, from 0, of this many equal parts of the trace; 0 for all. */

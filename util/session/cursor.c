@@ -93,7 +93,6 @@ void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 		.queue = queue,
 		.position = begin,
 		.end = end,
-		.allows_coarse_time = cache->detail == FLOW_COUNTS,
 		.next_piece = begin ? trace_queue_find(queue, begin) + 1 : 0,
 	};
 	walker_init(&cursor->walker, cache, &cursor->scope);
@@ -135,7 +134,7 @@ static void cursor_decode(struct trace_cursor *cursor, size_t wanted)
 
 	decoder->position = cursor->position - left;
 	decoder->reference = cursor_piece(cursor)->reference;
-	decoder->coarse_time = cursor->allows_coarse_time &&
+	decoder->coarse_time = flow_cache_counts(cursor->walker.cache) &&
 			       cursor->session->recording.trace_bytes > FINE_TIME_LIMIT;
 	decoder->stop_at_sync = cursor->position > cursor->end;
 	cursor->window_used += cursor->queue->config->ops->decode(

@@ -8,9 +8,8 @@ struct trace_cursor {
 	struct flow_scope scope;
 	struct session *session;
 	const struct trace_queue *queue;
-	struct walker walker; /* unless it counts, its ->events are the result */
+	struct walker walker; /* its ->events are for the owner to take */
 	struct decoder *decoder;
-	bool allows_coarse_time; /* as counting does */
 
 	uint64_t position; /* of the next byte to read */
 	uint64_t end;	   /* a sync point at which another cursor takes over, or UINT64_MAX */

@@ -129,8 +129,6 @@ static void perf_timer_split(struct perf_timer *timer, struct flow_event *events
 #define STEP_SIZE 128
 /* The first step is only to learn a queue's time, and there may be thousands of queues. */
 #define FIRST_STEP_SIZE 64
-#define FEW_QUEUES 16
-#define LONG_STEP_SIZE (16 * KIB)
 
 /* The records of a pipe wait for the trace of their time, up to this much of them. */
 #define MAX_HELD_SIZE (8 * MIB)
@@ -206,7 +204,6 @@ static void start_lane(struct flow_stream *stream, struct lane *lane)
 	lane->cursor = xmalloc(sizeof(*lane->cursor));
 	trace_cursor_init(lane->cursor, stream->session, lane->queue,
 			  cache_for(stream, &lane->queue->config->rules), 0, UINT64_MAX);
-	lane->cursor->allows_coarse_time = stream->options.coarse_time;
 }
 
 static void end_lane(struct lane *lane)
@@ -217,14 +214,6 @@ static void end_lane(struct lane *lane)
 	lane->cursor = NULL;
 	lane->ended = true;
 	perf_timer_deinit(&lane->timer);
-}
-
-/* Each queue holds the events of a step, so only a few may take the long steps of coarse time. */
-static size_t step_size(const struct flow_stream *stream)
-{
-	return stream->options.coarse_time && stream->session->host.queues.count <= FEW_QUEUES ?
-		       LONG_STEP_SIZE :
-		       STEP_SIZE;
 }
 
 /* Decodes until the lane has events, or until it has run out of trace. */
@@ -431,7 +420,7 @@ struct error *stream_next(struct flow_stream *stream, const struct stream_item *
 {
 	*item = NULL;
 	if (stream->current)
-		TRY(refill(stream, stream->current, step_size(stream)));
+		TRY(refill(stream, stream->current, STEP_SIZE));
 	stream->current = NULL;
 	TRY(reread(stream));
 

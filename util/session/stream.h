@@ -16,10 +16,9 @@ enum stream_times {
 };
 
 struct stream_options {
-	enum flow_detail detail; /* any but FLOW_COUNTS */
+	enum flow_detail detail; /* FLOW_CALLS or FLOW_BRANCHES */
 	bool records;	    /* all but AUXTRACE, selected or not; a pipe must not be loaded yet */
 	bool without_trace; /* nothing is decoded */
-	bool coarse_time;   /* times matter only for the order of the queues */
 	bool timeless;	    /* as if the trace had no time */
 	enum stream_times times;
 };

@@ -1,5 +1,7 @@
 #include "util/trace/recording.h"
 
+#include "util/base/bisect.h"
+
 #include "util/trace/limits.h"
 
 struct counter_key {
@@ -35,6 +37,7 @@ void recording_deinit(struct recording *recording)
 	array_for_each(state, &recording->states)
 		thread_state_deinit(state);
 	array_deinit(&recording->states);
+	array_deinit(&recording->resumes);
 	hashmap_deinit(&recording->counter_places);
 }
 
@@ -163,6 +166,9 @@ static void recording_take_note(struct recording *recording, const struct note *
 				  &note->state);
 		recording_take_time(recording, note->state.time);
 		break;
+	case NOTE_RESUME:
+		array_push(&recording->resumes, note->resume.time);
+		break;
 	case NOTE_LOSS:
 		recording_add_loss(recording, note->loss.reason, 1);
 		break;
@@ -267,6 +273,11 @@ const char *recording_unit_label(const struct recording *recording)
 	default:
 		return "emulated";
 	}
+}
+
+uint32_t recording_window_at(const struct recording *recording, uint64_t time)
+{
+	return bisect(i, recording->resumes.count, recording->resumes.items[i] <= time);
 }
 
 const char *recording_mode_name(enum recording_mode mode)

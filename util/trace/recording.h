@@ -75,6 +75,7 @@ struct recording {
 	ARRAY(struct probed_place) probes;
 	ARRAY(struct explained_loss) losses;
 	ARRAY(struct thread_state) states; /* oldest first; a stored profile has none */
+	ARRAY(uint64_t) resumes; /* the times at which it went on after a pause, ascending */
 
 	uint64_t samples;
 	uint64_t aux_samples;
@@ -108,6 +109,9 @@ void recording_add_loss(struct recording *recording, const char *reason, uint64_
 void recording_explain_loss(struct recording *recording, const char *reason, uint64_t gaps);
 /* Adds a recording's facts to those of others. @snapshots_before is added to snapshot numbers. */
 void recording_add(struct recording *sum, const struct recording *facts, uint32_t snapshots_before);
+
+/* How many pauses ended up to @time. What ran between two of these windows is not recorded. */
+uint32_t recording_window_at(const struct recording *recording, uint64_t time);
 
 const char *recording_mode_name(enum recording_mode mode);
 /* How text marks a trace that software made: "native", "emulated" or "mixed units". Else NULL. */

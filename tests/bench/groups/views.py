@@ -1,12 +1,15 @@
-"""Each view of report against the block report, on one thread."""
+"""Each view of report against the block report, on one thread; and stacks on two threads."""
 
-from measuring import race, report_command, report_timer, show_ratio, timer
+from statistics import geometric_mean
+
+from measuring import race, report_command, report_timer, show, show_ratio, timer
 
 MOST_TIMES_BLOCKS = {"function": 1.5, "dso": 1.5, "thread": 1.5, "line": 1.5, "edge": 1.5,
-                     "loop": 1.5, "caller": 5, "function --children": 5}
+                     "loop": 1.5, "caller": 2.5, "function --children": 2.5}
 
 
 def measure(programs):
+    speedups = []
     for name in programs.commands:
         data = programs.recording(name)
         blocks, *times = race(report_timer(data),
@@ -14,3 +17,6 @@ def measure(programs):
                                 for view in MOST_TIMES_BLOCKS))
         for (view, most), taken in zip(MOST_TIMES_BLOCKS.items(), times):
             show_ratio(f"{name}: --by {view} / block", taken, blocks, most=most)
+        alone, paired = race(*(timer(*report_command(data, jobs), "--children") for jobs in (1, 2)))
+        speedups.append(show_ratio(f"{name}: --children -j1 / -j2", alone, paired))
+    show("geometric mean: --children -j1 / -j2", geometric_mean(speedups), least=1.6)

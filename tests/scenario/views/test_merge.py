@@ -180,7 +180,8 @@ def test_a_profile_stands_for_its_recording(program):
     assert report(*stored, "--by", "function") == report("--by", "function")
     total = report()["summary"]["instructions"]
     assert f"totals: {total}\n" in export("callgrind", *stored).stdout
-    assert "own costs" in export("pprof", *stored, "-o", "out").stderr
+    assert "own costs" in export("pprof", "--shard", "1/2", "-o", "out").stderr
+    export("pprof", *stored, "-o", "out")
     assert sum(read_pprof("out").values()) == total
     piped = itrace("report", "--format", "json", "-i", "-", input=Path("stored").read_bytes(),
                    text=False)
@@ -198,9 +199,11 @@ def test_annotate_and_diff_take_a_profile(program):
 
 def test_what_a_profile_cannot_do(program):
     stored = ["-i", store("stored")]
+    released = merge("released", *FIXTURE.parent.glob("known-v1-shard*.profile"))
+    assert "call stacks" in export("perfetto", *stored, status=1).stderr
     for command in (["report", "--by", "caller"], ["export", "--to", "folded"],
                     ["export", "--to", "perfetto"]):
-        assert "call stacks" in itrace(*command, *stored, status=1).stderr
+        assert "call stacks" in itrace(*command, "-i", released, status=1).stderr
         assert "call stacks" in itrace(*command, "--shard", "1/2", status=1).stderr
     for selection in (["--tid", "1"], ["--time", "10%/1"], ["--shard", "1/2"]):
         assert "is a profile" in itrace("report", *stored, *selection, status=2).stderr

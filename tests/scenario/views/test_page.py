@@ -133,11 +133,12 @@ def test_samples_have_the_views_that_need_no_trace(workload):
     assert [function["weight"] for function in data["code"]["functions"]] == [30, 10]
 
 
-def test_a_stored_profile_has_all_but_the_flame_graph(workload):
+def test_a_stored_profile_has_the_same_page(workload):
     record(workload("decisions.c", "-O0"))
     itrace("export", "--to", "profile", "-o", "stored")
     stored, traced = data_of(page("-i", "stored")), data_of(page())
-    assert not stored["flame"] and "stored profile" in stored["no_flame"]
+    assert stored["flame"] and stored["flame"] == traced["flame"]
+    assert "every shard" in data_of(page("--shard", "1/2"))["no_flame"]
     assert stored["code"] == traced["code"]
     assert stored["tables"]["function"] == traced["tables"]["function"]
 

@@ -135,7 +135,8 @@ static void filter_finish(struct printer *printer)
 }
 
 struct line_filter *line_filter_create(struct printer *next, const struct script_options *options,
-				       const struct image_set *images)
+				       const struct image_set *images,
+				       const struct recording *recording)
 {
 	static const struct printer_ops ops = { .line = filter_line,
 						.record = filter_record,
@@ -151,7 +152,7 @@ struct line_filter *line_filter_create(struct printer *next, const struct script
 	filter->limits_depth =
 		options->filter.max_stack && script_prints_field(options, FIELD_CALLINDENT);
 	function_table_init(&filter->functions);
-	call_stacks_init(&filter->stacks, &filter->functions,
+	call_stacks_init(&filter->stacks, &filter->functions, recording,
 			 &(struct call_observer){
 				 .enter = filter_enter, .leave = filter_leave, .context = filter });
 	return filter;

@@ -14,7 +14,8 @@ struct line_filter;
 
 /* Finishing its printer finishes @next, and frees the filter. */
 struct line_filter *line_filter_create(struct printer *next, const struct script_options *options,
-				       const struct image_set *images);
+				       const struct image_set *images,
+				       const struct recording *recording);
 struct printer *line_filter_printer(struct line_filter *filter);
 
 /* Follows an event, which is no notice. It comes before the branch that is made from the event. */

@@ -5,13 +5,13 @@
 /* Under perf's rules, calls that never return pile up, so past this the outer half is forgotten. */
 #define MAX_DEPTH 8192
 
-void histories_init(struct histories *histories, bool has_perf_rules,
-		    unsigned int branch_stack_size)
+void histories_init(struct histories *histories, const struct recording *recording,
+		    bool has_perf_rules, unsigned int branch_stack_size)
 {
 	*histories = (struct histories){ .branch_stack_size = branch_stack_size,
 					 .has_perf_rules = has_perf_rules };
 	function_table_init(&histories->functions);
-	call_stacks_init(&histories->stacks, &histories->functions, NULL);
+	call_stacks_init(&histories->stacks, &histories->functions, recording, NULL);
 }
 
 void histories_deinit(struct histories *histories)
@@ -106,7 +106,7 @@ void histories_take(struct histories *histories, const struct flow_event *event)
 		return;
 	}
 	if (history->has_broken_stack)
-		call_stack_cut(call_stacks_of(&histories->stacks, event->thread));
+		call_stack_cut(call_stacks_of(&histories->stacks, event->thread), CUT_BY_GAP);
 	history->has_broken_stack = false;
 	call_stacks_take(&histories->stacks, event);
 }

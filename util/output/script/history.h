@@ -39,8 +39,8 @@ struct histories {
 	struct call_stacks stacks;
 };
 
-void histories_init(struct histories *histories, bool has_perf_rules,
-		    unsigned int branch_stack_size);
+void histories_init(struct histories *histories, const struct recording *recording,
+		    bool has_perf_rules, unsigned int branch_stack_size);
 void histories_deinit(struct histories *histories);
 
 /* It lasts until the next call. */

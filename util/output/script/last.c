@@ -205,6 +205,9 @@ struct printer *last_printer_create(struct printer *next, uint64_t count,
 /* The text of --last: for each thread its last branches, and then its call stack. */
 
 #define MAX_INLINED_FRAMES 32
+/* A recursion through up to so many functions is folded, if it has at least so many turns. */
+#define MAX_CYCLE_LENGTH 16
+#define LEAST_TURNS 5
 
 struct story_printer {
 	struct printer printer;
@@ -212,6 +215,7 @@ struct story_printer {
 	bool in_thread;
 	bool has_printed;
 	bool has_whole_stack;
+	ARRAY(struct mapped_address) frames; /* that are still to be printed, innermost first */
 };
 
 static void print_source(struct output *output, const struct source_line *source)
@@ -286,16 +290,15 @@ static void print_gap(struct output *output, const struct line *line)
 	}
 }
 
-static void print_frame(struct output *output, const struct line *line)
+static void print_frame(struct output *output, struct mapped_address place, size_t depth)
 {
 	struct source_frame frames[MAX_INLINED_FRAMES];
-	struct mapped_address place = line->from;
 	size_t count = place.region ? image_frames(place.region->image,
 						   region_offset(place.region, place.address),
 						   frames, ARRAY_SIZE(frames)) :
 				      0;
 
-	output_printf(output, "  #%-3u ", line->depth);
+	output_printf(output, "  #%-3zu ", depth);
 	if (count < 2) {
 		print_place(output, place);
 		return;
@@ -309,19 +312,85 @@ static void print_frame(struct output *output, const struct line *line)
 	print_source(output, &frames[count - 1].source);
 }
 
+/* The address of the function of @place, or else its own. */
+static uint64_t place_function(struct mapped_address place)
+{
+	const struct symbol *symbol =
+		place.region ? image_symbol_at(place.region->image,
+					       region_offset(place.region, place.address)) :
+			       NULL;
+
+	return symbol ? place.address - region_offset(place.region, place.address) + symbol->start :
+			place.address;
+}
+
+/* How often the first *@length of @count functions repeat, for the shortest cycle worth folding. */
+static size_t count_turns(const uint64_t *functions, size_t count, size_t *length)
+{
+	for (*length = 1; *length <= MAX_CYCLE_LENGTH; (*length)++) {
+		size_t end = *length;
+
+		while (end < count && functions[end] == functions[end - *length])
+			end++;
+		if (end / *length >= LEAST_TURNS)
+			return end / *length;
+	}
+	*length = 1;
+	return 1;
+}
+
+static void print_recursion(struct output *output, const struct mapped_address *frames,
+			    size_t first, size_t length, size_t turns)
+{
+	output_string(output, "       ");
+	for (size_t i = 0; i < length; i++) {
+		output_string(output, i ? ", " : "");
+		text_symbol(output, frames[first + i], false);
+	}
+	output_printf(output, " x%s (frames #%zu to #%zu)\n", format_count(turns).text, first,
+		      first + length * turns - 1);
+}
+
+/* Of a recursion, it shows the innermost turn and the number of all. */
+static void story_print_stack(struct story_printer *self)
+{
+	struct output *output = self->context.output;
+	size_t count = self->frames.count;
+
+	if (!count)
+		return;
+
+	AUTO_FREE uint64_t *functions = xcalloc(count, sizeof(*functions));
+
+	for (size_t i = 0; i < count; i++)
+		functions[i] = place_function(self->frames.items[i]);
+	output_printf(output, "call stack at the end%s\n",
+		      self->has_whole_stack ? "" : ", as far as the trace shows it");
+	for (size_t depth = 0; depth < count;) {
+		size_t length;
+		size_t turns = count_turns(functions + depth, count - depth, &length);
+
+		for (size_t i = depth; i < depth + length; i++) {
+			print_frame(output, self->frames.items[i], i);
+			output_char(output, '\n');
+		}
+		if (turns > 1)
+			print_recursion(output, self->frames.items, depth, length, turns);
+		depth += length * turns;
+	}
+	array_deinit(&self->frames);
+}
+
 static void story_line(struct printer *printer, const struct line *line)
 {
 	struct story_printer *self = container_of(printer, struct story_printer, printer);
 	struct output *output = self->context.output;
 
+	if (line->kind != LINE_FRAME || !line->depth)
+		story_print_stack(self);
 	if (line->kind == LINE_FRAME) {
 		self->in_thread = false;
-		if (!line->depth)
-			output_printf(output, "call stack at the end%s\n",
-				      self->has_whole_stack ? "" :
-							      ", as far as the trace shows it");
-		print_frame(output, line);
-		output_char(output, '\n');
+		array_push(&self->frames, line->from);
 		return;
 	}
 	if (!self->in_thread)
@@ -344,6 +413,7 @@ static void story_state(struct printer *printer, const struct thread *thread,
 	struct story_printer *self = container_of(printer, struct story_printer, printer);
 	struct output *output = self->context.output;
 
+	story_print_stack(self);
 	if (!self->in_thread)
 		print_heading(self, thread, "no branches in this trace");
 	self->has_whole_stack = state->is_whole_stack;
@@ -355,7 +425,10 @@ static void story_state(struct printer *printer, const struct thread *thread,
 
 static void story_finish(struct printer *printer)
 {
-	free(container_of(printer, struct story_printer, printer));
+	struct story_printer *self = container_of(printer, struct story_printer, printer);
+
+	story_print_stack(self);
+	free(self);
 }
 
 struct printer *story_printer_create(const struct print_context *context)

@@ -206,11 +206,13 @@ static void script_init(struct script *script, struct session *session,
 	}
 	script->printer = create_printer(script, output);
 	if (call_filter_is_set(&options->filter) || options->call_at) {
-		script->filter = line_filter_create(script->printer, options,
-						    machine_images(session->machine));
+		script->filter =
+			line_filter_create(script->printer, options,
+					   machine_images(session->machine), &session->recording);
 		script->printer = line_filter_printer(script->filter);
 	}
-	synthesiser_init(&script->synthesiser, options, &script->facts, script->printer);
+	synthesiser_init(&script->synthesiser, options, &script->facts, &script->session->recording,
+			 script->printer);
 	script->synthesiser.filter = script->filter;
 	take_facts(script);
 }

@@ -11,7 +11,8 @@ struct batch {
 };
 
 void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
-		      const struct trace_facts *facts, struct printer *printer)
+		      const struct trace_facts *facts, const struct recording *recording,
+		      struct printer *printer)
 {
 	const struct itrace_options *itrace = &options->itrace;
 	bool has_perf_quirks = options->format == SCRIPT_TEXT && !options->last;
@@ -28,7 +29,8 @@ void synthesiser_init(struct synthesiser *synthesiser, const struct script_optio
 	if (options->filter.max_stack)
 		synthesiser->options.callchain_size =
 			min_u64(itrace->callchain_size, options->filter.max_stack);
-	histories_init(&synthesiser->histories, has_perf_quirks, itrace->branch_stack_size);
+	histories_init(&synthesiser->histories, recording, has_perf_quirks,
+		       itrace->branch_stack_size);
 	if (itrace->wanted & SYNTH_CALLS)
 		synthesiser->branch_filter |= FLAG_CALL | FLAG_ASYNC | FLAG_END;
 	if (itrace->wanted & SYNTH_RETURNS)

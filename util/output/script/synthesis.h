@@ -36,7 +36,8 @@ struct synthesiser {
 };
 
 void synthesiser_init(struct synthesiser *synthesiser, const struct script_options *options,
-		      const struct trace_facts *facts, struct printer *printer);
+		      const struct trace_facts *facts, const struct recording *recording,
+		      struct printer *printer);
 void synthesiser_deinit(struct synthesiser *synthesiser);
 
 /* The least that the stream has to report. */

@@ -1,0 +1,50 @@
+/* Reads call digests, checks every index in them, and replays them on a shadow stack. */
+#pragma once
+
+#include "util/base/arena.h"
+#include "util/base/cursor.h"
+#include "util/profile/call_digest.h"
+
+struct read_site {
+	struct frame frame;
+	uint32_t cookie; /* for the caller; 0 at first */
+};
+
+/* The tables of one digest, with the functions that the images have now. */
+struct read_digest {
+	ARRAY(const struct function *) functions; /* by place; NULL until it is asked for */
+	ARRAY(struct read_site) sites;
+	ARRAY(struct transition) transitions;
+	const struct call_digest *digest;
+};
+
+struct read_stretch {
+	struct digest_stretch facts;
+	struct read_digest *digest;
+	struct cursor log;
+};
+
+struct digest_reader {
+	const struct join_input *input;
+	struct read_digest *digests;
+	ARRAY(struct read_stretch) stretches; /* by thread, and then in order */
+	/* By the index of a function, the place that stands for it. */
+	ARRAY(struct call_place) places;
+	struct arena regions;
+	bool is_damaged;
+};
+
+void digest_reader_init(struct digest_reader *reader, const struct join_input *input);
+void digest_reader_deinit(struct digest_reader *reader);
+
+/* The function at the place whose number comes next. A bad number makes it that of no image. */
+const struct function *digest_read_function(struct digest_reader *reader,
+					    struct read_digest *digest, struct cursor *cursor);
+
+/* Gets the content of a DIGEST_ADD, but for the instructions that it covers. */
+typedef void sums_taker(void *context, struct call_stack *stack, struct read_digest *digest,
+			struct cursor *sums, uint64_t instructions);
+
+/* @take_sums may be NULL, and gets the observer's context. Adds to @faults, which may be NULL. */
+void digest_reader_replay(struct digest_reader *reader, const struct call_observer *observer,
+			  sums_taker *take_sums, uint64_t *faults);
