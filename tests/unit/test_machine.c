@@ -22,7 +22,7 @@ static void map(struct machine *machine, int32_t pid, const char *path, uint64_t
 		uint64_t size, uint64_t offset, uint64_t time)
 {
 	machine_map(machine,
-		    &(struct machine_mapping){ pid, start, size, offset, path, { .size = 0 }, 0 },
+		    &(struct machine_mapping){ pid, start, size, offset, .path = path },
 		    time);
 }
 
