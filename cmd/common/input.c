@@ -63,8 +63,24 @@ void input_init(struct input *input)
 	profile_init(&input->profile);
 }
 
+/* Debug information is read as it is needed, so its problems are known only at the end. */
+static void warn_of_debug_information(const struct input *input)
+{
+	const struct image_set *images =
+		input->session ? machine_images(input->session->machine) : input->profile.images;
+
+	for (size_t i = 0; images && i < image_set_count(images); i++) {
+		const struct error *problem = image_debug_problem(image_set_at(images, i));
+
+		if (problem)
+			notify(input->options.notifier, "warning: %s%s%s", problem->message,
+			       problem->hint ? "\n" : "", problem->hint ?: "");
+	}
+}
+
 void input_deinit(struct input *input)
 {
+	warn_of_debug_information(input);
 	profile_deinit(&input->profile);
 	session_close(input->session);
 	array_for_each(image, &input->options.images)

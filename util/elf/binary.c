@@ -5,9 +5,14 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <zstd.h>
 
 #include "util/base/file.h"
 #include "util/base/memory.h"
+
+#define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
+#define MOST_INFLATED (16 * GIB)
+#define SECTION_ALIGNMENT 16
 
 /* An empty file takes a byte too, since nothing can be mapped without a size. */
 static void *map_private(int fd, size_t size)
@@ -138,6 +143,69 @@ Elf_Scn *binary_section_of_type(const struct binary *binary, unsigned int type, 
 			return section;
 	}
 	return NULL;
+}
+
+/* The size that @section has when it is inflated, or 0 unless it is compressed with zstd. */
+static uint64_t zstd_section_size(Elf_Scn *section, const GElf_Shdr *header)
+{
+	GElf_Chdr compression;
+
+	if (!(header->sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &compression) ||
+	    compression.ch_type != COMPRESSION_ZSTD)
+		return 0;
+	return min_u64(compression.ch_size, MOST_INFLATED + 1);
+}
+
+/* Inflates @section of @binary to *@end of @copy, and makes the copy's header point there. */
+static struct error *inflate_section(const struct binary *binary, Elf_Scn *section,
+				     GElf_Shdr header, struct binary *copy, uint64_t *end)
+{
+	uint64_t size = zstd_section_size(section, &header);
+	size_t skipped = gelf_fsize(binary->elf, ELF_T_CHDR, 1, EV_CURRENT);
+	Elf_Data *data = size ? elf_rawdata(section, NULL) : NULL;
+
+	if (!size)
+		return NULL;
+	if (!data || data->d_size < skipped ||
+	    ZSTD_decompress(copy->bytes + *end, size, (const uint8_t *)data->d_buf + skipped,
+			    data->d_size - skipped) != size)
+		return error_create("cannot read the debug information in %s: %s is damaged",
+				    binary->path, binary_section_name(binary, &header));
+	header.sh_flags &= ~SHF_COMPRESSED;
+	header.sh_offset = *end;
+	header.sh_size = size;
+	gelf_update_shdr(elf_getscn(copy->elf, elf_ndxscn(section)), &header);
+	*end += align_up(size, SECTION_ALIGNMENT);
+	return NULL;
+}
+
+struct error *binary_inflate_zstd(const struct binary *binary, struct binary **copy)
+{
+	uint64_t end = align_up(binary->size, SECTION_ALIGNMENT), added = 0;
+	struct error *error = NULL;
+	GElf_Shdr header;
+
+	*copy = NULL;
+	for (Elf_Scn *section = NULL; (section = binary_next_section(binary, section, &header));)
+		added += align_up(zstd_section_size(section, &header), SECTION_ALIGNMENT);
+	if (!added)
+		return NULL;
+
+	void *bytes = added <= MOST_INFLATED ? map_private(-1, end + added) : MAP_FAILED;
+
+	if (bytes == MAP_FAILED)
+		return error_create("cannot read the debug information in %s: it is too large",
+				    binary->path);
+	*copy = binary_create(binary->path, memcpy(bytes, binary->bytes, binary->size),
+			      end + added);
+	for (Elf_Scn *section = NULL;
+	     !error && (section = binary_next_section(binary, section, &header));)
+		error = inflate_section(binary, section, header, *copy, &end);
+	if (error) {
+		binary_close(*copy);
+		*copy = NULL;
+	}
+	return error;
 }
 
 bool binary_has_symbol_table(const struct binary *binary)

@@ -20,6 +20,11 @@ MUST_CHECK struct error *binary_open(const char *path, struct binary **binary);
 /* NULL unless @path is ELF and has build id @id. Any ELF file will do if @id is empty. */
 struct binary *binary_open_build(const char *path, const struct build_id *id);
 struct binary *binary_from_bytes(const char *name, const void *bytes, size_t size);
+/*
+ * libelf reads sections that are compressed with zstd only from 0.189 on. This makes a *@copy in
+ * which they are plain. That is NULL if @binary has none.
+ */
+MUST_CHECK struct error *binary_inflate_zstd(const struct binary *binary, struct binary **copy);
 void binary_close(struct binary *binary);
 
 /* The next PT_LOAD segment with content, cut to the size of the file. *@index starts at 0. */

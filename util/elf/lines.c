@@ -5,10 +5,7 @@
 
 #include "util/base/bisect.h"
 #include "util/base/hashmap.h"
-#include "util/elf/line_scan.h"
-#include "util/elf/symbol.h"
-
-#define DEEPEST_SCOPE 256
+#include "util/elf/scopes.h"
 
 /* The rows of one line program. */
 struct rows {
@@ -17,10 +14,15 @@ struct rows {
 	Dwarf_Files *files;
 };
 
-/* A unit with its functions, or a function or block with the scopes directly inside it. */
-struct scope {
-	uint64_t offset; /* of its DIE */
-	struct spans inner;
+/* Each unit describes an inlined function anew. They agree in its name and where it is declared. */
+struct known_function {
+	uint64_t hash;
+	struct inlined_function *function;
+};
+
+struct described_function {
+	const void *die;
+	const struct inlined_function *function;
 };
 
 /* A name that libdw owns, and what it is shown as. */
@@ -31,6 +33,8 @@ struct dwarf_name {
 
 struct lines {
 	const struct binary *binary;
+	struct binary *inflated; /* takes the place of a file with zstd sections */
+	struct error *problem;
 	struct hashmap names;
 
 	/* The short cut for a compressed file: a second copy that shows libdw only the lines. */
@@ -40,8 +44,8 @@ struct lines {
 
 	bool opened; /* what follows */
 	Dwarf *dwarf;
-	struct spans unit_spans;
-	struct hashmap scopes;
+	struct scope_tree tree;
+	struct hashmap functions, described;
 };
 
 static void hide_all_but_lines(const struct binary *binary)
@@ -85,10 +89,12 @@ struct lines *lines_create(const struct binary *binary)
 	struct lines *lines = xcalloc(1, sizeof(*lines));
 	GElf_Shdr header;
 
-	lines->binary = binary;
+	lines->problem = binary_inflate_zstd(binary, &lines->inflated);
+	lines->binary = lines->inflated ?: binary;
 	hashmap_init(&lines->names, sizeof(const char *), sizeof(struct dwarf_name));
-	hashmap_init(&lines->scopes, sizeof(uint64_t), sizeof(struct scope));
-	if (binary_section_named(binary, ".debug_info", &header) &&
+	hashmap_init(&lines->functions, sizeof(uint64_t), sizeof(struct known_function));
+	hashmap_init(&lines->described, sizeof(void *), sizeof(struct described_function));
+	if (!lines->problem && binary_section_named(lines->binary, ".debug_info", &header) &&
 	    header.sh_flags & SHF_COMPRESSED)
 		open_bare(lines);
 	return lines;
@@ -98,11 +104,16 @@ void lines_destroy(struct lines *lines)
 {
 	if (!lines)
 		return;
-	hashmap_for_each(struct scope, scope, &lines->scopes)
-		spans_deinit(&scope->inner);
-	hashmap_deinit(&lines->scopes);
-	spans_deinit(&lines->unit_spans);
+	hashmap_for_each(struct known_function, known, &lines->functions) {
+		free((char *)known->function->symbol.display);
+		free(known->function);
+	}
+	hashmap_deinit(&lines->functions);
+	hashmap_deinit(&lines->described);
+	scope_tree_deinit(&lines->tree);
 	dwarf_end(lines->dwarf);
+	binary_close(lines->inflated);
+	error_destroy(lines->problem);
 	line_scan_deinit(&lines->scan);
 	dwarf_end(lines->bare);
 	binary_close(lines->bare_binary);
@@ -112,29 +123,31 @@ void lines_destroy(struct lines *lines)
 	free(lines);
 }
 
-static void add_spans_of(struct spans *spans, Dwarf_Die *die)
-{
-	Dwarf_Addr base, start, end;
-
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-		spans_add(spans, start, end, dwarf_dieoffset(die));
-}
-
-/* It asks the units themselves, since clang writes no .debug_aranges. */
 static void open_units(struct lines *lines)
 {
-	Dwarf_Die die;
+	GElf_Shdr header;
 
 	if (lines->opened)
 		return;
 	lines->opened = true;
 	lines->dwarf = dwarf_begin_elf(lines->binary->elf, DWARF_C_READ, NULL);
-	for (Dwarf_CU *unit = NULL;
-	     lines->dwarf && !dwarf_get_units(lines->dwarf, unit, &unit, NULL, NULL, &die, NULL);) {
-		if (die.addr)
-			add_spans_of(&lines->unit_spans, &die);
-	}
-	spans_sort(&lines->unit_spans);
+	if (!lines->dwarf && !lines->problem &&
+	    binary_section_named(lines->binary, ".debug_info", &header))
+		lines->problem = error_create("cannot read the debug information in %s: %s",
+					      lines->binary->path, dwarf_errmsg(-1));
+	scope_tree_init(&lines->tree, lines->dwarf);
+}
+
+const struct error *lines_problem(struct lines *lines)
+{
+	if (!lines->problem && lines->tree.missing_file)
+		lines->problem = error_hint(
+			error_create(
+				"cannot read the split DWARF of %s, so inlined functions are "
+				"missing: %s is absent, of another build, or compressed with zstd",
+				lines->binary->path, lines->tree.missing_file),
+			"keep the .dwo files where they were built; a .dwp package is not read");
+	return lines->problem;
 }
 
 Dwarf_CFI *lines_debug_frame(struct lines *lines)
@@ -148,28 +161,29 @@ Dwarf_CFI *lines_debug_frame(struct lines *lines)
 	return dwarf_getcfi(lines->dwarf);
 }
 
-/* What read_rows() takes: the offset of a line program, or else that of a unit. */
+/* What read_rows() takes: the offset of a line program, or else the index of a unit. */
 static const struct spans *row_spans(struct lines *lines)
 {
 	if (lines->bare)
 		return line_scan_all(&lines->scan);
 	open_units(lines);
-	return &lines->unit_spans;
+	return &lines->tree.units;
 }
 
 static bool read_rows(const struct lines *lines, uint64_t offset, struct rows *rows)
 {
 	Dwarf_CU *no_unit = NULL;
 	Dwarf_Off next;
-	Dwarf_Die unit;
 
 	if (lines->bare) {
 		return !dwarf_next_lines(lines->bare, offset, &next, &no_unit, &rows->files, NULL,
 					 &rows->lines, &rows->count);
 	}
-	return dwarf_offdie(lines->dwarf, offset, &unit) &&
-	       !dwarf_getsrclines(&unit, &rows->lines, &rows->count) &&
-	       !dwarf_getsrcfiles(&unit, &rows->files, NULL);
+
+	Dwarf_Die *unit = &lines->tree.scopes.items[offset]->die;
+
+	return !dwarf_getsrclines(unit, &rows->lines, &rows->count) &&
+	       !dwarf_getsrcfiles(unit, &rows->files, NULL);
 }
 
 /* A relative name starts from the directory of the compilation, unless that is relative too. */
@@ -259,56 +273,6 @@ void lines_collect(struct lines *lines, struct line_ranges *all)
 		collect_span(lines, span, all);
 }
 
-static int index_function(Dwarf_Die *function, void *spans)
-{
-	add_spans_of(spans, function);
-	return DWARF_CB_OK;
-}
-
-static void index_functions(struct spans *spans, Dwarf_Die *unit)
-{
-	dwarf_getfuncs(unit, index_function, spans, 0);
-}
-
-static void index_children(struct spans *spans, Dwarf_Die *parent)
-{
-	Dwarf_Die child;
-
-	for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child))
-		add_spans_of(spans, &child);
-}
-
-/*
- * Moves @die to the scope inside it that holds @address. A function can have thousands of inlined
- * calls, so they are listed once, by @index, and not walked for each address.
- */
-static bool enter_scope(struct lines *lines, Dwarf_Die *die, uint64_t address,
-			void (*index)(struct spans *, Dwarf_Die *))
-{
-	uint64_t offset = dwarf_dieoffset(die);
-	struct scope *scope = hashmap_find(&lines->scopes, &offset);
-
-	if (!scope) {
-		scope = hashmap_insert(&lines->scopes, &offset);
-		index(&scope->inner, die);
-		spans_sort(&scope->inner);
-	}
-
-	const struct span *span = spans_find(&scope->inner, address);
-
-	return span && dwarf_offdie(lines->dwarf, span->offset, die);
-}
-
-static bool find_function(struct lines *lines, uint64_t address, Dwarf_Die *die)
-{
-	open_units(lines);
-
-	const struct span *span = spans_find(&lines->unit_spans, address);
-
-	return span && dwarf_offdie(lines->dwarf, span->offset, die) &&
-	       enter_scope(lines, die, address, index_functions);
-}
-
 static const char *function_name(struct lines *lines, Dwarf_Die *function)
 {
 	Dwarf_Attribute attribute;
@@ -326,16 +290,19 @@ static const char *function_name(struct lines *lines, Dwarf_Die *function)
 	return dwarf_diename(function);
 }
 
-static struct source_line call_site(struct lines *lines, Dwarf_Die *inlined)
+/* The number of a file counts in the unit that has the attribute, which need not be @die's. */
+static struct source_line source_of(struct lines *lines, Dwarf_Die *die, unsigned int file_name,
+				    unsigned int line_name)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line;
 	Dwarf_Files *files;
 	Dwarf_Die unit;
 
-	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) ||
-	    dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) ||
-	    dwarf_getsrcfiles(dwarf_diecu(inlined, &unit, NULL, NULL), &files, NULL))
+	if (dwarf_formudata(dwarf_attr_integrate(die, line_name, &attribute), &line) ||
+	    dwarf_formudata(dwarf_attr_integrate(die, file_name, &attribute), &file) ||
+	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
+	    dwarf_getsrcfiles(&unit, &files, NULL))
 		return (struct source_line){ 0 };
 	return (struct source_line){
 		.file = full_file_name(lines, files, dwarf_filesrc(files, file, NULL, NULL)),
@@ -343,37 +310,86 @@ static struct source_line call_site(struct lines *lines, Dwarf_Die *inlined)
 	};
 }
 
-/* The function at @address and those inlined into it there, from the outside in. */
-static size_t find_functions(struct lines *lines, uint64_t address, Dwarf_Die *functions)
+static struct scope *find_scope(struct lines *lines, uint64_t address)
 {
-	Dwarf_Die scope;
-	size_t count = 0;
-
-	if (!find_function(lines, address, &scope))
-		return 0;
-	functions[count++] = scope;
-	while (count < DEEPEST_SCOPE && enter_scope(lines, &scope, address, index_children)) {
-		if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
-			functions[count++] = scope;
-	}
-	return count;
+	open_units(lines);
+	return scope_tree_find(&lines->tree, address);
 }
 
 size_t lines_find_frames(struct lines *lines, uint64_t address, struct source_frame *frames,
 			 size_t capacity)
 {
-	Dwarf_Die functions[DEEPEST_SCOPE];
-	size_t depth = find_functions(lines, address, functions);
-	size_t count = min_u64(depth, capacity);
+	struct source_line source = { 0 };
+	bool has_line = lines_find(lines, address, &source);
+	size_t count = 0;
 
-	frames[0] = (struct source_frame){ 0 };
-
-	bool has_line = lines_find(lines, address, &frames[0].source);
-
-	for (size_t i = 0; i < count; i++) {
-		frames[i].function = function_name(lines, &functions[depth - 1 - i]);
-		if (i)
-			frames[i].source = call_site(lines, &functions[depth - i]);
+	frames[0] = (struct source_frame){ .source = source };
+	for (struct scope *scope = find_scope(lines, address);
+	     scope && scope->outer && count < capacity; scope = scope->outer) {
+		frames[count++] =
+			(struct source_frame){ function_name(lines, &scope->die), source };
+		source = source_of(lines, &scope->die, DW_AT_call_file, DW_AT_call_line);
 	}
 	return count ?: has_line;
+}
+
+/* gcc gives no linkage name to what is local to a unit, as a lambda and all that takes one. */
+static struct inlined_function describe_inlined(struct lines *lines, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	const char *linkage = dwarf_formstring(
+		dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute) ?:
+			dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+	const char *raw_name = linkage ?: dwarf_diename(die) ?: "[unnamed]";
+	char *name = (linkage ? demangle(linkage) : NULL) ?: die_qualified_name(die);
+
+	return (struct inlined_function){
+		.symbol = { .raw_name = raw_name, .display = name ?: xstrdup(raw_name) },
+		.declared = source_of(lines, die, DW_AT_decl_file, DW_AT_decl_line),
+	};
+}
+
+static const struct inlined_function *intern_inlined(struct lines *lines, Dwarf_Die *die)
+{
+	struct inlined_function function = describe_inlined(lines, die);
+	const uint64_t parts[] = { hash_string(function.symbol.display), function.declared.line,
+				   hash_string(basename(function.declared.file ?: "")) };
+	struct known_function *known =
+		hashmap_insert(&lines->functions, &(uint64_t){ hash_bytes(parts, sizeof(parts)) });
+
+	if (known->function)
+		free((char *)function.symbol.display);
+	else
+		known->function = xmemdup(&function, sizeof(function));
+	return known->function;
+}
+
+static const struct inlined_function *inlined_function_of(struct lines *lines, Dwarf_Die *call)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die origin;
+
+	if (!dwarf_formref_die(dwarf_attr(call, DW_AT_abstract_origin, &attribute), &origin))
+		origin = *call;
+
+	struct described_function *described = hashmap_insert(&lines->described, &origin.addr);
+
+	if (!described->function)
+		described->function = intern_inlined(lines, &origin);
+	return described->function;
+}
+
+const struct inlined_call *lines_find_inlined(struct lines *lines, uint64_t address)
+{
+	struct scope *innermost = find_scope(lines, address);
+
+	if (!innermost || !scope_is_inlined(innermost))
+		return NULL;
+	for (struct scope *scope = innermost; scope_is_inlined(scope) && !scope->call.function;
+	     scope = scope->outer)
+		scope->call = (struct inlined_call){
+			inlined_function_of(lines, &scope->die),
+			scope_is_inlined(scope->outer) ? &scope->outer->call : NULL,
+		};
+	return &innermost->call;
 }

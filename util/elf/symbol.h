@@ -35,6 +35,18 @@ struct source_frame {
 	struct source_line source;
 };
 
+/* A function whose code the compiler put into its callers. An image has one of each. */
+struct inlined_function {
+	struct symbol symbol; /* only its names */
+	struct source_line declared;
+};
+
+/* One place where it did. */
+struct inlined_call {
+	const struct inlined_function *function;
+	const struct inlined_call *outer; /* NULL if the caller is a real function */
+};
+
 /* A run of code that one row of the line table describes. */
 struct line_range {
 	uint64_t start, end; /* offsets */

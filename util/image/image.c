@@ -266,6 +266,32 @@ size_t image_frames(struct image *image, uint64_t offset, struct source_frame *f
 	return count;
 }
 
+const struct inlined_call *image_inlined_at(struct image *image, uint64_t offset)
+{
+	struct image_state *state = image ? lock_lines(image) : NULL;
+
+	if (!state)
+		return NULL;
+
+	const struct inlined_call *call =
+		lines_find_inlined(state->lines, image_address(image, offset));
+
+	pthread_mutex_unlock(&state->lock);
+	return call;
+}
+
+const struct error *image_debug_problem(struct image *image)
+{
+	struct image_state *state = image_state(image);
+
+	pthread_mutex_lock(&state->lock);
+
+	const struct error *problem = state->lines ? lines_problem(state->lines) : NULL;
+
+	pthread_mutex_unlock(&state->lock);
+	return problem;
+}
+
 /* Go, and C that was built without unwind tables, have only a .debug_frame. */
 static const struct frame_rules *debug_frame_rules(struct image *image, uint64_t address)
 {

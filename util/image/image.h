@@ -74,6 +74,11 @@ bool image_line(struct image *image, uint64_t offset, struct source_line *source
 size_t image_frames(struct image *image, uint64_t offset, struct source_frame *frames,
 		    size_t capacity);
 
+/* The innermost inlined call that the code at @offset is part of, or NULL. @image may be NULL. */
+const struct inlined_call *image_inlined_at(struct image *image, uint64_t offset);
+/* Why some debug information that has been asked for so far could not be read, or NULL. */
+const struct error *image_debug_problem(struct image *image);
+
 /* How to find the caller of the code at @offset, or NULL; see unwind.h. */
 const struct frame_rules *image_frame_rules(struct image *image, uint64_t offset);
 
