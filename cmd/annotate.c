@@ -99,8 +99,10 @@ static struct error *annotate(struct input *input, const struct annotate_options
 
 	TRY(input_load(input));
 	TRY(query_routines(&input->profile, options->query, &stderr_notifier, &list));
-	if (format_writers[options->format] == annotation_write_dot)
+	if (format_writers[options->format] == annotation_write_dot) {
 		TRY(expect_known_branches(&list));
+		routine_list_widen(&list);
+	}
 	return annotate_print(&input->profile, &list, options);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "util/analysis/lookup.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
@@ -20,6 +21,7 @@ enum {
 	OPTION_BY = FIRST_OWN_OPTION,
 	OPTION_FORMAT,
 	OPTION_FAIL_ABOVE,
+	OPTION_INLINE,
 	OPTION_RAW_PT,
 };
 
@@ -29,6 +31,7 @@ struct diff_arguments {
 	struct diff_options options;
 	int format;
 	uint64_t rows; /* 0 until it is given */
+	bool inlined;
 	bool has_limit;
 	double limit; /* in percent */
 };
@@ -64,6 +67,9 @@ static struct error *diff_take_option(void *context, int option, const char *arg
 	case OPTION_FAIL_ABOVE:
 		arguments->has_limit = true;
 		return parse_percent("--fail-above", argument, &arguments->limit);
+	case OPTION_INLINE:
+		arguments->inlined = true;
+		return NULL;
 	case 'i':
 	case OPTION_RAW_PT:
 		return diff_name_input(arguments, argument, option == OPTION_RAW_PT);
@@ -96,6 +102,7 @@ static struct error *diff_parse(struct diff_arguments *arguments, int argc, char
 		{ "by", required_argument, NULL, OPTION_BY },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		{ "fail-above", required_argument, NULL, OPTION_FAIL_ABOVE },
+		{ "inline", no_argument, NULL, OPTION_INLINE },
 		{ "dsos", required_argument, NULL, 'd' },
 		{ "symbols", required_argument, NULL, 'S' },
 		{ "raw-pt", required_argument, NULL, OPTION_RAW_PT },
@@ -258,9 +265,14 @@ static struct error *diff_compare(const struct diff_arguments *arguments,
 static struct error *diff_load_and_compare(struct diff_arguments *arguments, bool *has_gaps)
 {
 	struct input *before = &arguments->inputs[BEFORE], *after = &arguments->inputs[AFTER];
+	const struct diff_options *options = &arguments->options;
 
 	TRY(input_load(before));
 	TRY(input_load(after));
+	before->profile.shows_inlined = after->profile.shows_inlined =
+		arguments->inlined ||
+		symbols_name_inlined(options->symbols, &before->profile, options->dsos) ||
+		symbols_name_inlined(options->symbols, &after->profile, options->dsos);
 	TRY(diff_compare(arguments,
 			 (struct diff_input[]){ { before->options.path, &before->profile },
 						{ after->options.path, &after->profile } }));
@@ -296,6 +308,7 @@ const struct command diff_command = {
 			"names the next of them; the other input options are for both.\n\n"
 			"Options:\n"
 			"      --by VIEW          function or block (default: function)\n"
+			"      --inline           by function: inlined functions have rows too\n"
 			"      --fail-above PERCENT  exit with status 1 if the instructions grew by more,\n"
 			"                         an input is not exact, or the commands' exit statuses differ\n"
 			"  -d, --dsos LIST        only these images, by path or file name\n"

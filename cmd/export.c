@@ -9,6 +9,7 @@ enum {
 	OPTION_TO = FIRST_OWN_OPTION,
 	OPTION_DSO,
 	OPTION_MIN_DURATION,
+	OPTION_INLINE,
 };
 
 struct export_options {
@@ -17,6 +18,7 @@ struct export_options {
 	const char *output;
 	struct call_filter_options calls;
 	uint64_t min_duration;
+	bool inlined;
 };
 
 static struct error *export_take_format(struct export_options *options, const char *name)
@@ -41,6 +43,8 @@ static struct error *export_take_option(void *context, int option, const char *a
 		return parse_duration("--min-duration", argument, &options->min_duration);
 	if (option == OPTION_DSO)
 		options->dso = argument;
+	else if (option == OPTION_INLINE)
+		options->inlined = true;
 	else
 		options->output = argument;
 	return NULL;
@@ -88,6 +92,8 @@ static struct error *job_prepare(struct export_job *job)
 	struct export_context *export = &job->export;
 	unsigned int forms = basis == EXPORT_SITES ? CALLS_SITES : CALLS_TREE;
 
+	if (basis == EXPORT_SITES && job->options->inlined)
+		forms |= CALLS_GRAPH;
 	if (basis != EXPORT_IMAGE && basis != EXPORT_FLOW && !job->input->count.shard_count)
 		job->input->profile.calls.wanted = forms;
 	TRY(input_load(job->input));
@@ -166,6 +172,11 @@ static struct error *export_write(struct input *input, const struct export_optio
 			error_usage("--graph-function, --symbols, --dsos, --max-stack and "
 				    "--min-duration go only with --to perfetto"),
 			"--dso FILE keeps one program or library");
+	if (options->inlined && format->basis != EXPORT_SITES && format->basis != EXPORT_TREE &&
+	    format->basis != EXPORT_ANY)
+		return error_usage("--inline goes with --to folded, pprof or callgrind, not %s",
+				   format->name);
+	input->profile.shows_inlined = options->inlined;
 	TRY(destination_check(options->output, format->is_binary, input->options.path));
 
 	CLEANUP(job_deinit)
@@ -194,6 +205,7 @@ static struct error *export_input(struct input *input, int argc, char **argv)
 		{ "to", required_argument, NULL, OPTION_TO },
 		{ "dso", required_argument, NULL, OPTION_DSO },
 		{ "min-duration", required_argument, NULL, OPTION_MIN_DURATION },
+		{ "inline", no_argument, NULL, OPTION_INLINE },
 		{ "output", required_argument, NULL, 'o' },
 		{ 0 },
 	};
@@ -238,6 +250,7 @@ const struct command export_command = {
 			"      --to FORMAT        one of those\n"
 			"      --dso FILE         only this program or library (default for the first\n"
 			"                         four: the traced program)\n"
+			"      --inline           folded, pprof, callgrind: with inlined functions\n"
 			"  -o, --output FILE      (default: stdout)\n",
 			event_help,
 			shard_help,

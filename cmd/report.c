@@ -2,6 +2,7 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "util/analysis/lookup.h"
 #include "util/output/html/page.h"
 #include "util/output/summary.h"
 
@@ -20,6 +21,8 @@ enum {
 	OPTION_BY,
 	OPTION_CHILDREN,
 	OPTION_NO_CHILDREN,
+	OPTION_INLINE,
+	OPTION_NO_INLINE,
 	OPTION_PERCENT_LIMIT,
 	OPTION_SHORT_NAMES,
 	OPTION_STDIO,
@@ -28,7 +31,7 @@ enum {
 struct report_options {
 	struct view_options view;
 	bool has_view, has_row_limit;
-	bool short_names;
+	bool short_names, inlined;
 	int format;
 };
 
@@ -56,6 +59,10 @@ static struct error *report_take_option(void *context, int option, const char *a
 		options->short_names = true;
 		return NULL;
 	case OPTION_STDIO:
+		return NULL;
+	case OPTION_INLINE:
+	case OPTION_NO_INLINE:
+		options->inlined = option == OPTION_INLINE;
 		return NULL;
 	case OPTION_BY:
 		return report_take_view(options, argument);
@@ -172,7 +179,7 @@ static void report_take_defaults(struct report_options *options)
 {
 	if (!options->has_view && options->view.sort)
 		report_take_grouping(options);
-	if (!options->has_view && options->view.children)
+	if (!options->has_view && (options->view.children || options->inlined))
 		options->view.kind = VIEW_FUNCTION;
 	if (!options->has_row_limit && options->format == FORMAT_TEXT)
 		options->view.row_limit = DEFAULT_TEXT_ROWS;
@@ -272,6 +279,9 @@ static struct error *report(struct input *input, struct report_options *options)
 		(view_needs_calls(&options->view) ? CALLS_GRAPH : 0) | (is_html ? CALLS_TREE : 0);
 	TRY(input_load(input));
 	profile->filter = filter;
+	profile->shows_inlined =
+		options->inlined ||
+		symbols_name_inlined(options->view.symbols, profile, options->view.dsos);
 	if (!options->has_view && profile->is_sampled)
 		options->view.kind = VIEW_FUNCTION;
 	if (profile->sampling.lacks_user_chains && (view_needs_calls(&options->view) || is_html))
@@ -297,6 +307,8 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		{ "by", required_argument, NULL, OPTION_BY },
 		{ "children", no_argument, NULL, OPTION_CHILDREN },
 		{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
+		{ "inline", no_argument, NULL, OPTION_INLINE },
+		{ "no-inline", no_argument, NULL, OPTION_NO_INLINE },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		/* What perf needs to print text, which is the default here. */
 		{ "stdio", no_argument, NULL, OPTION_STDIO },
@@ -337,6 +349,7 @@ const struct command report_command = {
 			"      --by VIEW          block, function, caller, dso, thread, line, edge or loop\n"
 			"                         (default: block for a trace, function for samples)\n"
 			"      --children         by function or caller: add the callees, and rank by that\n"
+			"      --inline           by function or caller: inlined functions have rows too\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, 1000 as\n"
 			"                         html, else all)\n"
 			"      --format FORMAT    text, json, csv, or html for one page with every view\n"

@@ -109,7 +109,7 @@ static void modules_add_side(struct modules *modules, enum diff_side side,
 	size_t first = modules->functions.count;
 
 	function_table_init(&functions);
-	block_parts_init(&parts, input->profile, &functions);
+	block_parts_init_shown(&parts, input->profile, &functions);
 	for (size_t i = 0; i < function_table_count(&functions); i++) {
 		const struct function *function = function_table_at(&functions, i);
 		uint32_t module = modules_add_image(modules, side, function->image);

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 
+#include "util/analysis/inlined.h"
 #include "util/image/lookup.h"
 
 #define MOST_CHOICES 16
+#define MOST_HOSTS 4
 
 void found_functions_deinit(struct found_functions *found)
 {
@@ -282,16 +284,36 @@ static struct error *expect_one_function(const struct found_functions *found, co
 	return NULL;
 }
 
-static struct error *error_none_ran(const char *text)
+static struct error *error_inlined(const struct inlined_uses *uses, const char *text)
 {
+	CLEANUP(buffer_deinit) struct buffer hosts = { 0 };
+
+	for (size_t i = 0; i < min_u64(uses->list.count, MOST_HOSTS); i++) {
+		const struct symbol *host = uses->list.items[i].host;
+		AUTO_FREE char *name = name_fold(host ? symbol_name(host) : UNKNOWN_NAME, "..");
+
+		buffer_printf(&hosts, "%s%s", i ? ", " : "", name);
+	}
+	return error_hint(
+		error_create("'%s' was inlined wherever it ran, so it has no calls", text),
+		"take a function that it was inlined into: %s%s\n"
+		"or build it with the attribute noinline; 'itrace report --inline' counts it",
+		buffer_string(&hosts), uses->list.count > MOST_HOSTS ? ", and more" : "");
+}
+
+static struct error *error_none_ran(const struct profile *profile, const char *text)
+{
+	CLEANUP(inlined_uses_deinit) struct inlined_uses uses;
 	const char *at = strrchr(text, '@');
 	bool has_file = at && at > text && at[-1] != '@' && strcmp(at, "@plt") != 0;
 	AUTO_FREE char *name = has_file ? xstrndup(text, at - text) : xstrdup(text);
 
-	return error_hint(
-		error_create("no function named '%s' ran in the trace%s%s", name,
-			     has_file ? " from " : "", has_file ? at + 1 : ""),
-		"'itrace report --by function' lists those that did; an inlined one has no calls");
+	inlined_uses_find(&uses, profile, name, has_file ? at + 1 : NULL);
+	if (uses.list.count && !strchr(name, '*'))
+		return error_inlined(&uses, name);
+	return error_hint(error_create("no function named '%s' ran in the trace%s%s", name,
+				       has_file ? " from " : "", has_file ? at + 1 : ""),
+			  "'itrace report --by function' lists those that did");
 }
 
 struct error *lookup_function(const struct profile *profile, const char *text,
@@ -302,7 +324,7 @@ struct error *lookup_function(const struct profile *profile, const char *text,
 	lookup_init(&lookup, profile, NULL);
 	lookup_find(&lookup, text, found);
 	if (!found->list.count)
-		return error_none_ran(text);
+		return error_none_ran(profile, text);
 	while (array_last(&found->list)->meaning != found->list.items->meaning)
 		found->list.count--;
 	return expect_one_function(found, text, notifier);
@@ -364,7 +386,7 @@ struct filter_verdict {
 
 void symbol_filter_init(struct symbol_filter *filter, const char *list)
 {
-	filter->list = list;
+	*filter = (struct symbol_filter){ .list = list };
 	hashmap_init(&filter->verdicts, sizeof(struct symbol *), sizeof(struct filter_verdict));
 }
 
@@ -381,7 +403,8 @@ static void symbol_filter_judge(struct symbol_filter *filter, const struct symbo
 		is_admitted;
 }
 
-static void symbol_filter_take(struct symbol_filter *filter, const struct lookup *lookup,
+/* Returns whether @item names a real function. */
+static bool symbol_filter_take(struct symbol_filter *filter, const struct lookup *lookup,
 			       const char *item)
 {
 	CLEANUP(found_functions_deinit) struct found_functions found = { 0 };
@@ -390,12 +413,29 @@ static void symbol_filter_take(struct symbol_filter *filter, const struct lookup
 	array_for_each(function, &found.list)
 		symbol_filter_judge(filter, function->symbol,
 				    function->meaning == found.list.items->meaning);
+
+	bool has_match = found.list.count;
+
 	if (!strchr(item, '*'))
-		return;
+		return has_match;
 	hashmap_for_each(const struct ran_function, function, &lookup->ran) {
-		if (names_admit_symbol(item, function->symbol))
+		if (names_admit_symbol(item, function->symbol)) {
 			symbol_filter_judge(filter, function->symbol, true);
+			has_match = true;
+		}
 	}
+	return has_match;
+}
+
+static void symbol_filter_take_inlined(struct symbol_filter *filter, const struct profile *profile,
+				       const char *item, const char *dsos)
+{
+	CLEANUP(inlined_uses_deinit) struct inlined_uses uses;
+
+	inlined_uses_find(&uses, profile, item, dsos);
+	array_for_each(use, &uses.list)
+		symbol_filter_judge(filter, &use->function->symbol, true);
+	filter->names_inlined |= uses.list.count;
 }
 
 void symbol_filter_apply(struct symbol_filter *filter, const struct profile *profile,
@@ -410,8 +450,18 @@ void symbol_filter_apply(struct symbol_filter *filter, const struct profile *pro
 	for (const char *rest = filter->list; rest;) {
 		AUTO_FREE char *item = names_take_item(&rest);
 
-		symbol_filter_take(filter, &lookup, item);
+		if (!symbol_filter_take(filter, &lookup, item))
+			symbol_filter_take_inlined(filter, profile, item, dsos);
 	}
+}
+
+bool symbols_name_inlined(const char *list, const struct profile *profile, const char *dsos)
+{
+	CLEANUP(symbol_filter_deinit) struct symbol_filter filter;
+
+	symbol_filter_init(&filter, list);
+	symbol_filter_apply(&filter, profile, dsos);
+	return filter.names_inlined;
 }
 
 bool symbol_filter_admits(const struct symbol_filter *filter, const struct symbol *symbol)

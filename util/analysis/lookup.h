@@ -51,6 +51,7 @@ bool lookup_admits(const char *list, const struct image_set *images, const char 
 struct symbol_filter {
 	const char *list;	 /* NULL admits all */
 	struct hashmap verdicts; /* on the symbols that need more than their own name to judge */
+	bool names_inlined;	 /* some name is that of no real function, but of an inlined one */
 };
 
 void symbol_filter_init(struct symbol_filter *filter, const char *list);
@@ -58,5 +59,7 @@ void symbol_filter_deinit(struct symbol_filter *filter);
 /* Looks the names up in the images of @profile that the list @dsos admits. */
 void symbol_filter_apply(struct symbol_filter *filter, const struct profile *profile,
 			 const char *dsos);
+/* Whether a filter of @list would have ->names_inlined. */
+bool symbols_name_inlined(const char *list, const struct profile *profile, const char *dsos);
 /* @symbol may be NULL. */
 bool symbol_filter_admits(const struct symbol_filter *filter, const struct symbol *symbol);

@@ -341,11 +341,14 @@ static struct inlined_function describe_inlined(struct lines *lines, Dwarf_Die *
 		dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute) ?:
 			dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
 	const char *raw_name = linkage ?: dwarf_diename(die) ?: "[unnamed]";
-	char *name = (linkage ? demangle(linkage) : NULL) ?: die_qualified_name(die);
+	Dwarf_Die parent = *die;
+	char *name = (linkage ? demangle(linkage) : NULL) ?: die_qualified_name(die, &parent);
+	/* Only its closure's type says where a lambda is. */
+	Dwarf_Die *declared = dwarf_hasattr_integrate(die, DW_AT_decl_line) ? die : &parent;
 
 	return (struct inlined_function){
 		.symbol = { .raw_name = raw_name, .display = name ?: xstrdup(raw_name) },
-		.declared = source_of(lines, die, DW_AT_decl_file, DW_AT_decl_line),
+		.declared = source_of(lines, declared, DW_AT_decl_file, DW_AT_decl_line),
 	};
 }
 

@@ -101,7 +101,7 @@ struct scope *scope_tree_find(struct scope_tree *tree, uint64_t address)
 	const struct span *span = spans_find(&tree->units, address);
 	struct scope *scope = NULL;
 
-	for (size_t depth = 0; span && depth < DEEPEST_SCOPE; depth++) {
+	for (size_t depth = 0; span && depth < MOST_INLINED_CALLS; depth++) {
 		scope = tree->scopes.items[span->offset];
 		if (!scope->is_listed) {
 			(scope->outer ? list_inlined_calls : list_functions)(tree, scope);
@@ -158,7 +158,7 @@ static const char *qualifier_of(Dwarf_Die *die, const char *member)
 	}
 }
 
-char *die_qualified_name(Dwarf_Die *function)
+char *die_qualified_name(Dwarf_Die *function, Dwarf_Die *parent)
 {
 	const char *name = dwarf_diename(function);
 	Dwarf_Die declaration = declaration_of(*function), die;
@@ -171,6 +171,7 @@ char *die_qualified_name(Dwarf_Die *function)
 	     goes_on && descend_towards(&die, offset) && dwarf_dieoffset(&die) != offset;) {
 		const char *qualifier = qualifier_of(&die, name);
 
+		*parent = die;
 		if (qualifier)
 			buffer_printf(&text, "%s::", qualifier);
 	}

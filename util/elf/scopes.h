@@ -39,6 +39,7 @@ static inline bool scope_is_inlined(const struct scope *scope)
 
 /*
  * The name of @function with the namespaces, classes and functions that it lies in, for one that
- * has no linkage name to tell them. NULL if it has no name; else the caller frees it.
+ * has no linkage name to tell them. NULL if it has no name; else the caller frees it. The innermost
+ * of those is stored in *@parent, if there is any.
  */
-char *die_qualified_name(Dwarf_Die *function);
+char *die_qualified_name(Dwarf_Die *function, Dwarf_Die *parent);

@@ -41,6 +41,9 @@ struct inlined_function {
 	struct source_line declared;
 };
 
+/* Inlined calls nest no deeper than this. */
+#define MOST_INLINED_CALLS 256
+
 /* One place where it did. */
 struct inlined_call {
 	const struct inlined_function *function;

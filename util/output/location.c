@@ -63,7 +63,7 @@ const char *function_name(const struct function *function)
 
 struct cell cell_function_address(const struct function *function)
 {
-	if (!function || !function->symbol)
+	if (!function || !function->symbol || function->is_inlined)
 		return (struct cell){ 0 };
 	return cell_number(image_address(function->image, function->symbol->start));
 }

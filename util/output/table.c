@@ -50,6 +50,8 @@ void fields_cell(struct fields *fields, const char *key, enum column_type type,
 		(fields_is_json(fields) ? json_frames : csv_frames)(fields, key, cell);
 	else if (type == COLUMN_ADDRESS)
 		fields_hex(fields, key, cell->number);
+	else if (type == COLUMN_FLAG)
+		fields_bool(fields, key, cell->number);
 	else if (type == COLUMN_CHANGE)
 		fields_signed(fields, key, cell->change);
 	else
@@ -147,6 +149,9 @@ static void format_number(struct buffer *text, enum column_type type, const stru
 	switch (type) {
 	case COLUMN_COUNT:
 		buffer_printf(text, "%s", format_count(cell->number).text);
+		break;
+	case COLUMN_FLAG:
+		buffer_printf(text, "%s", cell->number ? "yes" : "");
 		break;
 	case COLUMN_CHANGE:
 		buffer_printf(text, "%s%s", cell->change > 0 ? "+" : "",

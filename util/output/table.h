@@ -22,6 +22,7 @@ enum column_type {
 	COLUMN_PERCENT,	 /* ->real: 12.34% */
 	COLUMN_DURATION, /* ->real, in nanoseconds: 1.23 ms */
 	COLUMN_FRAMES,	 /* ->frames, ->number of them; in JSON a list of objects */
+	COLUMN_FLAG,	 /* ->number: yes, or nothing; in JSON and CSV true or false */
 	/* The rest have no key. */
 	COLUMN_BAR,    /* ->real, from 0 to 1 */
 	COLUMN_PLACE,  /* ->text and ->number: name+0x4d2, or 0x4d2 if the name is NULL */

@@ -385,13 +385,15 @@ void profile_find_edges(struct profile *profile)
 }
 
 static void block_parts_split(struct block_parts *parts, const struct profile *profile,
-			      const struct block *block, struct function_table *functions)
+			      const struct block *block, struct function_table *functions,
+			      bool by_inlined)
 {
 	uint64_t offset = block->offset;
 
 	for (uint32_t i = block->first; i < block->first + block->length; i++) {
 		const struct function *function =
-			function_at_offset(functions, block->image, offset);
+			(by_inlined ? function_innermost :
+				      function_at_offset)(functions, block->image, offset);
 
 		if (i == block->first || function != array_last(&parts->list)->function)
 			array_push(&parts->list, (struct block_part){ function, block->image,
@@ -417,7 +419,22 @@ void block_parts_init(struct block_parts *parts, const struct profile *profile,
 				   (struct block_part){ function, block->image, block->offset,
 							block->cost, block->first, block->length });
 		else
-			block_parts_split(parts, profile, block, functions);
+			block_parts_split(parts, profile, block, functions, false);
+	}
+}
+
+void block_parts_init_shown(struct block_parts *parts, const struct profile *profile,
+			    struct function_table *functions)
+{
+	if (!profile->shows_inlined) {
+		block_parts_init(parts, profile, functions);
+		return;
+	}
+	*parts = (struct block_parts){ 0 };
+	array_for_each(block, &profile->blocks) {
+		block_parts_split(parts, profile, block, functions, true);
+		if (block->length == 1)
+			array_last(&parts->list)->cost = block->cost;
 	}
 }
 

@@ -77,4 +77,7 @@ const struct block *profile_block_at(const struct profile *profile, const struct
 
 void block_parts_init(struct block_parts *parts, const struct profile *profile,
 		      struct function_table *functions);
+/* The same, with each part in its innermost inlined function, if the profile shows those. */
+void block_parts_init_shown(struct block_parts *parts, const struct profile *profile,
+			    struct function_table *functions);
 void block_parts_deinit(struct block_parts *parts);

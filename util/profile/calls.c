@@ -1,6 +1,7 @@
 /* Makes the call tree and the call graph, from a trace's sums or from the contexts of samples. */
 #include "util/profile/calls.h"
 
+#include "util/profile/inlined_calls.h"
 #include "util/profile/stored.h"
 
 struct node_key {
@@ -98,10 +99,8 @@ static struct call_arc *graph_arc(const struct call_graph *graph, size_t index)
 
 static const struct function *profile_function_at(struct profile *profile, uint32_t place)
 {
-	return place == NO_PLACE ?
-		       NULL :
-		       call_place_function(hashmap_entry(&profile->call_sums.places, place),
-					   profile->images, &profile->functions);
+	return call_place_function(hashmap_entry(&profile->call_sums.places, place),
+				   profile->images, &profile->functions);
 }
 
 static void builder_take_chains(struct call_builder *builder, struct profile *profile)
@@ -158,7 +157,10 @@ static void builder_take_sums(struct call_builder *builder, struct profile *prof
 	if (builder->forms & CALLS_TREE)
 		builder_take_chains(builder, profile);
 	hashmap_for_each(const struct site_sums, sums, &profile->call_sums.sites) {
-		const struct call_arc_key key = { profile_function_at(profile, sums->key.caller),
+		const struct call_arc_key key = { sums->key.caller == NO_PLACE ?
+							  NULL :
+							  profile_function_at(profile,
+									      sums->key.caller),
 						  profile_function_at(profile, sums->key.callee) };
 
 		if (builder->forms & CALLS_GRAPH)
@@ -168,9 +170,9 @@ static void builder_take_sums(struct call_builder *builder, struct profile *prof
 	}
 }
 
-/* From samples. */
+/* From samples, and from chains with inlined functions. */
 
-/* Where a context of samples is summed up. */
+/* Where a path is summed up. */
 struct context_place {
 	const struct function *function;
 	uint32_t node, arc;
@@ -194,15 +196,15 @@ static void graph_enter_context(struct call_graph *graph, const struct context_p
 
 /* Depth first, so that a recursive function gets the total of its outermost contexts only. */
 static void graph_add_totals(struct call_graph *graph, const struct profile *profile,
-			     struct context_place *places)
+			     const struct call_paths *paths, struct context_place *places)
 {
 	AUTO_FREE uint32_t *arcs = xcalloc(graph->arcs.count, sizeof(*arcs));
 	AUTO_FREE uint32_t *functions =
 		xcalloc(function_table_count(&profile->functions), sizeof(*functions));
 	const struct context_depths depths = { arcs, functions };
 
-	for (uint32_t root = 0; root < profile->contexts.count; root++) {
-		if (profile_context(profile, root)->key.caller != CONTEXT_NO_CALLER)
+	for (uint32_t root = 0; root < paths->list.count; root++) {
+		if (paths->list.items[root].caller != CONTEXT_NO_CALLER)
 			continue;
 		graph_enter_context(graph, &places[root], &depths);
 		for (uint32_t at = root; at != CONTEXT_NO_CALLER;) {
@@ -215,23 +217,23 @@ static void graph_add_totals(struct call_graph *graph, const struct profile *pro
 			} else {
 				arcs[place->arc]--;
 				functions[place->function->index]--;
-				at = profile_context(profile, at)->key.caller;
+				at = paths->list.items[at].caller;
 			}
 		}
 	}
 }
 
 static void graph_add_contexts(struct call_graph *graph, const struct profile *profile,
-			       struct context_place *places)
+			       const struct call_paths *paths, struct context_place *places)
 {
-	for (size_t i = profile->contexts.count; i--;) {
-		const struct call_context *context = profile_context(profile, i);
+	for (size_t i = paths->list.count; i--;) {
+		const struct call_path *path = &paths->list.items[i];
 		struct context_place *place = &places[i];
 		struct call_arc_key key = { NULL, place->function };
 
-		cost_add(&place->total, context->cost);
-		if (context->key.caller != CONTEXT_NO_CALLER) {
-			struct context_place *caller = &places[context->key.caller];
+		cost_add(&place->total, path->self);
+		if (path->caller != CONTEXT_NO_CALLER) {
+			struct context_place *caller = &places[path->caller];
 
 			key.caller = caller->function;
 			cost_add(&caller->total, place->total);
@@ -239,32 +241,65 @@ static void graph_add_contexts(struct call_graph *graph, const struct profile *p
 			caller->first_callee = i + 1;
 		}
 		place->arc = hashmap_index(&graph->arcs, hashmap_insert(&graph->arcs, &key));
-		cost_add(&graph_arc(graph, place->arc)->self, context->cost);
+		cost_add(&graph_arc(graph, place->arc)->self, path->self);
+		graph_arc(graph, place->arc)->calls += path->calls;
 	}
-	graph_add_totals(graph, profile, places);
+	graph_add_totals(graph, profile, paths, places);
 }
 
-static void builder_take_contexts(struct call_builder *builder, struct profile *profile)
+static void builder_take_paths(struct call_builder *builder, const struct profile *profile,
+			       const struct call_paths *paths)
 {
-	AUTO_FREE struct context_place *places = xcalloc(profile->contexts.count, sizeof(*places));
+	AUTO_FREE struct context_place *places = xcalloc(paths->list.count, sizeof(*places));
 
-	for (size_t i = 0; i < profile->contexts.count; i++) {
-		const struct call_context *context = profile_context(profile, i);
-		uint32_t caller = context->key.caller;
+	for (size_t i = 0; i < paths->list.count; i++) {
+		const struct call_path *path = &paths->list.items[i];
+		uint32_t caller = path->caller;
 
-		places[i].function = function_at_offset(&profile->functions,
-							profile_image(profile, context->key.image),
-							context->key.offset);
+		places[i].function = path->function;
 		if (!(builder->forms & CALLS_TREE))
 			continue;
 		places[i].node = builder_child(
 			builder, caller == CONTEXT_NO_CALLER ? CALL_TREE_ROOT : places[caller].node,
 			places[i].function);
 		builder->calls->tree.nodes.items[places[i].node].self +=
-			profile_weigh(profile, context->cost);
+			profile_weigh(profile, path->self);
+		builder->calls->tree.nodes.items[places[i].node].calls += path->calls;
 	}
 	if (builder->forms & CALLS_GRAPH)
-		graph_add_contexts(&builder->calls->graph, profile, places);
+		graph_add_contexts(&builder->calls->graph, profile, paths, places);
+}
+
+static void builder_take_contexts(struct call_builder *builder, struct profile *profile)
+{
+	struct call_paths paths = { 0 };
+
+	hashmap_for_each(const struct call_context, context, &profile->contexts) {
+		const struct function *function = function_at_offset(
+			&profile->functions, profile_image(profile, context->key.image),
+			context->key.offset);
+
+		array_push(&paths.list,
+			   (struct call_path){ function, context->key.caller, 0, context->cost });
+	}
+	builder_take_paths(builder, profile, &paths);
+	array_deinit(&paths.list);
+}
+
+/* A trace's call sites are the same with inlined functions as without. */
+static struct error *builder_take_inlined(struct call_builder *builder, struct profile *profile)
+{
+	struct call_paths paths = { 0 };
+	struct error *error = profile_find_inlined_paths(profile, &paths);
+
+	builder_take_paths(builder, profile, &paths);
+	builder->calls->tree.is_shortened |= paths.is_shortened;
+	array_deinit(&paths.list);
+	if (builder->forms & CALLS_SITES)
+		builder_take_sums(
+			&(struct call_builder){ .calls = builder->calls, .forms = CALLS_SITES },
+			profile);
+	return error;
 }
 
 bool profile_has_stacks(const struct profile *profile)
@@ -312,6 +347,7 @@ struct error *profile_find_calls(struct profile *profile, unsigned int forms,
 {
 	struct calls *calls = &profile->calls;
 	struct call_builder builder = { .calls = calls, .forms = forms & ~calls->forms };
+	struct error *error = NULL;
 
 	if (!builder.forms)
 		return NULL;
@@ -320,12 +356,14 @@ struct error *profile_find_calls(struct profile *profile, unsigned int forms,
 	calls->forms |= forms;
 	hashmap_init(&builder.nodes, sizeof(struct node_key), sizeof(struct node_entry));
 	array_reach(&calls->tree.nodes, CALL_TREE_ROOT);
-	if (profile->is_sampled)
+	if (profile->shows_inlined)
+		error = builder_take_inlined(&builder, profile);
+	else if (profile->is_sampled)
 		builder_take_contexts(&builder, profile);
 	else
 		builder_take_sums(&builder, profile);
 	hashmap_deinit(&builder.nodes);
 	if (builder.forms & CALLS_TREE)
 		tree_finish(&calls->tree, &profile->functions);
-	return NULL;
+	return error;
 }

@@ -97,6 +97,31 @@ const struct function *function_at_offset(struct function_table *table, struct i
 	return entry->function;
 }
 
+const struct function *function_of_inlined(struct function_table *table, struct image *image,
+					   const struct inlined_function *inlined)
+{
+	struct function_entry *entry = hashmap_insert(
+		&table->functions, &(struct function_key){ image->base, &inlined->symbol });
+
+	if (!entry->function) {
+		entry->function = xmalloc(sizeof(*entry->function));
+		*entry->function = (struct function){ .image = image->base,
+						      .symbol = &inlined->symbol,
+						      .index = table->functions.count - 1,
+						      .is_inlined = true };
+	}
+	return entry->function;
+}
+
+const struct function *function_innermost(struct function_table *table, struct image *image,
+					  uint64_t offset)
+{
+	const struct inlined_call *call = image_inlined_at(image, offset);
+
+	return call ? function_of_inlined(table, image, call->function) :
+		      function_at_offset(table, image, offset);
+}
+
 bool function_is_part_of(const struct function *part, const struct function *whole)
 {
 	if (part == whole)
@@ -111,6 +136,15 @@ bool function_is_part_of(const struct function *part, const struct function *who
 	       !strncmp(name + length, COLD_SUFFIX, strlen(COLD_SUFFIX));
 }
 
+static int inlined_compare(const struct function *a, const struct function *b)
+{
+	struct source_line first = function_declaration(a), second = function_declaration(b);
+
+	return strcmp(symbol_name(a->symbol), symbol_name(b->symbol)) ?:
+		       compare_u64(first.line, second.line)	      ?:
+		       strcmp(first.file ?: "", second.file ?: "");
+}
+
 int function_compare(const struct function *a, const struct function *b)
 {
 	if (!a || !b)
@@ -120,6 +154,8 @@ int function_compare(const struct function *a, const struct function *b)
 					      !b->image - !a->image;
 	if (!a->symbol || !b->symbol)
 		return !b->symbol - !a->symbol;
+	if (a->is_inlined || b->is_inlined)
+		return a->is_inlined - b->is_inlined ?: inlined_compare(a, b);
 	return compare_u64(a->symbol->start, b->symbol->start);
 }
 

@@ -15,6 +15,7 @@ struct function {
 	bool is_stub;		     /* it only passes a call on, as in a PLT */
 	bool starts_binding;	     /* it is the part of a PLT that jumps to the lazy binder */
 	bool is_part;		     /* of another function; see function_is_part_of() */
+	bool is_inlined;	     /* its symbol is that of a struct inlined_function */
 };
 
 struct function_place {
@@ -42,6 +43,19 @@ uint32_t *function_table_ranks(const struct function_table *table);
 /* @image may be NULL. */
 const struct function *function_at_offset(struct function_table *table, struct image *image,
 					  uint64_t offset);
+
+/* All copies of @inlined in @image are one function, and not the same as a real one of its name. */
+const struct function *function_of_inlined(struct function_table *table, struct image *image,
+					   const struct inlined_function *inlined);
+/* The innermost inlined function at @offset, or else the real one. */
+const struct function *function_innermost(struct function_table *table, struct image *image,
+					  uint64_t offset);
+
+/* Where an inlined @function is declared. */
+static inline struct source_line function_declaration(const struct function *function)
+{
+	return container_of(function->symbol, const struct inlined_function, symbol)->declared;
+}
 
 /* @region may be NULL. */
 static inline const struct function *function_at(struct function_table *table,

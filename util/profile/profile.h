@@ -96,6 +96,7 @@ struct profile {
 	struct coverage coverage;
 
 	/* On demand. */
+	bool shows_inlined;	  /* as functions; the owner sets it before any calls are found */
 	ARRAY(struct edge) edges; /* by ->from, then by target. Returns are left out */
 	bool has_edges;
 	struct function_table functions;

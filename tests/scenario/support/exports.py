@@ -84,9 +84,10 @@ def read_pprof(path):
     profile = read_message(gzip.decompress(Path(path).read_bytes()))
     names = {function[1][0]: profile[6][function[2][0]].decode()
              for function in map(read_message, profile[5])}
-    places = {place[1][0]: names[read_message(place[4][0])[1][0]]
+    places = {place[1][0]: [names[read_message(line)[1][0]] for line in place[4]]
               for place in map(read_message, profile[4])}
     stacks = Counter()
     for sample in map(read_message, profile[2]):
-        stacks[tuple(places[place] for place in reversed(sample[1]))] += sample[2][-1]
+        stack = [name for place in sample[1] for name in places[place]]
+        stacks[tuple(reversed(stack))] += sample[2][-1]
     return +stacks

@@ -77,7 +77,7 @@ def test_csv_has_the_rows_of_json(program):
     table = list(csv.DictReader(io.StringIO(itrace("annotate", "--format", "csv").stdout)))
     rows = annotate()["rows"]
     assert list(table[0]) == list(rows[0])
-    for key in rows[0].keys() - {"targets", "code"}:
+    for key in rows[0].keys() - {"targets", "code", "frames"}:
         assert [row[key] for row in table] == \
             ["" if row[key] is None else str(row[key]) for row in rows]
     assert [row["targets"] for row in table if row["targets"]] == ["often=7500;seldom=2500"]

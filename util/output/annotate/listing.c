@@ -1,5 +1,6 @@
 #include "util/output/annotate/listing.h"
 
+#include "util/analysis/inlined.h"
 #include "util/isa/text.h"
 
 /* Beyond this many instructions, only those that ran are listed. A symbol's size is input. */
@@ -125,6 +126,12 @@ static void lister_add(struct lister *lister, struct listed_instruction instruct
 	struct buffer text = { 0 };
 	const uint8_t *code;
 
+	if (routine->inlined &&
+	    !image_has_inlined(routine->image, instruction.offset, routine->inlined)) {
+		array_deinit(&instruction.edges);
+		return;
+	}
+	instruction.inlined = image_inlined_at(routine->image, instruction.offset);
 	instruction.address = image_address(routine->image, instruction.offset);
 	if (image_code(routine->image, instruction.offset, &code) < instruction.size) {
 		buffer_printf(&text, "(no code)");

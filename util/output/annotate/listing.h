@@ -13,11 +13,12 @@
 
 struct listed_instruction {
 	uint64_t offset, address;
-	uint64_t count;		   /* of runs, or of samples */
-	uint64_t taken;		   /* of a branch */
-	uint64_t arrivals;	   /* the runs that came from a branch of this listing */
-	uint64_t target;	   /* the address that a direct branch goes to */
-	struct source_line source; /* ->file is NULL if it is unknown */
+	uint64_t count;			    /* of runs, or of samples */
+	uint64_t taken;			    /* of a branch */
+	uint64_t arrivals;		    /* the runs that came from a branch of this listing */
+	uint64_t target;		    /* the address that a direct branch goes to */
+	struct source_line source;	    /* ->file is NULL if it is unknown */
+	const struct inlined_call *inlined; /* the innermost that it is part of, or NULL */
 	char *text;
 	/* Where an indirect branch went, most often first. Returns have none. */
 	ARRAY(const struct edge *) edges;
@@ -67,6 +68,15 @@ void annotation_write_json(struct output *output, struct annotation *annotation)
 void annotation_write_csv(struct output *output, struct annotation *annotation);
 /* The control-flow graph, for Graphviz. */
 void annotation_write_dot(struct output *output, struct annotation *annotation);
+
+/* Stores the functions that @instruction belongs to, as image_frames() does. */
+static inline size_t listing_frames(const struct listing *listing,
+				    const struct listed_instruction *instruction,
+				    struct source_frame frames[MOST_INLINED_CALLS])
+{
+	return image_frames(listing->routine->image, instruction->offset, frames,
+			    MOST_INLINED_CALLS);
+}
 
 /* Whether the source line is known at @instruction, and is not that of the one before it. */
 static inline bool listing_starts_line(const struct listing *listing,

@@ -1,5 +1,6 @@
 #include "util/output/annotate/routine.h"
 
+#include "util/analysis/inlined.h"
 #include "util/analysis/lookup.h"
 #include "util/base/sort.h"
 #include "util/base/units.h"
@@ -23,6 +24,24 @@ struct partition {
 	bool *is_called; /* by the index of a block */
 };
 
+void routine_list_widen(struct routine_list *list)
+{
+	size_t kept = 0;
+
+	array_for_each(routine, &list->routines) {
+		const struct routine *same = list->routines.items;
+
+		while (routine->inlined && same < list->routines.items + kept &&
+		       (same->image != routine->image || same->symbol != routine->symbol))
+			same++;
+		if (routine->inlined && same < list->routines.items + kept)
+			continue;
+		routine->inlined = NULL;
+		list->routines.items[kept++] = *routine;
+	}
+	list->routines.count = kept;
+}
+
 bool routine_has_code(const struct routine *routine)
 {
 	const uint8_t *code;
@@ -39,8 +58,8 @@ static struct routine *partition_named(struct partition *partition, const struct
 
 	if (!entry->number) {
 		struct routine routine = {
-			block->image, symbol, symbol->start, symbol->start + symbol->size, 0,
-			block->mode,
+			block->image,	     symbol, symbol->start, symbol->start + symbol->size, 0,
+			.mode = block->mode,
 		};
 
 		if (!symbol_has_bounds(symbol))
@@ -70,8 +89,8 @@ static struct routine *partition_nameless(struct partition *partition, const str
 
 	if (!list->routines.count ||
 	    !routine_reaches(array_last(&list->routines), block, offset, is_called))
-		array_push(&list->routines,
-			   (struct routine){ block->image, NULL, offset, offset, 0, block->mode });
+		array_push(&list->routines, (struct routine){ block->image, NULL, offset, offset, 0,
+							      .mode = block->mode });
 	return array_last(&list->routines);
 }
 
@@ -180,6 +199,22 @@ static bool query_admits(const struct query *query, const struct symbol_filter *
 	       routine->end - routine->start;
 }
 
+static void query_inlined(const struct query *query, struct routine_list *list)
+{
+	CLEANUP(inlined_uses_deinit) struct inlined_uses uses;
+
+	inlined_uses_find(&uses, query->profile, query->name, query->file);
+	array_for_each(use, &uses.list) {
+		array_for_each(host, &query->all->routines) {
+			if (!use->host || host->symbol != use->host || host->image != use->image)
+				continue;
+			array_push(&list->routines, *host);
+			array_last(&list->routines)->inlined = use->function;
+			array_last(&list->routines)->weight = use->weight;
+		}
+	}
+}
+
 static void query_run(const struct query *query, struct routine_list *list)
 {
 	const struct image_set *images = query->profile->images;
@@ -202,7 +237,7 @@ static void query_run(const struct query *query, struct routine_list *list)
 							 symbol->start,
 							 symbol->start + symbol->size,
 							 0,
-							 image_usual_mode(image) };
+							 .mode = image_usual_mode(image) };
 		}
 	}
 	array_for_each(routine, &query->all->routines) {
@@ -210,6 +245,8 @@ static void query_run(const struct query *query, struct routine_list *list)
 		    query_admits(query, &filter, routine))
 			array_push(&list->routines, *routine);
 	}
+	if (!list->routines.count && filter.names_inlined)
+		query_inlined(query, list);
 	/* An address is in many files, so a symbol that never ran there says too little. */
 	if (!list->routines.count && idle.image && (query->name || query->file))
 		array_push(&list->routines, idle);

@@ -14,6 +14,7 @@ struct routine {
 	uint64_t start, end;	     /* offsets */
 	uint64_t weight;	     /* see profile_weigh() */
 	enum isa_mode mode;
+	const struct inlined_function *inlined; /* if not NULL, only its code there is listed */
 };
 
 struct routine_list {
@@ -23,6 +24,8 @@ struct routine_list {
 /* All routines in which anything was counted, the heaviest first. */
 void routine_list_init(struct routine_list *list, struct profile *profile);
 void routine_list_deinit(struct routine_list *list);
+/* Puts the whole routines in the place of their inlined parts, each once. */
+void routine_list_widen(struct routine_list *list);
 
 bool routine_has_code(const struct routine *routine);
 

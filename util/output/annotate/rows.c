@@ -41,6 +41,10 @@ static void write_row(struct fields *fields, struct annotation *annotation,
 {
 	bool has_ways = !listing->profile->is_sampled && instruction->kind == BRANCH_CONDITIONAL;
 	const char *code = sources_line(&annotation->sources, &instruction->source);
+	struct source_frame frames[MOST_INLINED_CALLS];
+	const struct cell chain = { .is_known = true,
+				    .frames = frames,
+				    .number = listing_frames(listing, instruction, frames) };
 
 	fields_break(fields, 2);
 	fields_open_row(fields);
@@ -57,6 +61,7 @@ static void write_row(struct fields *fields, struct annotation *annotation,
 	/* In CSV without its indentation, so that a leading = is seen and made harmless. */
 	fields_string(fields, "code",
 		      code && !fields_is_json(fields) ? code + strspn(code, " ") : code);
+	fields_cell(fields, "frames", COLUMN_FRAMES, &chain);
 	fields_close_row(fields);
 }
 
@@ -78,6 +83,8 @@ static void json_function(struct fields *fields, const struct listing *listing)
 	fields_location(fields, image_locate(routine->image, routine->start));
 	fields_number(fields, "size", routine->end - routine->start);
 	fields_number(fields, weight_names[listing->profile->weight_kind], listing->weight);
+	fields_string(fields, "inlined_function",
+		      routine->inlined ? symbol_name(&routine->inlined->symbol) : NULL);
 	fields_close_row(fields);
 }
 
@@ -102,7 +109,7 @@ void annotation_write_csv(struct output *output, struct annotation *annotation)
 {
 	output_printf(output,
 		      "dso,address,symbol,offset,function,size,text,%s,branch,taken,not_taken,"
-		      "targets,file,line,code\n",
+		      "targets,file,line,code,frames\n",
 		      count_key(annotation->profile));
 	write_rows(&(struct fields){ .output = output, .syntax = FIELDS_CSV }, annotation);
 }

@@ -56,6 +56,10 @@ static void print_heading(const struct listing_printer *printer)
 
 	output_char(output, '\n');
 	print_style(printer, STYLE_BOLD);
+	if (listing->routine->inlined) {
+		escape_text(output, symbol_name(&listing->routine->inlined->symbol));
+		output_string(output, ", inlined into ");
+	}
 	output_string(output, listing->routine->symbol ? "" : "Code without a symbol at ");
 	escape_text(output, listing->name);
 	print_style(printer, STYLE_PLAIN);
@@ -86,6 +90,32 @@ static void print_source(const struct listing_printer *printer, const struct sou
 		print_style(printer, STYLE_PLAIN);
 	}
 	output_char(printer->output, '\n');
+}
+
+/* As "in inner < outer (a.c:9) < main (a.c:16)": each caller has the line of its call. */
+static void print_inlined_calls(const struct listing_printer *printer,
+				const struct listed_instruction *instruction)
+{
+	struct source_frame frames[MOST_INLINED_CALLS];
+	size_t count = listing_frames(printer->listing, instruction, frames);
+	struct output *output = printer->output;
+
+	print_margin(printer);
+	print_style(printer, STYLE_DIM);
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *name = name_fold(frames[i].function ?: UNKNOWN_NAME,
+						 style_ellipsis(&printer->annotation->style));
+
+		output_string(output, i ? " < " : "  in ");
+		escape_text(output, name);
+		if (!i || !frames[i].source.file)
+			continue;
+		output_string(output, " (");
+		escape_text(output, short_path(frames[i].source.file));
+		output_printf(output, ":%u)", frames[i].source.line);
+	}
+	print_style(printer, STYLE_PLAIN);
+	output_char(output, '\n');
 }
 
 static void print_targets(const struct listing_printer *printer,
@@ -177,8 +207,14 @@ void annotation_write_text(struct output *output, struct annotation *annotation)
 
 		print_heading(&printer);
 		array_for_each(instruction, &listing->instructions) {
-			if (listing_starts_line(listing, instruction))
+			bool is_new = listing_starts_line(listing, instruction) ||
+				      instruction == listing->instructions.items ||
+				      instruction->inlined != instruction[-1].inlined;
+
+			if (is_new && instruction->source.file)
 				print_source(&printer, &instruction->source);
+			if (is_new && instruction->inlined)
+				print_inlined_calls(&printer, instruction);
 			print_instruction(&printer, instruction);
 		}
 	}

@@ -17,6 +17,10 @@ struct callgrind {
 	uint64_t total;
 };
 
+/* Those for a function's object, its file and its name. */
+static const char *const own_prefixes[] = { "\nob", "fl", "fn" };
+static const char *const callee_prefixes[] = { "cob", "cfi", "cfn" };
+
 static void write_name(struct callgrind *callgrind, const char *prefix, struct hashmap *names,
 		       const void *key, const char *name)
 {
@@ -43,17 +47,12 @@ static struct source_line function_home(struct callgrind *callgrind, const struc
 	while (callgrind->homes.count <= wanted->index) {
 		const struct function *function =
 			function_table_at(&export->profile->functions, callgrind->homes.count);
-		struct source_line home = { 0 };
 
-		if (function->image)
-			home = export_symbol_line(export_readable(export, function->image),
-						  function->symbol);
-		array_push(&callgrind->homes, home);
+		array_push(&callgrind->homes, export_function_line(export, function));
 	}
 	return callgrind->homes.items[wanted->index];
 }
 
-/* @prefixes are those for its object, its file and its name. */
 static void write_function(struct callgrind *callgrind, const char *const prefixes[3],
 			   const struct function *function)
 {
@@ -99,15 +98,16 @@ static void write_cost(struct callgrind *callgrind, struct position position, ui
 /* Makes the function and the file of a place the current ones. */
 static struct position move_to(struct callgrind *callgrind, struct image *image, uint64_t offset)
 {
-	static const char *const prefixes[] = { "\nob", "fl", "fn" };
+	struct profile *profile = callgrind->export->profile;
 	const struct function *function =
-		function_at_offset(&callgrind->export->profile->functions, image, offset);
+		(profile->shows_inlined ? function_innermost :
+					  function_at_offset)(&profile->functions, image, offset);
 	struct position position = position_of(callgrind, image, offset);
 	const char *home = function_home(callgrind, function).file;
 	const char *file = position.source.file ?: home;
 
 	if (function != callgrind->function) {
-		write_function(callgrind, prefixes, function);
+		write_function(callgrind, own_prefixes, function);
 		callgrind->function = function;
 		callgrind->file = home;
 	}
@@ -138,7 +138,8 @@ static void write_jump(struct callgrind *callgrind, const struct edge *edge)
 
 	if (branch_is_call(from->kind) || from->kind == BRANCH_FAR || !edge->to_image ||
 	    function_at_offset(&export->profile->functions, edge->to_image, edge->to_offset) !=
-		    callgrind->function)
+		    function_at_offset(&export->profile->functions, from->image,
+				       block_last_offset(export->profile, from)))
 		return;
 
 	struct position target = position_of(callgrind, edge->to_image, edge->to_offset);
@@ -180,18 +181,31 @@ static void write_blocks(struct callgrind *callgrind)
 
 static void write_call(struct callgrind *callgrind, const struct call_site *site)
 {
-	static const char *const prefixes[] = { "cob", "cfi", "cfn" };
 	const struct function *callee = site->key.callee;
 	struct position from = move_to(callgrind, site->key.image, site->key.offset);
 	struct position entry = { .source = function_home(callgrind, callee) };
 
 	if (callee->symbol)
 		entry.address = image_address(callee->image, callee->symbol->start);
-	write_function(callgrind, prefixes, callee);
+	write_function(callgrind, callee_prefixes, callee);
 	output_printf(callgrind->output, "calls=%" PRIu64 " ", site->calls);
 	write_position(callgrind, entry);
 	output_char(callgrind->output, '\n');
 	write_cost(callgrind, from, site->instructions);
+}
+
+/* The format wants a number of calls and their place. An inlined function has neither. */
+static void write_inlined_call(struct callgrind *callgrind, const struct call_arc *arc)
+{
+	struct position from = { .source = function_home(callgrind, arc->key.caller) };
+
+	write_function(callgrind, own_prefixes, arc->key.caller);
+	write_function(callgrind, callee_prefixes, arc->key.callee);
+	output_string(callgrind->output, "calls=1 ");
+	write_position(callgrind,
+		       (struct position){ .source = function_home(callgrind, arc->key.callee) });
+	output_char(callgrind->output, '\n');
+	write_cost(callgrind, from, arc->total.count);
 }
 
 static void write_header(const struct export_context *export)
@@ -219,6 +233,11 @@ struct error *callgrind_write(const struct export_context *export)
 	hashmap_for_each(const struct call_site, site, &export->profile->calls.graph.sites) {
 		if (export_has_image(export, site->key.image))
 			write_call(&callgrind, site);
+	}
+	hashmap_for_each(const struct call_arc, arc, &export->profile->calls.graph.arcs) {
+		if (arc->key.caller && arc->key.callee->is_inlined &&
+		    export_has_image(export, arc->key.callee->image))
+			write_inlined_call(&callgrind, arc);
 	}
 	output_printf(export->output, "\ntotals: %" PRIu64 "\n", callgrind.total);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)

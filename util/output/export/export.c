@@ -214,6 +214,16 @@ struct source_line export_symbol_line(struct image *image, const struct symbol *
 	return count && frames[count - 1].source.file ? frames[count - 1].source : source;
 }
 
+struct source_line export_function_line(const struct export_context *export,
+					const struct function *function)
+{
+	if (function->is_inlined)
+		return function_declaration(function);
+	if (!function->image)
+		return (struct source_line){ 0 };
+	return export_symbol_line(export_readable(export, function->image), function->symbol);
+}
+
 char *export_plain(const char *name, char separator, char replacement)
 {
 	AUTO_FREE char *cut = xstrndup(name, strnlen(name, MAX_NAME_SIZE));

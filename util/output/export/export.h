@@ -62,6 +62,10 @@ MUST_CHECK struct error *export_choose_dso(struct export_context *export, const 
 /* The line that a function starts on; not that of code inlined there. Zero if it is unknown. */
 struct source_line export_symbol_line(struct image *image, const struct symbol *symbol);
 
+/* The same for any function of the profile. */
+struct source_line export_function_line(const struct export_context *export,
+					const struct function *function);
+
 /* As escape_text() writes it, and with @replacement for each @separator. A long name is cut. */
 ALLOCATOR char *export_plain(const char *name, char separator, char replacement);
 

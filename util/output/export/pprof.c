@@ -1,6 +1,7 @@
 /*
  * pprof's profile.proto, gzipped. A function has one location, and both have its index plus one as
- * their id. Fields may come in any order, so each is written when it is first needed.
+ * their id. A chain of inlined calls has one more, with a line for each of its functions. Fields
+ * may come in any order, so each is written when it is first needed.
  */
 #define ZLIB_CONST
 #include <zlib.h>
@@ -55,6 +56,11 @@ enum {
 	FUNCTION_LINE
 };
 
+struct inlined_chain {
+	const struct function *function;
+	uint64_t outer; /* the id of a location */
+};
+
 struct pprof {
 	const struct export_context *export;
 	z_stream gzip;
@@ -63,6 +69,7 @@ struct pprof {
 	uint64_t string_count;
 	bool *has_mapping; /* by image index */
 	bool has_calls;
+	struct hashmap chains; /* of struct inlined_chain */
 };
 
 static void put_number(struct buffer *message, unsigned int field, uint64_t value)
@@ -136,33 +143,33 @@ static void pprof_add_mapping(struct pprof *pprof, const struct image *image)
 	pprof_end_message(pprof, PROFILE_MAPPING);
 }
 
-static void pprof_add_location(struct pprof *pprof, const struct function *function,
-			       unsigned int line_number)
+static void pprof_put_line(struct pprof *pprof, const struct function *function)
 {
 	CLEANUP(buffer_deinit) struct buffer line = { 0 };
 
-	if (function->image) {
-		pprof_add_mapping(pprof, function->image);
+	put_number(&line, LINE_FUNCTION, function->index + 1);
+	put_number(&line, LINE_NUMBER, export_function_line(pprof->export, function).line);
+	put_bytes(&pprof->message, LOCATION_LINE, line.bytes, line.size);
+}
+
+/* Ends a location in the real @function. */
+static void pprof_end_location(struct pprof *pprof, const struct function *function, uint64_t id)
+{
+	if (function->image)
 		put_number(&pprof->message, LOCATION_MAPPING, function->image->index + 1);
-	}
-	if (function->image && function->symbol)
+	if (function->image && function->symbol && !function->is_inlined)
 		put_number(&pprof->message, LOCATION_ADDRESS,
 			   image_address(function->image, function->symbol->start));
-	put_number(&pprof->message, LOCATION_ID, function->index + 1);
-	put_number(&line, LINE_FUNCTION, function->index + 1);
-	put_number(&line, LINE_NUMBER, line_number);
-	put_bytes(&pprof->message, LOCATION_LINE, line.bytes, line.size);
+	put_number(&pprof->message, LOCATION_ID, id);
+	pprof_put_line(pprof, function);
 	pprof_end_message(pprof, PROFILE_LOCATION);
 }
 
 static void pprof_add_function(struct pprof *pprof, const struct function *function)
 {
 	AUTO_FREE char *label = function_label(function);
-	struct source_line source = { 0 };
+	struct source_line source = export_function_line(pprof->export, function);
 
-	if (function->image)
-		source = export_symbol_line(export_readable(pprof->export, function->image),
-					    function->symbol);
 	put_number(&pprof->message, FUNCTION_ID, function->index + 1);
 	pprof_put_string(pprof, FUNCTION_NAME, label);
 	pprof_put_string(pprof, FUNCTION_SYSTEM_NAME,
@@ -170,18 +177,56 @@ static void pprof_add_function(struct pprof *pprof, const struct function *funct
 	pprof_put_string(pprof, FUNCTION_FILE, source.file);
 	put_number(&pprof->message, FUNCTION_LINE, source.line);
 	pprof_end_message(pprof, PROFILE_FUNCTION);
-	pprof_add_location(pprof, function, source.line);
+	if (function->image)
+		pprof_add_mapping(pprof, function->image);
+	pprof_end_location(pprof, function, function->index + 1);
+}
+
+/* The node of the real function that @node lies in. Only a shortened tree may lack that. */
+static const struct call_node *host_of(const struct call_tree *tree, const struct call_node *node)
+{
+	while (node->function->is_inlined && node->parent != CALL_TREE_ROOT)
+		node = &tree->nodes.items[node->parent];
+	return node;
+}
+
+/* The id of each node's location, for the caller to free. */
+static uint64_t *pprof_locate_nodes(struct pprof *pprof, const struct call_tree *tree)
+{
+	size_t function_count = function_table_count(&pprof->export->profile->functions);
+	uint64_t *ids = xcalloc(tree->nodes.count, sizeof(*ids));
+
+	for (size_t i = CALL_TREE_ROOT + 1; i < tree->nodes.count; i++) {
+		const struct call_node *node = &tree->nodes.items[i], *host = host_of(tree, node);
+		const struct inlined_chain chain = { node->function, ids[node->parent] };
+		size_t known = pprof->chains.count;
+
+		ids[i] = 1 + (node == host ?
+				      node->function->index :
+				      function_count + hashmap_index(&pprof->chains,
+								     hashmap_insert(&pprof->chains,
+										    &chain)));
+		if (pprof->chains.count == known)
+			continue;
+		for (; node != host; node = &tree->nodes.items[node->parent])
+			pprof_put_line(pprof, node->function);
+		pprof_end_location(pprof, host->function, ids[i]);
+	}
+	return ids;
 }
 
 static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 {
+	AUTO_FREE uint64_t *locations = pprof_locate_nodes(pprof, tree);
+
 	array_for_each(node, &tree->nodes) {
 		if (!node->function || !(node->self || node->calls) ||
 		    !export_has_image(pprof->export, node->function->image))
 			continue;
 		for (const struct call_node *frame = node; frame->function;
-		     frame = &tree->nodes.items[frame->parent])
-			put_number(&pprof->message, SAMPLE_LOCATION, frame->function->index + 1);
+		     frame = &tree->nodes.items[host_of(tree, frame)->parent])
+			put_number(&pprof->message, SAMPLE_LOCATION,
+				   locations[frame - tree->nodes.items]);
 		if (pprof->has_calls)
 			put_number(&pprof->message, SAMPLE_VALUE, node->calls);
 		put_number(&pprof->message, SAMPLE_VALUE, node->self);
@@ -193,16 +238,14 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 static void pprof_add_blocks(struct pprof *pprof)
 {
 	const struct export_context *export = pprof->export;
+	CLEANUP(block_parts_deinit) struct block_parts parts;
 
-	array_for_each(block, &export->profile->blocks) {
-		if (!export_has_image(export, block->image))
+	block_parts_init_shown(&parts, export->profile, &export->profile->functions);
+	array_for_each(part, &parts.list) {
+		if (!export_has_image(export, part->image))
 			continue;
-		put_number(
-			&pprof->message, SAMPLE_LOCATION,
-			function_at_offset(&export->profile->functions, block->image, block->offset)
-					->index +
-				1);
-		put_number(&pprof->message, SAMPLE_VALUE, block->cost.count);
+		put_number(&pprof->message, SAMPLE_LOCATION, part->function->index + 1);
+		put_number(&pprof->message, SAMPLE_VALUE, part->cost.count);
 		pprof_end_message(pprof, PROFILE_SAMPLE);
 	}
 }
@@ -219,6 +262,7 @@ struct error *pprof_write(const struct export_context *export)
 	if (deflateInit2(&pprof.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		memory_exhausted();
+	hashmap_init(&pprof.chains, sizeof(struct inlined_chain), sizeof(struct inlined_chain));
 	pprof_add_string(&pprof, "");
 	if (pprof.has_calls)
 		pprof_add_sample_type(&pprof, "calls");
@@ -235,6 +279,7 @@ struct error *pprof_write(const struct export_context *export)
 		pprof_add_function(&pprof, function_table_at(&export->profile->functions, i));
 	pprof_compress(&pprof, Z_FINISH);
 	deflateEnd(&pprof.gzip);
+	hashmap_deinit(&pprof.chains);
 	buffer_deinit(&pprof.pending);
 	buffer_deinit(&pprof.message);
 	return NULL;

@@ -26,7 +26,7 @@ static void write_function(struct fields *fields, const struct function *functio
 	fields_string(fields, NULL, label);
 	fields_string(fields, NULL, function_dso(function));
 	fields_string(fields, NULL, function_name(function) ? symbol->raw_name : label);
-	if (symbol)
+	if (symbol && !function->is_inlined)
 		fields_hex(fields, NULL, image_address(function->image, symbol->start));
 }
 

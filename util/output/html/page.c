@@ -40,7 +40,7 @@ static const char *const type_names[] = {
 	[COLUMN_NUMBER] = "number", [COLUMN_CHANGE] = "count",	  [COLUMN_ADDRESS] = "address",
 	[COLUMN_REAL] = "real",	    [COLUMN_PERCENT] = "percent", [COLUMN_DURATION] = "duration",
 	[COLUMN_FRAMES] = "text",   [COLUMN_BAR] = "bar",	  [COLUMN_PLACE] = "place",
-	[COLUMN_SOURCE] = "source",
+	[COLUMN_SOURCE] = "source", [COLUMN_FLAG] = "text",
 };
 
 static void write_cell(struct fields *fields, enum column_type type, const struct cell *cell)
@@ -49,6 +49,8 @@ static void write_cell(struct fields *fields, enum column_type type, const struc
 		fields_null(fields, NULL);
 	} else if (column_is_real(type) || type == COLUMN_BAR) {
 		fields_real(fields, NULL, "%.6g", cell->real);
+	} else if (type == COLUMN_FLAG) {
+		fields_string(fields, NULL, cell->number ? "yes" : NULL);
 	} else if (type == COLUMN_FRAMES) {
 		fields_string(fields, NULL, cell->frames->function);
 	} else if (type == COLUMN_PLACE || type == COLUMN_SOURCE) {

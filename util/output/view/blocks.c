@@ -2,14 +2,29 @@
 #include "util/output/view/rows.h"
 #include "util/profile/profile.h"
 
+static bool admits_block(const struct view *view, const struct block *block)
+{
+	struct row row = { .image = block->image, .offset = block->offset };
+	uint32_t length = view_filters_inlined(view) ? block->length : 1;
+
+	for (uint32_t i = 0; i < length;
+	     row.offset += view->profile->sizes.items[block->first + i++]) {
+		if (view_admits(view, &row))
+			return true;
+	}
+	return false;
+}
+
 static void add_blocks(struct view *view)
 {
 	array_reserve(&view->rows, view->profile->blocks.count);
-	array_for_each(block, &view->profile->blocks)
-		view_add(view, (struct row){ .cost = block->cost,
-					     .image = block->image,
-					     .offset = block->offset,
-					     .item = block });
+	array_for_each(block, &view->profile->blocks) {
+		if (admits_block(view, block))
+			array_push(&view->rows, (struct row){ .cost = block->cost,
+							      .image = block->image,
+							      .offset = block->offset,
+							      .item = block });
+	}
 }
 
 static struct cell get_count(UNUSED const struct view *view, const struct row *row)

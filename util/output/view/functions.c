@@ -51,6 +51,17 @@ static struct cell get_unknown(UNUSED const struct view *view, UNUSED const stru
 	return (struct cell){ 0 };
 }
 
+static struct cell get_inlined(UNUSED const struct view *view, const struct row *row)
+{
+	return cell_number(row->function->is_inlined);
+}
+
+static const struct view_column inlined_key = { { "inlined", NULL, COLUMN_FLAG, 0 },
+						get_inlined,
+						USE_INLINED };
+static const struct view_column inlined_column = { { NULL, "Inlined", COLUMN_FLAG, 2 },
+						   get_inlined,
+						   USE_INLINED };
 static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
 					      get_start,
 					      USE_ALWAYS };
@@ -91,9 +102,11 @@ static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks
 static const struct function_sums *sum_functions(struct view *view, bool with_calls)
 {
 	struct profile *profile = view->profile;
-	struct block_parts parts;
+	struct block_parts parts, shown = { 0 };
 
 	block_parts_init(&parts, profile, &profile->functions);
+	if (profile->shows_inlined)
+		block_parts_init_shown(&shown, profile, &profile->functions);
 
 	size_t count = function_table_count(&profile->functions);
 	AUTO_FREE uint32_t *ranks = function_table_ranks(&profile->functions);
@@ -101,14 +114,16 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 
 	for (size_t i = 0; i < count; i++)
 		sums[ranks[i]].function = function_table_at(&profile->functions, i);
+	array_for_each(part, &(profile->shows_inlined ? &shown : &parts)->list)
+		cost_add(&sums[ranks[part->function->index]].cost, part->cost);
 	array_for_each(part, &parts.list) {
 		const struct function *function = part->function;
 
-		cost_add(&sums[ranks[function->index]].cost, part->cost);
 		if (function->symbol && part->offset == function->symbol->start &&
 		    !function->is_part)
 			sums[ranks[function->index]].calls += profile->weights.items[part->first];
 	}
+	block_parts_deinit(&shown);
 	block_parts_deinit(&parts);
 	if (with_calls && !profile->is_sampled) {
 		profile_find_edges(profile);
@@ -137,14 +152,21 @@ static void add_functions(struct view *view)
 			row.inclusive = graph->totals.items[row.function->index];
 		/* Stacks change only at branches, so they miss code that a function runs into. */
 		row.inclusive.count = max_u64(row.inclusive.count, row.cost.count);
-		if (row_rank(view, &row))
+		/* All of a function's code may be that of inlined ones. */
+		if (row_rank(view, &row) || (sums[i].calls && !view->profile->is_sampled))
 			view_add(view, row);
 	}
 }
 
+/* Compilers mix an inlined function's code with its caller's, so it has no entry to count. */
+static struct cell calls_cell(const struct row *row, uint64_t calls)
+{
+	return row->function->is_inlined ? (struct cell){ 0 } : cell_number(calls);
+}
+
 static struct cell get_function_calls(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(((const struct function_sums *)row->item)->calls);
+	return calls_cell(row, ((const struct function_sums *)row->item)->calls);
 }
 
 static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
@@ -154,8 +176,9 @@ const struct view_type function_view = {
 	.add_rows = add_functions,
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
 			   &symbol_key, &dso_key, &start_key, &children_column, WEIGHT_COLUMNS,
-			   &function_calls_column, &unknown_calls_key, &function_column,
-			   &image_column, &namesake_column, PERIOD_KEYS),
+			   &function_calls_column, &unknown_calls_key, &inlined_column,
+			   &function_column, &image_column, &namesake_column, PERIOD_KEYS,
+			   &inlined_key),
 	.finish_rows = mark_namesakes,
 	.has_children = true,
 };
@@ -207,7 +230,7 @@ static void add_arcs(struct view *view)
 				   .function = arc->key.callee,
 				   .item = arc };
 
-		if (row_rank(view, &row))
+		if (row_rank(view, &row) || (view->profile->shows_inlined && arc->calls))
 			view_add(view, row);
 	}
 }
@@ -219,7 +242,7 @@ static const struct call_arc *row_arc(const struct row *row)
 
 static struct cell get_arc_calls(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(row_arc(row)->calls);
+	return calls_cell(row, row_arc(row)->calls);
 }
 
 static struct cell get_caller(UNUSED const struct view *view, const struct row *row)
@@ -267,9 +290,9 @@ const struct view_type caller_view = {
 	.add_rows = add_arcs,
 	.columns = COLUMNS(&children_share_column, &share_column, &cumulative_column, &bar_column,
 			   &symbol_key, &dso_key, &caller_key, &caller_dso_key, &children_column,
-			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &caller_column,
-			   &function_column, &image_column, &start_key, &namesake_column,
-			   PERIOD_KEYS, &caller_address_key),
+			   WEIGHT_COLUMNS, &arc_calls_column, &unknown_calls_key, &inlined_column,
+			   &caller_column, &function_column, &image_column, &start_key,
+			   &namesake_column, PERIOD_KEYS, &caller_address_key, &inlined_key),
 	.finish_rows = mark_namesakes,
 	.has_children = true,
 };

@@ -104,8 +104,10 @@ static bool finder_can_skip(const struct line_finder *finder, uint64_t weight)
 static void finder_add_function(struct line_finder *finder, const struct function_parts *group)
 {
 	struct row row = { .image = group->function->image, .function = group->function };
+	bool is_admitted = view_admits(finder->view, &row);
 
-	if (finder_can_skip(finder, group->weight) || !view_admits(finder->view, &row))
+	if (finder_can_skip(finder, group->weight) ||
+	    !(is_admitted || view_filters_inlined(finder->view)))
 		return;
 	for (size_t i = 0; i < group->count; i++)
 		finder_add_part(finder, &finder->parts.list.items[group->first[i].index]);
@@ -116,6 +118,10 @@ static void finder_add_function(struct line_finder *finder, const struct functio
 
 	hashmap_deinit(&finder->lines);
 	for (size_t i = 0; i < count; i++) {
+		if (!is_admitted &&
+		    !view_admits(finder->view,
+				 &(struct row){ .image = row.image, .offset = lines[i].offset }))
+			continue;
 		row.cost = lines[i].cost;
 		row.offset = lines[i].offset;
 		row.item = &lines[i];

@@ -9,12 +9,25 @@ static const struct symbol *row_symbol(const struct row *row)
 	return row->image ? image_symbol_at(row->image, row->offset) : NULL;
 }
 
+static bool view_admits_inlined(const struct view *view, const struct row *row)
+{
+	if (row->function || !view_filters_inlined(view))
+		return false;
+
+	const struct inlined_call *call = image_inlined_at(row->image, row->offset);
+
+	while (call && !symbol_filter_admits(&view->symbols, &call->function->symbol))
+		call = call->outer;
+	return call;
+}
+
 bool view_admits(const struct view *view, const struct row *row)
 {
 	const struct view_options *options = &view->options;
 
 	return names_admit_image(options->dsos, row->image ? row->image->path : UNKNOWN_NAME) &&
-	       (!options->symbols || symbol_filter_admits(&view->symbols, row_symbol(row)));
+	       (!options->symbols || symbol_filter_admits(&view->symbols, row_symbol(row)) ||
+		view_admits_inlined(view, row));
 }
 
 void view_add(struct view *view, struct row row)

@@ -28,6 +28,7 @@ enum column_use {
 	USE_SELF = 1 << 2, /* without --children */
 	USE_CHILDREN = 1 << 3,
 	USE_PERIODS = 1 << 4, /* the samples differ in theirs, and are not weighed by it */
+	USE_INLINED = 1 << 5, /* inlined functions are shown */
 };
 
 struct view_column {
@@ -63,6 +64,12 @@ extern const struct view_type block_view, function_view, caller_view, dso_view, 
 
 /* Whether --dsos and --symbols let @row through. */
 bool view_admits(const struct view *view, const struct row *row);
+/* Whether --symbols may let a row through for the inlined functions at its offset. */
+static inline bool view_filters_inlined(const struct view *view)
+{
+	return view->options.symbols && view->profile->shows_inlined;
+}
+
 /* Adds @row if it is admitted. */
 void view_add(struct view *view, struct row row);
 /* Returns @memory, which the view now owns. */

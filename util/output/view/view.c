@@ -188,7 +188,8 @@ static bool view_uses(const struct view *view, const struct view_column *column)
 		profile_periods_differ(profile) && profile->weight_kind != WEIGHT_PERIOD;
 	unsigned int holding = (profile->is_sampled ? USE_SAMPLES : USE_TRACE) |
 			       (view->options.children ? USE_CHILDREN : USE_SELF) |
-			       (adds_periods ? USE_PERIODS : 0);
+			       (adds_periods ? USE_PERIODS : 0) |
+			       (profile->shows_inlined ? USE_INLINED : 0);
 
 	return !(column->use & ~holding);
 }
