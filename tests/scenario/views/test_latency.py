@@ -209,7 +209,7 @@ def test_a_call_that_ran_as_usual_was_off_the_cpu(is_interrupted):
     assert "waited  1.00 ms (typically 0.00 ns) off the CPU" in itrace("latency", "handle").stdout
 
 
-@pytest.mark.parametrize("place", [0, 1], ids=["in the callee", "in the caller"])
+@pytest.mark.parametrize("place", [0, 1], ids=["at the call", "after the return"])
 def test_blame_does_not_depend_on_where_in_a_loop_the_timestamps_fall(place):
     """step() has eight of the loop's ten instructions. Every tenth round has a timestamp."""
     at, recording = start_program("""
