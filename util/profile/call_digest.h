@@ -78,7 +78,8 @@ struct join_input {
 	const struct call_digests *digests;
 	uint64_t identity; /* only the digests of this recording are joined */
 	const struct recording *recording;
-	bool is_whole; /* every call that the threads ever made is in the digests */
+	const struct session *session; /* NULL for a stored profile */
+	bool is_whole;		       /* every call that the threads ever made is in the digests */
 	bool with_chains;
 	const struct image_set *images;
 	struct function_table *functions;

@@ -6,7 +6,7 @@
  * callers of each start, and then the sums are added with those in place.
  */
 #include "util/base/varint.h"
-#include "util/profile/digest_reader.h"
+#include "util/profile/real_stacks.h"
 
 /* So many callers are deduced at most, which also ends a cycle. */
 #define MAX_DEDUCED_CALLERS 256
@@ -27,6 +27,10 @@ struct survey {
 	ARRAY(struct stack_start) starts;
 	ARRAY(const struct function *) outer;
 	ARRAY(struct seen_callers) callers; /* by the index of a function */
+
+	const struct digest_reader *reader;
+	struct real_stacks real_stacks;
+	bool has_ended; /* the frames of the last start are being left, as the trace ends */
 };
 
 static void survey_deinit(struct survey *survey)
@@ -34,6 +38,7 @@ static void survey_deinit(struct survey *survey)
 	array_deinit(&survey->starts);
 	array_deinit(&survey->outer);
 	array_deinit(&survey->callers);
+	real_stacks_deinit(&survey->real_stacks);
 }
 
 static void survey_note_caller(struct survey *survey, const struct frame *frame)
@@ -59,6 +64,7 @@ static void survey_enter(void *context, struct call_stack *stack, struct frame *
 {
 	struct survey *survey = context;
 
+	survey->has_ended = false;
 	if (frame_starts_stack(stack, frame))
 		array_push(&survey->starts,
 			   (struct stack_start){ .first = survey->outer.count,
@@ -67,6 +73,23 @@ static void survey_enter(void *context, struct call_stack *stack, struct frame *
 		survey_add_outer(survey, frame->function);
 	if (frame->origin != FRAME_SWITCHED && frame->origin != FRAME_INFERRED)
 		survey_note_caller(survey, frame);
+}
+
+static void survey_leave(void *context, struct call_stack *stack, struct frame *frame, bool is_cut)
+{
+	struct survey *survey = context;
+	const struct function *const *callers = NULL;
+
+	if (!is_cut || survey->has_ended || frame->is_suspended || stack->cut_cause != CUT_BY_END ||
+	    stack->origin != FRAME_FOUND)
+		return;
+	survey->has_ended = true;
+
+	size_t count = real_stacks_find_callers(&survey->real_stacks, survey->reader->thread, stack,
+						&callers);
+
+	for (size_t i = 0; i < count; i++)
+		survey_add_outer(survey, callers[i]);
 }
 
 static void survey_identify(void *context, const struct frame *frames, size_t count)
@@ -81,9 +104,12 @@ static void survey_identify(void *context, const struct frame *frames, size_t co
 static void survey_take(struct survey *survey, struct digest_reader *reader)
 {
 	const struct call_observer observer = { .enter = survey_enter,
+						.leave = survey_leave,
 						.identify = survey_identify,
 						.context = survey };
 
+	survey->reader = reader;
+	real_stacks_init(&survey->real_stacks, reader);
 	digest_reader_replay(reader, &observer, NULL, NULL);
 	for (size_t i = 0; i < reader->input->digests->list.count; i++) {
 		array_for_each(site, &reader->digests[i].sites)

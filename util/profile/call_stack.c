@@ -476,6 +476,7 @@ void call_stack_reset(struct call_stack *stack)
 	const struct recording *recording = stack->owner->finder.recording;
 	bool is_excerpt = recording && recording->mode != RECORDING_FULL;
 
+	stack->cut_cause = CUT_BY_END;
 	stack_unwind(stack, 0, true);
 	array_deinit(&stack->frames);
 	suspended_deinit(&stack->suspended);

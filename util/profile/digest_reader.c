@@ -11,7 +11,7 @@ static uint64_t read_up_to(struct cursor *cursor, uint64_t most)
 	return number > most ? 0 : number;
 }
 
-static const struct function *reader_function_at(struct digest_reader *reader,
+const struct function *digest_reader_function_at(struct digest_reader *reader,
 						 const struct call_place *place)
 {
 	const struct join_input *input = reader->input;
@@ -29,13 +29,13 @@ static const struct function *reader_function(struct digest_reader *reader,
 					      struct read_digest *digest, uint64_t number)
 {
 	if (!number)
-		return reader_function_at(reader, &(struct call_place){ 0, NO_IMAGE });
+		return digest_reader_function_at(reader, &(struct call_place){ 0, NO_IMAGE });
 
 	const struct function **known = array_reach(&digest->functions, number - 1);
 
 	if (!*known)
-		*known = reader_function_at(reader,
-					    hashmap_entry(&digest->digest->places, number - 1));
+		*known = digest_reader_function_at(
+			reader, hashmap_entry(&digest->digest->places, number - 1));
 	return *known;
 }
 
@@ -258,6 +258,7 @@ void digest_reader_replay(struct digest_reader *reader, const struct call_observ
 		if (stretch > reader->stretches.items &&
 		    stretch->facts.thread != stretch[-1].facts.thread)
 			call_stack_reset(stack);
+		reader->thread = stretch->facts.thread;
 		while (cursor_left(&log) && !reader->is_damaged)
 			reader->is_damaged =
 				!replay_operation(stack, stretch->digest, &log, take_sums) ||

@@ -31,12 +31,16 @@ struct digest_reader {
 	/* By the index of a function, the place that stands for it. */
 	ARRAY(struct call_place) places;
 	struct arena regions;
+	uint32_t thread; /* that is being replayed, as in a stretch */
 	bool is_damaged;
 };
 
 void digest_reader_init(struct digest_reader *reader, const struct join_input *input);
 void digest_reader_deinit(struct digest_reader *reader);
 
+/* The function at @place, which gets its entry in ->places. */
+const struct function *digest_reader_function_at(struct digest_reader *reader,
+						 const struct call_place *place);
 /* The function at the place whose number comes next. A bad number makes it that of no image. */
 const struct function *digest_read_function(struct digest_reader *reader,
 					    struct read_digest *digest, struct cursor *cursor);

@@ -73,6 +73,7 @@ struct error *profile_sum_calls(struct profile *profile, unsigned int forms,
 	struct join_input input = {
 		.digests = &digests,
 		.recording = profile->recording,
+		.session = profile->session,
 		.with_chains = !profile->session || calls->wanted & CALLS_TREE,
 		.images = profile->images,
 		.functions = &profile->functions,

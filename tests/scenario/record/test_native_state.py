@@ -46,6 +46,11 @@ def test_the_real_stack_has_the_callers_that_left_the_ring(stops, ending):
     assert "main" not in {row["symbol"] for row in report()["rows"]}
     assert last_frames("--snapshot", 1) == own_functions(state)
     # The thread may still be in write(), whose frames move the line break.
+    folded = itrace("export", "--to", "folded", "--snapshot", 1).stdout
+    assert re.search(r"_start;.*;main;wait_until_released;spin \d+$", folded, re.MULTILINE)
+    assert all(";main;wait_until_released;spin" in line for line in folded.splitlines())
+    itrace("export", "--to", "profile", "--snapshot", 1, "-o", "stored")
+    assert itrace("export", "--to", "folded", "-i", "stored").stdout == folded
     assert "spin < wait_until_released < main" in " ".join(itrace("report").stdout.split())
 
 
