@@ -31,8 +31,8 @@ def test_snapshots_are_numbered_and_timed(x86, obedient):
         recorder.snapshot()
         recorder.order("b")
         recorder.finish()
-    numbers, times, _, _, texts = zip(*notes(SNAPSHOT))
-    assert numbers == (1, 2, 3) and texts == ("SIGUSR2", "SIGUSR2", "exit")
+    numbers, times, *_ = zip(*notes(SNAPSHOT))
+    assert numbers == (1, 2, 3) and reasons() == ["SIGUSR2", "SIGUSR2", "exit"]
     assert 0 < times[0] < times[1] < times[2]
     seen = calls()
     assert (seen["apple"], seen["banana"]) == (CALLS, CALLS)

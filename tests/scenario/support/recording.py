@@ -143,7 +143,7 @@ def notes(wanted, path="perf.data"):
 
 
 def reasons(path="perf.data"):
-    """The first string of each snapshot's note. A duration trigger adds numbers before it."""
+    """The first string of each snapshot's note."""
     return [next(item for item in note if isinstance(item, str)) for note in notes(SNAPSHOT, path)]
 
 
