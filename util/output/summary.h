@@ -24,3 +24,13 @@ char *chosen_rows(const char *dsos, const char *symbols, double percent_limit);
 /* What became of the command, as "ended with status 139 (SIGSEGV)". */
 ALLOCATOR char *command_fate(const struct recording *recording);
 void fields_exit_status(struct fields *fields, const struct recording *recording);
+
+/* What both forms list. */
+
+#define UNMAPPED_HINT "if you have that code, add it with --image FILE@ADDR"
+
+/* A copy of the profile's uncounted loops in the order of their places, for the caller to free. */
+struct uncounted_loop *summary_sorted_loops(const struct profile *profile);
+struct location summary_loop_location(const struct profile *profile, struct uncounted_loop loop);
+/* Gives @sum, which the caller deinitialises, the reasons for the lost gaps that have one. */
+void summary_explain_losses(const struct profile *profile, struct recording *sum);
