@@ -187,6 +187,23 @@ def test_a_function_opens_at_its_hottest_block_with_counts_on_its_lines(page):
     assert count == "90,001" and "i < n" in source and float(share[:-1]) > 30
 
 
+@pytest.mark.parametrize("flag", ["--inline", "--no-inline"])
+def test_the_inlining_switch_gives_inlined_functions_rows_frames_and_code(page, flag):
+    record_source(INLINED)
+    page.open("--by", "function", flag)
+    if flag == "--inline":
+        assert page.column("Function")[0] == "mix"
+        page.one("#inline").click()
+    assert page.column("Function")[0] == "main" and "mix" not in page.texts("#flame button")
+    page.one("#inline").click()
+    page.browser.refresh()
+    assert page.column("Function")[0] == "mix" and "mix" in page.texts("#flame .inlined")
+    assert page.column("Instructions")[0] == f"{report('--inline')['rows'][0]['instructions']:,}"
+    page.open_code(page.one("#table a", "mix"))
+    assert page.texts("#listing .current td")[1] == "90,000"
+    assert "(mix, inlined)" in page.text("#listing .source.marked")
+
+
 def test_places_sort_by_offset(page, program):
     record(program)
     page.open("--symbols", "decide,_dl_start", link="#rows=1000")

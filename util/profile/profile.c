@@ -42,13 +42,18 @@ void profile_deinit(struct profile *profile)
 	counts_deinit(&profile->counts);
 }
 
+void profile_forget_calls(struct profile *profile)
+{
+	calls_deinit(&profile->calls);
+	calls_init(&profile->calls);
+}
+
 void profile_reweigh(struct profile *profile, enum weight_kind weight_kind)
 {
 	profile->weight_kind = weight_kind;
 	array_for_each(block, &profile->blocks)
 		profile->weights.items[block->first] = profile_weigh(profile, block->cost);
-	calls_deinit(&profile->calls);
-	calls_init(&profile->calls);
+	profile_forget_calls(profile);
 }
 
 enum recording_mode profile_mode(const struct profile *profile)

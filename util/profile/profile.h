@@ -139,6 +139,8 @@ MUST_CHECK struct error *profile_sum_calls(struct profile *profile, unsigned int
 MUST_CHECK struct error *profile_resolve(struct profile *profile,
 					 const struct session_options *options,
 					 enum weight_kind weight_kind);
+/* So that they can be found again in another way, as with ->shows_inlined changed. */
+void profile_forget_calls(struct profile *profile);
 /* Gives resolved samples the other of their weights. Their calls have to be found again. */
 void profile_reweigh(struct profile *profile, enum weight_kind weight_kind);
 

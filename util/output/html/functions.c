@@ -26,13 +26,16 @@ static void write_function(struct fields *fields, const struct function *functio
 	fields_string(fields, NULL, label);
 	fields_string(fields, NULL, function_dso(function));
 	fields_string(fields, NULL, function_name(function) ? symbol->raw_name : label);
-	if (symbol && !function->is_inlined)
+	if (function->is_inlined)
+		fields_bool(fields, NULL, true);
+	else if (symbol)
 		fields_hex(fields, NULL, image_address(function->image, symbol->start));
 }
 
-void page_functions_write(struct fields *fields, const struct page_functions *functions)
+void page_functions_write(struct fields *fields, const char *key,
+			  const struct page_functions *functions)
 {
-	fields_open(fields, "functions", '[');
+	fields_open(fields, key, '[');
 	hashmap_for_each(const struct function *, function, &functions->set) {
 		fields_break(fields, 0);
 		fields_open(fields, NULL, '[');

@@ -146,7 +146,7 @@ static void write_flame(struct fields *fields, const struct call_tree *tree)
 		fields_close(fields, ']');
 	}
 	fields_close(fields, ']');
-	page_functions_write(fields, &functions);
+	page_functions_write(fields, "functions", &functions);
 	fields_close(fields, '}');
 }
 
@@ -200,23 +200,43 @@ static void write_instruction(struct fields *fields, const struct listing *listi
 	fields_close(fields, ']');
 }
 
+/* What all listings share. */
+struct code_writer {
+	struct profile *profile;
+	struct sources sources;
+	struct page_functions inlined;
+};
+
 /*
- * {line, file?, code}, for the instructions that follow. The file is named only where it
- * changes.
+ * {line, file?, code, inlined?}, for the instructions that follow. The file is named only where it
+ * changes. The inlined functions that they are in come innermost first.
  */
-static void write_source(struct fields *fields, struct sources *sources,
-			 const struct source_line *source, const struct source_line *previous)
+static void write_source(struct fields *fields, struct code_writer *writer, struct image *image,
+			 const struct listed_instruction *first, const struct source_line *previous)
 {
+	const struct source_line *source = &first->source;
+
 	fields_open_row(fields);
 	fields_number(fields, "line", source->line);
 	if (!previous->file || strcmp(previous->file, source->file) != 0)
 		fields_string(fields, "file", source->file);
-	fields_string(fields, "code", sources_line(sources, source));
+	fields_string(fields, "code", sources_line(&writer->sources, source));
+	if (first->inlined) {
+		fields_open(fields, "inlined", '[');
+		for (const struct inlined_call *call = first->inlined; call; call = call->outer) {
+			const struct function *function = function_of_inlined(
+				&writer->profile->functions, image, call->function);
+
+			fields_number(fields, NULL,
+				      page_function_number(&writer->inlined, function));
+		}
+		fields_close(fields, ']');
+	}
 	fields_close_row(fields);
 }
 
 /* Returns the number of instructions written. */
-static size_t write_listing_rows(struct fields *fields, struct sources *sources,
+static size_t write_listing_rows(struct fields *fields, struct code_writer *writer,
 				 const struct listing *listing)
 {
 	bool is_hot =
@@ -224,6 +244,7 @@ static size_t write_listing_rows(struct fields *fields, struct sources *sources,
 	bool is_whole =
 		listing->instructions.count <= (is_hot ? CODE_MAX_WHOLE_IF_HOT : CODE_MAX_WHOLE);
 	struct source_line source = { 0 };
+	const struct inlined_call *inlined = NULL;
 	size_t written = 0;
 
 	array_for_each(instruction, &listing->instructions) {
@@ -231,8 +252,10 @@ static size_t write_listing_rows(struct fields *fields, struct sources *sources,
 			continue;
 		fields_break(fields, 0);
 		if (instruction->source.file &&
-		    !source_line_equals(&instruction->source, &source)) {
-			write_source(fields, sources, &instruction->source, &source);
+		    (!source_line_equals(&instruction->source, &source) ||
+		     instruction->inlined != inlined)) {
+			write_source(fields, writer, listing->routine->image, instruction, &source);
+			inlined = instruction->inlined;
 			source = instruction->source;
 		}
 		write_instruction(fields, listing, instruction);
@@ -261,12 +284,12 @@ static void write_block_starts(struct fields *fields, const struct listing *list
 	fields_close(fields, ']');
 }
 
-static size_t write_routine(struct fields *fields, struct sources *sources,
-			    const struct profile *profile, const struct routine *routine)
+static size_t write_routine(struct fields *fields, struct code_writer *writer,
+			    const struct routine *routine)
 {
 	CLEANUP(listing_deinit) struct listing listing;
 
-	listing_init(&listing, profile, routine);
+	listing_init(&listing, writer->profile, routine);
 	fields_break(fields, 0);
 	fields_open_row(fields);
 	fields_string(fields, "name", listing.name);
@@ -281,7 +304,7 @@ static size_t write_routine(struct fields *fields, struct sources *sources,
 	write_block_starts(fields, &listing);
 	fields_open(fields, "rows", '[');
 
-	size_t written = write_listing_rows(fields, sources, &listing);
+	size_t written = write_listing_rows(fields, writer, &listing);
 
 	fields_close(fields, ']');
 	fields_close_row(fields);
@@ -291,11 +314,12 @@ static size_t write_routine(struct fields *fields, struct sources *sources,
 static void write_code(struct fields *fields, struct profile *profile)
 {
 	CLEANUP(routine_list_deinit) struct routine_list all;
-	CLEANUP(sources_deinit) struct sources sources;
+	struct code_writer writer = { .profile = profile };
 	size_t routines = 0, instructions = 0;
 
 	routine_list_init(&all, profile);
-	sources_init(&sources, true);
+	sources_init(&writer.sources, true);
+	page_functions_init(&writer.inlined);
 	fields_open(fields, "code", '{');
 	fields_number(fields, "total", all.routines.count);
 	fields_open(fields, "functions", '[');
@@ -305,10 +329,13 @@ static void write_code(struct fields *fields, struct profile *profile)
 		if (!routine_has_code(routine))
 			continue;
 		routines++;
-		instructions += write_routine(fields, &sources, profile, routine);
+		instructions += write_routine(fields, &writer, routine);
 	}
 	fields_close(fields, ']');
+	page_functions_write(fields, "inlined", &writer.inlined);
 	fields_close(fields, '}');
+	page_functions_deinit(&writer.inlined);
+	sources_deinit(&writer.sources);
 }
 
 void page_begin(struct page *page, enum view_kind first_table)
@@ -323,7 +350,7 @@ void page_begin(struct page *page, enum view_kind first_table)
 	*fields = fields_document(output, FIELDS_JSON);
 	summary_write_json(fields, page->profile, view_names[first_table]);
 	fields_bool(fields, "sampled", page->profile->is_sampled);
-	fields_bool(fields, "inline", false);
+	fields_bool(fields, "inline", page->profile->shows_inlined);
 	fields_string(fields, "version", ITRACE_VERSION);
 	page_write_timeline(fields, page->profile);
 	fields_open(fields, "variants", '[');
@@ -336,7 +363,7 @@ void page_add_variant(struct page *page, const struct page_variant *variant)
 
 	fields_open_row(fields);
 	fields_string(fields, "weight", weight_names[profile->weight_kind]);
-	fields_bool(fields, "inline", false);
+	fields_bool(fields, "inline", profile->shows_inlined);
 	fields_string(fields, "unit", profile_weight_noun(profile));
 	fields_number(fields, "total", profile_weight(profile));
 	fields_open(fields, "tables", '{');

@@ -259,7 +259,7 @@ static void write_tracks(struct fields *fields, const struct page_timeline *time
 				    next - first);
 	}
 	fields_close(fields, ']');
-	page_functions_write(fields, &functions);
+	page_functions_write(fields, "functions", &functions);
 }
 
 /* A trigger that has no time, or whose snapshot was not selected, has no place on the axis. */

@@ -15,7 +15,8 @@ function indexListing(listing) {
   listing.byAddress = new Map();
   for (const row of listing.rows) {
     if (!Array.isArray(row)) {
-      line = {file: line?.file, ...row, instructions: []};
+      line = {file: line?.file, ...row, instructions: [],
+              inlined: (row.inlined ?? []).map(index => counts.code.inlined[index][0])};
       listing.lines.push(line);
       continue;
     }
@@ -78,7 +79,9 @@ function linkToAddress({dso, address, count}) {
 }
 
 // Without a name and an address, nothing says which of an image's routines is meant.
-function linkToFunction({dso, symbol, address}) {
+function linkToFunction({dso, symbol, address, inlined}) {
+  if (inlined)
+    return linkToHottestLine(linesIn(dso, ({inlined}) => inlined.includes(symbol)));
   const listing = code.listings.find(listing => listing.dso === dso &&
     (address ? listing.start === address : symbol && listing.symbol === symbol));
   return listing ? linkTo(listing) : null;
@@ -89,15 +92,23 @@ function linkToImage({dso}) {
   return listing ? linkTo(listing) : null;
 }
 
+function linesIn(dso, isWanted) {
+  return code.listings.filter(listing => listing.dso === dso).flatMap(listing =>
+    listing.lines.filter(line => isWanted(line, listing))
+      .map(line => ({listing, ...line, hottest: hottestOf(line.instructions)})));
+}
+
+function linkToHottestLine(lines) {
+  const line = largestOf(lines, line => weightOf(line.instructions));
+  return line ? linkTo(line.listing, line.hottest) : null;
+}
+
 // An inlined line has a row for each copy, which its count tells apart. Else the hottest will do.
 function linkToLine({dso, symbol, file, line, count}) {
-  const copies = code.listings
-    .filter(listing => listing.dso === dso && (!symbol || listing.symbol === symbol))
-    .flatMap(listing => listing.lines.filter(copy => copy.file === file && copy.line === line)
-      .map(copy => ({listing, ...copy, hottest: hottestOf(copy.instructions)})));
+  const copies = linesIn(dso, (copy, listing) =>
+    copy.line === line && copy.file === file && (!symbol || listing.symbol === symbol));
   const own = copies.filter(copy => copy.hottest.count === count);
-  const copy = largestOf(own.length ? own : copies, copy => weightOf(copy.instructions));
-  return copy ? linkTo(copy.listing, copy.hottest) : null;
+  return linkToHottestLine(own.length ? own : copies);
 }
 
 const linkedText = (text, href) => href ? html("a", {href}, text) : text;
@@ -127,14 +138,15 @@ function instructionRow(listing, highest, {address, text, count, branch}) {
 }
 
 // In a trace, a line ran as often as the most frequent of its instructions.
-function sourceRow(listing, {file, line, code, instructions}) {
+function sourceRow(listing, {file, line, code, inlined, instructions}) {
   const weight = weightOf(instructions);
   return html("tr", {class: weight ? "source" : "source idle"},
     html("td", {}, weight ? formatShare(weight, listing.weight) : null),
     html("td", {}, formatCount(data.sampled ? weight : hottestOf(instructions).count)),
     html("td", {class: "name", colspan: 3},
          html("span", {class: "where", title: file}, `${lastPart(file)}:${line}  `),
-         html("b", {}, code?.trim())));
+         html("b", {}, code?.trim()),
+         inlined.length ? html("span", {class: "where"}, `  (${folded(inlined[0])}, inlined)`) : null));
 }
 
 function listingNote(listing) {

@@ -54,7 +54,8 @@ const hashOf = (text, seed = 0) =>
 // Warm, and the same for one function everywhere.
 const hueOf = name => 8 + hashOf(name) % 40;
 
-const readFunction = ([name, dso, id, address]) => ({name, dso, id, address});
+const readFunction = ([name, dso, id, start]) =>
+  start === true ? {name, dso, id, symbol: name, inlined: true} : {name, dso, id, address: start};
 
 // A name without its long lists of template arguments.
 function folded(name) {

@@ -82,6 +82,7 @@ function flameNote() {
   const omitted = counts.flame.total - flame.nodes.length;
   return [
     `Widths are ${data.exact ? "exact counts of " : ""}${unit}s; callees lie below their callers.`,
+    counts.inline && "Inlined functions are in italics.",
     "Click a frame to zoom, or use the arrow keys and Enter.",
     omitted && `Left out: the lightest ${counted(omitted, "frame")}, none over ` +
                `${counted(flame.nodes.at(-1).total, unit)}; their callers' widths include them.`,
@@ -177,6 +178,7 @@ function showFlame() {
     (named.find(node => String(node.chain) === state.get("chain")) ?? named[0] ?? flame.nodes[0]);
   byId("flame-search").value = state.get("frame") ?? "";
   byId("flame-tools").hidden = !flame.focus;
+  byId("flame").hidden = !flame.focus;
   if (!flame.focus)
     show("flame-note", `There is none: ${counts.no_flame ?? "nothing was counted"}.`);
   drawFlame();

@@ -18,7 +18,8 @@ const COLUMN_MEANINGS = {
   Entries: "how often the loop was started",
   Trips: "iterations for each entry, on average",
   Depth: "1 for an outermost loop, 2 for one inside that, and so on",
-  Inlined: "the function that the line was inlined from",
+  "line Inlined": "the function that the line was inlined from",
+  Inlined: "the compiler put its code into its callers, so its calls cannot be counted",
   "By period": "the share of the events that the samples stand for",
 };
 
@@ -94,11 +95,11 @@ function headCell(column) {
               column.title ? html("button", {onclick}, column.title) : null);
 }
 
-// A row's first name leads to its code. A caller or a kind is not what its row is about.
+// A row's first name leads to its code. The others are not what the row is about.
 function bodyRow(content, columns, row) {
   const href = VIEW_LINKS[table.view]?.(rowFields(content, row));
   const linked = href && columns.find(
-    column => isName(column) && !["Caller", "Kind"].includes(column.title) && row[column.index] !== null);
+    column => isName(column) && !["Caller", "Kind", "Inlined"].includes(column.title) && row[column.index] !== null);
   return html("tr", {}, columns.map(column => {
     const cell = row[column.index];
     const text = formatCell(column, cell);
