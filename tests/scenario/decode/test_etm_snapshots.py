@@ -181,7 +181,7 @@ def test_cancelled_speculation_is_not_counted():
 
 
 @pytest.mark.parametrize("packet, committed", [
-    (b"\x0e\x04\x01", 4), (b"\x0f\x03", 3), (b"\x0f\x00", 0),  # format 1
+    (b"\x0e\x04\x01", 4), (b"\x0f\x03", 3), (b"\x0f\x01\x0f\x00", 1),  # format 1
     (b"\x0c\x30", 4), (b"\x0c\x31", 4), (b"\x0d\x10", 2),  # format 2; the last from the depth
     (b"\x1c", 4), (b"\x11\x15", 3),  # format 3
 ])
