@@ -139,6 +139,8 @@ static void warn_of_gaps(const struct profile *profile)
 	else if (profile_has_gaps(profile))
 		notify(&stderr_notifier,
 		       "warning: the trace has gaps, and what ran in them is missing; 'itrace report' says why");
+	else if (profile_is_empty(profile))
+		notify(&stderr_notifier, "warning: the trace has no instructions");
 	else if (!profile_is_exact(profile))
 		notify(&stderr_notifier, "the counts are of samples, and so are estimates");
 }

@@ -201,7 +201,7 @@ static struct error *script_input(struct input *input, int argc, char **argv)
 		       "for a flame graph, use 'itrace export --to folded', or --itrace=i1000ig128");
 	input->has_gaps = tell_of_gaps(input->session, &totals);
 	if (!input->has_gaps && options.itrace.wanted && options.header != HEADER_ONLY &&
-	    is_empty(input->session))
+	    !options.shown && is_empty(input->session))
 		return error_create("%s has no instructions: its trace is empty",
 				    input->options.path);
 	return NULL;

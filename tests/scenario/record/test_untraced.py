@@ -54,6 +54,18 @@ def test_an_empty_trace_is_an_error(command):
     assert "its trace is empty" in result.stderr and not result.stdout
 
 
+def test_the_records_beside_an_empty_trace_are_shown():
+    record("true", flags=["-D", "1h"])
+    assert "PERF_RECORD_MMAP" in itrace("script", "--show-mmap-events").stdout
+
+
+def test_the_profile_of_an_empty_trace_is_written_with_a_warning():
+    record("true", flags=["-D", "1h"])
+    said = itrace("export", "--to", "profile", "-o", "idle.profile").stderr
+    assert "has no instructions" in said and "samples" not in said
+    assert "0 instructions" in itrace("merge", "-o", "sum.profile", "idle.profile").stderr
+
+
 def test_a_snapshot_command_that_comes_early_waits_for_trace(x86, obedient):
     commands, sender = os.pipe()
     acks, acker = os.pipe()
