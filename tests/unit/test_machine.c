@@ -21,8 +21,7 @@ static void free_machine(struct machine **machine)
 static void map(struct machine *machine, int32_t pid, const char *path, uint64_t start,
 		uint64_t size, uint64_t offset, uint64_t time)
 {
-	machine_map(machine,
-		    &(struct machine_mapping){ pid, start, size, offset, .path = path },
+	machine_map(machine, &(struct machine_mapping){ pid, start, size, offset, .path = path },
 		    time);
 }
 

@@ -71,6 +71,9 @@ static struct outcome settled(struct record_plan *plan, const char *text, const 
 	struct outcome outcome = { 0 };
 
 	assert_success(settle(plan, text, filter, &outcome));
+	/* The analyzer does not know that a failed assertion ends the test. */
+	if (!outcome.trace)
+		abort();
 	return outcome;
 }
 

@@ -1,7 +1,11 @@
 /* Serves 50 requests. The last but one sleeps, and with an argument then scans many items. */
 #include <time.h>
 
+#if __has_attribute(noipa)
 #define APART __attribute__((noipa))
+#else
+#define APART __attribute__((noinline))
+#endif
 #define REQUESTS 50
 #define SLOW_NS 250000000
 #define FEW_ITEMS 10

@@ -238,6 +238,7 @@ static struct ranked_excess rank_cost(const struct route_comparison *comparison,
 	};
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): routes have a bounded depth */
 static void list_excesses(const struct ranked_excesses *ranked, uint32_t parent, unsigned int depth,
 			  struct slow_call *slow)
 {

@@ -101,8 +101,10 @@ static struct error *open_raw_bytes(struct image_state *state)
 
 static struct error *open_file(struct image_state *state)
 {
+	struct error *error = state->binary ? NULL : find_file(state);
+
 	if (!state->binary)
-		TRY(find_file(state));
+		return error;
 	if (!state->binary->elf)
 		return open_raw_bytes(state);
 	if (binary_lacks_code(state->binary))

@@ -383,6 +383,7 @@ static void json_detour(struct fields *fields, const struct detour *detour)
 }
 
 /* Lists the callees at @depth from @first on, each with its own. */
+/* NOLINTNEXTLINE(misc-no-recursion): routes have a bounded depth */
 static void json_callees(struct fields *fields, const struct slow_call *slow, size_t first,
 			 unsigned int depth, bool has_time)
 {

@@ -64,7 +64,7 @@ static const struct note_layout layouts[] = {
 			   AT(state.fault_address), AT(state.is_whole_stack) },
 			 { 0 },
 			 { AT(state.registers), AT(state.frames) } },
-	[NOTE_RESUME] = { { AT(resume.time) }, { 0 } },
+	[NOTE_RESUME] = { { AT(resume.time) }, { 0 }, { 0 } },
 };
 
 static size_t count_items(const uint8_t *offsets)

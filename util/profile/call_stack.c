@@ -347,8 +347,9 @@ static void stack_return_elsewhere(struct call_stack *stack, const struct transi
 	/* A signal handler returns to a trampoline, which is part of the interruption. */
 	if (stack->frames.items[start].origin == FRAME_INTERRUPT) {
 		stack_jump(stack, transition);
-	} else if (!start &&
-		   !(array_last(&stack->frames)->is_stub && transition->flags & TO_ENTRY)) {
+		return;
+	}
+	if (!start && !(array_last(&stack->frames)->is_stub && transition->flags & TO_ENTRY)) {
 		stack_return_from_outermost(stack, transition);
 	} else if (transition->flags & BY_FAR || transition_has_vague_target(transition)) {
 		stack->owner->faults[STACK_GUESSED] += !(transition->flags & BY_FAR);

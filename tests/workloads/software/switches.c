@@ -6,7 +6,11 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define KEEP __attribute__((noinline, noipa))
+#if __has_attribute(noipa)
+#define KEEP static __attribute__((used, noipa))
+#else
+#define KEEP static __attribute__((used, noinline))
+#endif
 #define STACK_SIZE 65536
 
 enum {
@@ -141,7 +145,7 @@ static void twins(void)
 		transfer(HOME, FIRST + i % 2);
 }
 
-KEEP void walk(int depth)
+KEEP void walk(int depth) /* NOLINT(misc-no-recursion) */
 {
 	if (depth)
 		walk(depth - 1);
@@ -152,7 +156,7 @@ KEEP void walk(int depth)
 
 static jmp_buf landing;
 
-KEEP void dive(int depth)
+KEEP void dive(int depth) /* NOLINT(misc-no-recursion) */
 {
 	if (!depth)
 		longjmp(landing, 1);
