@@ -18,7 +18,7 @@ def test_the_chosen_groups_print_their_figures(monkeypatch):
     assert re.findall(r"^(\w+): [A-Z]", output, re.M) == ["drain", "length"]
     assert re.findall(r"[\d.]+[x%] +([<>]= \S+) +(?:met|MISSED)", output) == [
         ">= 80%", "<= 11x", "<= 1.2x"]
-    assert "there are: decode" in bench("nothing", status=2).stderr
+    assert "decode" in bench("nothing", status=2).stderr.split("there are:")[1].split()
 
 
 def test_the_stalls_are_measured(monkeypatch):
