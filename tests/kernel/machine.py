@@ -157,7 +157,12 @@ class Machine:
         self.channel.write(b"%d %s\n" % (TIMEOUT, base64.b64encode(script.encode())))
         self.channel.flush()
         status, size = map(int, self.read_line().split())
-        return status, self.channel.read(size)
+        files = self.channel.read(size)
+        # One CPU may still answer while the other one is printing its oops.
+        console = self.console_text()
+        if "Call Trace:" in console or STALE_BREAKPOINT.search(console):
+            raise OSError("the guest's kernel has complained")
+        return status, files
 
     def exchange_despite_qemu(self, script):
         for _ in range(MOST_BOOTS - 1):
@@ -178,8 +183,6 @@ class Machine:
         try:
             status, files = self.exchange_despite_qemu(
                 f". /.guest/functions\ntrace_units {parameters}\nparanoid 3\n{script}\n")
-            if "Call Trace:" in self.console_text():
-                raise OSError("the guest's kernel has complained")
         except OSError as error:
             self.stop()
             raise RuntimeError(f"{error}\n{self.console_text()[-8000:]}") from None
