@@ -515,7 +515,7 @@ static void digester_take(struct call_sink *sink, const struct flow_event *event
 {
 	struct digester *digester = container_of(sink, struct digester, sink);
 
-	if (digester->unsplit_instructions > MAX_UNSPLIT_INSTRUCTIONS)
+	if (!count || digester->unsplit_instructions > MAX_UNSPLIT_INSTRUCTIONS)
 		return;
 	for (const struct flow_event *event = events; event < events + count; event++) {
 		if (unlikely(event->thread != digester->thread))
