@@ -32,6 +32,10 @@ SCENARIOS ?= tests/scenario
 test-scenario: test-programs
 	$(Q)$(PYTEST) $(PYTEST_FLAGS) $(SCENARIOS)
 
+# LeakSanitizer 14 guesses the bounds of a loaded library's thread-local storage from its address.
+# At some addresses it guesses wrong, and crashes.
+export LSAN_OPTIONS := intercept_tls_get_addr=0
+
 # The same tests, built by the other compiler.
 test-sanitizers:
 	+$(MAKE) BUILD=$(BUILD)/asan CC=clang SANITIZE=address,undefined CFLAGS='-O1 -g' test
