@@ -156,6 +156,26 @@ static uint64_t zstd_section_size(Elf_Scn *section, const GElf_Shdr *header)
 	return min_u64(compression.ch_size, MOST_INFLATED + 1);
 }
 
+/* In the file's own form. Whether gelf_update_shdr() writes there depends on libelf's version. */
+static void store_section_header(struct binary *binary, size_t index, GElf_Shdr *header)
+{
+	Elf_Scn *section = elf_getscn(binary->elf, index);
+	size_t size = gelf_fsize(binary->elf, ELF_T_SHDR, 1, EV_CURRENT);
+	uint64_t offset = binary->header.e_shoff + index * size;
+
+	if (!gelf_update_shdr(section, header) || offset > binary->size ||
+	    size > binary->size - offset)
+		return;
+
+	Elf_Data from = { .d_type = ELF_T_SHDR, .d_version = EV_CURRENT, .d_size = size };
+	Elf_Data to = from;
+
+	from.d_buf = gelf_getclass(binary->elf) == ELFCLASS32 ? (void *)elf32_getshdr(section) :
+								(void *)elf64_getshdr(section);
+	to.d_buf = binary->bytes + offset;
+	gelf_xlatetof(binary->elf, &to, &from, binary->header.e_ident[EI_DATA]);
+}
+
 /* Inflates @section of @binary to *@end of @copy, and makes the copy's header point there. */
 static struct error *inflate_section(const struct binary *binary, Elf_Scn *section,
 				     GElf_Shdr header, struct binary *copy, uint64_t *end)
@@ -174,7 +194,7 @@ static struct error *inflate_section(const struct binary *binary, Elf_Scn *secti
 	header.sh_flags &= ~SHF_COMPRESSED;
 	header.sh_offset = *end;
 	header.sh_size = size;
-	gelf_update_shdr(elf_getscn(copy->elf, elf_ndxscn(section)), &header);
+	store_section_header(copy, elf_ndxscn(section), &header);
 	*end += align_up(size, SECTION_ALIGNMENT);
 	return NULL;
 }
@@ -204,8 +224,13 @@ struct error *binary_inflate_zstd(const struct binary *binary, struct binary **c
 	if (error) {
 		binary_close(*copy);
 		*copy = NULL;
+		return error;
 	}
-	return error;
+	/* libelf has noted where each section was, and would free that as if it had allocated it.
+	 */
+	elf_end((*copy)->elf);
+	(*copy)->elf = elf_memory(bytes, (*copy)->size);
+	return NULL;
 }
 
 bool binary_has_symbol_table(const struct binary *binary)

@@ -32,8 +32,11 @@ def spinning(stacks):
 
 
 def frames(script, within):
-    """The addresses of each sample in a function. perf adds one of all ones where it gives up."""
-    return [[line.split()[0] for line in sample.strip().splitlines() if "f" * 16 not in line]
+    """The addresses of each sample in a function. perf adds one of all ones where it gives up.
+
+    perf 6.1 prints offsets in the file and 6.12 addresses, so only those in the page are kept.
+    """
+    return [[line.split()[0][-3:] for line in sample.strip().splitlines() if "f" * 16 not in line]
             for sample in script.split("\n\n") if sample.split()[1:2] == [within]]
 
 
