@@ -19,13 +19,14 @@
 #define LIBARCHIVE_FUNCTIONS(each)                                                                   \
 	each(archive_error_string) each(archive_free) each(archive_read_new) each(                   \
 		archive_read_support_format_tar) each(archive_read_open)                             \
-		each(archive_read_next_header) each(archive_read_data) each(archive_write_new) each( \
-			archive_write_set_format_gnutar) each(archive_write_set_bytes_per_block)     \
-			each(archive_write_open) each(archive_write_header) each(                    \
-				archive_write_data) each(archive_write_close)                        \
-				each(archive_write_fail) each(archive_entry_new) each(               \
-					archive_entry_free) each(archive_entry_pathname)             \
-					each(archive_entry_hardlink) each(archive_entry_filetype)    \
+		each(archive_read_next_header) each(archive_read_data_block) each(                   \
+			archive_write_new) each(archive_write_set_format_gnutar)                     \
+			each(archive_write_set_bytes_per_block) each(archive_write_open) each(       \
+				archive_write_header) each(archive_write_data)                       \
+				each(archive_write_close) each(archive_write_fail) each(             \
+					archive_entry_new) each(archive_entry_free)                  \
+					each(archive_entry_pathname) each(                           \
+						archive_entry_hardlink) each(archive_entry_filetype) \
 						each(archive_entry_size) each(                       \
 							archive_entry_copy_pathname)                 \
 							each(archive_entry_copy_hardlink) each(      \
@@ -193,7 +194,7 @@ struct tar_reader {
 	ZSTD_inBuffer input;
 	bool in_frame;
 	struct error *error; /* of a callback */
-	uint8_t compressed[STEP], plain[STEP], content[STEP];
+	uint8_t compressed[STEP], plain[STEP];
 };
 
 bool tar_is_compressed(int fd)
@@ -312,14 +313,24 @@ struct error *tar_next(struct tar_reader *reader, struct tar_member *member)
 						     NULL;
 }
 
+/* A few bytes can describe a hole of any size, and nothing that we archive has one. */
 struct error *tar_extract(struct tar_reader *reader, int fd, const char *path)
 {
-	for (;;) {
-		la_ssize_t size =
-			reader->library.archive_read_data(reader->tar, reader->content, STEP);
+	for (la_int64_t written = 0;;) {
+		const void *bytes = NULL;
+		la_int64_t offset = written;
+		size_t size = 0;
+		int status = reader->library.archive_read_data_block(reader->tar, &bytes, &size,
+								     &offset);
 
-		if (size <= 0)
-			return size ? reader_check(reader, ARCHIVE_FATAL) : NULL;
-		TRY(file_write_all(fd, path, reader->content, size));
+		if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
+			return reader_check(reader, ARCHIVE_FATAL);
+		if (offset > written)
+			return error_hint(error_create("%s has a sparse member", reader->path),
+					  "pack it again without tar's --sparse");
+		if (status == ARCHIVE_EOF)
+			return NULL;
+		TRY(file_write_all(fd, path, bytes, size));
+		written += size;
 	}
 }

@@ -214,6 +214,16 @@ def test_a_member_that_cannot_fit_is_refused_at_once():
         assert "TMPDIR" in itrace("report", "-i", ARCHIVE, status=1).stderr
 
 
+@pytest.mark.parametrize("end", [b"", b"after the hole"])
+def test_a_hole_is_not_unpacked(end):
+    with open("perf.data", "wb") as file:
+        file.truncate(1 << 26)
+        file.seek(1 << 26)
+        file.write(end)
+    compress(run("tar", "--sparse", "-c", "perf.data", text=False).stdout)
+    assert "sparse member" in itrace("report", "-i", ARCHIVE, status=1).stderr
+
+
 def test_a_damaged_archive_is_an_error(library):
     itrace("archive")
     whole = Path(ARCHIVE).read_bytes()
