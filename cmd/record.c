@@ -4,7 +4,7 @@
 
 #include "arch/backend.h"
 #include "cmd/record/options.h"
-#include "util/base/shell.h"
+#include "util/base/escape.h"
 #include "util/record/output_file.h"
 #include "util/record/recorder.h"
 #include "util/record/signals.h"

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "util/base/file.h"
 #include "util/base/output.h"
-#include "util/base/staged_file.h"
 #include "util/output/style.h"
 
 #define STANDARD_OUTPUT "-"

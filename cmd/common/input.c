@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "cmd/common/destination.h"
-#include "util/base/malloc_tuning.h"
-#include "util/base/shell.h"
+#include "util/base/escape.h"
+#include "util/base/memory.h"
 #include "util/profile/stored.h"
 
 #define DEFAULT_PATH "perf.data"

@@ -10,7 +10,6 @@
 #include "arch/software/event.h"
 #include "cmd/common/command.h"
 #include "cmd/doctor/routine.h"
-#include "cmd/doctor/verdict.h"
 #include "util/base/escape.h"
 #include "util/base/file.h"
 #include "util/record/kernel/pmu.h"

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "arch/x86/pt_snapshot.h"
+#include "arch/x86/intel_pt.h"
 #include "tests/oracle/tool.h"
 #include "util/base/units.h"
 #include "util/record/ring_reader.h"

@@ -9,7 +9,6 @@
 #include <stdio.h>
 
 #include "cmd/doctor/routine.h"
-#include "cmd/doctor/verdict.h"
 
 int main(int argc, char **argv)
 {

@@ -21,7 +21,7 @@ $(CROSS_ROOT)/fetched: tests/cross/fetch-libraries.sh tests/cross/rules.mk
 
 unit-programs: $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-$(BUILD)/routine: $(call objects,tests/cross/routine.c cmd/doctor/routine.c cmd/doctor/verdict.c) $(CORE)
+$(BUILD)/routine: $(call objects,tests/cross/routine.c cmd/doctor/routine.c) $(CORE)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $^ $(LIBS)
 

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "tests/unit/unit.h"
-#include "util/isa/x86_common.h"
+#include "util/isa/x86.h"
 
 #define ADDRESS 0x1000
 

@@ -10,7 +10,7 @@
 #include "util/record/kernel/filter.h"
 #include "util/record/kernel/kcore.h"
 #include "util/record/kernel/probe.h"
-#include "util/record/kernel/ring_sizes.h"
+#include "util/record/kernel/ring_set.h"
 #include "util/record/kernel/triggers.h"
 
 #define TEXT_START 0x81000000

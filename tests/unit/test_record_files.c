@@ -6,7 +6,6 @@
 #include "util/base/file.h"
 #include "util/record/history.h"
 #include "util/record/output_file.h"
-#include "util/record/switches.h"
 
 /* Above the kernel's limit, so no such task exists. */
 #define GONE (1 << 23)

@@ -1,6 +1,6 @@
 /* The recorder's decisions that need no source: triggers, the schedule, counters and losses. */
 #include "tests/unit/unit.h"
-#include "util/record/counter_log.h"
+#include "util/record/counters.h"
 #include "util/record/losses.h"
 #include "util/record/schedule.h"
 

@@ -4,7 +4,6 @@
 #include "arch/arm64/cs_etm.h"
 #include "arch/arm64/etm_units.h"
 #include "arch/x86/intel_pt.h"
-#include "arch/x86/pt_snapshot.h"
 #include "tests/unit/fake_root.h"
 #include "tests/unit/unit.h"
 #include "util/base/hashmap.h"

@@ -114,3 +114,10 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
 	part.overrun = cursor->overrun;
 	return part;
 }
+
+/* Takes @count items, where the count comes from the input and may be anything. */
+static inline struct cursor cursor_take_array(struct cursor *cursor, uint64_t count,
+					      size_t item_size)
+{
+	return cursor_take(cursor, min_u64(count, UINT32_MAX) * item_size);
+}

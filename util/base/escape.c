@@ -1,6 +1,7 @@
 #include "util/base/escape.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define ESCAPED_BYTE_WIDTH 4
 
@@ -157,4 +158,18 @@ void escape_dot(struct output *output, const char *name)
 	};
 
 	escape(output, name, &dot);
+}
+
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
+
+void append_shell_word(struct buffer *text, const char *word)
+{
+	if (*word && !word[strspn(word, PLAIN_CHARACTERS)]) {
+		buffer_printf(text, "%s", word);
+		return;
+	}
+	buffer_printf(text, "'");
+	for (; *word; word++)
+		buffer_printf(text, *word == '\'' ? "%c\\''" : "%c", *word);
+	buffer_printf(text, "'");
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "util/base/buffer.h"
 #include "util/base/output.h"
 
 /* For a terminal or a line of text. Returns the number of columns that it takes. */
@@ -16,3 +17,8 @@ void escape_json(struct output *output, const char *name);
 void escape_csv(struct output *output, const char *name);
 /* The inside of a quoted Graphviz string. */
 void escape_dot(struct output *output, const char *name);
+
+/* Commands that a user can paste into a shell. */
+
+/* Appends @word, quoted if a shell would not take it as it is. */
+void append_shell_word(struct buffer *text, const char *word);

@@ -1,8 +1,12 @@
 #include "util/base/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -146,4 +150,139 @@ void file_allow_many(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
+}
+
+#define DESCRIPTORS "/proc/self/fd"
+
+static char *provisional_name(const char *path)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	return xasprintf("%s/itrace-%d-%" PRIx64 ".part", dirname(copy), gettid(), monotonic_ns());
+}
+
+struct error *staged_file_init(struct staged_file *file, const char *path, mode_t mode)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+
+	*file = (struct staged_file){ .fd = -1 };
+	if (!access(DESCRIPTORS, X_OK))
+		file->fd = open(dirname(copy), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+	if (file->fd >= 0)
+		return NULL;
+
+	AUTO_FREE char *name = provisional_name(path);
+
+	file->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (file->fd < 0)
+		return error_errno(errno, "cannot create %s", path);
+	file->provisional = xstrdup(name);
+	return NULL;
+}
+
+void staged_file_deinit(struct staged_file *file)
+{
+	file_close(&file->fd);
+	if (file->provisional)
+		unlink(file->provisional);
+	free(file->provisional);
+	file->provisional = NULL;
+}
+
+static bool link_descriptor(int fd, const char *name)
+{
+	char link[sizeof(DESCRIPTORS "/2147483647")];
+
+	snprintf(link, sizeof(link), DESCRIPTORS "/%d", fd);
+	return !linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+}
+
+/* A network file system tells of a failed write only when a descriptor of the file is closed. */
+static bool is_written(int fd)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy >= 0 && !close(copy);
+}
+
+struct error *staged_file_publish(struct staged_file *file, const char *path)
+{
+	if (!is_written(file->fd))
+		return error_errno(errno, "cannot write %s", path);
+	if (!file->provisional) {
+		AUTO_FREE char *name = provisional_name(path);
+
+		if (link_descriptor(file->fd, path))
+			return NULL;
+		/* Only a rename can replace a file, and that needs a name to start from. */
+		if (errno != EEXIST || !link_descriptor(file->fd, name))
+			return error_errno(errno, "cannot create %s", path);
+		file->provisional = xstrdup(name);
+	}
+	if (rename(file->provisional, path))
+		return error_errno(errno, "cannot create %s", path);
+	free(file->provisional);
+	file->provisional = NULL;
+	return NULL;
+}
+
+char *text_trim(char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
+		text[end - 1] = '\0';
+	return text;
+}
+
+static bool has_mark(const struct buffer *content, const char *mark)
+{
+	return content->size >= strlen(mark) && !memcmp(content->bytes, mark, strlen(mark));
+}
+
+/* One UTF-16 unit as UTF-8. */
+static void append_character(struct buffer *text, unsigned int unit)
+{
+	if (unit < 0x80)
+		buffer_printf(text, "%c", unit);
+	else if (unit < 0x800)
+		buffer_printf(text, "%c%c", 0xc0 | unit >> 6, 0x80 | (unit & 0x3f));
+	else
+		buffer_printf(text, "%c%c%c", 0xe0 | unit >> 12, 0x80 | (unit >> 6 & 0x3f),
+			      0x80 | (unit & 0x3f));
+}
+
+/* Leaves UTF-8 without a byte order mark. */
+static void normalise_encoding(struct buffer *content)
+{
+	bool big_endian = has_mark(content, "\xfe\xff");
+
+	if (big_endian || has_mark(content, "\xff\xfe")) {
+		struct buffer text = {};
+
+		for (size_t at = 0; at + 1 < content->size; at += 2)
+			append_character(&text, content->bytes[at + !big_endian] << 8 |
+							content->bytes[at + big_endian]);
+		buffer_deinit(content);
+		*content = text;
+	}
+	if (has_mark(content, "\xef\xbb\xbf"))
+		buffer_consume(content, 3);
+}
+
+struct error *text_read_file(const char *path, size_t limit, struct buffer *content)
+{
+	TRY(file_read_all(path, limit, content));
+	normalise_encoding(content);
+	return NULL;
+}
+
+char *text_next_line(char **rest)
+{
+	for (char *line; (line = strsep(rest, "\r\n"));) {
+		line = text_trim(line);
+		if (*line)
+			return line;
+	}
+	return NULL;
 }

@@ -35,3 +35,33 @@ static inline void file_close(int *fd)
 
 /* Closes the descriptor, unless it is -1, when it goes out of scope. */
 #define AUTO_CLOSE CLEANUP(file_close)
+
+/*
+ * A file that gets its name only when it is whole, so a failure leaves an earlier one as it was.
+ *
+ * Until then it has no name, and goes away however the process ends. Only where the file system
+ * cannot do that, or without /proc, does it have a provisional name, which SIGKILL leaves behind.
+ */
+
+struct staged_file {
+	int fd;		   /* for reading and writing, or -1 */
+	char *provisional; /* its name so far, or NULL */
+};
+
+/* Creates it in the directory of @path. The umask narrows @mode. A failure leaves ->fd at -1. */
+MUST_CHECK struct error *staged_file_init(struct staged_file *file, const char *path, mode_t mode);
+/* Closes it, and removes it unless it was published. */
+void staged_file_deinit(struct staged_file *file);
+
+/* Names it @path, and leaves it open. What had that name, be it a symbolic link, is replaced. */
+MUST_CHECK struct error *staged_file_publish(struct staged_file *file, const char *path);
+
+/* Text files as editors and other systems save them: with any line ends, padding, or as UTF-16. */
+
+/* As file_read_all(), but leaves UTF-8 without a byte order mark. */
+MUST_CHECK struct error *text_read_file(const char *path, size_t limit, struct buffer *content);
+
+/* Cuts off the white space around @text, in place. */
+char *text_trim(char *text);
+/* Takes the next line that is not blank from *@rest, trimmed in place. NULL at the end. */
+char *text_next_line(char **rest);

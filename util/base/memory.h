@@ -50,3 +50,11 @@ static inline void free_pointer(void *pointer)
 
 /* Frees the variable's memory when it goes out of scope. */
 #define AUTO_FREE CLEANUP(free_pointer)
+
+/*
+ * Decoding builds and drops large arrays in quick succession. Left to itself, malloc() maps each
+ * anew, and faulting them in a page at a time takes a tenth of a report.
+ */
+
+/* Makes malloc() keep its memory, in huge pages. That holds for the process: not for a library. */
+void malloc_tune(void);

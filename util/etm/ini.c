@@ -4,7 +4,6 @@
 #include <errno.h>
 
 #include "util/base/file.h"
-#include "util/base/text.h"
 
 #define INI_SIZE_LIMIT (4 * MIB)
 

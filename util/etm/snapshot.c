@@ -4,7 +4,7 @@
 #include <libgen.h>
 #include <unistd.h>
 
-#include "util/base/text.h"
+#include "util/base/file.h"
 #include "util/base/units.h"
 #include "util/etm/ini.h"
 

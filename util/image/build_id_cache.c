@@ -11,8 +11,7 @@
 #include "util/base/file.h"
 #include "util/base/memory.h"
 #include "util/base/sort.h"
-#include "util/base/staged_file.h"
-#include "util/elf/code_hash.h"
+#include "util/elf/build_id.h"
 
 #define COPY_STEP (256 * KIB)
 #define DIRECTORY_MODE 0755

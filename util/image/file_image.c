@@ -3,8 +3,7 @@
 
 #include "util/base/file.h"
 #include "util/base/hashmap.h"
-#include "util/base/text.h"
-#include "util/elf/code_hash.h"
+#include "util/elf/build_id.h"
 #include "util/elf/elf_symbols.h"
 #include "util/elf/stripped.h"
 #include "util/image/build_id_cache.h"

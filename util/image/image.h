@@ -50,7 +50,7 @@ bool image_offset(struct image *image, uint64_t address, uint64_t *offset);
 
 /* The symbol that holds @offset, or NULL. Among aliases it is the one that perf shows. */
 const struct symbol *image_named_symbol_at(struct image *image, uint64_t offset);
-/* The same, or else a function without a name (see unnamed.h), or NULL. */
+/* The same, or else a function without a name (see kinds.h), or NULL. */
 const struct symbol *image_symbol_at(struct image *image, uint64_t offset);
 /* Notes that a function starts at @offset. No other thread may use the image meanwhile. */
 void image_add_entry(struct image *image, uint64_t offset);

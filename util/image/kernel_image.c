@@ -4,7 +4,6 @@
 
 #include "util/base/bundle.h"
 #include "util/base/hashmap.h"
-#include "util/elf/debuginfod.h"
 #include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kernel.h"

@@ -6,11 +6,28 @@
 
 #include <pthread.h>
 
+#include "util/base/hashmap.h"
 #include "util/elf/binary.h"
 #include "util/elf/symbol_table.h"
 #include "util/image/image_set.h"
 #include "util/image/locate.h"
-#include "util/image/unnamed.h"
+
+/*
+ * The functions of an image that have no symbol. Unwind information gives most of them exactly. In
+ * the code that is left, one starts wherever the trace showed a call to, and is taken to reach up
+ * to the next function of any kind.
+ */
+
+struct unnamed_functions {
+	struct symbol_table unwound;
+	struct hashmap entries; /* the offsets that were called */
+	/* Made from those at its first use. Earlier ones stay, since their symbols may be in use.
+	 */
+	_Atomic(struct symbol_table *) called;
+	ARRAY(struct symbol_table *) tables;
+};
+
+struct image_state;
 
 /* The inside of an image, for the files that implement its kinds. */
 
@@ -41,7 +58,7 @@ struct image_state {
 	const struct image_kind *kind;
 	const struct image_search *search;
 	struct build_id build_id;    /* as recorded */
-	uint64_t code_hash, changed; /* as recorded, or 0; see util/elf/code_hash.h */
+	uint64_t code_hash, changed; /* as recorded, or 0; see util/elf/build_id.h */
 	ARRAY(char *) other_paths;   /* that the same build was recorded under */
 	void *detail;		     /* the kind's own: one allocation, or NULL */
 

@@ -4,6 +4,13 @@
 #include "util/base/error.h"
 #include "util/elf/binary.h"
 
+/*
+ * Downloads from debuginfod servers, only when $DEBUGINFOD_URLS names some. The client library is
+ * loaded at that moment: it is optional, and it takes longer to load than a small report takes.
+ */
+
+struct binary *debuginfod_open_debug_file(const struct build_id *id);
+
 /* Where code, symbols and debug information are looked for. */
 
 /* Any member may be NULL. */

@@ -5,7 +5,7 @@
 #include "util/elf/elf_symbols.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/kinds.h"
-#include "util/isa/addresses.h"
+#include "util/isa/scan.h"
 
 #define LONGEST_RESOLVER (4 * KIB)
 #define LONGEST_TABLE 64

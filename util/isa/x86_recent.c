@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "util/isa/x86_common.h"
+#include "util/isa/x86.h"
 
 #define PREFIX_REPNE 0xf2
 #define PREFIX_REP 0xf3

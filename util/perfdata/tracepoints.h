@@ -1,6 +1,8 @@
 /* Prints the raw data of tracepoint samples by the formats that their recording carries. */
 #pragma once
 
+#include "util/base/buffer.h"
+#include "util/base/error.h"
 #include "util/perfdata/record.h"
 
 struct tracepoints;
@@ -23,3 +25,14 @@ void tracepoints_destroy(struct tracepoints *tracepoints);
  */
 const char *tracepoints_describe(struct tracepoints *tracepoints,
 				 const struct perfdata_record *sample);
+
+/* The description of tracepoints that a recording carries: a copy of their formats in tracefs. */
+
+#define TRACING_DATA_MAGIC "\027\010\104tracing"
+
+/*
+ * Appends the content of the TRACING_DATA feature for @count tracepoints, each named
+ * "SYSTEM:NAME". @tracefs is where tracefs is mounted.
+ */
+MUST_CHECK struct error *tracing_data_build(const char *tracefs, const char *const *tracepoints,
+					    size_t count, struct buffer *data);

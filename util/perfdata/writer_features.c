@@ -1,7 +1,5 @@
 #include "util/perfdata/writer_features.h"
 
-#include "util/perfdata/writer_compress.h"
-
 /* perf 6.1 refuses a longer attr, even if the rest is zero. */
 #define STORED_ATTR_SIZE 128
 #define MAX_BODY_SIZE (PERFDATA_MAX_RECORD_SIZE - 2 * sizeof(struct perf_event_header))

@@ -6,6 +6,9 @@
 #include "util/base/error.h"
 #include "util/perfdata/format.h"
 
+/* The most that one COMPRESSED record holds. */
+#define COMPRESSOR_BATCH_SIZE (60 * KIB)
+
 struct perfdata_event_description {
 	const struct perf_event_attr *attr;
 	const char *name;

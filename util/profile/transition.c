@@ -1,7 +1,7 @@
 #include "util/profile/transition.h"
 
 #include "util/base/memory.h"
-#include "util/isa/stack_switch.h"
+#include "util/isa/scan.h"
 
 /* A retpoline calls a label that is at most this far away. */
 #define RETPOLINE_REACH 32

@@ -1,10 +1,10 @@
 /*
  * Counting events (--counters), opened on the plan's target beside any event source.
- * They come from the kernel: see kernel/counters.c.
  */
 #pragma once
 
 #include "util/record/plan.h"
+#include "util/record/ring_reader.h"
 
 /* Totals since the counter was opened, summed over the target's tasks. */
 struct counter_reading {
@@ -25,3 +25,24 @@ void counters_close(struct counters *counters);
 /* One reading per event and CPU, always in the same order, valid until the next call. */
 MUST_CHECK struct error *counters_read(struct counters *counters,
 				       const struct counter_reading **readings, size_t *count);
+
+/* --counters: turns each reading of the counters into notes of what they gained. */
+
+/* A zeroed one has no counters, and logs nothing. */
+struct counter_log {
+	struct counters *counters;
+	ARRAY(struct counter_reading) last;
+	const char *multiplexed; /* an event that had to be scaled, or NULL */
+};
+
+/* Opens the plan's counters, if it has any, and takes their first reading. */
+MUST_CHECK struct error *counter_log_open(struct counter_log *log, const struct record_plan *plan);
+void counter_log_deinit(struct counter_log *log);
+
+/* @snapshot is the number of the snapshot that this reading belongs to, or 0. */
+MUST_CHECK struct error *counter_log_write(struct counter_log *log, uint64_t time,
+					   uint64_t snapshot, struct ring_consumer *consumer);
+
+/* What a counter gained between two readings, scaled if it did not count all of that time. */
+struct note_counter counter_gain(const struct counter_reading *before,
+				 const struct counter_reading *after);

@@ -7,7 +7,7 @@
 
 #include "util/base/array.h"
 #include "util/base/file.h"
-#include "util/elf/code_hash.h"
+#include "util/elf/build_id.h"
 #include "util/image/build_id_cache.h"
 
 /* Those that the waiting files must leave to the rest of the recorder. */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "util/base/file.h"
-#include "util/elf/code_hash.h"
+#include "util/elf/build_id.h"
 #include "util/image/build_id_cache.h"
 #include "util/perfdata/note.h"
 #include "util/record/mapping.h"

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <sys/types.h>
 
 #include "util/base/error.h"
+#include "util/base/hashmap.h"
 #include "util/perfdata/note.h"
 
 /* A zeroed one is empty. */
@@ -27,3 +29,26 @@ void losses_count_record(struct losses *losses, const struct perf_event_header *
 void losses_count_note(struct losses *losses, const struct note_loss *loss);
 /* Says nothing if nothing was lost. With @has_sink, the trace is CoreSight's. */
 void losses_report(const struct losses *losses, bool has_sink, const struct notifier *notifier);
+
+/*
+ * The processes that the command has started, followed by their FORK, COMM and EXIT records.
+ *
+ * A recording ends with its command. This tells which of them are left to run on without trace.
+ */
+
+struct descendant {
+	pid_t pid;
+	int threads; /* rings are read in turn, so an EXIT may be counted before its FORK */
+	char name[16];
+};
+
+struct descendants {
+	struct hashmap processes;
+};
+
+void descendants_init(struct descendants *descendants);
+void descendants_deinit(struct descendants *descendants);
+
+void descendants_take(struct descendants *descendants, const struct perf_event_header *record);
+/* Forgets those that have ended without a record. Returns whether any are left. */
+bool descendants_poll(struct descendants *descendants);

@@ -5,14 +5,12 @@
  */
 #pragma once
 
-#include "util/record/descendants.h"
 #include "util/record/history.h"
 #include "util/record/images.h"
 #include "util/record/losses.h"
 #include "util/record/output_file.h"
 #include "util/record/ring_reader.h"
 #include "util/record/settings.h"
-#include "util/record/switches.h"
 
 struct record_output {
 	struct ring_consumer consumer; /* the way in */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/record/control.h"
-#include "util/record/counter_log.h"
+#include "util/record/counters.h"
 #include "util/record/record_output.h"
 #include "util/record/schedule.h"
 #include "util/record/signals.h"

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <unistd.h>
 
-#include "util/base/text.h"
+#include "util/base/file.h"
 #include "util/base/units.h"
 #include "util/image/lookup.h"
 

@@ -2,7 +2,6 @@
 
 #include "util/base/escape.h"
 #include "util/base/memory.h"
-#include "util/base/shell.h"
 #include "util/profile/stored.h"
 
 #define FILE_MARK "{file}"

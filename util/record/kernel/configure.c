@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "util/perfdata/tracing_data.h"
-#include "util/record/kernel/aux_action.h"
+#include "util/perfdata/tracepoints.h"
 #include "util/record/kernel/event_set.h"
+#include "util/record/kernel/terms.h"
 #include "util/record/kernel/tracefs.h"
 
 #define DEFAULT_FREQUENCY 4000

@@ -1,8 +1,22 @@
 /* Events that are open on a target: one descriptor for each event, thread and CPU. */
 #pragma once
 
-#include "util/record/kernel/open.h"
 #include "util/record/kernel/target.h"
+#include "util/record/plan.h"
+
+/* perf_event_open(), with its errno turned into a cause and a cure. */
+
+/* A thread on any CPU, any thread on a CPU, or a thread while it is on a CPU. -1 is "any". */
+struct place {
+	int tid;
+	int cpu;
+	uint32_t core_type; /* on a hybrid machine, that of the core PMU that it is for; else 0 */
+};
+
+#define PLACE_SELF ((struct place){ .tid = 0, .cpu = -1 })
+
+/* Opens an event and closes it again. Returns 0 or an errno. */
+int event_try(const struct perf_event_attr *attr, struct place place);
 
 struct instance {
 	struct place place;

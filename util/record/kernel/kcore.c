@@ -9,7 +9,7 @@
 #include "util/base/hashmap.h"
 #include "util/isa/isa.h"
 #include "util/record/kernel/layout.h"
-#include "util/record/kernel/ring_sizes.h"
+#include "util/record/kernel/ring_set.h"
 
 #define COPY_STEP MIB
 #define MAX_LIST_SIZE (256 * MIB)

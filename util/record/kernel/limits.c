@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "util/record/kernel/open.h"
+#include "util/record/kernel/event_set.h"
 #include "util/record/kernel/sysfs.h"
 
 #define SETTINGS "/proc/sys/kernel"

@@ -1,10 +1,126 @@
 #include "util/record/kernel/probe.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <linux/hw_breakpoint.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
+#include "util/base/file.h"
+#include "util/perfdata/note.h"
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/event_set.h"
-#include "util/record/kernel/ring_sizes.h"
+#include "util/record/kernel/proc.h"
+#include "util/record/kernel/ring_set.h"
+#include "util/record/kernel/tracefs.h"
+
+/* A recorder's probes are in a group of their own, which ends in its pid. */
+#define GROUP_PREFIX "itrace_"
+
+/* Appends: to truncate the file would remove everybody's probes. */
+static struct error *send_command(const struct uprobes *uprobes, const char *command)
+{
+	AUTO_FREE char *path = xasprintf("%s/uprobe_events", uprobes->tracefs);
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+	if (fd >= 0)
+		return file_write_all(fd, path, command, strlen(command));
+
+	const char *cure = errno == ENOENT ? "it needs a kernel built with CONFIG_UPROBE_EVENTS" :
+					     "run as root";
+
+	return error_hint(error_errno(errno, "cannot open %s", path), "%s", cure);
+}
+
+/* The kernel refuses while the probe is in use. */
+static void remove_probe(const struct uprobes *uprobes, const char *name)
+{
+	AUTO_FREE char *command = xasprintf("-:%s\n", name);
+
+	error_destroy(send_command(uprobes, command));
+}
+
+/* Each line starts with "p:GROUP/NAME " or "r:GROUP/NAME ". */
+static void remove_orphans(const struct uprobes *uprobes)
+{
+	AUTO_FREE char *probes = sysfs_text(uprobes->tracefs, "uprobe_events");
+
+	for (char *rest = probes, *line; (line = strsep(&rest, "\n"));) {
+		strsep(&line, ":");
+		if (!line || !starts_with(line, GROUP_PREFIX))
+			continue;
+
+		pid_t owner = atoi(line + strlen(GROUP_PREFIX));
+
+		if (owner == getpid() || (owner > 0 && kill(owner, 0) && errno == ESRCH))
+			remove_probe(uprobes, strsep(&line, " "));
+	}
+}
+
+struct error *uprobes_init(struct uprobes *uprobes, const char *root)
+{
+	*uprobes = (struct uprobes){ 0 };
+
+	struct error *error = tracefs_find(root, &uprobes->tracefs);
+
+	if (error && error->errnum == EACCES)
+		return error_hint(error, "run as root");
+	return error ? error : send_command(uprobes, "");
+}
+
+void uprobes_deinit(struct uprobes *uprobes)
+{
+	array_for_each(name, &uprobes->defined.names)
+		remove_probe(uprobes, *name);
+	name_list_deinit(&uprobes->defined);
+	buffer_deinit(&uprobes->notes);
+	free(uprobes->tracefs);
+}
+
+/* The descriptor's link names the file as the kernel does in mappings. */
+static struct error *note_probe(struct uprobes *uprobes, int fd, uint64_t offset)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+	char path[PATH_MAX] = "";
+
+	if (readlink(link, path, sizeof(path) - 1) < 0)
+		return error_errno(errno, "cannot read %s", link);
+	note_build(&uprobes->notes, &(struct note){ NOTE_PROBE, .probe = { offset, path } });
+	return NULL;
+}
+
+/*
+ * A probe of the function at @offset in @file, on entry or on return. Gives its tracepoint's id.
+ * The first also removes the definitions that killed recorders have left.
+ */
+static struct error *uprobes_define(struct uprobes *uprobes, const char *file, uint64_t offset,
+				    bool on_return, uint64_t *id)
+{
+	AUTO_CLOSE int fd = -1;
+	uint64_t size;
+
+	if (!uprobes->defined.names.count)
+		remove_orphans(uprobes);
+	/* By descriptor, since a definition cannot hold a path with a space. */
+	TRY(file_open_regular(file, &fd, &size));
+
+	AUTO_FREE char *name =
+		xasprintf(GROUP_PREFIX "%d/probe%zu", getpid(), uprobes->defined.names.count);
+	AUTO_FREE char *directory = xasprintf("%s/events/%s", uprobes->tracefs, name);
+	AUTO_FREE char *command = xasprintf("%c:%s /proc/self/fd/%d:0x%" PRIx64 "\n",
+					    on_return ? 'r' : 'p', name, fd, offset);
+
+	TRY(error_wrap(send_command(uprobes, command), "cannot define a uprobe in %s", file));
+	array_push(&uprobes->defined.names, xstrdup(name));
+	if (!on_return)
+		TRY(note_probe(uprobes, fd, offset));
+	*id = sysfs_number(directory, "id", 10, 0);
+	return *id ? NULL : error_create("cannot read %s/id", directory);
+}
 
 /* The stack pointer's number is that of <asm/perf_regs.h>. */
 #if defined(__x86_64__) || defined(__i386__)
@@ -177,4 +293,145 @@ void probe_set_deinit(struct probe_set *set)
 	array_deinit(&set->watched);
 	array_deinit(&set->probes);
 	record_plan_deinit(&set->plan);
+}
+
+static void breakpoint_deinit(struct breakpoint *breakpoint)
+{
+	event_set_close(&breakpoint->events);
+	record_plan_deinit(&breakpoint->plan);
+}
+
+void breakpoints_deinit(struct breakpoints *breakpoints)
+{
+	array_for_each(breakpoint, &breakpoints->set)
+		breakpoint_deinit(breakpoint);
+	array_deinit(&breakpoints->set);
+}
+
+/* A descriptor hangs up when its task and all that inherited from it have exited or exec'd. */
+static bool is_alive(const struct breakpoint *breakpoint)
+{
+	array_for_each(instance, &breakpoint->events.events.items[0].instances) {
+		struct pollfd state = { .fd = instance->fd };
+
+		if (poll(&state, 1, 0) <= 0)
+			return true;
+	}
+	return false;
+}
+
+static void drop_dead(struct breakpoints *breakpoints)
+{
+	size_t kept = 0;
+
+	array_for_each(breakpoint, &breakpoints->set) {
+		if (is_alive(breakpoint))
+			breakpoints->set.items[kept++] = *breakpoint;
+		else
+			breakpoint_deinit(breakpoint);
+	}
+	breakpoints->set.count = kept;
+}
+
+static struct error *open_in_process(struct breakpoint *breakpoint,
+				     const struct breakpoints *breakpoints)
+{
+	struct target process = *breakpoints->target;
+	struct record_event *event = probe_add_breakpoint(
+		&breakpoint->plan, breakpoint->trigger->text, breakpoint->address);
+
+	memset(&process.threads, 0, sizeof(process.threads));
+	array_for_each(thread, &breakpoints->target->threads) {
+		if (!process.inherit && thread->pid == breakpoint->pid)
+			array_push(&process.threads, *thread);
+	}
+	if (process.inherit)
+		target_add_process(&process, breakpoint->pid);
+	probe_configure(event, &process, false);
+
+	struct error *error = event_set_add(&breakpoint->events, &breakpoint->plan, &process);
+
+	array_deinit(&process.threads);
+	TRY(error);
+	TRY(ring_set_join(breakpoints->rings, &breakpoint->events));
+	TRY(event_set_identify(&breakpoint->events));
+	return event_set_start(&breakpoint->events);
+}
+
+static struct error *set_breakpoint(struct breakpoints *breakpoints, struct breakpoint wanted)
+{
+	drop_dead(breakpoints);
+	array_for_each(known, &breakpoints->set) {
+		if (known->pid == wanted.pid && known->address == wanted.address)
+			return NULL;
+	}
+
+	struct error *error = open_in_process(&wanted, breakpoints);
+
+	if (!error) {
+		array_push(&breakpoints->set, wanted);
+		return NULL;
+	}
+	breakpoint_deinit(&wanted);
+	if (error->errnum != ESRCH)
+		return error_wrap(error, "--snapshot-on");
+	error_destroy(error);
+	return NULL;
+}
+
+/* The path differs in a container, and the device on an overlay. */
+static bool maps_file(const struct code_mapping *mapping, const char *file)
+{
+	AUTO_FREE char *path = realpath(file, NULL);
+	struct stat status;
+
+	return (path && !strcmp(path, mapping->path)) ||
+	       (!stat(file, &status) && status.st_ino == mapping->inode &&
+		status.st_dev == makedev(mapping->major, mapping->minor));
+}
+
+struct error *breakpoints_see_mapping(struct breakpoints *breakpoints, pid_t pid,
+				      const struct code_mapping *mapping)
+{
+	array_for_each(function, &breakpoints->probes->watched) {
+		uint64_t distance = function->offset - mapping->file_offset;
+		struct breakpoint wanted = { .trigger = function->trigger,
+					     .pid = pid,
+					     .address = mapping->start + distance };
+
+		if (distance < mapping->end - mapping->start && maps_file(mapping, function->file))
+			TRY(set_breakpoint(breakpoints, wanted));
+	}
+	return NULL;
+}
+
+static struct error *see_thread(struct breakpoints *breakpoints, const struct target_thread *thread)
+{
+	CLEANUP(proc_code_deinit) struct proc_code code;
+
+	proc_code_init(&code, thread->pid, thread->tid, false);
+	array_for_each(mapping, &code.mappings)
+		TRY(breakpoints_see_mapping(breakpoints, thread->pid, mapping));
+	return NULL;
+}
+
+struct error *breakpoints_see_target(struct breakpoints *breakpoints)
+{
+	pid_t last = -1;
+
+	array_for_each(thread, &breakpoints->target->threads) {
+		if (thread->pid != last)
+			TRY(see_thread(breakpoints, thread));
+		last = thread->pid;
+	}
+	return NULL;
+}
+
+const struct trigger *breakpoints_find(const struct breakpoints *breakpoints, uint64_t id)
+{
+	array_for_each(breakpoint, &breakpoints->set) {
+		if (event_has_id(breakpoint->plan.events.items[0], id))
+			return breakpoint->trigger;
+	}
+	return NULL;
 }

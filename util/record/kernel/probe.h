@@ -1,10 +1,32 @@
 /* The events behind triggers: which ones a trigger needs, and what their samples mean. */
 #pragma once
 
+#include "util/base/buffer.h"
 #include "util/record/kernel/limits.h"
+#include "util/record/kernel/ring_set.h"
 #include "util/record/kernel/symbols.h"
+#include "util/record/kernel/sysfs.h"
 #include "util/record/kernel/target.h"
-#include "util/record/kernel/uprobes.h"
+#include "util/record/side_band.h"
+
+/*
+ * Uprobes, defined through tracefs, where each becomes a tracepoint.
+ *
+ * The uprobe PMU would need no definition, but its events cannot be inherited: the kernel reads
+ * the file's name again at each fork, from the memory of the task that forks.
+ */
+
+/* A zeroed one has no definitions. */
+struct uprobes {
+	char *tracefs;
+	struct name_list defined;
+	struct buffer notes; /* that tell decoders where the probes are */
+};
+
+/* Fails, with the cure, if this user cannot define any. */
+MUST_CHECK struct error *uprobes_init(struct uprobes *uprobes, const char *root);
+/* Removes the definitions, whose events must have been closed. */
+void uprobes_deinit(struct uprobes *uprobes);
 
 enum probe_meaning {
 	PROBE_HIT,
@@ -47,3 +69,36 @@ bool probe_has_breakpoints(void);
 
 /* The same at a call's entry and at its return, given the sampled ABI and stack pointer. */
 uint64_t probe_frame(enum probe_meaning meaning, uint64_t abi, uint64_t stack_pointer);
+
+/*
+ * Hardware breakpoints on functions, for triggers without uprobes.
+ *
+ * A breakpoint needs an address, so it is set in each process once that has mapped the function.
+ * Threads and forked children inherit it.
+ */
+
+struct breakpoint {
+	const struct trigger *trigger;
+	pid_t pid;
+	uint64_t address;
+	struct record_plan plan; /* holds the event */
+	struct event_set events;
+};
+
+/* Set the first three members, and zero the last. */
+struct breakpoints {
+	const struct probe_set *probes;
+	const struct target *target;
+	const struct ring_set *rings; /* of CPUs, for the samples */
+	ARRAY(struct breakpoint) set;
+};
+
+void breakpoints_deinit(struct breakpoints *breakpoints);
+
+/* Sets one on each watched function in the mapping, or in all that the target has mapped. */
+MUST_CHECK struct error *breakpoints_see_mapping(struct breakpoints *breakpoints, pid_t pid,
+						 const struct code_mapping *mapping);
+MUST_CHECK struct error *breakpoints_see_target(struct breakpoints *breakpoints);
+
+/* The trigger of the breakpoint with this sample id, or NULL. */
+const struct trigger *breakpoints_find(const struct breakpoints *breakpoints, uint64_t id);

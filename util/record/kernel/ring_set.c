@@ -1,10 +1,125 @@
 #include "util/record/kernel/ring_set.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "util/base/hashmap.h"
+
+#define DEFAULT_DATA_SIZE (512 * KIB)
+#define DEFAULT_DATA_SIZE_FOR_TRACE_SAMPLES (4 * MIB)
+#define SAVED_STACKS_IN_RING 512
+#define DEFAULT_AUX_SIZE (4 * MIB)
+#define LEAST_DEFAULT_SIZE (16 * KIB)
+
+uint64_t page_size(void)
+{
+	return sysconf(_SC_PAGESIZE);
+}
+
+static struct ring_area_sizes area_sizes(uint64_t chosen, uint64_t usual, uint64_t least)
+{
+	least = max_u64(round_up_to_power_of_two(least), 2 * page_size());
+	return (struct ring_area_sizes){ .size = chosen ? chosen : max_u64(usual, least),
+					 .least = chosen ? chosen : least };
+}
+
+struct ring_sizes ring_sizes_choose(const struct record_plan *plan)
+{
+	struct ring_sizes sizes = {
+		.data = area_sizes(plan->data_size, DEFAULT_DATA_SIZE, LEAST_DEFAULT_SIZE),
+		.aux = area_sizes(plan->aux_size, DEFAULT_AUX_SIZE, LEAST_DEFAULT_SIZE),
+		.aux_by_snapshot = plan->snapshot_size && !plan->options.aux_size,
+	};
+
+	array_for_each(event, &plan->events) {
+		uint64_t stack = round_up_to_power_of_two((*event)->attr.sample_stack_user);
+
+		if (!plan->data_size && stack * SAVED_STACKS_IN_RING > sizes.data.size)
+			sizes.data = area_sizes(0, stack * SAVED_STACKS_IN_RING, 4 * stack);
+	}
+	if (plan->mode == RECORD_AUX_SAMPLES)
+		sizes.data = area_sizes(plan->data_size, DEFAULT_DATA_SIZE_FOR_TRACE_SAMPLES,
+					2 * plan->aux_size);
+	return sizes;
+}
+
+uint64_t ring_sizes_total(const struct ring_sizes *sizes)
+{
+	return sizes->data.count * (page_size() + sizes->data.size) +
+	       sizes->aux.count * sizes->aux.size;
+}
+
+/* Halves the larger area that may shrink, until they fit. */
+static bool shrink(struct ring_sizes *sizes, uint64_t lockable)
+{
+	struct ring_area_sizes *data = &sizes->data;
+	struct ring_area_sizes *aux = &sizes->aux;
+
+	while (ring_sizes_total(sizes) > lockable) {
+		bool data_can = data->size > data->least;
+		bool aux_can = aux->count && aux->size > aux->least;
+
+		if (!data_can && !aux_can)
+			return false;
+		(data_can && (!aux_can || data->size >= aux->size) ? data : aux)->size /= 2;
+	}
+	return true;
+}
+
+static struct short_text size_argument(uint64_t bytes)
+{
+	struct short_text result;
+
+	snprintf(result.text, sizeof(result.text), "%" PRIu64 "%c",
+		 bytes / (bytes < MIB ? KIB : MIB), bytes < MIB ? 'K' : 'M');
+	return result;
+}
+
+/* The largest sizes that fit, as an option; NULL if there are none. The caller frees it. */
+static char *suggest_option(struct ring_sizes sizes, uint64_t lockable)
+{
+	uint64_t data_size = sizes.data.size;
+
+	sizes.aux.least = LEAST_AUX_PAGES * page_size();
+	if (!sizes.aux.count || sizes.data.size > sizes.aux.size || !shrink(&sizes, lockable)) {
+		sizes.data.least = page_size();
+		if (!shrink(&sizes, lockable))
+			return NULL;
+	}
+	if (!sizes.aux.count)
+		return xasprintf("-m%s", size_argument(sizes.data.size).text);
+	if (sizes.aux_by_snapshot && sizes.data.size == data_size)
+		return xasprintf("-S%s", size_argument(sizes.aux.size).text);
+	return xasprintf("-m%s,%s",
+			 sizes.data.size == data_size ? "" : size_argument(sizes.data.size).text,
+			 size_argument(sizes.aux.size).text);
+}
+
+struct error *ring_sizes_fit(struct ring_sizes *sizes, uint64_t lockable)
+{
+	struct ring_sizes smaller = *sizes;
+
+	if (shrink(&smaller, lockable)) {
+		*sizes = smaller;
+		return NULL;
+	}
+
+	const struct ring_area_sizes *area = sizes->aux.count ? &sizes->aux : &sizes->data;
+	AUTO_FREE char *option = suggest_option(*sizes, lockable);
+	struct error *error = error_create(
+		"cannot map %zu %s buffer%s of %s: %s in all is over the locked-memory limit (%s)",
+		area->count, sizes->aux.count ? "trace" : "data", plural(area->count),
+		format_size(area->size).text, format_size(ring_sizes_total(sizes)).text,
+		format_size(lockable).text);
+
+	return error_hint(error, "%s%s%sraise it with 'ulimit -l' or kernel.perf_event_mlock_kb",
+			  option ? "use " : "", option ? option : "", option ? " or " : "");
+}
 
 struct ring_entry {
 	int key; /* the CPU, or else the thread */
@@ -149,4 +264,98 @@ void ring_set_unmap(struct ring_set *set)
 			munmap(ring->control, page_size() + ring->data_size);
 	}
 	array_deinit(&set->rings);
+}
+
+struct lost_record {
+	struct perf_event_header header;
+	uint64_t id, count;
+};
+
+void ring_watch_init(struct ring_watch *watch, const struct ring_set *rings,
+		     const struct open_event *tracking)
+{
+	*watch = (struct ring_watch){ 0 };
+	array_for_each(mapped, &rings->rings)
+		array_push(&watch->rings, (struct watched_ring){ .cpu = mapped->ring.cpu });
+	array_for_each(instance, &tracking->instances)
+		array_push(&watch->rings.items[instance->ring].live_fds, instance->fd);
+}
+
+void ring_watch_deinit(struct ring_watch *watch)
+{
+	array_for_each(ring, &watch->rings)
+		array_deinit(&ring->live_fds);
+	array_deinit(&watch->rings);
+}
+
+/* A ring wakes every descriptor that writes to it, so one live one for each ring is enough. */
+static int waking_fd(const struct watched_ring *ring)
+{
+	return ring->live_fds.count ? *array_last(&ring->live_fds) : -1;
+}
+
+struct error *ring_watch_wait(struct ring_watch *watch, int wake_fd, int trigger_fd, int timeout_ms)
+{
+	size_t count = watch->rings.count;
+	AUTO_FREE struct pollfd *fds = xcalloc(count + 2, sizeof(*fds));
+
+	for (size_t i = 0; i < count; i++)
+		fds[i] = (struct pollfd){ waking_fd(&watch->rings.items[i]), POLLIN, 0 };
+	fds[count] = (struct pollfd){ wake_fd, POLLIN, 0 };
+	fds[count + 1] = (struct pollfd){ trigger_fd, POLLIN, 0 };
+	if (poll(fds, count + 2, timeout_ms) < 0 && errno != EINTR)
+		return error_errno(errno, "cannot wait for the kernel's buffers");
+	for (size_t i = 0; i < count; i++) {
+		if (fds[i].revents & (POLLHUP | POLLERR))
+			watch->rings.items[i].live_fds.count--;
+	}
+	return NULL;
+}
+
+bool ring_watch_has_ended(const struct ring_watch *watch)
+{
+	array_for_each(ring, &watch->rings) {
+		if (ring->live_fds.count)
+			return false;
+	}
+	return true;
+}
+
+void ring_watch_see(struct ring_watch *watch, const struct ring *ring,
+		    const struct perf_event_header *record)
+{
+	const struct lost_record *lost = (const void *)record;
+
+	if (record->type == PERF_RECORD_LOST && record->size >= sizeof(*lost))
+		watch->rings.items[ring->index].reported_lost += lost->count;
+}
+
+static void count_lost(const struct open_event *opened, uint64_t *by_ring)
+{
+	struct {
+		uint64_t value, id, lost;
+	} reading;
+
+	array_for_each(instance, &opened->instances) {
+		if (read(instance->fd, &reading, sizeof(reading)) == sizeof(reading))
+			by_ring[instance->ring] += reading.lost;
+	}
+}
+
+void ring_watch_report_losses(struct ring_watch *watch, const struct event_set *events,
+			      const struct side_band *side_band, uint64_t time)
+{
+	AUTO_FREE uint64_t *lost = xcalloc(watch->rings.count, sizeof(*lost));
+
+	array_for_each(opened, &events->events)
+		count_lost(opened, lost);
+	for (size_t i = 0; i < watch->rings.count; i++) {
+		struct watched_ring *ring = &watch->rings.items[i];
+
+		if (lost[i] <= ring->reported_lost)
+			continue;
+		side_band_lost(side_band, (struct side_band_stamp){ -1, -1, time, ring->cpu },
+			       lost[i] - ring->reported_lost);
+		ring->reported_lost = lost[i];
+	}
 }

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 
-#include "util/record/kernel/aux_records.h"
 #include "util/record/kernel/clock.h"
 #include "util/record/kernel/configure.h"
+#include "util/record/kernel/coresight.h"
 #include "util/record/kernel/event.h"
-#include "util/record/kernel/pid_namespace.h"
-#include "util/record/kernel/ring_watch.h"
+#include "util/record/kernel/ring_set.h"
 #include "util/record/kernel/synthesize.h"
 #include "util/record/kernel/triggers.h"
 

@@ -7,6 +7,16 @@
 #include "util/record/kernel/pmu.h"
 #include "util/record/plan.h"
 
+/*
+ * The term aux-action, with which events pause and resume a trace: the trace event takes
+ * start-paused, and the others pause or resume.
+ */
+
+bool aux_action_is_set(const struct record_event *event);
+
+/* Checks each action, and moves its event into the trace event's group, as the kernel wants. */
+MUST_CHECK struct error *aux_action_settle(struct record_plan *plan);
+
 /* Applies the text between the slashes. */
 MUST_CHECK struct error *terms_apply(const struct pmu *pmu, struct record_event *event,
 				     const char *terms);

@@ -1,7 +1,7 @@
 #include "util/record/kernel/trace_unit.h"
 
 #include "util/record/kernel/clock.h"
-#include "util/record/kernel/ring_sizes.h"
+#include "util/record/kernel/ring_set.h"
 
 #define MAX_AUX_SIZE (1024 * GIB)
 

@@ -5,9 +5,9 @@
 
 #include "util/base/cursor.h"
 #include "util/base/file.h"
-#include "util/record/kernel/breakpoints.h"
 #include "util/record/kernel/call_timer.h"
 #include "util/record/kernel/configure.h"
+#include "util/record/kernel/probe.h"
 #include "util/record/ring_reader.h"
 
 /* A hit that is lost only repeats those before it, but to time calls needs every sample. */

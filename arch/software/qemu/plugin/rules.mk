@@ -5,7 +5,7 @@ PLUGIN := $(BUILD)/itrace-plugin.so
 PLUGIN_SOURCES := $(sort $(wildcard arch/software/qemu/plugin/*.c arch/software/producer/*.c)) \
 	$(addprefix arch/software/,qemu/launch.c program.c stream.c words.c) \
 	util/pt/encoder.c util/etm/encoder.c \
-	$(addprefix util/isa/,arm.c x86.c x86_common.c x86_recent.c) \
+	$(addprefix util/isa/,arm.c x86.c x86_recent.c) \
 	$(addprefix util/base/,array.c buffer.c error.c memory.c hashmap.c units.c)
 PLUGIN_CFLAGS := $(filter-out -fsanitize% -fno-sanitize%,$(ALL_CFLAGS)) -fasynchronous-unwind-tables \
 	-ffunction-sections

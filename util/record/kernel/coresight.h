@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/base/hashmap.h"
+#include "util/record/kernel/target.h"
 #include "util/record/source.h"
 
 /* What the last AUX_OUTPUT_HW_ID record from each CPU said. Their event must sample the CPU. */
@@ -22,3 +23,18 @@ uint64_t hardware_ids_find(const struct hardware_ids *ids, int cpu);
  * CPU and returns true.
  */
 bool aux_record_replace_raw(const struct perf_event_header *record, struct source_sink *sink);
+
+/*
+ * Looks out for traced tasks in a PID namespace. CoreSight's driver writes no context ids for
+ * those, wherever the recorder runs.
+ */
+
+/* A zeroed one does nothing. */
+struct namespace_watch {
+	const struct target *target; /* NULL once the user has been told */
+};
+
+/* Once the target's threads are known. */
+void namespace_watch_see_target(struct namespace_watch *watch);
+/* Call it for each record that is read. */
+void namespace_watch_see(struct namespace_watch *watch, const struct perf_event_header *record);
