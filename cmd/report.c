@@ -2,14 +2,13 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "cmd/report/page.h"
 #include "util/analysis/lookup.h"
-#include "util/output/html/page.h"
 #include "util/output/summary.h"
 
 #define DEFAULT_TEXT_ROWS 20
 #define DEFAULT_HTML_ROWS 1000
-/* Inlined calls take a pass over every branch, which a page makes unasked only up to here. */
-#define MAX_UNASKED_INLINED_INSTRUCTIONS 100000000
+#define DEFAULT_TREE_ROWS 50
 
 enum report_format {
 	FORMAT_TEXT,
@@ -32,7 +31,7 @@ enum {
 
 struct report_options {
 	struct view_options view;
-	bool has_view, has_row_limit;
+	bool has_view, has_row_limit, has_percent_limit;
 	bool short_names, inlined;
 	int format;
 };
@@ -68,7 +67,10 @@ static struct error *report_take_option(void *context, int option, const char *a
 		return NULL;
 	case OPTION_BY:
 		return report_take_view(options, argument);
+	case 'g':
+		return report_take_view(options, view_names[VIEW_TREE]);
 	case OPTION_PERCENT_LIMIT:
+		options->has_percent_limit = true;
 		return parse_percent("--percent-limit", argument, &view->percent_limit);
 	case 'n':
 		options->has_row_limit = true;
@@ -183,153 +185,19 @@ static void report_take_defaults(struct report_options *options)
 		report_take_grouping(options);
 	if (!options->has_view && (options->view.children || options->inlined))
 		options->view.kind = VIEW_FUNCTION;
-	if (!options->has_row_limit && options->format == FORMAT_TEXT)
-		options->view.row_limit = DEFAULT_TEXT_ROWS;
+	/* The page's tree is its flame graph. */
+	if (options->view.kind == VIEW_TREE && options->format == FORMAT_HTML) {
+		options->view.kind = VIEW_FUNCTION;
+		options->view.children = true;
+	}
+	if (!options->has_row_limit && options->format == FORMAT_TEXT) {
+		if (options->view.kind != VIEW_TREE)
+			options->view.row_limit = DEFAULT_TEXT_ROWS;
+		else if (!options->has_percent_limit)
+			options->view.row_limit = DEFAULT_TREE_ROWS;
+	}
 	if (!options->has_row_limit && options->format == FORMAT_HTML)
 		options->view.row_limit = DEFAULT_HTML_ROWS;
-}
-
-struct page_views {
-	struct view *histogram;
-	struct view *tables[VIEW_KINDS];
-};
-
-static void page_views_deinit(struct page_views *views)
-{
-	view_destroy(views->histogram);
-	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
-		view_destroy(views->tables[kind]);
-}
-
-/* The page cuts the rows itself, so that it can say how many there are. */
-static struct error *page_views_fill(struct page_views *views, struct profile *profile,
-				     struct view_options chosen)
-{
-	chosen.row_limit = 0;
-	TRY(view_create(profile, &chosen, &views->tables[chosen.kind]));
-	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
-		const struct view_options other = { .kind = kind,
-						    .dsos = chosen.dsos,
-						    .symbols = chosen.symbols,
-						    .percent_limit = chosen.percent_limit };
-
-		/* Callers cost more time. A view that the input cannot give has no table. */
-		if (kind != chosen.kind && !view_needs_calls(&other))
-			error_destroy(view_create(profile, &other, &views->tables[kind]));
-	}
-	return view_create(profile, &(struct view_options){ .kind = VIEW_BLOCK },
-			   &views->histogram);
-}
-
-static void page_views_show(const struct page_views *views, struct page_variant *variant)
-{
-	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++)
-		variant->tables[kind] =
-			views->tables[kind] ? view_table(views->tables[kind]) : NULL;
-}
-
-/* Adds the variant that the profile is set to. A page that has none yet is begun. */
-static struct error *report_add_variant(struct input *input, const struct view_options *options,
-					struct page *page)
-{
-	CLEANUP(page_views_deinit) struct page_views views = { 0 };
-
-	if (view_needs_calls(options))
-		TRY(input_find_calls(input, CALLS_GRAPH | CALLS_TREE, "this view"));
-	TRY(page_views_fill(&views, &input->profile, *options));
-
-	struct error *tree_problem = input_find_calls(input, CALLS_TREE, "a call tree");
-	struct page_variant variant = { .histogram = view_table(views.histogram),
-					.tree_problem = tree_problem };
-
-	page_views_show(&views, &variant);
-	if (!page->fields.output)
-		page_begin(page, options->kind);
-	page_add_variant(page, &variant);
-	error_destroy(tree_problem);
-	return NULL;
-}
-
-static bool ran_inlined_code(const struct profile *profile)
-{
-	array_for_each(block, &profile->blocks) {
-		if (image_inlined_at(block->image, block->offset) ||
-		    image_inlined_at(block->image, block_last_offset(profile, block)))
-			return true;
-	}
-	return false;
-}
-
-static void switch_inlining(struct profile *profile)
-{
-	profile->shows_inlined = !profile->shows_inlined;
-	profile_forget_calls(profile);
-}
-
-/* Adds what differs with the other setting of --inline: functions, callers and the call tree. */
-static void report_add_other_inlining(struct input *input, struct view_options options,
-				      struct page *page)
-{
-	CLEANUP(page_views_deinit) struct page_views views = { 0 };
-	struct profile *profile = &input->profile;
-	struct page_variant variant = { 0 };
-	struct error *problem;
-
-	switch_inlining(profile);
-	if (profile->shows_inlined &&
-	    profile_instructions(profile) > MAX_UNASKED_INLINED_INSTRUCTIONS)
-		problem = error_create("with inlined functions, so long a trace needs --inline");
-	else
-		problem = input_find_calls(
-			input, CALLS_TREE | (view_needs_calls(&options) ? CALLS_GRAPH : 0),
-			"a call tree");
-	options.row_limit = 0;
-	if (options.kind == VIEW_CALLER && !problem)
-		error_destroy(view_create(profile, &options, &views.tables[VIEW_CALLER]));
-	if (options.kind != VIEW_FUNCTION || problem) {
-		options.kind = VIEW_FUNCTION;
-		options.children = false;
-		options.sort = NULL;
-	}
-	error_destroy(view_create(profile, &options, &views.tables[VIEW_FUNCTION]));
-	page_views_show(&views, &variant);
-	variant.tree_problem = problem;
-	page_add_variant(page, &variant);
-	error_destroy(problem);
-	switch_inlining(profile);
-}
-
-/* Adds the variants of the weight that the profile is set to. */
-static struct error *report_add_weight(struct input *input, const struct view_options *options,
-				       struct page *page)
-{
-	TRY(report_add_variant(input, options, page));
-	if (ran_inlined_code(&input->profile))
-		report_add_other_inlining(input, *options, page);
-	return NULL;
-}
-
-/* @options say which table the page opens with, and filter every table that they suit. */
-static struct error *report_html(struct input *input, const struct view_options *options)
-{
-	struct profile *profile = &input->profile;
-	struct output output;
-	struct page page = { &output, profile, .row_limit = options->row_limit };
-
-	standard_output_open(&output);
-
-	struct error *error = report_add_weight(input, options, &page);
-
-	/* Where all periods are the same, so are the shares. --sort may not suit the other weight.
-	 */
-	if (!error && profile->is_sampled && profile_periods_differ(profile)) {
-		profile_reweigh(profile, profile->weight_kind == WEIGHT_PERIOD ? WEIGHT_SAMPLES :
-										 WEIGHT_PERIOD);
-		error_destroy(report_add_weight(input, options, &page));
-	}
-	if (!error)
-		page_end(&page);
-	return error_first(error, output_close(&output));
 }
 
 static struct error *report(struct input *input, struct report_options *options)
@@ -342,8 +210,7 @@ static struct error *report(struct input *input, struct report_options *options)
 
 	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
-	profile->calls.wanted =
-		(view_needs_calls(&options->view) ? CALLS_GRAPH : 0) | (is_html ? CALLS_TREE : 0);
+	profile->calls.wanted = view_call_forms(&options->view) | (is_html ? CALLS_TREE : 0);
 	TRY(input_load(input));
 	profile->filter = filter;
 	profile->shows_inlined =
@@ -351,13 +218,13 @@ static struct error *report(struct input *input, struct report_options *options)
 		symbols_name_inlined(options->view.symbols, profile, options->view.dsos);
 	if (!options->has_view && profile->is_sampled)
 		options->view.kind = VIEW_FUNCTION;
-	if (profile->sampling.lacks_user_chains && (view_needs_calls(&options->view) || is_html))
+	if (profile->sampling.lacks_user_chains && (view_call_forms(&options->view) || is_html))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
 					 "record with -g or --call-graph dwarf, not with lbr");
 	if (is_html)
 		return report_html(input, &options->view);
-	if (view_needs_calls(&options->view))
-		TRY(input_find_calls(input, CALLS_GRAPH, "this view"));
+	if (view_call_forms(&options->view))
+		TRY(input_find_calls(input, view_call_forms(&options->view), "this view"));
 	TRY(view_create(profile, &options->view, &view));
 	if (options->format == FORMAT_CSV)
 		report_warn(profile);
@@ -372,6 +239,7 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
 		{ "by", required_argument, NULL, OPTION_BY },
+		{ "call-graph", no_argument, NULL, 'g' },
 		{ "children", no_argument, NULL, OPTION_CHILDREN },
 		{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
 		{ "inline", no_argument, NULL, OPTION_INLINE },
@@ -389,13 +257,16 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 	};
 	struct report_options options = { 0 };
 	const struct option_set sets[] = {
-		{ "n:s:d:S:", names, report_take_option, &options },
+		{ "gn:s:d:S:", names, report_take_option, &options },
 		event_option_set(input),
 		input_option_set(input),
 		shard_option_set(input),
 	};
 
 	TRY(command_parse(&report_command, argc, argv, sets, ARRAY_SIZE(sets)));
+	if (options.view.kind == VIEW_TREE && optind < argc && access(argv[optind], F_OK))
+		return error_hint(error_usage("-g takes no argument, such as '%s'", argv[optind]),
+				  "--percent-limit cuts the tree, and --by caller lists callers");
 	TRY(input_expect_no_operands(argc, argv));
 	return report(input, &options);
 }
@@ -413,10 +284,11 @@ const struct command report_command = {
 			"usage: itrace report [OPTIONS]\n\n"
 			"Ranks what a recording ran: exactly from a trace, as an estimate from samples.\n\n"
 			"Options:\n"
-			"      --by VIEW          block, function, caller, dso, thread, line, edge or loop\n"
-			"                         (default: block for a trace, function for samples)\n"
+			"      --by VIEW          block, function, caller, dso, thread, line, edge, loop or\n"
+			"                         tree (default: block for a trace, function for samples)\n"
+			"  -g, --call-graph       --by tree: the calls, top down; -S gives its root\n"
 			"      --children         by function or caller: add the callees, and rank by that\n"
-			"      --inline           by function or caller: inlined functions have rows too\n"
+			"      --inline           by function, caller or tree: inlined functions have rows\n"
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, 1000 as\n"
 			"                         html, else all)\n"
 			"      --format FORMAT    text, json, csv, or html for one page with every view\n"
@@ -431,6 +303,7 @@ const struct command report_command = {
 			"\nExamples:\n"
 			"  itrace report\n"
 			"  itrace report --by function --children\n"
+			"  itrace report -g -S main --percent-limit 2\n"
 			"  itrace report --by caller --symbols malloc --sort calls\n"
 			"  itrace report --by loop --dsos gzip --percent-limit 1\n"
 			"  itrace report --format html >report.html\n"

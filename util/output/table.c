@@ -2,6 +2,7 @@
 #include "util/output/table.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "util/base/escape.h"
 #include "util/base/units.h"
@@ -103,7 +104,7 @@ void report_table_write_csv(struct output *output, const struct report_table *ta
 static inline bool column_is_name(enum column_type type)
 {
 	return column_is_text(type) || type == COLUMN_FRAMES || type == COLUMN_PLACE ||
-	       type == COLUMN_SOURCE;
+	       type == COLUMN_SOURCE || type == COLUMN_NESTED;
 }
 
 static void format_bar(struct buffer *text, double fraction, bool unicode)
@@ -194,6 +195,10 @@ static void cell_format(struct buffer *text, enum column_type type, const struct
 #define FAIR_NAME_WIDTH 18
 #define LEAST_NAME_WIDTH 8
 #define FAIR_PATH_WIDTH 12
+/* The indentation of one level of a tree; the room that a tree gets for it; the most there is. */
+#define INDENT_WIDTH 2
+#define FAIR_INDENT 24
+#define MAX_INDENT 80
 /* Where nothing is cut, a longer name pushes the rest of its own line only. */
 #define MAX_PADDED_WIDTH 60
 #define HOT_PERCENT 5.0
@@ -231,6 +236,11 @@ static const char *layout_format(struct table_layout *layout, enum column_type t
 	return buffer_string(&layout->text);
 }
 
+static size_t cell_indent(enum column_type type, const struct cell *cell)
+{
+	return type == COLUMN_NESTED ? INDENT_WIDTH * cell->number : 0;
+}
+
 static size_t layout_measure(struct table_layout *layout, size_t index)
 {
 	const struct report_table *table = layout->table;
@@ -242,12 +252,15 @@ static size_t layout_measure(struct table_layout *layout, size_t index)
 		struct cell cell = table->cell(table, row, index);
 
 		is_used |= cell.is_known;
-		width = max_u64(width,
-				escape_text_width(layout_format(layout, column->type, &cell)));
+		width = max_u64(width, cell_indent(column->type, &cell) +
+					       escape_text_width(
+						       layout_format(layout, column->type, &cell)));
 	}
 	if (!is_used)
 		return 0;
-	return layout->style->width ? width : min_u64(width, MAX_PADDED_WIDTH);
+	if (layout->style->width)
+		return width;
+	return min_u64(width, MAX_PADDED_WIDTH + (column->type == COLUMN_NESTED ? MAX_INDENT : 0));
 }
 
 static bool layout_fits(const struct table_layout *layout)
@@ -263,17 +276,21 @@ static bool layout_fits(const struct table_layout *layout)
 static bool layout_narrow(struct table_layout *layout, size_t least)
 {
 	while (!layout_fits(layout)) {
-		size_t *widest = &least;
+		size_t *widest = NULL, excess = 0;
 
 		for (size_t i = layout->table->column_count; i--;) {
-			if (column_is_name(layout->table->columns[i].type) &&
-			    layout->widths[i] > *widest)
+			enum column_type type = layout->table->columns[i].type;
+			bool spares_indent = type == COLUMN_NESTED && least == FAIR_NAME_WIDTH;
+			size_t floor = least + (spares_indent ? FAIR_INDENT : 0);
+
+			if (column_is_name(type) && layout->widths[i] > floor + excess) {
 				widest = &layout->widths[i];
+				excess = *widest - floor;
+			}
 		}
-		if (widest == &least)
+		if (!widest)
 			return false;
-		*widest = min_u64(*widest - 1, layout->style->width);
-		*widest = max_u64(*widest, least);
+		*widest = max_u64(min_u64(*widest - 1, layout->style->width), *widest - excess);
 	}
 	return true;
 }
@@ -339,7 +356,7 @@ static size_t layout_write_fitted(struct table_layout *layout, enum column_type 
 				  const char *text, size_t width)
 {
 	const char *mark = style_ellipsis(layout->style);
-	bool is_symbol = type == COLUMN_TEXT || type == COLUMN_PLACE;
+	bool is_symbol = type == COLUMN_TEXT || type == COLUMN_PLACE || type == COLUMN_NESTED;
 	const char *tail = is_symbol && escape_text_width(text) > width ?
 				   qualified_tail(text, width - escape_text_width(mark)) :
 				   NULL;
@@ -352,7 +369,25 @@ static size_t layout_write_fitted(struct table_layout *layout, enum column_type 
 	return written + escape_text(layout->output, tail);
 }
 
-static void layout_put(struct table_layout *layout, size_t index, const char *text,
+/* Where the indentation would leave @text too little room, the level is a number. Returns the
+ * width. */
+static size_t layout_write_indent(struct table_layout *layout, size_t indent, const char *text,
+				  size_t width)
+{
+	size_t room = min_u64(width - min_u64(width, FAIR_NAME_WIDTH), MAX_INDENT);
+	struct short_text level = { "" };
+
+	if (indent <= MAX_INDENT && indent + escape_text_width(text) <= width)
+		room = indent;
+	if (indent > room && room >= LEAST_NAME_WIDTH)
+		snprintf(level.text, sizeof(level.text), "[%zu] ", indent / INDENT_WIDTH);
+	indent = min_u64(indent, room);
+	output_repeat(layout->output, ' ', indent - strlen(level.text));
+	output_string(layout->output, level.text);
+	return indent;
+}
+
+static void layout_put(struct table_layout *layout, size_t index, const char *text, size_t indent,
 		       const char *color)
 {
 	enum column_type type = layout->table->columns[index].type;
@@ -366,10 +401,12 @@ static void layout_put(struct table_layout *layout, size_t index, const char *te
 		return;
 	}
 	output_repeat(layout->output, ' ', layout->owed + used);
+	if (indent)
+		used = indent = layout_write_indent(layout, indent, text, width);
 	output_style(layout->output, has_color, color);
-	used += layout_write_fitted(layout, type, text,
-				    layout->style->width || layout->style->short_names ? width :
-											 SIZE_MAX);
+	used += layout_write_fitted(
+		layout, type, text,
+		layout->style->width || layout->style->short_names ? width - indent : SIZE_MAX);
 	output_style(layout->output, has_color, STYLE_PLAIN);
 	layout->owed = width - min_u64(width, used) + layout->gap;
 }
@@ -397,9 +434,9 @@ static void layout_write_line(struct table_layout *layout, size_t line)
 			struct cell cell = table->cell(table, line - 1, i);
 
 			layout_put(layout, i, layout_format(layout, type, &cell),
-				   cell_color(i, type, &cell));
+				   cell_indent(type, &cell), cell_color(i, type, &cell));
 		} else if (layout->widths[i]) {
-			layout_put(layout, i, table->columns[i].title, STYLE_BOLD);
+			layout_put(layout, i, table->columns[i].title, 0, STYLE_BOLD);
 		}
 	}
 	output_char(layout->output, '\n');

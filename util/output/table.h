@@ -27,6 +27,7 @@ enum column_type {
 	COLUMN_BAR,    /* ->real, from 0 to 1 */
 	COLUMN_PLACE,  /* ->text and ->number: name+0x4d2, or 0x4d2 if the name is NULL */
 	COLUMN_SOURCE, /* ->text and ->number: file.c:1234 */
+	COLUMN_NESTED, /* ->text, indented by ->number levels */
 };
 
 struct column {

@@ -84,8 +84,8 @@ static void tree_finish(struct call_tree *tree, const struct function_table *fun
 	struct call_node *nodes = tree->nodes.items;
 
 	for (size_t i = tree->nodes.count - 1; i != CALL_TREE_ROOT; i--) {
-		nodes[i].total += nodes[i].self;
-		nodes[nodes[i].parent].total += nodes[i].total;
+		cost_add(&nodes[i].total, nodes[i].self);
+		cost_add(&nodes[nodes[i].parent].total, nodes[i].total);
 	}
 	tree_link_children(tree, functions);
 }
@@ -117,7 +117,7 @@ static void builder_take_chains(struct call_builder *builder, struct profile *pr
 
 		*function = *function ?: profile_function_at(profile, chain->key.function);
 		nodes[i] = builder_child(builder, nodes[chain->key.parent], *function);
-		builder->calls->tree.nodes.items[nodes[i]].self += chain->self;
+		builder->calls->tree.nodes.items[nodes[i]].self.count += chain->self;
 		builder->calls->tree.nodes.items[nodes[i]].calls += chain->calls;
 	}
 }
@@ -262,8 +262,7 @@ static void builder_take_paths(struct call_builder *builder, const struct profil
 		places[i].node = builder_child(
 			builder, caller == CONTEXT_NO_CALLER ? CALL_TREE_ROOT : places[caller].node,
 			places[i].function);
-		builder->calls->tree.nodes.items[places[i].node].self +=
-			profile_weigh(profile, path->self);
+		cost_add(&builder->calls->tree.nodes.items[places[i].node].self, path->self);
 		builder->calls->tree.nodes.items[places[i].node].calls += path->calls;
 	}
 	if (builder->forms & CALLS_GRAPH)

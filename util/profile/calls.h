@@ -28,9 +28,9 @@ struct call_node {
 	uint32_t parent;
 	uint32_t first_child, next_sibling; /* in the order of function_compare(); 0 for none */
 	uint32_t depth;			    /* 0 for the root */
-	uint64_t self;			    /* a weight; see profile_weigh() */
-	uint64_t total;			    /* with all below it */
-	uint64_t calls;			    /* 0 for samples */
+	struct cost self;
+	struct cost total; /* with all below it */
+	uint64_t calls;	   /* 0 for samples */
 };
 
 struct call_tree {

@@ -29,7 +29,7 @@ static void folder_write_line(struct folder *folder, const struct call_node *lea
 			      folder_label(folder, folder->chain.items[--folder->chain.count]));
 		output_char(output, folder->chain.count ? ';' : ' ');
 	}
-	output_decimal(output, leaf->self, 0);
+	output_decimal(output, profile_weigh(folder->export->profile, leaf->self), 0);
 	output_char(output, '\n');
 }
 
@@ -40,8 +40,8 @@ struct error *folded_write(const struct export_context *export)
 	struct folder folder = { .export = export, .labels = labels };
 
 	array_for_each(node, &export->profile->calls.tree.nodes) {
-		if (node->function && node->self && !export->output->errnum &&
-		    export_has_image(export, node->function->image))
+		if (node->function && profile_weigh(export->profile, node->self) &&
+		    !export->output->errnum && export_has_image(export, node->function->image))
 			folder_write_line(&folder, node);
 	}
 	for (size_t i = 0; i < function_count; i++)

@@ -220,7 +220,9 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 	AUTO_FREE uint64_t *locations = pprof_locate_nodes(pprof, tree);
 
 	array_for_each(node, &tree->nodes) {
-		if (!node->function || !(node->self || node->calls) ||
+		uint64_t self = profile_weigh(pprof->export->profile, node->self);
+
+		if (!node->function || !(self || node->calls) ||
 		    !export_has_image(pprof->export, node->function->image))
 			continue;
 		for (const struct call_node *frame = node; frame->function;
@@ -229,7 +231,7 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 				   locations[frame - tree->nodes.items]);
 		if (pprof->has_calls)
 			put_number(&pprof->message, SAMPLE_VALUE, node->calls);
-		put_number(&pprof->message, SAMPLE_VALUE, node->self);
+		put_number(&pprof->message, SAMPLE_VALUE, self);
 		pprof_end_message(pprof, PROFILE_SAMPLE);
 	}
 }

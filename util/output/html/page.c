@@ -117,15 +117,17 @@ static void write_curve(struct fields *fields, const struct report_table *blocks
  * The heaviest nodes are kept. No child outweighs its parent and the sort is stable, so a node's
  * parent is kept too, and comes before it.
  */
-static void write_flame(struct fields *fields, const struct call_tree *tree)
+static void write_flame(struct fields *fields, const struct profile *profile)
 {
+	const struct call_tree *tree = &profile->calls.tree;
 	size_t count = tree->nodes.count;
 	AUTO_FREE struct sort_item *order = xcalloc(count, sizeof(*order));
 	AUTO_FREE uint32_t *places = xcalloc(count, sizeof(*places));
 	CLEANUP(page_functions_deinit) struct page_functions functions;
 
 	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_item){ ~tree->nodes.items[i].total, i };
+		order[i] = (struct sort_item){ ~profile_weigh(profile, tree->nodes.items[i].total),
+					       i };
 	sort_items(order, count);
 	page_functions_init(&functions);
 	fields_open(fields, "flame", '{');
@@ -140,8 +142,8 @@ static void write_flame(struct fields *fields, const struct call_tree *tree)
 		fields_open(fields, NULL, '[');
 		fields_optional(fields, NULL, i, places[node->parent]);
 		fields_number(fields, NULL, page_function_number(&functions, node->function));
-		fields_number(fields, NULL, node->total);
-		fields_number(fields, NULL, node->self);
+		fields_number(fields, NULL, profile_weigh(profile, node->total));
+		fields_number(fields, NULL, profile_weigh(profile, node->self));
 		fields_number(fields, NULL, node->calls);
 		fields_close(fields, ']');
 	}
@@ -377,7 +379,7 @@ void page_add_variant(struct page *page, const struct page_variant *variant)
 		fields_null(fields, "flame");
 		fields_string(fields, "no_flame", variant->tree_problem->message);
 	} else {
-		write_flame(fields, &profile->calls.tree);
+		write_flame(fields, profile);
 	}
 	if (variant->histogram) {
 		write_table(fields, "histogram", variant->histogram, HISTOGRAM_BARS);

@@ -56,21 +56,21 @@ static struct cell get_inlined(UNUSED const struct view *view, const struct row 
 	return cell_number(row->function->is_inlined);
 }
 
-static const struct view_column inlined_key = { { "inlined", NULL, COLUMN_FLAG, 0 },
-						get_inlined,
-						USE_INLINED };
-static const struct view_column inlined_column = { { NULL, "Inlined", COLUMN_FLAG, 2 },
-						   get_inlined,
-						   USE_INLINED };
-static const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
-					      get_start,
-					      USE_ALWAYS };
+const struct view_column inlined_key = { { "inlined", NULL, COLUMN_FLAG, 0 },
+					 get_inlined,
+					 USE_INLINED };
+const struct view_column inlined_column = { { NULL, "Inlined", COLUMN_FLAG, 2 },
+					    get_inlined,
+					    USE_INLINED };
+const struct view_column start_key = { { "address", NULL, COLUMN_ADDRESS, 0 },
+				       get_start,
+				       USE_ALWAYS };
 static const struct view_column namesake_column = { { NULL, "Address", COLUMN_ADDRESS, 1 },
 						    get_start_of_namesake,
 						    USE_ALWAYS };
-static const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
-						      get_unknown,
-						      USE_SAMPLES };
+const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 },
+					       get_unknown,
+					       USE_SAMPLES };
 
 /* By function, and by image. */
 struct function_sums {
@@ -158,15 +158,9 @@ static void add_functions(struct view *view)
 	}
 }
 
-/* Compilers mix an inlined function's code with its caller's, so it has no entry to count. */
-static struct cell calls_cell(const struct row *row, uint64_t calls)
-{
-	return row->function->is_inlined ? (struct cell){ 0 } : cell_number(calls);
-}
-
 static struct cell get_function_calls(UNUSED const struct view *view, const struct row *row)
 {
-	return calls_cell(row, ((const struct function_sums *)row->item)->calls);
+	return cell_calls(row, ((const struct function_sums *)row->item)->calls);
 }
 
 static const struct view_column function_calls_column = { { "calls", "Calls", COLUMN_COUNT, 0 },
@@ -242,7 +236,7 @@ static const struct call_arc *row_arc(const struct row *row)
 
 static struct cell get_arc_calls(UNUSED const struct view *view, const struct row *row)
 {
-	return calls_cell(row, row_arc(row)->calls);
+	return cell_calls(row, row_arc(row)->calls);
 }
 
 static struct cell get_caller(UNUSED const struct view *view, const struct row *row)

@@ -218,14 +218,14 @@ static const struct view_column function_key = { { "function", NULL, COLUMN_TEXT
 static const struct view_column frames_key = { { "frames", NULL, COLUMN_FRAMES, 0 },
 					       get_frames,
 					       USE_ALWAYS };
-static const struct view_column inlined_column = { { NULL, "Inlined", COLUMN_FRAMES, 0 },
-						   get_inlined,
-						   USE_ALWAYS };
+static const struct view_column frames_column = { { NULL, "Inlined", COLUMN_FRAMES, 0 },
+						  get_inlined,
+						  USE_ALWAYS };
 
 const struct view_type line_view = {
 	.add_rows = add_lines,
 	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, &file_key, &line_key,
 			   &function_key, &symbol_key, &dso_key, WEIGHT_COLUMNS, &count_column,
 			   &frames_key, &line_column, &function_column, &image_column,
-			   &inlined_column, PERIOD_KEYS),
+			   &frames_column, PERIOD_KEYS),
 };

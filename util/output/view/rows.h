@@ -60,7 +60,7 @@ struct view {
 };
 
 extern const struct view_type block_view, function_view, caller_view, dso_view, thread_view,
-	line_view, edge_view, loop_view;
+	line_view, edge_view, loop_view, tree_view;
 
 /* Whether --dsos and --symbols let @row through. */
 bool view_admits(const struct view *view, const struct row *row);
@@ -86,12 +86,20 @@ uint64_t row_rank(const struct view *view, const struct row *row);
 /* For text, where no name stays empty. */
 struct cell cell_function(const struct function *function);
 
+/* Compilers mix an inlined function's code with its caller's, so it has no entry to count. */
+static inline struct cell cell_calls(const struct row *row, uint64_t calls)
+{
+	return row->function->is_inlined ? (struct cell){ 0 } : cell_number(calls);
+}
+
 /* The columns of most views. A key's name says what it is in JSON; the others are for text. */
 extern const struct view_column share_column, cumulative_column, bar_column, instructions_column,
 	samples_column, instructions_key, children_share_column, children_column, place_column,
 	function_column, source_column, line_column, dso_key, image_column, address_key, symbol_key,
 	offset_key, file_key, line_key, by_period_column, children_by_period_column, period_key,
 	period_share_key, inclusive_period_key, inclusive_period_share_key;
+/* Those of rows that are whole functions. */
+extern const struct view_column start_key, unknown_calls_key, inlined_key, inlined_column;
 
 #define WEIGHT_COLUMNS &instructions_column, &samples_column, PERIOD_COLUMNS
 #define PERIOD_COLUMNS &children_by_period_column, &by_period_column

@@ -145,17 +145,19 @@ static struct sort_item *row_order_apply(const struct row_order *order, const st
 	return items;
 }
 
-const char *const view_names[VIEW_KINDS] = { "block",  "function", "caller", "dso",
-					     "thread", "line",	   "edge",   "loop" };
+const char *const view_names[VIEW_KINDS] = { "block", "function", "caller", "dso", "thread",
+					     "line",  "edge",	  "loop",   "tree" };
 
 static const struct view_type *const view_types[VIEW_KINDS] = {
-	&block_view,  &function_view, &caller_view, &dso_view,
-	&thread_view, &line_view,     &edge_view,   &loop_view,
+	&block_view, &function_view, &caller_view, &dso_view,  &thread_view,
+	&line_view,  &edge_view,     &loop_view,   &tree_view,
 };
 
-bool view_needs_calls(const struct view_options *options)
+unsigned int view_call_forms(const struct view_options *options)
 {
-	return options->kind == VIEW_CALLER || options->children;
+	if (options->kind == VIEW_TREE)
+		return CALLS_TREE;
+	return options->kind == VIEW_CALLER || options->children ? CALLS_GRAPH : 0;
 }
 
 struct error *view_check_options(const struct view_options *options)
@@ -174,7 +176,7 @@ static struct error *view_check_source(const struct profile *profile,
 	if (profile->is_sampled && view_types[options->kind]->needs_trace)
 		return error_create("--by %s needs an instruction trace, not samples of %s",
 				    view_names[options->kind], profile->source);
-	if (profile->is_sampled && !profile->sampling.has_chains && view_needs_calls(options))
+	if (profile->is_sampled && !profile->sampling.has_chains && view_call_forms(options))
 		return error_hint(
 			error_create("the samples of %s have no call chains", profile->source),
 			"record with -g, or with --call-graph dwarf");
@@ -246,6 +248,14 @@ static void view_arrange(struct view *view, const struct sort_item *items)
 	view->table.row_count = count;
 }
 
+/* Cuts a tree before --sort orders it, so that each row that is left has its parent. */
+static void view_keep_heaviest(struct view *view)
+{
+	AUTO_FREE struct sort_item *items = row_order_apply(&(struct row_order){ 0 }, view);
+
+	view_arrange(view, items);
+}
+
 static struct error *view_fill(struct view *view)
 {
 	struct row_order order;
@@ -255,6 +265,8 @@ static struct error *view_fill(struct view *view)
 	view->type->add_rows(view);
 	if (view->options.percent_limit > 0)
 		view_drop_light_rows(view);
+	if (view->options.kind == VIEW_TREE && order.count)
+		view_keep_heaviest(view);
 
 	AUTO_FREE struct sort_item *items = row_order_apply(&order, view);
 
@@ -276,6 +288,7 @@ struct error *view_create(struct profile *profile, const struct view_options *op
 			       .options = *options,
 			       .type = view_types[options->kind],
 			       .whole = profile_weight(profile) };
+	view->options.children |= options->kind == VIEW_TREE;
 	symbol_filter_init(&view->symbols, options->symbols);
 	symbol_filter_apply(&view->symbols, profile, options->dsos);
 

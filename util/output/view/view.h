@@ -19,6 +19,7 @@ enum view_kind {
 	VIEW_LINE,
 	VIEW_EDGE,
 	VIEW_LOOP,
+	VIEW_TREE,
 	VIEW_KINDS,
 };
 
@@ -27,7 +28,7 @@ extern const char *const view_names[VIEW_KINDS];
 /* Zeroed options give all blocks, the heaviest first. */
 struct view_options {
 	enum view_kind kind;
-	bool children; /* add the weight with callees, and sort by it */
+	bool children; /* add the weight with callees, and sort by it; a tree always does */
 	/* Each is a list with commas, or NULL. */
 	const char *sort; /* keys of columns */
 	const char *dsos, *symbols;
@@ -37,11 +38,12 @@ struct view_options {
 
 struct view;
 
-bool view_needs_calls(const struct view_options *options);
+/* Those of enum call_form that the view reads. */
+unsigned int view_call_forms(const struct view_options *options);
 MUST_CHECK struct error *view_check_options(const struct view_options *options);
 /*
  * It fails if the options do not suit each other or @profile, which is resolved and outlives the
- * view. If view_needs_calls(), the profile must have its call graph.
+ * view. The profile must have found the calls of view_call_forms().
  */
 MUST_CHECK struct error *view_create(struct profile *profile, const struct view_options *options,
 				     struct view **view);
