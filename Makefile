@@ -44,7 +44,7 @@ ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE -DITRACE_VERSION='"$(VERSION)"' \
 	-DHAVE_CAPSTONE=$(CAPSTONE) -DHAVE_LIBIBERTY=$(LIBIBERTY) -DHAVE_OPENCSD=$(OPENCSD) $(CPPFLAGS)
 # Joining neighbouring fields into vectors makes loads wait for the stores just before them.
 ALL_CFLAGS := -std=gnu11 -fno-tree-slp-vectorize -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
-# libarchive, liblzma, Capstone and OpenCSD are loaded at their first use.
+# libarchive, liblzma, ncurses, Capstone and OpenCSD are loaded at their first use.
 LIBS := -lZydis -ldw -lelf -lzstd -ltraceevent -lz -lm \
 	$(call if_enabled,$(LIBIBERTY),-liberty) $(LDLIBS)
 LINK = $(CC) $(ALL_CFLAGS) $(SANITIZE_FLAGS) -Wl,--as-needed $(LDFLAGS)

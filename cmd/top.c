@@ -223,21 +223,9 @@ static void loop_check(struct top_loop *loop, struct error *error)
 		loop_quit(loop);
 }
 
-static void loop_suspend(struct top_loop *loop)
-{
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGTSTP);
-	screen_give_back(&loop->display.screen);
-	raise(SIGTSTP);
-	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-	pthread_sigmask(SIG_BLOCK, &set, NULL);
-}
-
 static void loop_take_screen(struct top_loop *loop)
 {
-	if (loop->give_up_at || !loop->display.screen.is_full)
+	if (loop->give_up_at || !screen_is_full(&loop->display.screen))
 		return;
 	screen_take(&loop->display.screen);
 	loop->display.is_stale = true;
@@ -252,10 +240,10 @@ static void loop_obey_signal(struct top_loop *loop, const struct signalfd_siginf
 		loop_check(loop, feed_poll(&loop->feed));
 		break;
 	case SIGWINCH:
-		loop->display.is_stale |= loop->display.screen.is_full;
+		loop->display.is_stale |= screen_is_full(&loop->display.screen);
 		break;
 	case SIGTSTP:
-		loop_suspend(loop);
+		screen_suspend(&loop->display.screen);
 		break;
 	case SIGCONT:
 		loop_take_screen(loop);
@@ -266,14 +254,14 @@ static void loop_obey_signal(struct top_loop *loop, const struct signalfd_siginf
 	}
 }
 
-static void loop_obey_key(struct top_loop *loop)
+static void loop_obey_keys(struct top_loop *loop)
 {
-	int key = screen_read_key(&loop->display.screen);
-
-	if (key < 0 || key == 'q')
-		loop_quit(loop);
-	else
-		display_obey(&loop->display, key);
+	for (int key; (key = screen_read_key(&loop->display.screen));) {
+		if (key < 0 || key == 'q')
+			loop_quit(loop);
+		else
+			display_obey(&loop->display, key);
+	}
 }
 
 static void loop_wait(const struct top_loop *loop, struct pollfd sources[WAIT_SOURCES])
@@ -307,7 +295,7 @@ static void loop_turn(struct top_loop *loop)
 	if (sources[SIGNALS].revents && read(loop->signal_fd, &info, sizeof(info)) > 0)
 		loop_obey_signal(loop, &info);
 	else if (display->screen.is_taken && (sources[SCREEN].revents & ~POLLOUT))
-		loop_obey_key(loop);
+		loop_obey_keys(loop);
 	if (sources[OUTPUT].revents)
 		transcript_read(&display->transcript);
 	if (sources[NEWS].revents) {
@@ -337,7 +325,7 @@ static struct error *loop_record(struct top_loop *loop, const struct top_options
 	struct transcript *transcript = &loop->display.transcript;
 
 	TRY(loop_open_signals(loop, signal_mask));
-	if (loop->display.screen.is_full)
+	if (screen_is_full(&loop->display.screen))
 		TRY(transcript_open(transcript));
 
 	struct error *error = feed_init(&loop->feed, options, transcript->write_fd, signal_mask);

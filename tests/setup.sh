@@ -4,7 +4,8 @@
 set -eu
 
 packages="gcc make libc6-dev libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev
-	libtraceevent-dev libarchive-dev liblzma-dev libcapstone-dev libiberty-dev libopencsd-dev lowdown"
+	libtraceevent-dev libarchive-dev liblzma-dev libcapstone-dev libiberty-dev libopencsd-dev
+	libncurses-dev lowdown"
 tests="g++ binutils libcmocka-dev libipt-dev linux-perf python3-pytest python3-pytest-xdist sqlite3
 	libc6-dbg tmux zstd valgrind gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	pkgconf libdebuginfod1|libdebuginfod1t64 graphviz parallel strace g++-aarch64-linux-gnu
@@ -12,7 +13,7 @@ tests="g++ binutils libcmocka-dev libipt-dev linux-perf python3-pytest python3-p
 
 # What cannot be done without, as LIBRARY:HEADER.
 libraries="dw:elfutils/libdw.h elf:gelf.h zstd:zstd.h z:zlib.h Zydis:Zydis/Zydis.h
-	traceevent:traceevent/event-parse.h archive:archive.h lzma:lzma.h"
+	traceevent:traceevent/event-parse.h archive:archive.h lzma:lzma.h ncursesw:curses.h"
 test_libraries="cmocka:cmocka.h ipt:intel-pt.h"
 
 uses_emulated_unit=false

@@ -231,6 +231,7 @@ void transcript_print(const struct transcript *transcript)
 }
 
 #define DEFAULT_PLAIN_ROWS 20
+#define FALLBACK_TERMINAL "xterm"
 
 static void describe_target(struct buffer *text, const struct top_options *options)
 {
@@ -240,16 +241,28 @@ static void describe_target(struct buffer *text, const struct top_options *optio
 		buffer_printf(text, "%s%s", text->size ? " " : "", *word);
 }
 
+/* A terminal that ncurses does not know is taken for the commonest. Else frames stay plain. */
+static void display_make_full(struct display *display)
+{
+	const char *const types[] = { getenv("TERM") ?: FALLBACK_TERMINAL, FALLBACK_TERMINAL };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types) && !screen_is_full(&display->screen); i++)
+		error_destroy(screen_make_full(&display->screen, types[i],
+					       terminal_style(STDOUT_FILENO)));
+}
+
 void display_init(struct display *display, const struct top_options *options)
 {
 	*display = (struct display){ .settings.view = options->view, .rows = options->rows };
-	screen_init(&display->screen, options->plain);
+	screen_init(&display->screen);
+	if (!options->plain && terminal_is_capable(STDOUT_FILENO))
+		display_make_full(display);
 	transcript_init(&display->transcript);
 	ranking_init(&display->shown);
 	ranking_init(&display->news);
 	describe_target(&display->target, options);
 	display->settings.target = buffer_string(&display->target);
-	display->is_stale = display->screen.is_full;
+	display->is_stale = screen_is_full(&display->screen);
 }
 
 void display_deinit(struct display *display)
@@ -317,9 +330,10 @@ static void display_draw(struct display *display)
 	settings.style = terminal_style(STDOUT_FILENO);
 	settings.row_limit = display->rows ?: DEFAULT_PLAIN_ROWS;
 	if (screen->is_taken) {
+		settings.style.unicode = screen->style.unicode;
 		settings.row_limit = min_u64(display->rows ?: room, room);
 		settings.last_output = settings.is_paused ? "" : last_output;
-	} else if (screen->is_full && !display->rows) {
+	} else if (screen_is_full(screen) && !display->rows) {
 		settings.row_limit = min_u64(settings.row_limit, room);
 	}
 	output_open_memory(&text);

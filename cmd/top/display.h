@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cmd/top/options.h"
-#include "cmd/top/screen.h"
 #include "util/analysis/ranking.h"
 #include "util/base/buffer.h"
 #include "util/base/error.h"
 #include "util/output/style.h"
+#include "util/tui/screen.h"
 
 /* One picture of a ranking, as lines of text. */
 

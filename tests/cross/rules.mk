@@ -17,7 +17,7 @@ CROSS_SELECTION := not memory_does_not_grow and not vdso_of_another_host
 $(CROSS_ROOT)/fetched: tests/cross/fetch-libraries.sh tests/cross/rules.mk
 	$(call say,FETCH,"Debian's arm64 libraries")
 	$(Q)$< $(abspath $(@D)) libdw-dev libelf-dev libzstd-dev zlib1g-dev libzydis-dev libtraceevent-dev \
-		libarchive13 libcapstone-dev libiberty-dev libopencsd-dev libcmocka-dev
+		libarchive13 libncursesw6 libcapstone-dev libiberty-dev libopencsd-dev libcmocka-dev
 
 unit-programs: $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 

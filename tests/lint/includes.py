@@ -24,10 +24,11 @@ USES = {
     "util/profile": ["util/session"],
     "util/analysis": ["util/profile"],
     "util/output": ["util/analysis"],
+    "util/tui": ["util/output"],
     "util/library": ["util/profile"],
     "util/record": ["util/image", "util/isa", "util/perfdata"],
     "arch": ["util/record"],
-    "cmd": ["arch", "util/library", "util/output"],
+    "cmd": ["arch", "util/library", "util/tui"],
 }
 
 # The record side shares these with the decoders.

@@ -24,7 +24,7 @@ rm -r debian
 
 # These are loaded at their first use, so dpkg-shlibdeps does not see them.
 for library in "$@"; do
-	file=$(realpath "$("${CC:-cc}" -print-file-name="lib$library.so")")
+	file=$(realpath "$("${CC:-cc}" -print-file-name="$library")")
 	libraries="$libraries, $(dpkg-query --search "*/${file##*/}" | cut -d: -f1 | head -n 1)"
 done
 

@@ -35,8 +35,8 @@ uninstall-manual:
 deb: all man
 	$(Q)rm -rf $(BUILD)/deb
 	$(Q)$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr
-	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) archive \
-		$(call if_enabled,$(CAPSTONE),capstone) $(call if_enabled,$(OPENCSD),opencsd_c_api)
+	$(Q)util/package/deb.sh $(BUILD)/deb $(VERSION) $(BUILD) libarchive.so libncursesw.so.6 \
+		$(call if_enabled,$(CAPSTONE),libcapstone.so) $(call if_enabled,$(OPENCSD),libopencsd_c_api.so)
 
 # What is committed.
 dist:
