@@ -33,8 +33,8 @@ const struct trace_unit_kind trace_unit_kinds[] = {
 	{ .pmu = "emulated",
 	  .title = "the emulated unit (QEMU)",
 	  .default_event = "emulated//",
-	  .checks = { { "emulated_x86_64", "emulated x86-64", qemu_survey_x86_64 },
-		      { "emulated_aarch64", "emulated AArch64", qemu_survey_aarch64 } },
+	  .checks = { { "emulated_x86_64", "emulated x86-64", qemu_check_x86_64 },
+		      { "emulated_aarch64", "emulated AArch64", qemu_check_aarch64 } },
 	  .software = &qemu_unit },
 	{ 0 },
 };
@@ -112,10 +112,20 @@ static const char *option_asking_for_samples(const struct record_options *option
 	return options->call_graph.has_chains ? "-g" : options->period ? "-c" : NULL;
 }
 
+/* A mistyped id is the user's error, and no reason to pass a unit over. */
+static struct error *check_tasks_exist(const struct record_plan *plan)
+{
+	CLEANUP(target_deinit) struct target target = { .plan = plan };
+	bool grew;
+
+	return target_find_threads(&target, &grew);
+}
+
 static struct error *choose_default(struct record_plan *plan, char **choice)
 {
 	const char *option = option_asking_for_samples(&plan->options);
 
+	TRY(check_tasks_exist(plan));
 	if (option) {
 		use_event(plan, SAMPLING_EVENT);
 		*choice = xasprintf("sampling with " SAMPLING_EVENT

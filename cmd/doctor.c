@@ -43,7 +43,7 @@ static struct error *check_software_triggers(struct buffer *found)
 					"see the lines of the native and the emulated unit");
 }
 
-/* They follow those of the trace units. */
+/* The checks that are printed after those of the trace units. */
 static const struct machine_check checks[] = {
 	{ "software_triggers", "software triggers", check_software_triggers },
 	{ "sampling", "sampling", check_sampling },

@@ -58,7 +58,8 @@ static void recording_dump_deinit(struct recording_dump *dump)
 }
 
 /* Takes what @record says about how to read the trace. */
-static struct error *learn(struct recording_dump *dump, const struct perfdata_record *record)
+static struct error *take_trace_info(struct recording_dump *dump,
+				     const struct perfdata_record *record)
 {
 	if (dump->lister && dump->lister->take_record)
 		dump->lister->take_record(dump->lister, record);
@@ -83,7 +84,7 @@ static struct error *look_ahead(struct recording_dump *dump)
 		error_destroy(perfdata_next(dump->reader, &record));
 		if (!record)
 			break;
-		TRY(learn(dump, record));
+		TRY(take_trace_info(dump, record));
 		if (record->type == PERF_RECORD_AUX && record->aux.size)
 			break;
 		if (dump->has_info ? !dump->lister || !dump->lister->needs_aux_record :
@@ -117,7 +118,7 @@ static struct error *list_record(struct recording_dump *dump, const struct perfd
 	}
 	if (record->type == PERF_RECORD_SAMPLE || record->type == PERFDATA_RECORD_AUXTRACE)
 		return list_trace(dump, record);
-	return learn(dump, record);
+	return take_trace_info(dump, record);
 }
 
 static struct error *open_input(struct recording_dump *dump, const char *path)

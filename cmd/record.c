@@ -48,7 +48,8 @@ static bool is_fault(int signal)
 
 static void print_crash_hint(const struct record_plan *plan, const struct recorder_result *result)
 {
-	int signal = plan->workload ? workload_fatal_signal(plan->workload) : 0;
+	const struct workload *workload = record_plan_traced_workload(plan);
+	int signal = workload ? workload_fatal_signal(workload) : 0;
 	CLEANUP(buffer_deinit) struct buffer advice = { 0 };
 
 	if (!is_fault(signal) && !result->caught_crash)
@@ -60,7 +61,7 @@ static void print_crash_hint(const struct record_plan *plan, const struct record
 		buffer_printf(&advice, "; --snapshot-on crash would save what led there");
 	}
 	if (signal)
-		notify(&stderr_notifier, "%s died of %s%s", plan->workload->argv[0],
+		notify(&stderr_notifier, "%s died of %s%s", workload->argv[0],
 		       signal_name(signal).text, buffer_string(&advice));
 	else
 		notify(&stderr_notifier, "a process crashed%s", buffer_string(&advice));

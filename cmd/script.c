@@ -151,7 +151,7 @@ static struct error *read_options(int argc, char **argv, struct script_options *
 }
 
 /* Returns whether anything is missing from the lines. */
-static bool tell_of_gaps(const struct session *session, const struct script_totals *totals)
+static bool report_gaps(const struct session *session, const struct script_totals *totals)
 {
 	CLEANUP(buffer_deinit) struct buffer kinds = { 0 };
 	uint64_t count = 0;
@@ -199,7 +199,7 @@ static struct error *script_input(struct input *input, int argc, char **argv)
 		notify(&stderr_notifier,
 		       "these lines of a trace have no call stacks to collapse\n"
 		       "for a flame graph, use 'itrace export --to folded', or --itrace=i1000ig128");
-	input->has_gaps = tell_of_gaps(input->session, &totals);
+	input->has_gaps = report_gaps(input->session, &totals);
 	if (!input->has_gaps && options.itrace.wanted && options.header != HEADER_ONLY &&
 	    !options.shown && is_empty(input->session))
 		return error_create("%s has no instructions: its trace is empty",

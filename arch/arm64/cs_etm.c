@@ -14,7 +14,7 @@
 #define PRIVATE_SINK_PREFIX "trbe"
 /* The driver has each unit write a sync point after this much of its own trace. */
 #define SYNC_PERIOD (4 * KIB)
-/* What comes before a unit's first sync point is lost, which is then an eighth on average. */
+/* Trace before a unit's first sync point is lost: on average an eighth of a piece this large. */
 #define DEFAULT_PIECE_FOR_A_CPU (4 * SYNC_PERIOD)
 #define LEAST_PIECE_FOR_A_CPU (2 * SYNC_PERIOD)
 /* An ETR's buffer by default. Asking for more has the driver allocate, and copy, more. */
@@ -22,7 +22,7 @@
 /* A TRBE pauses each time that it gets to the end of its ring. */
 #define LEAST_PERIODIC_RING_SIZE (64 * KIB)
 
-/* Fails if there is none. */
+/* Fails if the PMU has no sink. */
 static struct error *etm_sinks_check(const struct pmu *pmu)
 {
 	CLEANUP(name_list_deinit) struct name_list sinks = { 0 };
@@ -50,8 +50,10 @@ static bool is_sink_shared(const struct trace_unit *unit)
 	return true;
 }
 
-/* Threads that run at once write into the buffer of the first, and the last to stop gets or drops
- * it. */
+/*
+ * On a shared sink, threads that run at once write into the first one's buffer, and the last to
+ * stop gets all of it or drops it. So --per-thread can trace only one.
+ */
 static struct error *check_threads(const struct record_plan *plan)
 {
 	CLEANUP(target_deinit) struct target target;
@@ -163,8 +165,10 @@ static bool all_support(const struct cs_etm *etm, uint64_t attr_bit)
 	return true;
 }
 
-/* The driver times timestamps with a counter. Where the term has several bits, all of them mean
- * none. */
+/*
+ * Whether timestamps can be had. The driver emits them with one of the unit's counters. Where the
+ * term has several bits, all ones turns that off.
+ */
 static bool can_time(const struct cs_etm *etm, uint64_t level)
 {
 	uint64_t mask = pmu_mask(etm->unit.pmu, "timestamp");
@@ -212,7 +216,7 @@ static struct error *configure_unit(struct etm_unit *unit, const struct record_e
 	return NULL;
 }
 
-/* The same goes for what the kernel, and not the unit, lacks. */
+/* Refuses the terms that the kernel lacks, for which the driver would also just give no trace. */
 static struct error *check_driver(const struct cs_etm *etm)
 {
 	const struct trace_unit *unit = &etm->unit;

@@ -49,7 +49,10 @@ static pid_t find_task(const struct id_list *tasks, pid_t viewer, pid_t own)
 	return 0;
 }
 
-/* The kernel knows which process has attached the segment, by the recorder's number for it. */
+/*
+ * Sets the channel's ids, and returns the tid in the recorder's PID namespace. The pid comes from
+ * shm_lpid, which the kernel translates and the program cannot forge.
+ */
 static pid_t identify(struct channel *channel)
 {
 	CLEANUP(id_list_deinit) struct id_list threads = { 0 };
@@ -255,7 +258,7 @@ bool channel_read_state(const struct channel *channel, struct shown_state *state
 
 bool channel_still_shows(const struct channel *channel, const struct shown_state *state)
 {
-	/* An addition of nothing, unlike a load, cannot overtake the reads of the copy. */
+	/* An atomic add of 0 is a full barrier: a plain load could pass the reads of the copy. */
 	return __atomic_fetch_add(&shared_of(channel)->state.version, 0, __ATOMIC_SEQ_CST) ==
 	       state->version;
 }

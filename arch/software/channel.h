@@ -11,7 +11,7 @@
 #include "util/record/ring.h"
 
 enum channel_state {
-	CHANNEL_OFFERED, /* no thread has spoken through it yet */
+	CHANNEL_OFFERED, /* no thread has sent a message through it yet */
 	CHANNEL_LIVE,
 	CHANNEL_ENDED, /* its head is final */
 };
@@ -36,7 +36,7 @@ MUST_CHECK struct error *channel_create(const struct unit_settings *settings,
 					struct channel **channel);
 void channel_destroy(struct channel *channel);
 
-/* Whether its thread waits with a new message. Gives a copy, in which only the size is sound. */
+/* Copies the thread's message, if a new one waits. The caller must validate its content. */
 bool channel_receive(struct channel *channel, struct message *message);
 /* Makes an offered channel live, with the stream index @index. */
 void channel_open(struct channel *channel, int index);
@@ -58,12 +58,14 @@ void channel_publish_tail(struct channel *channel);
 /* Makes the thread look at the unit's state before its next block. */
 void channel_alert(struct channel *channel);
 bool channel_trace_is_off(const struct channel *channel);
-/* False if the thread shows none. The copy is sound only if the thread still shows it afterwards.
+/*
+ * False if the thread publishes no state. The copy is valid only if channel_still_shows() is true
+ * afterwards.
  */
 bool channel_read_state(const struct channel *channel, struct shown_state *state);
 bool channel_still_shows(const struct channel *channel, const struct shown_state *state);
 enum thread_fate channel_fate(const struct channel *channel);
-/* The thread, if it still lives, runs on without it. */
+/* Makes the head final and gives up the segment. A thread that still lives runs on untraced. */
 void channel_end(struct channel *channel);
 
 static inline uint64_t channel_head(const struct channel *channel)

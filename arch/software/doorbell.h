@@ -1,4 +1,7 @@
-/* A producer can only ring a futex, and the recorder waits in poll(). A thread joins the two. */
+/*
+ * A producer can only wake a futex, and the recorder sleeps in poll(). The doorbell is a thread
+ * that waits on the futex and signals an eventfd.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -8,12 +11,12 @@
 /* A zeroed one is stopped. */
 struct doorbell {
 	uint32_t *bell;
-	int fd; /* readable after a ring */
+	int fd; /* readable once a producer has rung */
 	bool stopping;
 	pthread_t thread;
 };
 
 MUST_CHECK struct error *doorbell_start(struct doorbell *doorbell, uint32_t *bell);
 void doorbell_stop(struct doorbell *doorbell);
-/* Call it before looking at what the rings so far were for. */
+/* Call it before serving the producers, so that no later wake-up is lost. */
 void doorbell_clear(struct doorbell *doorbell);

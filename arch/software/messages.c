@@ -120,7 +120,7 @@ static bool is_sound(const struct unit *unit, const struct message *message)
 	case MESSAGE_EXEC_AHEAD:
 		return unit->ops->take_message &&
 		       memchr(message->text, '\0', sizeof(message->text));
-	case MESSAGE_SURVEY:
+	case MESSAGE_QUERY_CODE:
 	case MESSAGE_LIST_CODE:
 	case MESSAGE_READ_FILE:
 	case MESSAGE_EXEC_FAILED:

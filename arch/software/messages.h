@@ -17,5 +17,5 @@ void messages_announce_mapping(struct unit *unit, const struct channel *channel,
 
 void messages_init(struct unit *unit);
 void messages_deinit(struct unit *unit);
-/* For a snapshot: the same, after telling threads that are tracing to wait. */
+/* For a snapshot: tells the tracing threads to wait, then as messages_serve_until_quiet(). */
 void messages_hold_threads(struct unit *unit);

@@ -6,8 +6,8 @@
 
 #define CODE_NAME "/itrace-generated-code"
 /*
- * Of one run, and in the whole cache. Each is a file there, and a busy JIT compiler makes no end of
- * them.
+ * The most pieces of code for one recording, and for the whole cache. Each is a file there, and a
+ * busy JIT compiler never stops making them.
  */
 #define MAX_COPIES 2048
 

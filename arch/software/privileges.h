@@ -1,4 +1,6 @@
-/* For the recorder and the runtime: a program that gains privileges would not, under either unit.
+/*
+ * Detects set-user-ID programs and the like, for the recorder and the runtime. Neither unit can
+ * trace one, since it would not get its privileges.
  */
 #pragma once
 

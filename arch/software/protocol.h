@@ -49,7 +49,7 @@ struct unit_settings {
 	uint32_t isa; /* enum guest_isa */
 	int32_t settings_id;
 	uint64_t ring_size;
-	/* The most that a thread writes between two looks at the unit's state, slack included. */
+	/* The most bytes that a thread writes between two checks of the unit's state. */
 	uint32_t step_size;
 	uint32_t sync_period; /* bytes between sync points */
 	int32_t control_id;
@@ -58,7 +58,7 @@ struct unit_settings {
 	bool precise;
 	bool stamp_calls;
 	bool compress_returns;
-	bool logs_branches; /* a thread's progress is its log, which lacks the last outcomes */
+	bool logs_branches; /* ->log has a thread's unwritten branches, not ->progress */
 	bool times_calls;   /* a trigger waits for returns */
 	bool inherit;	    /* new threads and processes are traced too */
 	struct emulator emulator;
@@ -79,7 +79,7 @@ enum {
 #define NO_USER UINT32_MAX
 
 struct shared_control {
-	uint32_t bell;	/* a futex that counts rings */
+	uint32_t bell;	/* a futex that a producer increments to wake the recorder */
 	uint32_t state; /* a futex: enum unit_state */
 	uint32_t offer; /* a futex: a free segment's id, or an OFFER_ value */
 	uint32_t user;	/* set by a process that has changed its user id and needs access */
@@ -96,15 +96,15 @@ enum message_type {
 	MESSAGE_TRIGGER, /* answered after the snapshot */
 	MESSAGE_LOSS,	 /* ->text says what will not be traced */
 	/* The rest are the native unit's. */
-	MESSAGE_SURVEY,	    /* what code is mapped; the answer is in ->survey and ->watches */
-	MESSAGE_LIST_CODE,  /* all that starts from ->survey.address on, in ->listed */
+	MESSAGE_QUERY_CODE, /* which code is mapped; answered in ->query and ->watches */
+	MESSAGE_LIST_CODE,  /* the mappings from ->query.address on, in ->listed */
 	MESSAGE_READ_FILE,  /* the answer, in ->text, is a mapped page as its file has it */
-	MESSAGE_EXEC_AHEAD, /* ->text is the program */
+	MESSAGE_EXEC_AHEAD, /* an exec is about to happen; ->text is the program */
 	MESSAGE_EXEC_FAILED,
-	MESSAGE_DEATH,	   /* of its process, by a signal; the other threads have halted */
+	MESSAGE_DEATH,	   /* a signal ends its process; the other threads have halted */
 	MESSAGE_CORE_DUMP, /* the process's other threads have halted for one */
 	MESSAGE_ATTACH,	   /* a thread that was running; ->text is its name */
-	MESSAGE_BOOTED,	   /* its process's threads need no more answers to go on */
+	MESSAGE_BOOTED,	   /* all threads of an attached process are running again */
 };
 
 /* Both sides of a fork report it, because either may go on first. */
@@ -130,11 +130,11 @@ enum code_origin {
 	CODE_IN_FILE,
 	CODE_OVER_FILE, /* in its file, but for what the program has written over it */
 	CODE_GENERATED,
-	CODE_VSYSCALL, /* it has none: the kernel emulates a call of it */
+	CODE_VSYSCALL, /* nowhere: the kernel emulates a call to that page */
 };
 
 /* Asks for the first code that ends after ->address. The answer narrows ->start and ->end to it. */
-struct survey_message {
+struct code_query {
 	uint64_t address, start, end;
 	uint8_t origin; /* enum code_origin */
 	uint8_t protection;
@@ -175,15 +175,17 @@ struct message {
 		struct fork_message fork;
 		struct mapping_message mapping;
 		struct code_message code;
-		struct survey_message survey;
+		struct code_query query;
 		struct trigger_message trigger;
 		struct death_message death;
 	};
 	union {
 		char text[GUEST_PAGE_SIZE];
 		struct watch watches[MAX_WATCHES];
-		/* Up to one whose end is 0. Those of CODE_ABSENT have yet to be surveyed. */
-		struct survey_message listed[MAX_LISTED];
+		/*
+		 * Ends at an entry whose ->end is 0. An entry of CODE_ABSENT still needs a query.
+		 */
+		struct code_query listed[MAX_LISTED];
 	};
 };
 
@@ -230,11 +232,13 @@ static inline bool block_contains(uint64_t block, uint64_t address)
 /* Branch outcomes that are not in the ring yet are bits, oldest highest, under a stop bit. */
 #define NO_OUTCOMES 1
 #define MOST_OUTCOMES 60
-#define OUTCOME_LIMIT (UINT64_C(1) << (MOST_OUTCOMES - 1)) /* the next is the last that fits */
+/* From this value on, only one more outcome fits. */
+#define OUTCOME_LIMIT (UINT64_C(1) << (MOST_OUTCOMES - 1))
 
 /*
- * How far a thread has come beyond its head: outcomes, then the block that it is in. It is stored
- * in one instruction, so that the recorder can finish the trace after SIGKILL at any moment.
+ * What a thread has run since its ring's head: the outcomes that are not encoded yet, and the block
+ * that it is in. One instruction stores both, so that the recorder can finish the trace after
+ * SIGKILL at any moment.
  */
 typedef uint64_t thread_progress __attribute__((vector_size(16)));
 enum {
@@ -264,9 +268,9 @@ struct branch_log {
 
 #define NO_SYSTEM_CALL (-1)
 
-/* The program's own registers, which a thread of the native unit shows while its trace is off. */
+/* The program's own registers. A native thread publishes them while its trace is off. */
 struct shown_state {
-	uint64_t version; /* it grows with each change, and is odd only while the rest is valid */
+	uint64_t version;	/* a sequence count: odd while the rest is valid */
 	uint64_t registers[16]; /* in the order of their encoding: rax, rcx, rdx and so on */
 	uint64_t pc, flags;
 	int64_t system_call; /* the number of the one that it is in, or NO_SYSTEM_CALL */
@@ -275,7 +279,7 @@ struct shown_state {
 enum thread_fate {
 	THREAD_RUNS,
 	THREAD_EXITS,
-	THREAD_EXECUTES, /* if its segment is let go now, the thread lives on in another */
+	THREAD_EXECUTES, /* it is in exec, and will go on with another segment */
 	THREAD_LEAVES,	 /* it goes back to the program's own code */
 };
 
@@ -283,7 +287,10 @@ enum thread_fate {
 
 struct shared_thread {
 	thread_progress progress;
-	/* Each block compares its outcomes with this. Anyone may clear it to get attention. */
+	/*
+	 * A thread takes its slow path when its word of outcomes reaches this value. Storing 0
+	 * alerts it: it then checks the unit's state.
+	 */
 	uint64_t outcome_limit;
 	uint64_t instruction; /* with the term precise: the one that is running */
 	uint64_t head;	      /* a running total, between packets */
@@ -300,7 +307,7 @@ struct shared_thread {
 	struct shown_state state;
 	struct message message;
 
-	/* The ring, then one step's bytes that let packets be written across its end. */
+	/* The ring, and step_size spare bytes so that a packet can be written across its end. */
 	uint8_t ring[] __attribute__((aligned(64)));
 };
 

@@ -23,6 +23,8 @@ void segment_grant(const struct segment *segment, uid_t user);
 
 /* Whether a thread is in the caller's IPC namespace, where the ids of segments are valid. */
 bool segment_is_within_reach_of(pid_t tid);
-/* Moves the calling thread into the IPC namespace of @tid. *@previous is a descriptor of its own.
+/*
+ * Moves the calling thread into the IPC namespace of @tid. *@previous gets a descriptor of the
+ * namespace that it left.
  */
 MUST_CHECK struct error *segment_enter_namespace(pid_t tid, int *previous);

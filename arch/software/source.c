@@ -7,7 +7,7 @@
 #include "util/base/file.h"
 #include "util/perfdata/format.h"
 
-/* A thread that is killed cannot say so. */
+/* A killed thread sends no message, so the recorder polls for deaths this often. */
 #define DEATH_CHECK_PERIOD_NS (40 * NS_PER_MS)
 #define EVENT_ID 1
 
@@ -33,7 +33,7 @@ static struct error *create_segments(struct unit *unit)
 }
 
 /* The segments have to be where the targets can attach them, which may be in a container. */
-static struct error *join_targets(struct unit *unit)
+static struct error *enter_target_namespace(struct unit *unit)
 {
 	pid_t first = unit->targets.ids.count ? unit->targets.ids.items[0] : 0;
 
@@ -43,8 +43,8 @@ static struct error *join_targets(struct unit *unit)
 			  "cannot attach to process %d", first);
 }
 
-/* The command that sets the duration stays outside. */
-static void part_from_targets(struct unit *unit)
+/* Called before the fork, so that a command that only sets the duration stays outside. */
+static void leave_target_namespace(struct unit *unit)
 {
 	if (unit->own_namespace >= 0)
 		setns(unit->own_namespace, CLONE_NEWIPC);
@@ -61,11 +61,11 @@ static struct error *source_prepare(struct event_source *source)
 		TRY(watches_check_running(&unit->watches, &unit->targets));
 	else
 		TRY(watches_check(&unit->watches, unit->program.path));
-	TRY(join_targets(unit));
+	TRY(enter_target_namespace(unit));
 	TRY(create_segments(unit));
 	if (unit->ops->prepare)
 		TRY(unit->ops->prepare(unit));
-	part_from_targets(unit);
+	leave_target_namespace(unit);
 	return NULL;
 }
 
@@ -76,7 +76,7 @@ static struct error *source_open(struct event_source *source)
 	pid_t pid =
 		unit->targets.ids.count ? unit->targets.ids.items[0] : unit->plan->workload->pid;
 
-	TRY(join_targets(unit));
+	TRY(enter_target_namespace(unit));
 	array_push(&event->ids, (struct event_id){ .id = EVENT_ID, .cpu = -1, .tid = pid });
 	unit->side_band.event = event;
 	TRY(kernel_triggers_open(unit->plan, &unit->tracepoints));
@@ -168,7 +168,7 @@ static struct error *source_stop(struct event_source *source)
 {
 	struct unit *unit = unit_of(source);
 
-	/* The last snapshot comes when the threads have gone their way. */
+	/* With -Se, take the threads' states now: the snapshot itself comes after the detach. */
 	if (unit->plan->snapshot_at_exit)
 		messages_hold_threads(unit);
 	unit_set_state(unit, UNIT_CLOSED);
@@ -218,7 +218,7 @@ static void source_destroy(struct event_source *source)
 		unit->ops->deinit(unit);
 	free(unit->state_of_ops);
 	program_deinit(&unit->program);
-	part_from_targets(unit);
+	leave_target_namespace(unit);
 	id_list_deinit(&unit->targets);
 	free(unit);
 }

@@ -4,7 +4,7 @@
 #include "util/etm/info.h"
 
 #define MAX_PRINTED_LOSSES 10
-/* Channels that were taken from the offer, and never attached. */
+/* The most channels to keep that a thread has claimed but never attached. */
 #define MAX_UNUSED_CHANNELS 32
 /*
  * The rings of ended threads wait for a snapshot. Beyond these limits the oldest are dropped, but
@@ -135,7 +135,7 @@ static void announce_trace(struct unit *unit, struct channel *channel, uint64_t 
 			      ETM_AUX_FORMAT_RAW);
 }
 
-static void bury(struct unit *unit, struct channel *channel)
+static void finish_dead_thread(struct unit *unit, struct channel *channel)
 {
 	uint64_t old_head = channel_head(channel);
 
@@ -162,7 +162,7 @@ void unit_check_deaths(struct unit *unit, pid_t pid)
 
 		if (channel->state == CHANNEL_LIVE && (!pid || channel->pid == pid) &&
 		    !segment_is_shared(&channel->segment))
-			bury(unit, channel);
+			finish_dead_thread(unit, channel);
 	}
 }
 
@@ -175,7 +175,7 @@ void unit_publish_heads(struct unit *unit)
 		if (channel->state != CHANNEL_LIVE)
 			continue;
 		if (channel_fate(channel) == THREAD_EXITS)
-			bury(unit, channel);
+			finish_dead_thread(unit, channel);
 		else if (channel_is_intact(channel) && channel_publish_head(channel))
 			announce_trace(unit, channel, old_head);
 		else
@@ -213,11 +213,11 @@ static void drop_ended_channels(struct unit *unit)
 		bytes += (*channel)->ring.aux_size;
 	array_for_each(each, &unit->ended) {
 		struct channel *channel = *each;
-		bool gives_way = unit->settings.overwrite &&
-				 (count > MAX_KEPT_RINGS || bytes > MAX_KEPT_BYTES) &&
-				 now - channel->end_time > LEAST_KEPT_NS;
+		bool is_evicted = unit->settings.overwrite &&
+				  (count > MAX_KEPT_RINGS || bytes > MAX_KEPT_BYTES) &&
+				  now - channel->end_time > LEAST_KEPT_NS;
 
-		if (channel->ring.aux_old != channel_head(channel) && !gives_way) {
+		if (channel->ring.aux_old != channel_head(channel) && !is_evicted) {
 			unit->ended.items[kept++] = channel;
 			continue;
 		}

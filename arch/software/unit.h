@@ -30,7 +30,7 @@ struct unit_ops {
 	struct error *(*accept_program)(struct unit *unit);
 	/* The same for its running ->targets. It is NULL if the unit cannot attach. */
 	struct error *(*accept_targets)(struct unit *unit);
-	/* What else it would find out only when it starts, for choosing among the units. */
+	/* Tries what would otherwise fail only at the start, so that a default can be chosen. */
 	struct error *(*probe)(void);
 	/* The segments exist. This may change what the workload executes. */
 	struct error *(*prepare)(struct unit *unit);
@@ -68,12 +68,12 @@ struct unit {
 	int own_namespace; /* the recorder's IPC namespace, while it is in the targets'; or -1 */
 
 	struct channel *offer;		  /* or NULL */
-	ARRAY(struct channel *) channels; /* taken ones, oldest first */
+	ARRAY(struct channel *) channels; /* those that threads have claimed, oldest first */
 	ARRAY(struct channel *) ended;	  /* in the order of their ends */
 	int next_index;
 	uint64_t next_death_check;
 
-	struct hashmap forks; /* the newest of each thread id */
+	struct hashmap forks; /* the last fork of each tid, to drop its second report */
 	uint32_t untraced_threads;
 	uint64_t losses;
 	uint64_t last_time;
@@ -85,7 +85,7 @@ struct unit *unit_create(struct record_plan *plan, const struct unit_ops *ops);
 /* The time for the next record. No two are the same. */
 uint64_t unit_take_time(struct unit *unit);
 struct side_band_stamp unit_stamp(struct unit *unit, const struct channel *channel);
-/* Puts it in the recording, and tells the user. @channel may be NULL. */
+/* Writes a loss note, and tells the user. @channel may be NULL. */
 void unit_report_loss(struct unit *unit, const struct channel *channel, const char *reason);
 
 MUST_CHECK struct error *unit_offer_channel(struct unit *unit);
@@ -98,8 +98,8 @@ void unit_publish_heads(struct unit *unit);
 void unit_update_rings(struct unit *unit);
 /* Lets a process of this user join. */
 void unit_admit_user(struct unit *unit, uid_t user);
-/* Keeps a channel on offer, and grants access to it. */
+/* Serves the control segment: replaces a claimed offer, and admits users that ask for it. */
 void unit_serve_control(struct unit *unit);
 
-/* Tells all threads, without waiting for them. */
+/* Publishes @state and alerts all threads. It does not wait for them. */
 void unit_set_state(struct unit *unit, enum unit_state state);

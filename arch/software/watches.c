@@ -94,9 +94,13 @@ struct error *watches_check(struct watches *watches, const char *program)
 	return NULL;
 }
 
-/* A file is named by a path to it, or by its last part. */
-static bool is_for_file(const struct trigger *trigger, const char *path)
+/* A file is named by a path to it or by its last part, also after an upgrade has replaced it. */
+static bool is_for_file(const struct trigger *trigger, const char *mapped)
 {
+	const char *deleted = strstr(mapped, DELETED_SUFFIX);
+	AUTO_FREE char *path =
+		xstrndup(mapped, deleted ? (size_t)(deleted - mapped) : strlen(mapped));
+
 	if (!trigger->file || !strcmp(trigger->file, basename(path)))
 		return true;
 
@@ -105,7 +109,7 @@ static bool is_for_file(const struct trigger *trigger, const char *path)
 	return real && !strcmp(real, path);
 }
 
-/* Only root may use the second way. */
+/* A deleted file is still reachable as /proc/TID/exe or, for root alone, in map_files. */
 static struct image *deleted_image(struct watches *watches, pid_t tid,
 				   const struct code_mapping *mapping)
 {
@@ -124,7 +128,7 @@ static struct image *mapped_image(struct watches *watches, pid_t tid,
 {
 	const char *path = mapping->path;
 
-	if (strstr(path, " (deleted)"))
+	if (strstr(path, DELETED_SUFFIX))
 		return deleted_image(watches, tid, mapping);
 
 	AUTO_FREE char *in_its_root = xasprintf("/proc/%d/root%s", tid, path);

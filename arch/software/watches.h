@@ -19,7 +19,9 @@ void watches_deinit(struct watches *watches);
  * or calls. A file that is named by its last part only cannot be checked yet.
  */
 MUST_CHECK struct error *watches_check(struct watches *watches, const char *program);
-/* The same for running processes. It also reads their symbols, which they would have to wait for.
+/*
+ * The same for running processes. It loads their symbols now, so that they need not wait for that
+ * while they are paused for the attach.
  */
 MUST_CHECK struct error *watches_check_running(struct watches *watches, const struct id_list *pids);
 /* Stores up to MAX_WATCHES, and returns their number. */

@@ -33,7 +33,10 @@ static bool is_written_from(const struct ring *ring, uint64_t offset, uint64_t w
 	return false;
 }
 
-/* An advance that ends inside the window passes for a lap; the decoder drops what repeats. */
+/*
+ * A head that has advanced into the fingerprinted window is taken for a full lap. That only saves
+ * some trace twice, and the decoder drops what repeats.
+ */
 void pt_find_snapshot(struct ring *ring, uint64_t sync_period, uint64_t *head, uint64_t *old)
 {
 	uint64_t size = ring->aux_size;
@@ -74,7 +77,7 @@ static const struct term_rule {
 	{ "notnt", "tnt_disable", NULL },
 };
 
-/* A bit for each value. */
+/* The values that this CPU allows for a term, as a bit for each. */
 static uint64_t allowed_values(const struct pmu *pmu, const char *name)
 {
 	for (const struct term_rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {

@@ -1,4 +1,4 @@
-/* Recording Intel Processor Trace, through the kernel source. */
+/* Recording Intel Processor Trace through the kernel source: terms, samples and snapshots. */
 #pragma once
 
 #include "util/record/itrace_record.h"

@@ -193,7 +193,7 @@ static void compare(struct verdict *verdict, uint64_t expected, uint64_t counted
 	verdict->is_right &= max_u64(expected, counted) - min_u64(expected, counted) <= tolerance;
 }
 
-static void judge(const struct routine_counts *counts, enum coverage coverage,
+static void judge(const struct routine_counts *counts, enum routine_coverage coverage,
 		  struct verdict *verdict)
 {
 	uint64_t rounds = ROUTINE_ROUNDS;
@@ -214,8 +214,8 @@ static void judge(const struct routine_counts *counts, enum coverage coverage,
 	}
 }
 
-struct error *verdict_reach(const char *recording, const char *program, enum coverage coverage,
-			    struct verdict *verdict)
+struct error *verdict_reach(const char *recording, const char *program,
+			    enum routine_coverage coverage, struct verdict *verdict)
 {
 	struct routine_counts counts = { 0 };
 

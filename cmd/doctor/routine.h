@@ -1,5 +1,6 @@
 /*
- * The program that 'itrace doctor --test' records: a loop whose instruction counts are known.
+ * The program that 'itrace doctor --test' records, a loop whose instruction counts are known, and
+ * the check of a recording against those counts.
  *
  * It is written out as a static executable of its own, so it needs no compiler and no library, and
  * a recording that is kept has its program beside it.
@@ -34,7 +35,7 @@ MUST_CHECK struct error *routine_write(const char *path, uint64_t cpu_ns);
 /* Judges a recording of the built-in routine by its counts. */
 
 /* How much of the routine a mode records. */
-enum coverage {
+enum routine_coverage {
 	COVERS_ALL,
 	COVERS_CALLEE, /* through an address filter */
 	COVERS_PIECES, /* of a long run, so only the proportions of the blocks are known */
@@ -47,4 +48,4 @@ struct verdict {
 };
 
 MUST_CHECK struct error *verdict_reach(const char *recording, const char *program,
-				       enum coverage coverage, struct verdict *verdict);
+				       enum routine_coverage coverage, struct verdict *verdict);

@@ -22,7 +22,7 @@
 static const struct mode {
 	const char *name;
 	const char *options[MOST_OPTIONS + 1];
-	enum coverage coverage;
+	enum routine_coverage coverage;
 	bool needs_hardware;
 } modes[] = {
 	{ "full", { NULL }, COVERS_ALL, false },

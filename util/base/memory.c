@@ -107,7 +107,7 @@ uint64_t address_space_limit(void)
 										 limit.rlim_cur;
 }
 
-/* Only addresses, until they are used. */
+/* The heap's first size. It costs only address space until it is used. */
 #define RESERVE (96 * MIB)
 #define LARGEST_ON_HEAP (32 * MIB)
 
@@ -124,7 +124,7 @@ void malloc_tune(void)
 	mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
 	mallopt(M_TRIM_THRESHOLD, 2 * RESERVE);
 
-	/* Advice does not pass to what the heap gains later, so it is made to grow all at once. */
+	/* madvise() does not apply to what the heap gains later, so it is grown all at once. */
 	mallopt(M_TOP_PAD, RESERVE);
 	void *volatile filler = malloc(MIB);
 	mallopt(M_TOP_PAD, MIB);

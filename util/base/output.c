@@ -11,8 +11,6 @@
 
 /* A thread that writes full buffers to a descriptor, while their owner fills the next ones. */
 
-struct relay;
-
 #define SLOTS 16
 
 struct relay_slot {
@@ -59,7 +57,7 @@ static void *relay_run(void *argument)
 
 		pthread_mutex_lock(&relay->lock);
 		relay->errnum = errnum;
-		/* An owner that waits for room sleeps on until there is plenty. */
+		/* To save context switches, the owner is woken once half the slots are free. */
 		if (relay->filled - ++relay->written == SLOTS / 2)
 			pthread_cond_broadcast(&relay->changed);
 	}
@@ -153,7 +151,7 @@ struct error *output_close(struct output *output)
 	output->relay = NULL;
 	free(output->buffer);
 	output->buffer = NULL;
-	/* A reader that has seen enough, as head has, is no failure. */
+	/* EPIPE is no failure: a reader such as head has seen enough. */
 	return output->errnum == EPIPE ? NULL : output_error(output);
 }
 

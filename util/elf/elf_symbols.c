@@ -6,7 +6,15 @@
 #include "util/base/cursor.h"
 #include "util/base/hashmap.h"
 
-struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *section)
+/* One SHT_SYMTAB or SHT_DYNSYM section. */
+struct elf_symbols {
+	Elf_Data *data;
+	const char *names;
+	size_t names_size; /* up to the last NUL */
+};
+
+/* A null @section, or one that cannot be read, has no symbols. */
+static struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *section)
 {
 	GElf_Shdr header;
 
@@ -23,7 +31,9 @@ struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *sectio
 				     .names_size = last + 1 - (const char *)names->d_buf };
 }
 
-const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol)
+/* The name of symbol @index, which may be "". NULL if there is no such symbol. */
+static const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index,
+				   GElf_Sym *symbol)
 {
 	if (!symbols->data || index > INT_MAX || !gelf_getsym(symbols->data, index, symbol))
 		return NULL;

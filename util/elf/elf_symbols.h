@@ -4,18 +4,6 @@
 #include "util/elf/binary.h"
 #include "util/elf/symbol_table.h"
 
-/* One SHT_SYMTAB or SHT_DYNSYM section. */
-struct elf_symbols {
-	Elf_Data *data;
-	const char *names;
-	size_t names_size; /* up to the last NUL */
-};
-
-/* A null @section, or one that cannot be read, has no symbols. */
-struct elf_symbols elf_symbols_open(const struct binary *binary, Elf_Scn *section);
-/* The name of symbol @index, which may be "". NULL if there is no such symbol. */
-const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);
-
 /* Adds those of the section of @type. Of a kernel module, it takes .text, which is loaded first. */
 void elf_symbols_collect(const struct binary *binary, unsigned int type,
 			 const struct image_layout *layout, struct symbol_table *table);

@@ -27,7 +27,8 @@ void spans_sort(struct spans *spans)
 	spans->all.count = kept;
 }
 
-void spans_sort_by_start(struct spans *spans)
+/* For spans whose ends are not known: each ends where the next starts. */
+static void spans_sort_by_start(struct spans *spans)
 {
 	array_sort(&spans->all, compare_spans);
 	for (size_t i = 1; i < spans->all.count; i++)
@@ -53,7 +54,7 @@ const struct span *spans_find(const struct spans *spans, uint64_t address)
 
 #define SELF_CONTAINED_VERSION 5
 #define HIGHEST_OPCODE 255
-/* Guessing stops once it has cost such a part of running all programs. */
+/* Guessing stops once it has cost 1/N of what running all line programs would. */
 #define GUESSED_FRACTION 2
 
 struct line_program {

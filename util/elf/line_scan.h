@@ -33,8 +33,6 @@ static inline void spans_deinit(struct spans *spans)
 
 /* Where spans overlap, as the copies of an inline function do, the first keeps the addresses. */
 void spans_sort(struct spans *spans);
-/* For spans whose ends are not known: each ends where the next starts. */
-void spans_sort_by_start(struct spans *spans);
 const struct span *spans_find(const struct spans *spans, uint64_t address);
 
 struct line_scan {

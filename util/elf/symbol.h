@@ -44,7 +44,7 @@ struct inlined_function {
 /* Inlined calls nest no deeper than this. */
 #define MOST_INLINED_CALLS 256
 
-/* One place where it did. */
+/* One place where a function was inlined. */
 struct inlined_call {
 	const struct inlined_function *function;
 	const struct inlined_call *outer; /* NULL if the caller is a real function */

@@ -54,7 +54,10 @@ static void sort_entries(struct symbol_table *table)
 	}
 }
 
-/* Of a constructor or a destructor. They are the usual aliases, and need no demangling. */
+/*
+ * Whether two names are variants of one constructor or destructor. Those are the usual aliases, and
+ * need no demangling to be compared.
+ */
 static bool are_variants(const char *a, const char *b)
 {
 	char kind = '\0';
@@ -80,7 +83,9 @@ static int compare_names(const char *a, const char *b)
 	return compare_u64(strspn(b, "_"), strspn(a, "_")) ?: compare_u64(strlen(a), strlen(b));
 }
 
-/* perf's preferences. Of the aliases without a size, it gives one to the @last alone. */
+/*
+ * Prefers the alias that perf does. Among aliases without a size, perf gives one only to the @last.
+ */
 static bool is_better_alias(const struct symbol_entry *entry, const struct symbol_entry *best,
 			    bool last)
 {

@@ -1,6 +1,6 @@
 /*
- * The kinds of image that only the machine makes. Like those of image_set.h, each function gives
- * the set's one image with that identity.
+ * The inside of util/image: the state of an image, and the kinds that only the machine makes. Like
+ * those of image_set.h, each function gives the set's one image with that identity.
  */
 #pragma once
 
@@ -21,15 +21,10 @@
 struct unnamed_functions {
 	struct symbol_table unwound;
 	struct hashmap entries; /* the offsets that were called */
-	/* Made from those at its first use. Earlier ones stay, since their symbols may be in use.
-	 */
+	/* Built from ->entries at first use. Older tables stay: their symbols may be in use. */
 	_Atomic(struct symbol_table *) called;
 	ARRAY(struct symbol_table *) tables;
 };
-
-struct image_state;
-
-/* The inside of an image, for the files that implement its kinds. */
 
 struct frame_table;
 struct image_state;

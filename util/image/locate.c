@@ -56,7 +56,6 @@ struct binary *debuginfod_open_debug_file(const struct build_id *id)
 }
 
 #define DEBUG_ROOT "/usr/lib/debug"
-#define DELETED_SUFFIX " (deleted)"
 
 static char *copy_option(const char *text)
 {

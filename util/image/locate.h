@@ -27,6 +27,9 @@ struct image_search {
 /* An error if a file or directory that the user named cannot be read. */
 MUST_CHECK struct error *image_search_check(const struct image_search *search);
 
+/* The kernel appends this to the path of a mapped file that has been deleted or replaced. */
+#define DELETED_SUFFIX " (deleted)"
+
 /* Places in a symfs or a bundle. */
 #define SYMFS_CACHE "/.debug"
 #define SYMFS_VMLINUX "/vmlinux"

@@ -79,7 +79,7 @@ bool image_has_copy(struct image *image, const struct symbol *symbol)
 
 	if (starts_with(image->path, VDSO_PREFIX))
 		return true;
-	/* What it exports is its own; with musl, that is all of libc. */
+	/* The dynamic linker's exports are no copies; with musl, they are all of libc. */
 	return (starts_with(file, "ld-") || starts_with(file, "ld.so")) && strstr(file, ".so") &&
 	       symbol->origin == SYMBOL_NAMED &&
 	       !symbol_table_exports(image_symbol_table(image), symbol);

@@ -280,7 +280,7 @@ static void text_verdict(struct output *output, const struct slow_call *slow)
 		output_string(output, "  it kept to the typical path\n");
 }
 
-/* Of a call that the trace has only the end of, this follows from the trigger's duration. */
+/* When the call began. If the trace has only its end, that follows from the trigger's duration. */
 static uint64_t slow_call_entry(const struct slow_call *slow)
 {
 	uint64_t end = slow->call.time + slow->call.duration;

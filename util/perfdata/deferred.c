@@ -76,7 +76,7 @@ bool deferred_chains_lack(const struct deferred_chains *deferred,
 	return key_of_sample(record, &key) && !find_chain(deferred, &key);
 }
 
-/* A table cannot remove entries, so it is built anew when most of them are forgotten. */
+/* A hashmap cannot remove entries, so it is rebuilt when most of them are unused. */
 static void forget_chain(struct deferred_chains *deferred, const struct chain_key *key)
 {
 	struct chain *chain = find_chain(deferred, key);
@@ -128,7 +128,7 @@ const struct record_frame *deferred_chains_join(struct deferred_chains *deferred
 	struct buffer *body = &deferred->joined_body;
 	struct chain_key key;
 
-	/* When a chain's own turn comes, its samples, which are older, have had theirs. */
+	/* In time order a chain's record follows all its samples, so the chain can go now. */
 	if (record->type == PERFDATA_RECORD_CALLCHAIN_DEFERRED)
 		forget_chain(deferred,
 			     &(struct chain_key){ record->tid, record->user_chain.cookie });

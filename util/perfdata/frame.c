@@ -8,14 +8,26 @@
 
 #define STEP_SIZE (128 * KIB)
 
-void decompressor_deinit(struct decompressor *decompressor)
+static void decompressor_advance(struct decompressor *decompressor, size_t size)
+{
+	decompressor->used += size;
+}
+
+/* How many inflated bytes have not been passed. */
+static size_t decompressor_pending(const struct decompressor *decompressor)
+{
+	return decompressor->output.size - decompressor->used;
+}
+
+static void decompressor_deinit(struct decompressor *decompressor)
 {
 	ZSTD_freeDStream(decompressor->stream);
 	buffer_deinit(&decompressor->output);
 	*decompressor = (struct decompressor){ 0 };
 }
 
-void decompressor_feed(struct decompressor *decompressor, struct cursor piece)
+/* Takes the next piece, which must last until a peek comes up short. */
+static void decompressor_feed(struct decompressor *decompressor, struct cursor piece)
 {
 	if (!decompressor->stream)
 		decompressor->stream = ZSTD_createDStream();
@@ -43,8 +55,9 @@ static struct error *inflate_step(struct decompressor *decompressor)
 	return NULL;
 }
 
-struct error *decompressor_peek(struct decompressor *decompressor, size_t size,
-				struct cursor *bytes)
+/* The next @size bytes, or all that the pieces so far hold. They last until the next peek. */
+static struct error *decompressor_peek(struct decompressor *decompressor, size_t size,
+				       struct cursor *bytes)
 {
 	while (decompressor->may_have_more && decompressor_pending(decompressor) < size)
 		TRY(inflate_step(decompressor));

@@ -23,25 +23,6 @@ struct decompressor {
 	size_t used; /* the part of ->output that has been passed */
 };
 
-void decompressor_deinit(struct decompressor *decompressor);
-
-/* Takes the next piece, which must last until a peek comes up short. */
-void decompressor_feed(struct decompressor *decompressor, struct cursor piece);
-/* The next @size bytes, or all that the pieces so far hold. They last until the next peek. */
-MUST_CHECK struct error *decompressor_peek(struct decompressor *decompressor, size_t size,
-					   struct cursor *bytes);
-
-static inline void decompressor_advance(struct decompressor *decompressor, size_t size)
-{
-	decompressor->used += size;
-}
-
-/* How many inflated bytes have not been passed. */
-static inline size_t decompressor_pending(const struct decompressor *decompressor)
-{
-	return decompressor->output.size - decompressor->used;
-}
-
 struct record_frame {
 	struct perf_event_header header;
 	struct cursor body;

@@ -164,15 +164,16 @@ static feature_parser *const parsers[PERFDATA_FEATURE_BITS] = {
 	[SIMPLEPERF_FEATURE_META_INFO] = parse_simpleperf_info,
 };
 
-bool perfdata_feature_is_known(uint64_t feature)
+/* Whether the reader uses the content of @feature. */
+static bool perfdata_feature_is_known(uint64_t feature)
 {
 	return parsers[feature] || string_feature(&(struct perfdata_metadata){ 0 }, feature);
 }
 
-struct error *perfdata_take_feature(struct perfdata_metadata *metadata, uint64_t feature,
-				    struct cursor content)
+static struct error *perfdata_take_feature(struct perfdata_metadata *metadata, uint64_t feature,
+					   struct cursor content)
 {
-	/* What a pipe has said once stays, so that nobody's pointer goes stale. */
+	/* A pipe may repeat a feature. The first stays, since others point into it. */
 	if (feature >= PERFDATA_FEATURE_BITS || perfdata_has_feature(metadata, feature))
 		return NULL;
 	metadata->features[feature / 64] |= UINT64_C(1) << (feature % 64);

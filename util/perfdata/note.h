@@ -56,7 +56,7 @@ struct note_recording {
 	uint64_t period_ns;	/* between periodic snapshots */
 	uint64_t marks_turns;	/* the trace tells each turn of a cycle of direct branches */
 	const char *version;	/* of itrace */
-	const char *command;	/* quoted as for a shell; "" if there was none */
+	const char *command;	/* that was recorded, quoted as for a shell; or "" */
 };
 
 enum note_cause {
@@ -164,6 +164,8 @@ struct note_bytes {
 };
 
 #define NOTE_STATE_MOST_RUNS 3072
+/* As many as fit in a stack of 8 MiB. A reader may list each frame, so it takes no more. */
+#define NOTE_STATE_MOST_FRAMES (512 * KIB)
 
 /* An x86-64 thread at a snapshot, or when a signal ended its process. */
 struct note_state {

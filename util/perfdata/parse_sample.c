@@ -97,7 +97,6 @@ static bool names_a_thread(uint32_t type)
 	       type == PERF_RECORD_ITRACE_START || type == PERF_RECORD_NAMESPACES;
 }
 
-/* Finds the event of another kernel record, and reads the sample_id at the end of @rest. */
 void perfdata_parse_sample_id(const struct perfdata_metadata *metadata, struct cursor rest,
 			      struct perfdata_record *record)
 {
@@ -232,7 +231,6 @@ static void parse_late_fields(struct cursor *body, const struct perf_event_attr 
 	}
 }
 
-/* The record has its event. */
 void perfdata_parse_sample(struct cursor *body, struct perfdata_record *record)
 {
 	parse_fixed_fields(body, record);

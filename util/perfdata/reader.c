@@ -35,9 +35,10 @@ struct perfdata_reader {
 	struct time_queue queue;
 	struct deferred_chains deferred;
 	struct record_frame frame; /* the last one read */
-	bool frame_is_due;	   /* once the queue has given what it has released */
-	bool ended;		   /* but for what is in the queue */
-	struct error *failure;	   /* the same */
+	/* It is delivered after the records that the queue has released. */
+	bool frame_is_due;
+	bool ended;	       /* no more frames will be read, but the queue may have some */
+	struct error *failure; /* it is reported once the queue is empty */
 	struct perfdata_progress progress;
 	struct parsed_record parsed;
 };

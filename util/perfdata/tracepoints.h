@@ -1,4 +1,4 @@
-/* Prints the raw data of tracepoint samples by the formats that their recording carries. */
+/* The formats of tracepoints: storing them in a recording, and printing raw samples by them. */
 #pragma once
 
 #include "util/base/buffer.h"

@@ -265,7 +265,7 @@ struct error *perfdata_build_pipe_start(struct buffer *bytes,
 	buffer_append(bytes, &header, sizeof(header));
 	array_for_each(event, &description->events)
 		TRY(append_attr_record(bytes, event));
-	/* A feature that outgrows a record is left out. Of those, only the names are needed. */
+	/* A feature too large for a record is left out. The events' names follow in any case. */
 	for (size_t i = PERFDATA_FEATURE_HOSTNAME; i < PERFDATA_FEATURE_LAST; i++) {
 		const struct buffer *section = &features->sections[i];
 

@@ -12,7 +12,7 @@
 #include "util/record/kernel/event.h"
 #include "util/record/kernel/event_set.h"
 
-/* Two events are not started and read in the same instant: allow a part in this many. */
+/* Two events are never started and read in the same instant, so their times may differ by 1/N. */
 #define TIME_TOLERANCE 1000
 
 struct counters {
@@ -53,7 +53,19 @@ static struct error *counters_start(struct counters *counters, const struct reco
 	return event_set_start(&counters->events);
 }
 
-struct error *counters_open(const struct record_plan *plan, struct counters **counters)
+static void counters_close(struct counters *counters)
+{
+	if (!counters)
+		return;
+	event_set_close(&counters->events);
+	target_deinit(&counters->target);
+	record_plan_deinit(&counters->plan);
+	array_deinit(&counters->readings);
+	free(counters);
+}
+
+/* Opens options.counters once the workload is forked. They count from its exec, or at once. */
+static struct error *counters_open(const struct record_plan *plan, struct counters **counters)
 {
 	*counters = xcalloc(1, sizeof(**counters));
 
@@ -64,17 +76,6 @@ struct error *counters_open(const struct record_plan *plan, struct counters **co
 		*counters = NULL;
 	}
 	return error;
-}
-
-void counters_close(struct counters *counters)
-{
-	if (!counters)
-		return;
-	event_set_close(&counters->events);
-	target_deinit(&counters->target);
-	record_plan_deinit(&counters->plan);
-	array_deinit(&counters->readings);
-	free(counters);
 }
 
 /* Sums over the threads. Leaves ->event NULL if the event is not on that CPU. */
@@ -110,7 +111,9 @@ static struct error *add_reading(struct counters *counters, const struct open_ev
 	struct counter_reading presence = { .cpu = cpu };
 	struct counter_reading reading = { .cpu = cpu };
 	uint32_t type = opened->event->attr.type;
-	/* A counter of one kind of core rests while the thread is on another, and misses nothing.
+	/*
+	 * On a hybrid CPU a counter pauses while the thread is on the other kind of core. That is
+	 * not multiplexing.
 	 */
 	bool rests = cpu < 0 && opened->event->pmu && opened->instances.items[0].place.core_type;
 
@@ -126,8 +129,9 @@ static struct error *add_reading(struct counters *counters, const struct open_ev
 	return NULL;
 }
 
-struct error *counters_read(struct counters *counters, const struct counter_reading **readings,
-			    size_t *count)
+/* One reading per event and CPU, always in the same order, valid until the next call. */
+static struct error *counters_read(struct counters *counters,
+				   const struct counter_reading **readings, size_t *count)
 {
 	counters->readings.count = 0;
 	for (size_t i = 0; i + 1 < counters->events.events.count; i++) {
@@ -155,8 +159,7 @@ struct error *counter_log_open(struct counter_log *log, const struct record_plan
 
 void counter_log_deinit(struct counter_log *log)
 {
-	if (log->counters)
-		counters_close(log->counters);
+	counters_close(log->counters);
 	array_deinit(&log->last);
 }
 

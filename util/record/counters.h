@@ -1,5 +1,6 @@
 /*
- * Counting events (--counters), opened on the plan's target beside any event source.
+ * --counters: counting events, opened on the plan's target beside any event source. Each reading
+ * becomes notes of what they have gained since the last.
  */
 #pragma once
 
@@ -15,18 +16,6 @@ struct counter_reading {
 	uint64_t running_ns;
 	bool multiplexed; /* it had to share the PMU, so value * enabled / running estimates it */
 };
-
-struct counters;
-
-/* Opens options.counters once the workload is forked. They count from its exec, or at once. */
-MUST_CHECK struct error *counters_open(const struct record_plan *plan, struct counters **counters);
-void counters_close(struct counters *counters);
-
-/* One reading per event and CPU, always in the same order, valid until the next call. */
-MUST_CHECK struct error *counters_read(struct counters *counters,
-				       const struct counter_reading **readings, size_t *count);
-
-/* --counters: turns each reading of the counters into notes of what they gained. */
 
 /* A zeroed one has no counters, and logs nothing. */
 struct counter_log {

@@ -101,7 +101,7 @@ void history_prune(struct history *history)
 	history->entries.count = kept;
 }
 
-/* Some thousand switches, and some dozen. */
+/* Bytes for each CPU: some thousand switches at most, and some dozen after a trim. */
 #define MAX_SIZE (256 * KIB)
 #define TRIMMED_SIZE (2 * KIB)
 

@@ -10,7 +10,7 @@
 #include "util/elf/build_id.h"
 #include "util/image/build_id_cache.h"
 
-/* Those that the waiting files must leave to the rest of the recorder. */
+/* The descriptors that queued files must leave free for the rest of the recorder. */
 #define SPARE_DESCRIPTORS 16
 
 struct job {

@@ -1,12 +1,12 @@
 #include "util/record/images.h"
 
-#include <link.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "util/base/file.h"
+#include "util/elf/binary.h"
 #include "util/elf/build_id.h"
 #include "util/image/build_id_cache.h"
+#include "util/image/locate.h"
 #include "util/perfdata/note.h"
 #include "util/record/mapping.h"
 
@@ -113,16 +113,15 @@ static void copy_later(struct images *images, const char *path, const struct bui
 		close(fd);
 }
 
-/* The same for every process of this kernel and word size. Its section headers come last. */
+/* The same for every process of this kernel and word size. */
 static struct note_code own_vdso(void)
 {
-	const ElfW(Ehdr) *elf = (const void *)getauxval(AT_SYSINFO_EHDR);
-	size_t size = elf ? elf->e_shoff + elf->e_shnum * elf->e_shentsize : 0;
+	const void *bytes;
+	size_t size = vdso_of_running_kernel(&bytes);
 
-	return (struct note_code){ .pid = -1,
-				   .name = VDSO_NAME,
-				   .bytes = (const uint8_t *)elf,
-				   .size = align_up(size, getpagesize()) };
+	return (struct note_code){
+		.pid = -1, .name = VDSO_NAME, .bytes = bytes, .size = align_up(size, getpagesize())
+	};
 }
 
 static bool is_own_vdso(const struct images *images, const struct mapping *mapping)
@@ -222,10 +221,10 @@ static bool needs_hash(const struct images *images, const struct mapping *mappin
 {
 	if (images->plan->mode == RECORD_SAMPLES || mapping->in_kernel)
 		return !id->size && fd_is_elf(fd);
-	return fd_is_elf(fd) || !strstr(mapping->path, " (deleted)");
+	return fd_is_elf(fd) || !strstr(mapping->path, DELETED_SUFFIX);
 }
 
-/* The inode may be another file's by now. */
+/* For a file that is out of reach: its inode, and so its cached hash, may be another file's now. */
 static void forget_hash(struct images *images, const struct mapping *mapping)
 {
 	struct file_key key = file_key(mapping, &mapping->id);
@@ -236,9 +235,12 @@ static void forget_hash(struct images *images, const struct mapping *mapping)
 }
 
 /*
- * A made-up id in the mapping itself would have perf refuse the file. The note must come before the
- * mapping, so it gets its hash later, or in a pipe waits for it. Trace hardware does not wait
- * meanwhile, so there a build id has to do without a hash that is not ready.
+ * Writes the file note with a mapping's hash. The hash cannot go into the mapping as a made-up
+ * build id, since perf would then refuse the file.
+ *
+ * The note must come before the mapping. If the hash is not ready, a file gets it later, and a pipe
+ * waits for it. Trace hardware would overflow meanwhile, so there a pipe leaves out the hash of a
+ * file that has a build id.
  */
 static void list_hash(struct images *images, const struct mapping *mapping,
 		      struct perfdata_writer *writer)

@@ -54,7 +54,7 @@ const struct perf_event_header *images_identify(struct images *images,
 /* Writes what identifies a mapping's image, and the vDSO's bytes, unless the file has them. */
 void images_list(struct images *images, const struct perf_event_header *record,
 		 struct perfdata_writer *writer);
-/* A new file has none of them. */
+/* For a new output file, in which every image has to be listed again. */
 void images_forget_listed(struct images *images);
 
 /* How much of the saver's work to wait for. */

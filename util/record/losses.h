@@ -1,4 +1,7 @@
-/* A tally of what a recording lost. The file has each loss; this is for telling the user. */
+/*
+ * What a recording lacks, for telling the user at its end: lost records and trace, and the
+ * processes that outlive the command. The file has each loss too.
+ */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -125,7 +125,7 @@ struct record_plan {
 	struct buffer tracing_data; /* tracepoint formats, as in perf's TRACING_DATA feature */
 };
 
-/* If so, mappings of data are recorded too: perf reads its unwind tables through them. */
+/* Whether samples have stacks. perf then needs data mappings too, to find the unwind tables. */
 bool record_plan_saves_stacks(const struct record_plan *plan);
 void record_plan_deinit(struct record_plan *plan);
 
@@ -155,6 +155,14 @@ static inline bool record_plan_overwrites(const struct record_plan *plan)
 static inline bool record_plan_uses_software_unit(const struct record_plan *plan)
 {
 	return plan->unit != NOTE_UNIT_HARDWARE;
+}
+
+/* The command, unless it only sets how long the tasks of -p or -t are recorded; else NULL. */
+static inline const struct workload *record_plan_traced_workload(const struct record_plan *plan)
+{
+	const struct record_target *target = &plan->options.target;
+
+	return target->pids.ids.count || target->tids.ids.count ? NULL : plan->workload;
 }
 
 /* Whether the target is the workload, rather than running tasks or CPUs. */

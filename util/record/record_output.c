@@ -10,9 +10,9 @@
 #include "util/record/plan.h"
 #include "util/record/settings.h"
 
-/* What a recording says about itself: its events, its host and how it was made. */
-
 #define MAX_CPUINFO_SIZE (16 * MIB)
+#define MAX_COMMAND_SIZE (16 * MIB)
+#define MAX_NAMED_SURVIVORS 10
 
 struct host {
 	struct utsname system;
@@ -92,7 +92,44 @@ static struct perfdata_event_description describe_event(const struct record_plan
 	return description;
 }
 
-static void write_recording_note(struct perfdata_writer *writer, const struct record_plan *plan)
+static void append_argument(struct buffer *command, const char *word)
+{
+	buffer_printf(command, "%s", command->size ? " " : "");
+	append_shell_word(command, word);
+}
+
+/* A server that rewrites its title pads it with NULs, which are no arguments. */
+static void append_command_of_task(struct buffer *command, pid_t tid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/cmdline", tid);
+	CLEANUP(buffer_deinit) struct buffer words = { 0 };
+
+	error_destroy(file_read_all(path, MAX_COMMAND_SIZE, &words));
+	while (words.size && !words.bytes[words.size - 1])
+		words.size--;
+
+	const char *text = buffer_string(&words);
+
+	for (size_t at = 0; at < words.size; at += strlen(text + at) + 1)
+		append_argument(command, text + at);
+}
+
+/* With -p or -t, it is the command line of the task with the lowest id. */
+static void describe_command(struct buffer *command, const struct record_plan *plan)
+{
+	const struct record_target *target = &plan->options.target;
+	const struct id_list *tasks = target->pids.ids.count ? &target->pids : &target->tids;
+
+	if (tasks->ids.count) {
+		append_command_of_task(command, tasks->ids.items[0]);
+		return;
+	}
+	for (size_t i = 0; plan->workload && plan->workload->argv[i]; i++)
+		append_argument(command, plan->workload->argv[i]);
+}
+
+static void write_recording_note(struct perfdata_writer *writer, const struct record_plan *plan,
+				 const char *command)
 {
 	static const enum note_mode modes[] = {
 		[RECORD_SAMPLES] = NOTE_MODE_SAMPLES,
@@ -101,13 +138,6 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 		[RECORD_AUX_SAMPLES] = NOTE_MODE_AUX_SAMPLES,
 		[RECORD_PERIODIC] = NOTE_MODE_PERIODIC,
 	};
-	CLEANUP(buffer_deinit) struct buffer command = { 0 };
-
-	for (size_t i = 0; plan->workload && plan->workload->argv[i]; i++) {
-		buffer_printf(&command, "%s", i ? " " : "");
-		append_shell_word(&command, plan->workload->argv[i]);
-	}
-
 	struct note_recording recording = {
 		.unit = plan->unit,
 		.mode = modes[plan->mode],
@@ -115,16 +145,16 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 		.period_ns = record_plan_snapshot_period(plan),
 		.marks_turns = record_plan_uses_software_unit(plan),
 		.version = ITRACE_VERSION,
-		.command = buffer_string(&command),
+		.command = command,
 	};
 
 	perfdata_write_note(writer, &(struct note){ NOTE_RECORDING, .recording = recording });
 }
 
-/* A writer that has written the header for @plan, whose events are open, and its recording note. */
-static struct perfdata_writer *
-description_start_file(const struct perfdata_destination *destination,
-		       const struct record_plan *plan, const struct recorder_settings *settings)
+/* A writer that has written the header for @plan, whose events are open. */
+static struct perfdata_writer *create_writer(const struct perfdata_destination *destination,
+					     const struct record_plan *plan,
+					     const struct recorder_settings *settings)
 {
 	CLEANUP(host_deinit) struct host host;
 
@@ -152,11 +182,8 @@ description_start_file(const struct perfdata_destination *destination,
 	array_for_each(event, &description.events)
 		array_deinit(&event->ids);
 	array_deinit(&description.events);
-	write_recording_note(writer, plan);
 	return writer;
 }
-
-#define MAX_NAMED_SURVIVORS 10
 
 static struct record_output *record_output_of(struct ring_consumer *consumer)
 {
@@ -232,6 +259,7 @@ void record_output_init(struct record_output *output, const struct record_plan *
 void record_output_deinit(struct record_output *output)
 {
 	perfdata_writer_destroy(output->writer);
+	buffer_deinit(&output->command);
 	output_file_deinit(&output->file);
 	images_deinit(&output->images);
 	history_deinit(&output->history);
@@ -273,8 +301,8 @@ static struct error *open_file(struct record_output *output)
 {
 	struct event_source *source = output->source;
 
-	output->writer =
-		description_start_file(&output->file.destination, output->plan, output->settings);
+	output->writer = create_writer(&output->file.destination, output->plan, output->settings);
+	write_recording_note(output->writer, output->plan, buffer_string(&output->command));
 	if (source->ops->describe)
 		TRY(source->ops->describe(source));
 	return write_trace_info(output);
@@ -300,6 +328,7 @@ struct error *record_output_begin(struct record_output *output, struct event_sou
 {
 	output->source = source;
 	output->format = format;
+	describe_command(&output->command, output->plan);
 	TRY(open_file(output));
 	if (source->ops->synthesize)
 		TRY(source->ops->synthesize(source));
@@ -344,7 +373,7 @@ void record_output_name_survivors(struct record_output *output)
 
 static struct note_end describe_end(struct record_output *output)
 {
-	const struct workload *workload = output->plan->workload;
+	const struct workload *workload = record_plan_traced_workload(output->plan);
 	struct note_end end = { .time = event_source_now(output->source) };
 
 	if (!workload)

@@ -22,6 +22,7 @@ struct record_output {
 	struct output_file file;
 	struct perfdata_writer *writer;
 	bool is_finished;
+	struct buffer command; /* what is recorded, quoted as for a shell */
 	struct images images;
 	struct history history;
 	struct switches switches;

@@ -7,11 +7,14 @@
 #include "util/base/file.h"
 #include "util/record/recorder_state.h"
 
-/* Rings wake the recorder late, and an image is best caught while its process lives. */
+/*
+ * A ring wakes the recorder only at its watermark, and a mapped file is best opened while its
+ * process lives. So the rings are read at least this often.
+ */
 #define LONGEST_ROUND_NS (50 * NS_PER_MS)
-/* While a request waits for its first trace. */
+/* The length of a round while a snapshot request waits for the first trace. */
 #define RETRY_NS (10 * NS_PER_MS)
-/* For the processes that end just after the command, as the rest of its pipeline does. */
+/* How long to wait for processes that end just after the command, as its pipeline does. */
 #define STRAGGLER_NS (60 * NS_PER_MS)
 
 static struct recorder *recorder_of(struct source_sink *sink)
@@ -405,13 +408,13 @@ int recorder_wait_for_workload(struct recorder *recorder)
 	while (!workload_poll(workload)) {
 		poll(&signals, 1, -1);
 
-		struct signal_news news = signals_read(&recorder->signals, workload);
+		struct received_signals received = signals_read(&recorder->signals, workload);
 
-		if (!news.stop)
+		if (!received.stop)
 			continue;
-		workload_pass_on(workload, news.stop, news.from_terminal);
+		workload_pass_on(workload, received.stop, received.from_terminal);
 		if (was_told)
-			return news.stop;
+			return received.stop;
 		was_told = true;
 	}
 	return 0;

@@ -23,24 +23,25 @@ static void obey_user_signal(struct recorder *recorder)
 	}
 }
 
-static void obey_stop_signal(struct recorder *recorder, struct signal_news news)
+static void obey_stop_signal(struct recorder *recorder, struct received_signals received)
 {
 	const struct workload *workload = recorder->plan->workload;
 
 	if (workload)
-		workload_pass_on(workload, news.stop, news.from_terminal);
+		workload_pass_on(workload, received.stop, received.from_terminal);
 	recorder->stop_at = workload && recorder->stop_at == NEVER ? monotonic_ns() + GRACE_NS : 0;
-	recorder->stop_signal = news.stop;
+	recorder->stop_signal = received.stop;
 }
 
 void recorder_obey_signals(struct recorder *recorder)
 {
-	struct signal_news news = signals_read(&recorder->signals, recorder->plan->workload);
+	struct received_signals received =
+		signals_read(&recorder->signals, recorder->plan->workload);
 
-	if (news.user)
+	if (received.user)
 		obey_user_signal(recorder);
-	if (news.stop)
-		obey_stop_signal(recorder, news);
+	if (received.stop)
+		obey_stop_signal(recorder, received);
 }
 
 /* A trace does not show that it was paused: it may go on in the very system call it ended in. */

@@ -28,7 +28,8 @@ static bool wants_crashes(const struct record_plan *plan)
 void recorder_request_last_snapshot(struct recorder *recorder)
 {
 	const struct record_plan *plan = recorder->plan;
-	int signal = plan->workload ? workload_fatal_signal(plan->workload) : 0;
+	const struct workload *workload = record_plan_traced_workload(plan);
+	int signal = workload ? workload_fatal_signal(workload) : 0;
 
 	if (signal && signal != recorder->stop_signal &&
 	    !sigismember(&recorder->signals.passed_on, signal) && wants_crashes(plan)) {

@@ -1,8 +1,8 @@
 /*
  * When snapshots are due.
  *
- * Requests that come in one round share one snapshot, which bears the weightiest reason. Times are
- * those of monotonic_ns(), and are passed in, so nothing here reads a clock.
+ * Requests that come in one round share one snapshot, which gets the most important reason. Times
+ * are those of monotonic_ns(), and are passed in, so nothing here reads a clock.
  */
 #pragma once
 

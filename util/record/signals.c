@@ -127,25 +127,25 @@ void signals_deinit(struct signals *signals)
 }
 
 /* One read, with room for each signal once, so that a flood cannot hold the recorder here. */
-struct signal_news signals_read(struct signals *signals, const struct workload *workload)
+struct received_signals signals_read(struct signals *signals, const struct workload *workload)
 {
 	struct signalfd_siginfo pending[NSIG];
-	struct signal_news news = { 0 };
+	struct received_signals received = { 0 };
 	ssize_t size = read(signals->fd, pending, sizeof(pending));
 
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*pending); i++) {
 		int signal = pending[i].ssi_signo;
 		bool from_terminal = pending[i].ssi_code == SI_KERNEL && signal != SIGHUP;
 
-		news.user |= signal == SIGUSR2;
+		received.user |= signal == SIGUSR2;
 		if (sigismember(&signals->forwarded, signal)) {
 			sigaddset(&signals->passed_on, signal);
 			if (workload)
 				workload_pass_on(workload, signal, from_terminal);
 		} else if (signal != SIGUSR2 && signal != SIGCHLD) {
-			news.stop = signal;
-			news.from_terminal = from_terminal;
+			received.stop = signal;
+			received.from_terminal = from_terminal;
 		}
 	}
-	return news;
+	return received;
 }

@@ -21,7 +21,7 @@ struct signals {
 };
 
 /* What has come since the last look. */
-struct signal_news {
+struct received_signals {
 	bool user;	    /* SIGUSR2 */
 	int stop;	    /* SIGINT, SIGTERM, SIGHUP or SIGQUIT, or 0 */
 	bool from_terminal; /* which sends it to the command as well */
@@ -38,4 +38,4 @@ MUST_CHECK struct error *signals_init(struct signals *signals, const sigset_t *f
 void signals_deinit(struct signals *signals);
 
 /* Passes those that are forwarded on to the command, if there is a @workload. */
-struct signal_news signals_read(struct signals *signals, const struct workload *workload);
+struct received_signals signals_read(struct signals *signals, const struct workload *workload);

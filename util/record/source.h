@@ -42,14 +42,15 @@ struct event_source {
 	bool ended;
 	/* Set before consumed(): until this monotonic_ns(), hits other than crashes are ignored. */
 	uint64_t triggers_muted_until;
-	/* Set by the recorder with -S: the number of the snapshot that is being taken, or is next.
-	 */
+	/* With -S, the recorder sets this to the number of the current or the next snapshot. */
 	uint64_t next_snapshot;
 };
 
 /* Open, map, enable, disable, wait and destroy are required. */
 struct event_source_ops {
-	/* The format has had its say on the plan. This may change what the workload executes. */
+	/*
+	 * Comes after the format's recording_options(). It may change what the workload executes.
+	 */
 	struct error *(*prepare)(struct event_source *source);
 	/* Opens the plan's events, not yet enabled, and fills in their ids. */
 	struct error *(*open)(struct event_source *source);

@@ -134,7 +134,7 @@ struct error *workload_release(struct workload *workload)
 	int problem = ESRCH;
 
 	workload_open_gate(workload);
-	/* A successful exec closes the other end without a word. */
+	/* A successful exec closes the other end, so nothing is received. */
 	if (workload->is_gate_open &&
 	    !TEMP_FAILURE_RETRY(recv(workload->gate_fd, &problem, sizeof(problem), MSG_WAITALL))) {
 		file_close(&workload->gate_fd);
@@ -149,12 +149,12 @@ struct error *workload_release(struct workload *workload)
 
 bool workload_poll(struct workload *workload)
 {
-	siginfo_t news = { 0 };
+	siginfo_t status = { 0 };
 
 	/* While a source holds the command with ptrace, its stops show here too, and must stay. */
 	if (workload->exited ||
-	    (!waitid(P_PID, workload->pid, &news, WEXITED | WNOHANG | WNOWAIT) &&
-	     (!news.si_pid || news.si_code == CLD_TRAPPED)))
+	    (!waitid(P_PID, workload->pid, &status, WEXITED | WNOHANG | WNOWAIT) &&
+	     (!status.si_pid || status.si_code == CLD_TRAPPED)))
 		return workload->exited;
 	workload->exited = waitpid(workload->pid, &workload->wait_status, WNOHANG) != 0;
 	return workload->exited;

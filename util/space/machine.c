@@ -30,13 +30,13 @@ static struct thread_history *history_of(const struct thread *thread)
 	return container_of(thread, struct thread_history, thread);
 }
 
-void thread_set_init(struct thread_set *set)
+static void thread_set_init(struct thread_set *set)
 {
 	*set = (struct thread_set){ 0 };
 	hashmap_init(&set->newest_by_tid, sizeof(int32_t), sizeof(struct tid_entry));
 }
 
-void thread_set_deinit(struct thread_set *set)
+static void thread_set_deinit(struct thread_set *set)
 {
 	array_for_each(history, &set->all) {
 		array_for_each(name, &(*history)->names)
@@ -48,12 +48,12 @@ void thread_set_deinit(struct thread_set *set)
 	hashmap_deinit(&set->newest_by_tid);
 }
 
-struct thread *thread_set_at(const struct thread_set *set, size_t index)
+static struct thread *thread_set_at(const struct thread_set *set, size_t index)
 {
 	return &set->all.items[index]->thread;
 }
 
-struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64_t time)
+static struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64_t time)
 {
 	const struct tid_entry *entry = hashmap_find(&set->newest_by_tid, &tid);
 
@@ -67,7 +67,9 @@ struct thread *thread_set_find(const struct thread_set *set, int32_t tid, uint64
 	return &history->thread;
 }
 
-struct thread *thread_set_start(struct thread_set *set, int32_t pid, int32_t tid, uint64_t time)
+/* A new thread, which has @tid from @time on. */
+static struct thread *thread_set_start(struct thread_set *set, int32_t pid, int32_t tid,
+				       uint64_t time)
 {
 	struct tid_entry *entry = hashmap_insert(&set->newest_by_tid, &tid);
 	struct thread_history *history = xcalloc(1, sizeof(*history));
@@ -81,7 +83,7 @@ struct thread *thread_set_start(struct thread_set *set, int32_t pid, int32_t tid
 	return &history->thread;
 }
 
-void thread_rename(struct thread *thread, const char *comm, uint64_t time)
+static void thread_rename(struct thread *thread, const char *comm, uint64_t time)
 {
 	struct thread_history *history = history_of(thread);
 
@@ -89,7 +91,7 @@ void thread_rename(struct thread *thread, const char *comm, uint64_t time)
 		array_push(&history->names, (struct thread_name){ time, xstrdup(comm) });
 }
 
-bool thread_has_name(const struct thread *thread)
+static bool thread_has_name(const struct thread *thread)
 {
 	return history_of(thread)->names.count;
 }
@@ -309,7 +311,7 @@ static bool is_valid(const struct written_code *code)
 	return code->address < code_end(code);
 }
 
-/* How many bytes of @code, from @address on, @region has too. It is all that it has, or none. */
+/* The length of the overlap of @code, from @address on, with @region; 0 if any byte differs. */
 static size_t count_same(const struct region *region, const struct written_code *code,
 			 uint64_t address)
 {
@@ -408,7 +410,7 @@ static bool is_mostly_same(const struct region *region, const struct written_cod
 	return size == part->size && 2 * same >= size;
 }
 
-/* A unit does not save code twice, so what it has saved of the function stays. */
+/* Names a function in saved code. A software unit saves code only once, so those bytes stay. */
 static void write_name(struct machine *machine, const struct written_code *code, uint64_t time)
 {
 	const struct space *space = machine_space(machine, code->pid);

@@ -49,8 +49,7 @@ struct written_code {
 	size_t size;
 	const char *name;   /* of the function that it is, or NULL */
 	const char *origin; /* with a name: the path to show for it */
-	bool is_only_name; /* the recording saves all code that runs, which counts more than ->bytes
-			    */
+	bool is_only_name;  /* only ->name is taken: the recording has saved the code that ran */
 };
 
 /* Copies @search, which may be NULL. */
@@ -105,7 +104,10 @@ void machine_exec(struct machine *machine, int32_t pid, uint64_t time);
 void machine_expect_build_id(struct machine *machine, const char *path, const struct build_id *id);
 /* The same for a guess: it does not replace what is known. */
 void machine_assume_build_id(struct machine *machine, const char *path, const struct build_id *id);
-/* Has @notifier told of each file that nothing identifies, if it has changed since @recorded_at. */
+/*
+ * Warns, through @notifier, of each file without a build id or hash that is newer than
+ * @recorded_at.
+ */
 void machine_doubt_files_after(struct machine *machine, struct timespec recorded_at,
 			       const struct notifier *notifier);
 /* The content of what later mappings call @path, as "[vdso]". */

@@ -58,21 +58,22 @@ const struct region *region_intern(struct region_store *store, struct image *ima
 	return region;
 }
 
-const struct region *region_resize(struct region_store *store, const struct region *region,
-				   uint64_t start, uint64_t end)
+/* The same placement as @region's, over other addresses. */
+static const struct region *region_resize(struct region_store *store, const struct region *region,
+					  uint64_t start, uint64_t end)
 {
 	if (start == region->start && end == region->end)
 		return region;
 	return region_intern(store, region->image, start, end, region_offset(region, start));
 }
 
-struct region_tree region_tree_copy(struct region_tree *tree)
+static struct region_tree region_tree_copy(struct region_tree *tree)
 {
 	tree->stamp = 0;
 	return *tree;
 }
 
-struct region_neighbours region_tree_around(const struct region_tree *tree, uint64_t address)
+static struct region_neighbours region_tree_around(const struct region_tree *tree, uint64_t address)
 {
 	struct region_neighbours found = { 0 };
 
@@ -88,7 +89,8 @@ struct region_neighbours region_tree_around(const struct region_tree *tree, uint
 	return found;
 }
 
-const struct region *region_tree_find(const struct region_tree *tree, uint64_t address)
+/* The region that holds @address, or NULL. */
+static const struct region *region_tree_find(const struct region_tree *tree, uint64_t address)
 {
 	const struct region *below = region_tree_around(tree, address).below;
 
@@ -200,15 +202,16 @@ static void replace(struct region_tree *tree, struct region_store *store, uint64
 	tree->root = join(tree, store, outer.low, high);
 }
 
-void region_tree_erase(struct region_tree *tree, struct region_store *store, uint64_t start,
-		       uint64_t end)
+/* Both cut back what they overlap in part. */
+static void region_tree_erase(struct region_tree *tree, struct region_store *store, uint64_t start,
+			      uint64_t end)
 {
 	if (region_tree_first_in(tree, start, end))
 		replace(tree, store, start, end, NULL);
 }
 
-void region_tree_put(struct region_tree *tree, struct region_store *store,
-		     const struct region *region)
+static void region_tree_put(struct region_tree *tree, struct region_store *store,
+			    const struct region *region)
 {
 	replace(tree, store, region->start, region->end, region);
 }

@@ -45,24 +45,10 @@ void region_store_init(struct region_store *store);
 void region_store_deinit(struct region_store *store);
 const struct region *region_intern(struct region_store *store, struct image *image, uint64_t start,
 				   uint64_t end, uint64_t offset);
-/* The same placement as @region's, over other addresses. */
-const struct region *region_resize(struct region_store *store, const struct region *region,
-				   uint64_t start, uint64_t end);
 
-struct region_tree region_tree_copy(struct region_tree *tree);
-
-struct region_neighbours region_tree_around(const struct region_tree *tree, uint64_t address);
-/* The region that holds @address, or NULL. */
-const struct region *region_tree_find(const struct region_tree *tree, uint64_t address);
 /* The lowest region that overlaps the range, or NULL. */
 const struct region *region_tree_first_in(const struct region_tree *tree, uint64_t start,
 					  uint64_t end);
-
-/* Both cut back what they overlap in part. */
-void region_tree_erase(struct region_tree *tree, struct region_store *store, uint64_t start,
-		       uint64_t end);
-void region_tree_put(struct region_tree *tree, struct region_store *store,
-		     const struct region *region);
 
 struct space_version {
 	uint64_t since;

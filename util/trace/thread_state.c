@@ -2,12 +2,9 @@
 
 #include "util/base/cursor.h"
 
-/* No recorder unwinds more, and a reader may list each one. */
-#define MOST_FRAMES (512 * KIB)
-
 static void take_frames(struct thread_state *state, struct cursor words)
 {
-	for (uint64_t room = MOST_FRAMES; cursor_left(&words) >= 2 * sizeof(uint64_t);) {
+	for (uint64_t room = NOTE_STATE_MOST_FRAMES; cursor_left(&words) >= 2 * sizeof(uint64_t);) {
 		uint64_t address = cursor_u64(&words), run = cursor_u64(&words);
 		uint64_t count = run >> 1;
 

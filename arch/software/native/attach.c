@@ -15,10 +15,10 @@
 
 #ifdef __x86_64__
 
-/* Between two looks at a process that is leaving. It doubles. */
+/* The pause between two stops of a process that is leaving the runtime. It doubles each time. */
 #define FIRST_PAUSE_NS (500 * NS_PER_US)
 #define LONGEST_PAUSE_NS (50 * NS_PER_MS)
-#define PATIENCE_NS (5 * NS_PER_SECOND)
+#define TIMEOUT_NS (5 * NS_PER_SECOND)
 
 #define SHARED_MEMORY_PATH "/SYSV"
 #define SAMPLING_HINT "-e cpu-clock can sample it"
@@ -96,7 +96,10 @@ static bool may_be_runtime(const struct code_mapping *mapping)
 	return mapping->flags == MAP_SHARED && starts_with(mapping->path, SHARED_MEMORY_PATH);
 }
 
-/* The thread comes back to the runtime with the kernel's code for a restart, and looks around. */
+/*
+ * Interrupts the threads that sleep in the program's system calls. With orig_rax at -1 the kernel
+ * does not restart the call, so the runtime sees the restart code, and notices that it must leave.
+ */
 static void wake_sleepers(struct stopped_process *process, const struct runtime_header *header)
 {
 	array_for_each(thread, &process->threads) {
@@ -137,20 +140,23 @@ static struct error *unmap_runtime(const struct stopped_thread *thread,
 	return NULL;
 }
 
-struct visit {
+struct attempt {
 	const struct injector *injector;
 	bool attaches;
-	bool is_leaving; /* a runtime is still in use, so the visit is to be repeated */
+	bool must_retry; /* a thread still runs in a runtime */
 };
 
-/* The process itself attaches the settings for a moment, so they can outlast their creator. */
+/*
+ * Whether the runtime's recorder lives. The settings segment alone does not prove it, since the
+ * process attaches it for a moment too, so its creator is checked as well.
+ */
 static bool has_recorder(const struct runtime_header *header, struct shmid_ds *settings)
 {
 	return !shmctl(header->settings_id, IPC_STAT, settings) &&
 	       (!kill(settings->shm_cpid, 0) || errno == EPERM);
 }
 
-static struct error *evict_runtime(struct stopped_process *process, struct visit *visit,
+static struct error *evict_runtime(struct stopped_process *process, struct attempt *attempt,
 				   const struct code_mapping *image)
 {
 	const struct stopped_thread *first = process->threads.items;
@@ -163,49 +169,48 @@ static struct error *evict_runtime(struct stopped_process *process, struct visit
 
 	bool is_in_use = header.phase == RUNTIME_BOOTING || header.phase == RUNTIME_RUNNING;
 
-	if (is_in_use && visit->attaches && has_recorder(&header, &settings))
+	if (is_in_use && attempt->attaches && has_recorder(&header, &settings))
 		return error_hint(error_create("process %d is recording it", settings.shm_cpid),
 				  "end that recording first");
 	if (is_in_use)
 		wake_sleepers(process, &header);
 	if (is_in_use || is_running_in(process, image->start, image->end))
-		visit->is_leaving = true;
+		attempt->must_retry = true;
 	else if (header.phase == RUNTIME_LEFT)
 		error_destroy(unmap_runtime(first, image, &header));
 	return NULL;
 }
 
-static struct error *pay_visit(struct stopped_process *process, void *context)
+static struct error *try_while_stopped(struct stopped_process *process, void *context)
 {
-	struct visit *visit = context;
+	struct attempt *attempt = context;
 	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	visit->is_leaving = false;
+	attempt->must_retry = false;
 	proc_code_init(&code, process->pid, process->threads.items->tid, false);
 	array_for_each(mapping, &code.mappings) {
 		if (may_be_runtime(mapping))
-			TRY(evict_runtime(process, visit, mapping));
-		/* A thread may still be on its way back from the call of a recorder that was
-		 * killed. */
+			TRY(evict_runtime(process, attempt, mapping));
+		/* A thread may still be in the injected code of a recorder that was killed. */
 		if (!strcmp(mapping->path, "[vdso]"))
-			visit->is_leaving |= is_running_in(process, mapping->end - REMOTE_CODE_SIZE,
-							   mapping->end);
+			attempt->must_retry |= is_running_in(
+				process, mapping->end - REMOTE_CODE_SIZE, mapping->end);
 	}
-	if (visit->is_leaving || !visit->attaches)
+	if (attempt->must_retry || !attempt->attaches)
 		return NULL;
 	array_for_each(thread, &process->threads)
 		TRY(check_thread(thread));
-	return injector_hand_over(visit->injector, process->threads.items, process->threads.count,
+	return injector_hand_over(attempt->injector, process->threads.items, process->threads.count,
 				  false);
 }
 
-static struct error *visit_until_left(pid_t pid, struct visit *visit)
+static struct error *retry_until_left(pid_t pid, struct attempt *attempt)
 {
-	uint64_t deadline = monotonic_ns() + PATIENCE_NS;
+	uint64_t deadline = monotonic_ns() + TIMEOUT_NS;
 
 	for (uint64_t pause = FIRST_PAUSE_NS;; pause = min_u64(2 * pause, LONGEST_PAUSE_NS)) {
-		TRY(process_while_stopped(pid, pay_visit, visit));
-		if (!visit->is_leaving)
+		TRY(process_while_stopped(pid, try_while_stopped, attempt));
+		if (!attempt->must_retry)
 			return NULL;
 		if (monotonic_ns() > deadline)
 			return error_create("a thread has not come back to its own code");
@@ -215,7 +220,7 @@ static struct error *visit_until_left(pid_t pid, struct visit *visit)
 
 struct error *attach_process(const struct injector *injector, pid_t pid)
 {
-	return visit_until_left(pid, &(struct visit){ injector, .attaches = true });
+	return retry_until_left(pid, &(struct attempt){ injector, .attaches = true });
 }
 
 /* The kernel shows a segment's id as its inode. */
@@ -235,7 +240,7 @@ struct error *detach_process(const struct injector *injector, pid_t pid)
 {
 	struct error *error =
 		has_runtime(injector, pid) ?
-			visit_until_left(pid, &(struct visit){ .injector = injector }) :
+			retry_until_left(pid, &(struct attempt){ .injector = injector }) :
 			NULL;
 
 	if (!error || error->errnum != ESRCH)

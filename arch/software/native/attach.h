@@ -3,11 +3,11 @@
 
 #include "arch/software/native/injector.h"
 
-/* What can be known against it without touching it. */
+/* Fails for the obstacles that /proc shows, without stopping the process. */
 MUST_CHECK struct error *attach_check(pid_t pid);
 /*
- * On success its threads are booting, and need their messages answered. On failure it is as it was.
- * What a recorder that was killed has left in it is removed first.
+ * On success the process's threads are booting the runtime, and need their messages answered. On
+ * failure the process is unchanged. A runtime that a killed recorder left in it is removed first.
  */
 MUST_CHECK struct error *attach_process(const struct injector *injector, pid_t pid);
 /*

@@ -1,10 +1,10 @@
 /*
  * How the injector hands stopped threads to the runtime, and finds what that leaves behind.
  *
- * It attaches the runtime's image, which is position-independent and has no data of its own. The
- * process's state follows the image, and begins with a struct runtime_header. Each thread has
- * memory of its own, which begins with a struct boot. The thread is set off at the image's first
- * byte, with that address in rdi, and with all signals blocked.
+ * The injector maps the runtime's image, which is position-independent and has no data of its own.
+ * The process's state follows the image, and begins with a struct runtime_header. Each thread has
+ * memory of its own, which begins with a struct boot. The thread starts at the image's first byte,
+ * with the address of its struct boot in rdi, and with all signals blocked.
  */
 #pragma once
 
@@ -12,11 +12,13 @@
 
 #define USER_CODE_SEGMENT 0x33
 #define SYSCALL_LENGTH 2
+/* The bytes below the stack pointer that the ABI lets a function use. */
+#define RED_ZONE_SIZE 128
 
 #define RUNTIME_STATE_SIZE (32 * KIB)
 /* A thread's memory is its stacks and its state, and then the place for its segment. */
 #define THREAD_PRIVATE_SIZE (104 * KIB)
-/* Until the runtime has a stack of its own. */
+/* The stack that a thread boots on, at the start of its memory. */
 #define BOOT_STACK_SIZE (16 * KIB)
 
 /* It changes with the header's layout. */
@@ -28,7 +30,7 @@ enum runtime_phase {
 	RUNTIME_BOOTING, /* the other threads wait for the first */
 	RUNTIME_RUNNING,
 	RUNTIME_LEFT,	/* it can be unmapped once no thread's pc is in it */
-	RUNTIME_PINNED, /* left too, but a signal handler may yet return into it */
+	RUNTIME_PINNED, /* left too, but it must stay mapped: a handler may return into it */
 };
 
 struct runtime_header {
@@ -42,11 +44,12 @@ struct runtime_header {
 	bool has_fast_pdep, has_protection_keys, locks_memory;
 
 	/* The runtime writes these. */
-	uint64_t gate_end;     /* the pc of a thread in one of the program's system calls */
-	uint64_t left_threads; /* their private memory, of which the first word leads to the next */
+	uint64_t gate_end; /* the pc of a thread in one of the program's system calls */
+	/* A list of the memory of threads that have left, linked by its first word. */
+	uint64_t left_threads;
 };
 
-/* What a system call returns, inside the kernel, to be made again once signals are dealt with. */
+/* The kernel's ERESTART codes, which ptrace shows as the result of an interrupted call. */
 enum call_restart {
 	RESTART_NONE,
 	RESTART_IF_ASKED = 512, /* by the SA_RESTART of a handler that runs */

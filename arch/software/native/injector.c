@@ -48,7 +48,7 @@ static long held_signal(int stop)
 	return stop > 0 && stop < NSIG ? stop : 0;
 }
 
-enum tracee_news tracee_poll(pid_t tid, pid_t command, bool waits)
+enum tracee_status tracee_poll(pid_t tid, pid_t command, bool waits)
 {
 	int stop = next_stop(tid, command, waits);
 	bool is_group_stop = stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP;
@@ -170,11 +170,11 @@ struct error *injector_init(struct injector *injector, const struct unit_setting
 	*injector = (struct injector){
 		.settings = settings,
 		.clock_offset = find_clock_offset(),
-		/* AMD's processors before Zen 3 have it in microcode. */
+		/* On AMD's processors before Zen 3, pdep is slow microcode. */
 		.has_fast_pdep = !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h"),
 		.has_protection_keys = ecx & bit_OSPKE,
 	};
-	/* A process that has changed its user id runs it too. */
+	/* Mode 0755, since a traced process may change its user id. */
 	TRY(segment_init(&injector->image, runtime_image_end - runtime_image, 0755));
 	memcpy(injector->image.memory, runtime_image, runtime_image_end - runtime_image);
 	return NULL;
@@ -223,8 +223,11 @@ static struct error *load_runtime(const struct injector *injector, struct remote
 			  "use smaller ones, as -m,256K");
 }
 
-/* Its signals are blocked only once it is in the runtime, which would unblock them. */
-static void set_off(const struct stopped_thread *thread, uint64_t image, uint64_t memory)
+/*
+ * Signals are blocked only after the pc has been set: should the recorder die in between, the
+ * thread must already be in the runtime, which restores its mask.
+ */
+static void start_in_runtime(const struct stopped_thread *thread, uint64_t image, uint64_t memory)
 {
 	struct user_regs_struct state = stopped_thread_rewound(thread);
 	unsigned long long *registers[] = ALL_REGISTERS(state);
@@ -277,8 +280,8 @@ struct error *injector_hand_over(const struct injector *injector,
 		return error;
 	remote_write(tid, image + image_room(), &header, sizeof(header));
 	for (size_t i = 0; i < count; i++)
-		set_off(&threads[i], image, header.threads + i * header.thread_size);
-	/* This one word decides for all threads. */
+		start_in_runtime(&threads[i], image, header.threads + i * header.thread_size);
+	/* The commit: if the recorder dies before this store, every thread goes straight back. */
 	header.phase = RUNTIME_BOOTING;
 	remote_write(tid, image + image_room() + offsetof(struct runtime_header, phase),
 		     &header.phase, sizeof(uint64_t));
@@ -291,7 +294,7 @@ struct error *injector_take_over(const struct injector *injector, pid_t tid)
 
 	/* The exec's result is stored after this stop, so the thread has to go on to the next. */
 	if (ptrace(PTRACE_SYSCALL, tid, NULL, NULL) ||
-	    remote_peek_news(tid, true).si_code != CLD_TRAPPED || !stopped_thread_read(&thread))
+	    remote_peek_status(tid, true).si_code != CLD_TRAPPED || !stopped_thread_read(&thread))
 		return NULL;
 
 	struct error *error = thread.state.cs == USER_CODE_SEGMENT ?

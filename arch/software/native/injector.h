@@ -9,7 +9,7 @@
 #include "arch/software/native/remote.h"
 #include "arch/software/segment.h"
 
-enum tracee_news {
+enum tracee_status {
 	TRACEE_BUSY,
 	TRACEE_EXECUTED, /* it is stopped at the new program's first instruction */
 	TRACEE_GONE,
@@ -17,11 +17,14 @@ enum tracee_news {
 
 /* The thread runs on, until it has executed a program. */
 MUST_CHECK struct error *tracee_seize(pid_t tid);
-/* Passes on a signal that the thread has stopped for. */
-enum tracee_news tracee_poll(pid_t tid, pid_t command, bool waits);
+/* Collects the thread's next ptrace stop. If that is for a signal, it passes the signal on. */
+enum tracee_status tracee_poll(pid_t tid, pid_t command, bool waits);
 bool tracee_is_held(pid_t tid);
 void tracee_release(pid_t tid, pid_t command);
-/* Stops a thread that waits in the runtime, and gives it the program's registers for good. */
+/*
+ * For a core dump: stops a thread that waits in the runtime, and loads the program's registers into
+ * it. It must not run again.
+ */
 void tracee_show_program_state(pid_t tid);
 
 /* A zeroed one may be deinitialized. */

@@ -34,7 +34,7 @@ static int open_file(pid_t pid, const struct code_mapping *found, bool may_be_de
 
 	if (found->flags != MAP_PRIVATE || !mapping_has_file(&mapping) ||
 	    starts_with(found->path, "/memfd:") ||
-	    (!may_be_deleted && strstr(found->path, " (deleted)")))
+	    (!may_be_deleted && strstr(found->path, DELETED_SUFFIX)))
 		return -1;
 	return mapping_open(&mapping, &(struct build_id){ 0 });
 }
@@ -81,9 +81,9 @@ static bool has_section(Elf *elf, const char *wanted)
 	return false;
 }
 
-/* Any other file than an ELF file may be a cache of code, which is written while it is mapped. */
+/* A mapped file that is not ELF may be a code cache, and be written while it is mapped. */
 static void examine_file(pid_t pid, const struct code_mapping *mapping, bool may_be_deleted,
-			 struct survey_message *survey)
+			 struct code_query *query)
 {
 	AUTO_CLOSE int fd = open_file(pid, mapping, may_be_deleted);
 
@@ -92,10 +92,10 @@ static void examine_file(pid_t pid, const struct code_mapping *mapping, bool may
 	Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
 
 	if (elf_kind(elf) == ELF_K_ELF) {
-		survey->origin = mapping->protection & PROT_WRITE ? CODE_OVER_FILE : CODE_IN_FILE;
-		survey->has_rseq = has_section(elf, RSEQ_SECTION);
+		query->origin = mapping->protection & PROT_WRITE ? CODE_OVER_FILE : CODE_IN_FILE;
+		query->has_rseq = has_section(elf, RSEQ_SECTION);
 	} else {
-		survey->is_volatile = mapping->inode;
+		query->is_volatile = mapping->inode;
 	}
 	elf_end(elf);
 }
@@ -106,10 +106,10 @@ char *mappings_find_rseq(pid_t pid, pid_t tid)
 
 	proc_code_init(&code, pid, tid, false);
 	array_for_each(mapping, &code.mappings) {
-		struct survey_message survey = { 0 };
+		struct code_query query = { 0 };
 
-		examine_file(pid, mapping, true, &survey);
-		if (survey.has_rseq)
+		examine_file(pid, mapping, true, &query);
+		if (query.has_rseq)
 			return xstrdup(mapping->path);
 	}
 	return NULL;
@@ -124,87 +124,86 @@ static void clip(struct code_mapping *mapping, uint64_t start, uint64_t end)
 }
 
 /* Only the part from @start to @end counts, but a deleted file is found by the whole mapping. */
-static void survey_mapping(struct unit *unit, const struct channel *channel,
-			   struct code_mapping mapping, uint64_t start, uint64_t end,
-			   struct message *message)
+static void describe_mapping(struct unit *unit, const struct channel *channel,
+			     struct code_mapping mapping, uint64_t start, uint64_t end,
+			     struct message *message)
 {
-	struct survey_message *survey = &message->survey;
+	struct code_query *query = &message->query;
 
-	*survey = (struct survey_message){ .origin = CODE_GENERATED,
-					   .protection = mapping.protection };
+	*query = (struct code_query){ .origin = CODE_GENERATED, .protection = mapping.protection };
 	if (!strcmp(mapping.path, "[vsyscall]"))
-		survey->origin = CODE_VSYSCALL;
+		query->origin = CODE_VSYSCALL;
 	else if (!strcmp(mapping.path, "[vdso]"))
-		survey->origin = CODE_IN_FILE;
+		query->origin = CODE_IN_FILE;
 	else
-		examine_file(channel->pid, &mapping, keeps_deleted_files(unit), survey);
+		examine_file(channel->pid, &mapping, keeps_deleted_files(unit), query);
 	clip(&mapping, start, end);
-	survey->start = mapping.start;
-	survey->end = mapping.end;
+	query->start = mapping.start;
+	query->end = mapping.end;
 	/* The runtime has not seen what a process did before the attach. */
-	if (unit->targets.ids.count && survey->origin == CODE_IN_FILE && mapping.inode &&
+	if (unit->targets.ids.count && query->origin == CODE_IN_FILE && mapping.inode &&
 	    was_written_to(channel->ring.tid, &mapping))
-		survey->origin = CODE_OVER_FILE;
-	if (survey->origin == CODE_GENERATED && !jitdump_is_named(mapping.path))
+		query->origin = CODE_OVER_FILE;
+	if (query->origin == CODE_GENERATED && !jitdump_is_named(mapping.path))
 		mapping.path = NULL;
-	if (survey->origin != CODE_VSYSCALL)
+	if (query->origin != CODE_VSYSCALL)
 		messages_announce_mapping(unit, channel, &mapping, message);
 }
 
-void mappings_survey(struct unit *unit, struct channel *channel, struct message *message)
+void mappings_query(struct unit *unit, struct channel *channel, struct message *message)
 {
-	struct survey_message *survey = &message->survey;
+	struct code_query *query = &message->query;
 	CLEANUP(proc_code_deinit) struct proc_code code;
 
-	proc_code_init_first(&code, channel->pid, channel->ring.tid, survey->address);
+	proc_code_init_first(&code, channel->pid, channel->ring.tid, query->address);
 
 	const struct code_mapping *mapping = code.mappings.items;
 
-	if (!mapping || mapping->start >= survey->end || mapping->end <= survey->start)
-		survey->origin = CODE_ABSENT;
+	if (!mapping || mapping->start >= query->end || mapping->end <= query->start)
+		query->origin = CODE_ABSENT;
 	else
-		survey_mapping(unit, channel, *mapping, survey->start, survey->end, message);
+		describe_mapping(unit, channel, *mapping, query->start, query->end, message);
 }
 
-void early_survey_init(struct early_survey *early, struct unit *unit, pid_t pid, pid_t tid)
+void query_cache_init(struct query_cache *cache, struct unit *unit, pid_t pid, pid_t tid)
 {
 	const struct channel stand_in = { .pid = pid, .ring.tid = tid };
 
-	*early = (struct early_survey){ .pid = pid };
-	proc_code_init(&early->code, pid, tid, false);
-	array_for_each(mapping, &early->code.mappings) {
+	*cache = (struct query_cache){ .pid = pid };
+	proc_code_init(&cache->code, pid, tid, false);
+	array_for_each(mapping, &cache->code.mappings) {
 		struct message message = { 0 };
 
-		survey_mapping(unit, &stand_in, *mapping, 0, UINT64_MAX, &message);
-		/* A list has no room for watches. */
+		describe_mapping(unit, &stand_in, *mapping, 0, UINT64_MAX, &message);
+		/* MESSAGE_LIST_CODE cannot carry watches, so this mapping needs its own query. */
 		if (message.watch_count)
-			message.survey.origin = CODE_ABSENT;
-		array_push(&early->answers, message.survey);
+			message.query.origin = CODE_ABSENT;
+		array_push(&cache->answers, message.query);
 	}
 }
 
-void early_survey_deinit(struct early_survey *early)
+void query_cache_deinit(struct query_cache *cache)
 {
-	proc_code_deinit(&early->code);
-	array_deinit(&early->answers);
-	*early = (struct early_survey){ 0 };
+	proc_code_deinit(&cache->code);
+	array_deinit(&cache->answers);
+	*cache = (struct query_cache){ 0 };
 }
 
-static struct survey_message recall_answer(const struct early_survey *early, pid_t pid,
-					   const struct code_mapping *mapping)
+static struct code_query cached_answer(const struct query_cache *cache, pid_t pid,
+				       const struct code_mapping *mapping)
 {
-	for (size_t i = 0; pid == early->pid && i < early->answers.count; i++) {
-		const struct code_mapping *then = &early->code.mappings.items[i];
+	for (size_t i = 0; pid == cache->pid && i < cache->answers.count; i++) {
+		const struct code_mapping *then = &cache->code.mappings.items[i];
 
 		if (then->start == mapping->start && then->end == mapping->end &&
 		    then->file_offset == mapping->file_offset && then->inode == mapping->inode &&
 		    then->protection == mapping->protection && then->flags == mapping->flags)
-			return early->answers.items[i];
+			return cache->answers.items[i];
 	}
-	return (struct survey_message){ .start = mapping->start, .end = mapping->end };
+	return (struct code_query){ .start = mapping->start, .end = mapping->end };
 }
 
-void mappings_list(const struct early_survey *early, const struct channel *channel,
+void mappings_list(const struct query_cache *cache, const struct channel *channel,
 		   struct message *message)
 {
 	CLEANUP(proc_code_deinit) struct proc_code code;
@@ -213,8 +212,8 @@ void mappings_list(const struct early_survey *early, const struct channel *chann
 	proc_code_init(&code, channel->pid, channel->ring.tid, false);
 	memset(message->listed, 0, sizeof(message->listed));
 	array_for_each(mapping, &code.mappings) {
-		if (mapping->start >= message->survey.address && count < MAX_LISTED)
-			message->listed[count++] = recall_answer(early, channel->pid, mapping);
+		if (mapping->start >= message->query.address && count < MAX_LISTED)
+			message->listed[count++] = cached_answer(cache, channel->pid, mapping);
 	}
 }
 

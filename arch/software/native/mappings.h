@@ -5,23 +5,23 @@
 #include "util/record/kernel/proc.h"
 
 /*
- * A process is paused while it asks, so one that is about to be attached to is surveyed ahead.
- * A zeroed one knows nothing.
+ * Answers that were prepared before an attach, because the process is paused while it asks. A
+ * zeroed one is empty.
  */
-struct early_survey {
+struct query_cache {
 	pid_t pid;
 	struct proc_code code;
-	ARRAY(struct survey_message) answers; /* for each mapping; CODE_ABSENT to be asked again */
+	ARRAY(struct code_query) answers; /* for each mapping; CODE_ABSENT to be asked again */
 };
 
-/* It puts the mappings in the recording. */
-void early_survey_init(struct early_survey *early, struct unit *unit, pid_t pid, pid_t tid);
-void early_survey_deinit(struct early_survey *early);
+/* Examines each executable mapping of the process, and puts it in the recording. */
+void query_cache_init(struct query_cache *cache, struct unit *unit, pid_t pid, pid_t tid);
+void query_cache_deinit(struct query_cache *cache);
 
 /* These leave the answer in the message. The second also puts the mapping in the recording. */
-void mappings_list(const struct early_survey *early, const struct channel *channel,
+void mappings_list(const struct query_cache *cache, const struct channel *channel,
 		   struct message *message);
-void mappings_survey(struct unit *unit, struct channel *channel, struct message *message);
+void mappings_query(struct unit *unit, struct channel *channel, struct message *message);
 void mappings_read_file(const struct unit *unit, const struct channel *channel,
 			struct message *message);
 

@@ -9,7 +9,7 @@
 #include "arch/software/native/stop.h"
 
 #define BOOT_POLL_MS 10
-#define BOOT_PATIENCE_NS (2 * NS_PER_SECOND)
+#define BOOT_TIMEOUT_NS (2 * NS_PER_SECOND)
 
 /* A thread that is seized for the time of its exec, or of its process's core dump. */
 struct tracee {
@@ -20,8 +20,8 @@ struct tracee {
 struct native {
 	struct injector injector;
 	ARRAY(struct tracee) tracees;
-	size_t attached, booted; /* how many of the targets are */
-	struct early_survey early;
+	size_t attached, booted; /* counts of targets */
+	struct query_cache queries;
 	struct states states;
 };
 
@@ -90,26 +90,26 @@ static struct error *seize(struct native *native, pid_t pid, pid_t tid, const ch
 	return NULL;
 }
 
-static void forget(struct native *native, struct tracee *tracee)
+static void forget_tracee(struct native *native, struct tracee *tracee)
 {
 	free(tracee->program);
 	*tracee = native->tracees.items[--native->tracees.count];
 }
 
 /* Returns whether the recorder is done with it. */
-static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
+static bool serve_tracee(struct unit *unit, const struct tracee *tracee, bool waits)
 {
 	struct native *native = unit->state_of_ops;
-	enum tracee_news news = tracee_poll(tracee->tid, command_of(unit), waits);
+	enum tracee_status status = tracee_poll(tracee->tid, command_of(unit), waits);
 
 	/* A thread that executes takes over its process's id. */
 	pid_t tid = tracee->tid;
 
-	if (news == TRACEE_GONE && tid != tracee->pid && tracee->program) {
+	if (status == TRACEE_GONE && tid != tracee->pid && tracee->program) {
 		tid = tracee->pid;
-		news = tracee_poll(tid, command_of(unit), waits);
+		status = tracee_poll(tid, command_of(unit), waits);
 	}
-	if (news == TRACEE_EXECUTED) {
+	if (status == TRACEE_EXECUTED) {
 		struct error *error = injector_take_over(&native->injector, tid);
 
 		if (error)
@@ -117,7 +117,7 @@ static bool attend(struct unit *unit, const struct tracee *tracee, bool waits)
 		/* If it was killed before its release, its end is still to be collected. */
 		return !tracee_is_held(tid);
 	}
-	return news == TRACEE_GONE;
+	return status == TRACEE_GONE;
 }
 
 static bool has_live_threads(const struct unit *unit)
@@ -139,26 +139,26 @@ static void serve(struct unit *unit)
 	struct native *native = unit->state_of_ops;
 
 	for (size_t i = native->tracees.count; i-- > 0;) {
-		if (attend(unit, &native->tracees.items[i], false))
-			forget(native, &native->tracees.items[i]);
+		if (serve_tracee(unit, &native->tracees.items[i], false))
+			forget_tracee(native, &native->tracees.items[i]);
 	}
 	states_save(&native->states, unit);
 	unit->source.ended = native->attached && !native->tracees.count && !has_live_threads(unit);
 }
 
-/* The process is paused until it has its answers, so they come before anything else. */
+/* The process is paused until its messages are answered, so this serves them at once. */
 static struct error *attach(struct unit *unit, pid_t pid)
 {
 	struct native *native = unit->state_of_ops;
 
 	unit_admit_user(unit, proc_effective_user(pid));
-	early_survey_init(&native->early, unit, pid, process_find_live_thread(pid));
+	query_cache_init(&native->queries, unit, pid, process_find_live_thread(pid));
 	TRY(attach_process(&native->injector, pid));
 	native->attached++;
-	for (uint64_t deadline = monotonic_ns() + BOOT_PATIENCE_NS;
+	for (uint64_t deadline = monotonic_ns() + BOOT_TIMEOUT_NS;
 	     native->booted < native->attached && monotonic_ns() < deadline;)
 		messages_await(unit, BOOT_POLL_MS);
-	early_survey_deinit(&native->early);
+	query_cache_deinit(&native->queries);
 	return NULL;
 }
 
@@ -177,7 +177,7 @@ static struct error *launch(struct unit *unit)
 
 	TRY(injector_seize_child(workload->pid));
 	workload_open_gate(workload);
-	while (!attend(unit, &command, true))
+	while (!serve_tracee(unit, &command, true))
 		continue;
 	return NULL;
 }
@@ -194,7 +194,7 @@ static void release(struct native *native, pid_t tid, pid_t command)
 	array_for_each(tracee, &native->tracees) {
 		if (tracee->tid == tid) {
 			tracee_release(tid, command);
-			forget(native, tracee);
+			forget_tracee(native, tracee);
 			return;
 		}
 	}
@@ -225,11 +225,11 @@ static void take_message(struct unit *unit, struct channel *channel, struct mess
 	struct error *error;
 
 	switch (message->type) {
-	case MESSAGE_SURVEY:
-		mappings_survey(unit, channel, message);
+	case MESSAGE_QUERY_CODE:
+		mappings_query(unit, channel, message);
 		break;
 	case MESSAGE_LIST_CODE:
-		mappings_list(&native->early, channel, message);
+		mappings_list(&native->queries, channel, message);
 		break;
 	case MESSAGE_READ_FILE:
 		mappings_read_file(unit, channel, message);
@@ -273,7 +273,7 @@ static void detach(struct unit *unit, pid_t pid, struct id_list *done)
 	error_destroy(error);
 }
 
-/* The program may go on, and must not find a tracer that has stopped attending to it. */
+/* The program may outlive the recording, so no thread may stay under ptrace. */
 static void stop(struct unit *unit)
 {
 	struct native *native = unit->state_of_ops;
@@ -285,7 +285,7 @@ static void stop(struct unit *unit)
 		detach(unit, unit->targets.ids.items[i], &done);
 	array_for_each(channel, &unit->channels)
 		detach(unit, (*channel)->pid, &done);
-	/* To a process that could not be reached, this says that it has to leave on its own. */
+	/* A process that could not be detached from notices this, and leaves by itself. */
 	segment_deinit(&unit->settings_segment);
 }
 
@@ -294,7 +294,7 @@ static void deinit(struct unit *unit)
 	struct native *native = unit->state_of_ops;
 
 	array_deinit(&native->tracees);
-	early_survey_deinit(&native->early);
+	query_cache_deinit(&native->queries);
 	states_deinit(&native->states);
 	injector_deinit(&native->injector);
 }

@@ -15,7 +15,10 @@
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 #define MAX_AUXV_SIZE (4 * KIB)
 
-/* It changes no flag. Its data is a struct way_back. */
+/*
+ * Makes one system call, restores the signal mask and the registers from the struct saved_context
+ * that follows it, and jumps back. It changes no flag.
+ */
 __asm__(".pushsection .rodata\n"
 	"remote_code:\n"
 	"	syscall\n"
@@ -40,7 +43,7 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const uint8_t remote_code[128] __attribute__((visibility("hidden")));
 
-struct way_back {
+struct saved_context {
 	uint64_t signal_mask, pc;
 	uint64_t rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11;
 };
@@ -87,7 +90,7 @@ bool remote_write(pid_t tid, uint64_t address, const void *bytes, size_t size)
 	return true;
 }
 
-siginfo_t remote_peek_news(pid_t tid, bool waits)
+siginfo_t remote_peek_status(pid_t tid, bool waits)
 {
 	siginfo_t info = { 0 };
 	int options = WSTOPPED | WEXITED | __WALL | WNOWAIT | (waits ? 0 : WNOHANG);
@@ -134,9 +137,9 @@ struct error *remote_begin(struct remote *remote, const struct stopped_thread *t
 	struct user_regs_struct to = stopped_thread_rewound(thread);
 	struct {
 		uint8_t code[sizeof(remote_code)];
-		struct way_back way_back;
-	} piece = { .way_back = { thread->signal_mask, to.rip, to.rax, to.rcx, to.rdx, to.rsi,
-				  to.rdi, to.r8, to.r9, to.r10, to.r11 } };
+		struct saved_context saved_context;
+	} piece = { .saved_context = { thread->signal_mask, to.rip, to.rax, to.rcx, to.rdx, to.rsi,
+				       to.rdi, to.r8, to.r9, to.r10, to.r11 } };
 
 	_Static_assert(sizeof(piece) <= sizeof(remote->overwritten), "all of it is put back");
 	*remote = (struct remote){ .thread = thread };
@@ -159,13 +162,13 @@ static bool run_to_stop(struct remote *remote, int wanted)
 		    ptrace(PTRACE_SYSCALL, tid, NULL, NULL))
 			return false;
 
-		siginfo_t news = remote_peek_news(tid, true);
+		siginfo_t status = remote_peek_status(tid, true);
 
-		if (news.si_code != CLD_TRAPPED)
+		if (status.si_code != CLD_TRAPPED)
 			return false;
-		if (wanted ? news.si_status >> 8 == wanted : news.si_status == SYSTEM_CALL_STOP)
+		if (wanted ? status.si_status >> 8 == wanted : status.si_status == SYSTEM_CALL_STOP)
 			return true;
-		remote->owes_stop |= news.si_status == SIGSTOP;
+		remote->owes_stop |= status.si_status == SIGSTOP;
 	}
 }
 

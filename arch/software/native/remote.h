@@ -40,8 +40,8 @@ struct user_regs_struct stopped_thread_rewound(const struct stopped_thread *thre
 MUST_CHECK bool remote_read(pid_t tid, uint64_t address, void *bytes, size_t size);
 bool remote_write(pid_t tid, uint64_t address, const void *bytes, size_t size);
 
-/* It leaves the news to be collected, so that the recorder's death cannot lose a signal. */
-siginfo_t remote_peek_news(pid_t tid, bool waits);
+/* waitid() with WNOWAIT. The stop stays pending, so a signal is not lost if the recorder dies. */
+siginfo_t remote_peek_status(pid_t tid, bool waits);
 
 struct remote {
 	const struct stopped_thread *thread;

@@ -1,5 +1,7 @@
-/* Judges a seccomp filter. The runtime does for one that is being installed, the recorder at
- * attach. */
+/*
+ * Checks a seccomp filter against the runtime's own system calls. The runtime does so when the
+ * program installs one, and the recorder at an attach.
+ */
 #pragma once
 
 #include <linux/filter.h>

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <sys/uio.h>
 
+#include "arch/software/native/boot.h"
 #include "util/base/file.h"
 #include "util/image/build_id_cache.h"
 #include "util/image/image_set.h"
@@ -12,9 +13,6 @@
 
 /* Copying so much of a stack takes about a tenth of a millisecond. */
 #define STACK_COPY_SIZE (256 * KIB)
-#define RED_ZONE_SIZE 128
-/* A stack of 8 MiB has room for so many aligned frames. */
-#define MOST_FRAMES (512 * KIB)
 #define COPY_ATTEMPTS 3
 #define SP_INDEX 4
 
@@ -65,7 +63,7 @@ static void copy_stack(struct held_thread *thread, uint64_t address)
 		buffer_append(&thread->stack, bytes, size);
 }
 
-/* A thread whose system call ends meanwhile shows another state. */
+/* Retries if the state changes during the copy, as it does when a system call returns. */
 static bool copy_thread(struct held_thread *thread, const struct channel *channel)
 {
 	for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
@@ -75,8 +73,7 @@ static bool copy_thread(struct held_thread *thread, const struct channel *channe
 		uint64_t sp = thread->shown.registers[SP_INDEX];
 
 		copy_stack(thread, sp - RED_ZONE_SIZE);
-		/* After an overflow, the stack pointer is in or just above a page that is not
-		 * there. */
+		/* After a stack overflow, the red zone may lie in a page that is not mapped. */
 		if (!thread->stack.size)
 			copy_stack(thread, sp);
 		if (channel_still_shows(channel, &thread->shown))
@@ -102,9 +99,9 @@ static struct held_process *held_process_of(struct states *states, size_t first,
 	return process;
 }
 
-/* The processes from index @first on are being copied now. */
-static struct held_thread *hold(struct states *states, size_t first, struct unit *unit,
-				const struct channel *channel)
+/* Copies one thread, or returns NULL. The processes from index @first on are of this snapshot. */
+static struct held_thread *copy_state(struct states *states, size_t first, struct unit *unit,
+				      const struct channel *channel)
 {
 	struct held_thread thread = { .note = { .snapshot = unit->source.next_snapshot,
 						.time = unit_take_time(unit),
@@ -127,7 +124,7 @@ void states_copy(struct states *states, struct unit *unit)
 	size_t first = states->held.count;
 
 	array_for_each(channel, &unit->channels)
-		hold(states, first, unit, *channel);
+		copy_state(states, first, unit, *channel);
 }
 
 struct unwinding {
@@ -240,7 +237,7 @@ static void save_thread(struct unit *unit, struct unwinding *unwinding, struct u
 	CLEANUP(buffer_deinit) struct buffer values = { 0 };
 	CLEANUP(buffer_deinit) struct buffer runs = { 0 };
 	enum unwind_end end;
-	size_t count = unwind_stack(&registers, &target, frames, MOST_FRAMES, &end);
+	size_t count = unwind_stack(&registers, &target, frames, NOTE_STATE_MOST_FRAMES, &end);
 
 	for (size_t i = 0; i < ARRAY_SIZE(shown->registers); i++)
 		append_word(&values, shown->registers[i]);
@@ -260,7 +257,7 @@ void states_save(struct states *states, struct unit *unit)
 	if (!states->images)
 		states->images = image_set_create(&(struct image_search){ .is_offline = true });
 
-	AUTO_FREE struct unwind_frame *frames = xmalloc(MOST_FRAMES * sizeof(*frames));
+	AUTO_FREE struct unwind_frame *frames = xmalloc(NOTE_STATE_MOST_FRAMES * sizeof(*frames));
 
 	array_for_each(process, &states->held) {
 		array_for_each(thread, &process->threads)
@@ -279,7 +276,7 @@ void states_save_dying(struct states *states, struct unit *unit, const struct ch
 		if ((*channel)->pid != dying->pid)
 			continue;
 
-		struct held_thread *thread = hold(states, first, unit, *channel);
+		struct held_thread *thread = copy_state(states, first, unit, *channel);
 
 		if (!thread)
 			continue;

@@ -9,9 +9,12 @@
 #include "util/record/kernel/sysfs.h"
 
 #define POLL_NS (20 * NS_PER_US)
-/* The others are stopped meanwhile. The second is for one that only lacks a CPU. */
-#define BLOCKED_THREAD_PATIENCE_NS (500 * NS_PER_MS)
-#define PATIENCE_NS (10 * NS_PER_SECOND)
+/*
+ * How long to wait for a thread to stop: one in uninterruptible sleep, and one that only lacks a
+ * CPU. The first is short, because the other threads are stopped meanwhile.
+ */
+#define BLOCKED_THREAD_TIMEOUT_NS (500 * NS_PER_MS)
+#define TIMEOUT_NS (10 * NS_PER_SECOND)
 #define COLLECT_PERIOD_NS (100 * NS_PER_MS)
 
 #define QUEUED_SIGNALS_AT_ONCE 32
@@ -102,13 +105,13 @@ static struct error *seize_new_threads(struct tracer *tracer)
 		}
 		array_push(&tracer->running.ids, *tid);
 	}
-	/* Only now, so that a refusal has disturbed none. */
+	/* Interrupt only once all are seized, so that a refusal has disturbed none. */
 	array_for_each(tid, &tracer->running.ids)
 		ptrace(PTRACE_INTERRUPT, *tid, NULL, NULL);
 	return NULL;
 }
 
-/* Its handler would be given whatever pc the thread has when it goes on. */
+/* A queued fault must be delivered first, or its handler would see the runtime's pc. */
 static bool has_queued_fault(pid_t tid)
 {
 	struct __ptrace_peeksiginfo_args range = { .nr = QUEUED_SIGNALS_AT_ONCE };
@@ -144,25 +147,25 @@ static void arrange_restart(struct stopped_thread *thread)
 }
 
 /* Sets *@is_running if the thread has yet to stop. */
-static struct error *attend(struct tracer *tracer, pid_t tid, bool *is_running)
+static struct error *poll_thread(struct tracer *tracer, pid_t tid, bool *is_running)
 {
-	siginfo_t news = remote_peek_news(tid, false);
+	siginfo_t status = remote_peek_status(tid, false);
 	struct stopped_thread thread = { .tid = tid };
 
-	/* The end of a main thread is not news while others live. */
-	*is_running = !news.si_code && (tid != tracer->process.pid || is_live(tid));
-	if (news.si_code != CLD_TRAPPED || !stopped_thread_read(&thread))
+	/* waitid() does not report the exit of a main thread while other threads live. */
+	*is_running = !status.si_code && (tid != tracer->process.pid || is_live(tid));
+	if (status.si_code != CLD_TRAPPED || !stopped_thread_read(&thread))
 		return NULL;
-	if (news.si_status >> 8 == PTRACE_EVENT_STOP && (news.si_status & 0xff) != SIGTRAP)
+	if (status.si_status >> 8 == PTRACE_EVENT_STOP && (status.si_status & 0xff) != SIGTRAP)
 		return error_hint(error_create("it is stopped"), "let it go on, with kill -CONT %d",
 				  tracer->process.pid);
 	arrange_restart(&thread);
-	*is_running = news.si_status < NSIG || has_queued_fault(tid);
+	*is_running = status.si_status < NSIG || has_queued_fault(tid);
 	if (!*is_running) {
 		array_push(&tracer->process.threads, thread);
-	} else if (news.si_status < NSIG) {
+	} else if (status.si_status < NSIG) {
 		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-		ptrace(PTRACE_CONT, tid, NULL, (long)news.si_status);
+		ptrace(PTRACE_CONT, tid, NULL, (long)status.si_status);
 	} else {
 		ptrace(PTRACE_CONT, tid, NULL, NULL);
 	}
@@ -177,7 +180,7 @@ static struct error *await_stops(struct tracer *tracer, uint64_t start)
 		for (size_t i = running->ids.count; i-- > 0;) {
 			bool is_running;
 
-			TRY(attend(tracer, running->ids.items[i], &is_running));
+			TRY(poll_thread(tracer, running->ids.items[i], &is_running));
 			if (!is_running)
 				running->ids.items[i] = running->ids.items[--running->ids.count];
 		}
@@ -187,8 +190,8 @@ static struct error *await_stops(struct tracer *tracer, uint64_t start)
 		uint64_t waited = monotonic_ns() - start;
 		pid_t tid = running->ids.items[0];
 
-		if (waited > PATIENCE_NS ||
-		    (waited > BLOCKED_THREAD_PATIENCE_NS && thread_state(tid) == 'D'))
+		if (waited > TIMEOUT_NS ||
+		    (waited > BLOCKED_THREAD_TIMEOUT_NS && thread_state(tid) == 'D'))
 			return error_hint(error_create("its thread %d does not stop", tid),
 					  "it may be waiting for a disk, or in vfork; try again");
 		nanosleep(&(struct timespec){ .tv_nsec = POLL_NS }, NULL);
@@ -231,7 +234,7 @@ static void *trace(void *argument)
 	return error;
 }
 
-/* An exec, and the news of a process's end, wait until the tracer has collected its threads. */
+/* An exec, and the report of a process's exit, block until the tracer reaps its dead threads. */
 static void collect_dead_threads(pid_t pid)
 {
 	CLEANUP(id_list_deinit) struct id_list tids = { 0 };
@@ -243,7 +246,9 @@ static void collect_dead_threads(pid_t pid)
 	}
 }
 
-/* The tracer is a thread of its own, because only a tracer's end releases one that has not stopped.
+/*
+ * The tracer is a thread of its own. PTRACE_DETACH works only on a stopped thread, but a tracer's
+ * exit releases them all.
  */
 struct error *process_while_stopped(pid_t pid,
 				    struct error *(*action)(struct stopped_process *process,

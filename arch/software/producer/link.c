@@ -7,7 +7,7 @@
 #include "util/base/units.h"
 
 /* How long to sleep before looking whether the recorder still lives. */
-#define PATIENCE_NS (50 * NS_PER_MS)
+#define TIMEOUT_NS (50 * NS_PER_MS)
 #define MAX_ATTEMPTS 100
 
 static void *attach(int id, size_t size, void *place, int flags)
@@ -52,7 +52,7 @@ static void check_recorder(struct link *link)
 /* Sleeps for a while, unless *@word is no longer @value. */
 static void await_change(struct link *link, uint32_t *word, uint32_t value)
 {
-	futex_wait(word, value, PATIENCE_NS);
+	futex_wait(word, value, TIMEOUT_NS);
 	if (shared_load(*word) == value)
 		check_recorder(link);
 }

@@ -9,7 +9,7 @@
 #include "arch/software/protocol.h"
 #include "util/base/hashmap.h"
 
-/* Tells the recorder. */
+/* Callbacks that send a mapping, or the bytes of code, to the recorder. */
 struct announcer {
 	void (*mapping)(struct announcer *announcer, const struct mapping_message *mapping,
 			const char *path);

@@ -1,6 +1,6 @@
 #include "arch/software/producer/writer.h"
 
-/* With the packets that can follow before the next look, timestamps are within 256 bytes. */
+/* Bytes between timestamps. With the packets that can follow before the next check, at most 256. */
 #define TIME_PERIOD 208
 #define BELLS_PER_LAP 4
 
@@ -63,7 +63,7 @@ static void make_room(struct writer *writer)
 	const struct unit_settings *settings = &writer->link->settings;
 	struct shared_thread *shared = writer->shared;
 	uint64_t head = writer_position(writer);
-	/* For a period of timestamps, and for the step that ends the trace. */
+	/* Room is needed up to the next timestamp, and for the packets that end the trace. */
 	uint64_t reach = head + TIME_PERIOD + 2 * settings->step_size;
 
 	if (settings->overwrite)

@@ -50,13 +50,16 @@ static inline bool writer_sync_is_due(const struct writer *writer)
 	return writer_position(writer) >= writer->next_sync;
 }
 
-/* Until then, writer_move_head() and writer_show_progress() are all that a commit takes. */
+/* Whether a timestamp is due. If not, a commit only has to move the head and show progress. */
 static inline bool writer_is_due(const struct writer *writer)
 {
 	return writer->stream.next >= writer->due;
 }
 
-/* The old progress does not go with the new head, so there is none until it is shown again. */
+/*
+ * Publishes the head. The old progress would be wrong for the new head, so it is marked as changing
+ * until the caller shows it again.
+ */
 static inline void writer_move_head(struct writer *writer)
 {
 	struct shared_thread *shared = writer->shared;

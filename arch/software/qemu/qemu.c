@@ -114,7 +114,7 @@ static struct error *find_emulator(struct emulator *emulator, enum guest_isa isa
 	return loads_plugin(emulator, log) ? NULL : explain_refusal(emulator, log);
 }
 
-static struct error *survey(enum guest_isa isa, struct buffer *found)
+static struct error *check_emulator(enum guest_isa isa, struct buffer *found)
 {
 	struct emulator emulator = { 0 };
 
@@ -123,14 +123,14 @@ static struct error *survey(enum guest_isa isa, struct buffer *found)
 	return NULL;
 }
 
-struct error *qemu_survey_x86_64(struct buffer *found)
+struct error *qemu_check_x86_64(struct buffer *found)
 {
-	return survey(GUEST_X86_64, found);
+	return check_emulator(GUEST_X86_64, found);
 }
 
-struct error *qemu_survey_aarch64(struct buffer *found)
+struct error *qemu_check_aarch64(struct buffer *found)
 {
-	return survey(GUEST_AARCH64, found);
+	return check_emulator(GUEST_AARCH64, found);
 }
 
 static struct error *accept_program(struct unit *unit)

@@ -9,5 +9,5 @@
 extern const struct unit_ops qemu_unit;
 
 /* For doctor: names the QEMU for each ISA, if it works with the plugin. */
-MUST_CHECK struct error *qemu_survey_x86_64(struct buffer *found);
-MUST_CHECK struct error *qemu_survey_aarch64(struct buffer *found);
+MUST_CHECK struct error *qemu_check_x86_64(struct buffer *found);
+MUST_CHECK struct error *qemu_check_aarch64(struct buffer *found);

@@ -1,6 +1,7 @@
 """The native unit attaches to a running process, counts exactly, and leaves it as it was."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -105,12 +106,26 @@ def test_code_that_was_patched_before_is_counted_as_it_ran(service):
     assert calls() == CALLS
 
 
-def test_a_program_that_has_been_upgraded_meanwhile(program):
+@pytest.mark.parametrize("trigger", ["slow", "slow@old", "slow@./old"])
+def test_a_program_that_has_been_upgraded_meanwhile(program, trigger):
     with Service(shutil.copy(program, "./old")) as service:
         os.replace(shutil.copy("/bin/true", "new"), "old")
-        with attached(service.pid, "-S", "--snapshot-on", "slow"):
+        with attached(service.pid, "-S", "--snapshot-on", trigger):
             service.order("ws")
     assert entries(report())["work"] == CALLS
+
+
+def test_a_command_that_sets_the_duration_is_not_what_was_recorded(program, service):
+    result = itrace("record", "-Se", "--snapshot-on", "crash", "-p", service.pid,
+                    "--", "sh", "-c", "ulimit -c 0; kill -SEGV $$", status=128 + signal.SIGSEGV)
+    assert "died" not in result.stderr and reasons() == ["exit"]
+    summary = report()
+    assert shlex.split(summary["command"]) == [str(program)] and summary["exit_status"] is None
+
+
+def test_a_process_that_does_not_exist():
+    message = itrace("record", "-S", "-p", 2**31 - 1, status=1).stderr
+    assert message.startswith(f"itrace: there is no process {2**31 - 1}")
 
 
 def test_the_recording_ends_with_the_process(service):

@@ -45,7 +45,7 @@ void histories_deinit(struct histories *histories);
 
 /* It lasts until the next call. */
 struct branch_history *history_of(struct histories *histories, const struct thread *thread);
-/* Follows an event, which is no notice. It comes before the branch that is made from the event. */
+/* Takes any event but a FLOW_NOTICE. Call it before histories_follow() for the event's branch. */
 void histories_take(struct histories *histories, const struct flow_event *event);
 /* Follows a branch, and sets its ->depth. */
 void histories_follow(struct histories *histories, struct line *branch);

@@ -78,7 +78,7 @@ static void list_traced_frames(struct last_printer *self, const struct thread *t
 		array_push(&list->calls, histories_call(self->histories, thread, depth - 1));
 }
 
-/* A real frame knows only where its call ends, so its site is that call's last byte. */
+/* A frame of the unwound stack has only a return address, so its site is the call's last byte. */
 static void list_real_frames(struct last_printer *self, const struct thread_state *state,
 			     struct frame_list *list)
 {
@@ -99,8 +99,9 @@ static bool return_alike(const struct open_call *a, const struct open_call *b)
 }
 
 /*
- * The trace knows the tail calls, which leave no real frame, and the real stack the outer callers.
- * Where the two contradict each other, a whole real stack is believed.
+ * Merges the unwound stack into the traced one. Only the trace has the tail calls, and only the
+ * unwound stack has the callers from before the trace. Where the two contradict each other, a whole
+ * unwound stack wins.
  */
 static void complete_frames(struct frame_list *traced, const struct frame_list *real, bool is_whole)
 {
@@ -209,7 +210,7 @@ struct printer *last_printer_create(struct printer *next, uint64_t count,
 #define MAX_CYCLE_LENGTH 16
 #define LEAST_TURNS 5
 
-struct story_printer {
+struct last_text_printer {
 	struct printer printer;
 	struct print_context context;
 	bool in_thread;
@@ -244,7 +245,7 @@ static void print_place(struct output *output, struct mapped_address place)
 	output_char(output, ')');
 }
 
-static void print_heading(struct story_printer *self, const struct thread *thread,
+static void print_heading(struct last_text_printer *self, const struct thread *thread,
 			  const char *subject)
 {
 	struct output *output = self->context.output;
@@ -351,8 +352,8 @@ static void print_recursion(struct output *output, const struct mapped_address *
 		      first + length * turns - 1);
 }
 
-/* Of a recursion, it shows the innermost turn and the number of all. */
-static void story_print_stack(struct story_printer *self)
+/* Folds a recursion into its innermost turn and a count. */
+static void last_text_print_stack(struct last_text_printer *self)
 {
 	struct output *output = self->context.output;
 	size_t count = self->frames.count;
@@ -381,13 +382,13 @@ static void story_print_stack(struct story_printer *self)
 	array_deinit(&self->frames);
 }
 
-static void story_line(struct printer *printer, const struct line *line)
+static void last_text_line(struct printer *printer, const struct line *line)
 {
-	struct story_printer *self = container_of(printer, struct story_printer, printer);
+	struct last_text_printer *self = container_of(printer, struct last_text_printer, printer);
 	struct output *output = self->context.output;
 
 	if (line->kind != LINE_FRAME || !line->depth)
-		story_print_stack(self);
+		last_text_print_stack(self);
 	if (line->kind == LINE_FRAME) {
 		self->in_thread = false;
 		array_push(&self->frames, line->from);
@@ -407,13 +408,13 @@ static void story_line(struct printer *printer, const struct line *line)
 	output_char(output, '\n');
 }
 
-static void story_state(struct printer *printer, const struct thread *thread,
-			const struct thread_state *state)
+static void last_text_state(struct printer *printer, const struct thread *thread,
+			    const struct thread_state *state)
 {
-	struct story_printer *self = container_of(printer, struct story_printer, printer);
+	struct last_text_printer *self = container_of(printer, struct last_text_printer, printer);
 	struct output *output = self->context.output;
 
-	story_print_stack(self);
+	last_text_print_stack(self);
 	if (!self->in_thread)
 		print_heading(self, thread, "no branches in this trace");
 	self->has_whole_stack = state->is_whole_stack;
@@ -423,21 +424,21 @@ static void story_state(struct printer *printer, const struct thread *thread,
 	state_write_registers(output, state, 2);
 }
 
-static void story_finish(struct printer *printer)
+static void last_text_finish(struct printer *printer)
 {
-	struct story_printer *self = container_of(printer, struct story_printer, printer);
+	struct last_text_printer *self = container_of(printer, struct last_text_printer, printer);
 
-	story_print_stack(self);
+	last_text_print_stack(self);
 	free(self);
 }
 
-struct printer *story_printer_create(const struct print_context *context)
+struct printer *last_text_printer_create(const struct print_context *context)
 {
-	static const struct printer_ops ops = { .line = story_line,
-						.finish = story_finish,
-						.state = story_state };
-	struct story_printer *self = xmalloc(sizeof(*self));
+	static const struct printer_ops ops = { .line = last_text_line,
+						.finish = last_text_finish,
+						.state = last_text_state };
+	struct last_text_printer *self = xmalloc(sizeof(*self));
 
-	*self = (struct story_printer){ .printer.ops = &ops, .context = *context };
+	*self = (struct last_text_printer){ .printer.ops = &ops, .context = *context };
 	return &self->printer;
 }

@@ -1,7 +1,7 @@
 #include "util/output/script/line_cache.h"
 
 #define SLOTS_SIZE (sizeof(struct cached_text) << TEXT_CACHE_BITS)
-/* Past it, all is forgotten. */
+/* When the cached texts reach this size, the cache is emptied. */
 #define MAX_TEXTS_SIZE (24 * MIB)
 
 void text_cache_init(struct text_cache *cache)

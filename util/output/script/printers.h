@@ -20,8 +20,8 @@ struct print_context {
 struct printer *text_printer_create(const struct print_context *context);
 /* JSON Lines or CSV. */
 struct printer *structured_printer_create(const struct print_context *context);
-/* Text for people, of what the next one gives: a paragraph for each thread. */
-struct printer *story_printer_create(const struct print_context *context);
+/* The text of --last, from what last_printer_create() passes on: a paragraph for each thread. */
+struct printer *last_text_printer_create(const struct print_context *context);
 
 /*
  * At the end, gives @next the last @count branches of each thread, the gaps among them, and the

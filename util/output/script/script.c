@@ -29,7 +29,7 @@ static struct printer *create_printer(struct script *script, struct output *outp
 	if (options->format != SCRIPT_TEXT)
 		printer = structured_printer_create(&context);
 	else if (options->last && !options->fields.of[CLASS_HARDWARE].is_changed)
-		printer = story_printer_create(&context);
+		printer = last_text_printer_create(&context);
 	else
 		printer = text_printer_create(&context);
 	return options->last ?
@@ -161,8 +161,7 @@ static void take_record(struct script *script, const struct perfdata_record *rec
 		script->printer->ops->record(script->printer, record);
 }
 
-/* A pipe describes itself in its first records, so the header is whole at the first of the others.
- */
+/* A pipe's header comes as records, so --header waits for the first record of another kind. */
 static bool describes_recording(const struct stream_item *item)
 {
 	return item && item->record && item->record->type >= PERFDATA_RECORD_FIRST_USER &&

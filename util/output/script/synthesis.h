@@ -1,29 +1,11 @@
 /* Makes lines from flow events: the samples that perf would make from the same trace. */
 #pragma once
 
+#include "util/output/script/filter.h"
 #include "util/output/script/history.h"
-#include "util/output/script/line.h"
 #include "util/output/script/options.h"
 #include "util/session/session.h"
 #include "util/session/stream.h"
-
-/*
- * A printer that passes on only the lines which --graph-function, --call-at, -S, --dsos and
- * --max-stack leave. Without those options there is none, so they cost nothing.
- *
- * Whether a thread is inside a function of --graph-function is read from a shadow stack of the
- * filter's own, since the text format's call depth follows perf's simpler rules.
- */
-
-struct line_filter;
-
-/* Finishing its printer finishes @next, and frees the filter. */
-struct line_filter *line_filter_create(struct printer *next, const struct script_options *options,
-				       const struct image_set *images,
-				       const struct recording *recording);
-struct printer *line_filter_printer(struct line_filter *filter);
-
-void line_filter_warn(const struct line_filter *filter, const struct notifier *notifier);
 
 struct queue_state {
 	uint64_t unsampled; /* instructions since the last sample */

@@ -20,7 +20,7 @@ void call_timer_deinit(struct call_timer *timer)
 	timer->open = 0;
 }
 
-/* A table never removes an entry, and each new thread brings new ones. */
+/* A hashmap cannot remove entries, and each new thread adds some, so it is rebuilt at times. */
 static void drop_closed_entries(struct call_timer *timer)
 {
 	struct hashmap old = timer->calls;

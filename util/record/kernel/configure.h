@@ -19,7 +19,7 @@ struct record_event *configure_add_dummy(struct record_plan *plan);
 void configure_switches(struct record_plan *plan, const struct target *target,
 			const struct limits *limits);
 
-/* Comes after the format's say. The last event of the plan is then the one that tracks tasks. */
+/* Call it after the format's recording_options(). The plan's last event then tracks tasks. */
 MUST_CHECK struct error *configure_events(struct record_plan *plan, const struct target *target,
 					  const struct limits *limits);
 

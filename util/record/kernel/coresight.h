@@ -1,4 +1,7 @@
-/* The kernel's records about CoreSight trace that the recorder does more with than to copy them. */
+/*
+ * What the kernel source does for CoreSight alone: it keeps the trace ids of HW_ID records,
+ * rewrites the AUX records of raw trace, and warns of PID namespaces.
+ */
 #pragma once
 
 #include "util/base/hashmap.h"

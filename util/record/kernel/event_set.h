@@ -1,10 +1,11 @@
-/* Events that are open on a target: one descriptor for each event, thread and CPU. */
+/*
+ * Opens events on a target: one descriptor for each event, thread and CPU. An errno of
+ * perf_event_open() is turned into a cause and a cure.
+ */
 #pragma once
 
 #include "util/record/kernel/target.h"
 #include "util/record/plan.h"
-
-/* perf_event_open(), with its errno turned into a cause and a cure. */
 
 /* A thread on any CPU, any thread on a CPU, or a thread while it is on a CPU. -1 is "any". */
 struct place {

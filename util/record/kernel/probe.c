@@ -149,8 +149,9 @@ void probe_configure(struct record_event *event, const struct target *target, bo
 	event_aim(event, target, start_at_exec);
 }
 
-struct record_event *probe_add_breakpoint(struct record_plan *plan, const char *name,
-					  uint64_t address)
+/* Appends an execution breakpoint to @plan. */
+static struct record_event *probe_add_breakpoint(struct record_plan *plan, const char *name,
+						 uint64_t address)
 {
 	struct record_event *event = record_plan_add_event(plan, EVENT_ORDINARY, name);
 

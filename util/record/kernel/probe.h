@@ -1,4 +1,7 @@
-/* The events behind triggers: which ones a trigger needs, and what their samples mean. */
+/*
+ * The events behind triggers: which ones a trigger needs, and what their samples mean. A function
+ * gets a uprobe where the user may define one, and else a hardware breakpoint.
+ */
 #pragma once
 
 #include "util/base/buffer.h"
@@ -62,12 +65,9 @@ void probe_set_deinit(struct probe_set *set);
 /* Has @event sample every hit, with an id, a thread and a time, and aims it at the target. */
 void probe_configure(struct record_event *event, const struct target *target, bool start_at_exec);
 
-/* Appends an execution breakpoint to @plan. */
-struct record_event *probe_add_breakpoint(struct record_plan *plan, const char *name,
-					  uint64_t address);
 bool probe_has_breakpoints(void);
 
-/* The same at a call's entry and at its return, given the sampled ABI and stack pointer. */
+/* Identifies a call's frame from the sampled ABI and stack pointer: equal at entry and return. */
 uint64_t probe_frame(enum probe_meaning meaning, uint64_t abi, uint64_t stack_pointer);
 
 /*

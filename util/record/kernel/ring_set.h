@@ -11,8 +11,7 @@
 #include "util/record/ring.h"
 #include "util/record/side_band.h"
 
-/* How large the kernel's rings are: as the user says, or as much of the default as can be locked.
- */
+/* Sizes: as the user says, or as much of the default as the locked-memory limit allows. */
 
 /* The least that every trace driver takes. */
 #define LEAST_AUX_PAGES 2
@@ -60,8 +59,7 @@ MUST_CHECK struct error *ring_set_join(const struct ring_set *set, struct event_
 /* Leaves it empty and ready for use. */
 void ring_set_unmap(struct ring_set *set);
 
-/* Watches a recording's rings: when one wants reading, when their tasks are gone, what they lost.
- */
+/* Waiting on the rings: for data, for the end of their tasks, and for losses. */
 
 struct watched_ring {
 	int cpu;

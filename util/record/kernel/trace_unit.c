@@ -11,7 +11,7 @@ static struct error *parse_snapshot_options(UNUSED struct itrace_record *format,
 	return record_plan_parse_snapshot(plan, text);
 }
 
-/* A head moves only when its event stops, and a shared sink only when its last user does. */
+/* The kernel updates aux_head only when an event stops; a shared sink, when its last user does. */
 static struct error *snapshot_start(struct itrace_record *format)
 {
 	return kernel_source_pause_trace(to_trace_unit(format)->source, true);

@@ -10,7 +10,10 @@
 #include "util/record/kernel/probe.h"
 #include "util/record/ring_reader.h"
 
-/* A hit that is lost only repeats those before it, but to time calls needs every sample. */
+/*
+ * Plain hits need only a small ring: one that overflows already holds a hit. Timing calls needs
+ * every sample.
+ */
 #define RING_SIZE_FOR_HITS (16 * KIB)
 #define RING_SIZE_FOR_CALLS (512 * KIB)
 #define WAKEUPS_AT_ONCE 64
@@ -287,8 +290,9 @@ static void forget_calls(struct kernel_triggers *triggers)
 }
 
 /*
- * A thread that moves may leave an entry in a ring that has been read, and then its return in the
- * next. All that is as old as the first pass's newest sample is there after a second pass.
+ * Reads the rings twice, and returns the time up to which the samples are complete. A thread that
+ * migrates can put its entry in a ring that was already read, and its return in one that was not.
+ * The second pass finds all that is as old as the first pass's newest sample.
  */
 static uint64_t read_rings(struct kernel_triggers *triggers)
 {

@@ -1,13 +1,17 @@
 /*
- * The code that stands for each kind of branch, and logs what it did.
+ * The translation of each kind of branch, which also logs what the branch did.
  *
- * - A conditional branch shifts a 1 into r11 beforehand, and falls through owing a correction,
- * which the next one makes. A poll moves r11 to the log before it can overflow.
- * - An indirect branch logs r11 and its target. It goes on through a table of targets, to a header
- *   that checks the address.
- * - A call is a real call, so that the processor predicts its return. The callee's header moves the
- *   cache's return address to the thread's own stack of 64, like the one in a decoder. A return
- * goes back by that, to a landing that checks the program's address and logs one outcome.
+ * A conditional branch shifts a 1, for taken, into r11 beforehand: its "assumption". If it falls
+ * through, that bit is wrong, and the next assumption corrects it. A "poll" moves r11 to the log
+ * before it can overflow.
+ *
+ * An indirect branch logs r11 and its target. It then jumps through a table of targets to a block's
+ * "header", which checks the address.
+ *
+ * A call is a real call, so that the processor predicts its return. The callee's header moves the
+ * cache's return address to the thread's own stack of 64, which mirrors a decoder's return stack. A
+ * return goes back by that to a "landing", which checks the program's return address and logs one
+ * outcome.
  *
  * Calls and returns overwrite the word below the return address, which belongs to the callee.
  */
@@ -15,14 +19,14 @@
 
 #include "arch/software/native/runtime/emit.h"
 
-/* With a return after them, so many fit into r11 after a poll. */
+/* After a poll, r11 has room for this many outcomes and that of one return. */
 #define MAX_OUTCOMES_PER_POLL 12
 
 /* Into an empty cache. With @stops_at_returns, one that was not predicted enters the runtime. */
 void emit_shared_routines(struct emitter *emitter, struct cache *cache, bool stops_at_returns);
 
 void emit_header(struct emitter *emitter);
-/* With @flags_are_dead, the next instruction replaces them without reading them. */
+/* With @flags_are_dead, the next instruction replaces the flags without reading them. */
 void emit_poll(struct emitter *emitter, bool flags_are_dead);
 
 void emit_assumption(struct emitter *emitter);
@@ -30,7 +34,7 @@ void emit_assumption(struct emitter *emitter);
 void emit_conditional(struct emitter *emitter, const struct x86_instruction *instruction);
 void emit_loop(struct emitter *emitter, const struct x86_instruction *instruction);
 
-/* Gives r11 the right outcomes. All of the rest need that. */
+/* Corrects the last assumption in r11. All the functions below need that first. */
 void emit_settled_outcomes(struct emitter *emitter);
 struct exit *emit_jump(struct emitter *emitter, enum exit_kind kind, uint64_t target,
 		       bool follows_packet);

@@ -186,7 +186,7 @@ void cache_list_block(struct cache *cache, struct cached_block *block)
 	page->first = block;
 }
 
-/* Code that has outgrown its first huge page's worth misses the TLB, unless it is in huge pages. */
+/* Once the cache has outgrown one huge page, it is put into huge pages to spare the TLB. */
 static void collapse_pages(struct cache *cache, uint32_t start, uint32_t end)
 {
 	size_t page = end & -HUGE_PAGE_SIZE;
@@ -278,7 +278,7 @@ static void set_slot(struct cache *cache, uint64_t *slot, const struct cached_bl
 	__atomic_store_n(slot, first ? (uintptr_t)cache->code + first->start : 0, __ATOMIC_RELEASE);
 }
 
-/* Code that starts at page boundaries has few slots, and each new target would try all the old. */
+/* Limits a chain's length. Page-aligned targets share few slots, so chains could grow long. */
 static void shorten_chain(struct cache *cache, struct cached_block *block)
 {
 	for (int length = 1; length < MAX_CHAIN_LENGTH && block->next_in_slot; length++)

@@ -12,13 +12,13 @@
 #include "arch/software/native/runtime/layout.h"
 #include "util/base/hashmap.h"
 
-/* The bounds of a block, which the fields of a point set. */
+/* The largest block, in the cache and in the program. The fields of struct point set these. */
 #define BLOCK_CODE_BITS 11
 #define BLOCK_SOURCE_BITS 9
 #define MAX_BLOCK_CODE (1 << BLOCK_CODE_BITS)
 #define MAX_BLOCK_SOURCE (1 << BLOCK_SOURCE_BITS)
 
-/* Where the program is. */
+/* Where the program's own pc is, at a point. */
 enum point_position {
 	AT_SOURCE,  /* before the instruction at ->source */
 	IN_COPY,    /* as far beyond that as the thread is beyond the point */
@@ -28,7 +28,7 @@ enum point_position {
 	CALLING,    /* the same, after a call */
 };
 
-/* How the newest outcome is wrong. */
+/* Whether the newest outcome in r11 is right, and if not, how to correct it. */
 enum point_outcome {
 	OUTCOME_RIGHT,
 	OUTCOME_OWED,	 /* it says taken, and the branch was not */
@@ -39,7 +39,7 @@ enum point_outcome {
 /* What r11 holds. */
 enum point_r11 {
 	R11_OUTCOMES,
-	R11_PROGRAM, /* the outcomes are parked */
+	R11_PROGRAM, /* the program's value; the outcomes are in ->parked_outcomes */
 	R11_SCRATCH, /* the same */
 	R11_TARGET,  /* the outcomes are in the log's next entry */
 };
@@ -50,7 +50,7 @@ enum point_stack {
 	STACK_UNPOPPED, /* the block's return has yet to pop */
 };
 
-/* The state from one place in a block's code to the next point. */
+/* How to recover the program's state, from one place in a block's code up to the next point. */
 struct point {
 	uint32_t code : BLOCK_CODE_BITS;     /* from the block's start in the cache */
 	uint32_t source : BLOCK_SOURCE_BITS; /* from its start in the program */
@@ -98,7 +98,7 @@ struct exit {
 struct cached_block {
 	uint64_t address;
 	uint64_t generation;
-	uint64_t runs_on_to;	   /* where it leaves to before it has logged anything, or 0 */
+	uint64_t runs_on_to;	   /* the address that it reaches without logging anything, or 0 */
 	struct cached_block *next; /* in the cache */
 	struct cached_block *next_at_address;
 	struct cached_block *next_in_page;

@@ -7,8 +7,8 @@
 #include "arch/software/native/runtime/trace.h"
 #include "arch/software/native/runtime/translate.h"
 
-/* A way of so many blocks without a packet is taken for a cycle, which only costs time. */
-#define LONGEST_WAY 1024
+/* A path of this many blocks without a packet is taken for a cycle. A mistake only costs time. */
+#define LONGEST_SILENT_PATH 1024
 
 /* How a thread has come to its pc. */
 struct arrival {
@@ -83,7 +83,7 @@ static struct arrival settle_at_resume(struct native_thread *thread)
 								      ENTRY_JUMP };
 }
 
-/* Some runtimes restore a context with it. */
+/* Emulates iretq, with which some language runtimes restore a context. */
 static void return_from_interrupt(struct native_thread *thread)
 {
 	struct {
@@ -100,14 +100,14 @@ static void return_from_interrupt(struct native_thread *thread)
 }
 
 /* The thread stands before the instruction, which ends at the exit's target. */
-static void carry_out(struct native_thread *thread, const struct exit *exit)
+static void emulate_special(struct native_thread *thread, const struct exit *exit)
 {
 	switch (exit->role) {
 	case ROLE_SYSCALL:
 		system_call_arrive(thread, exit->target);
 		break;
 	case ROLE_XBEGIN:
-		/* A transaction may abort at any time, and one that logged its branches would. */
+		/* xbegin always aborts, as a transaction that logged its branches would. */
 		thread->pc = exit->target;
 		trace_interrupt(thread);
 		thread->pc += exit->distance;
@@ -142,7 +142,7 @@ static struct arrival settle_at_exit(struct native_thread *thread)
 	settle(thread, exit.block, exit.state, exit.kind == EXIT_SPECIAL ? source : exit.target);
 	leave_cache(thread);
 	if (exit.kind == EXIT_SPECIAL) {
-		carry_out(thread, &exit);
+		emulate_special(thread, &exit);
 		return (struct arrival){ 0 };
 	}
 	thread_forget_calls(thread);
@@ -158,7 +158,7 @@ static struct arrival settle_at_exit(struct native_thread *thread)
 /* Whether the program would run on for ever from this block, without a packet. */
 static bool leads_into_cycle(const struct cache *cache, const struct cached_block *block)
 {
-	for (int length = 0; length < LONGEST_WAY; length++) {
+	for (int length = 0; length < LONGEST_SILENT_PATH; length++) {
 		block = block->runs_on_to ? cache_find(cache, block->runs_on_to, ENTRY_JUMP) : NULL;
 		if (!block)
 			return false;
@@ -187,14 +187,14 @@ static void publish(struct native_thread *thread, struct cached_block *block,
 		cache_add_target(cache, block);
 }
 
-/* What it takes to enter a block, which may be gone once the lock is released. */
-struct way_in {
+/* A copy of what is needed to enter a block, which may be dropped once the lock is released. */
+struct block_entry {
 	uint32_t body; /* or 0, if the processor could not fetch from the pc */
 	bool is_watched;
 	bool is_vsyscall;
 };
 
-static struct way_in find_way_in(struct native_thread *thread, struct arrival *arrival)
+static struct block_entry find_block_entry(struct native_thread *thread, struct arrival *arrival)
 {
 	struct native_process *process = thread->process;
 	uint64_t generation = thread->generation;
@@ -214,11 +214,11 @@ static struct way_in find_way_in(struct native_thread *thread, struct arrival *a
 	arrival->exit = NULL;
 
 	const struct code_region *region = block ? NULL : regions_find_code(thread, thread->pc);
-	struct way_in way = { block ? block->body : 0, block && block->is_watched,
-			      region && region->origin == CODE_VSYSCALL };
+	struct block_entry found = { block ? block->body : 0, block && block->is_watched,
+				     region && region->origin == CODE_VSYSCALL };
 
 	process_unlock(thread);
-	return way;
+	return found;
 }
 
 static void enter_watched(struct native_thread *thread, uint64_t source)
@@ -237,7 +237,10 @@ static void enter_watched(struct native_thread *thread, uint64_t source)
 	thread_forget_calls(thread);
 }
 
-/* A thread that begins a generation looks at the same two words in the other order. */
+/*
+ * Stores ->is_in_cache and then loads the generation. process_begin_generation() does the reverse,
+ * so at least one of the two threads sees the other's store.
+ */
 static bool enter_cache(struct native_thread *thread, uint32_t body)
 {
 	const struct cache *cache = &thread->process->cache;
@@ -259,27 +262,27 @@ static bool enter_cache(struct native_thread *thread, uint32_t body)
 /* Returns whether the thread is ready to leave the runtime. */
 static bool go_to_pc(struct native_thread *thread, struct arrival *arrival)
 {
-	struct way_in way = { 0 };
+	struct block_entry found = { 0 };
 
 	if (thread->producer.timed_calls.count)
 		producer_return(&thread->producer, thread->pc, thread->registers[RSP]);
 	if (arrival->needs_block) {
-		way = find_way_in(thread, arrival);
-		if (!way.body)
+		found = find_block_entry(thread, arrival);
+		if (!found.body)
 			trace_interrupt(thread);
-		if (way.is_vsyscall && system_call_by_vsyscall(thread))
+		if (found.is_vsyscall && system_call_by_vsyscall(thread))
 			return false;
-		/* The processor raises the very fault that the program would have had. */
+		/* Without a block, jump to the pc itself: the processor raises the right fault. */
 		thread->resume = thread->pc;
-		if (!way.body)
+		if (!found.body)
 			return true;
 	}
 	arrival->needs_block = true;
 	if (!trace_continue(thread))
 		return false;
-	if (way.is_watched)
+	if (found.is_watched)
 		enter_watched(thread, arrival->source);
-	return enter_cache(thread, way.body);
+	return enter_cache(thread, found.body);
 }
 
 /* The commonest reason by far: the log is full, and the thread can go on where it is. */

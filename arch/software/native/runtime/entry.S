@@ -8,7 +8,6 @@
 #include "arch/software/native/runtime/layout.h"
 
 #define RSP_INDEX 4
-#define R11_INDEX 11
 #define SET_MASK 2
 
 	.macro	routine name

@@ -8,12 +8,12 @@
 #include "arch/software/native/runtime/signals.h"
 #include "arch/software/native/runtime/trace.h"
 
-/* A thread that never has to wait for the recorder asks this often whether it still lives. */
+/* How often a thread checks that the recorder lives, if it never has to wait for it. */
 #define LIVENESS_PERIOD_NS (50 * NS_PER_MS)
 #define ROUNDS_PER_LIVENESS_CHECK 256 /* while its trace is off, and it reads no clock */
 
 /* For a thread that sleeps with the recall signal blocked, or in a call that ignores signals. */
-#define SLEEPER_PATIENCE_NS (100 * NS_PER_MS)
+#define SLEEPER_TIMEOUT_NS (100 * NS_PER_MS)
 
 void task_give_up(struct native_thread *thread, const char *what)
 {
@@ -69,32 +69,32 @@ static void begin_leaving(struct native_thread *thread)
 	signals_expect_recalls(thread->group);
 }
 
-/* How many of the group's other threads are where. */
-struct roll_call {
+/* The group's other threads, counted by what they are doing. */
+struct sibling_counts {
 	uint32_t running, asleep, parked;
 };
 
-static struct roll_call call_roll(struct native_thread *thread)
+static struct sibling_counts recall_siblings(struct native_thread *thread)
 {
-	struct roll_call roll = { 0 };
+	struct sibling_counts siblings = { 0 };
 
 	process_lock(thread);
 	for (struct native_thread *other = thread->process->threads; other; other = other->next) {
 		if (!thread_is_sibling(thread, other))
 			continue;
 		if (other->is_parked) {
-			roll.parked++;
+			siblings.parked++;
 		} else if (shared_load(other->may_sleep)) {
 			if (!thread->group->has_left)
 				signal_recall(other);
-			roll.asleep++;
+			siblings.asleep++;
 		} else {
 			thread_alert(other);
-			roll.running++;
+			siblings.running++;
 		}
 	}
 	process_unlock(thread);
-	return roll;
+	return siblings;
 }
 
 /* At its end, a recorder wakes each sleeper with ptrace, which no signal mask keeps out. */
@@ -106,17 +106,17 @@ static bool recorder_is_detaching(struct link *link)
 static void gather_group(struct native_thread *thread)
 {
 	uint64_t deadline = 0, start = monotonic_ns();
-	struct roll_call roll;
+	struct sibling_counts siblings;
 
 	do {
-		roll = call_roll(thread);
-	} while ((roll.running ||
-		  (roll.asleep && (monotonic_ns() - start < SLEEPER_PATIENCE_NS ||
-				   recorder_is_detaching(&thread->process->link)))) &&
+		siblings = recall_siblings(thread);
+	} while ((siblings.running ||
+		  (siblings.asleep && (monotonic_ns() - start < SLEEPER_TIMEOUT_NS ||
+				       recorder_is_detaching(&thread->process->link)))) &&
 		 pause_until(&deadline));
 
 	process_lock(thread);
-	signals_hand_back(thread->group, roll.running || roll.asleep);
+	signals_hand_back(thread->group, siblings.running || siblings.asleep);
 	shared_store(thread->group->has_left, true);
 	process_unlock(thread);
 	futex_wake(&thread->group->has_left);
@@ -203,7 +203,8 @@ void task_leave(struct native_thread *thread)
 	if (!park(thread, mask))
 		return;
 	/* The filter that this thread is about to install may apply to the others too. */
-	while (group->sandboxer == thread && call_roll(thread).parked && pause_until(&deadline))
+	while (group->sandboxer == thread && recall_siblings(thread).parked &&
+	       pause_until(&deadline))
 		continue;
 	release_thread(thread);
 	if (thread->postponed)

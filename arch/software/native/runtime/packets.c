@@ -100,7 +100,7 @@ static void encode_quickly(const struct packet_tables *tables, struct stream *st
 void packets_encode_log(const struct packet_tables *tables, struct stream *stream,
 			const struct log_entry *oldest, const struct log_entry *end)
 {
-	/* If the last has a target, it needs no care. */
+	/* The fast loop can take the last entry too, if that has a target. */
 	const struct log_entry *rest = oldest <= end || !tables->has_fast_pdep ?
 					       oldest :
 					       end + (end[1].target == LOG_NO_TARGET);

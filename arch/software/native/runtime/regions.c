@@ -81,7 +81,7 @@ static void remove_range(struct regions *regions, uint64_t start, uint64_t end)
 	regions->list.count -= last - first;
 }
 
-/* Code that the program may not read is trusted perforce. */
+/* Whether blocks compare their code before they run. Execute-only code cannot be compared. */
 static bool is_checked(const struct regions *regions, const struct code_region *region)
 {
 	return (region->is_volatile || regions->are_all_volatile ||
@@ -89,7 +89,7 @@ static bool is_checked(const struct regions *regions, const struct code_region *
 	       region->protection & (PROT_READ | PROT_WRITE);
 }
 
-static struct code_region take_answer(struct native_thread *thread, struct survey_message answer)
+static struct code_region take_answer(struct native_thread *thread, struct code_query answer)
 {
 	if (answer.has_rseq)
 		thread->obstacle = RSEQ_OBSTACLE;
@@ -102,17 +102,17 @@ static struct code_region take_answer(struct native_thread *thread, struct surve
 }
 
 /* Announces the first code in the range that ends after @address. Its end is 0 without any. */
-static struct code_region survey(struct native_thread *thread, uint64_t address, uint64_t start,
-				 uint64_t end)
+static struct code_region query_code(struct native_thread *thread, uint64_t address, uint64_t start,
+				     uint64_t end)
 {
-	struct message *message = producer_compose(&thread->producer, MESSAGE_SURVEY);
+	struct message *message = producer_compose(&thread->producer, MESSAGE_QUERY_CODE);
 
 	process_begin_generation(thread);
-	message->survey = (struct survey_message){ .address = address, .start = start, .end = end };
+	message->query = (struct code_query){ .address = address, .start = start, .end = end };
 	if (!producer_send(&thread->producer))
 		return (struct code_region){ 0 };
 
-	struct survey_message answer = message->survey;
+	struct code_query answer = message->query;
 
 	if (answer.origin == CODE_ABSENT || answer.start >= answer.end || answer.start < start ||
 	    answer.end > end || answer.end <= address)
@@ -129,20 +129,20 @@ static void distrust_file(struct code_region *region)
 }
 
 /* Gives the address from which the list goes on, or 0. */
-static uint64_t take_list(struct native_thread *thread, uint64_t address)
+static uint64_t take_code_list(struct native_thread *thread, uint64_t address)
 {
 	struct message *message = producer_compose(&thread->producer, MESSAGE_LIST_CODE);
-	struct survey_message listed[MAX_LISTED];
+	struct code_query listed[MAX_LISTED];
 
-	message->survey.address = address;
+	message->query.address = address;
 	if (!producer_send(&thread->producer))
 		return 0;
 	memcpy(listed, message->listed, sizeof(listed));
-	for (const struct survey_message *next = listed; next < listed + MAX_LISTED && next->end;
+	for (const struct code_query *next = listed; next < listed + MAX_LISTED && next->end;
 	     next++) {
 		struct code_region region =
 			next->origin == CODE_ABSENT ?
-				survey(thread, next->start, next->start, next->end) :
+				query_code(thread, next->start, next->start, next->end) :
 				take_answer(thread, *next);
 
 		if (region.end)
@@ -154,7 +154,7 @@ static uint64_t take_list(struct native_thread *thread, uint64_t address)
 void regions_init(struct native_thread *thread)
 {
 	saved_code_init(&thread->process->regions.saved);
-	for (uint64_t address = 0; (address = take_list(thread, address));)
+	for (uint64_t address = 0; (address = take_code_list(thread, address));)
 		continue;
 }
 
@@ -171,11 +171,12 @@ static void announce_anonymous(struct native_thread *thread, struct code_region 
 	region->is_announced = true;
 }
 
-/* For code that no mmap has told all about, such as a stack that has grown. */
-static void discover(struct native_thread *thread, uint64_t address, uint64_t start, uint64_t end)
+/* Asks the recorder about code that no mmap described, such as a stack that has grown. */
+static void discover_region(struct native_thread *thread, uint64_t address, uint64_t start,
+			    uint64_t end)
 {
 	struct regions *regions = &thread->process->regions;
-	struct code_region found = survey(thread, address, start, end);
+	struct code_region found = query_code(thread, address, start, end);
 
 	if (!found.end || found.start > address)
 		return;
@@ -192,15 +193,15 @@ struct code_region *regions_find_code(struct native_thread *thread, uint64_t add
 	if (!region) {
 		size_t below = search(regions, address);
 
-		discover(thread, address,
-			 below < regions->list.count ? regions->list.items[below].end : 0,
-			 below ? regions->list.items[below - 1].start : UINT64_MAX);
+		discover_region(thread, address,
+				below < regions->list.count ? regions->list.items[below].end : 0,
+				below ? regions->list.items[below - 1].start : UINT64_MAX);
 		return region_at(regions, address);
 	}
 	if (!(region->protection & PROT_EXEC))
 		return NULL;
 	if (region->origin == CODE_ABSENT) {
-		discover(thread, address, region->start, region->end);
+		discover_region(thread, address, region->start, region->end);
 		region = region_at(regions, address);
 	}
 	if (!region->is_announced)
@@ -209,7 +210,7 @@ struct code_region *regions_find_code(struct native_thread *thread, uint64_t add
 }
 
 /* Lets the saved code of a page start from what a decoder finds in the file. */
-static void recall_file(struct native_thread *thread, uint64_t page)
+static void load_file_page(struct native_thread *thread, uint64_t page)
 {
 	struct saved_code *saved = &thread->process->regions.saved;
 
@@ -239,7 +240,7 @@ static bool view_page(struct native_thread *thread, uint64_t page, struct code_w
 	if (view->is_in_file)
 		return true;
 	if (region->origin != CODE_GENERATED)
-		recall_file(thread, page);
+		load_file_page(thread, page);
 	/* Another thread may write to the page, and what is saved must be what is translated. */
 	return copy_from_program(view->pages[index], page, PAGE_SIZE);
 }
@@ -277,7 +278,7 @@ static void announce_code(UNUSED struct announcer *announcer, uint64_t address, 
 	struct message *message = producer_compose(&thread->producer, MESSAGE_CODE);
 
 	process_begin_generation(thread);
-	/* If their code were put back, they would pass their checks, and be decoded as this. */
+	/* Blocks of older code here must go: were it put back, they would be decoded as this. */
 	cache_drop_different(&thread->process->cache, address, bytes, size);
 	message->code = (struct code_message){ address, size };
 	memcpy(message->text, bytes, size);
@@ -333,7 +334,7 @@ void regions_map(struct native_thread *thread, uint64_t start, uint64_t end, int
 		return;
 	/* perf wants to know a file before the first branch into it. */
 	if (has_file)
-		region = survey(thread, start, start, end);
+		region = query_code(thread, start, start, end);
 	if (region.start != start || region.end != end)
 		region = (struct code_region){ .start = start,
 					       .end = end,
@@ -351,7 +352,7 @@ static void change_protection(struct native_thread *thread, struct code_region *
 
 	if (protection == region->protection)
 		return;
-	/* A JIT compiler that has opened its code once will do so again. */
+	/* A JIT compiler that has changed the protection of its code once will do so again. */
 	changed.is_volatile |= region->has_blocks;
 	changed.protection = protection;
 	if (!is_checked(regions, region) || !is_checked(regions, &changed))

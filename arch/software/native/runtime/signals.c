@@ -27,7 +27,6 @@
 #define STACK_AUTODISARMS (1U << 31)
 #define LEAST_STACK_SIZE 2048
 
-#define RED_ZONE_SIZE 128
 #define FLAG_TRAP 0x100
 #define FLAG_DIRECTION 0x400
 #define FLAG_RESUME 0x10000
@@ -126,7 +125,7 @@ static void install(const struct thread_group *group, int number)
 		set_action(number, action);
 }
 
-/* To set such an action, even where it is set already, discards a signal that is pending. */
+/* Setting such an action, even again, discards a pending signal, so it is left alone. */
 static bool is_ignored(int number, const struct signal_action *action)
 {
 	return action->handler == (uintptr_t)SIG_IGN ||
@@ -283,7 +282,10 @@ static bool lies_in(uint64_t address, const char *start, const char *end)
 	return address >= (uintptr_t)start && address < (uintptr_t)end;
 }
 
-/* The runtime also calls the vDSO, which the program itself runs only from the cache. */
+/*
+ * Whether the signal struck in the runtime or in a stub that leads there. The stack pointer is
+ * tested too, because the runtime calls the vDSO.
+ */
 static bool is_bound_for_runtime(struct native_thread *thread, uint64_t pc, uint64_t sp)
 {
 	const struct cache *cache = &thread->process->cache;

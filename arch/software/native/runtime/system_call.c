@@ -285,7 +285,7 @@ bool system_call_make(struct native_thread *thread)
 	/* The instruction sets rcx, which tells a call that was restarted from one not yet made. */
 	thread->registers[RCX] = 0;
 	thread->resume = (uintptr_t)gate;
-	/* A recall must not be left pending for the program that an exec brings. */
+	/* Not in an exec: a recall would stay pending for the new program. */
 	set_may_sleep(thread, !thread->halts_others);
 	return true;
 }
@@ -311,7 +311,10 @@ static void check_opened_file(struct native_thread *thread, const char *path, ui
 		distrust_code(thread);
 }
 
-/* The recorder breaks a call off with the kernel's code for that. A recall does as any signal. */
+/*
+ * Whether a detach has interrupted the call, which must then be made again. The recorder's ptrace
+ * leaves a restart code as the result; a recall leaves EINTR, as any signal does.
+ */
 static enum call_restart find_restart(struct native_thread *thread, long result)
 {
 	if (thread->call_number == SYS_rt_sigtimedwait && result == RECALL_SIGNAL) {
@@ -323,10 +326,10 @@ static enum call_restart find_restart(struct native_thread *thread, long result)
 		process_unlock(thread);
 		return was_recall ? RESTART_UNLESS_HANDLED : RESTART_NONE;
 	}
-	/* The rest of a sleep cannot be had after a signal, and close has done its work. */
+	/* restart_syscall cannot be repeated after a signal, and close has closed its file. */
 	if (thread->call_number == SYS_restart_syscall || thread->call_number == SYS_close)
 		return RESTART_NONE;
-	/* A recall that has woken the thread is discarded, if the others tire of waiting for it. */
+	/* The recall that woke the thread may have been discarded, if the leader timed out. */
 	if (result == -EINTR &&
 	    (thread->postponed ? signal_is_recall(thread) : shared_load(thread->is_recalled)))
 		return RESTART_UNLESS_HANDLED;

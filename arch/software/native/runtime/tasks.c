@@ -59,7 +59,7 @@ static void process_init(struct runtime_state *state)
 	}
 }
 
-static void introduce(struct native_thread *thread, bool has_executed)
+static void announce_thread(struct native_thread *thread, bool has_executed)
 {
 	thread_claim_segment(thread);
 	prctl(PR_GET_NAME, thread->producer.name);
@@ -70,7 +70,7 @@ static void introduce(struct native_thread *thread, bool has_executed)
 static void boot_process(struct native_thread *thread, struct runtime_state *state)
 {
 	process_init(state);
-	introduce(thread, state->header.has_executed);
+	announce_thread(thread, state->header.has_executed);
 	regions_init(thread);
 	begin_cache(thread);
 	signals_take_over(thread->group);
@@ -82,7 +82,7 @@ static void join_process(struct native_thread *thread, struct runtime_header *he
 {
 	while (shared_load(header->phase) == RUNTIME_BOOTING)
 		futex_wait(&header->phase, RUNTIME_BOOTING, NS_PER_SECOND - 1);
-	introduce(thread, false);
+	announce_thread(thread, false);
 }
 
 void runtime_boot(struct boot *boot)
@@ -150,7 +150,7 @@ void task_begin(struct native_thread *thread, uint64_t sp)
 	thread_forget_calls(thread);
 	if (!(flags & CLONE_VM))
 		become_only_thread(thread);
-	/* After a fork its place is a hole, which any other new mapping could take. */
+	/* At once: after a fork the segment's place is unmapped, and any mapping could take it. */
 	thread_claim_segment(thread);
 	if (!thread->is_excluded)
 		producer_send_fork(&thread->producer, &thread->fork);
@@ -186,7 +186,7 @@ static long fork_process(struct native_thread *thread)
 	return child;
 }
 
-/* It inherits what the kernel would let it. */
+/* Gives @child the state that the kernel would copy from @parent. */
 static void copy_thread(struct native_thread *child, const struct native_thread *parent)
 {
 	uint64_t flags = parent->clone_flags;
@@ -222,7 +222,7 @@ static void forget_thread(struct native_thread *thread, struct native_thread *go
 	producer_deinit(&gone->producer);
 }
 
-static long share_memory(struct native_thread *thread)
+static long clone_sharing_memory(struct native_thread *thread)
 {
 	struct native_process *process = thread->process;
 	void *memory = map_pages(process->thread_size);
@@ -267,7 +267,7 @@ long task_clone(struct native_thread *thread, uint64_t mask)
 	thread->fork.parent_pid = getpid();
 	thread->fork.parent_tid = gettid();
 	thread->fork.nonce = monotonic_ns();
-	return flags & CLONE_VM ? share_memory(thread) : fork_process(thread);
+	return flags & CLONE_VM ? clone_sharing_memory(thread) : fork_process(thread);
 }
 
 void task_exit(struct native_thread *thread)

@@ -3,8 +3,10 @@
 
 #include "arch/software/native/runtime/thread.h"
 
-/* For entry.S: a thread that the injector hands over, and a new one, with its new stack pointer or
- * 0. */
+/*
+ * For entry.S: the start of a thread that the injector hands over, and of one that the program has
+ * cloned. @sp is the new stack pointer that the program asked for, or 0.
+ */
 _Noreturn void runtime_boot(struct boot *boot);
 _Noreturn void task_begin(struct native_thread *thread, uint64_t sp);
 
@@ -18,5 +20,5 @@ void task_prepare_exec(struct native_thread *thread, int directory, uint64_t pat
 void task_halt_others(struct native_thread *thread);
 /* Undoes that, and task_prepare_exec(), if the process is still there. */
 void task_live_on(struct native_thread *thread);
-/* Before a core file is written: has the halted threads given the program's registers. */
+/* Before a core dump: has the recorder load the program's registers into the halted threads. */
 void task_show_program_state(struct native_thread *thread);

@@ -8,7 +8,7 @@
 
 #define PAUSE_NS (20 * NS_PER_US)
 /* A task that shares the memory can be killed on its own, and then never answers. */
-#define PATIENCE_NS (10 * NS_PER_SECOND)
+#define TIMEOUT_NS (10 * NS_PER_SECOND)
 
 #define CHECK_OFFSET(member, offset) \
 	_Static_assert(offsetof(struct native_thread, member) == (offset), #member)
@@ -165,7 +165,7 @@ bool pause_until(uint64_t *deadline)
 	uint32_t never_woken = 0;
 
 	if (!*deadline)
-		*deadline = monotonic_ns() + PATIENCE_NS;
+		*deadline = monotonic_ns() + TIMEOUT_NS;
 	futex_wait(&never_woken, never_woken, PAUSE_NS);
 	return monotonic_ns() < *deadline;
 }

@@ -32,14 +32,17 @@ struct thread_group {
 	struct signal_action actions[SIGNAL_COUNT]; /* the program's, from signal 1 */
 	uint32_t thread_count;
 	/*
-	 * Held by the thread that has halted the others. An exec waits for the recorder to collect
-	 * the threads that it has seized, and seizing another one would wait for the exec.
+	 * Held by the thread that has halted the others, so that only one ends the process or
+	 * executes. Two could deadlock: an exec waits for the recorder to reap the threads that it
+	 * has seized, and seizing another thread waits for the exec.
 	 */
 	struct lock ending;
 	bool is_leaving;   /* its threads go back to the program's own code */
-	bool has_leader;   /* one of them gathers the others */
+	bool has_leader;   /* one of them waits for the others to park */
 	uint32_t has_left; /* a futex: the kernel has the program's own actions again */
-	/* It installs a filter that may kill the others for a system call on their way, or is NULL.
+	/*
+	 * The thread that is about to install a seccomp filter, or NULL. The filter could kill the
+	 * other threads for a system call that they make while leaving.
 	 */
 	struct native_thread *sandboxer;
 };
@@ -97,7 +100,7 @@ struct native_thread {
 	int errnum;
 	bool holds_lock;
 	bool is_excluded; /* by --no-inherit */
-	bool has_unseen_calls;
+	bool has_untraced_calls;
 	uint64_t generation;
 	uint64_t next_liveness_check;
 	uint32_t untraced_logs;
@@ -120,7 +123,7 @@ struct native_thread {
 	stack_t alternate_stack; /* the program's */
 	uint64_t rseq;		 /* the area that the program has registered, or 0 */
 
-	/* What its parent tells it. */
+	/* Set by its parent, for task_begin(). */
 	uint64_t clone_flags, signal_mask;
 	struct fork_message fork;
 };
@@ -180,5 +183,8 @@ bool process_has_reached(struct native_process *process, uint64_t generation);
 /* Begins a generation and waits for it: no thread is in the cache until the lock is released. */
 void process_empty_cache_of_threads(struct native_thread *thread);
 
-/* While one thread waits for others to get somewhere. False once it has waited too long. */
+/*
+ * Sleeps briefly, in a loop that waits for other threads. *@deadline starts at 0. Returns false
+ * after ten seconds.
+ */
 bool pause_until(uint64_t *deadline);

@@ -1,6 +1,6 @@
 #include "arch/software/native/runtime/trace.h"
 
-/* To the recorder, the thread's trace is on at no particular place. */
+/* A block word that tells the recorder only that the thread's trace is on. */
 #define SOMEWHERE (BLOCK_CHANGING + 1)
 
 #define LONGEST_PART 1024
@@ -29,8 +29,9 @@ static bool is_alerted(struct native_thread *thread)
 }
 
 /*
- * Reads the clock, or gives 0. A generation begins before the recorder takes its time, so a time
- * that is read before this check cannot put the thread's trace into code that it has not run.
+ * Reads the clock, or gives 0 if the thread is behind the process's generation. The recorder stamps
+ * new code only after its generation has begun. So a time that passes this check is older, and a
+ * decoder cannot take the new code for what the thread ran.
  */
 static uint64_t time_in_generation(const struct native_thread *thread)
 {
@@ -148,7 +149,7 @@ static bool resume(struct native_thread *thread)
 	struct writer *writer = &thread->producer.writer;
 
 	while (should_trace(thread)) {
-		/* A thread that halts this one looks at the same two words in the other order. */
+		/* set_halts() stores ->is_halted and then loads this, so one sees the other. */
 		shared_store(thread->is_tracing, true);
 
 		uint64_t now = time_in_generation(thread);
@@ -162,7 +163,7 @@ static bool resume(struct native_thread *thread)
 			return false;
 	}
 	/* A decoder will not know the calls that it makes meanwhile. */
-	thread->has_unseen_calls = true;
+	thread->has_untraced_calls = true;
 	return true;
 }
 
@@ -176,9 +177,9 @@ bool trace_continue(struct native_thread *thread)
 		    !link_is_tracing(&thread->process->link, segment))
 			trace_interrupt(thread);
 	}
-	if (thread->has_unseen_calls || writer_sync_is_due(&thread->producer.writer))
+	if (thread->has_untraced_calls || writer_sync_is_due(&thread->producer.writer))
 		thread_forget_calls(thread);
-	thread->has_unseen_calls = false;
+	thread->has_untraced_calls = false;
 	if (thread->is_tracing)
 		return commit(thread, thread->pc);
 	trace_show_state(thread, NO_SYSTEM_CALL);

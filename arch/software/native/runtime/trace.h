@@ -7,7 +7,7 @@
 
 #include "arch/software/native/runtime/thread.h"
 
-/* The poll lets outcomes pass that leave room for a block's more. */
+/* A poll flushes r11 from this value on. Below it, there is room for one more block's outcomes. */
 #define POLL_LIMIT (UINT64_C(1) << 50)
 
 /* Encodes the log, and after it these outcomes and this target, which may be LOG_NO_TARGET. */

@@ -44,7 +44,7 @@ static bool predicts_returns(const struct translation *translation)
 }
 
 /* How far the block may go before a function that a trigger names. Notes one at its start. */
-static size_t heed_watches(struct translation *translation, bool *is_watched)
+static size_t limit_by_watches(struct translation *translation, bool *is_watched)
 {
 	size_t room = MAX_BLOCK_SOURCE - ISA_MAX_LENGTH - 1;
 
@@ -391,7 +391,7 @@ struct cached_block *translate(struct native_thread *thread, enum entry_kind ent
 	uint32_t rights = exchange_key_rights(thread->process, 0);
 	/* A mapping brings its watches when it is announced. */
 	bool is_code = regions_find_code(thread, thread->pc) &&
-		       read_code(&translation, heed_watches(&translation, &is_watched));
+		       read_code(&translation, limit_by_watches(&translation, &is_watched));
 
 	exchange_key_rights(thread->process, rights);
 	return is_code ? emit_block(&translation, entry, is_watched) : NULL;

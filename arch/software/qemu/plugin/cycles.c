@@ -1,7 +1,7 @@
 #include "arch/software/qemu/plugin/cycles.h"
 
-/* A way of so many blocks without a packet is taken for a cycle, which only costs time. */
-#define LONGEST_WAY 1024
+/* A path of this many blocks without a packet is taken for a cycle. A mistake only costs time. */
+#define LONGEST_SILENT_PATH 1024
 
 struct silent_block {
 	uint64_t start;
@@ -15,7 +15,7 @@ void cycles_init(struct guest_process *process)
 
 static bool leads_into_cycle(const struct hashmap *blocks, uint64_t address)
 {
-	for (int length = 0; length < LONGEST_WAY; length++) {
+	for (int length = 0; length < LONGEST_SILENT_PATH; length++) {
 		const struct silent_block *block = hashmap_find(blocks, &address);
 
 		if (!block || !block->next)

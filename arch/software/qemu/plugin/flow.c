@@ -187,7 +187,7 @@ void flow_leave(struct guest_thread *thread, uint64_t target)
 	thread->exit = thread->exit == EXIT_PLAIN ? EXIT_PLAIN : EXIT_LEFT;
 }
 
-/* Answers a call for attention, if there was one. */
+/* Whether the trace must go off. It clears an alert, which is an outcome_limit of 0. */
 static bool must_pause(struct guest_thread *thread)
 {
 	struct shared_thread *shared = thread->producer.writer.shared;
@@ -211,7 +211,7 @@ static bool resume(struct guest_thread *thread, uint64_t block)
 	producer_send_hits(&thread->producer);
 	if (!thread->producer.traced)
 		return false;
-	/* The limit comes first, so that a call for attention after these checks is not lost. */
+	/* The limit is restored first, so that an alert after these checks is not lost. */
 	if (shared_load(shared->outcome_limit) != OUTCOME_LIMIT)
 		shared_store(shared->outcome_limit, OUTCOME_LIMIT);
 	if (!link_await_tracing(link, shared, &thread->producer.waited_ns))
@@ -269,7 +269,10 @@ NEVER_INLINE void enter_indirectly(enum block_kind kind, uint64_t block)
 	commit_and_enter(kind, block);
 }
 
-/* Its usual case. A call that returned here would make every block save registers. */
+/*
+ * The usual case of commit_and_enter(). It makes only tail calls: one that returned here would make
+ * every block save registers.
+ */
 ALWAYS_INLINE void enter_nearby(struct guest_thread *thread, enum block_kind kind, uint64_t block)
 {
 	struct writer *writer = &thread->producer.writer;
@@ -298,8 +301,8 @@ NEVER_INLINE void enter_at_limit(enum block_kind kind, uint64_t block)
 
 /*
  * This runs for every block of the program. Which way it goes follows from the last callback, so
- * the host predicts that well; the program's own outcome is computed without a branch. A call for
- * attention costs nothing, because it looks like a full word of outcomes.
+ * the host predicts that well; the program's own outcome is computed without a branch. Checking for
+ * an alert costs nothing, because an alert looks like a full word of outcomes.
  */
 ALWAYS_INLINE void enter(void *data, enum block_kind kind)
 {

@@ -68,7 +68,7 @@ static bool read_own_memory(const void *from, void *to, size_t size)
 	struct iovec local = { to, size }, remote = { (void *)from, size };
 	ssize_t copied = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
 
-	/* Where a sandbox forbids the careful way, the address has to be trusted. */
+	/* Where a sandbox forbids that system call, the address has to be trusted. */
 	if (copied < 0 && errno != EFAULT && from)
 		return memcpy(to, from, size);
 	return copied == (ssize_t)size;

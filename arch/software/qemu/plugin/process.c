@@ -8,7 +8,7 @@
 
 struct guest_process this_process;
 
-/* Its limit is 0, so every block takes the slow path and finds the thread still unborn. */
+/* For a thread without state yet. Its outcome_limit is 0, so each block takes the slow path. */
 static struct shared_thread unborn_segment;
 static struct guest_thread unborn = { .exit = EXIT_OFF, .producer.writer.shared = &unborn_segment };
 

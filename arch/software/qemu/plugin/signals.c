@@ -172,7 +172,7 @@ static ssize_t write_qemu_message(UNUSED void *cookie, const char *text, size_t 
 	return size;
 }
 
-/* That message, from the dying thread, is the only sign of a crash that QEMU 7 gives. */
+/* QEMU 7's only sign of a crash is the message that the dying thread prints. */
 void signals_catch_death(void)
 {
 	FILE *filter =

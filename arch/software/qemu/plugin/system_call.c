@@ -78,7 +78,7 @@ void system_call_enter(int64_t number, const uint64_t *arguments)
 		thread_exit(thread);
 		break;
 	case CALL_MUNMAP:
-		/* Afterwards, another thread may have mapped and run new code there already. */
+		/* Before the call: after it, another thread may already run new code there. */
 		forget_code(thread->process, arguments[0], arguments[1]);
 		break;
 	case CALL_SIGRETURN:
