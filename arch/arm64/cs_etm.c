@@ -96,8 +96,7 @@ static void warn_of_small_pieces(const struct record_plan *plan, size_t sharing_
 		       format_size(sharing_cpus * DEFAULT_PIECE_FOR_A_CPU).text);
 }
 
-/* Refuses a target that the event's sink cannot serve, and settles the size of periodic snapshots.
- */
+/* Refuses a target that the sink cannot serve, and sets the size of periodic snapshots. */
 static struct error *etm_sinks_fit(struct trace_unit *unit, size_t traced_cpus)
 {
 	bool is_shared = is_sink_shared(unit);

@@ -1,4 +1,4 @@
-/* Whole reads and writes, and files that are safe to open. @path names the file in errors. */
+/* Files: safe opening, whole reads and writes, staging, text. @path names the file in errors. */
 #pragma once
 
 #include <sys/types.h>

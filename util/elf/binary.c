@@ -226,7 +226,8 @@ struct error *binary_inflate_zstd(const struct binary *binary, struct binary **c
 		*copy = NULL;
 		return error;
 	}
-	/* libelf has noted where each section was, and would free that as if it had allocated it.
+	/*
+	 * libelf has noted where each section was, and would free that as if it had allocated it.
 	 */
 	elf_end((*copy)->elf);
 	(*copy)->elf = elf_memory(bytes, (*copy)->size);

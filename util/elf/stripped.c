@@ -225,8 +225,7 @@ static bool go_table_open(const struct binary *binary, uint64_t address, struct 
 	uint32_t magic = cursor_u32(&header);
 	bool is_relative = magic == MAGIC_GO_1_18 || magic == MAGIC_GO_1_20;
 
-	/* The magic number is followed by padding, and the sizes of an instruction and a pointer.
-	 */
+	/* After the magic: padding, and the sizes of an instruction and of a pointer. */
 	if ((!is_relative && magic != MAGIC_GO_1_2 && magic != MAGIC_GO_1_16) ||
 	    cursor_u16(&header) || !cursor_u8(&header) || cursor_u8(&header) != word)
 		return false;

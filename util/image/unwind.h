@@ -45,8 +45,7 @@ uint64_t unwind_stack_pointer(const struct unwind_registers *registers);
 struct unwind_target {
 	/* Copies @size bytes of its stack, at most 8. False if they are not at hand. */
 	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
-	/* False if no code is mapped at @address. *@image may be NULL for code that is in no file.
-	 */
+	/* False if no code is at @address. *@image may be NULL for code that is in no file. */
 	bool (*find_code)(void *context, uint64_t address, struct image **image, uint64_t *offset);
 	void *context;
 };

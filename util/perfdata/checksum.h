@@ -48,8 +48,7 @@ struct checksum_reader {
 
 void checksum_reader_deinit(struct checksum_reader *reader);
 void checksum_reader_rewind(struct checksum_reader *reader);
-/* Takes a whole record, and gives its @payload its checksums. @missing bytes of that were cut off.
- */
+/* Takes a whole record, and gives checksums to its @payload, which lacks @missing bytes. */
 void checksum_reader_take(struct checksum_reader *reader, const uint8_t *record, size_t size,
 			  struct perfdata_payload *payload, uint64_t missing);
 /* The file has ended where it should. */

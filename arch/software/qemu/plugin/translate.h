@@ -6,6 +6,5 @@
 
 qemu_translate_callback translate_block;
 
-/* While trace is off: announces code ahead of its first block, so that trace need not break then.
- */
+/* Announces code while the trace is off, so that its first block need not interrupt it. */
 void translate_expect_code(struct guest_thread *thread, uint64_t start, uint64_t end);
