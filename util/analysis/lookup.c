@@ -450,7 +450,9 @@ void symbol_filter_apply(struct symbol_filter *filter, const struct profile *pro
 	for (const char *rest = filter->list; rest;) {
 		AUTO_FREE char *item = names_take_item(&rest);
 
-		if (!symbol_filter_take(filter, &lookup, item))
+		/* A shortened name may be that of real and of inlined functions at once. */
+		if (!symbol_filter_take(filter, &lookup, item) ||
+		    (profile->shows_inlined && name_has_ellipsis(item)))
 			symbol_filter_take_inlined(filter, profile, item, dsos);
 	}
 }

@@ -8,19 +8,29 @@
 #include "util/elf/symbol.h"
 
 #define OPERATOR "operator"
+#define OPERATOR_SIGNS "()[]+-*/%^&|~!=<> "
 #define LONGEST_KEPT_ARGUMENTS 12
 #define ELLIPSIS "…"
 #define ASCII_ELLIPSIS ".."
 
-/* Not in "operator<", nor where Rust starts a path with "<Type as Trait>". */
+static bool follows_operator(const char *text, const char *at)
+{
+	return (size_t)(at - text) >= strlen(OPERATOR) &&
+	       starts_with(at - strlen(OPERATOR), OPERATOR);
+}
+
+/* Not in "operator<<", nor where Rust starts a path with "<Type as Trait>". */
 static bool opens_arguments(const char *text, const char *at)
 {
-	size_t before = at - text;
+	const char *signs = at;
 
-	if (*at != '<' || !before || !(isalnum((uint8_t)at[-1]) || strchr("_:]", at[-1])))
+	if (*at != '<' || at == text || follows_operator(text, at))
 		return false;
-	return before < strlen(OPERATOR) ||
-	       strncmp(at - strlen(OPERATOR), OPERATOR, strlen(OPERATOR)) != 0;
+	while (signs > text && strchr(OPERATOR_SIGNS, signs[-1]))
+		signs--;
+	if (follows_operator(text, signs))
+		return at - signs > 1 || *signs != '<';
+	return isalnum((uint8_t)at[-1]) || strchr("_:]", at[-1]);
 }
 
 /* The > that ends the template arguments which start @at a place in @text, or NULL if none do. */
@@ -85,11 +95,29 @@ bool name_is_cut_from(const char *text, const char *name)
 	return !fnmatch(buffer_string(&pattern), name, 0);
 }
 
+/* Whether a name was cut among its template arguments, so that their brackets do not pair. */
+static bool is_cut_in_arguments(const char *text)
+{
+	if (!name_has_ellipsis(text))
+		return false;
+	for (const char *at = text; *at; at++) {
+		const char *end = arguments_end(text, at);
+
+		if (!end &&
+		    (opens_arguments(text, at) || (*at == '>' && (at == text || at[-1] != '-'))))
+			return true;
+		at = end ?: at;
+	}
+	return false;
+}
+
 /* A comma among template arguments does not end an item. */
 static const char *item_end(const char *item)
 {
 	const char *end = item;
 
+	if (strchr(item, ',') && is_cut_in_arguments(item))
+		return strchr(item, '\0');
 	for (; *end && *end != ','; end++)
 		end = arguments_end(item, end) ?: end;
 	return end;

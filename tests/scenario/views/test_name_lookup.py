@@ -58,6 +58,23 @@ def test_every_name_of_a_report_is_accepted_back(workload):
             record(program, flags=["-S", "--snapshot-on", name], output="moment").stderr
 
 
+def test_names_with_commas_are_accepted_whole_or_cut(tmp_path):
+    (tmp_path / "a.cc").write_text("""
+        volatile long x;
+        struct F { template <class A, class B> void operator()(A a, B b) { x = a + b; } };
+        template <class A, class B> [[gnu::always_inline]] inline void operator<<(F, A *) { x++; }
+        int main() { F()(1, 2L); operator<< <int, char>(F(), (int *)0); }""")
+    run("g++", "-g", "-o", "a", "a.cc")
+    record("./a")
+    names = [row["symbol"] for row in report("--inline", "-d", "a")["rows"]]
+    operators = [name for name in names if "operator" in name]
+    assert len(operators) == 2 and all(", " in name for name in operators)
+    for name in operators:
+        for typed in name, name[:name.index(", ") + 3] + "..", ".." + name[name.index(", ") - 2:]:
+            rows = report("--by", "function", "-S", typed)["rows"]
+            assert [row["symbol"] for row in rows] == [name]
+
+
 def test_an_ambiguous_name_lists_the_choices():
     source = WORKLOADS / "software/names/namesakes.c"
     run("gcc", "-O1", "-g", "-c", "-DOTHER", "-o", "other.o", source)
