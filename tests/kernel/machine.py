@@ -32,8 +32,9 @@ A64_ROUTINES = GUEST / "routines-a64"
 TIMEOUT = int(os.environ.get("ITRACE_GUEST_TIMEOUT", 150))
 
 # perf records Intel PT only where CPUID says Intel. A loaded host spoils the kernel's timer checks
-# and its calibration of the TSC, without which a trace has no time.
-QEMU = ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1G", "-nodefaults",
+# and its calibration of the TSC, without which a trace has no time. With a thread for each CPU,
+# QEMU can leave one with a stale translation of code that the kernel has patched on the other.
+QEMU = ["qemu-system-x86_64", "-accel", "tcg,thread=single", "-smp", "2", "-m", "1G", "-nodefaults",
         "-display", "none", "-no-reboot", "-smbios", "type=1,product=itrace-test-guest",
         "-cpu", "qemu64,vendor=GenuineIntel,family=6,model=85,level=0x16",
         "-kernel", KERNEL / "vmlinuz",
@@ -41,11 +42,6 @@ QEMU = ["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "1G", "-nodefa
                    "tsc=reliable tsc_early_khz=2500000 nowatchdog cryptomgr.notests "
                    "rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1",
         "-device", "virtio-serial-pci", "-device", "virtserialport,chardev=host"]
-
-# When the kernel patches its code, QEMU can leave the other CPU with a translation of the
-# breakpoint that was there for a moment. That is no fault of the script, which is run again.
-STALE_BREAKPOINT = re.compile(r"int3: 0000 \[#1\]")
-MOST_BOOTS = 3
 
 
 def libraries(program):
@@ -159,20 +155,9 @@ class Machine:
         status, size = map(int, self.read_line().split())
         files = self.channel.read(size)
         # One CPU may still answer while the other one is printing its oops.
-        console = self.console_text()
-        if "Call Trace:" in console or STALE_BREAKPOINT.search(console):
+        if "Call Trace:" in self.console_text():
             raise OSError("the guest's kernel has complained")
         return status, files
-
-    def exchange_despite_qemu(self, script):
-        for _ in range(MOST_BOOTS - 1):
-            try:
-                return self.exchange(script)
-            except OSError:
-                if not STALE_BREAKPOINT.search(self.console_text()):
-                    raise
-                self.stop()
-        return self.exchange(script)
 
     def run(self, script, model, folder):
         """Runs a script as root under `sh -e`, and brings what it wrote to a folder.
@@ -181,7 +166,7 @@ class Machine:
         """
         parameters = "" if model == "none" else f"model={model}"
         try:
-            status, files = self.exchange_despite_qemu(
+            status, files = self.exchange(
                 f". /.guest/functions\ntrace_units {parameters}\nparanoid 3\n{script}\n")
         except OSError as error:
             self.stop()
