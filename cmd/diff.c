@@ -228,17 +228,18 @@ static struct error *diff_check_fates(const struct diff_input inputs[SIDES], boo
 
 static struct error *diff_check_growth(const struct diff *diff, double limit)
 {
+	const char *unit = diff_unit(diff->inputs[BEFORE].profile);
 	const uint64_t *total = diff->total;
 
 	if (!total[BEFORE])
-		return error_create("instructions grew from 0 to %s, over the limit of %g%%",
+		return error_create("%s grew from 0 to %s, over the limit of %g%%", unit,
 				    format_count(total[AFTER]).text, limit);
 	if (diff_percent(total) > limit)
-		return error_create("instructions grew by %.4g%%, from %s to %s, "
+		return error_create("%s grew by %.4g%%, from %s to %s, "
 				    "over the limit of %g%%",
-				    diff_percent(total), format_count(total[BEFORE]).text,
+				    unit, diff_percent(total), format_count(total[BEFORE]).text,
 				    format_count(total[AFTER]).text, limit);
-	notify(&stderr_notifier, "instructions changed by %+.4g%%, within the limit of %g%%",
+	notify(&stderr_notifier, "%s changed by %+.4g%%, within the limit of %g%%", unit,
 	       diff_percent(total), limit);
 	return NULL;
 }
@@ -309,7 +310,7 @@ const struct command diff_command = {
 			"Options:\n"
 			"      --by VIEW          function or block (default: function)\n"
 			"      --inline           by function: inlined functions have rows too\n"
-			"      --fail-above PERCENT  exit with status 1 if the instructions grew by more,\n"
+			"      --fail-above PERCENT  exit with status 1 if the weight grew by more,\n"
 			"                         an input is not exact, or the commands' exit statuses differ\n"
 			"  -d, --dsos LIST        only these images, by path or file name\n"
 			"  -S, --symbols LIST     only these functions\n"

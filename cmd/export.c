@@ -121,6 +121,7 @@ static struct error *job_prepare_stored(struct export_job *job)
 		return error_usage(
 			"--weight does not go with --to profile, which has every weight");
 	input->profile.calls.wanted = CALLS_TREE;
+	input->count.is_timed = true;
 	TRY(input_fill(input));
 	/* The shard that was asked for does not lack the others. */
 	input->profile.missing_shards = 0;
@@ -178,6 +179,10 @@ static struct error *export_write(struct input *input, const struct export_optio
 	    format->basis != EXPORT_ANY)
 		return error_usage("--inline goes with --to folded, pprof or callgrind, not %s",
 				   format->name);
+	if (weight_is_timed(input->weight) &&
+	    (format->basis == EXPORT_IMAGE || format->basis == EXPORT_FLOW))
+		return error_usage("--weight %s goes with --to folded, pprof or callgrind, not %s",
+				   weight_names[input->weight], format->name);
 	input->profile.shows_inlined = options->inlined;
 	TRY(destination_check(options->output, format->is_binary, input->options.path));
 

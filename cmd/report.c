@@ -211,6 +211,7 @@ static struct error *report(struct input *input, struct report_options *options)
 	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
 	profile->calls.wanted = view_call_forms(&options->view) | (is_html ? CALLS_TREE : 0);
+	input->count.is_timed = is_html;
 	TRY(input_load(input));
 	profile->filter = filter;
 	profile->shows_inlined =

@@ -231,7 +231,8 @@ void input_append_options(struct input *input, int32_t tid, struct buffer *comma
 
 const char event_help[] =
 	"  -e, --event NAME       this event (default: the trace, else the first with samples)\n"
-	"      --weight WEIGHT    instructions, samples, or period for the events they stand for\n";
+	"      --weight WEIGHT    of a trace: instructions, time or cycles; else samples, or\n"
+	"                         period for the events that they stand for\n";
 
 static struct error *event_take_option(void *context, int option, const char *argument)
 {
@@ -388,6 +389,8 @@ static struct count_options input_count_options(const struct input *input,
 
 struct error *input_fill(struct input *input)
 {
+	input->count.is_timed |= weight_is_timed(input->weight);
+
 	CLEANUP(progress_deinit) struct progress_bar progress;
 	const struct profile_input wanted = { &input->options,
 					      input_count_options(input, &progress), input->event };
@@ -415,6 +418,20 @@ struct error *input_load(struct input *input)
 	TRY(refuse_empty_trace(input));
 	TRY(profile_resolve(&input->profile, &input->options, input->weight));
 	input->has_gaps = profile_has_gaps(&input->profile);
+	return NULL;
+}
+
+struct error *input_reweigh(struct input *input, enum weight_kind kind)
+{
+	CLEANUP(progress_deinit) struct progress_bar progress;
+	const struct count_options options = input_count_options(input, &progress);
+
+	TRY(profile_expect_weight(&input->profile, input->options.path, kind));
+	if (weight_is_timed(kind)) {
+		TRY(profile_add_times(&input->profile, &options));
+		TRY(profile_expect_weight(&input->profile, input->options.path, kind));
+	}
+	profile_reweigh(&input->profile, kind);
 	return NULL;
 }
 

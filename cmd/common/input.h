@@ -65,6 +65,11 @@ MUST_CHECK struct error *input_fill(struct input *input);
 MUST_CHECK struct error *input_load(struct input *input);
 /* Fills it from the trace of a recording, even if that has none. */
 MUST_CHECK struct error *input_count_trace(struct input *input);
+/*
+ * Gives a loaded profile another weight, for which a trace may be counted again. Its calls have to
+ * be found again. After a failure it has the weight that it had; see also profile_can_weigh().
+ */
+MUST_CHECK struct error *input_reweigh(struct input *input, enum weight_kind kind);
 /* See profile_find_calls(). @what needs them, as "--to folded". */
 MUST_CHECK struct error *input_find_calls(struct input *input, unsigned int forms,
 					  const char *what);

@@ -126,9 +126,32 @@ static struct error *report_add_weight(struct input *input, const struct view_op
 	return NULL;
 }
 
+/* Where all periods are the same, so are the shares by either weight of samples. */
+static bool page_offers_weight(const struct profile *profile, enum weight_kind kind)
+{
+	return profile_can_weigh(profile, kind) &&
+	       (!profile->is_sampled || profile_periods_differ(profile));
+}
+
+static void report_add_other_weight(struct input *input, struct view_options options,
+				    enum weight_kind kind, struct page *page)
+{
+	struct error *error = input_reweigh(input, kind);
+
+	if (!error && (error = report_add_weight(input, &options, page))) {
+		/* The view that the page opens with, or its --sort, does not suit this weight. */
+		error_destroy(error);
+		options.kind = options.children ? options.kind : VIEW_FUNCTION;
+		options.sort = NULL;
+		error = report_add_weight(input, &options, page);
+	}
+	error_destroy(error);
+}
+
 struct error *report_html(struct input *input, const struct view_options *options)
 {
 	struct profile *profile = &input->profile;
+	enum weight_kind first = profile->weight_kind;
 	struct output output;
 	struct page page = { &output, profile, .row_limit = options->row_limit };
 
@@ -136,12 +159,9 @@ struct error *report_html(struct input *input, const struct view_options *option
 
 	struct error *error = report_add_weight(input, options, &page);
 
-	/* Where all periods are the same, so are the shares. --sort may not suit the other weight.
-	 */
-	if (!error && profile->is_sampled && profile_periods_differ(profile)) {
-		profile_reweigh(profile, profile->weight_kind == WEIGHT_PERIOD ? WEIGHT_SAMPLES :
-										 WEIGHT_PERIOD);
-		error_destroy(report_add_weight(input, options, &page));
+	for (enum weight_kind kind = 0; kind < WEIGHT_KINDS && !error; kind++) {
+		if (kind != first && page_offers_weight(profile, kind))
+			report_add_other_weight(input, *options, kind, &page);
 	}
 	if (!error)
 		page_end(&page);

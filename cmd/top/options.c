@@ -33,7 +33,7 @@ static struct error *take_display_option(void *context, int option, const char *
 	case OPTION_BY:
 		return command_choose("--by", argument, views, ARRAY_SIZE(views), &options->view);
 	case OPTION_WEIGHT:
-		return command_choose("--weight", argument, weight_names, WEIGHT_KINDS,
+		return command_choose("--weight", argument, weight_names, WEIGHT_TIME,
 				      &options->weight);
 	case OPTION_STDIO:
 		options->plain = true;

@@ -362,7 +362,7 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 	uint32_t length = 0;
 
 	if (!place.image) {
-		row->weight[side] += block->cost.count;
+		row->weight[side] += profile_weigh(profile, block->cost);
 		return;
 	}
 	for (size_t i = block->first; i < block->first + block->length; i++) {
@@ -371,7 +371,7 @@ static void cutter_spread(struct cutter *cutter, enum diff_side side, const stru
 			row->count[side] += profile->weights.items[i];
 			length = 0;
 		}
-		row->weight[side] += profile->weights.items[i];
+		row->weight[side] += profile_instruction_weight(profile, i);
 		row->length = max_u64(row->length, ++length);
 		place.offset += profile->sizes.items[i];
 	}

@@ -33,27 +33,56 @@ static bool call_is_within(const struct inlined_call *call, const struct inlined
 	return call;
 }
 
-static void finder_take_run(struct use_finder *finder, struct image *image,
-			    const struct run_count *run)
+static void finder_take(struct use_finder *finder, struct image *image, uint64_t offset,
+			uint64_t weight)
 {
-	const uint8_t *sizes = counts_sizes(&finder->profile->counts, run);
-	uint64_t offset = run->key.offset;
+	for (const struct inlined_call *call = image_inlined_at(image, offset); call;
+	     call = call->outer) {
+		if (!finder_admits(finder, call->function) ||
+		    call_is_within(call->outer, call->function))
+			continue;
 
-	for (size_t i = 0; i < run->key.length; offset += sizes[i++]) {
-		for (const struct inlined_call *call = image_inlined_at(image, offset); call;
-		     call = call->outer) {
-			if (!finder_admits(finder, call->function) ||
-			    call_is_within(call->outer, call->function))
-				continue;
+		struct inlined_use *use = hashmap_insert(
+			&finder->uses, &(struct inlined_use){ image, call->function,
+							      image_symbol_at(image, offset), 0 });
 
-			struct inlined_use *use = hashmap_insert(
-				&finder->uses,
-				&(struct inlined_use){ image, call->function,
-						       image_symbol_at(image, offset), 0 });
+		use->weight += weight;
+	}
+}
 
-			use->weight += profile_weigh(finder->profile,
-						     (struct cost){ run->count, run->period });
-		}
+/* A profile that is not resolved has only these. */
+static void finder_take_runs(struct use_finder *finder, const char *dsos)
+{
+	const struct profile *profile = finder->profile;
+
+	hashmap_for_each(const struct run_count, run, &profile->counts.runs) {
+		struct image *image = profile_image(profile, run->key.image);
+		const uint8_t *sizes = counts_sizes(&profile->counts, run);
+		uint64_t offset = run->key.offset;
+		uint64_t weight = profile_weigh(
+			profile, (struct cost){ .count = run->count, .period = run->period });
+
+		if (!image || !run->count || !names_admit_image(dsos, image->path))
+			continue;
+		for (size_t i = 0; i < run->key.length; offset += sizes[i++])
+			finder_take(finder, image, offset, weight);
+	}
+}
+
+/* Only their instructions have time and cycles. */
+static void finder_take_blocks(struct use_finder *finder, const char *dsos)
+{
+	const struct profile *profile = finder->profile;
+
+	array_for_each(block, &profile->blocks) {
+		uint64_t offset = block->offset;
+
+		if (!names_admit_image(dsos, block->image->path))
+			continue;
+		for (size_t i = block->first; i < block->first + block->length;
+		     offset += profile->sizes.items[i++])
+			finder_take(finder, block->image, offset,
+				    profile_instruction_weight(profile, i));
 	}
 }
 
@@ -77,12 +106,8 @@ void inlined_uses_find(struct inlined_uses *uses, const struct profile *profile,
 	hashmap_init(&finder.verdicts, sizeof(void *), sizeof(struct name_verdict));
 	hashmap_init(&finder.uses, offsetof(struct inlined_use, weight),
 		     sizeof(struct inlined_use));
-	hashmap_for_each(const struct run_count, run, &profile->counts.runs) {
-		struct image *image = profile_image(profile, run->key.image);
-
-		if (image && run->count && names_admit_image(dsos, image->path))
-			finder_take_run(&finder, image, run);
-	}
+	(weight_is_timed(profile->weight_kind) ? finder_take_blocks : finder_take_runs)(&finder,
+											dsos);
 	*uses = (struct inlined_uses){ 0 };
 	hashmap_for_each(const struct inlined_use, use, &finder.uses)
 		array_push(&uses->list, *use);

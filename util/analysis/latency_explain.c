@@ -283,13 +283,8 @@ static bool run_has_choice(const struct flow_event *run)
 /* On A64 a system call is an exception, which returns to the instruction after the svc. */
 static bool exception_is_system_call(const struct flow_event *event)
 {
-	uint64_t address = event->from - sizeof(uint32_t);
-	const uint8_t *code;
-
-	return event->flags & FLOW_SYNCHRONOUS && event->mode == ISA_A64 && event->region &&
-	       region_contains(event->region, address) &&
-	       region_code(event->region, address, &code) >= sizeof(uint32_t) &&
-	       isa_decode_a64(load_le(code, sizeof(uint32_t)), address).trait == TRAIT_SYSCALL;
+	return event->flags & FLOW_SYNCHRONOUS &&
+	       follows_a64_system_call(event->region, event->mode, event->from);
 }
 
 /* A trace has no registers, but as a rule the number is loaded just before the call. */

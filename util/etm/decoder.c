@@ -18,47 +18,11 @@ struct etm_sync {
 	size_t size;
 };
 
-enum knowledge {
-	KNOWS_HISTORY = 1 << 0,
-	KNOWS_ADDRESS = 1 << 1,
-	KNOWS_CONTEXT = 1 << 2,
-	KNOWS_TIME = 1 << 3,
-	KNOWS_ALL = (1 << 4) - 1,
-};
-
 enum sync_verdict {
 	WHOLE,
 	NOT_WHOLE,
 	UNDECIDED
 };
-
-/* Returns false for a packet that a decoder which lacks some knowledge would get wrong. */
-static bool learn(const struct etm_config *config, const struct etm_packet *packet,
-		  unsigned int *known)
-{
-	if (!(*known & KNOWS_HISTORY)) {
-		*known |= packet->type == ETM_PACKET_TRACE_INFO ? KNOWS_HISTORY : 0;
-		return packet->type == ETM_PACKET_ASYNC ||
-		       (packet->type == ETM_PACKET_TRACE_INFO &&
-			!(packet->value & ETM_INFO_FLAG_IN_TRANSACTION));
-	}
-	switch (packet->type) {
-	case ETM_PACKET_TRACE_ON:
-		*known &= ~KNOWS_ADDRESS;
-		return true;
-	case ETM_PACKET_TIMESTAMP:
-		*known |= KNOWS_TIME;
-		return true;
-	case ETM_PACKET_ADDRESS:
-	case ETM_PACKET_CONTEXT:
-		*known |= packet->has_address ? KNOWS_ADDRESS : 0;
-		if (packet->has_context && etm_context_is_whole(config, &packet->context))
-			*known |= KNOWS_CONTEXT;
-		return !packet->thumb && (!packet->has_context || packet->context.aarch64);
-	default:
-		return packet->type == ETM_PACKET_REMARK || packet->type == ETM_PACKET_CYCLE_COUNT;
-	}
-}
 
 /* @bytes start with an A-sync. */
 static enum sync_verdict judge(const struct etm_config *config, const uint8_t *bytes, size_t size,
@@ -73,7 +37,7 @@ static enum sync_verdict judge(const struct etm_config *config, const uint8_t *b
 	for (*used = 0; known != KNOWS_ALL; *used += packet.size) {
 		if (!etm_parse(&parser, bytes + *used, limit - *used, &packet))
 			return limit < DECODER_MAX_CARRY ? UNDECIDED : NOT_WHOLE;
-		if (!learn(config, &packet, &known))
+		if (!etm_learn(config, &packet, &known))
 			return NOT_WHOLE;
 	}
 	return WHOLE;
@@ -286,6 +250,8 @@ struct error *etm_config_init(struct etm_config *config, const struct etm_unit *
 				   .return_stack = unit->trcconfigr & ETM_CONFIG_RETURN_STACK,
 				   .waits_have_outcome =
 					   unit->trcidr2 & ETM_IDR2_WAITS_TAKE_ATOMS },
+		.decoder.has_time = has_timestamps && clock.multiplier,
+		.decoder.has_cycles = etm_has_cycles(unit),
 		.unit = *unit,
 		.clock = has_timestamps ? clock : (struct etm_clock){},
 		.thread_field = thread_field,

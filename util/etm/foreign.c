@@ -1,11 +1,21 @@
 #include "util/etm/foreign.h"
 
+static void release_stamps(struct etm_foreign *foreign)
+{
+	if (foreign->walker->timer && foreign->stamped_time)
+		walker_stamp_time(foreign->walker, foreign->stamped_time);
+	if (foreign->walker->timer && foreign->stamped_cycles)
+		walker_stamp_cycles(foreign->walker, foreign->stamped_cycles);
+	foreign->stamped_time = foreign->stamped_cycles = 0;
+}
+
 /* Reports what is held back, now that it is known where the flow went on, if it did. */
 static void go_on_at(struct etm_foreign *foreign, uint64_t address)
 {
 	if (foreign->holds_range) {
 		foreign->range.to = address;
 		walker_run_range(foreign->walker, &foreign->range);
+		release_stamps(foreign);
 	}
 	if (foreign->exception_flags)
 		walker_interrupt(foreign->walker, address,
@@ -90,6 +100,14 @@ static bool runs_through_branch(struct etm_foreign *foreign, const struct opencs
 	return false;
 }
 
+static void take_timestamp(struct etm_foreign *foreign, uint64_t time)
+{
+	if (!time)
+		return;
+	foreign->stamped_time = time;
+	walker_set_time(foreign->walker, time);
+}
+
 static void take_element(void *context, const struct opencsd_element *element)
 {
 	struct etm_foreign *foreign = context;
@@ -122,7 +140,10 @@ static void take_element(void *context, const struct opencsd_element *element)
 		etm_tell_context(foreign->config, foreign->walker, &element->context);
 		break;
 	case OPENCSD_TIMESTAMP:
-		etm_tell_timestamp(foreign->config, foreign->walker, element->value);
+		take_timestamp(foreign, etm_time_of(foreign->config, element->value));
+		break;
+	case OPENCSD_CYCLES:
+		foreign->stamped_cycles += element->value;
 		break;
 	case OPENCSD_UNREADABLE:
 		if (!follows_rejected)
@@ -138,6 +159,8 @@ static void take_element(void *context, const struct opencsd_element *element)
 		take_gap(foreign, CAUSE_BAD_PACKET, FLOW_NO_ADDRESS);
 		break;
 	}
+	if (!foreign->holds_range)
+		release_stamps(foreign);
 }
 
 static struct error *create_opencsd(struct etm_foreign *foreign, const struct etm_unit *unit)

@@ -17,6 +17,7 @@ struct etm_foreign {
 	bool rejected_range; /* the last element was one that cannot have run */
 	bool holds_range;    /* only the next range tells where its branch went */
 	struct flow_range range;
+	uint64_t stamped_time, stamped_cycles; /* for a timer, once that range has run; or 0 */
 };
 
 /* Whether OpenCSD is there, and takes this unit. */

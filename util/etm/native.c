@@ -257,6 +257,17 @@ static void take_transaction(struct etm_native *native, enum etm_packet_type typ
 	walker_set_transaction(native->walker, type == ETM_PACKET_TRANSACTION_START);
 }
 
+static void take_timestamp(struct etm_native *native, uint64_t time)
+{
+	if (!time)
+		return;
+	if (native->known && native->state == ETM_INTERRUPTED)
+		native->held_time = time;
+	else if (native->walker->timer)
+		walker_stamp_time(native->walker, time);
+	walker_set_time(native->walker, time);
+}
+
 static void take_flow_packet(struct etm_native *native, const struct etm_packet *packet)
 {
 	switch (packet->type) {
@@ -294,7 +305,12 @@ static void take_flow_packet(struct etm_native *native, const struct etm_packet 
 		take_transaction(native, packet->type);
 		break;
 	case ETM_PACKET_TIMESTAMP:
-		etm_tell_timestamp(native->config, native->walker, packet->value);
+		take_timestamp(native, etm_time_of(native->config, packet->value));
+		break;
+	case ETM_PACKET_CYCLE_COUNT:
+		if (native->walker->timer && packet->has_cycles &&
+		    !(native->known && native->starts_at_sync))
+			walker_stamp_cycles(native->walker, packet->cycles);
 		break;
 	default:
 		break;
@@ -313,6 +329,26 @@ static void take_packet(struct etm_native *native, const struct etm_packet *pack
 		take_trace_info(native, packet->value);
 	else if (native->state != ETM_AWAITING_INFO)
 		take_flow_packet(native, packet);
+}
+
+/* Takes a packet, and closes the timer's meters wherever a unit may end. */
+static void take_timed_packet(struct etm_native *native, const struct etm_packet *packet)
+{
+	if (packet->type == ETM_PACKET_TRACE_INFO) {
+		native->known = KNOWS_HISTORY | (native->config->clock.multiplier ? 0 : KNOWS_TIME);
+		native->starts_at_sync = native->state == ETM_AWAITING_INFO;
+	} else if (native->known && !etm_learn(native->config, packet, &native->known)) {
+		native->known = 0;
+	}
+	take_packet(native, packet);
+	if (native->held_time && (native->state != ETM_INTERRUPTED || native->known == KNOWS_ALL)) {
+		walker_stamp_time(native->walker, native->held_time);
+		native->held_time = 0;
+	}
+	if (native->known == KNOWS_ALL) {
+		walker_sync_timer(native->walker);
+		native->known = 0;
+	}
 }
 
 static bool is_foreign(const struct etm_packet *packet)
@@ -354,7 +390,8 @@ size_t etm_native_decode(struct etm_native *native, const uint8_t *bytes, size_t
 	for (;; next += packet.size) {
 		if (native->state == ETM_SEEKING_ASYNC)
 			next = seek_async(native, next, end);
-		else if (native->state == ETM_FOLLOWING && !native->history_is_fresh)
+		else if (native->state == ETM_FOLLOWING && !native->history_is_fresh &&
+			 !native->known)
 			next += etm_follow_common_packets(native->walker, &native->parser.history,
 							  next, end - next);
 		if (native->state == ETM_SEEKING_ASYNC ||
@@ -365,7 +402,10 @@ size_t etm_native_decode(struct etm_native *native, const uint8_t *bytes, size_t
 			break;
 		if (packet.type == ETM_PACKET_ASYNC)
 			native->last_async = next;
-		take_packet(native, &packet);
+		if (native->walker->timer)
+			take_timed_packet(native, &packet);
+		else
+			take_packet(native, &packet);
 	}
 	return next - bytes;
 }

@@ -30,6 +30,10 @@ struct etm_native {
 	bool history_is_fresh; /* no address has come since the last Trace Info */
 	bool was_off;	       /* a Trace On has come, and neither of those since */
 	bool ever_synced;
+	/* For a timer, within a sync point that may yet turn out to be whole. */
+	unsigned int known;  /* enum etm_knowledge, or 0 outside one */
+	bool starts_at_sync; /* so its cycle counts are of trace that another decoder had */
+	uint64_t held_time;  /* until it is known whether a held exception ends the trace; or 0 */
 	uint64_t skipped_bytes; /* before the first A-sync */
 
 	/* About the last call. */

@@ -16,8 +16,8 @@
  * exception or a Q element without its address, and a mispredict that reaches back past other
  * elements. The guard reads a unit's bytes first, and tells which are safe to give to it.
  *
- * Before version 1.6.1, OpenCSD also ignores the commits in cycle count packets. Nothing needs the
- * cycles from it, so the guard has such a packet replaced by a Commit packet.
+ * Before version 1.6.1, OpenCSD also ignores the commits in cycle count packets. So the guard has
+ * such a packet replaced by a Commit packet, at the price of its cycles.
  */
 
 #define ETM_GUARD_MEMORY 256
@@ -420,6 +420,11 @@ static ocsd_datapath_resp_t on_element(const void *opencsd, UNUSED ocsd_trc_inde
 	default:
 		break;
 	}
+	/* The count in a timestamp is part of the next one, and that of Trace On is of a pause. */
+	if (element->has_cc && element->elem_type != OCSD_GEN_TRC_ELEM_TIMESTAMP &&
+	    element->elem_type != OCSD_GEN_TRC_ELEM_TRACE_ON)
+		deliver(opencsd, (struct opencsd_element){ .type = OPENCSD_CYCLES,
+							   .value = element->cycle_count });
 	return OCSD_RESP_CONT;
 }
 

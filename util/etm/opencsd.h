@@ -19,6 +19,7 @@ enum opencsd_element_type {
 	OPENCSD_BAD_PACKET,
 	OPENCSD_CONTEXT,
 	OPENCSD_TIMESTAMP,
+	OPENCSD_CYCLES,
 };
 
 struct opencsd_element {
@@ -28,7 +29,7 @@ struct opencsd_element {
 	enum branch_kind last; /* what ends a range */
 	bool taken;
 	struct etm_context context;
-	uint64_t value; /* a timestamp, or an exception's number */
+	uint64_t value; /* a timestamp, cycles, or an exception's number */
 };
 
 /* It wants either packets, or elements and then it supplies code. */

@@ -1,5 +1,7 @@
 #include "util/flow/cache.h"
 
+#include "util/flow/ledger.h"
+
 struct flow_cache *flow_cache_create(const struct flow_rules *rules, enum flow_detail detail,
 				     struct counts *counts)
 {
@@ -26,6 +28,9 @@ void flow_cache_destroy(struct flow_cache *cache)
 {
 	if (!cache)
 		return;
+	if (cache->ledger)
+		ledger_settle(cache->ledger);
+	ledger_destroy(cache->ledger);
 	graph_deinit(&cache->graph);
 	superblock_set_deinit(&cache->superblocks);
 	edge_table_deinit(&cache->edges);
@@ -45,6 +50,8 @@ void flow_cache_clear_superblocks(struct flow_cache *cache)
 {
 	if (flow_cache_counts(cache))
 		counter_settle(&cache->counter);
+	if (cache->ledger)
+		ledger_settle(cache->ledger);
 	superblock_set_deinit(&cache->superblocks);
 	superblock_set_init(&cache->superblocks);
 }

@@ -6,6 +6,7 @@
 
 #include "util/flow/counter.h"
 
+struct ledger;
 struct walker;
 
 #define LOOKUP_BITS 16
@@ -30,6 +31,7 @@ struct flow_cache {
 	struct node_lookup *lookups;
 	struct edge_table edges; /* if it counts */
 	struct counter counter;	 /* the same */
+	struct ledger *ledger;	 /* the same, once a walker has a timer */
 	struct hashmap runs;	 /* that call events name; it outlasts the nodes */
 	ARRAY(struct walker *) walkers;
 };

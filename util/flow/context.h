@@ -35,4 +35,6 @@ struct flow_scope {
 			       uint64_t address);
 	/* The trace unit tells each turn of a cycle of direct branches, which hardware does not. */
 	bool marks_turns;
+	/* A number that changes where the recording was paused, and at the edges of --time. */
+	uint64_t (*find_window)(const struct flow_scope *scope, uint64_t time);
 };

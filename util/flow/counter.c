@@ -83,7 +83,7 @@ static struct run_key node_run_key(const struct node *node)
 	};
 }
 
-static struct run_count *counter_find_run(struct counter *counter, struct node *node)
+ALWAYS_INLINE struct run_count *counter_find_run(struct counter *counter, struct node *node)
 {
 	if (node->run)
 		return counts_run_at(counter->counts, node->run - 1);
@@ -98,6 +98,12 @@ static struct run_count *counter_find_run(struct counter *counter, struct node *
 	}
 	node->run = run - counts_run_at(counter->counts, 0) + 1;
 	return run;
+}
+
+uint32_t counter_run_index(struct counter *counter, struct node *node)
+{
+	counter_find_run(counter, node);
+	return node->run - 1;
 }
 
 static struct visit counter_settle_node(struct counter *counter, struct node *node)

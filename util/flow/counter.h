@@ -63,6 +63,8 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 /* The first step of settling: moves the counts of all superblocks to their nodes and edges. */
 void counter_spread_superblocks(struct counter *counter);
 void counter_settle(struct counter *counter);
+/* The index in the counts of the run of @node, which is made if it is not there yet. */
+uint32_t counter_run_index(struct counter *counter, struct node *node);
 /* The trace is not contiguous here. */
 void counter_break(struct counter *counter);
 

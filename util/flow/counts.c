@@ -13,6 +13,8 @@ void counts_init(struct counts *counts)
 	hashmap_init(&counts->missing, sizeof(struct missing_key), sizeof(struct missing_code));
 	hashmap_init(&counts->uncounted_loops, sizeof(struct uncounted_loop),
 		     sizeof(struct uncounted_loop));
+	hashmap_init(&counts->waits, sizeof(struct instruction_place),
+		     sizeof(struct instruction_wait));
 }
 
 void counts_deinit(struct counts *counts)
@@ -26,6 +28,9 @@ void counts_deinit(struct counts *counts)
 	hashmap_deinit(&counts->threads);
 	hashmap_deinit(&counts->missing);
 	hashmap_deinit(&counts->uncounted_loops);
+	array_deinit(&counts->shares);
+	hashmap_deinit(&counts->waits);
+	array_deinit(&counts->marks);
 }
 
 struct run_count *counts_find_run(struct counts *counts, const struct run_key *key,
@@ -58,10 +63,22 @@ void counts_add_thread(struct counts *counts, const struct thread_count *thread)
 	sum->off_cpu += thread->off_cpu;
 	if (thread->first_time && (!sum->first_time || thread->first_time < sum->first_time))
 		sum->first_time = thread->first_time;
-	if (thread->last_time >= sum->last_time) {
+	if (thread->last_time >= sum->last_time && (thread->last_time || *thread->name)) {
 		sum->last_time = thread->last_time;
 		memcpy(sum->name, thread->name, sizeof(sum->name));
 	}
+}
+
+void counts_add_elapsed(struct counts *counts, struct thread_key thread, struct elapsed elapsed)
+{
+	struct thread_count *sum = hashmap_insert(&counts->threads, &thread);
+
+	elapsed_add(&sum->cost.elapsed, elapsed);
+}
+
+struct elapsed *counts_find_wait(struct counts *counts, struct instruction_place place)
+{
+	return &((struct instruction_wait *)hashmap_insert(&counts->waits, &place))->elapsed;
 }
 
 void counts_add_missing(struct counts *counts, uint32_t image, uint64_t first, uint64_t last,
@@ -90,6 +107,20 @@ static void run_count_add(struct run_count *sum, const struct run_count *run)
 		sum->kind = run->kind;
 		sum->trait = run->trait;
 	}
+}
+
+/* The runs of @other have these @indices in @counts. */
+static void counts_add_times(struct counts *counts, const struct counts *other,
+			     const uint32_t *indices)
+{
+	for (size_t i = 0; i < other->shares.count; i++)
+		share_add(array_reach(&counts->shares, indices[i]), other->shares.items[i]);
+	hashmap_for_each(const struct instruction_wait, wait, &other->waits)
+		elapsed_add(counts_find_wait(counts, wait->place), wait->elapsed);
+	array_for_each(mark, &other->marks)
+		array_push(&counts->marks, *mark);
+	for (size_t i = 0; i < METERS; i++)
+		counts->stamps[i] += other->stamps[i];
 }
 
 /* Returns, for the caller to free, the index in @counts of each run of @other. */
@@ -122,6 +153,7 @@ static uint32_t *counts_add(struct counts *counts, const struct counts *other)
 		hashmap_insert(&counts->uncounted_loops, loop);
 	counts->damaged += other->damaged;
 	counts->skipped_bytes += other->skipped_bytes;
+	counts_add_times(counts, other, indices);
 	return indices;
 }
 
@@ -192,6 +224,23 @@ static uint32_t renumbered(const uint32_t *indices, uint32_t image)
 	return image == NO_IMAGE ? image : indices[image];
 }
 
+/* Moves what a timer found to @fresh, whose runs are in the same order. */
+static void counts_renumber_times(struct counts *fresh, struct counts *counts,
+				  const uint32_t *indices)
+{
+	fresh->shares = counts->shares;
+	memset(&counts->shares, 0, sizeof(counts->shares));
+	hashmap_for_each(struct instruction_wait, wait, &counts->waits) {
+		wait->place.image = indices[wait->place.image];
+		*counts_find_wait(fresh, wait->place) = wait->elapsed;
+	}
+	array_for_each(mark, &counts->marks) {
+		mark->place.image = renumbered(indices, mark->place.image);
+		array_push(&fresh->marks, *mark);
+	}
+	memcpy(fresh->stamps, counts->stamps, sizeof(fresh->stamps));
+}
+
 void counts_renumber(struct counts *counts, const uint32_t *indices)
 {
 	struct counts fresh;
@@ -213,6 +262,7 @@ void counts_renumber(struct counts *counts, const uint32_t *indices)
 	hashmap_for_each(struct uncounted_loop, loop, &counts->uncounted_loops)
 		hashmap_insert(&fresh.uncounted_loops,
 			       &(struct uncounted_loop){ loop->offset, indices[loop->image] });
+	counts_renumber_times(&fresh, counts, indices);
 	fresh.damaged = counts->damaged;
 	memcpy(fresh.gaps, counts->gaps, sizeof(fresh.gaps));
 	fresh.skipped_bytes = counts->skipped_bytes;

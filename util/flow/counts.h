@@ -18,16 +18,18 @@
 #define NO_IMAGE UINT32_MAX
 #define THREAD_NAME_SIZE 16
 
-/* What some code, thread or call cost. A new measure, such as time, is one more member. */
+/* What some code, thread or call cost. */
 struct cost {
-	uint64_t count;	 /* instructions, or samples */
-	uint64_t period; /* the events that those samples stand for; 0 for a trace */
+	uint64_t count;		/* instructions, or samples */
+	uint64_t period;	/* the events that those samples stand for; 0 for a trace */
+	struct elapsed elapsed; /* of a trace that was counted with a timer */
 };
 
 static inline void cost_add(struct cost *sum, struct cost cost)
 {
 	sum->count += cost.count;
 	sum->period += cost.period;
+	elapsed_add(&sum->elapsed, cost.elapsed);
 }
 
 struct run_key {
@@ -97,6 +99,47 @@ struct uncounted_loop {
 	uint64_t image; /* its index */
 };
 
+struct instruction_place {
+	uint64_t offset;
+	uint32_t image, mode;
+};
+
+/* What belongs to one instruction, and not to its run: the waits that began there. It is fine. */
+struct instruction_wait {
+	struct instruction_place place;
+	struct elapsed elapsed;
+};
+
+/* The values are stored. */
+enum mark_kind {
+	MARK_PAUSE,
+	MARK_RESUME,
+	MARK_BREAK, /* trace of the queue is missing */
+};
+
+/* One end of a wait; see waits.h. */
+struct wait_mark {
+	uint64_t recording; /* tells apart the marks of different recordings */
+	uint64_t unit;	    /* where that begins in the queue */
+	uint32_t queue, order;
+	uint64_t time, window; /* see struct flow_scope */
+	uint32_t thread;       /* its index plus one, or 0 */
+	struct thread_key key;
+	struct instruction_place place; /* of a pause */
+	uint8_t part;			/* enum elapsed_part, of a pause */
+	uint8_t kind;			/* enum mark_kind */
+};
+
+/* 0 unless both are of one thread, and all the time between them was recorded and selected. */
+static inline uint64_t wait_length(const struct wait_mark *pause, const struct wait_mark *resume)
+{
+	if (pause->recording != resume->recording || pause->thread != resume->thread ||
+	    memcmp(&pause->key, &resume->key, sizeof(pause->key)) != 0 ||
+	    pause->window != resume->window)
+		return 0;
+	return resume->time - min_u64(pause->time, resume->time);
+}
+
 struct unit_boundary;
 
 struct counts {
@@ -114,6 +157,12 @@ struct counts {
 	 * revisit.h.
 	 */
 	ARRAY(struct unit_boundary) boundaries;
+
+	/* What a timer finds. */
+	ARRAY(struct share) shares; /* by the index of a run; those past the end have none */
+	struct hashmap waits;
+	ARRAY(struct wait_mark) marks;
+	uint64_t stamps[METERS]; /* that had something to share */
 };
 
 void counts_init(struct counts *counts);
@@ -124,6 +173,9 @@ struct run_count *counts_find_run(struct counts *counts, const struct run_key *k
 				  const uint8_t *sizes);
 void counts_add_edge(struct counts *counts, const struct edge_count *edge);
 void counts_add_thread(struct counts *counts, const struct thread_count *thread);
+void counts_add_elapsed(struct counts *counts, struct thread_key thread, struct elapsed elapsed);
+/* Finds or makes the sum of an instruction's waits. */
+struct elapsed *counts_find_wait(struct counts *counts, struct instruction_place place);
 /* Counts @gaps of GAP_NO_CODE from address @first to @last, which are in one page. */
 void counts_add_missing(struct counts *counts, uint32_t image, uint64_t first, uint64_t last,
 			uint64_t gaps);

@@ -26,7 +26,14 @@ struct decoder_ops;
 struct decoder_config {
 	const struct decoder_ops *ops;
 	struct flow_rules rules;
+	bool has_time, has_cycles; /* its stamps may tell them; see timer.h */
+	bool stamps_lead; /* a stamp comes before the packet of the branch that it is about */
 };
+
+static inline bool decoder_has_stamps(const struct decoder_config *config)
+{
+	return config->has_time || config->has_cycles;
+}
 
 /* A format embeds this in its own state. */
 struct decoder {

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include "util/base/cursor.h"
+#include "util/flow/elapsed.h"
 #include "util/isa/isa.h"
 #include "util/space/region.h"
 #include "util/space/thread.h"
@@ -34,7 +36,11 @@ enum flow_event_type {
 	FLOW_GAP,	/* ->gap, met at ->from */
 	FLOW_NOTICE,	/* ->notice, at ->from */
 	FLOW_SERIES,	/* runs from that time on, none of which ends the trace; see call_log.h */
+	FLOW_WAIT, /* ->waited passed in the current call; only a walker with a timer reports it */
 };
+
+/* As the ->part of a FLOW_WAIT: ->waited is the time at which it ended. See waits.h. */
+#define WAIT_BEGAN_ELSEWHERE ELAPSED_PARTS
 
 enum flow_flag {
 	FLOW_TAKEN = 1 << 0,	      /* the run's last instruction branched */
@@ -113,8 +119,30 @@ struct flow_event {
 			uint64_t payload;
 			bool has_own_address; /* a FUP came with the notice's packet */
 		};
+		struct {
+			uint64_t waited; /* fine, and may be 0 */
+			uint8_t part;	 /* enum elapsed_part */
+		};
 	};
 };
+
+/* What a timer has given to some events. */
+struct event_shares {
+	const struct share *runs;  /* by the index of an event; NULL without a timer */
+	const struct share *calls; /* by the index of a call event in its log */
+};
+
+/* Whether an svc comes just before @address, as it does where a system call's exception returns. */
+static inline bool follows_a64_system_call(const struct region *region, enum isa_mode mode,
+					   uint64_t address)
+{
+	const uint8_t *code;
+
+	address -= sizeof(uint32_t);
+	return mode == ISA_A64 && region && region_contains(region, address) &&
+	       region_code(region, address, &code) >= sizeof(uint32_t) &&
+	       isa_decode_a64(load_le(code, sizeof(uint32_t)), address).trait == TRAIT_SYSCALL;
+}
 
 /* Gives @event the time and the thread of @now, and adds its flags. */
 static inline void flow_event_stamp(struct flow_event *event, const struct flow_event *now)

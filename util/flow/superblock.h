@@ -31,6 +31,7 @@
 #define SUPERBLOCK_MAX_TARGETS QUEUE_LOOK_AHEAD
 #define SUPERBLOCK_MAX_POPS RETURN_STACK_LOOK_BACK
 #define SUPERBLOCK_MAX_STEPS 96
+#define SUPERBLOCK_SET_SIZE (64 * MIB)
 
 /* The values of a link's ->offset that name no superblock. The comments give its ->node. */
 enum link_kind {
@@ -172,6 +173,8 @@ static inline struct superblock *superblock_at(const struct superblock_set *set,
 	return (struct superblock *)(set->bytes + link.offset);
 }
 
+struct ledger;
+
 /* What recording and running superblocks work on. */
 struct superblock_run {
 	struct superblock_set *superblocks;
@@ -183,6 +186,8 @@ struct superblock_run {
 	bool is_counting;
 	uint16_t tick;
 	struct call_log *log; /* NULL under FLOW_COUNTS */
+	struct ledger
+		*ledger; /* or NULL; its list has room for an exit for each item of the queue */
 
 	/* What running leaves. */
 	uint32_t instructions; /* after the last call event */

@@ -2,9 +2,8 @@
  * Records a superblock, by a walk along the queued trace that consumes none of it, and rebuilds one
  * that predicts badly.
  */
-#include "util/flow/superblock.h"
+#include "util/flow/ledger.h"
 
-#define SUPERBLOCK_SET_SIZE (64 * MIB)
 /* The part before the exits then takes one cache line. */
 #define SUPERBLOCK_ALIGNMENT 64
 #define NODE_SLOTS (1U << NODE_BITS)
@@ -282,8 +281,8 @@ static bool draft_may_pass_untraced(const struct draft *draft)
 	const struct flow_queue *queue = draft->run->queue;
 	uint32_t target = draft_target(draft);
 
-	/* Call events and probes need the walker at both places. */
-	if (draft->run->log || draft->run->scope->find_probe)
+	/* Call events, waits and probes need the walker at both places. */
+	if (draft->run->log || draft->run->ledger || draft->run->scope->find_probe)
 		return false;
 	return draft->here.targets + 2 <= SUPERBLOCK_MAX_TARGETS &&
 	       queue->kinds[target] == TARGET_LEAVE &&
@@ -464,6 +463,8 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 	superblock->head = head;
 	link.pattern = superblock->pattern;
 	set->heads[head] = link;
+	if (run->ledger)
+		ledger_add_superblock(run->ledger, link.offset);
 }
 
 #define EXIT_BUDGET UINT8_MAX

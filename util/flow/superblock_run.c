@@ -5,7 +5,7 @@
  * alone choose an exit, which takes one load. That no guard before the exit has failed is checked
  * on the side.
  */
-#include "util/flow/superblock.h"
+#include "util/flow/ledger.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -36,6 +36,7 @@ struct runner {
 	size_t target;
 	uint32_t *top;		      /* of the return stack */
 	struct superblock_exit *exit; /* the last one taken, or else the one that it stopped at */
+	uint32_t *listed;	      /* the end of the ledger's list */
 };
 
 /* A bit for each lane in which @actual equals @expected plus @bias. */
@@ -225,7 +226,7 @@ ALWAYS_INLINE const struct superblock_link *superblock_set_link(struct superbloc
 }
 
 ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run *run,
-				   bool is_counting, bool is_reporting)
+				   bool is_counting, bool is_reporting, bool is_timed)
 {
 	uint8_t *bytes = run->superblocks->bytes;
 	struct flow_queue *queue = run->queue;
@@ -262,6 +263,8 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 		runner->pattern = next->pattern;
 		runner->offset = next->offset;
 		runner_take_exit(runner, queue, floor, exit);
+		if (is_timed)
+			*runner->listed++ = exit - (struct superblock_exit *)bytes;
 		if (!is_reporting)
 			exit->last_tick = run->tick;
 		else if (is_counting)
@@ -275,7 +278,7 @@ ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run 
 /* Runs from *@link until it must stop, and leaves there the link that it did not get past. */
 ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
 					    struct superblock_link *link,
-					    struct superblock_exit **exit)
+					    struct superblock_exit **exit, bool is_timed)
 {
 	struct flow_queue *queue = run->queue;
 	struct runner runner = {
@@ -286,11 +289,15 @@ ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
 		.target = queue->next_target,
 		.top = &run->returns->nodes[run->returns->depth],
 		.exit = superblock_at(run->superblocks, *link)->exits,
+		.listed = is_timed ? &run->ledger->list.items[run->ledger->list.count] : NULL,
 	};
-	enum stop stop = !run->log	  ? runner_run(&runner, run, true, false) :
-			 run->is_counting ? runner_run(&runner, run, true, true) :
-					    runner_run(&runner, run, false, true);
+	enum stop stop = !run->log ? runner_run(&runner, run, true, false, is_timed) :
+			 is_timed || run->is_counting ?
+				     runner_run(&runner, run, true, true, is_timed) :
+				     runner_run(&runner, run, false, true, false);
 
+	if (is_timed)
+		run->ledger->list.count = runner.listed - run->ledger->list.items;
 	queue->next_outcome = runner.position;
 	queue->next_target = runner.target;
 	run->returns->depth = runner.top - run->returns->nodes;
@@ -305,11 +312,20 @@ ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
  * The same code, compiled to fewer instructions. A CPU with AVX2 and BMI2 has all of these
  * features.
  */
-static __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe"))) enum stop
-superblocks_run_avx2(struct superblock_run *run, struct superblock_link *link,
-		     struct superblock_exit **exit)
+#define TARGET __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe")))
+
+static TARGET enum stop superblocks_run_avx2(struct superblock_run *run,
+					     struct superblock_link *link,
+					     struct superblock_exit **exit)
 {
-	return superblocks_run_any(run, link, exit);
+	return superblocks_run_any(run, link, exit, false);
+}
+
+static TARGET enum stop superblocks_run_timed_avx2(struct superblock_run *run,
+						   struct superblock_link *link,
+						   struct superblock_exit **exit)
+{
+	return superblocks_run_any(run, link, exit, true);
 }
 #endif
 
@@ -318,9 +334,11 @@ static enum stop superblocks_run_best(struct superblock_run *run, struct superbl
 {
 #ifdef __x86_64__
 	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
-		return superblocks_run_avx2(run, link, exit);
+		return run->ledger ? superblocks_run_timed_avx2(run, link, exit) :
+				     superblocks_run_avx2(run, link, exit);
 #endif
-	return superblocks_run_any(run, link, exit);
+	return run->ledger ? superblocks_run_any(run, link, exit, true) :
+			     superblocks_run_any(run, link, exit, false);
 }
 
 uint32_t superblocks_run(struct superblock_run *run, uint32_t node)

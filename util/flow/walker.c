@@ -37,6 +37,7 @@ void walker_deinit(struct walker *walker)
 		if (*other == walker)
 			*other = cache->walkers.items[--cache->walkers.count];
 	}
+	timer_destroy(walker->timer);
 	array_deinit(&walker->events);
 	array_deinit(&walker->log.calls);
 }
@@ -89,6 +90,12 @@ static void walkers_clear_cache(struct flow_cache *cache)
 		walker_unpark(cache->walkers.items[i], &parked[i]);
 }
 
+static bool context_has_other_owner(const struct flow_context *a, const struct flow_context *b)
+{
+	return a->tid != b->tid || a->thread != b->thread || a->snapshot != b->snapshot ||
+	       a->selected != b->selected;
+}
+
 static void walker_load_context(struct walker *walker)
 {
 	struct flow_context context = { 0 };
@@ -96,6 +103,10 @@ static void walker_load_context(struct walker *walker)
 	bool leaves_selection;
 
 	walker->scope->resolve(walker->scope, walker->time, walker->tid, &context);
+
+	bool resumes = walker->timer && context_has_other_owner(&context, &walker->context) &&
+		       timer_hand_off(walker);
+
 	if (context.thread != walker->context.thread || context.view.id != old_view ||
 	    context.selected != walker->context.selected)
 		walker_report_unreported(walker);
@@ -117,6 +128,8 @@ static void walker_load_context(struct walker *walker)
 		if (leaves_selection)
 			counter_break(&walker->cache->counter);
 	}
+	if (resumes)
+		timer_resume(walker);
 }
 
 void walker_prepare(struct walker *walker)
@@ -178,6 +191,8 @@ void walker_refresh_context(struct walker *walker)
 
 static void walker_turn_off(struct walker *walker)
 {
+	if (walker->timer)
+		timer_pause(walker, 0);
 	walker_report_unreported(walker);
 	walker->node = 0;
 	if (walker->state != WALKER_OUT_OF_SYNC)
@@ -339,6 +354,8 @@ bool walker_run_to(struct walker *walker, uint64_t address)
 		else if (node)
 			walker_fail(walker, CAUSE_MISMATCH);
 	}
+	if (walker->timer)
+		timer_settle(walker);
 	return walker->state == WALKER_ACTIVE;
 }
 
@@ -383,6 +400,12 @@ static void walker_interrupt_here(struct walker *walker, uint64_t to, unsigned i
 {
 	bool was_active = walker->state == WALKER_ACTIVE;
 	uint32_t next = to == FLOW_NO_ADDRESS ? 0 : walker_find(walker, to, walker->mode);
+
+	if (walker->timer && (flags & FLOW_ENDS_TRACE || !next))
+		timer_pause(walker, flags);
+	else if (walker->timer)
+		timer_settle(walker);
+
 	struct flow_event *event = was_active ? walker_report(walker, FLOW_INTERRUPT) : NULL;
 
 	if (was_active)
@@ -415,6 +438,8 @@ static bool walker_leave_node(struct walker *walker, const struct node *node, ui
 
 	if (index > 0 && node->kind != BRANCH_FAR) {
 		walker_pass_prefix(walker, index);
+		if (walker->timer)
+			timer_stray(walker);
 		walker_interrupt_here(walker, to, FLOW_ENDS_TRACE);
 	} else if (node_takes_nothing(node)) {
 		uint64_t next = node_successor(node, node->step == STEP_DIRECT);
@@ -441,8 +466,11 @@ static void walker_leave_from_here(struct walker *walker, uint64_t to)
 	while (walker->state == WALKER_ACTIVE) {
 		const struct node *node = walker_enter(walker);
 
-		if (node && walker_leave_node(walker, node, to))
-			break;
+		if (!node || !walker_leave_node(walker, node, to))
+			continue;
+		if (walker->timer)
+			timer_leave(walker, node);
+		break;
 	}
 	walker_turn_off(walker);
 }
@@ -478,8 +506,12 @@ static void walker_stop(struct walker *walker)
 
 void walker_hand_over(struct walker *walker)
 {
-	struct flow_event *event =
-		walker_catch_up(walker, true) ? walker_report(walker, FLOW_INTERRUPT) : NULL;
+	bool is_active = walker_catch_up(walker, true);
+
+	if (walker->timer)
+		timer_pause(walker, 0);
+
+	struct flow_event *event = is_active ? walker_report(walker, FLOW_INTERRUPT) : NULL;
 
 	if (event)
 		event->flags |= FLOW_ENDS_TRACE;
@@ -501,6 +533,8 @@ void walker_pause(struct walker *walker, bool may_migrate)
 void walker_cut(struct walker *walker)
 {
 	walker_catch_up(walker, true);
+	if (walker->timer)
+		timer_break(walker);
 	walker_report(walker, FLOW_CUT);
 	walker_pause(walker, true);
 }

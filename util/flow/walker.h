@@ -20,6 +20,7 @@
 #include "util/flow/return_stack.h"
 
 struct flow_cache;
+struct timer;
 
 enum walker_state {
 	WALKER_OFF,	   /* tracing is off */
@@ -38,6 +39,7 @@ struct walker_stop {
 struct walker {
 	struct flow_cache *cache;
 	const struct flow_scope *scope;
+	struct timer *timer; /* or NULL; see timer.h */
 	enum walker_state state;
 	uint32_t node;
 	enum isa_mode mode; /* of the addresses that the decoder gives from now on */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/flow/cache.h"
-#include "util/flow/walker.h"
+#include "util/flow/timer.h"
 
 static inline struct node *walker_node(const struct walker *walker)
 {

@@ -139,6 +139,8 @@ void walker_resume_at(struct walker *walker, uint32_t node)
 		walker_start_detour(walker, &walker->cache->graph.nodes[node]);
 		return;
 	}
+	if (walker->timer)
+		timer_resume(walker);
 
 	struct flow_event *event = walker_report(walker, FLOW_BEGIN);
 
@@ -173,6 +175,10 @@ static void walker_count_gap(struct walker *walker, enum gap_kind kind)
 void walker_fail(struct walker *walker, enum gap_cause cause)
 {
 	enum gap_kind kind = gap_kind_of(cause);
+
+	if (walker->timer)
+		(kind == GAP_NO_CODE ? timer_stray : timer_break)(walker);
+
 	struct flow_event *event = walker_report(walker, FLOW_GAP);
 
 	if (event)
@@ -199,7 +205,7 @@ bool walker_report_outcomes(struct walker *walker)
 	const struct node *node = walker_node(walker);
 	uint32_t most = min_u64(flow_queue_outcomes_left(queue), QUEUE_MAX_APPEND);
 
-	if (!walker->context.selected)
+	if (!walker->context.selected || walker->timer)
 		return false;
 	array_reserve(&walker->events, most);
 

@@ -75,6 +75,8 @@ static inline void walker_complete(struct walker *walker, struct node *node, boo
 {
 	if (walker_counts(walker))
 		counter_add(&walker->cache->counter, walker->node, taken);
+	if (unlikely(walker->timer))
+		timer_take_node(walker, node);
 	if (walker_reports(walker))
 		walker_report_run(walker, taken, next, flags);
 	if (taken && node->pushes)
@@ -230,7 +232,7 @@ static inline void walker_step_outcomes(struct walker *walker)
 		walker_pass(walker, queue_take_outcome(&walker->queue), 0);
 }
 
-static inline bool walker_step(struct walker *walker, struct node *node)
+ALWAYS_INLINE bool walker_step(struct walker *walker, struct node *node)
 {
 	struct flow_queue *queue = &walker->queue;
 	bool has_outcome = flow_queue_outcomes_left(queue);
@@ -281,6 +283,23 @@ static void walker_skip(struct walker *walker)
 		walker_resume_at(walker, queue_take_target(queue));
 }
 
+static __attribute__((noinline)) uint32_t walker_run_timed(struct walker *walker,
+							   struct superblock_run *run)
+{
+	struct ledger *ledger = run->ledger;
+	size_t first = ledger->list.count;
+
+	array_reserve(&ledger->list, QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGET_ROOM);
+
+	uint32_t node = superblocks_run(run, walker->node);
+
+	if (walker->context.selected)
+		walker->timer->instructions += ledger_count_exits(ledger, first);
+	else
+		ledger->list.count = first;
+	return node;
+}
+
 static inline void walker_run_superblocks(struct walker *walker, struct superblock_run *run)
 {
 	uint32_t taken_before = flow_queue_progress(&walker->queue);
@@ -288,7 +307,8 @@ static inline void walker_run_superblocks(struct walker *walker, struct superblo
 
 	/* A gap settles the counter in mid-queue, which numbers the ticks anew. */
 	run->tick = counter_now(&walker->cache->counter);
-	walker->node = superblocks_run(run, walker->node);
+	walker->node = unlikely(run->ledger) ? walker_run_timed(walker, run) :
+					       superblocks_run(run, walker->node);
 	if (walker->log.calls.count > first_call)
 		walker_report_call_events(walker, first_call);
 	walker->unreported += run->instructions;
@@ -316,7 +336,7 @@ static inline bool walker_has_superblock(struct walker *walker, const struct sup
 }
 
 /* Returns false if it must wait for more trace. */
-static inline bool walker_follow_one(struct walker *walker)
+ALWAYS_INLINE bool walker_follow_one(struct walker *walker)
 {
 	struct flow_queue *queue = &walker->queue;
 
@@ -331,6 +351,22 @@ static inline bool walker_follow_one(struct walker *walker)
 	return !node || walker_step(walker, node);
 }
 
+/* The stamps that are due are about the first branch in the queue. */
+static __attribute__((noinline)) void walker_follow_to_stamp(struct walker *walker)
+{
+	const struct flow_queue *queue = &walker->queue;
+
+	for (uint32_t start = flow_queue_progress(queue); flow_queue_progress(queue) == start;) {
+		if (flow_queue_toggles_at(queue, queue->next_target, queue->next_outcome))
+			walker_take_toggle(walker);
+		else if (walker->state != WALKER_ACTIVE)
+			walker_skip(walker);
+		else if (!walker_follow_one(walker))
+			return;
+	}
+	timer_settle(walker);
+}
+
 static void walker_follow(struct walker *walker)
 {
 	struct flow_cache *cache = walker->cache;
@@ -343,6 +379,7 @@ static void walker_follow(struct walker *walker)
 		.returns = &walker->returns,
 		.is_counting = walker_counts(walker),
 		.log = walker_reports(walker) ? &walker->log : NULL,
+		.ledger = cache->ledger,
 		.plain_until = cache->detail == FLOW_BRANCHES ? UINT32_MAX : 0,
 	};
 
@@ -399,6 +436,8 @@ void walker_drain(struct walker *walker)
 		return;
 	walker_prepare(walker);
 	walker_find_targets(walker);
+	if (unlikely(walker->timer) && walker->timer->is_due)
+		walker_follow_to_stamp(walker);
 	walker_follow(walker);
 	walker_count_branches(walker);
 

@@ -137,7 +137,19 @@ static void write_side_text(struct output *output, const struct diff *diff, enum
 	escape_text(output, profile->source);
 	output_printf(output, "%s, %s%s)\n",
 		      profile->recording->mode == RECORDING_SNAPSHOT ? ", snapshots only" : "",
-		      shortfall ? "an estimate: " : "exact", shortfall ?: "");
+		      shortfall				    ? "an estimate: " :
+		      weight_is_timed(profile->weight_kind) ? "no gaps" :
+							      "exact",
+		      shortfall ?: "");
+	if (!weight_is_timed(profile->weight_kind))
+		return;
+
+	CLEANUP(time_remarks_deinit) struct time_remarks remarks;
+
+	time_remarks_init(&remarks, profile);
+	output_printf(output, "        %s\n        %s\n", remarks.total, remarks.resolution);
+	if (side == AFTER && remarks.distortion)
+		output_printf(output, "note    %s\n", remarks.distortion);
 }
 
 bool diff_counts_x86(const struct diff *diff)
@@ -145,7 +157,7 @@ bool diff_counts_x86(const struct diff *diff)
 	const struct profile *profile = diff->inputs[AFTER].profile;
 
 	array_for_each(block, &profile->blocks) {
-		if (!profile->is_sampled && isa_is_x86(block->mode))
+		if (profile->weight_kind == WEIGHT_INSTRUCTIONS && isa_is_x86(block->mode))
 			return true;
 	}
 	return false;

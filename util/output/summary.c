@@ -110,6 +110,66 @@ char *command_fate(const struct recording *recording)
 			xasprintf("ended with status %u", recording->exit_status);
 }
 
+char *weight_text(const struct profile *profile, uint64_t weight)
+{
+	if (profile->weight_kind == WEIGHT_TIME)
+		return xstrdup(format_duration((double)weight).text);
+	return xasprintf("%s %s%s", format_count(weight).text, profile_weight_noun(profile),
+			 plural(weight));
+}
+
+static const char *unit_distortion(uint64_t unit)
+{
+	switch (unit) {
+	case NOTE_UNIT_HARDWARE:
+		return NULL;
+	case NOTE_UNIT_NATIVE:
+		return "the native unit slows branches, system calls and new code, and takes preemption for running";
+	case NOTE_UNIT_QEMU:
+		return "QEMU slows all code unevenly, new code most, and takes preemption for running";
+	default:
+		return "the recordings come from different trace units, which slow a program differently";
+	}
+}
+
+static struct short_text format_wait(uint64_t time)
+{
+	return time ? format_duration((double)time) : (struct short_text){ "none" };
+}
+
+void time_remarks_init(struct time_remarks *remarks, const struct profile *profile)
+{
+	const uint64_t *parts = profile->total.elapsed.parts;
+	bool is_time = profile->weight_kind == WEIGHT_TIME;
+	enum elapsed_part meter = is_time ? ELAPSED_RUNNING : ELAPSED_CYCLES;
+	uint64_t stamps = max_u64(profile->counts.stamps[meter], 1);
+	AUTO_FREE char *step = weight_text(profile, parts[meter] / stamps);
+	uint64_t instructions = profile->total.count / stamps;
+
+	if (is_time)
+		remarks->total = xasprintf(
+			"%s over all threads: %s running, %s in system calls, %s off the CPU",
+			format_duration((double)profile_weight(profile)).text,
+			format_duration((double)parts[ELAPSED_RUNNING]).text,
+			format_wait(parts[ELAPSED_SYSTEM_CALL]).text,
+			format_wait(parts[ELAPSED_OFF_CPU]).text);
+	else
+		remarks->total = xasprintf("%s in traced code: %.2f instructions per cycle",
+					   format_count(parts[meter]).text,
+					   (double)profile->total.count / (double)parts[meter]);
+	remarks->resolution =
+		xasprintf("a %s every %s on average, shared equally by %s instruction%s",
+			  is_time ? "timestamp" : "count", step, format_count(instructions).text,
+			  plural(instructions));
+	remarks->distortion = unit_distortion(profile->recording->unit);
+}
+
+void time_remarks_deinit(struct time_remarks *remarks)
+{
+	free(remarks->total);
+	free(remarks->resolution);
+}
+
 static int loop_compare(const void *left, const void *right, void *images)
 {
 	const struct uncounted_loop *a = left, *b = right;

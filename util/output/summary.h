@@ -21,6 +21,17 @@ char *chosen_part(const struct selection *selection);
 /* The rows that are shown. A list may be NULL. */
 char *chosen_rows(const char *dsos, const char *symbols, double percent_limit);
 
+/* What the weight of a timed profile is made of, and how far it can be trusted. */
+struct time_remarks {
+	char *total, *resolution;
+	const char *distortion; /* by the trace unit, or NULL */
+};
+
+void time_remarks_init(struct time_remarks *remarks, const struct profile *profile);
+void time_remarks_deinit(struct time_remarks *remarks);
+/* A weight with its unit, as "1,234 instructions" or "1.23 ms". */
+ALLOCATOR char *weight_text(const struct profile *profile, uint64_t weight);
+
 /* What became of the command, as "ended with status 139 (SIGSEGV)". */
 ALLOCATOR char *command_fate(const struct recording *recording);
 void fields_exit_status(struct fields *fields, const struct recording *recording);

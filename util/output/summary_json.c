@@ -21,6 +21,20 @@ static void json_coverage(struct fields *fields, const struct coverage *coverage
 	fields_close(fields, '}');
 }
 
+static void json_times(struct fields *fields, const struct profile *profile)
+{
+	const uint64_t *parts = profile->total.elapsed.parts, *stamps = profile->counts.stamps;
+	bool has_time = profile_has_weight(profile, WEIGHT_TIME);
+	bool has_cycles = profile_has_weight(profile, WEIGHT_CYCLES);
+
+	fields_optional(fields, "time_ns", has_time, elapsed_time(profile->total.elapsed));
+	fields_optional(fields, "system_call_ns", has_time, parts[ELAPSED_SYSTEM_CALL]);
+	fields_optional(fields, "off_cpu_ns", has_time, parts[ELAPSED_OFF_CPU]);
+	fields_optional(fields, "timestamps", has_time, stamps[ELAPSED_RUNNING]);
+	fields_optional(fields, "cycles", has_cycles, parts[ELAPSED_CYCLES]);
+	fields_optional(fields, "cycle_counts", has_cycles, stamps[ELAPSED_CYCLES]);
+}
+
 static void json_totals(struct fields *fields, const struct profile *profile)
 {
 	const struct recording *recording = profile->recording;
@@ -34,7 +48,11 @@ static void json_totals(struct fields *fields, const struct profile *profile)
 	fields_number(fields, "asleep", sampling->asleep);
 	fields_optional(fields, "period", profile->is_sampled, profile->total.period);
 	fields_number(fields, "lost_samples", recording->lost_samples);
-	fields_optional(fields, "off_cpu_ns", sampling->has_switches, profile_off_cpu(profile));
+	if (weight_is_timed(profile->weight_kind))
+		json_times(fields, profile);
+	else
+		fields_optional(fields, "off_cpu_ns", sampling->has_switches,
+				profile_off_cpu(profile));
 	fields_number(fields, "snapshots", recording->snapshots.count);
 	fields_number(fields, "trace_bytes", recording->trace_bytes);
 	fields_number(fields, "duplicate_bytes", recording->duplicate_bytes);
@@ -188,8 +206,8 @@ void summary_write_json(struct fields *fields, const struct profile *profile, co
 	if (profile->calls.forms)
 		fields_bool(fields, "stacks_exact", profile_has_exact_stacks(profile));
 	fields_string(fields, "by", view);
-	if (profile->weight_kind == WEIGHT_PERIOD)
-		fields_string(fields, "weight", weight_names[WEIGHT_PERIOD]);
+	if (profile->weight_kind == WEIGHT_PERIOD || weight_is_timed(profile->weight_kind))
+		fields_string(fields, "weight", weight_names[profile->weight_kind]);
 	fields_string(fields, "command", profile->recording->command);
 	fields_exit_status(fields, profile->recording);
 	fields_string(fields, "selection", part);

@@ -468,26 +468,48 @@ static void header_counters(const struct header *header)
 	}
 }
 
-static void header_nameless(const struct header *header)
+/* Breaks @text, which may be NULL, at the terminal's width. */
+static void header_paragraph(const struct header *header, const char *label, const char *text)
 {
-	AUTO_FREE char *advice = nameless_advice(header->profile);
-
-	if (!advice)
+	if (!text)
 		return;
-	header_label(header, "Names");
+	header_label(header, label);
 
+	AUTO_FREE char *words = xstrdup(text);
 	size_t width = header->style->width ?: SIZE_MAX, used = LABEL_WIDTH;
 
-	for (char *rest = advice, *word; (word = strsep(&rest, " "));) {
-		if (word != advice && used + 1 + escape_text_width(word) > width) {
+	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+		if (word != words && used + 1 + escape_text_width(word) > width) {
 			output_printf(header->output, "\n%*s", LABEL_WIDTH, "");
 			used = LABEL_WIDTH;
-		} else if (word != advice) {
+		} else if (word != words) {
 			used += escape_text(header->output, " ");
 		}
 		used += escape_text(header->output, word);
 	}
 	output_char(header->output, '\n');
+}
+
+static void header_nameless(const struct header *header)
+{
+	AUTO_FREE char *advice = nameless_advice(header->profile);
+
+	header_paragraph(header, "Names", advice);
+}
+
+static void header_times(const struct header *header)
+{
+	enum weight_kind kind = header->profile->weight_kind;
+
+	if (!weight_is_timed(kind))
+		return;
+
+	CLEANUP(time_remarks_deinit) struct time_remarks remarks;
+
+	time_remarks_init(&remarks, header->profile);
+	header_paragraph(header, kind == WEIGHT_TIME ? "Time" : "Cycles", remarks.total);
+	header_paragraph(header, "Clock", remarks.resolution);
+	header_paragraph(header, "", remarks.distortion);
 }
 
 static void header_stacks(const struct header *header)
@@ -532,6 +554,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 		header_snapshots(&header, threads, thread_count);
 		header_states(&header);
 		header_verdict(&header);
+		header_times(&header);
 		header_stacks(&header);
 		header_coverage(&header);
 	}

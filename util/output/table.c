@@ -46,7 +46,8 @@ void fields_cell(struct fields *fields, const char *key, enum column_type type,
 		fields_string(fields, key, cell->text);
 	else if (column_is_real(type))
 		fields_fixed(fields, key, cell->real,
-			     type == COLUMN_PERCENT ? PERCENT_SCALE : REAL_SCALE);
+			     type == COLUMN_PERCENT || type == COLUMN_RATE ? PERCENT_SCALE :
+									     REAL_SCALE);
 	else if (type == COLUMN_FRAMES)
 		(fields_is_json(fields) ? json_frames : csv_frames)(fields, key, cell);
 	else if (type == COLUMN_ADDRESS)
@@ -168,6 +169,9 @@ static void format_number(struct buffer *text, enum column_type type, const stru
 		break;
 	case COLUMN_PERCENT:
 		buffer_printf(text, "%.2f%%", cell->real);
+		break;
+	case COLUMN_RATE:
+		buffer_printf(text, "%.2f", cell->real);
 		break;
 	case COLUMN_DURATION:
 		buffer_printf(text, "%s", format_duration(cell->real).text);

@@ -8,7 +8,7 @@
 #include "util/output/fields.h"
 #include "util/output/style.h"
 
-#define REPORT_TABLE_MAX_COLUMNS 32
+#define REPORT_TABLE_MAX_COLUMNS 36
 
 /* The comments give the member of the cell, and how it looks as text. */
 enum column_type {
@@ -19,6 +19,7 @@ enum column_type {
 	COLUMN_CHANGE,	 /* ->change: +1,234 */
 	COLUMN_ADDRESS,	 /* ->number: 0x4d2; in JSON a string */
 	COLUMN_REAL,	 /* ->real: 12.3 */
+	COLUMN_RATE,	 /* ->real: 1.23 */
 	COLUMN_PERCENT,	 /* ->real: 12.34% */
 	COLUMN_DURATION, /* ->real, in nanoseconds: 1.23 ms */
 	COLUMN_FRAMES,	 /* ->frames, ->number of them; in JSON a list of objects */
@@ -79,7 +80,8 @@ static inline bool column_is_text(enum column_type type)
 
 static inline bool column_is_real(enum column_type type)
 {
-	return type == COLUMN_REAL || type == COLUMN_PERCENT || type == COLUMN_DURATION;
+	return type == COLUMN_REAL || type == COLUMN_RATE || type == COLUMN_PERCENT ||
+	       type == COLUMN_DURATION;
 }
 
 /* Unknown if @text is NULL. */

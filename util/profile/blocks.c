@@ -243,7 +243,7 @@ static void profile_add_sampled_block(struct profile *profile, const struct run_
 		.image = profile_image(profile, run->key.image),
 		.offset = run->key.offset,
 		.count = run->count,
-		.cost = { run->count, run->period },
+		.cost = { .count = run->count, .period = run->period },
 		.first = profile->sizes.count,
 		.length = 1,
 		.size = run->key.size,
@@ -274,8 +274,7 @@ void profile_find_blocks(struct profile *profile)
 	array_deinit(&marks.list);
 }
 
-/* The number of blocks that start at or before a place. */
-static size_t profile_count_up_to(const struct profile *profile, uint64_t space, uint64_t offset)
+size_t profile_blocks_up_to(const struct profile *profile, uint64_t space, uint64_t offset)
 {
 	size_t low = 0;
 
@@ -296,7 +295,7 @@ const struct block *profile_block_at(const struct profile *profile, const struct
 				     enum isa_mode mode, uint64_t offset)
 {
 	size_t count =
-		profile_count_up_to(profile, profile_space(profile, image->index, mode), offset);
+		profile_blocks_up_to(profile, profile_space(profile, image->index, mode), offset);
 
 	/* A jump over a lock prefix makes a block that lies within the one before it. */
 	for (size_t back = 1; back <= min_u64(count, 2); back++) {
@@ -398,7 +397,7 @@ static void block_parts_split(struct block_parts *parts, const struct profile *p
 		if (i == block->first || function != array_last(&parts->list)->function)
 			array_push(&parts->list, (struct block_part){ function, block->image,
 								      offset, .first = i });
-		array_last(&parts->list)->cost.count += profile->weights.items[i];
+		cost_add(&array_last(&parts->list)->cost, profile_instruction_cost(profile, i));
 		array_last(&parts->list)->length++;
 		offset += profile->sizes.items[i];
 	}

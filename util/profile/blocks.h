@@ -71,6 +71,8 @@ void profile_find_edges(struct profile *profile);
 /* What blocks are sorted by before their offset: the rank of the image, then the mode. */
 uint64_t profile_code_space(const struct profile *profile, const struct image *image,
 			    enum isa_mode mode);
+/* The number of blocks that start at or before a place. */
+size_t profile_blocks_up_to(const struct profile *profile, uint64_t space, uint64_t offset);
 /* The last block of @image and @mode that starts at or before @offset and reaches past it. */
 const struct block *profile_block_at(const struct profile *profile, const struct image *image,
 				     enum isa_mode mode, uint64_t offset);

@@ -15,6 +15,7 @@
 #pragma once
 
 #include "util/base/buffer.h"
+#include "util/flow/waits.h"
 #include "util/profile/call_sums.h"
 #include "util/session/count.h"
 
@@ -25,6 +26,12 @@ enum digest_operation {
 	DIGEST_FOLLOW, /* this transition; then come the instructions of its run */
 	DIGEST_ADD,    /* the sums in the next so many bytes, under the innermost frame */
 	DIGEST_PUSH,   /* a frame from this site: the sums have its call, which is still open */
+	DIGEST_TIME,   /* of this enum digest_time, which the innermost frame gets */
+};
+
+enum digest_time {
+	TIME_ELAPSED,	/* its parts follow */
+	TIME_OF_RESUME, /* this follows. It may end a wait that began elsewhere */
 };
 
 /* A part of the log during which one thread stayed in one queue. */
@@ -38,6 +45,7 @@ struct digest_stretch {
 
 struct call_digest {
 	uint64_t recording; /* the identity of its origin, in a stored profile */
+	bool is_timed;	    /* its sums have what elapsed too */
 	struct hashmap places;
 	struct buffer sites, transitions, log;
 	ARRAY(struct digest_stretch) stretches;
@@ -61,6 +69,7 @@ void call_digests_deinit(struct call_digests *digests);
 struct digest_options {
 	bool with_chains;
 	bool is_split; /* the trace has been counted before */
+	bool is_timed;
 };
 
 /* Makes a digester for each worker of session_count(). It does not move. */
@@ -81,6 +90,7 @@ struct join_input {
 	const struct session *session; /* NULL for a stored profile */
 	bool is_whole;		       /* every call that the threads ever made is in the digests */
 	bool with_chains;
+	const struct joined_waits *waits;
 	const struct image_set *images;
 	struct function_table *functions;
 };

@@ -121,6 +121,7 @@ static void survey_take(struct survey *survey, struct digest_reader *reader)
 struct level {
 	uint32_t site, chain;
 	uint64_t start;
+	struct elapsed start_time;
 };
 
 /* What the join keeps of one of the sums' sites. The first two index its depths. */
@@ -147,7 +148,10 @@ struct join {
 	ARRAY(uint32_t) arc_depths;
 
 	ARRAY(struct level) levels;
-	uint64_t charged; /* the thread's instructions that are in some level's own sum */
+	uint64_t charged;	 /* the thread's instructions that are in some level's own sum */
+	struct elapsed elapsed;	 /* the same, of all threads; it is zero without a timer */
+	struct elapsed homeless; /* it came while the stack was empty, and goes to the next frame */
+	bool is_timed;
 	ARRAY(const struct function *) callers;
 	ARRAY(uint32_t) chains;
 };
@@ -226,6 +230,21 @@ static void join_add_totals(struct join *join, uint32_t index, uint64_t callee_t
 	site->arc_total += join->arc_depths.items[owners->arc] ? 0 : arc_total;
 }
 
+static void join_add_total_times(struct join *join, uint32_t index, struct elapsed callee_total,
+				 struct elapsed arc_total)
+{
+	const struct site_owners *owners = &join->owners.items[index];
+	const struct callee_depth *depth = &join->callee_depths.items[owners->callee];
+	struct site_times *times = array_reach(&join->sums->site_times, index);
+
+	if (!depth->all)
+		elapsed_add(&times->callee_total, callee_total);
+	if (!depth->with_site)
+		elapsed_add(&times->site_total, callee_total);
+	if (!join->arc_depths.items[owners->arc])
+		elapsed_add(&times->arc_total, arc_total);
+}
+
 static void join_change_depths(struct join *join, uint32_t site, int change)
 {
 	const struct site_owners *owners = &join->owners.items[site];
@@ -250,7 +269,8 @@ static void join_charge(struct join *join, uint64_t now)
 
 static void join_push(struct join *join, const struct frame *frame)
 {
-	struct level level = { join_site(join, frame), CALL_TREE_ROOT, join->charged };
+	struct level level = { join_site(join, frame), CALL_TREE_ROOT, join->charged,
+			       join->elapsed };
 	struct site_sums *site = join_site_at(join, level.site);
 	bool is_call = frame->at_entry && !frame->is_resumed;
 
@@ -275,6 +295,11 @@ static void join_unwind(struct join *join, size_t depth)
 
 		join_change_depths(join, level->site, -1);
 		join_add_totals(join, level->site, total, total);
+		if (join->is_timed) {
+			struct elapsed elapsed = elapsed_since(join->elapsed, level->start_time);
+
+			join_add_total_times(join, level->site, elapsed, elapsed);
+		}
 	}
 }
 
@@ -344,6 +369,35 @@ static void join_leave(void *context, struct call_stack *stack, UNUSED struct fr
 	join_unwind(join, join->levels.count - 1);
 }
 
+static void join_take_elapsed(void *context, struct call_stack *stack, struct elapsed elapsed)
+{
+	struct join *join = context;
+
+	join->is_timed = true;
+	elapsed_add(&join->homeless, elapsed);
+	if (!stack->frames.count)
+		return;
+
+	const struct level *level = array_last(&join->levels);
+
+	elapsed_add(&array_reach(&join->sums->site_times, level->site)->self, join->homeless);
+	if (level->chain != CALL_TREE_ROOT)
+		elapsed_add(array_reach(&join->sums->chain_times, level->chain), join->homeless);
+	elapsed_add(&join->elapsed, join->homeless);
+	join->homeless = (struct elapsed){ 0 };
+}
+
+static void join_take_site_times(struct join *join, uint32_t index, struct cursor *sums)
+{
+	elapsed_add(&array_reach(&join->sums->site_times, index)->self, digest_read_elapsed(sums));
+
+	struct elapsed callee_total = digest_read_elapsed(sums);
+	struct elapsed arc_total = digest_read_elapsed(sums);
+
+	elapsed_add(&arc_total, callee_total);
+	join_add_total_times(join, index, callee_total, arc_total);
+}
+
 static void join_take_site(struct join *join, struct read_digest *digest, struct cursor *sums)
 {
 	uint64_t index = cursor_varint(sums);
@@ -368,6 +422,8 @@ static void join_take_site(struct join *join, struct read_digest *digest, struct
 	uint64_t callee_total = cursor_varint(sums);
 
 	join_add_totals(join, read->cookie - 1, callee_total, callee_total + cursor_varint(sums));
+	if (digest->digest->is_timed)
+		join_take_site_times(join, read->cookie - 1, sums);
 }
 
 static void join_take_chain(struct join *join, struct read_digest *digest, struct cursor *sums)
@@ -385,6 +441,9 @@ static void join_take_chain(struct join *join, struct read_digest *digest, struc
 
 	call_sums_chain_at(join->sums, index)->self += cursor_varint(sums);
 	call_sums_chain_at(join->sums, index)->calls += cursor_varint(sums);
+	if (digest->digest->is_timed)
+		elapsed_add(array_reach(&join->sums->chain_times, index),
+			    digest_read_elapsed(sums));
 	array_push(&join->chains, index);
 }
 
@@ -395,6 +454,9 @@ static void join_take_sums(void *context, struct call_stack *stack, struct read_
 
 	join_charge(join, stack->instructions);
 	join->charged += instructions;
+	join->is_timed |= digest->digest->is_timed;
+	if (digest->digest->is_timed)
+		elapsed_add(&join->elapsed, digest_read_elapsed(sums));
 	for (uint64_t count = cursor_varint(sums); count && !sums->overrun; count--)
 		join_take_site(join, digest, sums);
 	join->chains.count = 0;
@@ -413,7 +475,9 @@ struct error *call_digests_join(const struct join_input *input, struct call_sums
 	hashmap_init(&join.arcs, sizeof(uint64_t), sizeof(uint64_t));
 	digest_reader_init(&join.reader, input);
 	survey_take(&join.survey, &join.reader);
-	digest_reader_replay(&join.reader, &observer, join_take_sums, sums->faults);
+	digest_reader_replay(&join.reader, &observer,
+			     &(struct sums_taker){ join_take_sums, join_take_elapsed },
+			     sums->faults);
 	join_unwind(&join, 0);
 	return join.reader.is_damaged ?
 		       error_create("the profile is damaged: a shard's calls are not valid") :

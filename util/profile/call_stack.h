@@ -74,6 +74,8 @@ struct call_stacks {
 	struct call_observer observer;
 	struct hashmap stacks;
 	struct call_stack *current;
+	const struct share
+		*share; /* in a timed walk, that of the event that is being taken, or NULL */
 	uint64_t faults[STACK_FAULTS]; /* but for STACK_UNKNOWN, which takes hindsight */
 };
 
@@ -110,7 +112,8 @@ struct call_walk {
 	struct call_observer observer;
 	event_watcher *before, *after; /* an event changes its stack */
 	bool every_branch;	       /* else the events are those of FLOW_CALLS */
-	const struct output *output;   /* the walk ends early once this has failed */
+	bool is_timed; /* with ->every_branch: runs have shares, and there are waits */
+	const struct output *output; /* the walk ends early once this has failed */
 };
 
 /* Every frame that is entered is left by the end, after which the stacks are gone. */

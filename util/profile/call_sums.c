@@ -57,6 +57,8 @@ void call_sums_deinit(struct call_sums *sums)
 	hashmap_deinit(&sums->places);
 	hashmap_deinit(&sums->sites);
 	hashmap_deinit(&sums->chains);
+	array_deinit(&sums->site_times);
+	array_deinit(&sums->chain_times);
 }
 
 uint32_t call_sums_chain(struct call_sums *sums, uint32_t parent, uint32_t function)
@@ -79,6 +81,14 @@ static uint32_t place_in(const uint32_t *places, uint32_t place)
 	return place == NO_PLACE ? NO_PLACE : places[place];
 }
 
+static void site_times_add(struct site_times *sum, struct site_times times)
+{
+	elapsed_add(&sum->self, times.self);
+	elapsed_add(&sum->callee_total, times.callee_total);
+	elapsed_add(&sum->arc_total, times.arc_total);
+	elapsed_add(&sum->site_total, times.site_total);
+}
+
 static void call_sums_add_sites(struct call_sums *sums, const struct call_sums *other,
 				const uint32_t *places)
 {
@@ -94,6 +104,10 @@ static void call_sums_add_sites(struct call_sums *sums, const struct call_sums *
 		sum->callee_total += site->callee_total;
 		sum->arc_total += site->arc_total;
 		sum->site_total += site->site_total;
+		if (other->site_times.count)
+			site_times_add(
+				array_reach(&sums->site_times, hashmap_index(&sums->sites, sum)),
+				call_sums_site_times(other, site));
 	}
 }
 
@@ -113,6 +127,9 @@ void call_sums_add(struct call_sums *sums, const struct call_sums *other)
 					    places[chain->key.function]);
 		call_sums_chain_at(sums, chains[i])->self += chain->self;
 		call_sums_chain_at(sums, chains[i])->calls += chain->calls;
+		if (other->chain_times.count)
+			elapsed_add(array_reach(&sums->chain_times, chains[i]),
+				    call_sums_chain_time(other, i));
 	}
 	for (size_t i = 0; i < STACK_FAULTS; i++)
 		sums->faults[i] += other->faults[i];

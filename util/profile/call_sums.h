@@ -54,6 +54,11 @@ struct site_sums {
 	uint64_t site_total;   /* within none of the callee whose site is known */
 };
 
+/* What elapsed, for the four sums of a site. It is fine. */
+struct site_times {
+	struct elapsed self, callee_total, arc_total, site_total;
+};
+
 struct chain_key {
 	uint32_t parent;   /* an earlier chain */
 	uint32_t function; /* a place */
@@ -67,6 +72,9 @@ struct chain_sums {
 struct call_sums {
 	struct hashmap places, sites;
 	struct hashmap chains; /* the first is CALL_TREE_ROOT */
+	/* By the index of a site and of a chain. Those past the end have none. */
+	ARRAY(struct site_times) site_times;
+	ARRAY(struct elapsed) chain_times;
 	uint64_t faults[STACK_FAULTS];
 };
 
@@ -77,6 +85,21 @@ void call_sums_deinit(struct call_sums *sums);
 uint32_t call_sums_chain(struct call_sums *sums, uint32_t parent, uint32_t function);
 /* Both index the same images. */
 void call_sums_add(struct call_sums *sums, const struct call_sums *other);
+
+static inline struct site_times call_sums_site_times(const struct call_sums *sums,
+						     const struct site_sums *site)
+{
+	size_t index = site - (const struct site_sums *)sums->sites.entries;
+
+	return index < sums->site_times.count ? sums->site_times.items[index] :
+						(struct site_times){ 0 };
+}
+
+static inline struct elapsed call_sums_chain_time(const struct call_sums *sums, size_t index)
+{
+	return index < sums->chain_times.count ? sums->chain_times.items[index] :
+						 (struct elapsed){ 0 };
+}
 
 static inline struct chain_sums *call_sums_chain_at(const struct call_sums *sums, uint32_t index)
 {

@@ -67,7 +67,7 @@ void call_stacks_take(struct call_stacks *stacks, const struct flow_event *event
 	stack->time = max_u64(stack->time, event->time);
 	if (stack_stays_in_frame(stack, event)) {
 		stack->instructions += event->instructions;
-	} else if (event->type != FLOW_NOTICE) {
+	} else if (event->type != FLOW_NOTICE && event->type != FLOW_WAIT) {
 		const struct transition transition = transition_of(&stacks->finder, event);
 
 		call_stack_follow(stack, &transition,
@@ -100,8 +100,12 @@ static struct error *call_walk_stream(const struct call_walk *walk, struct flow_
 		TRY(stream_next(stream, &item));
 		if (!item)
 			break;
-		for (size_t i = 0; i < item->count; i++)
+		for (size_t i = 0; i < item->count; i++) {
+			if (item->events[i].type == FLOW_WAIT && !item->events[i].waited)
+				continue;
+			stacks->share = item->shares ? &item->shares[i] : NULL;
 			call_walk_take(walk, stacks, &item->events[i]);
+		}
 	}
 	return NULL;
 }
@@ -109,7 +113,8 @@ static struct error *call_walk_stream(const struct call_walk *walk, struct flow_
 struct error *call_walk(struct session *session, const struct call_walk *walk)
 {
 	const struct stream_options options = { .detail = walk->every_branch ? FLOW_BRANCHES :
-									       FLOW_CALLS };
+									       FLOW_CALLS,
+						.is_timed = walk->is_timed };
 	struct call_stacks stacks;
 	struct flow_stream *stream;
 

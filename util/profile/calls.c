@@ -79,20 +79,67 @@ static void tree_link_children(struct call_tree *tree, const struct function_tab
 	}
 }
 
-static void tree_finish(struct call_tree *tree, const struct function_table *functions)
+/* What elapsed is fine until here. It is rounded in an order that is the same in every run. */
+static void tree_finish(struct call_tree *tree, const struct profile *profile)
 {
 	struct call_node *nodes = tree->nodes.items;
+	struct share carry = { 0 };
 
+	tree_link_children(tree, &profile->functions);
+	for (uint32_t at = CALL_TREE_ROOT;
+	     profile->is_timed && (at = call_tree_next(nodes, at)) != CALL_TREE_ROOT;)
+		elapsed_round(&nodes[at].self.elapsed, &carry);
 	for (size_t i = tree->nodes.count - 1; i != CALL_TREE_ROOT; i--) {
 		cost_add(&nodes[i].total, nodes[i].self);
 		cost_add(&nodes[nodes[i].parent].total, nodes[i].total);
 	}
-	tree_link_children(tree, functions);
 }
 
 static struct call_arc *graph_arc(const struct call_graph *graph, size_t index)
 {
 	return hashmap_entry(&graph->arcs, index);
+}
+
+struct sort_item *call_graph_order_arcs(const struct call_graph *graph,
+					const struct function_table *functions)
+{
+	const struct hashmap *arcs = &graph->arcs;
+	AUTO_FREE uint32_t *ranks = function_table_ranks(functions);
+	struct sort_item *order = xcalloc(arcs->count, sizeof(*order));
+
+	for (size_t i = 0; i < arcs->count; i++) {
+		const struct call_arc_key *key = hashmap_entry(arcs, i);
+		uint64_t caller = key->caller ? ranks[key->caller->index] + 1 : 0;
+
+		order[i] =
+			(struct sort_item){ (uint64_t)ranks[key->callee->index] << 32 | caller, i };
+	}
+	sort_items(order, arcs->count);
+	return order;
+}
+
+/* As tree_finish() does, so that the arcs add up to the total too. */
+static void graph_round_arcs(struct call_graph *graph, const struct function_table *functions)
+{
+	AUTO_FREE struct sort_item *order = call_graph_order_arcs(graph, functions);
+	struct share carry = { 0 };
+
+	for (size_t i = 0; i < graph->arcs.count; i++) {
+		struct call_arc *arc = graph_arc(graph, order[i].index);
+
+		arc->total.elapsed = elapsed_since(arc->total.elapsed, arc->self.elapsed);
+		elapsed_round(&arc->total.elapsed, &(struct share){ 0 });
+		elapsed_round(&arc->self.elapsed, &carry);
+		elapsed_add(&arc->total.elapsed, arc->self.elapsed);
+	}
+	array_for_each(total, &graph->totals)
+		elapsed_round(&total->elapsed, &(struct share){ 0 });
+}
+
+static void graph_round_sites(struct call_graph *graph)
+{
+	hashmap_for_each(struct call_site, site, &graph->sites)
+		elapsed_round(&site->total.elapsed, &(struct share){ 0 });
 }
 
 /* From a trace. */
@@ -117,23 +164,25 @@ static void builder_take_chains(struct call_builder *builder, struct profile *pr
 
 		*function = *function ?: profile_function_at(profile, chain->key.function);
 		nodes[i] = builder_child(builder, nodes[chain->key.parent], *function);
-		builder->calls->tree.nodes.items[nodes[i]].self.count += chain->self;
+		cost_add(&builder->calls->tree.nodes.items[nodes[i]].self,
+			 (struct cost){ chain->self, 0, call_sums_chain_time(sums, i) });
 		builder->calls->tree.nodes.items[nodes[i]].calls += chain->calls;
 	}
 }
 
 static void graph_add_arc(struct call_graph *graph, const struct call_arc_key *key,
-			  const struct site_sums *sums)
+			  const struct site_sums *sums, const struct site_times *times)
 {
-	if (!sums->calls && !sums->self && !sums->arc_total)
+	if (!sums->calls && !sums->self && !sums->arc_total && elapsed_is_zero(times->arc_total))
 		return;
 
 	struct call_arc *arc = hashmap_insert(&graph->arcs, key);
 
 	arc->calls += sums->calls;
-	arc->self.count += sums->self;
-	arc->total.count += sums->arc_total;
-	array_reach(&graph->totals, key->callee->index)->count += sums->callee_total;
+	cost_add(&arc->self, (struct cost){ sums->self, 0, times->self });
+	cost_add(&arc->total, (struct cost){ sums->arc_total, 0, times->arc_total });
+	cost_add(array_reach(&graph->totals, key->callee->index),
+		 (struct cost){ sums->callee_total, 0, times->callee_total });
 }
 
 static void graph_add_site(struct call_graph *graph, const struct profile *profile,
@@ -149,7 +198,9 @@ static void graph_add_site(struct call_graph *graph, const struct profile *profi
 	struct call_site *site = hashmap_insert(&graph->sites, &key);
 
 	site->calls += sums->frames;
-	site->instructions += sums->site_total;
+	cost_add(&site->total,
+		 (struct cost){ sums->site_total, 0,
+				call_sums_site_times(&profile->call_sums, sums).site_total });
 }
 
 static void builder_take_sums(struct call_builder *builder, struct profile *profile)
@@ -162,9 +213,10 @@ static void builder_take_sums(struct call_builder *builder, struct profile *prof
 							  profile_function_at(profile,
 									      sums->key.caller),
 						  profile_function_at(profile, sums->key.callee) };
+		const struct site_times times = call_sums_site_times(&profile->call_sums, sums);
 
 		if (builder->forms & CALLS_GRAPH)
-			graph_add_arc(&builder->calls->graph, &key, sums);
+			graph_add_arc(&builder->calls->graph, &key, sums, &times);
 		if (builder->forms & CALLS_SITES && sums->key.site != NO_PLACE)
 			graph_add_site(&builder->calls->graph, profile, key.callee, sums);
 	}
@@ -363,6 +415,10 @@ struct error *profile_find_calls(struct profile *profile, unsigned int forms,
 		builder_take_sums(&builder, profile);
 	hashmap_deinit(&builder.nodes);
 	if (builder.forms & CALLS_TREE)
-		tree_finish(&calls->tree, &profile->functions);
+		tree_finish(&calls->tree, profile);
+	if (builder.forms & CALLS_GRAPH && profile->is_timed)
+		graph_round_arcs(&calls->graph, &profile->functions);
+	if (builder.forms & CALLS_SITES && profile->is_timed)
+		graph_round_sites(&calls->graph);
 	return error;
 }

@@ -49,7 +49,7 @@ struct call_site {
 	struct call_site_key key;
 	uint64_t calls;
 	/* In the callee and below it, but for calls made within another of its own. */
-	uint64_t instructions;
+	struct cost total;
 };
 
 struct call_arc_key {
@@ -80,6 +80,20 @@ struct calls {
 
 void calls_init(struct calls *calls);
 void calls_deinit(struct calls *calls);
+
+/* The node after @at, depth first, or CALL_TREE_ROOT. */
+static inline uint32_t call_tree_next(const struct call_node *nodes, uint32_t at)
+{
+	if (nodes[at].first_child)
+		return nodes[at].first_child;
+	while (at != CALL_TREE_ROOT && !nodes[at].next_sibling)
+		at = nodes[at].parent;
+	return nodes[at].next_sibling;
+}
+
+/* The indices of the graph's arcs by callee, then by caller, for the caller to free. */
+struct sort_item *call_graph_order_arcs(const struct call_graph *graph,
+					const struct function_table *functions);
 
 struct profile;
 

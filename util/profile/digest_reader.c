@@ -191,6 +191,7 @@ void digest_reader_init(struct digest_reader *reader, const struct join_input *i
 					  &input->digests->list.items[i]);
 	}
 	reader_sort_stretches(reader);
+	wait_finder_init(&reader->waits, input->waits);
 }
 
 void digest_reader_deinit(struct digest_reader *reader)
@@ -204,22 +205,50 @@ void digest_reader_deinit(struct digest_reader *reader)
 	array_deinit(&reader->stretches);
 	array_deinit(&reader->places);
 	arena_deinit(&reader->regions);
+	wait_finder_deinit(&reader->waits);
 }
 
 static bool replay_sums(struct call_stack *stack, struct read_digest *digest, struct cursor sums,
-			sums_taker *take_sums)
+			const struct sums_taker *taker)
 {
 	uint64_t instructions = cursor_varint(&sums);
 
-	if (take_sums)
-		take_sums(stack->owner->observer.context, stack, digest, &sums, instructions);
+	if (taker)
+		taker->take_sums(stack->owner->observer.context, stack, digest, &sums,
+				 instructions);
 	stack->instructions += instructions;
 	return !sums.overrun;
 }
 
+struct elapsed digest_read_elapsed(struct cursor *cursor)
+{
+	struct elapsed elapsed;
+
+	for (size_t i = 0; i < ELAPSED_PARTS; i++)
+		elapsed.parts[i] = cursor_varint(cursor);
+	return elapsed;
+}
+
+static void replay_time(struct digest_reader *reader, struct call_stack *stack,
+			enum digest_time kind, struct cursor *log, const struct sums_taker *taker)
+{
+	struct wait_end end = { reader->input->identity, reader->thread, 0 };
+	struct elapsed elapsed = { 0 };
+
+	if (kind == TIME_ELAPSED)
+		elapsed = digest_read_elapsed(log);
+	else
+		end.time = cursor_varint(log);
+	if (taker)
+		taker->take_elapsed(stack->owner->observer.context, stack,
+				    kind == TIME_ELAPSED ? elapsed :
+							   wait_finder_take(&reader->waits, end));
+}
+
 /* Returns false if the operation makes no sense. */
-static bool replay_operation(struct call_stack *stack, struct read_digest *digest,
-			     struct cursor *log, sums_taker *take_sums)
+static bool replay_operation(struct digest_reader *reader, struct call_stack *stack,
+			     struct read_digest *digest, struct cursor *log,
+			     const struct sums_taker *taker)
 {
 	uint64_t head = cursor_varint(log);
 	uint64_t argument = head >> DIGEST_OPERATION_BITS;
@@ -232,19 +261,22 @@ static bool replay_operation(struct call_stack *stack, struct read_digest *diges
 		return true;
 	case DIGEST_ADD:
 		return stack->frames.count &&
-		       replay_sums(stack, digest, cursor_take(log, argument), take_sums);
+		       replay_sums(stack, digest, cursor_take(log, argument), taker);
 	case DIGEST_PUSH:
 		if (argument >= digest->sites.count || !stack->frames.count)
 			return false;
 		call_stack_push(stack, &digest->sites.items[argument].frame);
 		return true;
 	default:
-		return false;
+		if (argument > TIME_OF_RESUME)
+			return false;
+		replay_time(reader, stack, argument, log, taker);
+		return true;
 	}
 }
 
 void digest_reader_replay(struct digest_reader *reader, const struct call_observer *observer,
-			  sums_taker *take_sums, uint64_t *faults)
+			  const struct sums_taker *taker, uint64_t *faults)
 {
 	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
 
@@ -261,7 +293,7 @@ void digest_reader_replay(struct digest_reader *reader, const struct call_observ
 		reader->thread = stretch->facts.thread;
 		while (cursor_left(&log) && !reader->is_damaged)
 			reader->is_damaged =
-				!replay_operation(stack, stretch->digest, &log, take_sums) ||
+				!replay_operation(reader, stack, stretch->digest, &log, taker) ||
 				log.overrun;
 	}
 	call_stack_reset(stack);

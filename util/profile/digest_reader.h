@@ -31,6 +31,7 @@ struct digest_reader {
 	/* By the index of a function, the place that stands for it. */
 	ARRAY(struct call_place) places;
 	struct arena regions;
+	struct wait_finder waits;
 	uint32_t thread; /* that is being replayed, as in a stretch */
 	bool is_damaged;
 };
@@ -45,10 +46,16 @@ const struct function *digest_reader_function_at(struct digest_reader *reader,
 const struct function *digest_read_function(struct digest_reader *reader,
 					    struct read_digest *digest, struct cursor *cursor);
 
-/* Gets the content of a DIGEST_ADD, but for the instructions that it covers. */
-typedef void sums_taker(void *context, struct call_stack *stack, struct read_digest *digest,
-			struct cursor *sums, uint64_t instructions);
+struct elapsed digest_read_elapsed(struct cursor *cursor);
 
-/* @take_sums may be NULL, and gets the observer's context. Adds to @faults, which may be NULL. */
+/* Takes what a shadow stack does not need. Each gets the observer's context. */
+struct sums_taker {
+	/* The content of a DIGEST_ADD, but for the instructions that it covers. */
+	void (*take_sums)(void *context, struct call_stack *stack, struct read_digest *digest,
+			  struct cursor *sums, uint64_t instructions);
+	void (*take_elapsed)(void *context, struct call_stack *stack, struct elapsed elapsed);
+};
+
+/* @taker may be NULL. Adds to @faults, which may be NULL. */
 void digest_reader_replay(struct digest_reader *reader, const struct call_observer *observer,
-			  sums_taker *take_sums, uint64_t *faults);
+			  const struct sums_taker *taker, uint64_t *faults);

@@ -1,115 +1,19 @@
 /* Follows the call events of a worker, as far as that takes no frame from before its unit. */
 #include "util/profile/digester.h"
 
+#include "util/base/varint.h"
 #include "util/flow/call_log.h"
 
 /* Past this, the chains are written and forgotten. */
 #define MAX_CHAINS (2 << 20)
-
-/* Sites, chains and transitions. */
-
-static bool digester_is_unsplit(const struct digester *digester, const struct function *function)
-{
-	return !digester->options.is_split && !function->symbol && function->image;
-}
-
-/* The place of @function, which has @address. */
-static uint32_t digester_function(struct digester *digester, const struct function *function,
-				  const struct region *region, uint64_t address)
-{
-	struct hashmap *places = &digester->digest.places;
-	struct image *image = region ? region->image : NULL;
-	uint64_t offset = region ? region_offset(region, address) : 0;
-
-	if (image && digester_is_unsplit(digester, function))
-		return call_places_add(places, (struct call_place){ offset, image->index });
-
-	uint32_t *known = array_reach(&digester->function_places, function->index);
-
-	if (!*known)
-		*known = call_places_add(places, function_place(function, image, offset)) + 1;
-	return *known - 1;
-}
-
-static enum digest_action transition_action(const struct transition *transition)
-{
-	if (!transition->source || transition->flags & (BY_SWITCH | TO_UPROBES | TO_UNSPLIT))
-		return ACTION_WRITE;
-	if (transition->kind == TRANSITION_NONE)
-		return ACTION_STAY;
-	if (transition->flags & THEN_PAUSES)
-		return ACTION_WRITE;
-	if (transition->kind == TRANSITION_JUMP && transition->flags & BY_NEW_STACK)
-		return ACTION_WRITE;
-	if (transition->kind == TRANSITION_JUMP)
-		return transition->flags & TO_ENTRY ? ACTION_TAIL_CALL : ACTION_JUMP;
-	return transition->kind == TRANSITION_CALL ? ACTION_CALL : ACTION_RETURN;
-}
-
-/* The site of the frame that @known enters from @caller. */
-static uint32_t digester_site_of(struct digester *digester, const struct digest_transition *known,
-				 uint32_t caller)
-{
-	const struct transition *transition = &known->transition;
-	const struct digest_site_key key = {
-		.region = transition->region,
-		.address = transition->from,
-		.caller = caller,
-		.callee = known->target,
-		.size = transition->size,
-		.origin = transition->kind == TRANSITION_CALL ? FRAME_CALL : FRAME_JUMP,
-		.at_entry = !!(transition->flags & TO_CALLEE),
-		.is_stub = !!(transition->flags & TO_STUB),
-	};
-
-	return digester_find_site(digester, &key, transition->function);
-}
-
-static struct digest_step digester_add_transition(struct digester *digester,
-						  const struct digest_transition *key)
-{
-	struct digest_transition *known = hashmap_insert(&digester->transitions, key);
-	const struct transition *transition = &known->transition;
-	struct digest_step *step = &known->step;
-
-	if (step->action != ACTION_UNKNOWN)
-		return *step;
-	step->action = transition_action(transition);
-	step->source = known->source;
-	step->index = known - digester_transition(digester, 0);
-	step->address = transition->to;
-	if (step->action == ACTION_CALL) {
-		step->address = transition->from + transition->size;
-		step->site = digester_site_of(digester, known, known->source);
-	}
-	return *step;
-}
-
-static struct digest_step digester_step_of(struct digester *digester,
-					   const struct flow_event *event)
-{
-	struct digest_transition key = { .transition = transition_of(&digester->finder, event),
-					 .source = NO_PLACE };
-	struct transition *transition = &key.transition;
-
-	if (transition->source)
-		key.source = digester_function(digester, transition->source, event->region,
-					       event->start);
-	key.target = digester_function(digester, transition->function, event->to_region, event->to);
-	if (digester_is_unsplit(digester, transition->function))
-		transition->flags |= TO_UNSPLIT;
-	/* What seems to stay in such code may turn out to go to another function. */
-	if (transition->flags & TO_UNSPLIT && transition->kind == TRANSITION_NONE &&
-	    transition->source && !(transition->flags & THEN_PAUSES))
-		transition->kind = TRANSITION_JUMP;
-	return digester_add_transition(digester, &key);
-}
 
 static __attribute__((noinline)) uint32_t digester_find_chain(struct digester *digester,
 							      struct chain_key key)
 {
 	const struct digest_chain *chain = hashmap_insert(&digester->chains, &key);
 
+	if (digester->options.is_timed)
+		array_reach(&digester->chain_times, digester->chains.count - 1);
 	return chain - digester_chain(digester, 0);
 }
 
@@ -122,6 +26,22 @@ static void digester_clear_chains(struct digester *digester)
 }
 
 /* The stack. Its top and the instructions so far are passed along, so they stay in registers. */
+
+/* What is summed besides the sites' instructions. The inner loop is compiled for each choice. */
+struct digest_kinds {
+	bool chains, times;
+};
+
+static struct digest_kinds digester_kinds(const struct digester *digester)
+{
+	return (struct digest_kinds){ digester->options.with_chains, digester->options.is_timed };
+}
+
+ALWAYS_INLINE struct digest_frame_times *digester_frame_times(struct digester *digester,
+							      const struct digest_frame *frame)
+{
+	return &digester->frame_times[frame - digester->frames];
+}
 
 ALWAYS_INLINE uint32_t digester_enter_chain(struct digester *digester, struct digest_site *site,
 					    uint32_t parent)
@@ -142,7 +62,8 @@ ALWAYS_INLINE uint32_t digester_enter_chain(struct digester *digester, struct di
 
 ALWAYS_INLINE struct digest_frame *digester_enter(struct digester *digester,
 						  struct digest_frame *top, uint64_t now,
-						  uint32_t index, uint64_t return_address)
+						  uint32_t index, uint64_t return_address,
+						  struct digest_kinds kinds)
 {
 	struct digest_site *site = digester_site(digester, index);
 
@@ -158,29 +79,57 @@ ALWAYS_INLINE struct digest_frame *digester_enter(struct digester *digester,
 		.is_jump = site->key.origin == FRAME_JUMP,
 		.is_stub = site->key.is_stub,
 	};
-	if (digester->options.with_chains)
+	if (kinds.chains)
 		top[1].chain = digester_enter_chain(digester, site, top->chain);
+	if (kinds.times)
+		*digester_frame_times(digester, top + 1) =
+			(struct digest_frame_times){ .start = digester->elapsed };
 	return top + 1;
 }
 
+/* The flags tell whether @top is the last frame of its function, and of its arc. */
+ALWAYS_INLINE void digester_leave_times(struct digester *digester, const struct digest_frame *top,
+					bool ends_callee, bool ends_arc, struct digest_kinds kinds)
+{
+	struct digest_frame_times *frame = digester_frame_times(digester, top);
+	struct digest_site_times *site = &digester->site_times.items[top->site];
+	struct elapsed total = elapsed_since(digester->elapsed, frame->start);
+	struct elapsed self = elapsed_since(total, frame->in_callees);
+
+	elapsed_add(&frame[-1].in_callees, total);
+	elapsed_add(&site->self, self);
+	if (ends_callee)
+		elapsed_add(&site->callee_total, total);
+	if (ends_arc)
+		elapsed_add(&site->arc_total, total);
+	if (kinds.chains)
+		elapsed_add(&digester->chain_times.items[top->chain], self);
+}
+
 ALWAYS_INLINE struct digest_frame *digester_leave(struct digester *digester,
-						  struct digest_frame *top, uint64_t now)
+						  struct digest_frame *top, uint64_t now,
+						  struct digest_kinds kinds)
 {
 	struct digest_site *site = digester_site(digester, top->site);
 	uint64_t total = now - top->start;
+	bool ends_callee = !--digester->function_depths.items[top->function];
+	bool ends_arc = !--digester->arc_depths.items[site->arc];
 
 	site->self += top->self;
-	site->callee_total += total & -(uint64_t) !--digester->function_depths.items[top->function];
-	site->arc_total += total & -(uint64_t) !--digester->arc_depths.items[site->arc];
-	if (digester->options.with_chains)
+	site->callee_total += total & -(uint64_t)ends_callee;
+	site->arc_total += total & -(uint64_t)ends_arc;
+	if (kinds.chains)
 		digester_chain(digester, top->chain)->self += top->self;
+	if (kinds.times)
+		digester_leave_times(digester, top, ends_callee, ends_arc, kinds);
 	return top - 1;
 }
 
 static void digester_unwind(struct digester *digester, const struct digest_frame *frame)
 {
 	while (digester->top > frame)
-		digester->top = digester_leave(digester, digester->top, digester->instructions);
+		digester->top = digester_leave(digester, digester->top, digester->instructions,
+					       digester_kinds(digester));
 }
 
 /* Writes down all that has been followed. The frames that are open go to the shadow stack. */
@@ -188,6 +137,7 @@ static void digester_flush(struct digester *digester)
 {
 	struct digest_frame *base = digester->frames;
 	const struct digest_frame *top = digester->top;
+	struct elapsed *in_callees = &digester->frame_times->in_callees;
 
 	if (base->function != NO_PLACE) {
 		const struct digest_transition stay = { .source = base->function,
@@ -197,12 +147,15 @@ static void digester_flush(struct digester *digester)
 					  base->self);
 	}
 	digester_unwind(digester, base);
+	if (digester->options.is_timed)
+		digester_write_elapsed(digester, elapsed_since(digester->elapsed, *in_callees));
 	if (digester->summed_sites.count)
-		digester_write_sums(digester, digester->instructions - base->self);
+		digester_write_sums(digester, digester->instructions - base->self, *in_callees);
 	for (const struct digest_frame *frame = base + 1; frame <= top; frame++)
 		digester_write_operation(digester, DIGEST_PUSH, frame->site - 1);
 	*base = (struct digest_frame){ .return_address = FLOW_NO_ADDRESS, .function = NO_PLACE };
 	digester->instructions = 0;
+	digester->elapsed = *in_callees = (struct elapsed){ 0 };
 }
 
 /* Jumps between functions, by the rules of stack_jump(). */
@@ -210,7 +163,7 @@ static void digester_flush(struct digester *digester)
 static void digester_push(struct digester *digester, uint32_t site, uint64_t return_address)
 {
 	digester->top = digester_enter(digester, digester->top, digester->instructions, site,
-				       return_address);
+				       return_address, digester_kinds(digester));
 }
 
 static void digester_pass_stub(struct digester *digester, const struct digest_transition *known)
@@ -308,8 +261,9 @@ static bool digester_branch(struct digester *digester, const struct digest_step 
 	return true;
 }
 
-static __attribute__((noinline)) void
-digester_take_step(struct digester *digester, const struct digest_step *step, uint64_t instructions)
+static __attribute__((noinline)) void digester_take_step(struct digester *digester,
+							 const struct digest_step *step,
+							 uint64_t instructions, struct share share)
 {
 	struct digest_frame *base = digester->frames;
 
@@ -319,13 +273,15 @@ digester_take_step(struct digester *digester, const struct digest_step *step, ui
 	}
 	digester->top->self += instructions;
 	digester->instructions += instructions;
+	elapsed_add_share(&digester->elapsed, share);
 	if (digester_branch(digester, step))
 		return;
 
 	/* If there is nothing but its own run to write, the transition takes that along. */
-	uint64_t own = digester->summed_sites.count ? 0 : base->self;
+	bool takes_run = !digester->summed_sites.count && !digester->options.is_timed;
+	uint64_t own = takes_run ? base->self : 0;
 
-	if (!digester->summed_sites.count)
+	if (takes_run)
 		base->function = NO_PLACE;
 	digester_flush(digester);
 	digester_write_transition(digester, step->index, own);
@@ -349,7 +305,7 @@ static bool digester_count_unsplit(struct digester *digester, const struct diges
 /* The inner loop leaves to this what is not simple, and a step that it has not seen. */
 static __attribute__((noinline)) void digester_take_call(struct digester *digester,
 							 const struct hashmap *runs, uint32_t run,
-							 uint64_t instructions)
+							 uint64_t instructions, struct share share)
 {
 	struct digest_step *cached = &digester->steps.items[run];
 	const struct digest_step step =
@@ -357,7 +313,7 @@ static __attribute__((noinline)) void digester_take_call(struct digester *digest
 			*cached :
 			digester_step_of(digester, call_event_run(runs, run));
 
-	digester_take_step(digester, &step, instructions);
+	digester_take_step(digester, &step, instructions, share);
 	/* It may have learnt its site. */
 	if (!digester_count_unsplit(digester, &step, instructions))
 		*cached = digester_transition(digester, step.index)->step;
@@ -366,7 +322,8 @@ static __attribute__((noinline)) void digester_take_call(struct digester *digest
 /* Follows a step out of the innermost frame. Returns the new one, or NULL if that is not simple. */
 ALWAYS_INLINE struct digest_frame *digester_branch_quickly(struct digester *digester,
 							   struct digest_frame *top, uint64_t now,
-							   const struct digest_step *step)
+							   const struct digest_step *step,
+							   struct digest_kinds kinds)
 {
 	uint64_t return_address = step->address;
 	uint32_t site = step->site;
@@ -375,7 +332,7 @@ ALWAYS_INLINE struct digest_frame *digester_branch_quickly(struct digester *dige
 		if (unlikely(top->return_address != step->address))
 			return NULL;
 		do
-			top = digester_leave(digester, top, now);
+			top = digester_leave(digester, top, now, kinds);
 		while (top[1].is_jump);
 		return top;
 	}
@@ -389,16 +346,18 @@ ALWAYS_INLINE struct digest_frame *digester_branch_quickly(struct digester *dige
 		return_address = top->return_address;
 		if (top->is_stub && own->passed_by == step->index + 1) {
 			site = own->passed;
-			top = digester_leave(digester, top, now);
+			top = digester_leave(digester, top, now, kinds);
 		} else if (step->action != ACTION_TAIL_CALL || !site || top->is_stub ||
 			   !top->site || (top->is_jump && top[-1].is_jump)) {
 			return NULL;
 		}
 	}
-	return digester_enter(digester, top, now, site, return_address);
+	return digester_enter(digester, top, now, site, return_address, kinds);
 }
 
-static void digester_take_series(struct digester *digester, const struct flow_event *series)
+ALWAYS_INLINE void digester_follow_series(struct digester *digester,
+					  const struct flow_event *series,
+					  const struct share *shares, struct digest_kinds kinds)
 {
 	const struct call_event *call = &series->log->calls.items[series->first_call];
 	const struct call_event *end = call + series->call_count;
@@ -413,27 +372,59 @@ static void digester_take_series(struct digester *digester, const struct flow_ev
 	for (uint64_t earlier = series->earlier_instructions; call < end; call++, earlier = 0) {
 		const struct digest_step *step = &steps[call->run];
 		uint64_t instructions = call->instructions + earlier;
+		struct share share = kinds.times ? *shares++ : (struct share){ 0 };
 		struct digest_frame *next = NULL;
 
 		if (call + FETCH_AHEAD < end)
 			__builtin_prefetch(&steps[call[FETCH_AHEAD].run]);
 		top->self += instructions;
+		if (kinds.times)
+			elapsed_add_share(&digester->elapsed, share);
 		if (likely(step->source == top->function && step->action != ACTION_UNKNOWN))
-			next = digester_branch_quickly(digester, top, now + instructions, step);
+			next = digester_branch_quickly(digester, top, now + instructions, step,
+						       kinds);
 		if (likely(next)) {
 			top = next;
 			now += instructions;
 			continue;
 		}
 		top->self -= instructions;
+		for (size_t i = 0; kinds.times && i < METERS; i++)
+			digester->elapsed.parts[i] -= share.parts[i];
 		digester->top = top;
 		digester->instructions = now;
-		digester_take_call(digester, runs, call->run, instructions);
+		digester_take_call(digester, runs, call->run, instructions, share);
 		top = digester->top;
 		now = digester->instructions;
 	}
 	digester->top = top;
 	digester->instructions = now;
+}
+
+/* @shares are those of the log's call events, or NULL. */
+static __attribute__((noinline)) void digester_take_series(struct digester *digester,
+							   const struct flow_event *series,
+							   const struct share *shares)
+{
+	bool chains = digester->options.with_chains;
+
+	/* A queue without stamps has no shares, but its calls are on the same stack. */
+	if (!shares && digester->options.is_timed) {
+		array_reach(&digester->no_shares, series->log->calls.count);
+		shares = digester->no_shares.items;
+	}
+	if (shares && chains)
+		digester_follow_series(digester, series, &shares[series->first_call],
+				       (struct digest_kinds){ true, true });
+	else if (shares)
+		digester_follow_series(digester, series, &shares[series->first_call],
+				       (struct digest_kinds){ false, true });
+	else if (chains)
+		digester_follow_series(digester, series, NULL,
+				       (struct digest_kinds){ true, false });
+	else
+		digester_follow_series(digester, series, NULL,
+				       (struct digest_kinds){ false, false });
 }
 
 /* Tracing went off, and did not simply go on. */
@@ -490,7 +481,23 @@ static void digester_take_begin(struct digester *digester, const struct flow_eve
 	digester_write_transition(digester, step->index, 0);
 }
 
-static void digester_take_single(struct digester *digester, const struct flow_event *event)
+/* It goes to the innermost frame, which for a pause is the one that the thread stopped in. */
+static void digester_take_wait(struct digester *digester, const struct flow_event *wait)
+{
+	if (wait->part == WAIT_BEGAN_ELSEWHERE)
+		digester_break(digester);
+	if (!digester->is_in_stretch)
+		digester_begin_stretch(digester, wait->time);
+	if (wait->part != WAIT_BEGAN_ELSEWHERE) {
+		digester->elapsed.parts[wait->part] += wait->waited;
+		return;
+	}
+	digester_write_operation(digester, DIGEST_TIME, TIME_OF_RESUME);
+	buffer_append_varint(&digester->digest.log, wait->waited);
+}
+
+static void digester_take_single(struct digester *digester, const struct flow_event *event,
+				 struct share share)
 {
 	const struct digest_step step = digester_step_of(digester, event);
 	const struct transition *transition =
@@ -504,32 +511,41 @@ static void digester_take_single(struct digester *digester, const struct flow_ev
 	}
 	digester_count_unsplit(digester, &step, instructions);
 	if (only_pauses && step.action == ACTION_STAY)
-		digester_take_step(digester, &step, instructions);
+		digester_take_step(digester, &step, instructions, share);
 	if (only_pauses && (step.action == ACTION_STAY || event->type != FLOW_RUN))
 		digester->pause = step.index + 1;
 	else
-		digester_take_step(digester, &step, instructions);
+		digester_take_step(digester, &step, instructions, share);
 }
 
-static void digester_take(struct call_sink *sink, const struct flow_event *events, size_t count)
+static void digester_take(struct call_sink *sink, const struct flow_event *events, size_t count,
+			  struct event_shares shares)
 {
 	struct digester *digester = container_of(sink, struct digester, sink);
 
 	if (!count || digester->unsplit_instructions > MAX_UNSPLIT_INSTRUCTIONS)
 		return;
 	for (const struct flow_event *event = events; event < events + count; event++) {
+		if (event->type == FLOW_WAIT && !event->waited)
+			continue;
 		if (unlikely(event->thread != digester->thread))
 			digester_break(digester);
 		digester->thread = event->thread;
+		if (event->type == FLOW_WAIT) {
+			digester_take_wait(digester, event);
+			continue;
+		}
 		if (event->type != FLOW_BEGIN) {
 			digester_write_pause(digester);
 			if (unlikely(!digester->is_in_stretch))
 				digester_begin_stretch(digester, event->time);
 		}
 		if (event->type == FLOW_SERIES)
-			digester_take_series(digester, event);
+			digester_take_series(digester, event, shares.calls);
 		else
-			digester_take_single(digester, event);
+			digester_take_single(digester, event,
+					     shares.runs ? shares.runs[event - events] :
+							   (struct share){ 0 });
 	}
 	if (digester->chains.count > MAX_CHAINS) {
 		digester_flush(digester);
@@ -576,6 +592,7 @@ static struct call_sink *digester_create(struct call_listener *listener,
 	*digester->top =
 		(struct digest_frame){ .return_address = FLOW_NO_ADDRESS, .function = NO_PLACE };
 	call_digest_init(&digester->digest);
+	digester->digest.is_timed = digester->options.is_timed;
 	array_push(&digesters->list, digester);
 	return &digester->sink;
 }
@@ -595,6 +612,9 @@ static void digester_destroy(struct digester *digester)
 	array_deinit(&digester->arc_depths);
 	array_deinit(&digester->summed_sites);
 	array_deinit(&digester->summed_chains);
+	array_deinit(&digester->site_times);
+	array_deinit(&digester->chain_times);
+	array_deinit(&digester->no_shares);
 	buffer_deinit(&digester->sums);
 	free(digester);
 }

@@ -1,6 +1,7 @@
 /*
- * What the digester's two files share: digester.c follows call events, and digester_log.c writes
- * the digest (call_digest.h). Functions are named by the index of their place in that.
+ * What the digester's files share: digester_steps.c turns call events into steps, digester.c
+ * follows those, and digester_log.c writes the digest (call_digest.h). Functions are named by the
+ * index of their place in that.
  */
 #pragma once
 
@@ -39,6 +40,15 @@ struct digest_frame {
 	uint64_t start, self;
 	uint32_t function, site, chain;
 	bool is_jump, is_stub;
+};
+
+/* With a timer, these lie beside the sites and the frames. */
+struct digest_site_times {
+	struct elapsed self, callee_total, arc_total;
+};
+
+struct digest_frame_times {
+	struct elapsed start, in_callees;
 };
 
 enum digest_action {
@@ -95,6 +105,13 @@ struct digester {
 	/* The first stands for the innermost frame of the shadow stack at the last flush. */
 	struct digest_frame frames[DIGESTER_DEPTH];
 
+	/* With a timer. */
+	struct elapsed elapsed; /* since the last flush */
+	ARRAY(struct digest_site_times) site_times;
+	ARRAY(struct elapsed) chain_times;
+	ARRAY(struct share) no_shares; /* zeros */
+	struct digest_frame_times frame_times[DIGESTER_DEPTH];
+
 	struct call_digest digest;
 	uint32_t written_transitions;
 	size_t stretch_start;
@@ -117,13 +134,28 @@ static inline struct digest_transition *digester_transition(const struct digeste
 	return (struct digest_transition *)digester->transitions.entries + index;
 }
 
+static inline bool digester_is_unsplit(const struct digester *digester,
+				       const struct function *function)
+{
+	return !digester->options.is_split && !function->symbol && function->image;
+}
+
+struct digest_step digester_step_of(struct digester *digester, const struct flow_event *event);
+struct digest_step digester_add_transition(struct digester *digester,
+					   const struct digest_transition *key);
+/* The site of the frame that @known enters from @caller. */
+uint32_t digester_site_of(struct digester *digester, const struct digest_transition *known,
+			  uint32_t caller);
+
 /* Finds or makes a site. @function is the callee. */
 uint32_t digester_find_site(struct digester *digester, const struct digest_site_key *key,
 			    const struct function *function);
 void digester_write_operation(struct digester *digester, enum digest_operation operation,
 			      uint64_t argument);
 void digester_write_transition(struct digester *digester, uint32_t index, uint64_t instructions);
-/* Writes the sums of the sites and chains, and clears them. They cover @instructions. */
-void digester_write_sums(struct digester *digester, uint64_t instructions);
+void digester_write_elapsed(struct digester *digester, struct elapsed elapsed);
+/* Writes the sums of the sites and chains, and clears them. They cover @instructions and @elapsed.
+ */
+void digester_write_sums(struct digester *digester, uint64_t instructions, struct elapsed elapsed);
 void digester_begin_stretch(struct digester *digester, uint64_t time);
 void digester_end_stretch(struct digester *digester);

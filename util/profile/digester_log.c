@@ -39,6 +39,8 @@ uint32_t digester_find_site(struct digester *digester, const struct digest_site_
 	site->arc = hashmap_index(&digester->arcs, hashmap_insert(&digester->arcs, &arc));
 	array_reach(&digester->arc_depths, site->arc);
 	array_reach(&digester->function_depths, key->callee);
+	if (digester->options.is_timed)
+		array_reach(&digester->site_times, known);
 	APPEND_NUMBERS(&digester->digest.sites, key->caller + 1, key->callee + 1, place,
 		       key->address, key->size, key->origin, key->at_entry, key->is_stub);
 	return known;
@@ -69,18 +71,48 @@ void digester_write_transition(struct digester *digester, uint32_t index, uint64
 	buffer_append_varint(&digester->digest.log, instructions);
 }
 
-void digester_write_sums(struct digester *digester, uint64_t instructions)
+static void buffer_append_elapsed(struct buffer *buffer, struct elapsed elapsed)
 {
+	buffer_append_numbers(buffer, elapsed.parts, ELAPSED_PARTS);
+}
+
+void digester_write_elapsed(struct digester *digester, struct elapsed elapsed)
+{
+	if (elapsed_is_zero(elapsed))
+		return;
+	digester_write_operation(digester, DIGEST_TIME, TIME_ELAPSED);
+	buffer_append_elapsed(&digester->digest.log, elapsed);
+}
+
+static void digester_write_site_times(struct digester *digester, uint32_t index)
+{
+	struct digest_site_times *times = &digester->site_times.items[index];
+
+	buffer_append_elapsed(&digester->sums, times->self);
+	buffer_append_elapsed(&digester->sums, times->callee_total);
+	buffer_append_elapsed(&digester->sums,
+			      elapsed_since(times->arc_total, times->callee_total));
+	*times = (struct digest_site_times){ 0 };
+}
+
+void digester_write_sums(struct digester *digester, uint64_t instructions, struct elapsed elapsed)
+{
+	bool is_timed = digester->options.is_timed;
 	struct buffer *sums = &digester->sums;
 
 	sums->size = 0;
-	APPEND_NUMBERS(sums, instructions, digester->summed_sites.count);
+	APPEND_NUMBERS(sums, instructions);
+	if (is_timed)
+		buffer_append_elapsed(sums, elapsed);
+	APPEND_NUMBERS(sums, digester->summed_sites.count);
 	array_for_each(index, &digester->summed_sites) {
 		struct digest_site *site = digester_site(digester, *index);
 
 		APPEND_NUMBERS(sums, *index - 1, site->frames, site->self, site->callee_total,
 			       site->arc_total - site->callee_total);
 		site->frames = site->self = site->callee_total = site->arc_total = 0;
+		if (is_timed)
+			digester_write_site_times(digester, *index);
 	}
 	array_for_each(index, &digester->summed_chains) {
 		const struct digest_chain *chain = digester_chain(digester, *index);
@@ -89,6 +121,10 @@ void digester_write_sums(struct digester *digester, uint64_t instructions)
 			       chain->position -
 				       digester_chain(digester, chain->key.parent)->position,
 			       chain->key.function + 1, chain->self, chain->calls);
+		if (is_timed) {
+			buffer_append_elapsed(sums, digester->chain_times.items[*index]);
+			digester->chain_times.items[*index] = (struct elapsed){ 0 };
+		}
 	}
 	array_for_each(index, &digester->summed_chains) {
 		struct digest_chain *chain = digester_chain(digester, *index);

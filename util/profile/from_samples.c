@@ -268,7 +268,7 @@ static void samples_count(struct event_samples *samples, const struct observatio
 	struct call_context *context = hashmap_entry(&samples->contexts, sample->context);
 	struct thread_count *thread = hashmap_entry(&samples->threads, sample->thread);
 	struct sampling *sampling = &samples->sampling;
-	const struct cost cost = { 1, sample->period };
+	const struct cost cost = { .count = 1, .period = sample->period };
 
 	sampling->least_period = min_u64(sampling->least_period, sample->period);
 	sampling->most_period = max_u64(sampling->most_period, sample->period);

@@ -40,6 +40,7 @@ struct run_slot {
 	struct split_run run;
 	uint32_t frame;
 	uint64_t count;
+	struct share share;
 };
 
 /* Remembers the chain that a call leads to. */
@@ -53,6 +54,9 @@ struct call_slot {
 /* The chain of each frame. The outermost one's stays when the stack is empty. */
 struct stack_chains {
 	ARRAY(uint32_t) frames;
+	/* With a timer: the instruction that a wait would belong to. */
+	const struct region *region;
+	uint64_t address;
 };
 
 struct inlined_builder {
@@ -66,6 +70,8 @@ struct inlined_builder {
 	struct arena pieces;
 	struct run_slot *run_slots;
 	struct call_slot *call_slots;
+	bool is_timed;
+	struct wait_finder waits;
 	bool is_full; /* the trace has each thread from its start */
 	struct call_stack *stack;
 	const struct flow_event *event; /* that is being taken, or NULL */
@@ -171,8 +177,13 @@ static void builder_empty_slot(struct inlined_builder *builder, const struct run
 			piece->call ? builder_inline(builder, slot->frame,
 						     slot->run.place.region->image, piece->call) :
 				      slot->frame;
+		struct cost *self = &builder_chain(builder, chain)->self;
 
-		builder_chain(builder, chain)->self.count += piece->length * slot->count;
+		self->count += piece->length * slot->count;
+		for (size_t i = 0; builder->is_timed && i < METERS; i++)
+			self->elapsed.parts[i] +=
+				share_of_run(slot->share.parts[i], slot->run.place.length,
+					     slot->run.place.length - left, piece->length);
 	}
 }
 
@@ -199,9 +210,12 @@ static void builder_count_run(struct inlined_builder *builder, const struct call
 	if (slot->frame != builder->innermost || place->start != run->start ||
 	    place->length != run->instructions || place->region != run->region) {
 		builder_empty_slot(builder, slot);
-		*slot = (struct run_slot){ builder_split(builder, run), builder->innermost, 0 };
+		*slot = (struct run_slot){ .run = builder_split(builder, run),
+					   .frame = builder->innermost };
 	}
 	slot->count++;
+	if (stack->owner->share)
+		share_add(&slot->share, *stack->owner->share);
 }
 
 /*
@@ -322,13 +336,56 @@ static void builder_before(void *context, struct call_stack *stack, const struct
 		builder->innermost = *builder_frame(builder, stack, stack->frames.count);
 }
 
-static void builder_after(void *context, struct call_stack *stack,
-			  UNUSED const struct flow_event *event)
+static void builder_take_wait(struct inlined_builder *builder, const struct call_stack *stack,
+			      const struct stack_chains *chains, const struct flow_event *wait)
+{
+	const struct region *region = chains->region;
+	uint32_t chain = builder->innermost;
+	struct elapsed elapsed = { 0 };
+
+	if (wait->part == WAIT_BEGAN_ELSEWHERE)
+		elapsed = wait_finder_take(
+			&builder->waits,
+			(struct wait_end){ 0, wait->thread ? wait->thread->index + 1 : 0,
+					   wait->waited });
+	else
+		elapsed.parts[wait->part] = wait->waited;
+	if (region && function_at(builder->functions, region, chains->address) ==
+			      array_last(&stack->frames)->function)
+		chain = builder_inline(builder, chain, region->image,
+				       inlined_at(region, chains->address));
+	elapsed_add(&builder_chain(builder, chain)->self.elapsed, elapsed);
+}
+
+/* Follows the place where the thread stands, as the timer sees it. */
+static void builder_take_time(struct inlined_builder *builder, struct call_stack *stack,
+			      const struct flow_event *event)
+{
+	if (!stack->frames.count)
+		return;
+
+	struct stack_chains *chains = &builder->stacks.items[stack->cookie - 1];
+	bool stops = event->flags & FLOW_ENDS_TRACE;
+
+	if (event->type == FLOW_WAIT) {
+		builder_take_wait(builder, stack, chains, event);
+	} else if (event->type != FLOW_NOTICE) {
+		chains->region = stops ? event->region : event->to_region;
+		chains->address = stops ? event->from : event->to;
+		if (stops && event->flags & FLOW_SYNCHRONOUS &&
+		    follows_a64_system_call(event->region, event->mode, event->from))
+			chains->address -= sizeof(uint32_t);
+	}
+}
+
+static void builder_after(void *context, struct call_stack *stack, const struct flow_event *event)
 {
 	struct inlined_builder *builder = context;
 
 	builder_count_run(builder, stack);
 	builder->event = NULL;
+	if (builder->is_timed)
+		builder_take_time(builder, stack, event);
 }
 
 static struct error *builder_take_trace(struct inlined_builder *builder, struct session *session)
@@ -339,6 +396,7 @@ static struct error *builder_take_trace(struct inlined_builder *builder, struct 
 		.before = builder_before,
 		.after = builder_after,
 		.every_branch = true,
+		.is_timed = builder->is_timed,
 	};
 
 	builder->is_full = session->recording.mode == RECORDING_FULL;
@@ -388,7 +446,8 @@ static void builder_list(const struct inlined_builder *builder, struct call_path
 
 struct error *profile_find_inlined_paths(struct profile *profile, struct call_paths *paths)
 {
-	struct inlined_builder builder = { .functions = &profile->functions };
+	struct inlined_builder builder = { .functions = &profile->functions,
+					   .is_timed = profile->is_timed };
 	struct error *error = NULL;
 
 	if (!profile->is_sampled && !profile->session)
@@ -397,6 +456,7 @@ struct error *profile_find_inlined_paths(struct profile *profile, struct call_pa
 			"give it the recording; 'itrace report --inline' alone needs no stacks");
 	hashmap_init(&builder.chains, sizeof(struct function_chain_key),
 		     sizeof(struct function_chain));
+	wait_finder_init(&builder.waits, &profile->joined_waits);
 	if (profile->is_sampled)
 		builder_take_samples(&builder, profile);
 	else
@@ -404,5 +464,6 @@ struct error *profile_find_inlined_paths(struct profile *profile, struct call_pa
 	builder_list(&builder, paths);
 	paths->is_shortened = builder.is_shortened;
 	hashmap_deinit(&builder.chains);
+	wait_finder_deinit(&builder.waits);
 	return error;
 }

@@ -15,7 +15,7 @@ struct call_path {
 	const struct function *function;
 	uint32_t caller; /* an earlier path, or CONTEXT_NO_CALLER */
 	uint64_t calls;
-	struct cost self;
+	struct cost self; /* what elapsed is fine */
 };
 
 struct call_paths {

@@ -1,6 +1,7 @@
 /* Fills a profile from whatever an input is, and resolves it for the views. */
 #include "util/image/build_id_cache.h"
 #include "util/profile/stored.h"
+#include "util/profile/times.h"
 
 /* Counts the trace, and adds the digests of its calls unless *@is_digested says otherwise. */
 static struct error *profile_count(struct profile *profile, struct count_options options,
@@ -8,8 +9,9 @@ static struct error *profile_count(struct profile *profile, struct count_options
 {
 	struct digesters digesters;
 
-	digesters_init(&digesters,
-		       (struct digest_options){ profile->calls.wanted & CALLS_TREE, is_split });
+	digesters_init(&digesters, (struct digest_options){ profile->calls.wanted & CALLS_TREE,
+							    is_split, profile->is_timed });
+	options.is_timed = profile->is_timed;
 	options.calls = profile->calls.wanted ? &digesters.listener : NULL;
 
 	struct error *error = session_count(profile->session, &options, counts);
@@ -18,17 +20,53 @@ static struct error *profile_count(struct profile *profile, struct count_options
 	return error;
 }
 
+/* Into the empty @counts. The calls that are wanted take the place of those that it has. */
+static struct error *profile_count_again(struct profile *profile,
+					 const struct count_options *options, struct counts *counts)
+{
+	bool is_digested;
+
+	call_digests_deinit(&profile->digests);
+	call_sums_deinit(&profile->call_sums);
+	call_sums_init(&profile->call_sums);
+	TRY(profile_count(profile, *options, true, counts, &is_digested));
+	profile->joined_waits.list.count = 0;
+	profile_join_waits(profile, counts);
+	return NULL;
+}
+
 static struct error *profile_count_calls_again(struct profile *profile,
 					       const struct count_options *options)
 {
 	CLEANUP(counts_deinit) struct counts counts;
-	bool is_digested;
 
 	counts_init(&counts);
-	call_digests_deinit(&profile->digests);
-	call_sums_deinit(&profile->call_sums);
-	call_sums_init(&profile->call_sums);
-	return profile_count(profile, *options, true, &counts, &is_digested);
+	return profile_count_again(profile, options, &counts);
+}
+
+struct error *profile_add_times(struct profile *profile, const struct count_options *options)
+{
+	CLEANUP(counts_deinit) struct counts counts;
+
+	counts_init(&counts);
+	if (profile->is_timed || profile->is_sampled || !profile->session)
+		return NULL;
+	profile->is_timed = true;
+	profile_forget_calls(profile);
+
+	struct error *error = profile_count_again(profile, options, &counts);
+
+	if (error) {
+		profile->is_timed = false;
+		profile->calls.wanted = 0;
+		return error;
+	}
+	hashmap_for_each(const struct thread_count, thread, &counts.threads)
+		counts_add_elapsed(&profile->counts, thread->key, thread->cost.elapsed);
+	memcpy(profile->counts.stamps, counts.stamps, sizeof(counts.stamps));
+	profile_sum_elapsed(profile);
+	profile_time_blocks(profile, &counts);
+	return NULL;
 }
 
 struct error *profile_from_trace(struct profile *profile, struct session *session,
@@ -37,6 +75,7 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 	bool is_digested;
 
 	profile->session = session;
+	profile->is_timed = options->is_timed;
 	TRY(profile_count(profile, *options, false, &profile->counts, &is_digested));
 	profile->source = session->source ? session->source->format->name : NULL;
 	profile->has_flow = session->source && !session->source->without_flow;
@@ -45,6 +84,8 @@ struct error *profile_from_trace(struct profile *profile, struct session *sessio
 	profile->missing_shards = max_u64(options->shard_count, 1) - 1;
 	profile->images = machine_images(session->machine);
 	functions_add_called(&profile->counts, profile->images);
+	if (!profile->missing_shards)
+		profile_join_waits(profile, &profile->counts);
 	hashmap_for_each(const struct thread_count, thread, &profile->counts.threads)
 		cost_add(&profile->total, thread->cost);
 	return is_digested ? NULL : profile_count_calls_again(profile, options);
@@ -75,6 +116,7 @@ struct error *profile_sum_calls(struct profile *profile, unsigned int forms,
 		.recording = profile->recording,
 		.session = profile->session,
 		.with_chains = !profile->session || calls->wanted & CALLS_TREE,
+		.waits = &profile->joined_waits,
 		.images = profile->images,
 		.functions = &profile->functions,
 	};
@@ -154,17 +196,27 @@ static void profile_add_sampled_run(struct profile *profile, const struct call_c
 	run->period += context->cost.period;
 }
 
-static struct error *profile_choose_weight(struct profile *profile, const char *path,
-					   enum weight_kind kind)
+static bool weight_is_sampled(enum weight_kind kind)
 {
-	if (kind == WEIGHT_DEFAULT)
-		kind = profile->is_sampled ? WEIGHT_SAMPLES : WEIGHT_INSTRUCTIONS;
-	if (profile->is_sampled == (kind == WEIGHT_INSTRUCTIONS))
+	return kind == WEIGHT_SAMPLES || kind == WEIGHT_PERIOD;
+}
+
+bool profile_can_weigh(const struct profile *profile, enum weight_kind kind)
+{
+	if (profile->is_sampled != weight_is_sampled(kind))
+		return false;
+	return !weight_is_timed(kind) || profile_has_meter(profile, weight_meter(kind));
+}
+
+struct error *profile_expect_weight(const struct profile *profile, const char *path,
+				    enum weight_kind kind)
+{
+	if (profile->is_sampled != weight_is_sampled(kind))
 		return error_create("--weight %s needs %s, and %s has %s", weight_names[kind],
 				    profile->is_sampled ? "an instruction trace" : "samples", path,
 				    profile->is_sampled ? "samples" : "an instruction trace");
-	profile->weight_kind = kind;
-	return NULL;
+	return weight_is_timed(kind) ? profile_expect_meter(profile, path, weight_meter(kind)) :
+				       NULL;
 }
 
 /* A trace tells of missing code by its gaps. Samples there would only lose their names. */
@@ -188,7 +240,12 @@ static void profile_warn_of_unknown_vdso(const struct profile *profile,
 struct error *profile_resolve(struct profile *profile, const struct session_options *options,
 			      enum weight_kind weight_kind)
 {
-	TRY(profile_choose_weight(profile, options->path, weight_kind));
+	if (weight_kind == WEIGHT_DEFAULT)
+		weight_kind = profile->is_sampled ? WEIGHT_SAMPLES : WEIGHT_INSTRUCTIONS;
+	profile_join_waits(profile, &profile->counts);
+	profile_sum_elapsed(profile);
+	TRY(profile_expect_weight(profile, options->path, weight_kind));
+	profile->weight_kind = weight_kind;
 	if (!profile->session) {
 		TRY(profile_find_images(profile, &options->search, options->notifier));
 		functions_add_called(&profile->counts, profile->images);
@@ -199,6 +256,8 @@ struct error *profile_resolve(struct profile *profile, const struct session_opti
 			profile_add_sampled_run(profile, context);
 	}
 	profile_find_blocks(profile);
+	if (profile->is_timed)
+		profile_time_blocks(profile, &profile->counts);
 	if (profile->is_sampled && profile->session)
 		profile_warn_of_unknown_vdso(profile, options->notifier);
 	return NULL;

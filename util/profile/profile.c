@@ -2,7 +2,8 @@
 
 #include "util/profile/stored.h"
 
-const char *const weight_names[WEIGHT_KINDS] = { "instructions", "samples", "period" };
+const char *const weight_names[WEIGHT_KINDS] = { "instructions", "samples", "period", "time",
+						 "cycles" };
 
 void profile_init(struct profile *profile)
 {
@@ -25,6 +26,8 @@ void profile_deinit(struct profile *profile)
 	function_table_deinit(&profile->functions);
 	array_deinit(&profile->edges);
 	array_deinit(&profile->weights);
+	array_deinit(&profile->elapsed);
+	array_deinit(&profile->joined_waits.list);
 	array_deinit(&profile->sizes);
 	array_deinit(&profile->blocks);
 	free(profile->image_ranks);
@@ -44,16 +47,20 @@ void profile_deinit(struct profile *profile)
 
 void profile_forget_calls(struct profile *profile)
 {
+	unsigned int wanted = profile->calls.wanted;
+
 	calls_deinit(&profile->calls);
 	calls_init(&profile->calls);
+	profile->calls.wanted = wanted;
 }
 
 void profile_reweigh(struct profile *profile, enum weight_kind weight_kind)
 {
 	profile->weight_kind = weight_kind;
+	if (!profile->is_sampled)
+		return;
 	array_for_each(block, &profile->blocks)
 		profile->weights.items[block->first] = profile_weigh(profile, block->cost);
-	profile_forget_calls(profile);
 }
 
 enum recording_mode profile_mode(const struct profile *profile)
@@ -68,7 +75,8 @@ const char *profile_unit_name(const struct profile *profile)
 
 const char *profile_weight_noun(const struct profile *profile)
 {
-	static const char *const nouns[WEIGHT_KINDS] = { "instruction", "sample", "event" };
+	static const char *const nouns[WEIGHT_KINDS] = { "instruction", "sample", "event",
+							 "nanosecond", "cycle" };
 
 	return nouns[profile->weight_kind];
 }

@@ -20,12 +20,19 @@ enum weight_kind {
 	WEIGHT_INSTRUCTIONS,
 	WEIGHT_SAMPLES,
 	WEIGHT_PERIOD,
+	WEIGHT_TIME, /* these two take a timer; see times.h */
+	WEIGHT_CYCLES,
 	WEIGHT_KINDS,
 	WEIGHT_DEFAULT = WEIGHT_KINDS, /* the first that the profile has */
 };
 
 /* As in --weight and in JSON. */
 extern const char *const weight_names[WEIGHT_KINDS];
+
+static inline bool weight_is_timed(enum weight_kind kind)
+{
+	return kind == WEIGHT_TIME || kind == WEIGHT_CYCLES;
+}
 
 #define CONTEXT_NO_CALLER UINT32_MAX
 
@@ -79,6 +86,8 @@ struct profile {
 	struct call_sums call_sums;
 	struct call_digests digests;
 	struct cost total;
+	bool is_timed; /* it was counted with a timer, though that may have found nothing */
+	struct joined_waits joined_waits; /* of the count that the digests are from */
 
 	/* Where it came from: a session, which the caller owns, or else stored recordings. */
 	struct session *session;
@@ -89,10 +98,11 @@ struct profile {
 
 	/* Once it is resolved. */
 	enum weight_kind weight_kind;
-	uint32_t *image_ranks;	    /* by index, in the order of image_compare(), from 1 */
-	ARRAY(struct block) blocks; /* by image, mode and offset */
-	ARRAY(uint8_t) sizes;	    /* of each instruction that ran, block by block */
-	ARRAY(uint64_t) weights;    /* the same; for a trace, how often it ran */
+	uint32_t *image_ranks;	       /* by index, in the order of image_compare(), from 1 */
+	ARRAY(struct block) blocks;    /* by image, mode and offset */
+	ARRAY(uint8_t) sizes;	       /* of each instruction that ran, block by block */
+	ARRAY(uint64_t) weights;       /* the same; for a trace, how often it ran */
+	ARRAY(struct elapsed) elapsed; /* the same, if it is timed */
 	struct coverage coverage;
 
 	/* On demand. */
@@ -141,13 +151,24 @@ MUST_CHECK struct error *profile_resolve(struct profile *profile,
 					 enum weight_kind weight_kind);
 /* So that they can be found again in another way, as with ->shows_inlined changed. */
 void profile_forget_calls(struct profile *profile);
-/* Gives resolved samples the other of their weights. Their calls have to be found again. */
+/*
+ * Whether it has that weight. For a trace that is not yet timed, whether its recording says that it
+ * has stamps for it; profile_add_times() then tells.
+ */
+bool profile_can_weigh(const struct profile *profile, enum weight_kind kind);
+/* An error unless it has that weight. @path names it. */
+MUST_CHECK struct error *profile_expect_weight(const struct profile *profile, const char *path,
+					       enum weight_kind kind);
+/* Counts a resolved trace again with a timer, unless it is timed. Calls have to be found again. */
+MUST_CHECK struct error *profile_add_times(struct profile *profile,
+					   const struct count_options *options);
+/* Gives a resolved profile another weight that it has, and for which it is timed. */
 void profile_reweigh(struct profile *profile, enum weight_kind weight_kind);
 
 enum recording_mode profile_mode(const struct profile *profile);
 /* See note_unit_name(). NULL for samples, and for a merge of different units. */
 const char *profile_unit_name(const struct profile *profile);
-/* What one of its weights counts: "instruction", "sample" or "event". */
+/* What one of its weights counts: "instruction", "sample", "nanosecond" and so on. */
 const char *profile_weight_noun(const struct profile *profile);
 /* Whether some trace could not be decoded, or is missing. */
 bool profile_has_gaps(const struct profile *profile);
@@ -167,13 +188,41 @@ struct thread_count *profile_threads(const struct profile *profile, size_t *coun
 
 static inline uint64_t profile_weigh(const struct profile *profile, struct cost cost)
 {
+	if (profile->weight_kind == WEIGHT_TIME)
+		return elapsed_time(cost.elapsed);
+	if (profile->weight_kind == WEIGHT_CYCLES)
+		return cost.elapsed.parts[ELAPSED_CYCLES];
 	return profile->weight_kind == WEIGHT_PERIOD ? cost.period : cost.count;
+}
+
+/* Of a trace's instruction at @index, as in a block. */
+static inline struct cost profile_instruction_cost(const struct profile *profile, size_t index)
+{
+	struct cost cost = { .count = profile->weights.items[index] };
+
+	if (profile->is_timed)
+		cost.elapsed = profile->elapsed.items[index];
+	return cost;
+}
+
+/* The same for samples too, as a weight. */
+static inline uint64_t profile_instruction_weight(const struct profile *profile, size_t index)
+{
+	return weight_is_timed(profile->weight_kind) ?
+		       profile_weigh(profile, profile_instruction_cost(profile, index)) :
+		       profile->weights.items[index];
 }
 
 /* What the weights of a view add up to. */
 static inline uint64_t profile_weight(const struct profile *profile)
 {
 	return profile_weigh(profile, profile->total);
+}
+
+/* Whether the time or the cycles have been counted, and are there. */
+static inline bool profile_has_weight(const struct profile *profile, enum weight_kind kind)
+{
+	return profile->is_timed && profile_can_weigh(profile, kind);
 }
 
 static inline uint64_t profile_instructions(const struct profile *profile)

@@ -1,57 +1,14 @@
 /* Parses the records of a stored profile, and checks every size, index and enumeration in them. */
 #include <inttypes.h>
 
-#include "util/base/varint.h"
 #include "util/flow/revisit.h"
-#include "util/profile/stored.h"
+#include "util/profile/record_parser.h"
 
 /* What a profile may hold, far above any real one, so that using it takes bounded time and room. */
 #define MAX_CODE_SIZE (256 * MIB)
 #define MAX_IMAGES (1 << 22)
-#define MAX_CONTEXTS (1 << 26)
-#define MAX_DIGESTS (1 << 20)
 #define MAX_LIST_LENGTH 65536 /* of one recording's counters, one image's extents */
 #define MAX_OFFSET (UINT64_MAX - UINT16_MAX)
-
-struct record_parser {
-	struct profile *profile;
-	struct counts *counts;
-	/* Those of the current record. A value out of range counts as an overrun. */
-	struct cursor fields;
-	uint64_t previous_end; /* of a run */
-	uint64_t code_size;
-	size_t sampled_origins;
-};
-
-/* Fields that an earlier release did not write are zero or empty. */
-static uint64_t get(struct record_parser *parser)
-{
-	return cursor_left(&parser->fields) ? cursor_varint(&parser->fields) : 0;
-}
-
-static uint64_t get_up_to(struct record_parser *parser, uint64_t most)
-{
-	uint64_t number = get(parser);
-
-	parser->fields.overrun |= number > most;
-	return min_u64(number, most);
-}
-
-static int32_t get_signed(struct record_parser *parser)
-{
-	return (int32_t)zigzag_decode(get_up_to(parser, UINT32_MAX));
-}
-
-/* An image that came earlier, or NO_IMAGE. */
-static uint32_t get_image(struct record_parser *parser)
-{
-	return get_up_to(parser, parser->profile->stubs.count) - 1;
-}
-
-static struct cursor get_bytes(struct record_parser *parser, uint64_t most)
-{
-	return cursor_take(&parser->fields, get_up_to(parser, most));
-}
 
 /* NULL if it is empty. */
 static char *get_optional_text(struct record_parser *parser)
@@ -148,6 +105,7 @@ static bool parse_thread(struct record_parser *parser)
 	thread.last_time = get(parser);
 	thread.cost.period = get(parser);
 	thread.off_cpu = get(parser);
+	thread.cost.elapsed = get_elapsed(parser);
 	array_push(&array_last(&parser->profile->origins)->threads, thread);
 	return true;
 }
@@ -241,6 +199,9 @@ static bool parse_run(struct record_parser *parser)
 	run->displacement = get_signed(parser);
 	run->revisit_span = get(parser);
 	run->revisit_intervals = get(parser);
+	for (size_t i = 0; i < METERS && cursor_left(&parser->fields); i++)
+		array_reach(&parser->counts->shares, parser->counts->runs.count - 1)->parts[i] =
+			get(parser);
 	*total += run->count * run->key.length;
 	return true;
 }
@@ -396,111 +357,54 @@ static bool parse_context(struct record_parser *parser)
 	return profile->is_sampled && profile->contexts.count > known && known < MAX_CONTEXTS;
 }
 
-static bool parse_calls(struct record_parser *parser)
+static bool parse_timed(struct record_parser *parser)
 {
-	struct origin *origin = array_last(&parser->profile->origins);
-
-	origin->has_calls = true;
-	origin->has_every_call = get(parser);
+	array_last(&parser->profile->origins)->is_timed = true;
 	return true;
 }
 
-static bool parse_stack_faults(struct record_parser *parser)
+static bool parse_stamps(struct record_parser *parser)
 {
-	for (size_t i = 0; i < STACK_FAULTS; i++)
-		parser->profile->call_sums.faults[i] += get(parser);
+	for (size_t i = 0; i < METERS; i++)
+		parser->counts->stamps[i] += get(parser);
 	return true;
 }
 
-static bool parse_place(struct record_parser *parser)
+static struct instruction_place get_instruction_place(struct record_parser *parser)
 {
-	struct profile *profile = parser->profile;
-	struct hashmap *places = profile->digests.list.count ?
-					 &array_last(&profile->digests.list)->places :
-					 &profile->call_sums.places;
-	size_t known = places->count;
-	struct call_place place = { .image = get_image(parser) };
+	struct instruction_place place = { .image = get_image(parser) };
 
+	place.mode = get_up_to(parser, ISA_T32);
 	place.offset = get(parser);
-	return call_places_add(places, place) == known;
+	return place;
 }
 
-/* A place of the sums that came earlier, or NO_PLACE. */
-static uint32_t get_place(struct record_parser *parser)
+static bool parse_wait(struct record_parser *parser)
 {
-	return get_up_to(parser, parser->profile->call_sums.places.count) - 1;
+	struct instruction_place place = get_instruction_place(parser);
+
+	elapsed_add(counts_find_wait(parser->counts, place), get_elapsed(parser));
+	return place.image != NO_IMAGE;
 }
 
-static bool parse_site(struct record_parser *parser)
+static bool parse_mark(struct record_parser *parser)
 {
-	struct site_key key;
+	struct wait_mark mark = { .recording = get(parser) };
 
-	key.site = get_place(parser);
-	key.caller = get_place(parser);
-	key.callee = get_place(parser);
-
-	struct site_sums *site = hashmap_insert(&parser->profile->call_sums.sites, &key);
-
-	site->frames = get(parser);
-	site->calls = get(parser);
-	site->self = get(parser);
-	site->callee_total = get(parser);
-	site->arc_total = get(parser);
-	site->site_total = get(parser);
-	return key.callee != NO_PLACE;
-}
-
-static bool parse_chain(struct record_parser *parser)
-{
-	struct hashmap *chains = &parser->profile->call_sums.chains;
-	size_t known = chains->count;
-	struct chain_key key;
-
-	key.parent = known - get_up_to(parser, known);
-	key.function = get_place(parser);
-
-	struct chain_sums *chain = hashmap_insert(chains, &key);
-
-	chain->self = get(parser);
-	chain->calls = get(parser);
-	return key.parent < known && key.function != NO_PLACE && chains->count > known &&
-	       known < MAX_CONTEXTS;
-}
-
-static void get_buffer(struct record_parser *parser, struct buffer *buffer)
-{
-	struct cursor bytes = get_bytes(parser, PROFILE_MAX_BODY_SIZE);
-
-	if (cursor_left(&bytes))
-		buffer_append(buffer, bytes.next, cursor_left(&bytes));
-}
-
-static bool parse_digest(struct record_parser *parser)
-{
-	struct call_digest digest;
-
-	call_digest_init(&digest);
-	digest.recording = get(parser);
-	get_buffer(parser, &digest.sites);
-	get_buffer(parser, &digest.transitions);
-	get_buffer(parser, &digest.log);
-	array_push(&parser->profile->digests.list, digest);
-	return parser->profile->digests.list.count <= MAX_DIGESTS;
-}
-
-static bool parse_stretch(struct record_parser *parser)
-{
-	struct digest_stretch stretch;
-
-	if (!parser->profile->digests.list.count)
-		return false;
-	stretch.thread = get_up_to(parser, UINT32_MAX);
-	stretch.queue = get_up_to(parser, UINT32_MAX);
-	stretch.unit = get(parser);
-	stretch.time = get(parser);
-	stretch.size = get(parser);
-	array_push(&array_last(&parser->profile->digests.list)->stretches, stretch);
-	return true;
+	mark.queue = get_up_to(parser, UINT32_MAX);
+	mark.unit = get(parser);
+	mark.order = get_up_to(parser, UINT32_MAX);
+	mark.kind = get_up_to(parser, MARK_BREAK);
+	mark.time = get(parser);
+	mark.window = get(parser);
+	mark.thread = get_up_to(parser, UINT32_MAX);
+	mark.key.pid = get_signed(parser);
+	mark.key.tid = get_signed(parser);
+	mark.key.snapshot = get_up_to(parser, UINT32_MAX);
+	mark.place = get_instruction_place(parser);
+	mark.part = get_up_to(parser, ELAPSED_PARTS - 1);
+	array_push(&parser->counts->marks, mark);
+	return mark.kind != MARK_PAUSE || (mark.place.image != NO_IMAGE && mark.part >= METERS);
 }
 
 static bool (*const record_parsers[])(struct record_parser *) = {
@@ -532,6 +436,10 @@ static bool (*const record_parsers[])(struct record_parser *) = {
 	[PROFILE_CHAIN] = parse_chain,
 	[PROFILE_DIGEST] = parse_digest,
 	[PROFILE_STRETCH] = parse_stretch,
+	[PROFILE_TIMED] = parse_timed,
+	[PROFILE_STAMPS] = parse_stamps,
+	[PROFILE_WAIT] = parse_wait,
+	[PROFILE_MARK] = parse_mark,
 };
 
 /* A recording comes before all else, and an image before its parts. */

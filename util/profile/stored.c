@@ -160,6 +160,10 @@ static void capture_counts(struct capture *capture, const struct counts *counts)
 		capture_place(capture, context->key.image, context->key.offset);
 	hashmap_for_each(const struct uncounted_loop, loop, &counts->uncounted_loops)
 		capture_place(capture, loop->image, loop->offset);
+	hashmap_for_each(const struct instruction_wait, wait, &counts->waits)
+		capture_place(capture, wait->place.image, wait->place.offset);
+	array_for_each(mark, &counts->marks)
+		capture_place(capture, mark->place.image, mark->place.offset);
 	capture_places(capture, &capture->profile->call_sums.places);
 	array_for_each(digest, &capture->profile->digests.list)
 		capture_places(capture, &digest->places);
@@ -209,6 +213,7 @@ static struct error *origin_init(struct origin *origin, const struct profile *pr
 		.has_flow = profile->has_flow,
 		.has_calls = !profile->is_sampled && profile->calls.wanted & CALLS_TREE,
 		.has_every_call = !profile->is_sampled && profile_has_every_call(profile),
+		.is_timed = profile->is_timed,
 		.sampling = profile->sampling,
 		.shard_count = max_u64(options->shard_count, 1),
 	};
@@ -235,6 +240,8 @@ struct error *profile_detach(struct profile *profile, const struct count_options
 		digest->recording = origin->identity;
 	array_for_each(boundary, &profile->counts.boundaries)
 		boundary->recording = origin->identity;
+	array_for_each(mark, &profile->counts.marks)
+		mark->recording = origin->identity;
 	for (size_t i = 0; i < image_count; i++)
 		indices[i] = NO_IMAGE;
 	capture_counts(&(struct capture){ profile, indices }, &profile->counts);
@@ -293,6 +300,7 @@ static struct error *origin_absorb(struct origin *origin, const struct origin *o
 		TRY(origin_add_shard(origin, *shard));
 	array_for_each(thread, &other->threads)
 		array_push(&origin->threads, *thread);
+	origin->is_timed &= other->is_timed;
 	origin->has_calls &= other->has_calls;
 	origin->has_every_call &= other->has_every_call;
 	return NULL;
@@ -475,8 +483,8 @@ struct error *profile_find_images(struct profile *profile, const struct image_se
 
 static int origin_compare(const void *left, const void *right)
 {
-	const struct origin *a = left;
-	const struct origin *b = right;
+	const struct origin *a = *(struct origin *const *)left;
+	const struct origin *b = *(struct origin *const *)right;
 
 	return compare_u64(a->facts.span.first, b->facts.span.first) ?:
 		       compare_u64(a->identity, b->identity);
@@ -515,21 +523,28 @@ static void sampling_add(struct sampling *sum, const struct sampling *sampling)
 void profile_sum_origins(struct profile *profile)
 {
 	size_t count = profile->origins.count;
-	AUTO_FREE struct origin *sorted = xmemdup(profile->origins.items, count * sizeof(*sorted));
+	AUTO_FREE struct origin **sorted = xcalloc(count, sizeof(*sorted));
 
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = &profile->origins.items[i];
 	qsort(sorted, count, sizeof(*sorted), origin_compare);
 
-	const char *command = sorted->facts.command;
+	const char *command = sorted[0]->facts.command;
 	uint32_t snapshots = 0;
 
 	profile->recording = &profile->summed;
-	profile->source = sorted->source;
+	profile->source = sorted[0]->source;
 	profile->has_flow = !profile->is_sampled;
-	profile->summed.unit = sorted->facts.unit;
-	profile->sampling = sorted->sampling;
+	profile->summed.unit = sorted[0]->facts.unit;
+	profile->sampling = sorted[0]->sampling;
+	profile->is_timed = !profile->is_sampled;
 	profile->sampling.asleep = 0;
 	profile->sampling.cut_chains = profile->sampling.broken_chains = 0;
-	for (const struct origin *origin = sorted; origin < sorted + count; origin++) {
+	for (size_t i = 0; i < count; i++) {
+		struct origin *origin = sorted[i];
+
+		origin->snapshots_before = snapshots;
+		profile->is_timed &= origin->is_timed;
 		snapshots = profile_take_origin(profile, origin, snapshots);
 		sampling_add(&profile->sampling, &origin->sampling);
 		profile->has_flow &= origin->has_flow;

@@ -27,6 +27,8 @@ struct origin {
 	bool has_flow;
 	bool has_calls; /* in the profile's sums, or for shards in its digests */
 	bool has_every_call;
+	bool is_timed;
+	uint32_t snapshots_before; /* in the sum of all origins */
 	struct recording facts;
 	struct sampling sampling;
 	uint32_t shard_count;
@@ -119,6 +121,10 @@ enum profile_record {
 	PROFILE_CHAIN = 100,
 	PROFILE_DIGEST = 101,
 	PROFILE_STRETCH = 102,
+	PROFILE_TIMED = 112,
+	PROFILE_STAMPS = 113,
+	PROFILE_WAIT = 114,
+	PROFILE_MARK = 115,
 };
 
 /* These enums are stored by value, so they may only grow at their ends. */

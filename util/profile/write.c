@@ -34,6 +34,19 @@ static void put_text(struct record_writer *writer, const char *text)
 	buffer_append_sized(&writer->fields, text, text ? strnlen(text, PROFILE_MAX_TEXT_SIZE) : 0);
 }
 
+static void put_elapsed(struct record_writer *writer, struct elapsed elapsed)
+{
+	for (size_t i = 0; i < ELAPSED_PARTS; i++)
+		put(writer, elapsed.parts[i]);
+}
+
+static void put_place(struct record_writer *writer, struct instruction_place place)
+{
+	put_index(writer, place.image);
+	put(writer, place.mode);
+	put(writer, place.offset);
+}
+
 static void end_record(struct record_writer *writer, enum profile_record kind)
 {
 	buffer_append_varint(&writer->body, kind);
@@ -94,10 +107,9 @@ static void write_thread(struct record_writer *writer, const struct thread_count
 	put(writer, thread->cost.count);
 	put(writer, thread->first_time);
 	put(writer, thread->last_time);
-	if (writer->profile->is_sampled) {
-		put(writer, thread->cost.period);
-		put(writer, thread->off_cpu);
-	}
+	put(writer, thread->cost.period);
+	put(writer, thread->off_cpu);
+	put_elapsed(writer, thread->cost.elapsed);
 	end_record(writer, PROFILE_THREAD);
 }
 
@@ -133,6 +145,8 @@ static void write_origin(struct record_writer *writer, const struct origin *orig
 		put(writer, origin->has_every_call);
 		end_record(writer, PROFILE_CALLS);
 	}
+	if (origin->is_timed)
+		end_record(writer, PROFILE_TIMED);
 	array_for_each(shard, &origin->shards) {
 		put(writer, *shard);
 		end_record(writer, PROFILE_SHARD);
@@ -184,6 +198,8 @@ static void write_runs(struct record_writer *writer, const struct counts *counts
 	uint64_t previous_end = 0;
 
 	hashmap_for_each(const struct run_count, run, &counts->runs) {
+		size_t index = run - counts_run_at(counts, 0);
+
 		put_index(writer, run->key.image);
 		put(writer, run->key.mode);
 		put(writer, zigzag_encode(run->key.offset - previous_end));
@@ -196,6 +212,8 @@ static void write_runs(struct record_writer *writer, const struct counts *counts
 		put_signed(writer, run->displacement);
 		put(writer, run->revisit_span);
 		put(writer, run->revisit_intervals);
+		for (size_t i = 0; index < counts->shares.count && i < METERS; i++)
+			put(writer, counts->shares.items[index].parts[i]);
 		end_record(writer, PROFILE_RUN);
 		previous_end = run->key.offset + run->key.size;
 	}
@@ -238,6 +256,38 @@ static void write_gaps(struct record_writer *writer, const struct counts *counts
 		put(writer, loop->offset);
 		end_record(writer, PROFILE_UNCOUNTED_LOOP);
 	}
+}
+
+static void write_mark(struct record_writer *writer, const struct wait_mark *mark)
+{
+	put(writer, mark->recording);
+	put(writer, mark->queue);
+	put(writer, mark->unit);
+	put(writer, mark->order);
+	put(writer, mark->kind);
+	put(writer, mark->time);
+	put(writer, mark->window);
+	put(writer, mark->thread);
+	put_signed(writer, mark->key.pid);
+	put_signed(writer, mark->key.tid);
+	put(writer, mark->key.snapshot);
+	put_place(writer, mark->place);
+	put(writer, mark->part);
+	end_record(writer, PROFILE_MARK);
+}
+
+static void write_waits(struct record_writer *writer, const struct counts *counts)
+{
+	for (size_t i = 0; i < METERS; i++)
+		put(writer, counts->stamps[i]);
+	end_record(writer, PROFILE_STAMPS);
+	hashmap_for_each(const struct instruction_wait, wait, &counts->waits) {
+		put_place(writer, wait->place);
+		put_elapsed(writer, wait->elapsed);
+		end_record(writer, PROFILE_WAIT);
+	}
+	array_for_each(mark, &counts->marks)
+		write_mark(writer, mark);
 }
 
 static void write_interval(struct record_writer *writer, const struct trace_interval *interval)
@@ -284,6 +334,8 @@ static void write_places(struct record_writer *writer, const struct hashmap *pla
 
 static void write_site(struct record_writer *writer, const struct site_sums *site)
 {
+	const struct site_times times = call_sums_site_times(&writer->profile->call_sums, site);
+
 	put_index(writer, site->key.site);
 	put_index(writer, site->key.caller);
 	put_index(writer, site->key.callee);
@@ -293,6 +345,10 @@ static void write_site(struct record_writer *writer, const struct site_sums *sit
 	put(writer, site->callee_total);
 	put(writer, site->arc_total);
 	put(writer, site->site_total);
+	put_elapsed(writer, times.self);
+	put_elapsed(writer, times.callee_total);
+	put_elapsed(writer, times.arc_total);
+	put_elapsed(writer, times.site_total);
 	end_record(writer, PROFILE_SITE);
 }
 
@@ -311,6 +367,7 @@ static void write_call_sums(struct record_writer *writer, const struct call_sums
 		put_index(writer, chain->key.function);
 		put(writer, chain->self);
 		put(writer, chain->calls);
+		put_elapsed(writer, call_sums_chain_time(sums, i));
 		end_record(writer, PROFILE_CHAIN);
 	}
 }
@@ -321,6 +378,7 @@ static void write_digest(struct record_writer *writer, const struct call_digest 
 	buffer_append_sized(&writer->fields, digest->sites.bytes, digest->sites.size);
 	buffer_append_sized(&writer->fields, digest->transitions.bytes, digest->transitions.size);
 	buffer_append_sized(&writer->fields, digest->log.bytes, digest->log.size);
+	put(writer, digest->is_timed);
 	end_record(writer, PROFILE_DIGEST);
 	write_places(writer, &digest->places);
 	array_for_each(stretch, &digest->stretches) {
@@ -348,6 +406,7 @@ static struct buffer profile_encode(const struct profile *profile)
 	hashmap_for_each(const struct call_context, context, &profile->contexts)
 		write_context(&writer, context);
 	write_gaps(&writer, counts);
+	write_waits(&writer, counts);
 	array_for_each(boundary, &profile->counts.boundaries)
 		write_boundary(&writer, boundary);
 	if (profile_has_stored_calls(profile)) {

@@ -190,7 +190,9 @@ static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, 
 	    !decoder->config->has_flow || decoder->mode != walker->mode || pt_stops_scan(*bytes))
 		return 0;
 
-	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end;
+	/* A timer stops the scan at each CYC, and those come every few bytes. */
+	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end &&
+			 !(walker->timer && decoder->config->base.has_cycles);
 	pt_scanner *scan = is_coarse ? pt_decoder_scan_coarsely : pt_scan_plainly;
 	size_t used = scan(decoder, bytes, size, position);
 
@@ -271,6 +273,8 @@ void pt_config_init(struct pt_config *config, bool compresses_returns)
 	*config = (struct pt_config){
 		.base = {
 			.ops = &pt_decoder_ops,
+			.has_cycles = true,
+			.stamps_lead = true,
 			.rules = {
 				.return_stack = compresses_returns,
 				.max_deferred_outcomes = round_up_to_power_of_two(PT_LONG_TNT_BITS) - 1,

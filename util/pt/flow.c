@@ -10,6 +10,16 @@ static void pt_publish_time(struct pt_decoder *decoder, uint64_t position)
 	decoder->nears_context_end = false;
 }
 
+/* It reads a copy of the clock, so that the times of events are the same with a timer. */
+static void pt_stamp_time(struct pt_decoder *decoder)
+{
+	struct pt_clock clock = decoder->clock;
+
+	if (decoder->base.walker->timer)
+		walker_stamp_time(decoder->base.walker,
+				  pt_clock_time(&clock, &decoder->config->clock));
+}
+
 bool pt_decoder_is_past_context(struct pt_decoder *decoder)
 {
 	uint64_t end = walker_context_end(decoder->base.walker);
@@ -75,11 +85,16 @@ static void pt_take_psbend(struct pt_decoder *decoder, uint64_t position)
 	struct walker *walker = decoder->base.walker;
 	uint64_t ip = decoder->psb_ip;
 
+	if (ip == FLOW_NO_ADDRESS && walker_address(walker) != FLOW_NO_ADDRESS)
+		walker_cut(walker);
+	pt_stamp_time(decoder);
 	if (ip != FLOW_NO_ADDRESS)
 		walker_run_to(walker, ip);
-	else if (walker_address(walker) != FLOW_NO_ADDRESS)
-		walker_cut(walker);
 	walker_doubt_turns(walker);
+	/* If that was a gap, the timer has lost the time. */
+	pt_stamp_time(decoder);
+	if (walker->timer)
+		walker_sync_timer(walker);
 	if (decoder->base.stop_at_sync) {
 		decoder->base.stopped = true;
 		return;
@@ -296,6 +311,8 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 	case PT_CYC:
 		is_due |= packet->payload >= PT_CLOCK_LEAP;
 		decoder->clock.cycles += packet->payload;
+		if (decoder->base.walker->timer)
+			walker_stamp_cycles(decoder->base.walker, packet->payload);
 		break;
 	case PT_CBR:
 		pt_clock_take_cbr(&decoder->clock, config, packet->payload);
@@ -305,7 +322,10 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 	default:
 		return false;
 	}
-	if (decoder->expected != EXPECT_PSBEND && (is_due || pt_decoder_is_past_context(decoder)))
+	if (decoder->expected == EXPECT_PSBEND)
+		return true;
+	pt_stamp_time(decoder);
+	if (is_due || pt_decoder_is_past_context(decoder))
 		pt_publish_time(decoder, position);
 	return true;
 }

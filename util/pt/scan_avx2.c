@@ -387,7 +387,7 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 	if (size <= reach || flow_tail_is_full(&tail))
 		return pt_scan_plainly(decoder, bytes, size, position);
 
-	due = min_u64(due, DECODER_COARSE_TIME_BYTES);
+	due = decoder->base.walker->timer ? 0 : min_u64(due, DECODER_COARSE_TIME_BYTES);
 	timing.mtcs.count = timing.cycs.count = 0;
 	for (struct scan_block next = block_parse(bytes, 0);;) {
 		struct scan_block block = next;

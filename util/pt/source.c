@@ -255,6 +255,8 @@ static struct error *pt_source_create(struct trace_host *host, const struct perf
 	source->per_cpu = words[PT_INFO_PER_CPU_MMAPS];
 	source->config.has_flow = !source->base.without_flow;
 	source->config.clock = pt_clock_config_from(words, terms, &host->recording->time_conv);
+	source->config.base.has_time = source->config.clock.conv.has_zero;
+	source->config.base.has_cycles = !event || terms & words[PT_INFO_CYC_MASK];
 	source->config.errata = pt_errata_of(metadata->cpuid);
 	pt_source_read_filters(source, &rest, words[PT_INFO_FILTER_LENGTH]);
 	*created = &source->base;

@@ -1,6 +1,7 @@
 /* The PT decoder's state, which its files share. */
 #pragma once
 
+#include "util/flow/timer.h"
 #include "util/pt/decoder.h"
 #include "util/pt/packet.h"
 

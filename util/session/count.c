@@ -194,7 +194,7 @@ static uint64_t unit_pool_report(struct unit_pool *pool, size_t index, uint64_t 
 /* The call events of so much trace stay in the processor's cache. */
 #define CALLS_ADVANCE_SIZE (8 * KIB)
 #define LEAST_BYTES_PER_THREAD (256 * KIB)
-/* The address space that a worker reserves, most of it for its flow cache. */
+/* The address space that a worker reserves, most of it for its flow cache; twice with a ledger. */
 #define ADDRESSES_PER_THREAD (256 * MIB)
 
 struct worker {
@@ -217,8 +217,9 @@ static struct error *worker_advance(struct worker *worker, struct trace_cursor *
 	do {
 		TRY(trace_cursor_advance(cursor, CALLS_ADVANCE_SIZE));
 		worker->sink->take(worker->sink, cursor->walker.events.items,
-				   cursor->walker.events.count);
-		cursor->walker.events.count = 0;
+				   walker_ready_events(&cursor->walker),
+				   walker_shares(&cursor->walker));
+		walker_drop_events(&cursor->walker);
 	} while (cursor->may_decode && !cursor->finished);
 	return NULL;
 }
@@ -243,9 +244,12 @@ static struct error *worker_count_unit(struct worker *worker, size_t index,
 	const struct flow_rules *rules = &unit->queue->config->rules;
 	struct counts *counts = &worker->counts;
 	struct unit_boundary boundary = { .queue = unit->queue->index, .begin = unit->begin };
+	bool is_timed = worker->options->is_timed && decoder_has_stamps(unit->queue->config);
 	struct trace_cursor cursor;
 
-	if (!worker->cache || !flow_cache_has_rules(worker->cache, rules)) {
+	/* Only a walker with a timer may use a cache that has a ledger, and the other way round. */
+	if (!worker->cache || !flow_cache_has_rules(worker->cache, rules) ||
+	    is_timed != !!worker->cache->ledger) {
 		flow_cache_destroy(worker->cache);
 		worker->cache = flow_cache_create(
 			rules, worker->sink ? FLOW_CALL_SERIES : FLOW_COUNTS, counts);
@@ -255,6 +259,8 @@ static struct error *worker_count_unit(struct worker *worker, size_t index,
 		boundary_break(&boundary, counts);
 	trace_cursor_init(&cursor, worker->session, unit->queue, worker->cache, unit->begin,
 			  unit->end);
+	if (is_timed)
+		trace_cursor_start_timer(&cursor);
 	if (worker->sink)
 		worker->sink->begin_unit(worker->sink, unit->queue, unit->begin);
 
@@ -298,7 +304,8 @@ static struct error *workers_count(struct session *session, struct unit_pool *po
 {
 	uint64_t share = options->unit_size ? options->unit_size : LEAST_BYTES_PER_THREAD;
 	uint64_t most =
-		min_u64(pool->total_bytes / share, address_space_limit() / ADDRESSES_PER_THREAD);
+		min_u64(pool->total_bytes / share,
+			address_space_limit() / ADDRESSES_PER_THREAD / (1 + options->is_timed));
 	size_t count = max_u64(1, min_u64(options->threads, most));
 	AUTO_FREE struct worker *workers = xcalloc(count, sizeof(*workers));
 	struct error *error = NULL;

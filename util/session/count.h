@@ -7,7 +7,8 @@
 /* Takes the events of FLOW_CALL_SERIES that one worker finds, on that worker's thread. */
 struct call_sink {
 	void (*begin_unit)(struct call_sink *sink, const struct trace_queue *queue, uint64_t begin);
-	void (*take)(struct call_sink *sink, const struct flow_event *events, size_t count);
+	void (*take)(struct call_sink *sink, const struct flow_event *events, size_t count,
+		     struct event_shares shares);
 	void (*end_unit)(struct call_sink *sink);
 };
 
@@ -19,6 +20,7 @@ struct call_listener {
 
 struct count_options {
 	struct call_listener *calls; /* or NULL */
+	bool is_timed;		     /* time and cycles are counted too */
 	unsigned int threads;
 	uint64_t unit_size; /* cut queues into units of about this many bytes; 0 cuts on demand */
 	/* Only the @shard-th, from 0, of this many equal parts of the trace; 0 for all. */

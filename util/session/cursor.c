@@ -81,6 +81,16 @@ static uint64_t cursor_find_probe(const struct flow_scope *scope, const struct r
 	return nearest < ISA_MAX_LENGTH ? address - nearest : FLOW_NO_ADDRESS;
 }
 
+static uint64_t cursor_find_window(const struct flow_scope *scope, uint64_t time)
+{
+	const struct session *session = container_of(scope, struct trace_cursor, scope)->session;
+	uint64_t until;
+
+	/* Both only grow with the time, so their sum changes whenever one does. */
+	selection_has_time(&session->options->selection, session->recording.span, time, &until);
+	return recording_window_at(&session->recording, time) + until;
+}
+
 void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 		       const struct trace_queue *queue, struct flow_cache *cache, uint64_t begin,
 		       uint64_t end)
@@ -88,7 +98,7 @@ void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 	*cursor = (struct trace_cursor){
 		.scope = { cursor_resolve, cursor_is_filtered,
 			   session->recording.probes.count ? cursor_find_probe : NULL,
-			   session->recording.marks_turns },
+			   session->recording.marks_turns, cursor_find_window },
 		.session = session,
 		.queue = queue,
 		.position = begin,
@@ -97,6 +107,24 @@ void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 	};
 	walker_init(&cursor->walker, cache, &cursor->scope);
 	cursor->decoder = queue->config->ops->create(queue->config, &cursor->walker);
+}
+
+void trace_cursor_start_timer(struct trace_cursor *cursor)
+{
+	const struct decoder_config *config = cursor->queue->config;
+	const struct timer_options options = {
+		.has_meter = { [ELAPSED_RUNNING] = config->has_time,
+			       [ELAPSED_CYCLES] = config->has_cycles },
+		/* The software units read the clock before they write a branch, in any format. */
+		.stamps_lead = config->stamps_lead ||
+			       cursor->session->recording.unit != NOTE_UNIT_HARDWARE,
+		.threads_migrate = cursor->queue->threads_migrate,
+		.has_switches = cursor->session->switches.has_switches,
+		.queue = cursor->queue->index,
+		.unit = cursor->position,
+	};
+
+	walker_start_timer(&cursor->walker, &options);
 }
 
 void trace_cursor_deinit(struct trace_cursor *cursor)
@@ -172,6 +200,8 @@ static void cursor_finish(struct trace_cursor *cursor)
 	cursor_break_off(cursor);
 	if (!hands_over && cursor->next_piece)
 		cursor_stop(cursor, cursor->queue->threads_migrate);
+	if (cursor->walker.timer)
+		walker_finish_timer(&cursor->walker);
 	buffer_deinit(&cursor->window);
 	cursor->finished = true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "util/flow/cache.h"
+#include "util/flow/timer.h"
 #include "util/session/session.h"
 
 struct trace_cursor {
@@ -29,6 +30,8 @@ struct trace_cursor {
 void trace_cursor_init(struct trace_cursor *cursor, struct session *session,
 		       const struct trace_queue *queue, struct flow_cache *cache, uint64_t begin,
 		       uint64_t end);
+/* Makes a new cursor share out time and cycles, of which its queue must have stamps. */
+void trace_cursor_start_timer(struct trace_cursor *cursor);
 void trace_cursor_deinit(struct trace_cursor *cursor);
 
 /* Whether advancing can do something: it is not finished, and not waiting for a pipe. */

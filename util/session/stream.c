@@ -204,6 +204,8 @@ static void start_lane(struct flow_stream *stream, struct lane *lane)
 	lane->cursor = xmalloc(sizeof(*lane->cursor));
 	trace_cursor_init(lane->cursor, stream->session, lane->queue,
 			  cache_for(stream, &lane->queue->config->rules), 0, UINT64_MAX);
+	if (stream->options.is_timed && decoder_has_stamps(lane->queue->config))
+		trace_cursor_start_timer(lane->cursor);
 }
 
 static void end_lane(struct lane *lane)
@@ -221,13 +223,13 @@ static struct error *decode(const struct flow_stream *stream, struct lane *lane,
 {
 	struct walker *walker = &lane->cursor->walker;
 
-	walker->events.count = 0;
-	while (!walker->events.count && trace_cursor_is_ready(lane->cursor))
+	walker_drop_events(walker);
+	while (!walker_ready_events(walker) && trace_cursor_is_ready(lane->cursor))
 		TRY(trace_cursor_advance(lane->cursor, step));
-	if (!walker->events.count)
+	if (!walker_ready_events(walker))
 		return NULL;
 	lane->next = walker->events.items;
-	lane->end = lane->next + walker->events.count;
+	lane->end = lane->next + walker_ready_events(walker);
 	if (stream->options.times == TIMES_OF_PERF)
 		perf_timer_stamp(&lane->timer, walker->events.items, walker->events.count);
 	if (stream->options.times == TIMES_OF_PERF_BY_INSTRUCTION) {
@@ -414,6 +416,11 @@ static void deliver_events(struct flow_stream *stream, uint64_t last)
 	stream->current = lane;
 	stream->item =
 		(struct stream_item){ .events = events, .count = count, .queue = lane->queue };
+
+	const struct walker *walker = &lane->cursor->walker;
+
+	if (walker->timer)
+		stream->item.shares = &walker_shares(walker).runs[events - walker->events.items];
 }
 
 struct error *stream_next(struct flow_stream *stream, const struct stream_item **item)

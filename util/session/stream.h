@@ -21,12 +21,14 @@ struct stream_options {
 	bool without_trace; /* nothing is decoded */
 	bool timeless;	    /* as if the trace had no time */
 	enum stream_times times;
+	bool is_timed; /* runs have shares; it takes FLOW_BRANCHES and TIMES_MEASURED */
 };
 
 /* A record, or else some events of one queue. It lasts until the next item. */
 struct stream_item {
 	const struct perfdata_record *record;
 	const struct flow_event *events;
+	const struct share *shares; /* of the events, or NULL */
 	size_t count;
 	const struct trace_queue *queue;
 };

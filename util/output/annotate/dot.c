@@ -7,6 +7,7 @@
 #include "util/base/escape.h"
 #include "util/base/units.h"
 #include "util/output/annotate/listing.h"
+#include "util/output/summary.h"
 
 /* Graphviz refuses a quoted string of over 16 KiB, so a label is a sum of short ones. */
 #define LABEL_MAX_PART 200
@@ -65,21 +66,29 @@ static void graph_label_instruction(const struct dot_graph *graph,
 static void graph_node(const struct dot_graph *graph, const struct listed_instruction *first,
 		       const struct listed_instruction *last)
 {
-	uint64_t count = first->count;
+	const struct listing *listing = graph->listing;
+	bool is_timed = weight_is_timed(listing->profile->weight_kind);
+	uint64_t weight = 0, highest = 0;
 
-	for (const struct listed_instruction *next = first; graph->is_sampled && next < last;)
-		count += (++next)->count;
-	output_printf(graph->output, "\t\tn%zu_%" PRIx64 " [label=\"%s %s%s\\l\"\n\t\t\t",
+	for (const struct listed_instruction *next = first; next <= last; next++) {
+		weight += next->weight;
+		highest = max_u64(highest, next->weight);
+	}
+
+	uint64_t count = graph->is_sampled ? weight : first->count;
+	AUTO_FREE char *time = is_timed && count ? weight_text(listing->profile, weight) : NULL;
+	double heat = is_timed ? percent_of(highest, listing->highest_weight) / 100 :
+				 graph_heat(graph, min_u64(count, listing->highest_count));
+
+	output_printf(graph->output, "\t\tn%zu_%" PRIx64 " [label=\"%s %s%s%s%s\\l\"\n\t\t\t",
 		      graph->number, first->address, format_count(count).text,
-		      graph->is_sampled ? profile_weight_noun(graph->listing->profile) : "time",
-		      plural(count));
+		      graph->is_sampled ? profile_weight_noun(listing->profile) : "time",
+		      plural(count), time ? ", " : "", time ?: "");
 	for (const struct listed_instruction *next = first; next <= last; next++)
 		graph_label_instruction(graph, next, next == first);
 	if (count)
-		output_printf(
-			graph->output, ", fillcolor=\"%.2f %.2f 1\"];\n", HOT_HUE,
-			HOT_SATURATION *
-				graph_heat(graph, min_u64(count, graph->listing->highest_count)));
+		output_printf(graph->output, ", fillcolor=\"%.2f %.2f 1\"];\n", HOT_HUE,
+			      HOT_SATURATION * heat);
 	else
 		output_string(graph->output, ", color=gray60, fontcolor=gray50];\n");
 }

@@ -67,6 +67,8 @@ static void lister_take_block(struct lister *lister, const struct block *block)
 		struct listed_instruction instruction = {
 			.offset = offset,
 			.count = profile->weights.items[block->first + i],
+			.weight = profile_instruction_weight(profile, block->first + i),
+			.elapsed = profile_instruction_cost(profile, block->first + i).elapsed,
 			.size = profile->sizes.items[block->first + i],
 		};
 
@@ -147,7 +149,9 @@ static void lister_add(struct lister *lister, struct listed_instruction instruct
 	instruction.target = decoded.target;
 	instruction.text = buffer_string(&text);
 	array_push(&listing->instructions, instruction);
-	listing->weight += instruction.count;
+	listing->weight += instruction.weight;
+	cost_add(&listing->cost, (struct cost){ instruction.count, 0, instruction.elapsed });
+	listing->highest_weight = max_u64(listing->highest_weight, instruction.weight);
 	listing->highest_count = max_u64(listing->highest_count, instruction.count);
 }
 

@@ -13,11 +13,13 @@
 
 struct listed_instruction {
 	uint64_t offset, address;
-	uint64_t count;			    /* of runs, or of samples */
-	uint64_t taken;			    /* of a branch */
-	uint64_t arrivals;		    /* the runs that came from a branch of this listing */
-	uint64_t target;		    /* the address that a direct branch goes to */
-	struct source_line source;	    /* ->file is NULL if it is unknown */
+	uint64_t count;		   /* of runs, or of samples */
+	uint64_t weight;	   /* the same, unless the profile is weighed by time or cycles */
+	struct elapsed elapsed;	   /* if it is timed */
+	uint64_t taken;		   /* of a branch */
+	uint64_t arrivals;	   /* the runs that came from a branch of this listing */
+	uint64_t target;	   /* the address that a direct branch goes to */
+	struct source_line source; /* ->file is NULL if it is unknown */
 	const struct inlined_call *inlined; /* the innermost that it is part of, or NULL */
 	char *text;
 	/* Where an indirect branch went, most often first. Returns have none. */
@@ -31,8 +33,9 @@ struct listing {
 	const struct profile *profile;
 	const struct routine *routine;
 	ARRAY(struct listed_instruction) instructions; /* by offset */
-	uint64_t weight;			       /* the sum of their counts */
-	uint64_t highest_count;
+	uint64_t weight;			       /* the sum of theirs */
+	uint64_t highest_count, highest_weight;
+	struct cost cost;   /* of a trace */
 	char *name;	    /* the symbol's, or else the first address */
 	bool has_mnemonics; /* see disassembler_has_mnemonics() */
 	bool is_shortened;  /* it is so long that some code that never ran is left out */

@@ -112,7 +112,7 @@ static void partition_add_block(struct partition *partition, const struct profil
 		}
 		offset += profile->sizes.items[block->first + i];
 		routine->end = max_u64(routine->end, offset);
-		routine->weight += profile->weights.items[block->first + i];
+		routine->weight += profile_instruction_weight(profile, block->first + i);
 	}
 }
 

@@ -9,6 +9,22 @@ static const char *count_key(const struct profile *profile)
 	return profile->is_sampled ? weight_names[profile->weight_kind] : "count";
 }
 
+/* The keys are those of a report's rows. */
+static void write_times(struct fields *fields, const struct profile *profile,
+			struct elapsed elapsed)
+{
+	if (!weight_is_timed(profile->weight_kind))
+		return;
+
+	bool has_time = profile_has_weight(profile, WEIGHT_TIME);
+
+	fields_optional(fields, "time_ns", has_time, elapsed_time(elapsed));
+	fields_optional(fields, "system_call_ns", has_time, elapsed.parts[ELAPSED_SYSTEM_CALL]);
+	fields_optional(fields, "off_cpu_ns", has_time, elapsed.parts[ELAPSED_OFF_CPU]);
+	fields_optional(fields, "cycles", profile_has_weight(profile, WEIGHT_CYCLES),
+			elapsed.parts[ELAPSED_CYCLES]);
+}
+
 static void json_targets(struct fields *fields, const struct listed_instruction *instruction)
 {
 	fields_open(fields, "targets", '[');
@@ -62,6 +78,7 @@ static void write_row(struct fields *fields, struct annotation *annotation,
 	fields_string(fields, "code",
 		      code && !fields_is_json(fields) ? code + strspn(code, " ") : code);
 	fields_cell(fields, "frames", COLUMN_FRAMES, &chain);
+	write_times(fields, listing->profile, instruction->elapsed);
 	fields_close_row(fields);
 }
 
@@ -82,7 +99,11 @@ static void json_function(struct fields *fields, const struct listing *listing)
 	fields_open_row(fields);
 	fields_location(fields, image_locate(routine->image, routine->start));
 	fields_number(fields, "size", routine->end - routine->start);
-	fields_number(fields, weight_names[listing->profile->weight_kind], listing->weight);
+	if (listing->profile->is_sampled)
+		fields_number(fields, weight_names[listing->profile->weight_kind], listing->weight);
+	else
+		fields_number(fields, "instructions", listing->cost.count);
+	write_times(fields, listing->profile, listing->cost.elapsed);
 	fields_string(fields, "inlined_function",
 		      routine->inlined ? symbol_name(&routine->inlined->symbol) : NULL);
 	fields_close_row(fields);
@@ -109,7 +130,10 @@ void annotation_write_csv(struct output *output, struct annotation *annotation)
 {
 	output_printf(output,
 		      "dso,address,symbol,offset,function,size,text,%s,branch,taken,not_taken,"
-		      "targets,file,line,code,frames\n",
-		      count_key(annotation->profile));
+		      "targets,file,line,code,frames%s\n",
+		      count_key(annotation->profile),
+		      weight_is_timed(annotation->profile->weight_kind) ?
+			      ",time_ns,system_call_ns,off_cpu_ns,cycles" :
+			      "");
 	write_rows(&(struct fields){ .output = output, .syntax = FIELDS_CSV }, annotation);
 }

@@ -13,12 +13,14 @@
 #define WARM_PERCENT 10
 #define HOT_PERCENT 50
 
-static const char *const weight_titles[WEIGHT_KINDS] = { "Count", "Samples", "Events" };
+static const char *const weight_titles[WEIGHT_KINDS] = { "Count", "Samples", "Events", "Time",
+							 "Cycles" };
 
 struct listing_printer {
 	struct output *output;
 	struct annotation *annotation;
 	const struct listing *listing;
+	int weight_width; /* 0 unless the weights are another column than the counts */
 	int count_width, address_width;
 };
 
@@ -30,6 +32,27 @@ static void print_style(const struct listing_printer *printer, const char *style
 static void print_margin(const struct listing_printer *printer)
 {
 	output_printf(printer->output, "%*s  %*s  ", SHARE_WIDTH, "", printer->count_width, "");
+	output_repeat(printer->output, ' ', printer->weight_width);
+}
+
+static struct short_text format_weight(const struct profile *profile, uint64_t weight)
+{
+	return profile->weight_kind == WEIGHT_TIME ? format_duration((double)weight) :
+						     format_count(weight);
+}
+
+/* Says how much of a time was a wait, if any was. */
+static void print_waits(const struct listing_printer *printer, const char *lead,
+			struct elapsed elapsed)
+{
+	if (printer->listing->profile->weight_kind != WEIGHT_TIME)
+		return;
+	if (elapsed.parts[ELAPSED_SYSTEM_CALL])
+		output_printf(printer->output, "%s%s in system calls", lead,
+			      format_duration((double)elapsed.parts[ELAPSED_SYSTEM_CALL]).text);
+	if (elapsed.parts[ELAPSED_OFF_CPU])
+		output_printf(printer->output, "%s%s off the CPU", lead,
+			      format_duration((double)elapsed.parts[ELAPSED_OFF_CPU]).text);
 }
 
 static void print_source_problem(const struct listing_printer *printer)
@@ -53,6 +76,7 @@ static void print_heading(const struct listing_printer *printer)
 	const struct listing *listing = printer->listing;
 	const struct profile *profile = listing->profile;
 	struct output *output = printer->output;
+	AUTO_FREE char *weight = weight_text(profile, listing->weight);
 
 	output_char(output, '\n');
 	print_style(printer, STYLE_BOLD);
@@ -65,13 +89,20 @@ static void print_heading(const struct listing_printer *printer)
 	print_style(printer, STYLE_PLAIN);
 	output_string(output, " in ");
 	escape_text(output, listing->routine->image->path);
-	output_printf(output, ": %s %s%s, %.2f%% of all%s\n", format_count(listing->weight).text,
-		      profile_weight_noun(profile), plural(listing->weight),
+	output_printf(output, ": %s, %.2f%% of all%s", weight,
 		      percent_of(listing->weight, profile_weight(profile)),
 		      profile->is_sampled ? " (an estimate)" : "");
+	print_waits(printer, "; ", listing->cost.elapsed);
+	if (profile->weight_kind == WEIGHT_CYCLES && listing->weight)
+		output_printf(output, "; %.2f instructions per cycle",
+			      (double)listing->cost.count / (double)listing->weight);
+	output_char(output, '\n');
 	print_source_problem(printer);
-	output_printf(output, "\n%*s  %*s\n", SHARE_WIDTH, "Share", printer->count_width,
-		      weight_titles[profile->weight_kind]);
+	output_printf(
+		output, "\n%*s%*s  %*s\n", SHARE_WIDTH, "Share", printer->weight_width,
+		printer->weight_width ? weight_titles[profile->weight_kind] : "",
+		printer->count_width,
+		weight_titles[printer->weight_width ? WEIGHT_INSTRUCTIONS : profile->weight_kind]);
 }
 
 static void print_source(const struct listing_printer *printer, const struct source_line *source)
@@ -148,11 +179,12 @@ static void print_targets(const struct listing_printer *printer,
 	}
 }
 
-static const char *heat_style(const struct listing *listing, uint64_t count)
+static const char *heat_style(const struct listing *listing,
+			      const struct listed_instruction *instruction)
 {
-	double heat = percent_of(count, listing->highest_count);
+	double heat = percent_of(instruction->weight, listing->highest_weight);
 
-	if (!count)
+	if (!instruction->count)
 		return STYLE_DIM;
 	return heat >= HOT_PERCENT ? STYLE_RED : heat >= WARM_PERCENT ? STYLE_YELLOW : "";
 }
@@ -164,12 +196,16 @@ static void print_instruction(const struct listing_printer *printer,
 	struct output *output = printer->output;
 	uint64_t count = instruction->count;
 
-	print_style(printer, heat_style(listing, count));
+	print_style(printer, heat_style(listing, instruction));
 	if (count)
 		output_printf(output, "%*.2f%%", SHARE_WIDTH - 1,
-			      percent_of(count, listing->weight));
+			      percent_of(instruction->weight, listing->weight));
 	else
 		output_repeat(output, ' ', SHARE_WIDTH);
+	if (printer->weight_width)
+		output_printf(output, "%*s", printer->weight_width,
+			      count ? format_weight(listing->profile, instruction->weight).text :
+				      "");
 	output_printf(output, "  %*s  ", printer->count_width, format_count(count).text);
 	print_style(printer, count ? STYLE_PLAIN : "");
 	output_printf(output, "%c %*" PRIx64 ":  ", instruction->is_target ? '>' : ' ',
@@ -186,6 +222,7 @@ static void print_instruction(const struct listing_printer *printer,
 			      format_count(instruction->taken).text);
 	}
 	print_style(printer, STYLE_PLAIN);
+	print_waits(printer, "  ", instruction->elapsed);
 	output_char(output, '\n');
 	print_targets(printer, instruction);
 }
@@ -199,6 +236,13 @@ void annotation_write_text(struct output *output, struct annotation *annotation)
 			.output = output,
 			.annotation = annotation,
 			.listing = listing,
+			.weight_width =
+				weight_is_timed(annotation->profile->weight_kind) ?
+					2 + max_u64(strlen(format_weight(annotation->profile,
+									 listing->highest_weight)
+								   .text),
+						    strlen("1.00 ms")) :
+					0,
 			.count_width = max_u64(strlen(format_count(listing->highest_count).text),
 					       strlen("Samples")),
 			.address_width = snprintf(NULL, 0, "%" PRIx64,

@@ -14,7 +14,7 @@ struct callgrind {
 	ARRAY(struct source_line) homes; /* of the functions, by index */
 	const struct function *function;
 	const char *file;
-	uint64_t total;
+	struct cost total;
 };
 
 /* Those for a function's object, its file and its name. */
@@ -87,12 +87,22 @@ static void write_position(struct callgrind *callgrind, struct position position
 	output_decimal(callgrind->output, position.source.line, 0);
 }
 
-static void write_cost(struct callgrind *callgrind, struct position position, uint64_t cost)
+/* Ends a line. */
+static void write_values(struct callgrind *callgrind, struct cost cost)
+{
+	struct export_value values[EXPORT_MAX_VALUES];
+
+	for (size_t i = 0, count = export_values(callgrind->export, cost, values); i < count; i++) {
+		output_char(callgrind->output, ' ');
+		output_decimal(callgrind->output, values[i].value, 0);
+	}
+	output_char(callgrind->output, '\n');
+}
+
+static void write_cost(struct callgrind *callgrind, struct position position, struct cost cost)
 {
 	write_position(callgrind, position);
-	output_char(callgrind->output, ' ');
-	output_decimal(callgrind->output, cost, 0);
-	output_char(callgrind->output, '\n');
+	write_values(callgrind, cost);
 }
 
 /* Makes the function and the file of a place the current ones. */
@@ -124,10 +134,10 @@ static void write_block(struct callgrind *callgrind, const struct block *block)
 
 	for (uint32_t i = block->first; i < block->first + block->length; i++) {
 		write_cost(callgrind, move_to(callgrind, block->image, offset),
-			   profile->weights.items[i]);
+			   profile_instruction_cost(profile, i));
 		offset += profile->sizes.items[i];
 	}
-	callgrind->total += block->cost.count;
+	cost_add(&callgrind->total, block->cost);
 }
 
 /* Only one within the current function: a jump to another is among the calls. */
@@ -191,7 +201,7 @@ static void write_call(struct callgrind *callgrind, const struct call_site *site
 	output_printf(callgrind->output, "calls=%" PRIu64 " ", site->calls);
 	write_position(callgrind, entry);
 	output_char(callgrind->output, '\n');
-	write_cost(callgrind, from, site->instructions);
+	write_cost(callgrind, from, site->total);
 }
 
 /* The format wants a number of calls and their place. An inlined function has neither. */
@@ -205,12 +215,13 @@ static void write_inlined_call(struct callgrind *callgrind, const struct call_ar
 	write_position(callgrind,
 		       (struct position){ .source = function_home(callgrind, arc->key.callee) });
 	output_char(callgrind->output, '\n');
-	write_cost(callgrind, from, arc->total.count);
+	write_cost(callgrind, from, arc->total);
 }
 
 static void write_header(const struct export_context *export)
 {
 	const char *command = export->profile->recording->command;
+	struct export_value values[EXPORT_MAX_VALUES];
 
 	output_string(export->output, "# callgrind format\nversion: 1\ncreator: itrace\n");
 	if (command) {
@@ -218,7 +229,11 @@ static void write_header(const struct export_context *export)
 		escape_text(export->output, command);
 		output_char(export->output, '\n');
 	}
-	output_string(export->output, "positions: instr line\nevents: Ir\n");
+	output_string(export->output, "positions: instr line\nevents:");
+	for (size_t i = 0, count = export_values(export, (struct cost){ 0 }, values); i < count;
+	     i++)
+		output_printf(export->output, " %s", values[i].event);
+	output_char(export->output, '\n');
 }
 
 struct error *callgrind_write(const struct export_context *export)
@@ -239,7 +254,8 @@ struct error *callgrind_write(const struct export_context *export)
 		    export_has_image(export, arc->key.callee->image))
 			write_inlined_call(&callgrind, arc);
 	}
-	output_printf(export->output, "\ntotals: %" PRIu64 "\n", callgrind.total);
+	output_string(export->output, "\ntotals:");
+	write_values(&callgrind, callgrind.total);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		hashmap_deinit(names[i]);
 	array_deinit(&callgrind.homes);

@@ -223,6 +223,30 @@ struct source_line export_function_line(const struct export_context *export,
 	return export_symbol_line(export_readable(export, function->image), function->symbol);
 }
 
+size_t export_values(const struct export_context *export, struct cost cost,
+		     struct export_value values[EXPORT_MAX_VALUES])
+{
+	enum weight_kind kind = export->profile->weight_kind;
+	uint64_t weight = profile_weigh(export->profile, cost);
+	size_t count = 0;
+
+	if (kind == WEIGHT_TIME) {
+		values[count++] = (struct export_value){ "time", "nanoseconds", "Ns", weight };
+		values[count++] = (struct export_value){ "system_call", "nanoseconds", "SyscallNs",
+							 cost.elapsed.parts[ELAPSED_SYSTEM_CALL] };
+		values[count++] = (struct export_value){ "off_cpu", "nanoseconds", "OffCpuNs",
+							 cost.elapsed.parts[ELAPSED_OFF_CPU] };
+	} else {
+		values[count++] =
+			(struct export_value){ weight_names[kind], "count",
+					       kind == WEIGHT_CYCLES ? "Cycles" : "Ir", weight };
+	}
+	if (weight_is_timed(kind))
+		values[count++] =
+			(struct export_value){ "instructions", "count", "Ir", cost.count };
+	return count;
+}
+
 char *export_plain(const char *name, char separator, char replacement)
 {
 	AUTO_FREE char *cut = xstrndup(name, strnlen(name, MAX_NAME_SIZE));

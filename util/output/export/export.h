@@ -69,6 +69,19 @@ struct source_line export_function_line(const struct export_context *export,
 /* As escape_text() writes it, and with @replacement for each @separator. A long name is cut. */
 ALLOCATOR char *export_plain(const char *name, char separator, char replacement);
 
+/* One of the numbers that pprof's and callgrind's formats have for each cost. */
+struct export_value {
+	const char *name, *unit; /* in pprof */
+	const char *event;	 /* in callgrind */
+	uint64_t value;
+};
+
+#define EXPORT_MAX_VALUES 4
+
+/* Stores the weight of @cost and then what goes with it, and returns how many these are. */
+size_t export_values(const struct export_context *export, struct cost cost,
+		     struct export_value values[EXPORT_MAX_VALUES]);
+
 /* The writers of the formats, and what they share. */
 
 struct error *autofdo_write(const struct export_context *export);

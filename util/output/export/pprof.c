@@ -121,11 +121,30 @@ static void pprof_put_string(struct pprof *pprof, unsigned int field, const char
 		put_number(&pprof->message, field, pprof_add_string(pprof, text));
 }
 
-static void pprof_add_sample_type(struct pprof *pprof, const char *type)
+static void pprof_add_sample_type(struct pprof *pprof, const char *type, const char *unit)
 {
 	pprof_put_string(pprof, VALUE_TYPE, type);
-	pprof_put_string(pprof, VALUE_UNIT, "count");
+	pprof_put_string(pprof, VALUE_UNIT, unit);
 	pprof_end_message(pprof, PROFILE_SAMPLE_TYPE);
+}
+
+/* The weight comes last, as that type is shown unless another is asked for. */
+static void pprof_add_sample_types(struct pprof *pprof)
+{
+	struct export_value values[EXPORT_MAX_VALUES];
+
+	if (pprof->has_calls)
+		pprof_add_sample_type(pprof, "calls", "count");
+	for (size_t i = export_values(pprof->export, (struct cost){ 0 }, values); i--;)
+		pprof_add_sample_type(pprof, values[i].name, values[i].unit);
+}
+
+static void pprof_put_cost(struct pprof *pprof, struct cost cost)
+{
+	struct export_value values[EXPORT_MAX_VALUES];
+
+	for (size_t i = export_values(pprof->export, cost, values); i--;)
+		put_number(&pprof->message, SAMPLE_VALUE, values[i].value);
 }
 
 static void pprof_add_mapping(struct pprof *pprof, const struct image *image)
@@ -222,7 +241,7 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 	array_for_each(node, &tree->nodes) {
 		uint64_t self = profile_weigh(pprof->export->profile, node->self);
 
-		if (!node->function || !(self || node->calls) ||
+		if (!node->function || !(self || node->self.count || node->calls) ||
 		    !export_has_image(pprof->export, node->function->image))
 			continue;
 		for (const struct call_node *frame = node; frame->function;
@@ -231,7 +250,7 @@ static void pprof_add_tree(struct pprof *pprof, const struct call_tree *tree)
 				   locations[frame - tree->nodes.items]);
 		if (pprof->has_calls)
 			put_number(&pprof->message, SAMPLE_VALUE, node->calls);
-		put_number(&pprof->message, SAMPLE_VALUE, self);
+		pprof_put_cost(pprof, node->self);
 		pprof_end_message(pprof, PROFILE_SAMPLE);
 	}
 }
@@ -247,7 +266,7 @@ static void pprof_add_blocks(struct pprof *pprof)
 		if (!export_has_image(export, part->image))
 			continue;
 		put_number(&pprof->message, SAMPLE_LOCATION, part->function->index + 1);
-		put_number(&pprof->message, SAMPLE_VALUE, part->cost.count);
+		pprof_put_cost(pprof, part->cost);
 		pprof_end_message(pprof, PROFILE_SAMPLE);
 	}
 }
@@ -266,10 +285,7 @@ struct error *pprof_write(const struct export_context *export)
 		memory_exhausted();
 	hashmap_init(&pprof.chains, sizeof(struct inlined_chain), sizeof(struct inlined_chain));
 	pprof_add_string(&pprof, "");
-	if (pprof.has_calls)
-		pprof_add_sample_type(&pprof, "calls");
-	/* The last type is the one that is shown unless another is asked for. */
-	pprof_add_sample_type(&pprof, weight_names[profile->weight_kind]);
+	pprof_add_sample_types(&pprof);
 	/* pprof takes the first mapping for the program. */
 	if (program)
 		pprof_add_mapping(&pprof, program);

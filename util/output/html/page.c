@@ -40,7 +40,7 @@ static const char *const type_names[] = {
 	[COLUMN_NUMBER] = "number", [COLUMN_CHANGE] = "count",	  [COLUMN_ADDRESS] = "address",
 	[COLUMN_REAL] = "real",	    [COLUMN_PERCENT] = "percent", [COLUMN_DURATION] = "duration",
 	[COLUMN_FRAMES] = "text",   [COLUMN_BAR] = "bar",	  [COLUMN_PLACE] = "place",
-	[COLUMN_SOURCE] = "source", [COLUMN_FLAG] = "text",
+	[COLUMN_SOURCE] = "source", [COLUMN_FLAG] = "text",	  [COLUMN_RATE] = "rate",
 };
 
 static void write_cell(struct fields *fields, enum column_type type, const struct cell *cell)
@@ -112,10 +112,10 @@ static void write_curve(struct fields *fields, const struct report_table *blocks
 }
 
 /*
- * {total, shortened, nodes: [[parent, function, total, self, calls]], functions}
+ * {total, shortened, nodes: [[parent, function, total, self, calls, waits?]], functions}
  *
  * The heaviest nodes are kept. No child outweighs its parent and the sort is stable, so a node's
- * parent is kept too, and comes before it.
+ * parent is kept too, and comes before it. The waits are two parts of the total, if it has any.
  */
 static void write_flame(struct fields *fields, const struct profile *profile)
 {
@@ -136,6 +136,7 @@ static void write_flame(struct fields *fields, const struct profile *profile)
 	fields_open(fields, "nodes", '[');
 	for (size_t i = 0; i < min_u64(count, FLAME_MAX_NODES); i++) {
 		const struct call_node *node = &tree->nodes.items[order[i].index];
+		const uint64_t *parts = node->total.elapsed.parts;
 
 		places[order[i].index] = i;
 		fields_break(fields, 0);
@@ -145,6 +146,11 @@ static void write_flame(struct fields *fields, const struct profile *profile)
 		fields_number(fields, NULL, profile_weigh(profile, node->total));
 		fields_number(fields, NULL, profile_weigh(profile, node->self));
 		fields_number(fields, NULL, node->calls);
+		if (profile->weight_kind == WEIGHT_TIME &&
+		    (parts[ELAPSED_SYSTEM_CALL] || parts[ELAPSED_OFF_CPU])) {
+			fields_number(fields, NULL, parts[ELAPSED_SYSTEM_CALL]);
+			fields_number(fields, NULL, parts[ELAPSED_OFF_CPU]);
+		}
 		fields_close(fields, ']');
 	}
 	fields_close(fields, ']');
@@ -182,14 +188,21 @@ static void write_address(struct fields *fields, uint64_t address)
 	fields_string(fields, NULL, text.text);
 }
 
-/* [address, text, count, branch?] */
+/* [address, text, count, branch?]. With a weight of its own, the count is [count, weight]. */
 static void write_instruction(struct fields *fields, const struct listing *listing,
 			      const struct listed_instruction *instruction)
 {
 	fields_open(fields, NULL, '[');
 	write_address(fields, instruction->address);
 	fields_string(fields, NULL, instruction->text);
-	fields_number(fields, NULL, instruction->count);
+	if (instruction->weight != instruction->count) {
+		fields_open(fields, NULL, '[');
+		fields_number(fields, NULL, instruction->count);
+		fields_number(fields, NULL, instruction->weight);
+		fields_close(fields, ']');
+	} else {
+		fields_number(fields, NULL, instruction->count);
+	}
 	if (instruction->edges.count) {
 		write_targets(fields, instruction);
 	} else if (branch_is_direct(instruction->kind)) {
@@ -358,6 +371,19 @@ void page_begin(struct page *page, enum view_kind first_table)
 	fields_open(fields, "variants", '[');
 }
 
+static void write_time_remarks(struct fields *fields, const struct profile *profile)
+{
+	CLEANUP(time_remarks_deinit) struct time_remarks remarks;
+
+	time_remarks_init(&remarks, profile);
+	fields_open(fields, "remarks", '[');
+	fields_string(fields, NULL, remarks.total);
+	fields_string(fields, NULL, remarks.resolution);
+	if (remarks.distortion)
+		fields_string(fields, NULL, remarks.distortion);
+	fields_close(fields, ']');
+}
+
 void page_add_variant(struct page *page, const struct page_variant *variant)
 {
 	struct fields *fields = &page->fields;
@@ -368,6 +394,8 @@ void page_add_variant(struct page *page, const struct page_variant *variant)
 	fields_bool(fields, "inline", profile->shows_inlined);
 	fields_string(fields, "unit", profile_weight_noun(profile));
 	fields_number(fields, "total", profile_weight(profile));
+	if (weight_is_timed(profile->weight_kind))
+		write_time_remarks(fields, profile);
 	fields_open(fields, "tables", '{');
 	for (enum view_kind kind = 0; kind < VIEW_KINDS; kind++) {
 		if (variant->tables[kind])

@@ -58,7 +58,7 @@ static const struct view_column revisit_column = { { "revisit_ns", "Revisit", CO
 
 const struct view_type block_view = {
 	.add_rows = add_blocks,
-	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, PLACE_KEYS,
+	.columns = COLUMNS(&share_column, &cumulative_column, &bar_column, PLACE_KEYS, TIME_COLUMNS,
 			   &count_column, &length_column, &instructions_key, &samples_column,
 			   PERIOD_COLUMNS, &revisit_column, &file_key, &line_key, &place_column,
 			   &source_column, &image_column, PERIOD_KEYS),

@@ -72,10 +72,18 @@ const struct view_column unknown_calls_key = { { "calls", NULL, COLUMN_COUNT, 0 
 					       get_unknown,
 					       USE_SAMPLES };
 
+/* Code that ran has a row, even if no stamp gave it any time. */
+static bool row_has_cost(const struct view *view, const struct row *row)
+{
+	return row_rank(view, row) ||
+	       (weight_is_timed(view->profile->weight_kind) &&
+		(view->options.children ? row->inclusive : &row->cost)->count);
+}
+
 /* By function, and by image. */
 struct function_sums {
 	const struct function *function;
-	struct cost cost;
+	struct cost cost, inclusive;
 	uint64_t calls;
 };
 
@@ -99,7 +107,7 @@ static void discount_own_jumps(struct function_sums *sums, const uint32_t *ranks
 }
 
 /* One for each function of the profile, in their order. It lasts as long as the view. */
-static const struct function_sums *sum_functions(struct view *view, bool with_calls)
+static struct function_sums *sum_functions(struct view *view, bool with_calls)
 {
 	struct profile *profile = view->profile;
 	struct block_parts parts, shown = { 0 };
@@ -135,25 +143,34 @@ static const struct function_sums *sum_functions(struct view *view, bool with_ca
 static struct row function_row(const struct function_sums *sums)
 {
 	return (struct row){ .cost = sums->cost,
+			     .inclusive = &sums->inclusive,
 			     .image = sums->function->image,
 			     .function = sums->function,
 			     .item = sums };
 }
 
+/* Stacks change only at branches, so they miss code that a function runs into. */
+static void cost_cover(struct cost *inclusive, struct cost self)
+{
+	inclusive->count = max_u64(inclusive->count, self.count);
+	for (size_t i = 0; i < ELAPSED_PARTS; i++)
+		inclusive->elapsed.parts[i] =
+			max_u64(inclusive->elapsed.parts[i], self.elapsed.parts[i]);
+}
+
 static void add_functions(struct view *view)
 {
-	const struct function_sums *sums = sum_functions(view, true);
+	struct function_sums *sums = sum_functions(view, true);
 	const struct call_graph *graph = &view->profile->calls.graph;
 
 	for (size_t i = 0; i < function_table_count(&view->profile->functions); i++) {
 		struct row row = function_row(&sums[i]);
 
 		if (row.function->index < graph->totals.count)
-			row.inclusive = graph->totals.items[row.function->index];
-		/* Stacks change only at branches, so they miss code that a function runs into. */
-		row.inclusive.count = max_u64(row.inclusive.count, row.cost.count);
+			sums[i].inclusive = graph->totals.items[row.function->index];
+		cost_cover(&sums[i].inclusive, row.cost);
 		/* All of a function's code may be that of inlined ones. */
-		if (row_rank(view, &row) || (sums[i].calls && !view->profile->is_sampled))
+		if (row_has_cost(view, &row) || (sums[i].calls && !view->profile->is_sampled))
 			view_add(view, row);
 	}
 }
@@ -184,7 +201,7 @@ static void add_images(struct view *view)
 	for (size_t i = 0; i < function_table_count(&view->profile->functions); i++) {
 		struct row row = function_row(&sums[i]);
 
-		if (!row_weight(view, &row) || !view_admits(view, &row))
+		if (!row_has_cost(view, &row) || !view_admits(view, &row))
 			continue;
 		if (view->rows.count && array_last(&view->rows)->image == row.image)
 			cost_add(&array_last(&view->rows)->cost, row.cost);
@@ -204,27 +221,18 @@ const struct view_type dso_view = {
 static void add_arcs(struct view *view)
 {
 	const struct hashmap *arcs = &view->profile->calls.graph.arcs;
-	AUTO_FREE uint32_t *ranks = function_table_ranks(&view->profile->functions);
-	AUTO_FREE struct sort_item *order = xcalloc(arcs->count, sizeof(*order));
+	AUTO_FREE struct sort_item *order =
+		call_graph_order_arcs(&view->profile->calls.graph, &view->profile->functions);
 
-	/* By callee, then by caller. */
-	for (size_t i = 0; i < arcs->count; i++) {
-		const struct call_arc_key *key = hashmap_entry(arcs, i);
-		uint64_t caller = key->caller ? ranks[key->caller->index] + 1 : 0;
-
-		order[i] =
-			(struct sort_item){ (uint64_t)ranks[key->callee->index] << 32 | caller, i };
-	}
-	sort_items(order, arcs->count);
 	for (size_t i = 0; i < arcs->count; i++) {
 		const struct call_arc *arc = hashmap_entry(arcs, order[i].index);
 		struct row row = { .cost = arc->self,
-				   .inclusive = arc->total,
+				   .inclusive = &arc->total,
 				   .image = arc->key.callee->image,
 				   .function = arc->key.callee,
 				   .item = arc };
 
-		if (row_rank(view, &row) || (view->profile->shows_inlined && arc->calls))
+		if (row_has_cost(view, &row) || (view->profile->shows_inlined && arc->calls))
 			view_add(view, row);
 	}
 }

@@ -74,8 +74,7 @@ static void finder_add_part(struct line_finder *finder, const struct block_part 
 
 	for (size_t i = part->first; i < part->first + part->length; i++) {
 		finder_add(finder, part->image, offset,
-			   part->length == 1 ? part->cost :
-					       (struct cost){ .count = profile->weights.items[i] });
+			   part->length == 1 ? part->cost : profile_instruction_cost(profile, i));
 		offset += profile->sizes.items[i];
 	}
 }

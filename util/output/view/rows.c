@@ -44,7 +44,7 @@ void *view_keep(struct view *view, void *memory)
 
 uint64_t row_rank(const struct view *view, const struct row *row)
 {
-	return profile_weigh(view->profile, view->options.children ? row->inclusive : row->cost);
+	return profile_weigh(view->profile, view->options.children ? *row->inclusive : row->cost);
 }
 
 struct cell cell_function(const struct function *function)
@@ -95,12 +95,12 @@ static struct cell get_period_share(const struct view *view, const struct row *r
 
 static struct cell get_inclusive_period(UNUSED const struct view *view, const struct row *row)
 {
-	return cell_number(row->inclusive.period);
+	return cell_number(row->inclusive->period);
 }
 
 static struct cell get_inclusive_period_share(const struct view *view, const struct row *row)
 {
-	return cell_ratio(100 * (double)row->inclusive.period, view->profile->total.period);
+	return cell_ratio(100 * (double)row->inclusive->period, view->profile->total.period);
 }
 
 static struct cell get_place(UNUSED const struct view *view, const struct row *row)
@@ -159,8 +159,14 @@ const struct view_column cumulative_column = { { "cumulative", "Cumul.", COLUMN_
 					       USE_SELF };
 const struct view_column bar_column = { { NULL, "", COLUMN_BAR, 1 }, get_bar, USE_ALWAYS };
 const struct view_column instructions_column = {
-	{ "instructions", "Instructions", COLUMN_COUNT, 0 }, get_cost_count, USE_TRACE
+	{ "instructions", "Instructions", COLUMN_COUNT, 0 }, get_cost_count, USE_TRACE | USE_UNTIMED
 };
+const struct view_column timed_instructions_column = {
+	{ "instructions", "Instructions", COLUMN_COUNT, 4 }, get_cost_count, USE_TIMED
+};
+const struct view_column children_key = { { "inclusive", NULL, COLUMN_COUNT, 0 },
+					  get_children,
+					  USE_CHILDREN | USE_TIME };
 const struct view_column instructions_key = { { "instructions", NULL, COLUMN_COUNT, 0 },
 					      get_cost_count,
 					      USE_TRACE };
@@ -172,7 +178,7 @@ const struct view_column children_share_column = {
 };
 const struct view_column children_column = { { "inclusive", "Inclusive", COLUMN_COUNT, 3 },
 					     get_children,
-					     USE_CHILDREN };
+					     USE_CHILDREN | USE_COUNTED };
 const struct view_column by_period_column = { { NULL, "By period", COLUMN_PERCENT, 0 },
 					      get_period_share,
 					      USE_PERIODS | USE_SELF };

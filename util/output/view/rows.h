@@ -10,8 +10,8 @@
 
 struct row {
 	struct cost cost;
-	struct cost inclusive; /* with --children: with its callees */
-	uint64_t cumulative;   /* up to and with this row, once they are sorted */
+	const struct cost *inclusive; /* with --children: with its callees. Else it may be NULL */
+	uint64_t cumulative;	      /* up to and with this row, once they are sorted */
 	/* Where it is. In a row of a whole function, ->function is set and ->offset is not. */
 	struct image *image;
 	uint64_t offset;
@@ -29,6 +29,11 @@ enum column_use {
 	USE_CHILDREN = 1 << 3,
 	USE_PERIODS = 1 << 4, /* the samples differ in theirs, and are not weighed by it */
 	USE_INLINED = 1 << 5, /* inlined functions are shown */
+	USE_TIME = 1 << 6,    /* these two are by the weight */
+	USE_CYCLES = 1 << 7,
+	USE_TIMED = 1 << 8,   /* either of them */
+	USE_COUNTED = 1 << 9, /* the weight is no duration */
+	USE_UNTIMED = 1 << 10,
 };
 
 struct view_column {
@@ -41,7 +46,7 @@ struct view_type {
 	void (*add_rows)(struct view *view);
 	void (*finish_rows)(struct view *view);	  /* once they are sorted and cut; may be NULL */
 	const struct view_column *const *columns; /* made by COLUMNS() */
-	bool needs_trace;
+	bool needs_trace;  /* it ranks by counts of branches or instructions, and nothing else */
 	bool has_children; /* its rows can have ->inclusive */
 };
 
@@ -51,8 +56,9 @@ struct view {
 	const struct view_type *type;
 	struct symbol_filter symbols;
 	ARRAY(struct row) rows;
-	uint64_t whole;	      /* what shares refer to */
-	uint64_t heaviest;    /* what bars refer to */
+	uint64_t whole;	   /* what shares refer to */
+	uint64_t heaviest; /* what bars refer to */
+	bool has_time, has_cycles;
 	ARRAY(void *) memory; /* that items point into, and that goes with the view */
 
 	const struct view_column *columns[REPORT_TABLE_MAX_COLUMNS];
@@ -80,6 +86,11 @@ static inline uint64_t row_weight(const struct view *view, const struct row *row
 	return profile_weigh(view->profile, row->cost);
 }
 
+static inline struct cost row_inclusive(const struct row *row)
+{
+	return *row->inclusive;
+}
+
 /* What it is ranked by: its weight, or with --children the inclusive one. */
 uint64_t row_rank(const struct view *view, const struct row *row);
 
@@ -100,8 +111,21 @@ extern const struct view_column share_column, cumulative_column, bar_column, ins
 	period_share_key, inclusive_period_key, inclusive_period_share_key;
 /* Those of rows that are whole functions. */
 extern const struct view_column start_key, unknown_calls_key, inlined_key, inlined_column;
+/* Those of times.c. */
+extern const struct view_column inclusive_time_column, time_column, self_time_column,
+	system_call_column, off_cpu_time_column, cycles_column, cycles_key, ipc_column, time_key,
+	system_call_key, off_cpu_key, inclusive_time_key, inclusive_system_call_key,
+	inclusive_off_cpu_key, inclusive_cycles_key;
+extern const struct view_column timed_instructions_column, children_key;
 
-#define WEIGHT_COLUMNS &instructions_column, &samples_column, PERIOD_COLUMNS
+#define TIME_COLUMNS                                                                               \
+	&children_key, &inclusive_time_column, &time_column, &system_call_column,                  \
+		&off_cpu_time_column, &self_time_column, &cycles_column, &ipc_column, &cycles_key, \
+		&time_key, &system_call_key, &off_cpu_key, &inclusive_time_key,                    \
+		&inclusive_system_call_key, &inclusive_off_cpu_key, &inclusive_cycles_key
+#define WEIGHT_COLUMNS                                                                   \
+	TIME_COLUMNS, &timed_instructions_column, &instructions_column, &samples_column, \
+		PERIOD_COLUMNS
 #define PERIOD_COLUMNS &children_by_period_column, &by_period_column
 #define PERIOD_KEYS \
 	&period_key, &period_share_key, &inclusive_period_key, &inclusive_period_share_key

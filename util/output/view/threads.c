@@ -31,7 +31,8 @@ static void add_threads(struct view *view)
 
 	qsort(sorted, threads.count, sizeof(*sorted), thread_compare);
 	for (size_t i = 0; i < threads.count; i++) {
-		if (sorted[i].cost.count || sorted[i].off_cpu)
+		if (sorted[i].cost.count || sorted[i].off_cpu ||
+		    profile_weigh(view->profile, sorted[i].cost))
 			view_add(view, (struct row){ .cost = sorted[i].cost, .item = &sorted[i] });
 	}
 }

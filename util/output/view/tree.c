@@ -35,16 +35,6 @@ static uint32_t tree_add(struct hashmap *nodes, const struct view *view,
 	return node->index;
 }
 
-/* The node after @at, depth first, or CALL_TREE_ROOT. */
-static uint32_t next_call(const struct call_node *calls, uint32_t at)
-{
-	if (calls[at].first_child)
-		return calls[at].first_child;
-	while (at != CALL_TREE_ROOT && !calls[at].next_sibling)
-		at = calls[at].parent;
-	return calls[at].next_sibling;
-}
-
 static void tree_gather(struct hashmap *nodes, const struct view *view)
 {
 	const struct call_tree *tree = &view->profile->calls.tree;
@@ -52,7 +42,7 @@ static void tree_gather(struct hashmap *nodes, const struct view *view)
 	AUTO_FREE uint32_t *shown_as = xcalloc(tree->nodes.count, sizeof(*shown_as));
 
 	shown_as[CALL_TREE_ROOT] = NO_ROW;
-	for (uint32_t at = CALL_TREE_ROOT; (at = next_call(calls, at)) != CALL_TREE_ROOT;) {
+	for (uint32_t at = CALL_TREE_ROOT; (at = call_tree_next(calls, at)) != CALL_TREE_ROOT;) {
 		uint32_t parent = shown_as[calls[at].parent];
 
 		if (parent != NO_ROW || !view->options.symbols ||
@@ -85,12 +75,12 @@ static void add_nodes(struct view *view)
 	}
 	for (size_t i = 0; i < gathered.count; i++) {
 		const struct row row = { .cost = nodes[i].self,
-					 .inclusive = nodes[i].total,
+					 .inclusive = &nodes[i].total,
 					 .image = nodes[i].key.function->image,
 					 .function = nodes[i].key.function,
 					 .item = &nodes[i] };
 
-		if (row.inclusive.count || row_rank(view, &row))
+		if (row.inclusive->count || row_rank(view, &row))
 			array_push(&view->rows, row);
 	}
 }

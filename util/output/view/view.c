@@ -176,11 +176,21 @@ static struct error *view_check_source(const struct profile *profile,
 	if (profile->is_sampled && view_types[options->kind]->needs_trace)
 		return error_create("--by %s needs an instruction trace, not samples of %s",
 				    view_names[options->kind], profile->source);
+	if (weight_is_timed(profile->weight_kind) && view_types[options->kind]->needs_trace)
+		return error_usage("--weight %s does not go with --by %s",
+				   weight_names[profile->weight_kind], view_names[options->kind]);
 	if (profile->is_sampled && !profile->sampling.has_chains && view_call_forms(options))
 		return error_hint(
 			error_create("the samples of %s have no call chains", profile->source),
 			"record with -g, or with --call-graph dwarf");
 	return NULL;
+}
+
+static unsigned int weight_uses(enum weight_kind kind)
+{
+	if (kind == WEIGHT_TIME)
+		return USE_TIMED | USE_TIME;
+	return USE_COUNTED | (kind == WEIGHT_CYCLES ? USE_TIMED | USE_CYCLES : USE_UNTIMED);
 }
 
 static bool view_uses(const struct view *view, const struct view_column *column)
@@ -191,6 +201,7 @@ static bool view_uses(const struct view *view, const struct view_column *column)
 	unsigned int holding = (profile->is_sampled ? USE_SAMPLES : USE_TRACE) |
 			       (view->options.children ? USE_CHILDREN : USE_SELF) |
 			       (adds_periods ? USE_PERIODS : 0) |
+			       weight_uses(profile->weight_kind) |
 			       (profile->shows_inlined ? USE_INLINED : 0);
 
 	return !(column->use & ~holding);
@@ -287,7 +298,9 @@ struct error *view_create(struct profile *profile, const struct view_options *op
 	*view = (struct view){ .profile = profile,
 			       .options = *options,
 			       .type = view_types[options->kind],
-			       .whole = profile_weight(profile) };
+			       .whole = profile_weight(profile),
+			       .has_time = profile_has_weight(profile, WEIGHT_TIME),
+			       .has_cycles = profile_has_weight(profile, WEIGHT_CYCLES) };
 	view->options.children |= options->kind == VIEW_TREE;
 	symbol_filter_init(&view->symbols, options->symbols);
 	symbol_filter_apply(&view->symbols, profile, options->dsos);

@@ -1,9 +1,9 @@
 /*
  * A view ranks what was counted in one way: by block, by function and so on. It gives a table.
  *
- * Every row has a weight, which is instructions for a trace and samples for a sampled event. Over
- * all rows the weights add up to the profile's. Two views differ: edges count branches, and loops
- * nest and leave code out.
+ * Every row has a weight, which is instructions, time or cycles for a trace and samples for a
+ * sampled event. Over all rows the weights add up to the profile's. Two views differ: edges count
+ * branches, and loops nest and leave code out.
  */
 #pragma once
 

@@ -20,10 +20,11 @@ function indexListing(listing) {
       listing.lines.push(line);
       continue;
     }
-    const [address, text, count, branch = {}] = row;
+    const [address, text, cost, branch = {}] = row;
+    const [count, weight] = Array.isArray(cost) ? cost : [cost, cost];
     if (!block || !count || starts.has(address))
       block = [];
-    const instruction = {address, text, count, branch, line, block,
+    const instruction = {address, text, count, weight, branch, line, block,
                          offset: BigInt("0x" + address) - BigInt(listing.start)};
     block.push(instruction);
     line?.instructions.push(instruction);
@@ -51,16 +52,17 @@ function indexCode() {
   show("footer", "Made by itrace " + data.version, !omitted ? null :
        `. The page has the code of ${counted(code.listings.length, "function")}, which hold ` +
        `${formatShare(sumOf(code.listings, listing => listing.weight), counts.total)} of all ` +
-       `${unit}s. Left out: ${formatCount(omitted)} more; itrace annotate shows any whose code is found.`);
+       `${weightName()}. Left out: ${formatCount(omitted)} more; itrace annotate shows any whose code is found.`);
 }
 
-const weightOf = instructions => sumOf(instructions, instruction => instruction.count);
-const hottestOf = instructions => largestOf(instructions, instruction => instruction.count);
+const weightOf = instructions => sumOf(instructions, instruction => instruction.weight);
+const hottestOf = instructions => largestOf(instructions, instruction => instruction.weight);
+const countOf = instructions => largestOf(instructions, instruction => instruction.count).count;
 
-// Of the instructions that ran most, the first one of the longest block.
+// Of the heaviest instructions, the first one of the longest block.
 function hottestInstruction(listing) {
-  const highest = hottestOf(listing.instructions)?.count;
-  return largestOf(listing.instructions.filter(({count}) => count === highest),
+  const highest = hottestOf(listing.instructions)?.weight;
+  return largestOf(listing.instructions.filter(({weight}) => weight === highest),
                    ({block}) => block.length);
 }
 
@@ -107,7 +109,7 @@ function linkToHottestLine(lines) {
 function linkToLine({dso, symbol, file, line, count}) {
   const copies = linesIn(dso, (copy, listing) =>
     copy.line === line && copy.file === file && (!symbol || listing.symbol === symbol));
-  const own = copies.filter(copy => copy.hottest.count === count);
+  const own = copies.filter(copy => countOf(copy.instructions) === count);
   return linkToHottestLine(own.length ? own : copies);
 }
 
@@ -124,13 +126,14 @@ function branchNotes(count, {taken, targets = [], ways = 0}) {
   return notes;
 }
 
-function instructionRow(listing, highest, {address, text, count, branch}) {
+function instructionRow(listing, highest, {address, text, count, weight, branch}) {
   const inside = listing.byAddress.get(branch.to);
   const href = inside ? linkTo(listing, inside) :
                         branch.to && linkToAddress({dso: listing.dso, address: branch.to});
   return html("tr", {class: count ? null : "idle", tabindex: -1},
-    html("td", {class: "share", style: `--level: ${count / highest}`},
-         count ? formatShare(count, listing.weight) : null),
+    html("td", {class: "share", style: `--level: ${weight / highest}`},
+         count ? formatShare(weight, listing.weight) : null),
+    isTimed() ? html("td", {}, count ? formatWeight(weight) : null) : [],
     html("td", {}, formatCount(count)),
     html("td", {class: "address"}, address),
     html("td", {class: "name", title: href ? text : null}, linkedText(folded(text), href)),
@@ -142,7 +145,8 @@ function sourceRow(listing, {file, line, code, inlined, instructions}) {
   const weight = weightOf(instructions);
   return html("tr", {class: weight ? "source" : "source idle"},
     html("td", {}, weight ? formatShare(weight, listing.weight) : null),
-    html("td", {}, formatCount(data.sampled ? weight : hottestOf(instructions).count)),
+    isTimed() ? html("td", {}, weight ? formatWeight(weight) : null) : [],
+    html("td", {}, formatCount(data.sampled ? weight : countOf(instructions))),
     html("td", {class: "name", colspan: 3},
          html("span", {class: "where", title: file}, `${lastPart(file)}:${line}  `),
          html("b", {}, code?.trim()),
@@ -152,7 +156,7 @@ function sourceRow(listing, {file, line, code, inlined, instructions}) {
 function listingNote(listing) {
   const omitted = listing.length - listing.instructions.length;
   return [
-    `${counted(listing.weight, unit)}, ${formatShare(listing.weight, counts.total)} of all` +
+    `${weighed(listing.weight)}, ${formatShare(listing.weight, counts.total)} of all` +
     `${data.sampled ? " (an estimate)" : ""}, in ${listing.dso}.`,
     omitted && `Left out: ${formatCount(omitted)} of its instructions, those without a count first; ` +
                "itrace annotate shows all.",
@@ -162,7 +166,7 @@ function listingNote(listing) {
 }
 
 function drawListing(listing) {
-  const highest = Math.max(hottestOf(listing.instructions)?.count ?? 0, 1);
+  const highest = Math.max(hottestOf(listing.instructions)?.weight ?? 0, 1);
   const rows = listing.instructions.flatMap(instruction => {
     const {line} = instruction;
     instruction.row = instructionRow(listing, highest, instruction);
@@ -177,7 +181,8 @@ function drawListing(listing) {
     (listing.name.startsWith("0x") ? `Code without a symbol at ${listing.name}` : listing.name));
   show("code-note", listingNote(listing));
   show("listing", html("thead", {}, html("tr", {},
-         ["Share", data.sampled ? capitalised(unit) + "s" : "Count", "Address"]
+         ["Share", ...isTimed() ? [capitalised(counts.weight)] : [],
+          data.sampled ? capitalised(unit) + "s" : "Count", "Address"]
            .map(title => html("th", {}, title)),
          html("th", {class: "name"}, "Instruction"), html("th", {class: "name"}, "Branch"))),
        html("tbody", {}, rows));

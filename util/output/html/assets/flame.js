@@ -15,10 +15,11 @@ const flame = {nodes: [], chosen: null, focus: null, buttons: new Map(), found: 
 // A parent comes before its children, and those come heaviest first.
 function readFlame() {
   flame.nodes = [];
-  for (const [parentIndex, functionIndex, total, self, calls] of counts.flame?.nodes ?? []) {
+  for (const [parentIndex, functionIndex, total, self, calls, inSystemCalls, offCpu] of
+       counts.flame?.nodes ?? []) {
     const parent = flame.nodes[parentIndex];
     const owner = parent ? readFunction(counts.flame.functions[functionIndex]) : {name: "all"};
-    const node = {...owner, parent, total, self, calls, children: [],
+    const node = {...owner, parent, total, self, calls, inSystemCalls, offCpu, children: [],
                   depth: parent ? parent.depth + 1 : 0, chain: hashOf(owner.id ?? "", parent?.chain)};
     parent?.children.push(node);
     flame.nodes.push(node);
@@ -29,14 +30,16 @@ const ancestorsOf = node => node.parent ? [...ancestorsOf(node.parent), node.par
 
 function describeFrame(node) {
   return [node.name + (node.inlined ? " (inlined)" : ""), node.dso ?? "",
-          `${counted(node.total, unit)} with callees (${formatShare(node.total, counts.total)})`,
-          `${formatCount(node.self)} in itself` + (node.calls ? ", " + counted(node.calls, "call") : "")];
+          `${weighed(node.total)} with callees (${formatShare(node.total, counts.total)})`,
+          ...node.inSystemCalls ? [`${weighed(node.inSystemCalls)} of that in system calls`] : [],
+          ...node.offCpu ? [`${weighed(node.offCpu)} of that off the CPU`] : [],
+          `${formatWeight(node.self)} in itself` + (node.calls ? ", " + counted(node.calls, "call") : "")];
 }
 
 function frameButton({node, left, width, kind}, top, height) {
   const hasLabel = width * flame.width >= MIN_LABEL_WIDTH && height === FRAME_HEIGHT;
   const button = html("button", {
-    class: kind, "aria-label": `${node.name}: ${counted(node.total, unit)}`,
+    class: kind, "aria-label": `${node.name}: ${weighed(node.total)}`,
     tabindex: node === flame.focus ? 0 : -1,
     style: `left: ${100 * left}%; width: ${100 * width}%; top: ${top}px; height: ${height - 1}px; ` +
            `--hue: ${hueOf(node.name)}`,
@@ -81,11 +84,11 @@ function matchesNote() {
 function flameNote() {
   const omitted = counts.flame.total - flame.nodes.length;
   return [
-    `Widths are ${data.exact ? "exact counts of " : ""}${unit}s; callees lie below their callers.`,
+    `Widths are ${data.exact && !isTimed() ? "exact counts of " : ""}${weightName()}; callees lie below their callers.`,
     counts.inline && "Inlined functions are in italics.",
     "Click a frame to zoom, or use the arrow keys and Enter.",
     omitted && `Left out: the lightest ${counted(omitted, "frame")}, none over ` +
-               `${counted(flame.nodes.at(-1).total, unit)}; their callers' widths include them.`,
+               `${weighed(flame.nodes.at(-1).total)}; their callers' widths include them.`,
     counts.flame.shortened && "The deepest calls are shown under a caller further up.",
   ].filter(Boolean).join(" ");
 }

@@ -40,6 +40,7 @@ function describeBlock(block, rank) {
                                        `${block.symbol}+0x${block.offset.toString(16)}`;
   const weight = data.sampled ? counted(block[counts.weight], unit) : describeRuns(block);
   return [name, block.dso ?? "", weight,
+          ...isTimed() ? [weighed(counts.weight === "time" ? block.time_ns : block.cycles)] : [],
           `#${rank}: ${formatPercent(block.share)}, cumulative ${formatPercent(block.cumulative)}`];
 }
 
@@ -81,7 +82,7 @@ function drawCurve(noun) {
        svg("polyline", {class: "curve", points}),
        Object.entries(data.summary.coverage).map(([percent, rank]) => svg("circle", {
          class: "point", cx: xOf(rank), cy: y(Math.max(percent, curveAt(rank)) / 100), r: 4,
-         ...tooltip(() => [`${percent}% of all ${unit}s are in the hottest ${formatCount(rank)} of the ${noun}`])})));
+         ...tooltip(() => [`${percent}% of all ${weightName()} ${counts.weight === "time" ? "is" : "are"} in the hottest ${formatCount(rank)} of the ${noun}`])})));
 }
 
 const curveAt = wanted => counts.curve.findLast(([rank]) => rank <= wanted)[1];

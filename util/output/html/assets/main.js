@@ -20,6 +20,9 @@ function showCounts() {
   chooseCounts();
   byId("weight").value = counts.weight;
   byId("inline").checked = counts.inline;
+  show("weight-note", isTimed() ? `${capitalised(counts.weight)}: ` +
+       counts.remarks.map((remark, index) => index ? capitalised(remark) : remark).join(". ") + "." : null);
+  byId("weight-note").hidden = !isTimed();
   indexCode();
   readFlame();
   drawCharts();

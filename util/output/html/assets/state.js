@@ -69,6 +69,17 @@ function chooseCounts() {
   const ofWeight = data.variants.filter(variant => variant.weight === weight);
   const chosen = ofWeight.find(variant => variant.inline === inline) ?? ofWeight[0];
 
-  counts = {...ofWeight[0], ...chosen, tables: {...ofWeight[0].tables, ...chosen.tables}};
+  // Edges and loops have no time, so they stay as they are by instructions.
+  const {edge, loop} = data.variants.find(variant => variant.weight === "instructions")?.tables ?? {};
+  const untimed = Object.entries({edge, loop}).filter(([, table]) => table);
+
+  counts = {...ofWeight[0], ...chosen,
+            tables: {...ofWeight[0].tables, ...chosen.tables, ...Object.fromEntries(untimed)}};
   unit = counts.unit;
 }
+
+const isTimed = () => "remarks" in counts;
+const formatWeight = weight => (counts.weight === "time" ? formatDuration : formatCount)(weight);
+const weighed = weight => counts.weight === "time" ? formatDuration(weight) : counted(weight, unit);
+// As in "of all instructions".
+const weightName = () => counts.weight === "time" ? "time" : unit + "s";

@@ -20,6 +20,9 @@ const COLUMN_MEANINGS = {
   Depth: "1 for an outermost loop, 2 for one inside that, and so on",
   "line Inlined": "the function that the line was inlined from",
   Inlined: "the compiler put its code into its callers, so its calls cannot be counted",
+  "In syscalls": "the part of the time that was spent in system calls, asleep or not",
+  "Off CPU": "the part of the time for which the thread was interrupted or preempted",
+  IPC: "instructions per cycle",
   "By period": "the share of the events that the samples stand for",
 };
 
@@ -35,6 +38,7 @@ const NUMBER_FORMATS = {
   count: formatCount,
   number: String,
   real: real => real.toFixed(1),
+  rate: rate => rate.toFixed(2),
   percent: formatPercent,
   duration: formatDuration,
   bar: meter,
