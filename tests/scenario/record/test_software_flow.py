@@ -66,7 +66,8 @@ def test_a_wild_jump_ends_the_trace_with_its_target(unit):
     result = exact_report()
     assert entries(result)["work"] == 1
     check_perf_agrees(result)
-    assert WILD_ADDRESS in itrace("dump").stdout[-2000:]
+    packets = re.findall(r"(?m)^ .* [0-9a-f]+: .*", itrace("dump").stdout)
+    assert any(WILD_ADDRESS in packet for packet in packets[-20:])
 
 
 @pytest.mark.parametrize("terms", ["", "precise"])
