@@ -2,6 +2,7 @@
 
 #include "cmd/common/destination.h"
 #include "cmd/common/input.h"
+#include "cmd/report/browse.h"
 #include "cmd/report/page.h"
 #include "util/analysis/lookup.h"
 #include "util/output/summary.h"
@@ -27,12 +28,13 @@ enum {
 	OPTION_PERCENT_LIMIT,
 	OPTION_SHORT_NAMES,
 	OPTION_STDIO,
+	OPTION_TUI,
 };
 
 struct report_options {
 	struct view_options view;
 	bool has_view, has_row_limit, has_percent_limit;
-	bool short_names, inlined;
+	bool short_names, inlined, browses;
 	int format;
 };
 
@@ -60,6 +62,8 @@ static struct error *report_take_option(void *context, int option, const char *a
 		options->short_names = true;
 		return NULL;
 	case OPTION_STDIO:
+	case OPTION_TUI:
+		options->browses = option == OPTION_TUI;
 		return NULL;
 	case OPTION_INLINE:
 	case OPTION_NO_INLINE:
@@ -190,7 +194,7 @@ static void report_take_defaults(struct report_options *options)
 		options->view.kind = VIEW_FUNCTION;
 		options->view.children = true;
 	}
-	if (!options->has_row_limit && options->format == FORMAT_TEXT) {
+	if (!options->has_row_limit && options->format == FORMAT_TEXT && !options->browses) {
 		if (options->view.kind != VIEW_TREE)
 			options->view.row_limit = DEFAULT_TEXT_ROWS;
 		else if (!options->has_percent_limit)
@@ -200,7 +204,9 @@ static void report_take_defaults(struct report_options *options)
 		options->view.row_limit = DEFAULT_HTML_ROWS;
 }
 
-static struct error *report(struct input *input, struct report_options *options)
+/* @screen is for the browser, or NULL. */
+static struct error *report(struct input *input, struct report_options *options,
+			    struct screen *screen)
 {
 	AUTO_FREE char *filter =
 		chosen_rows(options->view.dsos, options->view.symbols, options->view.percent_limit);
@@ -210,6 +216,8 @@ static struct error *report(struct input *input, struct report_options *options)
 
 	report_take_defaults(options);
 	TRY(view_check_options(&options->view));
+	if (screen)
+		TRY(browse_prepare(screen, input));
 	profile->calls.wanted = view_call_forms(&options->view) | (is_html ? CALLS_TREE : 0);
 	input->count.is_timed = is_html;
 	TRY(input_load(input));
@@ -222,6 +230,8 @@ static struct error *report(struct input *input, struct report_options *options)
 	if (profile->sampling.lacks_user_chains && (view_call_forms(&options->view) || is_html))
 		notify(&stderr_notifier, "the call chains have no callers in user space; "
 					 "record with -g or --call-graph dwarf, not with lbr");
+	if (screen)
+		return browse_input(screen, input, &options->view);
 	if (is_html)
 		return report_html(input, &options->view);
 	if (view_call_forms(&options->view))
@@ -236,6 +246,17 @@ static struct error *report(struct input *input, struct report_options *options)
 	return error;
 }
 
+static struct error *report_browse(struct input *input, struct report_options *options)
+{
+	if (options->format != FORMAT_TEXT)
+		return error_usage("--tui does not go with --format");
+
+	CLEANUP(screen_deinit) struct screen screen;
+
+	screen_init(&screen);
+	return report(input, options, &screen);
+}
+
 static struct error *report_input(struct input *input, int argc, char **argv)
 {
 	static const struct option names[] = {
@@ -248,6 +269,7 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		{ "format", required_argument, NULL, OPTION_FORMAT },
 		/* What perf needs to print text, which is the default here. */
 		{ "stdio", no_argument, NULL, OPTION_STDIO },
+		{ "tui", no_argument, NULL, OPTION_TUI },
 		{ "short-names", no_argument, NULL, OPTION_SHORT_NAMES },
 		{ "rows", required_argument, NULL, 'n' },
 		{ "sort", required_argument, NULL, 's' },
@@ -269,7 +291,7 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		return error_hint(error_usage("-g takes no argument, such as '%s'", argv[optind]),
 				  "--percent-limit cuts the tree, and --by caller lists callers");
 	TRY(input_expect_no_operands(argc, argv));
-	return report(input, &options);
+	return options.browses ? report_browse(input, &options) : report(input, &options, NULL);
 }
 
 static int report_run(int argc, char **argv)
@@ -293,6 +315,7 @@ const struct command report_command = {
 			"  -n, --rows N           rows to show; 0 is all (default: 20 as text, 1000 as\n"
 			"                         html, else all)\n"
 			"      --format FORMAT    text, json, csv, or html for one page with every view\n"
+			"      --tui              browse every view and the code in the terminal\n"
 			"      --short-names      as text, shorten long C++ and Rust names, also in a pipe\n"
 			"  -s, --sort KEYS        order by these JSON keys, each with an optional :asc or :desc\n"
 			"  -d, --dsos LIST        only these images; * matches anything\n"
@@ -303,6 +326,7 @@ const struct command report_command = {
 			input_help,
 			"\nExamples:\n"
 			"  itrace report\n"
+			"  itrace report --tui\n"
 			"  itrace report --by function --children\n"
 			"  itrace report -g -S main --percent-limit 2\n"
 			"  itrace report --by caller --symbols malloc --sort calls\n"

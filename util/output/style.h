@@ -7,6 +7,8 @@
 #define STYLE_PLAIN "\033[0m"
 #define STYLE_BOLD "\033[1m"
 #define STYLE_DIM "\033[2m"
+#define STYLE_UNDERLINE "\033[4m"
+#define STYLE_REVERSE "\033[7m"
 #define STYLE_RED "\033[31m"
 #define STYLE_GREEN "\033[32m"
 #define STYLE_YELLOW "\033[33m"

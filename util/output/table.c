@@ -193,6 +193,27 @@ static void cell_format(struct buffer *text, enum column_type type, const struct
 		format_number(text, type, cell);
 }
 
+bool report_table_row_has(const struct report_table *table, size_t row, const char *text,
+			  struct buffer *scratch)
+{
+	for (size_t i = 0; i < table->column_count; i++) {
+		enum column_type type = table->columns[i].type;
+
+		if (!table->columns[i].title || !(column_is_name(type) || type == COLUMN_NUMBER))
+			continue;
+
+		struct cell cell = table->cell(table, row, i);
+
+		if (!cell.is_known)
+			continue;
+		scratch->size = 0;
+		cell_format(scratch, type, &cell, false);
+		if (strcasestr(buffer_string(scratch), text))
+			return true;
+	}
+	return false;
+}
+
 #define SCOPE "::"
 #define WIDE_GAP 2
 /* Names are cut to the first width before a column is given up, and then to the second. */
@@ -203,6 +224,8 @@ static void cell_format(struct buffer *text, enum column_type type, const struct
 #define INDENT_WIDTH 2
 #define FAIR_INDENT 24
 #define MAX_INDENT 80
+/* In a window the user opens a tree as deep as it goes. */
+#define FAIR_WINDOW_INDENT 40
 /* Where nothing is cut, a longer name pushes the rest of its own line only. */
 #define MAX_PADDED_WIDTH 60
 #define HOT_PERCENT 5.0
@@ -212,6 +235,7 @@ struct table_layout {
 	struct output *output;
 	const struct report_table *table;
 	const struct text_style *style;
+	struct table_window *window;		 /* or NULL */
 	size_t widths[REPORT_TABLE_MAX_COLUMNS]; /* 0 for a column that is left out */
 	size_t gap;
 	bool folds;  /* template arguments are left out */
@@ -240,23 +264,30 @@ static const char *layout_format(struct table_layout *layout, enum column_type t
 	return buffer_string(&layout->text);
 }
 
-static size_t cell_indent(enum column_type type, const struct cell *cell)
+static size_t layout_hidden_depth(const struct table_layout *layout)
 {
-	return type == COLUMN_NESTED ? INDENT_WIDTH * cell->number : 0;
+	return layout->window ? layout->window->hidden_depth : 0;
+}
+
+static size_t layout_indent(const struct table_layout *layout, enum column_type type,
+			    const struct cell *cell)
+{
+	return type == COLUMN_NESTED ? INDENT_WIDTH * (cell->number - layout_hidden_depth(layout)) :
+				       0;
 }
 
 static size_t layout_measure(struct table_layout *layout, size_t index)
 {
 	const struct report_table *table = layout->table;
 	const struct column *column = &table->columns[index];
-	bool is_used = !table->row_count;
+	bool is_used = !table->row_count && !layout->window;
 	size_t width = column->type == COLUMN_BAR ? BAR_WIDTH : strlen(column->title);
 
 	for (size_t row = 0; row < table->row_count; row++) {
 		struct cell cell = table->cell(table, row, index);
 
 		is_used |= cell.is_known;
-		width = max_u64(width, cell_indent(column->type, &cell) +
+		width = max_u64(width, layout_indent(layout, column->type, &cell) +
 					       escape_text_width(
 						       layout_format(layout, column->type, &cell)));
 	}
@@ -285,7 +316,8 @@ static bool layout_narrow(struct table_layout *layout, size_t least)
 		for (size_t i = layout->table->column_count; i--;) {
 			enum column_type type = layout->table->columns[i].type;
 			bool spares_indent = type == COLUMN_NESTED && least == FAIR_NAME_WIDTH;
-			size_t floor = least + (spares_indent ? FAIR_INDENT : 0);
+			size_t indent = layout->window ? FAIR_WINDOW_INDENT : FAIR_INDENT;
+			size_t floor = least + (spares_indent ? indent : 0);
 
 			if (column_is_name(type) && layout->widths[i] > floor + excess) {
 				widest = &layout->widths[i];
@@ -299,6 +331,11 @@ static bool layout_narrow(struct table_layout *layout, size_t least)
 	return true;
 }
 
+static bool layout_marks(const struct table_layout *layout, size_t index)
+{
+	return layout->window && layout->window->marked == index;
+}
+
 /* Returns false if no column can be spared. */
 static bool layout_drop_column(struct table_layout *layout)
 {
@@ -306,7 +343,8 @@ static bool layout_drop_column(struct table_layout *layout)
 	size_t spared = 0;
 
 	for (size_t i = 0; i < layout->table->column_count; i++) {
-		if (layout->widths[i] && layout->table->columns[i].spare_rank > rank) {
+		if (layout->widths[i] && layout->table->columns[i].spare_rank > rank &&
+		    !layout_marks(layout, i)) {
 			rank = layout->table->columns[i].spare_rank;
 			spared = i;
 		}
@@ -318,8 +356,14 @@ static bool layout_drop_column(struct table_layout *layout)
 
 static void layout_measure_all(struct table_layout *layout)
 {
-	for (size_t i = 0; i < layout->table->column_count; i++)
+	for (size_t i = 0; i < layout->table->column_count; i++) {
 		layout->widths[i] = layout->table->columns[i].title ? layout_measure(layout, i) : 0;
+		if (layout->window && layout->table->columns[i].title) {
+			size_t *so_far = &layout->window->widths[layout->folds][i];
+
+			layout->widths[i] = *so_far = max_u64(*so_far, layout->widths[i]);
+		}
+	}
 }
 
 static void layout_lay_out(struct table_layout *layout)
@@ -384,7 +428,8 @@ static size_t layout_write_indent(struct table_layout *layout, size_t indent, co
 	if (indent <= MAX_INDENT && indent + escape_text_width(text) <= width)
 		room = indent;
 	if (indent > room && room >= LEAST_NAME_WIDTH)
-		snprintf(level.text, sizeof(level.text), "[%zu] ", indent / INDENT_WIDTH);
+		snprintf(level.text, sizeof(level.text), "[%zu] ",
+			 layout_hidden_depth(layout) + indent / INDENT_WIDTH);
 	indent = min_u64(indent, room);
 	output_repeat(layout->output, ' ', indent - strlen(level.text));
 	output_string(layout->output, level.text);
@@ -438,9 +483,11 @@ static void layout_write_line(struct table_layout *layout, size_t line)
 			struct cell cell = table->cell(table, line - 1, i);
 
 			layout_put(layout, i, layout_format(layout, type, &cell),
-				   cell_indent(type, &cell), cell_color(i, type, &cell));
+				   layout_indent(layout, type, &cell), cell_color(i, type, &cell));
 		} else if (layout->widths[i]) {
-			layout_put(layout, i, table->columns[i].title, 0, STYLE_BOLD);
+			layout_put(layout, i, table->columns[i].title, 0,
+				   layout_marks(layout, i) ? STYLE_BOLD STYLE_UNDERLINE :
+							     STYLE_BOLD);
 		}
 	}
 	output_char(layout->output, '\n');
@@ -449,9 +496,19 @@ static void layout_write_line(struct table_layout *layout, size_t line)
 void report_table_write_text(struct output *output, const struct report_table *table,
 			     const struct text_style *style)
 {
-	struct table_layout layout = { .output = output, .table = table, .style = style };
+	report_table_write_window(output, table, style, NULL);
+}
+
+void report_table_write_window(struct output *output, const struct report_table *table,
+			       const struct text_style *style, struct table_window *window)
+{
+	struct table_layout layout = {
+		.output = output, .table = table, .style = style, .window = window
+	};
 
 	layout_lay_out(&layout);
+	if (window)
+		window->is_measured = true;
 	for (size_t line = 0; line <= table->row_count && !output->errnum; line++)
 		layout_write_line(&layout, line);
 	buffer_deinit(&layout.text);

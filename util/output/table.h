@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "util/base/buffer.h"
 #include "util/image/image.h"
 #include "util/output/fields.h"
 #include "util/output/style.h"
@@ -64,6 +65,22 @@ struct report_table {
 /* A line of titles, and a line for each row. A column of only unknown cells is left out. */
 void report_table_write_text(struct output *output, const struct report_table *table,
 			     const struct text_style *style);
+
+/* Some rows of a longer table. Its columns never narrow, so that they keep still as it scrolls. */
+struct table_window {
+	size_t widths[2][REPORT_TABLE_MAX_COLUMNS]; /* so far: of whole names, and of folded ones */
+	bool is_measured;
+	size_t hidden_depth; /* levels of a tree that each of the rows has, and that take no room */
+	size_t marked;	     /* a column that is never left out, and whose title stands out */
+};
+
+/* As report_table_write_text(). @table has the rows that are in the @window now. */
+void report_table_write_window(struct output *output, const struct report_table *table,
+			       const struct text_style *style, struct table_window *window);
+/* Whether a name or an id that text shows of @row has @text in it, in any letter case. */
+bool report_table_row_has(const struct report_table *table, size_t row, const char *text,
+			  struct buffer *scratch);
+
 /* The member "rows": a list of objects, one on a line. */
 void report_table_write_json(struct fields *fields, const struct report_table *table);
 /* A line of keys, and a line for each row. */

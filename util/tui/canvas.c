@@ -22,11 +22,11 @@
 
 /* clang-format off */
 #define CURSES_FUNCTIONS(each) \
-	each(use_env) each(newterm) each(delscreen) each(endwin) each(tigetstr) each(typeahead) \
+	each(newterm) each(delscreen) each(endwin) each(tigetstr) each(tiparm) \
 	each(newwin) each(delwin) each(resize_term) each(wresize) each(clearok) each(leaveok) \
 	each(curs_set) each(start_color) each(use_default_colors) each(init_pair) each(werase) \
 	each(wmove) each(wattrset) each(waddnstr) each(wrefresh) each(keypad) each(meta) \
-	each(nodelay) each(noecho) each(set_escdelay) each(wgetch) each(ungetch)
+	each(nodelay) each(noecho) each(set_escdelay) each(wgetch) each(ungetch) each(typeahead)
 /* clang-format on */
 
 #define AS_MEMBER(name) DYNAMIC_MEMBER(name);
@@ -94,7 +94,6 @@ static void canvas_start_curses(struct canvas *canvas, const char *type)
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		sigaction(signals[i], &(struct sigaction){ .sa_handler = ignore_signal },
 			  &actions[i]);
-	canvas->curses.use_env(false);
 	canvas->screen = canvas->curses.newterm(type, canvas->output, canvas->input);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		sigaction(signals[i], &actions[i], NULL);
@@ -204,20 +203,31 @@ void canvas_enter(struct canvas *canvas, struct buffer *bytes)
 	curses->wrefresh(canvas->window);
 	curses->curs_set(0);
 	curses->keypad(canvas->window, true);
+	/* ncurses has just taken its size from LINES and COLUMNS, if those are set. */
+	canvas->width = canvas->height = 0;
 	canvas_collect(canvas, bytes);
+}
+
+/* Without its delay, which comes last and starts with a $. @sequence may be NULL. */
+static void append_sequence(struct buffer *bytes, const char *sequence)
+{
+	if (sequence)
+		buffer_append(bytes, sequence, strcspn(sequence, "$"));
 }
 
 void canvas_leave(struct canvas *canvas, struct buffer *bytes)
 {
-	const char *plain = canvas->curses.tigetstr("sgr0");
-
-	/* A $ starts a delay, which only ncurses can carry out. */
-	buffer_printf(bytes, CANCEL "%s", plain && !strchr(plain, '$') ? plain : "");
+	buffer_printf(bytes, CANCEL);
+	append_sequence(bytes, canvas->curses.tigetstr("sgr0"));
 	canvas->curses.endwin();
 	canvas_collect(canvas, bytes);
+	/* Without a second screen, the frame stays, and the shell goes on in its last line. */
+	if (!canvas->curses.tigetstr("rmcup"))
+		append_sequence(bytes, canvas->curses.tigetstr("el"));
 }
 
-static void canvas_resize(struct canvas *canvas, unsigned int width, unsigned int height)
+static void canvas_resize(struct canvas *canvas, unsigned int width, unsigned int height,
+			  struct buffer *bytes)
 {
 	const struct libcurses *curses = &canvas->curses;
 
@@ -226,6 +236,12 @@ static void canvas_resize(struct canvas *canvas, unsigned int width, unsigned in
 	if (curses->resize_term((int)height, (int)width) == ERR ||
 	    curses->wresize(canvas->window, (int)height, (int)width) == ERR)
 		memory_exhausted();
+
+	/* On entering, ncurses has limited scrolling to the lines that it knew of. */
+	const char *scroll_region = curses->tigetstr("csr");
+
+	if (scroll_region)
+		append_sequence(bytes, curses->tiparm(scroll_region, 0, (int)height - 1));
 	curses->clearok(canvas->window, true);
 	canvas->width = width;
 	canvas->height = height;
@@ -309,7 +325,7 @@ static void canvas_put_line(struct canvas *canvas, const char *text, const char 
 void canvas_draw(struct canvas *canvas, const char *frame, unsigned int width, unsigned int height,
 		 struct buffer *bytes)
 {
-	canvas_resize(canvas, width, height);
+	canvas_resize(canvas, width, height, bytes);
 	canvas->curses.werase(canvas->window);
 	for (unsigned int row = 0; row < height && *frame; row++) {
 		const char *end = strchrnul(frame, '\n');

@@ -7,27 +7,19 @@ import shlex
 import signal
 import subprocess
 import termios
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import ITRACE, TIMEOUT, itrace, require, run
+from harness import ITRACE, TIMEOUT, itrace, run
 from recording import require_perf_events
+from terminal import Terminal, wait_until
 
 pytest_plugins = ["software_units"]
 
 TOP = [str(ITRACE), "top", "-d", "0.1", "-F", "200"]
 CLEARS = "\033[2J\033[?1049l\033[H"
-
-
-def wait_until(condition, describe=lambda: "it never happened"):
-    deadline = time.monotonic() + TIMEOUT
-    while not (result := condition()):
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.02)
-    return result
 
 
 def first_row(symbol):
@@ -51,49 +43,12 @@ def top_pid():
     return state_of(state_of(command_pid())[1])[1]
 
 
-class Terminal:
-    """A shell in a tmux server of its own."""
-
-    def __init__(self):
-        self.tmux("-f", "/dev/null", "new-session", "-d", "-x", 100, "-y", 30,
-                  "PS1='ready> ' exec dash -i")
-        self.wait_for("ready>")
-        self.mode = self.settings()
-
-    def tmux(self, *words):
-        return run(require("tmux"), "-S", "socket", *words).stdout
-
-    def ask(self, question):
-        return self.tmux("display-message", "-p", question).strip()
-
-    def settings(self):
-        return run("stty", "-g", "-F", self.ask("#{pane_tty}")).stdout
-
-    def text(self):
-        return self.tmux("capture-pane", "-p")
-
-    def wait_for(self, pattern):
-        return wait_until(lambda: re.search(pattern, self.text()), self.text)
-
-    def press(self, *keys):
-        self.tmux("send-keys", *keys)
-
-    def start(self, *words):
-        self.press(shlex.join(map(str, words)), "Enter")
-
+class TopTerminal(Terminal):
     def snapshots(self):
         return int(self.wait_for(r"from ([\d,]+) snapshot")[1].replace(",", ""))
 
-    def check_restored(self):
-        wait_until(lambda: self.ask("#{pane_current_command}") == "dash", self.text)
-        self.wait_for(r"ready>\s*\Z")
-        assert self.ask("#{alternate_on} #{cursor_flag} #{wrap_flag}") == "0 1 1"
-        assert self.settings() == self.mode
-
     def check_ended(self, status):
-        self.check_restored()
-        self.press("echo status=$?.", "Enter")
-        assert self.wait_for(r"status=(\d+)\.")[1] == str(status)
+        super().check_ended(status)
         assert not list(Path("tmp").iterdir())
 
 
@@ -109,9 +64,8 @@ def program(workload, monkeypatch):
 
 @pytest.fixture
 def terminal(program):
-    terminal = Terminal()
-    yield terminal
-    run("tmux", "-S", "socket", "kill-server", status=None)
+    with TopTerminal() as terminal:
+        yield terminal
 
 
 @pytest.fixture
@@ -251,6 +205,14 @@ def test_the_commands_output_is_kept_off_the_screen_until_the_end(x86, terminal,
     Path("stop").touch()
     terminal.check_ended(7)
     assert re.search(r"^noise \d+", terminal.text(), re.M)
+
+
+def test_an_unknown_terminal_is_taken_for_an_xterm(native, terminal, program):
+    terminal.start("env", "TERM=no-such-type", *TOP, *native.event, program)
+    terminal.wait_for(first_row("apple"))
+    assert terminal.ask("#{alternate_on}") == "1"
+    terminal.press("q")
+    terminal.check_ended(0)
 
 
 def test_a_blocked_terminal_stalls_nothing(x86, program):

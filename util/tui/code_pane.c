@@ -1,0 +1,419 @@
+#include "util/tui/code_pane.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "util/analysis/inlined.h"
+#include "util/base/escape.h"
+#include "util/output/summary.h"
+
+#define MARGIN "  "
+#define TARGET_MARK "-> "
+#define NO_LINE SIZE_MAX
+
+static uint64_t instruction_heat(const struct listed_instruction *instruction)
+{
+	return instruction->count;
+}
+
+static void pane_drop_listing(struct code_pane *pane)
+{
+	if (pane->is_open)
+		listing_deinit(&pane->listing);
+	pager_deinit(&pane->pager);
+	array_deinit(&pane->lines);
+	pane->is_open = false;
+}
+
+void code_pane_close(struct code_pane *pane)
+{
+	pane_drop_listing(pane);
+	array_for_each(place, &pane->trail)
+		free(place->image);
+	array_deinit(&pane->trail);
+}
+
+void code_pane_deinit(struct code_pane *pane)
+{
+	code_pane_close(pane);
+	routine_list_deinit(&pane->routines);
+}
+
+/* From annotate's text to lines. */
+
+/* What annotate prints after its summary. */
+static char *pane_format_listing(struct code_pane *pane)
+{
+	struct annotation annotation = { .profile = pane->profile, .style = pane->style };
+	CLEANUP(output_close_memory) struct output text;
+
+	output_open_memory(&text);
+	summary_write_text(&text, pane->profile, &pane->style);
+
+	size_t summary_size = text.used;
+
+	text.used = 0;
+	array_push(&annotation.listings, pane->listing);
+	sources_init(&annotation.sources, true);
+	annotation_write_text(&text, &annotation);
+	sources_deinit(&annotation.sources);
+	array_deinit(&annotation.listings);
+	return xstrdup(output_text(&text) + summary_size + strlen("\n"));
+}
+
+/* A whole path would push the counts off the screen. */
+static void write_heading(struct output *output, const char *heading, const char *path)
+{
+	const char *found = strstr(heading, path);
+
+	output_bytes(output, heading, found ? (size_t)(found - heading) : 0);
+	output_printf(output, "%s\n", found ? found + (short_path(path) - path) : heading);
+}
+
+/* Only an instruction's line starts with a count, and has its address before the first colon. */
+static bool is_line_of(const char *plain, const struct listed_instruction *instruction)
+{
+	char address[sizeof(" ffffffffffffffff:")];
+	int size = snprintf(address, sizeof(address), " %" PRIx64 ":", instruction->address);
+	const char *end = strchrnul(plain, ':') + 1;
+
+	return isdigit((unsigned char)plain[strspn(plain, " ")]) && end - plain >= size &&
+	       !strncmp(end - size, address, size);
+}
+
+/* @previous is the line before @plain. */
+static struct code_line classify_line(const struct listing *listing, const char *plain,
+				      struct code_line previous)
+{
+	const struct listed_instruction *last = &listing->instructions.items[previous.instruction];
+	uint16_t edge = previous.kind == CODE_TARGET ? previous.edge + 1 : 0;
+	uint32_t next = min_u64(previous.instruction + (previous.kind != CODE_SOURCE),
+				listing->instructions.count - 1);
+
+	if (previous.kind != CODE_SOURCE && edge < last->edges.count &&
+	    starts_with(plain + strspn(plain, " "), TARGET_MARK))
+		return (struct code_line){ previous.instruction, CODE_TARGET, edge };
+	if (is_line_of(plain, &listing->instructions.items[next]))
+		return (struct code_line){ next, CODE_INSTRUCTION, 0 };
+	return (struct code_line){ next, CODE_SOURCE, 0 };
+}
+
+/* The text has a heading and notes, a blank line, the titles, and then the code. */
+static void pane_make_lines(struct code_pane *pane)
+{
+	AUTO_FREE char *text = pane_format_listing(pane);
+	CLEANUP(output_close_memory) struct output kept;
+	CLEANUP(buffer_deinit) struct buffer plain = { 0 };
+	struct code_line previous = { 0 };
+	size_t head_lines = 2;
+	char *rest = text;
+
+	output_open_memory(&kept);
+	write_heading(&kept, strsep(&rest, "\n"), pane->routine.image->path);
+	for (char *note; (note = strsep(&rest, "\n")) && *note; head_lines++)
+		output_printf(&kept, STYLE_YELLOW "%s\n", note);
+	output_printf(&kept, MARGIN STYLE_BOLD "%s\n", strsep(&rest, "\n") ?: "");
+	for (char *line; (line = strsep(&rest, "\n")) && rest;) {
+		previous = classify_line(&pane->listing, line_strip(&plain, line), previous);
+		if (previous.kind == CODE_SOURCE && pane->hides_source)
+			continue;
+		array_push(&pane->lines, previous);
+		output_printf(&kept, "%s\n", line);
+	}
+	pager_init(&pane->pager, output_text(&kept), head_lines);
+}
+
+/* Finding code. */
+
+static bool routine_holds(const struct routine *routine, uint64_t offset)
+{
+	return offset >= routine->start && offset < routine->end;
+}
+
+/* Code that was written over has a routine for each version; the one of @image comes first. */
+static struct error *pane_find_routine(struct code_pane *pane, struct image *image, uint64_t offset,
+				       struct routine *found)
+{
+	const struct symbol *symbol = image_symbol_at(image, offset);
+
+	*found = (struct routine){ 0 };
+	array_for_each(routine, &pane->routines.routines) {
+		if (routine->image->base == image->base && routine->symbol == symbol &&
+		    routine_holds(routine, offset) && (!found->image || routine->image == image))
+			*found = *routine;
+	}
+	if (!found->image && symbol && symbol_has_bounds(symbol))
+		*found = (struct routine){ .image = image,
+					   .symbol = symbol,
+					   .start = symbol->start,
+					   .end = symbol->start + symbol->size,
+					   .mode = image_usual_mode(image) };
+	if (found->image && routine_has_code(found))
+		return NULL;
+
+	const struct error *problem = image_problem(image);
+
+	if (!problem)
+		return error_create("nothing was counted there, and no function is known");
+
+	struct error *error =
+		error_create("cannot show the code of %s: %s", image->path, problem->message);
+
+	return problem->hint ? error_hint(error, "%s", problem->hint) : error;
+}
+
+static struct error *pane_list(struct code_pane *pane, const struct routine *routine)
+{
+	if (pane->is_open && pane->routine.image == routine->image &&
+	    pane->routine.start == routine->start && pane->routine.end == routine->end)
+		return NULL;
+
+	struct listing listing;
+
+	listing_init(&listing, pane->profile, routine);
+	if (!listing.instructions.count) {
+		listing_deinit(&listing);
+		return error_create("there is no code there");
+	}
+	pane_drop_listing(pane);
+	pane->routine = *routine;
+	pane->listing = listing;
+	pane->listing.routine = &pane->routine;
+	pane->is_open = true;
+	pane_make_lines(pane);
+	return NULL;
+}
+
+/* The line of the last instruction that starts at or before @offset. */
+static size_t pane_line_at(const struct code_pane *pane, uint64_t offset)
+{
+	size_t found = 0;
+
+	array_for_each(line, &pane->lines) {
+		if (pane->listing.instructions.items[line->instruction].offset > offset)
+			break;
+		if (line->kind == CODE_INSTRUCTION)
+			found = line - pane->lines.items;
+	}
+	return found;
+}
+
+struct error *code_pane_show(struct code_pane *pane, struct profile *profile, struct image *image,
+			     uint64_t offset)
+{
+	struct routine routine;
+
+	if (!image)
+		return error_create("there is no code: the recording maps nothing there");
+	if (!pane->profile)
+		routine_list_init(&pane->routines, profile);
+	pane->profile = profile;
+	TRY(pane_find_routine(pane, image, offset, &routine));
+	TRY(pane_list(pane, &routine));
+	scroll_jump(&pane->pager.scroll, pane_line_at(pane, offset));
+	return NULL;
+}
+
+static bool function_holds(struct profile *profile, const struct function *function,
+			   struct image *image, uint64_t offset)
+{
+	if (!function->is_inlined)
+		return function_at_offset(&profile->functions, image, offset) == function;
+	return image_has_inlined(
+		image, offset,
+		container_of(function->symbol, const struct inlined_function, symbol));
+}
+
+struct error *code_pane_show_function(struct code_pane *pane, struct profile *profile,
+				      const struct function *function)
+{
+	struct image *image = function->image;
+	uint64_t hottest = function->symbol ? function->symbol->start : 0, most = 0;
+
+	array_for_each(block, &profile->blocks) {
+		uint64_t offset = block->offset;
+
+		if (!block->image || block->image->base != function->image)
+			continue;
+		for (size_t i = block->first; i < block->first + block->length; i++) {
+			if (profile->weights.items[i] > most &&
+			    function_holds(profile, function, block->image, offset)) {
+				most = profile->weights.items[i];
+				image = block->image;
+				hottest = offset;
+			}
+			offset += profile->sizes.items[i];
+		}
+	}
+	if (!most && function->is_inlined)
+		return error_create("nothing was counted in the code of this inlined function");
+	return code_pane_show(pane, profile, image, hottest);
+}
+
+/* The trail. */
+
+static const struct code_line *pane_line(const struct code_pane *pane)
+{
+	return &pane->lines.items[pane->pager.scroll.cursor];
+}
+
+static const struct listed_instruction *pane_instruction(const struct code_pane *pane)
+{
+	return &pane->listing.instructions.items[pane_line(pane)->instruction];
+}
+
+static struct code_place pane_place(const struct code_pane *pane)
+{
+	const struct scroll *scroll = &pane->pager.scroll;
+
+	return (struct code_place){ xstrdup(pane->routine.image->identity),
+				    pane_instruction(pane)->offset,
+				    scroll->cursor - min_u64(scroll->cursor, scroll->top) };
+}
+
+static struct image *profile_find_image(const struct profile *profile, const char *identity)
+{
+	for (size_t i = 0; i < image_set_count(profile->images); i++) {
+		if (!strcmp(image_set_at(profile->images, i)->identity, identity))
+			return image_set_at(profile->images, i);
+	}
+	return NULL;
+}
+
+struct error *code_pane_resume(struct code_pane *pane, struct profile *profile)
+{
+	if (!pane->trail.count) {
+		code_pane_close(pane);
+		return NULL;
+	}
+
+	struct code_place place = pane->trail.items[--pane->trail.count];
+	struct scroll *scroll = &pane->pager.scroll;
+	struct error *error = code_pane_show(
+		pane, profile, profile_find_image(profile, place.image), place.offset);
+
+	free(place.image);
+	if (error)
+		code_pane_close(pane);
+	scroll->top = scroll->cursor - min_u64(scroll->cursor, place.row);
+	scroll->centres = false;
+	return error;
+}
+
+struct error *code_pane_go_back(struct code_pane *pane)
+{
+	return code_pane_resume(pane, pane->profile);
+}
+
+void code_pane_forget(struct code_pane *pane)
+{
+	if (pane->is_open)
+		array_push(&pane->trail, pane_place(pane));
+	pane_drop_listing(pane);
+	routine_list_deinit(&pane->routines);
+	pane->profile = NULL;
+}
+
+/* An indirect branch is taken to where it went most often, unless the cursor is on a target. */
+static bool pane_find_target(const struct code_pane *pane, struct image **image, uint64_t *offset)
+{
+	const struct listed_instruction *instruction = pane_instruction(pane);
+
+	*image = pane->routine.image;
+	if (pane_line(pane)->kind == CODE_SOURCE)
+		return false;
+	if (branch_is_direct(instruction->kind))
+		return image_offset(*image, instruction->target, offset);
+	if (!instruction->edges.count)
+		return false;
+	*image = instruction->edges.items[pane_line(pane)->edge]->to_image;
+	*offset = instruction->edges.items[pane_line(pane)->edge]->to_offset;
+	return true;
+}
+
+struct error *code_pane_follow(struct code_pane *pane)
+{
+	enum branch_kind kind =
+		pane_line(pane)->kind == CODE_SOURCE ? BRANCH_NONE : pane_instruction(pane)->kind;
+	struct image *image;
+	uint64_t offset;
+
+	if (kind == BRANCH_RETURN)
+		return code_pane_go_back(pane);
+	if (kind == BRANCH_NONE)
+		return error_create("Enter follows a branch or a call, and this is none");
+	if (!pane_find_target(pane, &image, &offset))
+		return error_create("it is not known where this branch goes");
+
+	struct code_place place = pane_place(pane);
+	struct error *error = code_pane_show(pane, pane->profile, image, offset);
+
+	if (error)
+		free(place.image);
+	else
+		array_push(&pane->trail, place);
+	return error;
+}
+
+/* The instructions of a block run equally often, so only its first is a stop. */
+static bool starts_hot_piece(const struct listing *listing, size_t index)
+{
+	const struct listed_instruction *instruction = &listing->instructions.items[index];
+
+	return instruction_heat(instruction) &&
+	       (!index || listing->profile->is_sampled || instruction->is_target ||
+		instruction_heat(instruction) != instruction_heat(instruction - 1));
+}
+
+void code_pane_go_to_hot(struct code_pane *pane, int step)
+{
+	const struct listing *listing = &pane->listing;
+	AUTO_FREE struct sort_item *pieces = xcalloc(listing->instructions.count, sizeof(*pieces));
+	size_t count = 0, current = SIZE_MAX, place = 0;
+
+	for (size_t i = 0; i < listing->instructions.count; i++) {
+		if (!starts_hot_piece(listing, i))
+			continue;
+		pieces[count++] =
+			(struct sort_item){ ~instruction_heat(&listing->instructions.items[i]), i };
+		current = i <= pane_line(pane)->instruction ? i : current;
+	}
+	if (!count)
+		return;
+	sort_items(pieces, count);
+	for (size_t i = 0; step && i < count; i++)
+		place = pieces[i].index == current ? (i + count + step) % count : place;
+	scroll_jump(&pane->pager.scroll,
+		    pane_line_at(pane, listing->instructions.items[pieces[place].index].offset));
+}
+
+/* Writing. */
+
+static const char *arrow_margin(const void *context, size_t line)
+{
+	/* By whether it may use Unicode, and then by whether the arrow points down. */
+	static const char *const tails[2][2] = { { "+-", "+-" }, { "└─", "┌─" } };
+	static const char *const heads[2][2] = { { "+>", "+>" }, { "┌>", "└>" } };
+	const struct code_pane *pane = context;
+	size_t from = pane->arrow_from, to = pane->arrow_to;
+	bool unicode = pane->style.unicode;
+
+	if (to == NO_LINE || line < min_u64(from, to) || line > max_u64(from, to))
+		return MARGIN;
+	if (line == from || line == to)
+		return (line == to ? heads : tails)[unicode][to > from];
+	return unicode ? "│ " : "| ";
+}
+
+void code_pane_write(struct output *output, struct code_pane *pane, size_t height)
+{
+	struct image *image;
+	uint64_t offset;
+	bool has_arrow = pane_find_target(pane, &image, &offset) && image == pane->routine.image &&
+			 routine_holds(&pane->routine, offset);
+
+	pane->arrow_from = pane->pager.scroll.cursor;
+	pane->arrow_to = has_arrow ? pane_line_at(pane, offset) : NO_LINE;
+	pager_write(output, &pane->pager, height, arrow_margin, pane);
+}
