@@ -121,7 +121,7 @@ static struct error *input_take_choice(struct input *input, const struct profile
 	struct profile *profile = &input->profile;
 
 	if (profile->weight_kind != choice->weight)
-		profile_reweigh(profile, choice->weight);
+		TRY(input_reweigh(input, choice->weight));
 	if (profile->shows_inlined != choice->shows_inlined) {
 		profile->shows_inlined = choice->shows_inlined;
 		profile_forget_calls(profile);

@@ -7,6 +7,7 @@
 #include "util/base/escape.h"
 #include "util/base/file.h"
 #include "util/base/units.h"
+#include "util/output/summary.h"
 #include "util/tui/state.h"
 
 /* A screen with fewer lines has no title, or no tabs. */
@@ -54,14 +55,15 @@ struct table_pane *browser_table(struct browser *browser)
 
 static void describe_total(struct buffer *text, const struct profile *profile)
 {
-	uint64_t weight = profile_weight(profile);
+	AUTO_FREE char *total = weight_text(profile, profile_weight(profile));
 
-	buffer_printf(text, "%s %s%s, ", format_count(weight).text, profile_weight_noun(profile),
-		      plural(weight));
+	buffer_printf(text, "%s, ", total);
 	if (profile_has_gaps(profile))
 		buffer_printf(text, "not exact (i)");
 	else if (!profile_is_exact(profile))
 		buffer_printf(text, "an estimate");
+	else if (weight_is_timed(profile->weight_kind))
+		buffer_printf(text, "shared out between stamps (i)");
 	else if (profile->calls.forms && !profile_has_exact_stacks(profile))
 		buffer_printf(text, "exact but for stacks (i)");
 	else

@@ -12,11 +12,6 @@
 #define TARGET_MARK "-> "
 #define NO_LINE SIZE_MAX
 
-static uint64_t instruction_heat(const struct listed_instruction *instruction)
-{
-	return instruction->count;
-}
-
 static void pane_drop_listing(struct code_pane *pane)
 {
 	if (pane->is_open)
@@ -237,9 +232,12 @@ struct error *code_pane_show_function(struct code_pane *pane, struct profile *pr
 		if (!block->image || block->image->base != function->image)
 			continue;
 		for (size_t i = block->first; i < block->first + block->length; i++) {
-			if (profile->weights.items[i] > most &&
+			/* What ran but took no time is still hotter than nothing. */
+			uint64_t heat = profile_instruction_weight(profile, i) + 1;
+
+			if (heat > most &&
 			    function_holds(profile, function, block->image, offset)) {
-				most = profile->weights.items[i];
+				most = heat;
 				image = block->image;
 				hottest = offset;
 			}
@@ -356,14 +354,18 @@ struct error *code_pane_follow(struct code_pane *pane)
 	return error;
 }
 
-/* The instructions of a block run equally often, so only its first is a stop. */
+/* The instructions of a block weigh the same, but for rounding, so only its first is a stop. */
 static bool starts_hot_piece(const struct listing *listing, size_t index)
 {
 	const struct listed_instruction *instruction = &listing->instructions.items[index];
 
-	return instruction_heat(instruction) &&
-	       (!index || listing->profile->is_sampled || instruction->is_target ||
-		instruction_heat(instruction) != instruction_heat(instruction - 1));
+	if (!instruction->weight)
+		return false;
+	if (!index || listing->profile->is_sampled || instruction->is_target)
+		return true;
+	return instruction->count != instruction[-1].count ||
+	       instruction->weight > instruction[-1].weight + 1 ||
+	       instruction->weight + 1 < instruction[-1].weight;
 }
 
 void code_pane_go_to_hot(struct code_pane *pane, int step)
@@ -375,8 +377,7 @@ void code_pane_go_to_hot(struct code_pane *pane, int step)
 	for (size_t i = 0; i < listing->instructions.count; i++) {
 		if (!starts_hot_piece(listing, i))
 			continue;
-		pieces[count++] =
-			(struct sort_item){ ~instruction_heat(&listing->instructions.items[i]), i };
+		pieces[count++] = (struct sort_item){ ~listing->instructions.items[i].weight, i };
 		current = i <= pane_line(pane)->instruction ? i : current;
 	}
 	if (!count)

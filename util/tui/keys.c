@@ -77,11 +77,6 @@ static void browser_zoom_out(struct browser *browser)
 	browser->earlier.count--;
 }
 
-static bool has_weight(const struct profile *profile, enum weight_kind weight)
-{
-	return profile->is_sampled && (weight == WEIGHT_SAMPLES || weight == WEIGHT_PERIOD);
-}
-
 static void browser_switch_weight(struct browser *browser)
 {
 	struct profile_choice choice = browser->choice;
@@ -89,7 +84,7 @@ static void browser_switch_weight(struct browser *browser)
 	do
 		choice.weight = (choice.weight + 1) % WEIGHT_KINDS;
 	while (choice.weight != browser->choice.weight &&
-	       !has_weight(browser->source->profile, choice.weight));
+	       !profile_can_weigh(browser->source->profile, choice.weight));
 	if (choice.weight == browser->choice.weight)
 		browser_tell(browser, error_create("this recording has no weight but %s",
 						   weight_names[choice.weight]));

@@ -12,6 +12,8 @@ struct table_order {
 
 void table_order_deinit(struct table_order *order);
 
+/* Whether @table shows its column, if it has one. */
+bool table_order_suits(const struct table_order *order, const struct report_table *table);
 size_t table_order_column(const struct table_order *order, const struct report_table *table);
 /*
  * Goes to the next column in the direction of @step that has had anything to show in the @window.

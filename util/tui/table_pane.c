@@ -269,9 +269,10 @@ static struct error *pane_make_view(struct table_pane *pane)
 
 	struct error *error = pane_create_view(pane, &options, &pane->view);
 
-	if (!error || !options.sort)
+	if (error ? !options.sort : table_order_suits(&pane->order, view_table(pane->view)))
 		return error;
 	error_destroy(error);
+	pane_drop_view(pane);
 	table_order_deinit(&pane->order);
 	pane->options.sort = NULL;
 	return table_pane_prepare(pane);
@@ -520,6 +521,8 @@ static void pane_write_absence(struct output *output, const struct table_pane *p
 	if (pane->problem) {
 		output_wrapped(output, STYLE_YELLOW, pane->problem->message, width);
 		output_wrapped(output, "", pane->problem->hint ?: "", width);
+		if (weight_is_timed(pane->source->profile->weight_kind))
+			output_wrapped(output, "", "w switches the weight.", width);
 	} else {
 		output_wrapped(output, STYLE_YELLOW,
 			       filter_is_set(pane) ? "No row matches. Esc goes back." : "No rows.",

@@ -14,6 +14,7 @@ from harness import BUILD, ITRACE, itrace, record, report, run
 from perfdata import Recording
 from terminal import Terminal, wait_until
 from test_sampler import Sampled
+from timed_run import PtRun
 from timeline import BASE, PID, Elf, Timeline
 
 STYLE = re.compile(r"\033\[[\d;]*m")
@@ -249,6 +250,22 @@ def test_samples_switch_their_weight_and_zoom_into_an_image(browser):
     browser.see("d", r"/3\n")
     browser.see("6", "needs an instruction trace")
     browser.press("Enter", ">", "+", "Down", "d", "E")
+    browser.quit()
+
+
+def test_a_trace_switches_to_time_and_cycles(browser):
+    def ranked(*arguments):
+        rows = report("--by", "function", *arguments)["rows"]
+        return in_order(*(rf"{row['share']:.2f}% .* {row['symbol']}" for row in rows))
+
+    cycles = sum(PtRun(0).own("cycles").values())
+    browser.open("--by", "function").wait_for(ranked())
+    browser.see("w", r" s, shared out between stamps(.*\n)+.*" + ranked("--weight", "time"))
+    browser.see("> >", ranked("--weight", "time", "--sort", "system_call_ns"))
+    browser.go("Enter", "syscall .* in system calls")
+    browser.see("w", rf" {cycles:,} cycles.*\n.*instructions per cycle")
+    browser.see("q", ranked("--weight", "cycles"))
+    browser.see("w", ranked())
     browser.quit()
 
 
