@@ -167,13 +167,16 @@ size_t output_wrapped(struct output *output, const char *style, const char *text
 {
 	AUTO_FREE char *words = xstrdup(text);
 	size_t lines = 0, used = 0;
+	bool starts_line = true;
 
 	for (char *rest = words, *word; (word = strsep(&rest, " \n"));) {
+		starts_line |= word != words && text[word - words - 1] == '\n';
 		if (!*word)
 			continue;
-		if (!lines || used + 1 + escape_text_width(word) > width) {
+		if (starts_line || used + 1 + escape_text_width(word) > width) {
 			output_printf(output, "%s%s", lines++ ? "\n" : "", style);
 			used = 0;
+			starts_line = false;
 		}
 		used += escape_text(output, used ? " " : "");
 		used += escape_text(output, word);

@@ -12,6 +12,7 @@ import pytest
 
 from harness import BUILD, ITRACE, itrace, record, report, run
 from perfdata import Recording
+from recording import require_perf_events
 from terminal import Terminal, wait_until
 from test_sampler import Sampled
 from timed_run import PtRun
@@ -251,6 +252,17 @@ def test_samples_switch_their_weight_and_zoom_into_an_image(browser):
     browser.see("6", "needs an instruction trace")
     browser.press("Enter", ">", "+", "Down", "d", "E")
     browser.quit()
+
+
+def test_a_warning_is_shown_and_outlasts_the_screen(browser):
+    require_perf_events()
+    record(ITRACE, "report", "-i", "/dev/null", event="page-faults", status=None,
+           flags=["-c", "1", "--call-graph", "dwarf,8"])
+    warning = r"call chains lack their outer callers"
+    browser.open().wait_for("an estimate")
+    browser.see("2", rf"Children(.*\n){{20,}}itrace: .* {warning}")
+    browser.quit()
+    assert warning in browser.text()
 
 
 def test_a_trace_switches_to_time_and_cycles(browser):
