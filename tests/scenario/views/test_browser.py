@@ -255,9 +255,8 @@ def test_samples_switch_their_weight_and_zoom_into_an_image(browser):
 
 
 def test_a_warning_is_shown_and_outlasts_the_screen(browser):
-    require_perf_events()
-    record(ITRACE, "report", "-i", "/dev/null", event="page-faults", status=None,
-           flags=["-c", "1", "--call-graph", "dwarf,8"])
+    require_perf_events(event="page-faults:u")
+    record("true", event="page-faults:u", flags=["-c", "1", "--call-graph", "dwarf,8"])
     warning = r"call chains lack their outer callers"
     browser.open().wait_for("an estimate")
     browser.see("2", rf"Children(.*\n){{20,}}itrace: .* {warning}")
