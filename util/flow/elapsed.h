@@ -7,8 +7,6 @@
  */
 #pragma once
 
-#include <string.h>
-
 #include "util/base/common.h"
 
 #define FINE_BITS 16
@@ -28,46 +26,50 @@ enum elapsed_part {
 /* The parts before this one are shared among instructions, each by a meter of its own. */
 #define METERS ELAPSED_SYSTEM_CALL
 
+/* Two parts in one register: the digest of calls adds several sums for each call. */
+typedef uint64_t part_pair __attribute__((vector_size(2 * sizeof(uint64_t)), aligned(8)));
+
 struct elapsed {
-	uint64_t parts[ELAPSED_PARTS];
+	union {
+		uint64_t parts[ELAPSED_PARTS];
+		struct {
+			part_pair meters, waits;
+		};
+	};
 };
 
 /* What some instructions get of each meter. It is fine. */
 struct share {
-	uint64_t parts[METERS];
+	part_pair parts;
 };
-
-/* Two parts at once: the digest of calls adds several sums for each call. */
-typedef uint64_t part_pair
-	__attribute__((vector_size(2 * sizeof(uint64_t)), aligned(8), may_alias));
 
 static inline void elapsed_add(struct elapsed *sum, struct elapsed elapsed)
 {
-	((part_pair *)sum)[0] += ((const part_pair *)&elapsed)[0];
-	((part_pair *)sum)[1] += ((const part_pair *)&elapsed)[1];
+	sum->meters += elapsed.meters;
+	sum->waits += elapsed.waits;
 }
 
 static inline struct elapsed elapsed_since(struct elapsed now, struct elapsed start)
 {
-	((part_pair *)&now)[0] -= ((const part_pair *)&start)[0];
-	((part_pair *)&now)[1] -= ((const part_pair *)&start)[1];
-	return now;
+	return (struct elapsed){ .meters = now.meters - start.meters,
+				 .waits = now.waits - start.waits };
 }
 
 static inline void share_add(struct share *sum, struct share share)
 {
-	for (size_t i = 0; i < METERS; i++)
-		sum->parts[i] += share.parts[i];
+	sum->parts += share.parts;
 }
 
 static inline void elapsed_add_share(struct elapsed *sum, struct share share)
 {
-	*(part_pair *)sum += *(const part_pair *)&share;
+	sum->meters += share.parts;
 }
 
 static inline bool elapsed_is_zero(struct elapsed elapsed)
 {
-	return !memcmp(&elapsed, &(struct elapsed){ 0 }, sizeof(elapsed));
+	part_pair any = elapsed.meters | elapsed.waits;
+
+	return !(any[0] | any[1]);
 }
 
 /* Nanoseconds, with the waits. It is not fine. */

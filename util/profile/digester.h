@@ -1,7 +1,7 @@
 /*
- * What the digester's files share: digester_steps.c turns call events into steps, digester.c
- * follows those, and digester_log.c writes the digest (call_digest.h). Functions are named by the
- * index of their place in that.
+ * What the digester's files share. digester.c takes a worker's events, digester_steps.c turns them
+ * into steps, digester_stack.c follows those, and digester_log.c writes the digest (call_digest.h).
+ * Functions are named by the index of their place in that.
  */
 #pragma once
 
@@ -44,7 +44,9 @@ struct digest_frame {
 
 /* With a timer, these lie beside the sites and the frames. */
 struct digest_site_times {
-	struct elapsed self, callee_total, arc_total;
+	struct share leaves; /* is part of the next two as well */
+	struct elapsed self, callee_total;
+	struct elapsed arc_only; /* what the total of the arc has beyond that of the callee */
 };
 
 struct digest_frame_times {
@@ -146,6 +148,19 @@ struct digest_step digester_add_transition(struct digester *digester,
 /* The site of the frame that @known enters from @caller. */
 uint32_t digester_site_of(struct digester *digester, const struct digest_transition *known,
 			  uint32_t caller);
+
+void digester_clear_chains(struct digester *digester);
+/* Writes down all that has been followed. The frames that are open go to the shadow stack. */
+void digester_flush(struct digester *digester);
+/* @step ends a run of so many @instructions, which have @share. */
+void digester_take_step(struct digester *digester, const struct digest_step *step,
+			uint64_t instructions, struct share share);
+/* Returns whether the run of @step is in unsplit code. */
+bool digester_count_unsplit(struct digester *digester, const struct digest_step *step,
+			    uint64_t instructions);
+/* @shares are those of the log's call events, or NULL. */
+void digester_take_series(struct digester *digester, const struct flow_event *series,
+			  const struct share *shares);
 
 /* Finds or makes a site. @function is the callee. */
 uint32_t digester_find_site(struct digester *digester, const struct digest_site_key *key,

@@ -88,10 +88,11 @@ static void digester_write_site_times(struct digester *digester, uint32_t index)
 {
 	struct digest_site_times *times = &digester->site_times.items[index];
 
+	elapsed_add_share(&times->self, times->leaves);
+	elapsed_add_share(&times->callee_total, times->leaves);
 	buffer_append_elapsed(&digester->sums, times->self);
 	buffer_append_elapsed(&digester->sums, times->callee_total);
-	buffer_append_elapsed(&digester->sums,
-			      elapsed_since(times->arc_total, times->callee_total));
+	buffer_append_elapsed(&digester->sums, times->arc_only);
 	*times = (struct digest_site_times){ 0 };
 }
 

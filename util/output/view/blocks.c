@@ -17,13 +17,18 @@ static bool admits_block(const struct view *view, const struct block *block)
 
 static void add_blocks(struct view *view)
 {
-	array_reserve(&view->rows, view->profile->blocks.count);
+	if (!view_cuts_by_weight(view))
+		array_reserve(&view->rows, view->profile->blocks.count);
 	array_for_each(block, &view->profile->blocks) {
-		if (admits_block(view, block))
-			array_push(&view->rows, (struct row){ .cost = block->cost,
-							      .image = block->image,
-							      .offset = block->offset,
-							      .item = block });
+		uint64_t weight = profile_weigh(view->profile, block->cost);
+
+		if (view_outweighs(view, weight) || !admits_block(view, block))
+			continue;
+		array_push(&view->rows, (struct row){ .cost = block->cost,
+						      .image = block->image,
+						      .offset = block->offset,
+						      .item = block });
+		view_note_weight(view, weight);
 	}
 }
 

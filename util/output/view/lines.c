@@ -1,5 +1,4 @@
 /* By source line. A line that was inlined has a row for each place that it was inlined at. */
-#include "util/base/heap.h"
 #include "util/output/view/rows.h"
 #include "util/profile/profile.h"
 
@@ -25,8 +24,7 @@ struct function_parts {
 struct line_finder {
 	struct view *view;
 	struct block_parts parts;
-	struct hashmap lines;	  /* of the current function */
-	ARRAY(uint64_t) heaviest; /* a heap of the weights of as many rows as will be shown */
+	struct hashmap lines; /* of the current function */
 };
 
 static uint64_t hash_name(uint64_t hash, const char *name)
@@ -79,33 +77,13 @@ static void finder_add_part(struct line_finder *finder, const struct block_part 
 	}
 }
 
-static bool is_lighter(uint64_t a, uint64_t b)
-{
-	return a < b;
-}
-
-static void finder_note_weight(struct line_finder *finder, uint64_t weight)
-{
-	heap_push(&finder->heaviest, weight, is_lighter);
-	if (finder->heaviest.count > finder->view->options.row_limit)
-		(void)heap_pop(&finder->heaviest, is_lighter);
-}
-
-/* Debug information is slow to read, and no line is heavier than its function. */
-static bool finder_can_skip(const struct line_finder *finder, uint64_t weight)
-{
-	const struct view_options *options = &finder->view->options;
-
-	return options->row_limit && !options->sort &&
-	       finder->heaviest.count == options->row_limit && weight < finder->heaviest.items[0];
-}
-
 static void finder_add_function(struct line_finder *finder, const struct function_parts *group)
 {
 	struct row row = { .image = group->function->image, .function = group->function };
 	bool is_admitted = view_admits(finder->view, &row);
 
-	if (finder_can_skip(finder, group->weight) ||
+	/* Debug information is slow to read, and no line is heavier than its function. */
+	if (view_outweighs(finder->view, group->weight) ||
 	    !(is_admitted || view_filters_inlined(finder->view)))
 		return;
 	for (size_t i = 0; i < group->count; i++)
@@ -125,7 +103,7 @@ static void finder_add_function(struct line_finder *finder, const struct functio
 		row.offset = lines[i].offset;
 		row.item = &lines[i];
 		array_push(&finder->view->rows, row);
-		finder_note_weight(finder, row_weight(finder->view, &row));
+		view_note_weight(finder->view, row_weight(finder->view, &row));
 	}
 }
 
@@ -176,7 +154,6 @@ static void add_lines(struct view *view)
 	hashmap_init(&finder.lines, sizeof(uint64_t), sizeof(struct line_sums));
 	finder_add_all(&finder);
 	array_sort(&view->rows, row_compare);
-	array_deinit(&finder.heaviest);
 	block_parts_deinit(&finder.parts);
 }
 

@@ -1,5 +1,6 @@
 #include "util/output/view/rows.h"
 
+#include "util/base/heap.h"
 #include "util/output/location.h"
 
 static const struct symbol *row_symbol(const struct row *row)
@@ -34,6 +35,20 @@ void view_add(struct view *view, struct row row)
 {
 	if (view_admits(view, &row))
 		array_push(&view->rows, row);
+}
+
+static bool is_lighter(uint64_t a, uint64_t b)
+{
+	return a < b;
+}
+
+void view_note_weight(struct view *view, uint64_t weight)
+{
+	if (!view_cuts_by_weight(view))
+		return;
+	heap_push(&view->weights, weight, is_lighter);
+	if (view->weights.count > view->options.row_limit)
+		(void)heap_pop(&view->weights, is_lighter);
 }
 
 void *view_keep(struct view *view, void *memory)

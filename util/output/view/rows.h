@@ -56,8 +56,9 @@ struct view {
 	const struct view_type *type;
 	struct symbol_filter symbols;
 	ARRAY(struct row) rows;
-	uint64_t whole;	   /* what shares refer to */
-	uint64_t heaviest; /* what bars refer to */
+	uint64_t whole;		 /* what shares refer to */
+	uint64_t heaviest;	 /* what bars refer to */
+	ARRAY(uint64_t) weights; /* a heap of those of as many rows as will be shown */
 	bool has_time, has_cycles;
 	ARRAY(void *) memory; /* that items point into, and that goes with the view */
 
@@ -78,6 +79,21 @@ static inline bool view_filters_inlined(const struct view *view)
 
 /* Adds @row if it is admitted. */
 void view_add(struct view *view, struct row row);
+
+static inline bool view_cuts_by_weight(const struct view *view)
+{
+	return view->options.row_limit && !view->options.sort;
+}
+
+/* A view that notes the weight of each row it adds need not add those that will be cut. */
+void view_note_weight(struct view *view, uint64_t weight);
+
+static inline bool view_outweighs(const struct view *view, uint64_t weight)
+{
+	return view->weights.count && view->weights.count == view->options.row_limit &&
+	       weight < view->weights.items[0];
+}
+
 /* Returns @memory, which the view now owns. */
 void *view_keep(struct view *view, void *memory);
 

@@ -322,6 +322,7 @@ void view_destroy(struct view *view)
 		free(*memory);
 	array_deinit(&view->memory);
 	symbol_filter_deinit(&view->symbols);
+	array_deinit(&view->weights);
 	array_deinit(&view->rows);
 	free(view);
 }
