@@ -10,6 +10,7 @@ from selenium.webdriver import ActionChains
 from decisions import HOSTILE_SHOWN, HOSTILE_THREAD_SHOWN, record_hostile, write_samples
 from harness import ROOT, corpus, itrace, record, report, run, symbols
 from perfdata import PER_CPU, Recording, Sample
+from timed_run import PtRun
 
 
 def test_summary_and_histogram_agree_with_the_report(page, program):
@@ -309,3 +310,25 @@ def test_the_weight_switch_changes_every_part(page, program):
         page.browser.refresh()
     page.open_code(page.one("#table a", "often"))
     assert "970 events, 97.00% of all" in page.text("#code-note")
+
+
+def test_a_trace_can_be_weighed_by_time_and_cycles(page):
+    known = PtRun(rounds=50)
+    page.open("--by", "function")
+    assert page.texts("#weight option") == ["instructions", "time", "cycles"]
+    assert page.column("Function")[0] == "spin" and not page.one("#weight-note").is_displayed()
+
+    page.one("#weight option", "time").click()
+    assert page.column("Function")[0] == "nap" and page.column("In syscalls")[0].endswith(" ms")
+    assert "A timestamp every" in page.text("#weight-note")
+    assert "ms of that in system calls" in page.hover(page.one("#flame button", "nap"))
+    assert " ms" in page.hover(page.all("#histogram .bar")[0])
+    assert "Loops" in page.text("#tabs")
+    page.open_code(page.one("#table a", "nap"))
+    _, time, count, _, instruction = page.texts("#listing .current td")[:5]
+    assert time.endswith(" ms") and count == "50" and instruction.startswith("syscall")
+    page.close_code()
+
+    page.one("#weight option", "cycles").click()
+    assert list(zip(page.column("Function"), page.column("Cycles"))) == [
+        (name, f"{cycles:,}") for name, cycles in known.own("cycles").most_common()]

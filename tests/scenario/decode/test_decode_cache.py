@@ -12,6 +12,7 @@ from timeline import BASE, MODE_64, PID, PSB, PSBEND, TIP_PGD, Timeline
 JZ_NEXT, JZ_SELF, JMP_RAX, RET = b"\x74\x00", b"\x74\xfe", b"\xff\xe0", b"\xc3"
 CALL_PAST_JMP = b"\xe8" + struct.pack("<i", len(JMP_RAX))
 NOWHERE = 0x1000
+CALL_NS = 7654321
 
 
 def tsc(time):
@@ -53,8 +54,8 @@ def write_long_function(branches, calls):
     dice = random.Random(1)
     six_outcomes = bytes(0x80 | value & 0x7E for value in range(256))
     write(CALL_PAST_JMP + JMP_RAX + JZ_NEXT * branches + RET,
-          tip(BASE).join(dice.randbytes(branches // 6).translate(six_outcomes) + tnt(True)
-                         for _ in range(calls)))
+          tip(BASE).join(dice.randbytes(branches // 6).translate(six_outcomes) +
+                         tsc(1000 + CALL_NS * call) + tnt(True) for call in range(1, calls + 1)))
 
 
 @pytest.mark.parametrize("branches, calls", [(1200000, 2), (240000, 60)],
@@ -66,7 +67,9 @@ def test_a_full_cache(branches, calls):
     assert result["exact"] and result["summary"]["instructions"] == total
     assert result["rows"][0]["count"] == calls
     assert result["summary"]["blocks"] == branches + 3
-    assert sum(row["instructions"] for row in report("--by", "caller")["rows"]) == total
+    rows = report("--children", "--weight", "time", "-j", "1")["rows"]
+    assert rows[0]["inclusive_time_ns"] == sum(row["time_ns"] for row in rows) == calls * CALL_NS
+    assert sum(row["instructions"] for row in rows) == total
 
 
 def test_a_full_cache_keeps_the_sizes_of_instructions():

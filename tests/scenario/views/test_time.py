@@ -96,8 +96,16 @@ def test_every_view_has_the_known_costs():
         stack[-2]: costs["time_ns"] for stack, costs in known.truth.items() if stack[-1] == "spin"}
 
 
-def test_cycles_and_instructions_agree_with_perf():
-    PtRun(rounds=100)
+@pytest.mark.parametrize("trace", ["known", "random"])
+def test_cycles_and_instructions_agree_with_perf(trace):
+    """Both traces end at a branch with a cycle count; perf prints nothing of what follows one."""
+    if trace == "known":
+        PtRun(rounds=100)
+    else:
+        execution = Execution("tsc", "cyc", "mtc", "compress_returns", "interrupts", seed=2,
+                              steps=1000)
+        execution.recording().auxtrace(execution.traces[0], tid=PID,
+                                       reference=execution.slices[-1].end).write()
     counts = re.findall(r"IPC: \S+ \((\d+)/(\d+)\)",
                         "\n".join(perf_script("--itrace=be", "-F", "+ipc")))
     summary = report(*CYCLES)["summary"]
