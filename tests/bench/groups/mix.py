@@ -3,7 +3,7 @@
 from statistics import geometric_mean
 
 from hardware import reencode
-from measuring import race, report_timer, show, show_ratio
+from measuring import race, report_command, report_timer, show, show_ratio, timer
 from peers import libipt_seconds
 from programs import made_once
 
@@ -26,4 +26,6 @@ def measure(programs):
         against_libipt.append(show_ratio(f"{name}: libipt / report -j1",
                                          libipt_seconds(mixed, report), taken, least=15))
         show_ratio(f"{name}: report -j1 / -j2", taken, paired)
+        show_ratio(f"{name}: time / instructions, with CYC",
+                   *race(timer(*report_command(mixed, 1), "--weight", "time")), taken, most=2)
     show("geometric mean: libipt / report -j1", geometric_mean(against_libipt), least=30)

@@ -80,9 +80,10 @@ function drawCurve(noun) {
        svg("polygon", {class: "area",
                        points: `${x(0)},${y(0)} ${points} ${xOf(counts.histogram.total)},${y(0)}`}),
        svg("polyline", {class: "curve", points}),
-       Object.entries(data.summary.coverage).map(([percent, rank]) => svg("circle", {
+       // The coverage is of instructions.
+       Object.entries(isTimed() ? {} : data.summary.coverage).map(([percent, rank]) => svg("circle", {
          class: "point", cx: xOf(rank), cy: y(Math.max(percent, curveAt(rank)) / 100), r: 4,
-         ...tooltip(() => [`${percent}% of all ${weightName()} ${counts.weight === "time" ? "is" : "are"} in the hottest ${formatCount(rank)} of the ${noun}`])})));
+         ...tooltip(() => [`${percent}% of all ${unit}s are in the hottest ${formatCount(rank)} of the ${noun}`])})));
 }
 
 const curveAt = wanted => counts.curve.findLast(([rank]) => rank <= wanted)[1];
