@@ -9,7 +9,6 @@
 #include "util/base/buffer.h"
 #include "util/base/dynamic.h"
 #include "util/base/varint.h"
-#include "util/etm/packet.h"
 
 /*
  * OpenCSD 1.3 crashes on some sequences of ETMv4 and ETE packets that damaged trace can have: an

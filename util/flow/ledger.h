@@ -43,8 +43,8 @@ struct ledger *ledger_create(struct counter *counter);
 void ledger_destroy(struct ledger *ledger);
 
 void ledger_add_superblock(struct ledger *ledger, uint32_t offset);
-/* Gives @span, which may be worth nothing, to all that ran since the last stamp of @meter. */
-void ledger_charge(struct ledger *ledger, enum elapsed_part meter, const struct span *span);
+/* Gives @span, which may be worth nothing, to all that ran since the last stamp of that meter. */
+void ledger_charge(struct ledger *ledger, enum elapsed_part index, const struct span *span);
 /* Moves all rates to the counts, after the counter has settled. The superblocks must go then. */
 void ledger_settle(struct ledger *ledger);
 
