@@ -8,8 +8,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+static void (*prepare_for_exit)(void);
+
+void memory_on_exhaustion(void (*prepare)(void))
+{
+	prepare_for_exit = prepare;
+}
+
 void memory_exhausted(void)
 {
+	if (prepare_for_exit)
+		prepare_for_exit();
 	fputs("itrace: out of memory\n", stderr);
 	_exit(EXIT_FAILURE);
 }

@@ -42,6 +42,8 @@ ALWAYS_INLINE void fetch_soon(const void *bytes, size_t size)
 }
 
 _Noreturn void memory_exhausted(void);
+/* Has memory_exhausted() call @prepare before it prints, so that a full screen can be left. */
+void memory_on_exhaustion(void (*prepare)(void));
 
 static inline void free_pointer(void *pointer)
 {

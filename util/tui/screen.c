@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -79,29 +78,6 @@ static void restore_and_die(int signal)
 {
 	restore_at_once();
 	raise(signal);
-}
-
-static ssize_t write_last_words(UNUSED void *cookie, const char *text, size_t size)
-{
-	restore_at_once();
-	return write(STDERR_FILENO, text, size);
-}
-
-/*
- * Notices are written to the descriptor of standard error. Under a full screen, only those who end
- * the process at once use the stream, as memory_exhausted() does. So that gives the terminal back.
- */
-static void guard_against_last_words(void)
-{
-	static FILE *guard;
-
-	if (guard)
-		return;
-	guard = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = write_last_words });
-	if (!guard)
-		memory_exhausted();
-	setbuf(guard, NULL);
-	stderr = guard;
 }
 
 static void guard_against_signals(void)
@@ -184,7 +160,7 @@ void screen_take(struct screen *screen)
 	screen->is_taken = true;
 	taken_screen = screen;
 	guard_against_signals();
-	guard_against_last_words();
+	memory_on_exhaustion(restore_at_once);
 	tcsetattr(screen->fd, TCSANOW, &mode);
 	canvas_enter(screen->canvas, &screen->pending);
 	screen_flush(screen, 0);
