@@ -329,6 +329,7 @@ const struct command report_command = {
 			"  itrace report --tui\n"
 			"  itrace report --by function --children\n"
 			"  itrace report -g -S main --percent-limit 2\n"
+			"  itrace report -g --weight time\n"
 			"  itrace report --by caller --symbols malloc --sort calls\n"
 			"  itrace report --by loop --dsos gzip --percent-limit 1\n"
 			"  itrace report --format html >report.html\n"

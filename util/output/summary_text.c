@@ -520,6 +520,7 @@ static void header_stacks(const struct header *header)
 		[STACK_GUESSED] = "guessed after a jump out of a call",
 		[STACK_UNKNOWN] = "with unknown callers after a stack switch",
 	};
+	const struct sampling *sampling = &header->profile->sampling;
 	const char *lead = "not exact: ";
 
 	if (!header->profile->calls.forms || profile_has_exact_stacks(header->profile))
@@ -534,6 +535,14 @@ static void header_stacks(const struct header *header)
 			      faults[fault]);
 		lead = ", ";
 	}
+	if (sampling->follows_frame_pointers)
+		output_printf(header->output,
+			      "%sby frame pointers, which can skip callers; try --call-graph dwarf",
+			      lead);
+	else if (header->profile->is_sampled &&
+		 (!sampling->has_chains || sampling->lacks_user_chains))
+		output_printf(header->output, "%sno callers were recorded%s", lead,
+			      sampling->has_chains ? " in user space" : "");
 	output_char(header->output, '\n');
 }
 
@@ -549,6 +558,7 @@ void summary_write_text(struct output *output, const struct profile *profile,
 	header_status(&header);
 	if (profile->is_sampled) {
 		header_samples(&header);
+		header_stacks(&header);
 	} else {
 		header_source(&header);
 		header_snapshots(&header, threads, thread_count);

@@ -28,7 +28,8 @@ struct note_layout {
 
 static const struct note_layout layouts[] = {
 	[NOTE_RECORDING] = { { AT(recording.unit), AT(recording.mode), AT(recording.snapshot_size),
-			       AT(recording.period_ns), AT(recording.marks_turns) },
+			       AT(recording.period_ns), AT(recording.marks_turns),
+			       AT(recording.starts_midway) },
 			     { AT(recording.version), AT(recording.command) },
 			     { 0 } },
 	[NOTE_SNAPSHOT] = { { AT(snapshot.number), AT(snapshot.time), AT(snapshot.cause),

@@ -55,6 +55,7 @@ struct note_recording {
 	uint64_t snapshot_size; /* the most bytes per ring */
 	uint64_t period_ns;	/* between periodic snapshots */
 	uint64_t marks_turns;	/* the trace tells each turn of a cycle of direct branches */
+	uint64_t starts_midway; /* the tasks were already running */
 	const char *version;	/* of itrace */
 	const char *command;	/* that was recorded, quoted as for a shell; or "" */
 };

@@ -475,6 +475,12 @@ struct error *call_digests_join(const struct join_input *input, struct call_sums
 	hashmap_init(&join.arcs, sizeof(uint64_t), sizeof(uint64_t));
 	digest_reader_init(&join.reader, input);
 	survey_take(&join.survey, &join.reader);
+	/* Threads are replayed one by one, so the first did not know that it shares its stacks. */
+	if (join.reader.may_share) {
+		survey_deinit(&join.survey);
+		join.survey = (struct survey){ 0 };
+		survey_take(&join.survey, &join.reader);
+	}
 	digest_reader_replay(&join.reader, &observer,
 			     &(struct sums_taker){ join_take_sums, join_take_elapsed },
 			     sums->faults);

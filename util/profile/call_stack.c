@@ -33,11 +33,12 @@ void call_stack_cut(struct call_stack *stack, enum cut_cause cause)
 static void stack_start(struct call_stack *stack, enum frame_origin origin)
 {
 	stack->owner->faults[STACK_RESTARTED] += stack->is_cut;
-	stack->is_cut = false;
 	if (origin != FRAME_INFERRED) {
+		stack->is_restarted = stack->is_cut;
 		stack->origin = origin;
 		stack->switched_at = stack->instructions;
 	}
+	stack->is_cut = false;
 }
 
 inline void call_stack_push(struct call_stack *stack, const struct frame *frame)
@@ -103,6 +104,19 @@ static size_t stack_match(const struct call_stack *stack, size_t lowest,
 	return frames_match(stack->frames.items, stack->frames.count, lowest, transition, match);
 }
 
+static void stack_guess(struct call_stack *stack)
+{
+	stack->owner->faults[STACK_GUESSED]++;
+	stack->has_guessed = true;
+}
+
+/* Frames that never return were left by a guess, or by a jump that looked like a tail call. */
+static void stack_note_stale_frames(struct call_stack *stack)
+{
+	stack->owner->faults[STACK_GUESSED] += !stack->has_guessed;
+	stack->has_guessed = false;
+}
+
 /* Unwinds to the innermost frame from @lowest up that the target is part of, if there is one. */
 static bool stack_unwind_to_function(struct call_stack *stack, const struct transition *transition,
 				     size_t lowest)
@@ -115,7 +129,7 @@ static bool stack_unwind_to_function(struct call_stack *stack, const struct tran
 	if (depth <= stack_chain_start(stack) &&
 	    frames_match(stack->frames.items, frames_chain_start(stack->frames.items, depth), 0,
 			 transition, MATCH_FUNCTION))
-		stack->owner->faults[STACK_GUESSED]++;
+		stack_guess(stack);
 	stack_unwind(stack, depth, false);
 	if (stack_function(stack) != transition->function)
 		stack_enter(stack, transition, FRAME_JUMP, FLOW_NO_ADDRESS);
@@ -202,8 +216,13 @@ static void stack_switch_to_new(struct call_stack *stack, const struct transitio
 static bool stack_switch_back(struct call_stack *stack, const struct transition *transition,
 			      enum resume_match match)
 {
+	struct call_stacks *all = stack->owner;
+
 	if (!suspended_has_match(&stack->suspended, transition, match))
 		return false;
+	all->may_share |= all->switcher && all->switcher != stack->serial;
+	all->switcher = stack->serial;
+	stack->suspended.is_partial |= all->may_share;
 	stack_suspend(stack, 0);
 	suspended_find(&stack->suspended, transition, match);
 	if (!stack_restore(stack))
@@ -238,7 +257,7 @@ static void stack_switch(struct call_stack *stack, const struct transition *tran
 	    stack_switch_to_caller(stack, transition))
 		return;
 	if (transition_has_vague_target(transition)) {
-		stack->owner->faults[STACK_GUESSED]++;
+		stack_guess(stack);
 		stack_jump(stack, transition);
 	} else if (transition->flags & TO_ENTRY ||
 		   !(stack_switch_back(stack, transition, MATCH_FUNCTION) ||
@@ -333,6 +352,11 @@ static void stack_return_from_outermost(struct call_stack *stack,
 		if (stack_restore(stack) && stack_unwind_to_address(stack, transition))
 			return;
 		suspended_return(&stack->suspended);
+	} else if (stack->origin == FRAME_FOUND && !stack->is_restarted) {
+		/* The thread began with callers that its trace lacks, as the child of a fork does.
+		 */
+		stack->owner->faults[STACK_RESTARTED]++;
+		stack->is_restarted = stack->suspended.is_partial = true;
 	}
 	stack_unwind(stack, 0, false);
 	stack_enter(stack, transition, stack->origin == FRAME_ENTRY ? FRAME_ENTRY : FRAME_INFERRED,
@@ -346,13 +370,15 @@ static void stack_return_elsewhere(struct call_stack *stack, const struct transi
 
 	/* A signal handler returns to a trampoline, which is part of the interruption. */
 	if (stack->frames.items[start].origin == FRAME_INTERRUPT) {
+		stack->frames.items[start].has_returned = true;
 		stack_jump(stack, transition);
 		return;
 	}
 	if (!start && !(array_last(&stack->frames)->is_stub && transition->flags & TO_ENTRY)) {
 		stack_return_from_outermost(stack, transition);
 	} else if (transition->flags & BY_FAR || transition_has_vague_target(transition)) {
-		stack->owner->faults[STACK_GUESSED] += !(transition->flags & BY_FAR);
+		if (!(transition->flags & BY_FAR))
+			stack_guess(stack);
 		stack_unwind(stack, start, false);
 		stack_jump(stack, transition);
 	} else if (transition->flags & TO_ENTRY || transition->function == transition->source) {
@@ -368,6 +394,8 @@ static void stack_return(struct call_stack *stack, const struct transition *tran
 {
 	size_t start = stack_chain_start(stack);
 	bool is_expected = start && stack->frames.items[start].return_address == transition->to;
+	bool skips_call = stack->frames.items[start].origin == FRAME_CALL &&
+			  !stack->frames.items[start].is_stub && !(transition->flags & BY_FAR);
 
 	if (likely(is_expected && !(transition->flags & BY_SWITCH)))
 		stack_unwind(stack, start, false);
@@ -377,6 +405,8 @@ static void stack_return(struct call_stack *stack, const struct transition *tran
 		stack_switch(stack, transition);
 	else if (!stack_unwind_to_address(stack, transition))
 		stack_return_elsewhere(stack, transition);
+	else if (skips_call)
+		stack_note_stale_frames(stack);
 }
 
 /* Tracing off and on. */
@@ -394,6 +424,19 @@ static bool transition_is_to_handler(const struct transition *transition)
 	       transition->flags & (TO_NAMELESS | TO_ENTRY);
 }
 
+/* A handler has returned, but has set where the thread goes on. That is now the interruption. */
+static void stack_leave_handler(struct call_stack *stack, struct transition *transition)
+{
+	size_t start = stack_chain_start(stack);
+	const struct frame *handler = &stack->frames.items[start];
+
+	if (!start || !handler->has_returned)
+		return;
+	transition->from = handler->return_address;
+	transition->region = handler->site_region;
+	stack_unwind(stack, start, false);
+}
+
 /* Tracing is on again: where it went off, in a signal handler, or after one. */
 static void stack_resume(struct call_stack *stack, struct transition transition)
 {
@@ -409,6 +452,8 @@ static void stack_resume(struct call_stack *stack, struct transition transition)
 	if (current &&
 	    (transition.to == transition.from || stack_unwind_to_address(stack, &transition)))
 		return;
+	if (current)
+		stack_leave_handler(stack, &transition);
 	if (current && function_executes(current) && current != transition.function) {
 		stack_unwind(stack, 0, false);
 		suspended_deinit(&stack->suspended);
@@ -475,7 +520,8 @@ void call_stack_follow(struct call_stack *stack, const struct transition *transi
 void call_stack_reset(struct call_stack *stack)
 {
 	const struct recording *recording = stack->owner->finder.recording;
-	bool is_excerpt = recording && recording->mode != RECORDING_FULL;
+	bool is_excerpt =
+		recording && (recording->mode != RECORDING_FULL || recording->starts_midway);
 
 	stack->cut_cause = CUT_BY_END;
 	stack_unwind(stack, 0, true);
@@ -483,6 +529,7 @@ void call_stack_reset(struct call_stack *stack)
 	suspended_deinit(&stack->suspended);
 	*stack = (struct call_stack){ .owner = stack->owner,
 				      .thread = stack->thread,
+				      .serial = ++stack->owner->serials,
 				      .paused_at = FLOW_NO_ADDRESS,
 				      .is_cut = is_excerpt,
 				      .suspended.is_partial = is_excerpt };

@@ -20,7 +20,7 @@
 
 /* How often stacks were not what the program had. The values are stored. */
 enum stack_fault {
-	STACK_RESTARTED, /* after a gap, a pause, or at the start of a snapshot */
+	STACK_RESTARTED, /* after a gap or a pause, or where a thread's trace starts in mid-stack */
 	STACK_SHORTENED, /* by a limit */
 	STACK_GUESSED,	 /* which frame a jump went to */
 	STACK_UNKNOWN,	 /* which stack came back after a switch */
@@ -51,10 +51,13 @@ struct call_stack {
 	const struct region *paused_region;
 	uint32_t window;	  /* see recording_window_at() */
 	bool is_cut;		  /* the next frame restarts it */
+	bool is_restarted;	  /* and it has been counted as that */
+	bool has_guessed;	  /* so it may have too many frames */
 	enum cut_cause cut_cause; /* of the last cut, if there was one */
 
 	struct suspended_stacks suspended;
 	enum frame_origin origin; /* of the frame with which this stack started */
+	uint64_t serial;	  /* from 1; it tells threads apart */
 	uint64_t switched_at;	  /* the thread's instructions then */
 };
 
@@ -74,6 +77,9 @@ struct call_stacks {
 	struct call_observer observer;
 	struct hashmap stacks;
 	struct call_stack *current;
+	uint64_t serials;
+	uint64_t switcher; /* the serial of the last thread that went back to a stack */
+	bool may_share;	   /* two threads have, so a stack may come back on either */
 	const struct share
 		*share; /* in a timed walk, that of the event that is being taken, or NULL */
 	uint64_t faults[STACK_FAULTS]; /* but for STACK_UNKNOWN, which takes hindsight */

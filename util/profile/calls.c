@@ -390,7 +390,8 @@ bool profile_has_exact_stacks(const struct profile *profile)
 			return false;
 	}
 	return !profile->is_sampled ||
-	       (profile->sampling.has_chains && !profile->sampling.lacks_user_chains);
+	       (profile->sampling.has_chains && !profile->sampling.lacks_user_chains &&
+		!profile->sampling.follows_frame_pointers);
 }
 
 struct error *profile_find_calls(struct profile *profile, unsigned int forms,

@@ -281,6 +281,7 @@ void digest_reader_replay(struct digest_reader *reader, const struct call_observ
 	CLEANUP(call_stacks_deinit) struct call_stacks stacks;
 
 	call_stacks_init(&stacks, reader->input->functions, reader->input->recording, observer);
+	stacks.may_share = reader->may_share;
 
 	struct call_stack *stack = call_stacks_of(&stacks, NULL);
 
@@ -297,6 +298,7 @@ void digest_reader_replay(struct digest_reader *reader, const struct call_observ
 				log.overrun;
 	}
 	call_stack_reset(stack);
+	reader->may_share = stacks.may_share;
 	for (size_t i = 0; faults && i < STACK_FAULTS; i++)
 		faults[i] += stacks.faults[i];
 }

@@ -33,6 +33,7 @@ struct digest_reader {
 	struct arena regions;
 	struct wait_finder waits;
 	uint32_t thread; /* that is being replayed, as in a stretch */
+	bool may_share; /* as in struct call_stacks; a replay starts with what the last one found */
 	bool is_damaged;
 };
 

@@ -24,6 +24,7 @@ struct frame {
 	bool is_run_into;  /* no branch led to it, and ->site is in the function itself */
 	bool is_resumed;   /* it is entered to go on with a call that began earlier */
 	bool is_suspended; /* it is left because the thread goes to another stack */
+	bool has_returned; /* of a signal handler: the thread is in the trampoline */
 	/* Where its caller was, and where that goes on; FLOW_NO_ADDRESS if unknown. */
 	uint64_t site, return_address;
 	const struct region *site_region;

@@ -424,6 +424,8 @@ static void sampler_fill(struct sampler *sampler, struct profile *profile,
 	sampling->has_chains = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
 	sampling->lacks_user_chains = sampling->has_chains && event->attr.exclude_callchain_user &&
 				      !event_is_unwound(event);
+	sampling->follows_frame_pointers =
+		sampling->has_chains && !event->attr.exclude_callchain_user;
 	sampling->has_switches = sampler->off_cpu.count;
 	hashmap_for_each(const struct thread_count, thread, &samples->threads)
 		counts_add_thread(&profile->counts, thread);

@@ -96,8 +96,8 @@ bool profile_has_every_call(const struct profile *profile)
 	const struct recording *recording = profile->recording;
 
 	return recording->mode == RECORDING_FULL && recording->command && *recording->command &&
-	       !recording->resumes.count && !counts_gap_count(&profile->counts) &&
-	       !selection_is_partial(profile->selection);
+	       !recording->starts_midway && !recording->resumes.count &&
+	       !counts_gap_count(&profile->counts) && !selection_is_partial(profile->selection);
 }
 
 struct error *profile_sum_calls(struct profile *profile, unsigned int forms,

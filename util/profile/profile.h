@@ -60,8 +60,9 @@ struct sampling {
 	/* Unwound chains without their outer callers: for want of saved stack, and of rules. */
 	uint64_t cut_chains, broken_chains;
 	bool has_chains;
-	bool lacks_user_chains; /* they were left to branch records, or not unwound */
-	bool has_switches;	/* without them, the time off the CPU is unknown */
+	bool lacks_user_chains;	     /* they were left to branch records, or not unwound */
+	bool follows_frame_pointers; /* in user space, where many functions have none */
+	bool has_switches;	     /* without them, the time off the CPU is unknown */
 };
 
 struct origin;

@@ -335,6 +335,7 @@ static bool parse_sampling(struct record_parser *parser)
 	sampling->has_switches = get(parser);
 	sampling->cut_chains = get(parser);
 	sampling->broken_chains = get(parser);
+	sampling->follows_frame_pointers = get(parser);
 	parser->profile->is_sampled = true;
 	return ++parser->sampled_origins == parser->profile->origins.count;
 }

@@ -9,6 +9,7 @@ bool parse_calls(struct record_parser *parser)
 
 	origin->has_calls = true;
 	origin->has_every_call = get(parser);
+	origin->facts.starts_midway = get(parser);
 	return true;
 }
 

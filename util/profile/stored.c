@@ -517,6 +517,7 @@ static void sampling_add(struct sampling *sum, const struct sampling *sampling)
 	sum->broken_chains += sampling->broken_chains;
 	sum->has_chains &= sampling->has_chains;
 	sum->lacks_user_chains |= sampling->lacks_user_chains;
+	sum->follows_frame_pointers |= sampling->follows_frame_pointers;
 	sum->has_switches &= sampling->has_switches;
 }
 

@@ -123,6 +123,7 @@ static void write_sampling(struct record_writer *writer, const struct sampling *
 	put(writer, sampling->has_switches);
 	put(writer, sampling->cut_chains);
 	put(writer, sampling->broken_chains);
+	put(writer, sampling->follows_frame_pointers);
 	end_record(writer, PROFILE_SAMPLING);
 }
 
@@ -143,6 +144,7 @@ static void write_origin(struct record_writer *writer, const struct origin *orig
 		write_sampling(writer, &origin->sampling);
 	if (profile_has_stored_calls(writer->profile)) {
 		put(writer, origin->has_every_call);
+		put(writer, origin->facts.starts_midway);
 		end_record(writer, PROFILE_CALLS);
 	}
 	if (origin->is_timed)

@@ -144,6 +144,7 @@ static void write_recording_note(struct perfdata_writer *writer, const struct re
 		.snapshot_size = record_plan_snapshot_size(plan),
 		.period_ns = record_plan_snapshot_period(plan),
 		.marks_turns = record_plan_uses_software_unit(plan),
+		.starts_midway = !record_target_is_workload(&plan->options.target),
 		.version = ITRACE_VERSION,
 		.command = command,
 	};

@@ -122,6 +122,8 @@ struct error *session_open(const struct session_options *options, struct session
 	chunk_store_init(&session->chunks);
 	switch_history_init(&session->switches);
 	recording_init(&session->recording);
+	session->recording.starts_midway =
+		options->selection.times.count || options->selection.cpus.ids.count;
 
 	struct error *error = session_open_input(session);
 

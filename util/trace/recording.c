@@ -114,6 +114,7 @@ static void recording_take_opening(struct recording *recording, const struct not
 {
 	recording->unit = note->unit;
 	recording->snapshot_size = note->snapshot_size;
+	recording->starts_midway |= note->starts_midway;
 	recording->marks_turns = note->marks_turns;
 	if (note->mode == NOTE_MODE_SNAPSHOT)
 		recording->mode = RECORDING_SNAPSHOT;
@@ -236,6 +237,7 @@ void recording_add(struct recording *sum, const struct recording *facts, uint32_
 {
 	sum->mode = max_u64(sum->mode, facts->mode);
 	sum->incomplete |= facts->incomplete;
+	sum->starts_midway |= facts->starts_midway;
 	sum->is_excerpt |= facts->is_excerpt;
 	sum->fate = max_u64(sum->fate, facts->fate);
 	sum->exit_status = max_u64(sum->exit_status, facts->exit_status);

@@ -63,7 +63,9 @@ struct recording {
 	enum recording_mode mode;
 	uint64_t unit;	  /* enum note_unit, or RECORDING_MIXED_UNITS */
 	bool marks_turns; /* see struct note_recording */
-	char *command;	  /* or NULL */
+	/* The tasks ran before the trace began, or only some times or CPUs of it are decoded. */
+	bool starts_midway;
+	char *command; /* or NULL */
 	enum note_fate fate;
 	uint32_t exit_status; /* once the command has ended; 128+N after signal N */
 	struct time_span span;

@@ -15,7 +15,7 @@ pytest_plugins = ["software_units"]
 
 ROUNDS = 100  # of switches.c
 OWN = set("main enter first second step transfer work serve left right phase before after "
-          "call_through push_return".split())
+          "call_through push_return spawn fault divert rescue".split())
 
 
 def folded(*arguments):
@@ -76,6 +76,31 @@ def test_callers_are_unknown_where_two_stacks_may_have_come_back(unit):
     assert set(stacks_of("work")) == {"serve step work"}
     assert report("--children")["stacks_exact"] is False
     assert f"{ROUNDS - 2} with unknown callers" in itrace("report", "--children").stdout
+
+
+def test_a_coroutine_from_another_thread_is_not_taken_for_ones_own(unit):
+    unit.record(unit.build("switches.c", "-static"), "migrate")
+    assert set(stacks_of("work")) == {"serve step work"}
+    assert report("--children")["stacks_exact"] is False
+    assert stack_views("-j3", "--unit-size", "64") == stack_views("-j1")
+
+
+def test_a_selection_of_times_starts_in_mid_stack(x86):
+    """Even if it takes in the whole trace: a coroutine may have been left before it."""
+    x86.record(x86.build("switches.c", "-static"), "ring")
+    assert "1 restarted" in itrace("report", "--children", "--time", "0%-100%").stdout
+    assert "cut by a stack switch" in itrace("latency", "enter", "--time", "0%-100%").stdout
+
+
+def test_the_child_of_a_fork_starts_in_mid_stack(unit):
+    unit.record(unit.build("switches.c", "-static"), "fork")
+    assert set(stacks_of("work")) == {"spawn work"}
+    assert "1 restarted" in itrace("report", "--children").stdout
+
+
+def test_a_handler_that_moves_the_thread_is_no_caller_afterwards(unit):
+    unit.record(unit.build("switches.c", "-static"), "divert")
+    assert set(stacks_of("work")) == {"main fault rescue work"}
 
 
 def test_goroutines(x86, tmp_path_factory):

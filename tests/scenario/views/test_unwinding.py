@@ -69,6 +69,14 @@ def test_a_larger_copy_reaches_the_start(workload, flags, event):
     assert spinning(folded()[0]) == [0, 1, 2, 3]
 
 
+def test_chains_by_frame_pointers_are_not_called_exact(workload):
+    itrace("record", *SAMPLING, "-g", frameless(workload))
+    itrace("export", "--to", "profile", "-o", "stored")
+    for path in "perf.data", "stored":
+        assert report("-i", path, "--children")["stacks_exact"] is False
+        assert "by frame pointers" in itrace("report", "-i", path, "--children").stdout
+
+
 def test_perf_unwinds_a_process_that_was_attached_to(workload):
     require_perf_events()
     with Recorder("-e", "cpu-clock:u", "-o", "outer.data", workload("obedient.c")) as outer:

@@ -1,8 +1,11 @@
 /* Ways to leave a function other than by a return to its caller. The argument names one. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -145,6 +148,57 @@ static void twins(void)
 		transfer(HOME, FIRST + i % 2);
 }
 
+static void *run_first(void *unused)
+{
+	transfer(HOME, FIRST);
+	return unused;
+}
+
+/* The main thread leaves only the second coroutine, and then resumes the first. */
+static void migrate(void)
+{
+	pthread_t thread;
+
+	create(FIRST, left);
+	create(SECOND, right);
+	pthread_create(&thread, NULL, run_first, NULL);
+	pthread_join(thread, NULL);
+	transfer(HOME, SECOND);
+	transfer(HOME, FIRST);
+}
+
+KEEP void spawn(void)
+{
+	if (!fork()) {
+		work(10);
+		_exit(0);
+	}
+	wait(NULL);
+}
+
+KEEP void rescue(void)
+{
+	work(10);
+	_exit(0);
+}
+
+KEEP void divert(int signal __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		 void *context)
+{
+#ifdef __x86_64__
+	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] = (greg_t)rescue;
+#else
+	((ucontext_t *)context)->uc_mcontext.pc = (unsigned long)rescue;
+#endif
+}
+
+KEEP void fault(volatile int *nowhere)
+{
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_sigaction = divert, .sa_flags = SA_SIGINFO },
+		  NULL);
+	*nowhere = 1;
+}
+
 KEEP void walk(int depth) /* NOLINT(misc-no-recursion) */
 {
 	if (depth)
@@ -214,6 +268,12 @@ int main(int argc, char **argv)
 		ring();
 	} else if (!strcmp(scene, "twins")) {
 		twins();
+	} else if (!strcmp(scene, "migrate")) {
+		migrate();
+	} else if (!strcmp(scene, "fork")) {
+		spawn();
+	} else if (!strcmp(scene, "divert")) {
+		fault((int *)argv[argc]);
 	} else if (!strcmp(scene, "deep")) {
 		walk(100000);
 	} else if (!strcmp(scene, "dive")) {
