@@ -1,5 +1,6 @@
 #include "util/etm/frame.h"
 
+#include "util/base/avx2.h"
 #include "util/base/cursor.h"
 
 #ifdef __x86_64__
@@ -36,8 +37,7 @@ size_t etm_copy_plain_frames(const uint8_t *frames, size_t count, uint8_t *data)
 
 #ifdef __x86_64__
 /* Two frames a step: each one's flags go to all its bytes, and each even byte picks its own. */
-__attribute__((target("avx2"))) static size_t copy_plain_frames_avx2(const uint8_t *frames,
-								     size_t count, uint8_t *data)
+static FOR_AVX2 size_t copy_plain_frames_avx2(const uint8_t *frames, size_t count, uint8_t *data)
 {
 	const __m256i bit_0 = _mm256_set1_epi16(1);
 	const __m256i own_flag =
@@ -66,7 +66,7 @@ void etm_deformatter_init(struct etm_deformatter *deformatter, enum etm_framing 
 	*deformatter = (struct etm_deformatter){ .framing = framing,
 						 .copy_plain_frames = etm_copy_plain_frames };
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx2"))
+	if (cpu_has_avx2())
 		deformatter->copy_plain_frames = copy_plain_frames_avx2;
 #endif
 }

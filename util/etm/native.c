@@ -1,5 +1,6 @@
 #include "util/etm/native.h"
 
+#include "util/base/avx2.h"
 #include "util/etm/packet.h"
 #include "util/flow/walker.h"
 
@@ -49,7 +50,7 @@ struct outcomes {
 };
 
 /* Joins the atoms of the eight headers in @word. Too many of them leave ->bits meaningless. */
-static inline struct outcomes join_atoms(uint64_t word)
+ALWAYS_INLINE struct outcomes join_atoms(uint64_t word)
 {
 	struct outcomes joined = { 0 };
 
@@ -59,12 +60,14 @@ static inline struct outcomes join_atoms(uint64_t word)
 
 		joined.bits = joined.bits << atoms->count | atoms->outcomes;
 		joined.count += atoms->count;
+		/* Keeps the compiler from loading all eight first, which spills them. */
+		__asm__("" : "+r"(joined.bits), "+r"(joined.count), "+r"(word));
 	}
 	return joined;
 }
 
 /* Queues the atom packets that start @word, whose headers have both top bits. Returns how many. */
-static inline size_t queue_atoms(struct flow_queue *queue, struct flow_tail *tail, uint64_t word)
+ALWAYS_INLINE size_t queue_atoms(struct flow_queue *queue, struct flow_tail *tail, uint64_t word)
 {
 	uint64_t others = ~(word & word << 1) & TOP_BITS;
 	/* The first other header keeps its low seven bits, which do not make it an atom. */
@@ -87,8 +90,9 @@ static inline uint64_t expand_address(const struct etm_history *history,
 }
 
 /* Until the queue is full, @last is passed, or another packet comes. */
-static const uint8_t *fill_queue(struct flow_queue *queue, struct etm_history *shared_history,
-				 const uint8_t *next, const uint8_t *last)
+ALWAYS_INLINE const uint8_t *fill_queue(struct flow_queue *queue,
+					struct etm_history *shared_history, const uint8_t *next,
+					const uint8_t *last)
 {
 	struct flow_tail tail = queue->tail;
 	struct etm_history history = *shared_history;
@@ -117,6 +121,13 @@ static const uint8_t *fill_queue(struct flow_queue *queue, struct etm_history *s
 	return next;
 }
 
+static FOR_AVX2 const uint8_t *fill_queue_avx2(struct flow_queue *queue,
+					       struct etm_history *history, const uint8_t *next,
+					       const uint8_t *last)
+{
+	return fill_queue(queue, history, next, last);
+}
+
 /* Queues such packets for @walker. Stops at any other, or near the end; returns the bytes taken. */
 static size_t etm_follow_common_packets(struct walker *walker, struct etm_history *history,
 					const uint8_t *bytes, size_t size)
@@ -124,7 +135,10 @@ static size_t etm_follow_common_packets(struct walker *walker, struct etm_histor
 	const uint8_t *next = bytes;
 
 	while (size >= STEP_REACH) {
-		next = fill_queue(&walker->queue, history, next, bytes + size - STEP_REACH);
+		const uint8_t *last = bytes + size - STEP_REACH;
+
+		next = cpu_has_avx2() ? fill_queue_avx2(&walker->queue, history, next, last) :
+					fill_queue(&walker->queue, history, next, last);
 		if (!flow_tail_is_full(&walker->queue.tail))
 			break;
 		walker_drain(walker);

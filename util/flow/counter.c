@@ -213,7 +213,8 @@ static void counter_settle_edge(struct counter *counter, const struct node_edge 
 	counts_add_edge(counter->counts, &edge);
 }
 
-void counter_settle(struct counter *counter)
+/* Edges have no thread and no time, and 64 bits, so they can stay in their table. */
+static void counter_settle_visits(struct counter *counter)
 {
 	counter->batches = 0;
 	counter_spread_superblocks(counter);
@@ -223,6 +224,16 @@ void counter_settle(struct counter *counter)
 		counter->graph->nodes[*id].visits = (struct node_visits){ 0 };
 	counter->counted.count = 0;
 
+	/* The current tick goes on, as the first. */
+	if (counter->times.count) {
+		counter->times.items[0] = *array_last(&counter->times);
+		counter->times.count = 1;
+	}
+}
+
+void counter_settle(struct counter *counter)
+{
+	counter_settle_visits(counter);
 	array_for_each(index, &counter->edges->counted) {
 		struct node_edge *edge = &counter->edges->entries[*index];
 
@@ -231,19 +242,13 @@ void counter_settle(struct counter *counter)
 		edge->count = 0;
 	}
 	counter->edges->counted.count = 0;
-
-	/* The current tick goes on, as the first. */
-	if (counter->times.count) {
-		counter->times.items[0] = *array_last(&counter->times);
-		counter->times.count = 1;
-	}
 }
 
 void counter_tick(struct counter *counter, uint64_t time)
 {
 	if (counter->times.count == MAX_TICKS || ++counter->batches == MAX_BATCHES ||
 	    (counter->times.count && !counter->times.items[0] != !time))
-		counter_settle(counter);
+		counter_settle_visits(counter);
 	if (!counter->counted.count && !counter->superblocks->counted.count)
 		counter->times.count = 0;
 	if (!counter->times.count || time != *array_last(&counter->times))
@@ -254,7 +259,7 @@ void counter_break(struct counter *counter)
 {
 	/* Only revisit times depend on breaks, so counts without a time can stay where they are. */
 	if (!counter->times.count || counter->times.items[0])
-		counter_settle(counter);
+		counter_settle_visits(counter);
 	boundary_break(counter->boundary, counter->counts);
 }
 
@@ -262,10 +267,11 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 {
 	const struct flow_context *old = &counter->owner;
 
-	if (old->tid != owner->tid || old->thread != owner->thread ||
-	    old->residency.from != owner->residency.from || old->snapshot != owner->snapshot ||
-	    old->selected != owner->selected)
+	if (old->selected != owner->selected)
 		counter_settle(counter);
+	else if (old->tid != owner->tid || old->thread != owner->thread ||
+		 old->residency.from != owner->residency.from || old->snapshot != owner->snapshot)
+		counter_settle_visits(counter);
 	counter->owner = *owner;
 }
 

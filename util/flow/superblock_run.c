@@ -5,6 +5,7 @@
  * alone choose an exit, which takes one load. That no guard before the exit has failed is checked
  * on the side.
  */
+#include "util/base/avx2.h"
 #include "util/flow/ledger.h"
 
 #ifdef __SSE2__
@@ -307,36 +308,26 @@ ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
 	return stop;
 }
 
-#ifdef __x86_64__
-/*
- * The same code, compiled to fewer instructions. A CPU with AVX2 and BMI2 has all of these
- * features.
- */
-#define TARGET __attribute__((target("avx2,bmi,bmi2,lzcnt,movbe")))
-
-static TARGET enum stop superblocks_run_avx2(struct superblock_run *run,
-					     struct superblock_link *link,
-					     struct superblock_exit **exit)
+static FOR_AVX2 enum stop superblocks_run_avx2(struct superblock_run *run,
+					       struct superblock_link *link,
+					       struct superblock_exit **exit)
 {
 	return superblocks_run_any(run, link, exit, false);
 }
 
-static TARGET enum stop superblocks_run_timed_avx2(struct superblock_run *run,
-						   struct superblock_link *link,
-						   struct superblock_exit **exit)
+static FOR_AVX2 enum stop superblocks_run_timed_avx2(struct superblock_run *run,
+						     struct superblock_link *link,
+						     struct superblock_exit **exit)
 {
 	return superblocks_run_any(run, link, exit, true);
 }
-#endif
 
 static enum stop superblocks_run_best(struct superblock_run *run, struct superblock_link *link,
 				      struct superblock_exit **exit)
 {
-#ifdef __x86_64__
-	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+	if (cpu_has_avx2())
 		return run->ledger ? superblocks_run_timed_avx2(run, link, exit) :
 				     superblocks_run_avx2(run, link, exit);
-#endif
 	return run->ledger ? superblocks_run_any(run, link, exit, true) :
 			     superblocks_run_any(run, link, exit, false);
 }

@@ -4,13 +4,13 @@
  * Each byte is first sized as if a packet began there. That links it to a later one, and following
  * all these links at once shows which bytes really begin packets.
  */
+#include "util/base/avx2.h"
 #include "util/pt/state.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define TARGET __attribute__((target("avx2,bmi,bmi2,movbe,popcnt")))
-#define STEP ALWAYS_INLINE TARGET
+#define STEP ALWAYS_INLINE FOR_AVX2
 
 #define BLOCK_SIZE 32
 #define LANE_SIZE 16
@@ -373,8 +373,8 @@ STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *que
 	return ip;
 }
 
-static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
-				  uint64_t position)
+static FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+				    uint64_t position)
 {
 	const size_t reach = 2 * BLOCK_SIZE + PT_MAX_PACKET_SIZE;
 	struct flow_queue *queue = &decoder->base.walker->queue;
@@ -418,8 +418,8 @@ static TARGET size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *byt
 pt_scanner *pt_vector_scanner(void)
 {
 	/* Before Zen 3, AMD's pext takes longer than all the rest together. */
-	bool is_fast = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-		       !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+	bool is_fast =
+		cpu_has_avx2() && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 
 	return is_fast ? pt_scan_avx2 : NULL;
 }
