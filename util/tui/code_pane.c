@@ -1,15 +1,9 @@
 #include "util/tui/code_pane.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "util/analysis/inlined.h"
 #include "util/base/escape.h"
-#include "util/output/summary.h"
 
 #define MARGIN "  "
-#define TARGET_MARK "-> "
 #define NO_LINE SIZE_MAX
 
 static void pane_drop_listing(struct code_pane *pane)
@@ -17,7 +11,7 @@ static void pane_drop_listing(struct code_pane *pane)
 	if (pane->is_open)
 		listing_deinit(&pane->listing);
 	pager_deinit(&pane->pager);
-	array_deinit(&pane->lines);
+	array_deinit(&pane->lines.list);
 	pane->is_open = false;
 }
 
@@ -35,88 +29,25 @@ void code_pane_deinit(struct code_pane *pane)
 	routine_list_deinit(&pane->routines);
 }
 
-/* From annotate's text to lines. */
-
-/* What annotate prints after its summary. */
-static char *pane_format_listing(struct code_pane *pane)
-{
-	struct annotation annotation = { .profile = pane->profile, .style = pane->style };
-	CLEANUP(output_close_memory) struct output text;
-
-	output_open_memory(&text);
-	summary_write_text(&text, pane->profile, &pane->style);
-
-	size_t summary_size = text.used;
-
-	text.used = 0;
-	array_push(&annotation.listings, pane->listing);
-	sources_init(&annotation.sources, true);
-	annotation_write_text(&text, &annotation);
-	sources_deinit(&annotation.sources);
-	array_deinit(&annotation.listings);
-	return xstrdup(output_text(&text) + summary_size + strlen("\n"));
-}
-
-/* A whole path would push the counts off the screen. */
-static void write_heading(struct output *output, const char *heading, const char *path)
-{
-	const char *found = strstr(heading, path);
-
-	output_bytes(output, heading, found ? (size_t)(found - heading) : 0);
-	output_printf(output, "%s\n", found ? found + (short_path(path) - path) : heading);
-}
-
-/* Only an instruction's line starts with a count, and has its address before the first colon. */
-static bool is_line_of(const char *plain, const struct listed_instruction *instruction)
-{
-	char address[sizeof(" ffffffffffffffff:")];
-	int size = snprintf(address, sizeof(address), " %" PRIx64 ":", instruction->address);
-	const char *end = strchrnul(plain, ':') + 1;
-
-	return isdigit((unsigned char)plain[strspn(plain, " ")]) && end - plain >= size &&
-	       !strncmp(end - size, address, size);
-}
-
-/* @previous is the line before @plain. */
-static struct code_line classify_line(const struct listing *listing, const char *plain,
-				      struct code_line previous)
-{
-	const struct listed_instruction *last = &listing->instructions.items[previous.instruction];
-	uint16_t edge = previous.kind == CODE_TARGET ? previous.edge + 1 : 0;
-	uint32_t next = min_u64(previous.instruction + (previous.kind != CODE_SOURCE),
-				listing->instructions.count - 1);
-
-	if (previous.kind != CODE_SOURCE && edge < last->edges.count &&
-	    starts_with(plain + strspn(plain, " "), TARGET_MARK))
-		return (struct code_line){ previous.instruction, CODE_TARGET, edge };
-	if (is_line_of(plain, &listing->instructions.items[next]))
-		return (struct code_line){ next, CODE_INSTRUCTION, 0 };
-	return (struct code_line){ next, CODE_SOURCE, 0 };
-}
-
-/* The text has a heading and notes, a blank line, the titles, and then the code. */
+/* The image has its short name, as a whole path would push the counts off the screen. */
 static void pane_make_lines(struct code_pane *pane)
 {
-	AUTO_FREE char *text = pane_format_listing(pane);
-	CLEANUP(output_close_memory) struct output kept;
-	CLEANUP(buffer_deinit) struct buffer plain = { 0 };
-	struct code_line previous = { 0 };
-	size_t head_lines = 2;
-	char *rest = text;
+	CLEANUP(output_close_memory) struct output text;
+	CLEANUP(sources_deinit) struct sources sources;
+	struct listing_printer printer;
 
-	output_open_memory(&kept);
-	write_heading(&kept, strsep(&rest, "\n"), pane->routine.image->path);
-	for (char *note; (note = strsep(&rest, "\n")) && *note; head_lines++)
-		output_printf(&kept, STYLE_YELLOW "%s\n", note);
-	output_printf(&kept, MARGIN STYLE_BOLD "%s\n", strsep(&rest, "\n") ?: "");
-	for (char *line; (line = strsep(&rest, "\n")) && rest;) {
-		previous = classify_line(&pane->listing, line_strip(&plain, line), previous);
-		if (previous.kind == CODE_SOURCE && pane->hides_source)
-			continue;
-		array_push(&pane->lines, previous);
-		output_printf(&kept, "%s\n", line);
-	}
-	pager_init(&pane->pager, output_text(&kept), head_lines);
+	output_open_memory(&text);
+	sources_init(&sources, true);
+	listing_printer_init(&printer, &text, &pane->listing, &sources, &pane->style);
+	printer.hides_source = pane->hides_source;
+	printer.lines = &pane->lines;
+
+	size_t heading = listing_print_heading(&printer, short_path(pane->routine.image->path));
+
+	output_string(&text, MARGIN STYLE_BOLD);
+	listing_print_titles(&printer);
+	listing_print_code(&printer);
+	pager_init(&pane->pager, output_text(&text), heading + 1);
 }
 
 /* Finding code. */
@@ -185,11 +116,11 @@ static size_t pane_line_at(const struct code_pane *pane, uint64_t offset)
 {
 	size_t found = 0;
 
-	array_for_each(line, &pane->lines) {
+	array_for_each(line, &pane->lines.list) {
 		if (pane->listing.instructions.items[line->instruction].offset > offset)
 			break;
-		if (line->kind == CODE_INSTRUCTION)
-			found = line - pane->lines.items;
+		if (line->kind == LISTING_INSTRUCTION)
+			found = line - pane->lines.list.items;
 	}
 	return found;
 }
@@ -251,9 +182,9 @@ struct error *code_pane_show_function(struct code_pane *pane, struct profile *pr
 
 /* The trail. */
 
-static const struct code_line *pane_line(const struct code_pane *pane)
+static const struct listing_line *pane_line(const struct code_pane *pane)
 {
-	return &pane->lines.items[pane->pager.scroll.cursor];
+	return &pane->lines.list.items[pane->pager.scroll.cursor];
 }
 
 static const struct listed_instruction *pane_instruction(const struct code_pane *pane)
@@ -319,7 +250,7 @@ static bool pane_find_target(const struct code_pane *pane, struct image **image,
 	const struct listed_instruction *instruction = pane_instruction(pane);
 
 	*image = pane->routine.image;
-	if (pane_line(pane)->kind == CODE_SOURCE)
+	if (pane_line(pane)->kind == LISTING_SOURCE)
 		return false;
 	if (branch_is_direct(instruction->kind))
 		return image_offset(*image, instruction->target, offset);
@@ -332,8 +263,9 @@ static bool pane_find_target(const struct code_pane *pane, struct image **image,
 
 struct error *code_pane_follow(struct code_pane *pane)
 {
-	enum branch_kind kind =
-		pane_line(pane)->kind == CODE_SOURCE ? BRANCH_NONE : pane_instruction(pane)->kind;
+	enum branch_kind kind = pane_line(pane)->kind == LISTING_SOURCE ?
+					BRANCH_NONE :
+					pane_instruction(pane)->kind;
 	struct image *image;
 	uint64_t offset;
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "util/output/annotate/listing.h"
+#include "util/output/annotate/text.h"
 #include "util/tui/pager.h"
 
 /* It stays valid in any profile of one recording. */
@@ -12,18 +12,6 @@ struct code_place {
 	char *image; /* its identity */
 	uint64_t offset;
 	size_t row; /* of the screen */
-};
-
-enum code_line_kind {
-	CODE_SOURCE, /* or any other line that leads up to the instruction */
-	CODE_INSTRUCTION,
-	CODE_TARGET, /* one of the places that the instruction went to */
-};
-
-struct code_line {
-	uint32_t instruction;
-	uint16_t kind; /* enum code_line_kind */
-	uint16_t edge; /* of a target */
 };
 
 /* A zeroed one is closed. */
@@ -39,7 +27,7 @@ struct code_pane {
 	struct routine routine;
 	struct listing listing;
 	struct pager pager;
-	ARRAY(struct code_line) lines; /* for each of the pager's */
+	struct listing_lines lines;  /* for each of the pager's */
 	size_t arrow_from, arrow_to; /* the lines of the branch under the cursor, and its target */
 };
 

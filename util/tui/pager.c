@@ -105,7 +105,8 @@ bool pager_obey(struct pager *pager, int key)
 	return true;
 }
 
-const char *line_strip(struct buffer *plain, const char *line)
+/* Sets @plain to @line without its styles, and returns it. */
+static const char *line_strip(struct buffer *plain, const char *line)
 {
 	plain->size = 0;
 	while (*line) {

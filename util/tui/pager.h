@@ -38,7 +38,5 @@ bool pager_find(struct pager *pager, const char *text, bool backwards);
 void pager_write(struct output *output, struct pager *pager, size_t height,
 		 const char *(*margin)(const void *context, size_t line), const void *context);
 
-/* Sets @plain to @line without its styles, and returns it. */
-const char *line_strip(struct buffer *plain, const char *line);
 /* Escapes @text, and breaks it between words. Each line has @style. Returns their number. */
 size_t output_wrapped(struct output *output, const char *style, const char *text, size_t width);

@@ -171,6 +171,19 @@ def test_code_opens_at_its_hottest_and_follows_branches_and_calls(functions):
     functions.quit()
 
 
+def test_the_line_for_more_targets_belongs_to_its_branch(browser):
+    Path("many.c").write_text(
+        "".join(f"void f{i}(void) {{}}\n" for i in range(10)) +
+        f"void (*table[])(void) = {{ f3, {', '.join(f'f{i}' for i in range(10))} }};\n"
+        "int main(void) { for (int i = 0; i < 11; i++) table[i](); }")
+    run("gcc", "-g", "-o", "many", "many.c")
+    record("./many")
+    browser.open("--by", "function", "-S", "main").wait_for("exact")
+    browser.see("Enter", "main in many: ")
+    browser.go("s / m o r e Enter", "and 2 more")
+    browser.see("Enter", "f3 in many: ")
+
+
 def test_a_block_opens_at_its_address(functions, calls):
     row = report("-i", calls)["rows"][2]
     functions.go("4 Down Down Enter", rf" {row['count']}  . {row['address'][2:]}:")

@@ -1,9 +1,10 @@
+#include "util/output/annotate/text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "util/base/escape.h"
 #include "util/base/units.h"
-#include "util/output/annotate/listing.h"
 #include "util/output/summary.h"
 
 #define SHARE_WIDTH 7
@@ -16,17 +17,9 @@
 static const char *const weight_titles[WEIGHT_KINDS] = { "Count", "Samples", "Events", "Time",
 							 "Cycles" };
 
-struct listing_printer {
-	struct output *output;
-	struct annotation *annotation;
-	const struct listing *listing;
-	int weight_width; /* 0 unless the weights are another column than the counts */
-	int count_width, address_width;
-};
-
 static void print_style(const struct listing_printer *printer, const char *style)
 {
-	output_style(printer->output, printer->annotation->style.color, style);
+	output_style(printer->output, printer->style->color, style);
 }
 
 static void print_margin(const struct listing_printer *printer)
@@ -35,10 +28,42 @@ static void print_margin(const struct listing_printer *printer)
 	output_repeat(printer->output, ' ', printer->weight_width);
 }
 
+static void end_line(const struct listing_printer *printer, enum listing_line_kind kind,
+		     const struct listed_instruction *instruction, size_t edge)
+{
+	struct listing_line line = { instruction - printer->listing->instructions.items, kind,
+				     edge };
+
+	output_char(printer->output, '\n');
+	if (printer->lines)
+		array_push(&printer->lines->list, line);
+}
+
 static struct short_text format_weight(const struct profile *profile, uint64_t weight)
 {
 	return profile->weight_kind == WEIGHT_TIME ? format_duration((double)weight) :
 						     format_count(weight);
+}
+
+void listing_printer_init(struct listing_printer *printer, struct output *output,
+			  const struct listing *listing, struct sources *sources,
+			  const struct text_style *style)
+{
+	const struct routine *routine = listing->routine;
+	size_t widest = strlen(format_weight(listing->profile, listing->highest_weight).text);
+
+	*printer = (struct listing_printer){
+		.output = output,
+		.listing = listing,
+		.sources = sources,
+		.style = style,
+		.count_width = max_u64(strlen(format_count(listing->highest_count).text),
+				       strlen("Samples")),
+		.address_width = snprintf(NULL, 0, "%" PRIx64,
+					  image_address(routine->image, routine->end - 1)),
+	};
+	if (weight_is_timed(listing->profile->weight_kind))
+		printer->weight_width = 2 + max_u64(widest, strlen("1.00 ms"));
 }
 
 /* Says how much of a time was a wait, if any was. */
@@ -55,30 +80,31 @@ static void print_waits(const struct listing_printer *printer, const char *lead,
 			      format_duration((double)elapsed.parts[ELAPSED_OFF_CPU]).text);
 }
 
-static void print_source_problem(const struct listing_printer *printer)
+static bool print_source_problem(const struct listing_printer *printer)
 {
 	array_for_each(instruction, &printer->listing->instructions) {
 		const char *file = instruction->source.file;
-		const struct error *problem =
-			file ? sources_problem(&printer->annotation->sources, file) : NULL;
+		const struct error *problem = file ? sources_problem(printer->sources, file) : NULL;
 
 		if (problem) {
+			print_style(printer, STYLE_YELLOW);
 			output_string(printer->output, "No source: ");
 			escape_text(printer->output, problem->message);
+			print_style(printer, STYLE_PLAIN);
 			output_char(printer->output, '\n');
-			return;
+			return true;
 		}
 	}
+	return false;
 }
 
-static void print_heading(const struct listing_printer *printer)
+size_t listing_print_heading(const struct listing_printer *printer, const char *path)
 {
 	const struct listing *listing = printer->listing;
 	const struct profile *profile = listing->profile;
 	struct output *output = printer->output;
 	AUTO_FREE char *weight = weight_text(profile, listing->weight);
 
-	output_char(output, '\n');
 	print_style(printer, STYLE_BOLD);
 	if (listing->routine->inlined) {
 		escape_text(output, symbol_name(&listing->routine->inlined->symbol));
@@ -88,7 +114,7 @@ static void print_heading(const struct listing_printer *printer)
 	escape_text(output, listing->name);
 	print_style(printer, STYLE_PLAIN);
 	output_string(output, " in ");
-	escape_text(output, listing->routine->image->path);
+	escape_text(output, path);
 	output_printf(output, ": %s, %.2f%% of all%s", weight,
 		      percent_of(listing->weight, profile_weight(profile)),
 		      profile->is_sampled ? " (an estimate)" : "");
@@ -97,17 +123,25 @@ static void print_heading(const struct listing_printer *printer)
 		output_printf(output, "; %.2f instructions per cycle",
 			      (double)listing->cost.count / (double)listing->weight);
 	output_char(output, '\n');
-	print_source_problem(printer);
+	return 1 + print_source_problem(printer);
+}
+
+void listing_print_titles(const struct listing_printer *printer)
+{
+	const struct profile *profile = printer->listing->profile;
+
 	output_printf(
-		output, "\n%*s%*s  %*s\n", SHARE_WIDTH, "Share", printer->weight_width,
+		printer->output, "%*s%*s  %*s\n", SHARE_WIDTH, "Share", printer->weight_width,
 		printer->weight_width ? weight_titles[profile->weight_kind] : "",
 		printer->count_width,
 		weight_titles[printer->weight_width ? WEIGHT_INSTRUCTIONS : profile->weight_kind]);
 }
 
-static void print_source(const struct listing_printer *printer, const struct source_line *source)
+static void print_source(const struct listing_printer *printer,
+			 const struct listed_instruction *instruction)
 {
-	const char *text = sources_line(&printer->annotation->sources, source);
+	const struct source_line *source = &instruction->source;
+	const char *text = sources_line(printer->sources, source);
 
 	print_margin(printer);
 	print_style(printer, STYLE_CYAN);
@@ -120,7 +154,7 @@ static void print_source(const struct listing_printer *printer, const struct sou
 		escape_text(printer->output, text + strspn(text, " "));
 		print_style(printer, STYLE_PLAIN);
 	}
-	output_char(printer->output, '\n');
+	end_line(printer, LISTING_SOURCE, instruction, 0);
 }
 
 /* As "in inner < outer (a.c:9) < main (a.c:16)": each caller has the line of its call. */
@@ -135,7 +169,7 @@ static void print_inlined_calls(const struct listing_printer *printer,
 	print_style(printer, STYLE_DIM);
 	for (size_t i = 0; i < count; i++) {
 		AUTO_FREE char *name = name_fold(frames[i].function ?: UNKNOWN_NAME,
-						 style_ellipsis(&printer->annotation->style));
+						 style_ellipsis(printer->style));
 
 		output_string(output, i ? " < " : "  in ");
 		escape_text(output, name);
@@ -146,7 +180,7 @@ static void print_inlined_calls(const struct listing_printer *printer,
 		output_printf(output, ":%u)", frames[i].source.line);
 	}
 	print_style(printer, STYLE_PLAIN);
-	output_char(output, '\n');
+	end_line(printer, LISTING_SOURCE, instruction, 0);
 }
 
 static void print_targets(const struct listing_printer *printer,
@@ -162,8 +196,9 @@ static void print_targets(const struct listing_printer *printer,
 		print_margin(printer);
 		output_printf(output, "  %*s    ", printer->address_width, "");
 		if (i == MAX_TARGETS) {
-			output_printf(output, "and %zu more; --format json lists all\n",
+			output_printf(output, "and %zu more; --format json lists all",
 				      instruction->edges.count - i);
+			end_line(printer, LISTING_TARGET, instruction, 0);
 			return;
 		}
 		output_printf(output, "-> %6.2f%% (%s) ",
@@ -175,7 +210,7 @@ static void print_targets(const struct listing_printer *printer,
 			output_string(output, " in ");
 			escape_text(output, short_path(edge->to_image->path));
 		}
-		output_char(output, '\n');
+		end_line(printer, LISTING_TARGET, instruction, i);
 	}
 }
 
@@ -211,8 +246,7 @@ static void print_instruction(const struct listing_printer *printer,
 	output_printf(output, "%c %*" PRIx64 ":  ", instruction->is_target ? '>' : ' ',
 		      printer->address_width, instruction->address);
 
-	AUTO_FREE char *text =
-		name_fold(instruction->text, style_ellipsis(&printer->annotation->style));
+	AUTO_FREE char *text = name_fold(instruction->text, style_ellipsis(printer->style));
 	size_t width = escape_text(output, text);
 
 	if (listing_has_ratio(listing, instruction)) {
@@ -223,43 +257,41 @@ static void print_instruction(const struct listing_printer *printer,
 	}
 	print_style(printer, STYLE_PLAIN);
 	print_waits(printer, "  ", instruction->elapsed);
-	output_char(output, '\n');
+	end_line(printer, LISTING_INSTRUCTION, instruction, 0);
 	print_targets(printer, instruction);
+}
+
+void listing_print_code(const struct listing_printer *printer)
+{
+	const struct listing *listing = printer->listing;
+
+	array_for_each(instruction, &listing->instructions) {
+		bool is_new = listing_starts_line(listing, instruction) ||
+			      instruction == listing->instructions.items ||
+			      instruction->inlined != instruction[-1].inlined;
+
+		if (is_new && !printer->hides_source) {
+			if (instruction->source.file)
+				print_source(printer, instruction);
+			if (instruction->inlined)
+				print_inlined_calls(printer, instruction);
+		}
+		print_instruction(printer, instruction);
+	}
 }
 
 void annotation_write_text(struct output *output, struct annotation *annotation)
 {
 	summary_write_text(output, annotation->profile, &annotation->style);
 	array_for_each(listing, &annotation->listings) {
-		const struct routine *routine = listing->routine;
-		const struct listing_printer printer = {
-			.output = output,
-			.annotation = annotation,
-			.listing = listing,
-			.weight_width =
-				weight_is_timed(annotation->profile->weight_kind) ?
-					2 + max_u64(strlen(format_weight(annotation->profile,
-									 listing->highest_weight)
-								   .text),
-						    strlen("1.00 ms")) :
-					0,
-			.count_width = max_u64(strlen(format_count(listing->highest_count).text),
-					       strlen("Samples")),
-			.address_width = snprintf(NULL, 0, "%" PRIx64,
-						  image_address(routine->image, routine->end - 1)),
-		};
+		struct listing_printer printer;
 
-		print_heading(&printer);
-		array_for_each(instruction, &listing->instructions) {
-			bool is_new = listing_starts_line(listing, instruction) ||
-				      instruction == listing->instructions.items ||
-				      instruction->inlined != instruction[-1].inlined;
-
-			if (is_new && instruction->source.file)
-				print_source(&printer, &instruction->source);
-			if (is_new && instruction->inlined)
-				print_inlined_calls(&printer, instruction);
-			print_instruction(&printer, instruction);
-		}
+		listing_printer_init(&printer, output, listing, &annotation->sources,
+				     &annotation->style);
+		output_char(output, '\n');
+		listing_print_heading(&printer, listing->routine->image->path);
+		output_char(output, '\n');
+		listing_print_titles(&printer);
+		listing_print_code(&printer);
 	}
 }
