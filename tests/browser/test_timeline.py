@@ -1,10 +1,12 @@
 """The timeline. It is a canvas, so the tests ask the page's script where it drew what."""
 
 import re
+from pathlib import Path
 
 from selenium.webdriver import ActionChains, Keys
 
-from harness import ROOT, record, run
+from harness import record, run
+from timed_run import PtRun
 
 BOXES = ("timeline.boxes.map(({call, trigger, left, top, width}) => "
          "({name: call?.owner.name, trigger: trigger?.number, left, top, width}))")
@@ -22,24 +24,26 @@ def point_at(page, box):
         int(box["top"] + 8 - canvas.rect["height"] / 2))
 
 
-def test_it_zooms_from_the_whole_trace_to_one_call(page, program):
-    record(program)
+def test_it_zooms_from_the_whole_trace_to_one_call(page):
+    """The trace is made up, so where a call is drawn does not depend on the machine's load."""
+    PtRun(rounds=20)
     page.open()
     width = page.one("#timeline").rect["width"]
-    main, = boxes(page, "main")
-    point_at(page, main).click().perform()
-    assert page.text("#timeline-call a") == "main"
-    assert main["width"] < boxes(page, "main")[0]["width"] < width
+    naps = boxes(page, "nap")
+    widest = max(naps, key=lambda box: box["width"])
+    point_at(page, widest).click().perform()
+    assert page.text("#timeline-call a") == "nap"
+    assert widest["width"] < width / 2 < max(box["width"] for box in boxes(page, "nap")) < width
 
-    page.one("#timeline-search").send_keys("seldom")
-    assert "of 2,500 calls" in page.text("#timeline-found")
-    assert max(box["width"] for box in boxes(page, "seldom")) > width / 2
-    page.one("#timeline").send_keys(Keys.UP)
-    assert page.text("#timeline-call a") == "decide"
-    page.press(Keys.RIGHT, Keys.DOWN, Keys.ENTER)
-    assert page.text("#timeline-call a") == "often"
+    page.one("#timeline-search").send_keys("miss")
+    assert "of 20 calls" in page.text("#timeline-found")
+    assert max(box["width"] for box in boxes(page, "miss")) > width / 2
+    page.one("#timeline").send_keys(Keys.DOWN)
+    assert page.text("#timeline-call a") == "spin"
+    page.press(Keys.UP, Keys.RIGHT, Keys.ENTER)
+    assert page.text("#timeline-call a") == "nap"
     page.one("#timeline-reset").click()
-    assert boxes(page, "main") == [main]
+    assert widest in boxes(page, "nap")
     page.open_code(page.one("#timeline-call a"))
     assert page.text("#code-title") == page.text("#timeline-call a")
 
@@ -55,12 +59,17 @@ def test_it_pans_by_dragging(page, program):
 
 
 def test_the_trigger_is_marked_at_the_end_of_the_slow_call(page):
-    run("gcc", "-O1", "-g", "-o", "server", ROOT / "Documentation/examples/server.c")
-    record("./server", flags=["-S", "--snapshot-on", "handle>100ms"])
+    """Every call of handle is slow, so a busy machine sets off no other snapshot."""
+    Path("server.c").write_text("""#include <unistd.h>
+        void refill_cache(void) { usleep(100000); }
+        void handle(void) { refill_cache(); for (volatile int i = 0; i < 100; i++); }
+        int main(void) { handle(); handle(); handle(); }""")
+    run("gcc", "-g", "-o", "server", "server.c")
+    record("./server", flags=["-S", "--snapshot-on", "handle>10ms", "--snapshot-interval", 0])
     page.open()
     page.one("#timeline-part option", "Snapshot 2").click()
     trigger, = [box for box in page.evaluate(BOXES) if box["trigger"] == 2]
-    slow = max(boxes(page, "refill_cache"), key=lambda box: box["width"])
+    slow = [box for box in boxes(page, "refill_cache") if box["left"] < trigger["left"] - 1][-1]
     assert slow["left"] + slow["width"] <= trigger["left"] + 1
     point_at(page, trigger).perform()
     assert re.search("Snapshot 2: .*handle", page.text("#tip"))
