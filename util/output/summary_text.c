@@ -153,6 +153,8 @@ static void header_coverage(const struct header *header)
 			      format_count(blocks).text, blocks == 1 ? "s" : "",
 			      coverage->levels[i].percent);
 	}
+	if (weight_is_timed(header->profile->weight_kind))
+		output_string(header->output, " of the instructions");
 	output_char(header->output, '\n');
 }
 

@@ -60,8 +60,7 @@ static struct block_cursor block_seek(const struct profile *profile, const struc
 	return at;
 }
 
-/* A thread may wait at an instruction that it never gets to run. The one before stands in for it.
- */
+/* A thread may wait at an instruction that it never runs. The one before stands in for it. */
 static struct block_cursor profile_seek(const struct profile *profile,
 					struct instruction_place place)
 {
@@ -169,11 +168,17 @@ bool profile_has_meter(const struct profile *profile, enum elapsed_part meter)
 
 static const char *meter_advice(const struct profile *profile, enum elapsed_part meter)
 {
+	bool is_coresight = profile->source && !strcmp(profile->source, "cs_etm");
+
 	if (meter == ELAPSED_CYCLES && profile->recording->unit != NOTE_UNIT_HARDWARE)
 		return "only trace hardware counts cycles; use --weight time";
+	if (meter == ELAPSED_CYCLES && is_coresight)
+		return "record with -e cs_etm/cycacc/; counts that also commit speculated trace are not used";
 	if (meter == ELAPSED_CYCLES)
-		return "record with -e intel_pt/cyc/ or -e cs_etm/cycacc/";
-	return "record with timestamps, as with -e intel_pt/tsc/ or -e cs_etm/timestamp/; bare trace has no clock";
+		return "record with -e intel_pt/cyc/";
+	if (is_coresight)
+		return "record with -e cs_etm/timestamp/; timestamps count only if their clock is known, which in a snapshot directory takes a frequency under [timestamp]";
+	return "record with timestamps, as with -e intel_pt/tsc/; bare trace has no clock";
 }
 
 struct error *profile_expect_meter(const struct profile *profile, const char *path,

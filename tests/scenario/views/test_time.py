@@ -96,21 +96,36 @@ def test_every_view_has_the_known_costs():
         stack[-2]: costs["time_ns"] for stack, costs in known.truth.items() if stack[-1] == "spin"}
 
 
+def write_random_trace(seed):
+    execution = Execution("tsc", "cyc", "mtc", "compress_returns", "interrupts", seed=seed,
+                          steps=1000)
+    execution.recording().auxtrace(execution.traces[0], tid=PID,
+                                   reference=execution.slices[-1].end).write()
+
+
+def perf_ipc_totals(samples):
+    """Instructions and cycles."""
+    text = "\n".join(perf_script(f"--itrace={samples}e", "-F", "+ipc"))
+    counts = re.findall(r"IPC: \S+ \((\d+)/(\d+)\)", text)
+    return tuple(sum(map(int, column)) for column in zip(*counts))
+
+
 @pytest.mark.parametrize("trace", ["known", "random"])
 def test_cycles_and_instructions_agree_with_perf(trace):
-    """Both traces end at a branch with a cycle count; perf prints nothing of what follows one."""
+    """Both traces end at a taken branch with a cycle count, so perf leaves nothing out."""
     if trace == "known":
         PtRun(rounds=100)
     else:
-        execution = Execution("tsc", "cyc", "mtc", "compress_returns", "interrupts", seed=2,
-                              steps=1000)
-        execution.recording().auxtrace(execution.traces[0], tid=PID,
-                                       reference=execution.slices[-1].end).write()
-    counts = re.findall(r"IPC: \S+ \((\d+)/(\d+)\)",
-                        "\n".join(perf_script("--itrace=be", "-F", "+ipc")))
+        write_random_trace(seed=2)
     summary = report(*CYCLES)["summary"]
-    assert [summary["instructions"], summary["cycles"]] == [
-        sum(map(int, column)) for column in zip(*counts)]
+    assert (summary["instructions"], summary["cycles"]) == perf_ipc_totals("b")
+
+
+def test_perfs_branch_samples_lack_the_cycles_after_the_last_of_them():
+    """This trace ends with counts of 71 and 28 cycles, both at branches that are not taken."""
+    write_random_trace(seed=3)
+    cycles = report(*CYCLES)["summary"]["cycles"]
+    assert (perf_ipc_totals("i1i")[1], perf_ipc_totals("b")[1]) == (cycles, cycles - 71 - 28)
 
 
 def test_a_wait_is_on_the_instruction_that_waited():
@@ -224,11 +239,17 @@ def test_a_recorded_thread_has_all_the_time_from_its_first_stamp_to_its_last(wor
     check_sums()
     assert re.search(r"Clock +a timestamp every .*\n +(the native unit|QEMU)",
                      itrace("report", *TIME).stdout)
+    assert "cover 99% of the instructions\n" in itrace("report", *TIME).stdout
     assert "only trace hardware counts cycles" in itrace("report", *CYCLES, status=1).stderr
 
 
 def test_a_capture_from_hardware_adds_up():
     check_sums("-i", corpus("coresight/src_addr"), weight=CYCLES)
+
+
+def test_timestamps_without_a_clock_say_what_they_need():
+    snapshot = arm_execution.Execution("timing", seed=0, steps=200).snapshot()
+    assert "frequency under [timestamp]" in itrace("report", "-i", snapshot, *TIME, status=1).stderr
 
 
 def test_what_has_no_time_says_so():
