@@ -180,13 +180,9 @@ static void timeline_leave(void *context, struct call_stack *stack, UNUSED struc
 	add_mark(context, state, (struct timeline_mark){ .type = is_cut ? MARK_CUT : MARK_END });
 }
 
-static void timeline_stamp(void *context, struct call_stack *stack, const struct flow_event *event)
+static void timeline_stamp(struct timeline *timeline, struct call_stack *stack,
+			   const struct flow_event *event, bool was_running)
 {
-	/* The time of a gap may be that of its far side, where no slice must reach. */
-	if (event->type == FLOW_GAP || event->type == FLOW_CUT)
-		return;
-
-	struct timeline *timeline = context;
 	struct track_state *state = track_of(timeline, stack);
 
 	if (event->time <= state->stamp)
@@ -195,8 +191,7 @@ static void timeline_stamp(void *context, struct call_stack *stack, const struct
 		*timeline->origin = event->time;
 
 	uint64_t time = max_u64(event->time - min_u64(*timeline->origin, event->time), state->time);
-	bool kept_running = state->stamp && stack->frames.count && event->type != FLOW_BEGIN &&
-			    stack->paused_at == FLOW_NO_ADDRESS;
+	bool kept_running = state->stamp && was_running;
 
 	spread_marks(timeline, state,
 		     min_u64(time - state->time,
@@ -205,10 +200,23 @@ static void timeline_stamp(void *context, struct call_stack *stack, const struct
 	state->time = time;
 }
 
-static void timeline_mark_gap(void *context, struct call_stack *stack,
-			      const struct flow_event *event)
+static void timeline_before(void *context, struct call_stack *stack, const struct flow_event *event)
 {
-	if (event->type == FLOW_GAP)
+	/* The time of a gap may be that of its far side, where no slice must reach. */
+	if (event->type == FLOW_RUN || event->type == FLOW_GAP || event->type == FLOW_CUT)
+		return;
+	timeline_stamp(context, stack, event,
+		       stack->frames.count && event->type != FLOW_BEGIN &&
+			       stack->paused_at == FLOW_NO_ADDRESS);
+}
+
+/* A run reaches from one call or return to the next, past any stamps, and has the time of its end.
+ */
+static void timeline_after(void *context, struct call_stack *stack, const struct flow_event *event)
+{
+	if (event->type == FLOW_RUN)
+		timeline_stamp(context, stack, event, true);
+	else if (event->type == FLOW_GAP)
 		add_mark(
 			context, track_of(context, stack),
 			(struct timeline_mark){ .type = MARK_GAP, .gap = gap_kind_of(event->gap) });
@@ -227,8 +235,8 @@ struct error *timeline_walk(struct profile *profile, const struct timeline_optio
 		.observer = { .enter = timeline_enter,
 			      .leave = timeline_leave,
 			      .context = &timeline },
-		.before = timeline_stamp,
-		.after = timeline_mark_gap,
+		.before = timeline_before,
+		.after = timeline_after,
 		.output = options->output,
 	};
 

@@ -161,6 +161,17 @@ def test_exports_have_the_known_costs():
     assert sum(calls) == known.inclusive("time_ns").total() - known.own("time_ns").total()
 
 
+def test_the_calls_of_a_timeline_last_their_known_time():
+    known, starts, lengths = PtRun(), [], Counter()
+    for event in json.loads(export("perfetto").stdout)["traceEvents"]:
+        if event["ph"] == "B":
+            starts.append(event)
+        elif event["ph"] == "E":
+            start = starts.pop()
+            lengths[start["name"]] += round(1000 * (event["ts"] - start["ts"]))
+    assert lengths == known.inclusive("time_ns")
+
+
 def test_diff_and_merge_take_the_weight():
     before = PtRun(rounds=50)
     Path("perf.data").rename("perf.data.old")
