@@ -42,7 +42,8 @@ static void pane_make_lines(struct code_pane *pane)
 	printer.hides_source = pane->hides_source;
 	printer.lines = &pane->lines;
 
-	size_t heading = listing_print_heading(&printer, short_path(pane->routine.image->path));
+	size_t heading =
+		listing_print_heading(&printer, short_path(printer.listing->routine->image->path));
 
 	output_string(&text, MARGIN STYLE_BOLD);
 	listing_print_titles(&printer);
