@@ -1,6 +1,6 @@
 # Everything built goes to $(BUILD). A folder with rules of its own keeps them in a rules.mk.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g

@@ -190,8 +190,9 @@ static struct error *create_software(struct backend *backend, struct record_plan
 		notify(plan->notifier,
 		       "-F does nothing here: use --aux-sample or -e " SAMPLING_EVENT);
 	if (error && error->kind == ERROR_USAGE && !error->hint && backend->choice)
-		return error_hint(error,
-				  "that is the default here; to sample, use -e " SAMPLING_EVENT);
+		return error_hint(
+			error,
+			"without -e, a software unit traces here; to sample, use -e " SAMPLING_EVENT);
 	return error;
 }
 

@@ -24,7 +24,7 @@ $(BUILD)/man/%.1: Documentation/%.md util/package/rules.mk
 
 install-manual: man
 	install -D -m 644 -t "$(SHARE)/man/man1" $(MAN_PAGES)
-	install -D -m 644 -t "$(SHARE)/doc/itrace" Documentation/*.md
+	install -D -m 644 -t "$(SHARE)/doc/itrace" Documentation/*.md Documentation/*.png
 	install -D -m 644 -t "$(SHARE)/doc/itrace/examples" Documentation/examples/*.c
 	install -D -m 644 util/package/completion.bash "$(SHARE)/bash-completion/completions/itrace"
 

@@ -14,7 +14,7 @@
 #define MESSAGE_SIZE 1024
 #define PLUGIN_NAME "itrace-plugin.so"
 #define DEFAULT_SEARCH_PATH "/usr/local/bin:/usr/bin:/bin"
-#define INSTALL_HINT "install the package qemu-user of Debian 12: 'sudo apt install qemu-user'"
+#define INSTALL_HINT "on Debian 12, 'sudo apt install qemu-user'; Debian 13's cannot load plugins"
 
 /* From the program's own folder: where it is built, and where it is installed. */
 static const char *const plugin_places[] = { PLUGIN_NAME, "../lib/itrace/" PLUGIN_NAME };
