@@ -44,18 +44,30 @@ void pt_clock_take_cbr(struct pt_clock *clock, const struct pt_clock_config *con
 	clock->ratio = ratio;
 }
 
-uint64_t pt_clock_time(struct pt_clock *clock, const struct pt_clock_config *config)
+static uint64_t pt_clock_ticks(const struct pt_clock *clock, const struct pt_clock_config *config)
 {
 	uint64_t tsc = clock->tsc;
 
-	if (!tsc || !config->conv.has_zero)
-		return 0;
 	if (clock->mtc_periods) {
 		uint64_t crystal = (clock->mtc_periods << config->mtc_shift) - clock->crystal_lead;
 
 		tsc += crystal * config->tsc_ticks / config->crystal_ticks - clock->tsc_lead;
 	}
 	tsc += pt_clock_cycle_ticks(clock, config);
-	clock->latest = max_u64(max_u64(clock->latest, clock->tsc), tsc);
+	return max_u64(max_u64(clock->latest, clock->tsc), tsc);
+}
+
+uint64_t pt_clock_peek(const struct pt_clock *clock, const struct pt_clock_config *config)
+{
+	if (!clock->tsc || !config->conv.has_zero)
+		return 0;
+	return perfdata_time_of_cycles(&config->conv, pt_clock_ticks(clock, config));
+}
+
+uint64_t pt_clock_time(struct pt_clock *clock, const struct pt_clock_config *config)
+{
+	if (!clock->tsc || !config->conv.has_zero)
+		return 0;
+	clock->latest = pt_clock_ticks(clock, config);
 	return perfdata_time_of_cycles(&config->conv, clock->latest);
 }

@@ -63,3 +63,5 @@ static inline void pt_clock_take_mtc(struct pt_clock *clock, uint8_t payload)
 
 /* Nanoseconds on the recording's clock, or 0. Between TSC packets it never goes back. */
 uint64_t pt_clock_time(struct pt_clock *clock, const struct pt_clock_config *config);
+/* The same, but later answers may be earlier than this one. */
+uint64_t pt_clock_peek(const struct pt_clock *clock, const struct pt_clock_config *config);

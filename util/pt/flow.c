@@ -10,22 +10,19 @@ static void pt_publish_time(struct pt_decoder *decoder, uint64_t position)
 	decoder->nears_context_end = false;
 }
 
-/* It reads a copy of the clock, so that the times of events are the same with a timer. */
+/* It only peeks at the clock, so that the times of events are the same with a timer. */
 static void pt_stamp_time(struct pt_decoder *decoder)
 {
-	struct pt_clock clock = decoder->clock;
-
 	if (decoder->base.walker->timer)
 		walker_stamp_time(decoder->base.walker,
-				  pt_clock_time(&clock, &decoder->config->clock));
+				  pt_clock_peek(&decoder->clock, &decoder->config->clock));
 }
 
 bool pt_decoder_is_past_context(struct pt_decoder *decoder)
 {
 	uint64_t end = walker_context_end(decoder->base.walker);
-	struct pt_clock clock = decoder->clock;
 
-	return end != UINT64_MAX && pt_clock_time(&clock, &decoder->config->clock) >= end;
+	return end != UINT64_MAX && pt_clock_peek(&decoder->clock, &decoder->config->clock) >= end;
 }
 
 static uint64_t pt_take_ip(struct pt_decoder *decoder, const struct pt_packet *packet)

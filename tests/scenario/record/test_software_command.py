@@ -133,7 +133,7 @@ def test_qemu_is_missing_or_has_no_plugins():
     assert "cannot load plugins" in message and "apt install qemu-user" in message
     assert not Path("perf.data").exists()
     text = itrace("doctor", env=only_here["env"]).stdout
-    assert "from 9.1 on\n" + 28 * " " + "install the package" in text and "\\x" not in text
+    assert "from 9.1 on\n" + 28 * " " + "on Debian 12" in text and "\\x" not in text
     assert re.search(r"software triggers +yes .*SYMBOL>DURATION, with -e native//\n", text)
 
     script("qemu-x86_64", "#!/bin/sh\necho 'plugin requires API version 2, but' >&2\nexit 1\n")
