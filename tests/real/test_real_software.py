@@ -67,7 +67,7 @@ def test_the_jvm():
 
 def test_make_running_gcc():
     Path("Makefile").write_text(
-        "all: table.o units.o error.o\n\tcksum $^; rm $^\n"
+        "all: hashmap.o units.o error.o\n\tcksum $^; rm $^\n"
         f"%.o: {ROOT}/util/base/%.c\n\tgcc -O2 -D_GNU_SOURCE -I{ROOT} -c $<\n")
     check_as_native("make", "-s", "-j2")
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -57,6 +58,7 @@ pid_t process_find_live_thread(pid_t pid)
 
 struct tracer {
 	struct stopped_process process;
+	pid_t tid;
 	struct id_list seen;
 	struct id_list running; /* they are seized, and have yet to stop */
 	struct error *(*action)(struct stopped_process *process, void *context);
@@ -85,6 +87,12 @@ static struct error *explain_refusal(pid_t tid, int errnum)
 	return error_hint(error, "run itrace as root; in a container, with CAP_SYS_PTRACE");
 }
 
+/* Where threads come and go fast, the id of one that was just listed may be another task's now. */
+static bool is_thread_of(pid_t pid, pid_t tid)
+{
+	return !tgkill(pid, tid, 0) || errno != ESRCH;
+}
+
 static struct error *seize_new_threads(struct tracer *tracer)
 {
 	CLEANUP(id_list_deinit) struct id_list tids = { 0 };
@@ -96,14 +104,15 @@ static struct error *seize_new_threads(struct tracer *tracer)
 		array_push(&tracer->seen.ids, *tid);
 		if (!is_live(*tid))
 			continue;
-		if (ptrace(PTRACE_SEIZE, *tid, NULL, PTRACE_O_TRACESYSGOOD)) {
-			int errnum = errno;
 
-			if (errnum != ESRCH && is_live(*tid))
-				return explain_refusal(*tid, errnum);
+		int errnum = ptrace(PTRACE_SEIZE, *tid, NULL, PTRACE_O_TRACESYSGOOD) ? errno : 0;
+
+		if (!is_thread_of(tracer->process.pid, *tid))
 			continue;
-		}
-		array_push(&tracer->running.ids, *tid);
+		if (!errnum)
+			array_push(&tracer->running.ids, *tid);
+		else if (errnum != ESRCH && is_live(*tid))
+			return explain_refusal(*tid, errnum);
 	}
 	/* Interrupt only once all are seized, so that a refusal has disturbed none. */
 	array_for_each(tid, &tracer->running.ids)
@@ -227,6 +236,9 @@ static struct error *stop_all(struct tracer *tracer)
 static void *trace(void *argument)
 {
 	struct tracer *tracer = argument;
+
+	tracer->tid = gettid();
+
 	struct error *error = stop_all(tracer) ?: tracer->action(&tracer->process, tracer->context);
 
 	array_for_each(thread, &tracer->process.threads)
@@ -273,6 +285,9 @@ struct error *process_while_stopped(pid_t pid,
 			break;
 		collect_dead_threads(pid);
 	}
+	/* A thread can be joined a moment before the kernel releases its tracees. */
+	while (is_thread_of(getpid(), tracer.tid))
+		nanosleep(&(struct timespec){ .tv_nsec = POLL_NS }, NULL);
 	array_deinit(&tracer.process.threads);
 	id_list_deinit(&tracer.seen);
 	id_list_deinit(&tracer.running);
