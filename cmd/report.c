@@ -28,6 +28,7 @@ enum {
 	OPTION_PERCENT_LIMIT,
 	OPTION_SHORT_NAMES,
 	OPTION_STDIO,
+	OPTION_ITRACE,
 	OPTION_TUI,
 };
 
@@ -61,6 +62,10 @@ static struct error *report_take_option(void *context, int option, const char *a
 	case OPTION_SHORT_NAMES:
 		options->short_names = true;
 		return NULL;
+	case OPTION_ITRACE:
+		return error_hint(
+			error_usage("report has no --itrace: it counts every instruction"),
+			"perf's --itrace=i1i is --by function here, and --itrace=g is -g");
 	case OPTION_STDIO:
 	case OPTION_TUI:
 		options->browses = option == OPTION_TUI;
@@ -171,8 +176,15 @@ static void report_take_grouping(struct report_options *options)
 		is_order &= perf_groupings[i].also_orders;
 		has_threads |= perf_groupings[i].kind == VIEW_THREAD;
 	}
-	if (is_order || finest == ARRAY_SIZE(perf_groupings))
+	if (finest == ARRAY_SIZE(perf_groupings))
 		return;
+	if (is_order) {
+		if (options->format == FORMAT_TEXT && !options->view.children && !options->inlined)
+			notify(&stderr_notifier,
+			       "--sort only orders the rows; perf's --sort %s is --by %s here",
+			       options->view.sort, view_names[perf_groupings[finest].kind]);
+		return;
+	}
 	options->view.kind = perf_groupings[finest].kind;
 	options->has_view = true;
 	notify(&stderr_notifier, "perf's --sort %s is --by %s here%s", options->view.sort,
@@ -270,6 +282,7 @@ static struct error *report_input(struct input *input, int argc, char **argv)
 		/* What perf needs to print text, which is the default here. */
 		{ "stdio", no_argument, NULL, OPTION_STDIO },
 		{ "tui", no_argument, NULL, OPTION_TUI },
+		{ "itrace", optional_argument, NULL, OPTION_ITRACE },
 		{ "short-names", no_argument, NULL, OPTION_SHORT_NAMES },
 		{ "rows", required_argument, NULL, 'n' },
 		{ "sort", required_argument, NULL, 's' },
@@ -301,7 +314,7 @@ static int report_run(int argc, char **argv)
 
 const struct command report_command = {
 	.name = "report",
-	.summary = "show where the instructions went",
+	.summary = "show where the instructions or the time went",
 	.help =
 		(const char *const[]){
 			"usage: itrace report [OPTIONS]\n\n"

@@ -124,9 +124,9 @@ static const char *unit_distortion(uint64_t unit)
 	case NOTE_UNIT_HARDWARE:
 		return NULL;
 	case NOTE_UNIT_NATIVE:
-		return "the native unit slows branches, system calls and new code, and takes preemption for running";
+		return "the native unit slows branches, system calls and new code, and counts preemption as running time";
 	case NOTE_UNIT_QEMU:
-		return "QEMU slows all code unevenly, new code most, and takes preemption for running";
+		return "QEMU slows all code unevenly, new code most, and counts preemption as running time";
 	default:
 		return "the recordings come from different trace units, which slow a program differently";
 	}

@@ -63,7 +63,7 @@ static void describe_total(struct buffer *text, const struct profile *profile)
 	else if (!profile_is_exact(profile))
 		buffer_printf(text, "an estimate");
 	else if (weight_is_timed(profile->weight_kind))
-		buffer_printf(text, "shared out between stamps (i)");
+		buffer_printf(text, "by the trace's clock (i)");
 	else if (profile->calls.forms && !profile_has_exact_stacks(profile))
 		buffer_printf(text, "exact but for stacks (i)");
 	else

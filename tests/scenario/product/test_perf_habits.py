@@ -17,4 +17,6 @@ def test_sort_keys_that_group_pick_the_view(workload, keys, view):
 def test_sort_keys_of_the_view_still_order_it(workload):
     record(workload("known.c"))
     assert report("--sort", "dso,sym")["by"] == "block"
+    assert "--by function" in itrace("report", "--sort", "sym").stderr
+    assert "--by function" in itrace("report", "--itrace=i1i", status=2).stderr
     assert "no key 'comm'" in itrace("report", "--by", "loop", "--sort", "comm", status=2).stderr

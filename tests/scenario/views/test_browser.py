@@ -284,7 +284,7 @@ def test_a_trace_switches_to_time_and_cycles(browser):
 
     cycles = sum(PtRun(0).own("cycles").values())
     browser.open("--by", "function").wait_for(ranked())
-    browser.see("w", r" s, shared out between stamps(.*\n)+.*" + ranked("--weight", "time"))
+    browser.see("w", r" s, by the trace's clock(.*\n)+.*" + ranked("--weight", "time"))
     browser.see("> >", ranked("--weight", "time", "--sort", "system_call_ns"))
     browser.go("Enter", "syscall .* in system calls")
     browser.see("w", rf" {cycles:,} cycles.*\n.*instructions per cycle")
