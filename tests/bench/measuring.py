@@ -52,6 +52,16 @@ def race(*timers, least_runs=1):
     return [median(times) for times in results]
 
 
+def paired_ratio(first, second, pairs):
+    """For a difference of a few percent: the median ratio of many runs that are next to each other,
+    in either order."""
+    ratios = []
+    for turn in range(pairs):
+        times = [run() for run in ((second, first) if turn % 2 else (first, second))]
+        ratios.append(times[turn % 2] / times[1 - turn % 2])
+    return median(ratios)
+
+
 def report_command(data, threads):
     return ITRACE, "report", "-i", data, "-j", threads
 

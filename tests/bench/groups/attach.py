@@ -11,10 +11,12 @@ from threading import Event
 import servers
 from attaching import attached, command
 from harness import run
-from measuring import note, show, show_ratio
+from measuring import note, paired_ratio, show, show_ratio
 
 RUNS = 5
 REQUESTS = 10**6
+PAIRS = 200
+REQUESTS_IN_PAIR = 50000
 PIPELINE = 16
 SETTLING_SECONDS = 0.1
 
@@ -77,14 +79,21 @@ def measure(programs):
         return
     requests = programs.scaled(REQUESTS)
     with servers.redis() as server, servers.redis() as untouched:
+        def against_untouched():
+            """Two servers differ a little by chance, so this is taken before the attach too."""
+            size = programs.scaled(REQUESTS_IN_PAIR)
+            return paired_ratio(lambda: serve(server, size), lambda: serve(untouched, size),
+                                programs.scaled(PAIRS))
+
+        before = against_untouched()
         attach, snapshot, detach, alone, traced = map(
             median, zip(*(visit(server, requests) for _ in range(RUNS))))
         idle = longest_wait(untouched, lambda: None)
-        after, never = map(median, zip(*((serve(server, requests), serve(untouched, requests))
-                                         for _ in range(2 * RUNS))))
+        after = against_untouched()
     for name, pause in ("attach", attach), ("a snapshot", snapshot), ("detach", detach):
         show(f"longest wait of a client at {name}", pause, " ms", most=20,
              detail=f"{idle:.2f} ms without a recorder")
     show_ratio("pipelined: record -S -p / alone", traced, alone, most=3)
-    show_ratio("pipelined: after the detach / never attached", after, never, most=1.03)
+    show("pipelined: after the detach / before the attach", after / before, most=1.03,
+         detail=f"{after:.3f} / {before:.3f}, against a server that is left alone")
     Path("redis.data").unlink()

@@ -3,9 +3,10 @@
 import shutil
 from pathlib import Path
 
-from measuring import cpu_timer, race, report_command, show
+from measuring import cpu_timer, paired_ratio, report_command, show
 from recording import CHECKSUM, NOTE, places
 
+PAIRS = 50
 KIND_OFFSET = 18
 NO_KIND = b"\0"
 
@@ -24,8 +25,7 @@ def measure(programs):
     for name in programs.commands:
         data = programs.recording(name)
         copy_without_checksums(data, plain)
-        checked, unchecked = race(*(cpu_timer(*report_command(path, 1)) for path in (data, plain)),
-                                  least_runs=9)
-        show(f"{name}: CPU time that checksums add", 100 * (checked / unchecked - 1), "%", most=3,
-             detail=f"{checked:.3f} s / {unchecked:.3f} s")
+        ratio = paired_ratio(*(cpu_timer(*report_command(path, 1)) for path in (data, plain)),
+                             programs.scaled(PAIRS))
+        show(f"{name}: CPU time that checksums add", 100 * (ratio - 1), "%", most=3)
     plain.unlink()

@@ -296,6 +296,15 @@ def test_a_running_process_is_sampled_and_left_alone(program):
         assert target.poll() is None
 
 
+def test_samples_can_be_weighed_by_their_periods(program):
+    require_perf_events()
+    with started(*TOP, "-e", "cpu-clock", "--weight", "period", program, stdout=subprocess.PIPE,
+                 text=True) as top:
+        text = read_until(top.stdout, first_row("apple"))
+    events = re.search(r"Events .*\n.* ([\d,]+) +apple", text)[1]
+    assert int(events.replace(",", "")) >= 10**9 // 200
+
+
 def test_output_that_cannot_be_written_is_an_error(x86, program):
     for redirection in (">&-", ">/dev/full"):
         command = shlex.join([*TOP, *x86.event, program])
