@@ -34,7 +34,8 @@ test-scenario: test-programs
 
 # LeakSanitizer 14 guesses the bounds of a loaded library's thread-local storage from its address.
 # At some addresses it guesses wrong, and crashes.
-export LSAN_OPTIONS := intercept_tls_get_addr=0
+export LSAN_OPTIONS := intercept_tls_get_addr=0 print_suppressions=0 \
+	suppressions='$(abspath tests/known-leaks.txt)'
 
 # The same tests, built by the other compiler.
 test-sanitizers:

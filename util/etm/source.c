@@ -405,5 +405,10 @@ const struct trace_format etm_format = {
 	.is_bare_trace = etm_is_snapshot,
 	.load_bare_trace = etm_source_load_snapshot,
 	.list_bare_trace = etm_list_snapshot,
+	.time_hint =
+		"record with -e cs_etm/timestamp/; timestamps count only if their clock is known, "
+		"which in a snapshot directory takes a frequency under [timestamp]",
+	.cycles_hint =
+		"record with -e cs_etm/cycacc/; counts that also commit speculated trace are not used",
 	.has_arm_interrupts = true,
 };

@@ -168,17 +168,13 @@ bool profile_has_meter(const struct profile *profile, enum elapsed_part meter)
 
 static const char *meter_advice(const struct profile *profile, enum elapsed_part meter)
 {
-	bool is_coresight = profile->source && !strcmp(profile->source, "cs_etm");
+	const struct trace_format *format = trace_format_named(profile->source ?: "");
 
 	if (meter == ELAPSED_CYCLES && profile->recording->unit != NOTE_UNIT_HARDWARE)
 		return "only trace hardware counts cycles; use --weight time";
-	if (meter == ELAPSED_CYCLES && is_coresight)
-		return "record with -e cs_etm/cycacc/; counts that also commit speculated trace are not used";
-	if (meter == ELAPSED_CYCLES)
-		return "record with -e intel_pt/cyc/";
-	if (is_coresight)
-		return "record with -e cs_etm/timestamp/; timestamps count only if their clock is known, which in a snapshot directory takes a frequency under [timestamp]";
-	return "record with timestamps, as with -e intel_pt/tsc/; bare trace has no clock";
+	if (!format)
+		return "rank it by instructions";
+	return meter == ELAPSED_CYCLES ? format->cycles_hint : format->time_hint;
 }
 
 struct error *profile_expect_meter(const struct profile *profile, const char *path,

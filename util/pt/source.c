@@ -270,5 +270,7 @@ const struct trace_format pt_format = {
 	.create_lister = pt_lister_create,
 	.load_bare_trace = pt_source_load_raw,
 	.list_bare_trace = pt_list_raw,
+	.time_hint = "record with timestamps, as with -e intel_pt/tsc/; bare trace has no clock",
+	.cycles_hint = "record with -e intel_pt/cyc/",
 	.prints_notices = true,
 };

@@ -14,6 +14,15 @@ const struct trace_format *trace_format_of_type(uint32_t auxtrace_type)
 	return NULL;
 }
 
+const struct trace_format *trace_format_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		if (!strcmp(formats[i]->name, name))
+			return formats[i];
+	}
+	return NULL;
+}
+
 const struct trace_format *trace_format_of_input(const struct session_options *options)
 {
 	if (options->raw_pt)

@@ -51,6 +51,7 @@ struct session {
 
 /* The format of an AUXTRACE_INFO record's type, or NULL. */
 const struct trace_format *trace_format_of_type(uint32_t auxtrace_type);
+const struct trace_format *trace_format_named(const char *name);
 /* The format of an input that is bare trace; NULL for a recording. */
 const struct trace_format *trace_format_of_input(const struct session_options *options);
 

@@ -141,6 +141,9 @@ struct trace_format {
 					 struct trace_source **source);
 	struct error *(*list_bare_trace)(struct packet_sink *sink, const char *path);
 
+	/* For a user whose trace lacks timestamps, or cycle counts. */
+	const char *time_hint, *cycles_hint;
+
 	/* How perf script shows it. */
 	bool prints_notices; /* sync points, power events, ptwrite and transactions have lines */
 	bool has_arm_interrupts; /* control leaves from the last instruction that ran, not the next
