@@ -185,7 +185,7 @@ static struct error *add_uprobe(struct probe_set *set, const struct trigger *tri
 {
 	struct record_event *event =
 		record_plan_add_event(&set->plan, EVENT_ORDINARY, trigger->text);
-	uint64_t id;
+	uint64_t id = 0;
 
 	TRY(uprobes_define(&set->uprobes, file, offset, meaning == PROBE_RETURN, &id));
 	event->attr.type = PERF_TYPE_TRACEPOINT;
