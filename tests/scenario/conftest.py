@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import WORKLOADS, require, run  # noqa: E402
+from harness import WORKLOADS, record, require, run  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -33,3 +33,12 @@ def workload(tmp_path_factory):
 @pytest.fixture
 def obedient(workload):
     return workload("obedient.c", "-static")
+
+
+@pytest.fixture(scope="session")
+def calls(workload, tmp_path_factory):
+    """A recording of nested_calls.c, which runs nothing but its own few functions."""
+    folder = tmp_path_factory.mktemp("calls")
+    record(workload("nested_calls.c", "-O0", "-static", "-nostdlib", "-Wl,-e,main"),
+           output=folder / "perf.data", env={"HOME": folder, "PATH": "/usr/bin"})
+    return folder / "perf.data"

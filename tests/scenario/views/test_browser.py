@@ -65,14 +65,6 @@ def browser(monkeypatch):
         yield browser
 
 
-@pytest.fixture(scope="module")
-def calls(workload, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("browser")
-    record(workload("nested_calls.c", "-O0", "-static", "-nostdlib", "-Wl,-e,main"),
-           output=folder / "perf.data", env={"HOME": folder, "PATH": "/usr/bin"})
-    return folder / "perf.data"
-
-
 @pytest.fixture
 def functions(browser, calls):
     browser.open("-i", calls, "--by", "function").wait_for(r"instructions, exact(.*\n)+.* 1/4\n")
