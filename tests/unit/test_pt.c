@@ -1,4 +1,5 @@
 #include "tests/unit/unit.h"
+#include "util/base/avx2.h"
 #include "util/base/buffer.h"
 #include "util/pt/ring.h"
 #include "util/pt/state.h"
@@ -173,9 +174,10 @@ static void assert_same_state(const struct rig *a, const struct rig *b)
 	assert_int_equal(first->tail.outcomes, second->tail.outcomes);
 	assert_memory_equal(first->bits, second->bits, sizeof(first->bits));
 	assert_int_equal(first->tail.targets, second->tail.targets);
-	assert_memory_equal(first->addresses, second->addresses, sizeof(first->addresses));
-	assert_memory_equal(first->positions, second->positions, sizeof(first->positions));
-	assert_memory_equal(first->kinds, second->kinds, sizeof(first->kinds));
+	assert_memory_equal(first->addresses, second->addresses,
+			    first->tail.targets * sizeof(first->addresses[0]));
+	assert_memory_equal(first->marks, second->marks,
+			    first->tail.targets * sizeof(first->marks[0]));
 	assert_int_equal(a->decoder.clock.tsc, b->decoder.clock.tsc);
 	assert_int_equal(a->decoder.clock.mtc_periods, b->decoder.clock.mtc_periods);
 	assert_int_equal(a->decoder.clock.cycles, b->decoder.clock.cycles);
@@ -207,13 +209,28 @@ TEST(the_plain_scanner_does_what_packet_by_packet_does)
 	assert_scanner_agrees(pt_scan_plainly);
 }
 
-TEST(the_vector_scanner_does_what_packet_by_packet_does)
+TEST(the_avx2_scanner_does_what_packet_by_packet_does)
 {
-	if (!pt_vector_scanner()) {
-		print_message("this processor has no fast AVX2 and BMI2\n");
-		skip();
+#ifdef __x86_64__
+	if (cpu_has_avx2()) {
+		assert_scanner_agrees(pt_scan_avx2);
+		return;
 	}
-	assert_scanner_agrees(pt_vector_scanner());
+#endif
+	print_message("this processor has no AVX2 and BMI2\n");
+	skip();
+}
+
+TEST(the_avx512_scanner_does_what_packet_by_packet_does)
+{
+#ifdef __x86_64__
+	if (cpu_has_avx512()) {
+		assert_scanner_agrees(pt_scan_avx512);
+		return;
+	}
+#endif
+	print_message("this processor has no AVX-512 with VBMI2\n");
+	skip();
 }
 
 int main(void)
@@ -225,7 +242,8 @@ int main(void)
 		cmocka_unit_test(a_psb_is_the_end_of_a_run_of_its_pattern),
 		cmocka_unit_test(overlap_is_found_with_any_padding),
 		cmocka_unit_test(the_plain_scanner_does_what_packet_by_packet_does),
-		cmocka_unit_test(the_vector_scanner_does_what_packet_by_packet_does),
+		cmocka_unit_test(the_avx2_scanner_does_what_packet_by_packet_does),
+		cmocka_unit_test(the_avx512_scanner_does_what_packet_by_packet_does),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -116,15 +116,17 @@ static struct census take_census(struct fixture *fixture)
 
 	walker_drain(&fixture->walker);
 	for (uint32_t node = 1; node < fixture->cache->graph.count; node++) {
-		if (!set->heads[node].offset)
+		uint32_t offset = superblock_set_head(set, node)->offset;
+
+		if (offset == LINK_TO_NODE)
 			continue;
 
-		struct superblock *superblock = superblock_at(set, set->heads[node]);
+		struct superblock *superblock = superblock_at(set, offset);
 
 		census.superblocks++;
 		census.rebuilds += superblock->rebuild_count;
 		for (unsigned int i = 0; i < superblock->exit_count; i++)
-			census.uses += superblock_exit_count(superblock, i);
+			census.uses += superblock_exit_uses(superblock, i);
 	}
 	return census;
 }

@@ -36,6 +36,12 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 	return a > b ? a : b;
 }
 
+/* As "first ? a : b" but without a branch, for where that could not be predicted. */
+static inline uint32_t choose(bool first, uint32_t a, uint32_t b)
+{
+	return b ^ ((a ^ b) & -(uint32_t)first);
+}
+
 /* -1, 0 or 1, for sorting. */
 static inline int compare_u64(uint64_t a, uint64_t b)
 {

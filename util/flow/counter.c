@@ -62,9 +62,7 @@ void edge_table_count_slowly(struct edge_table *table, uint64_t nodes, uint32_t 
 #define MAX_TICKS (1U << 16)
 #define MAX_BATCHES (1U << 18)
 /* A node runs at most once for each thing that is taken from the queue. */
-#define MAX_COUNT_PER_BATCH \
-	(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGETS + QUEUE_SLACK_TARGETS)
-_Static_assert(MAX_COUNT_PER_BATCH < UINT32_MAX / MAX_BATCHES, "counts must fit in 32 bits");
+_Static_assert(QUEUE_MAX_ITEMS < UINT32_MAX / MAX_BATCHES, "counts must fit in 32 bits");
 
 void counter_deinit(struct counter *counter)
 {
@@ -249,7 +247,7 @@ void counter_tick(struct counter *counter, uint64_t time)
 	if (counter->times.count == MAX_TICKS || ++counter->batches == MAX_BATCHES ||
 	    (counter->times.count && !counter->times.items[0] != !time))
 		counter_settle_visits(counter);
-	if (!counter->counted.count && !counter->superblocks->counted.count)
+	if (!counter->counted.count && !counter->superblocks->used_exits.count)
 		counter->times.count = 0;
 	if (!counter->times.count || time != *array_last(&counter->times))
 		array_push(&counter->times, time);
@@ -275,88 +273,77 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 	counter->owner = *owner;
 }
 
-/* The counts of exits are spread without branches: which exits were used is unpredictable. */
-
-#define USUAL_SUPERBLOCK_SIZE 640
-
-/* Moves an exit's count into @visits, as that of @outcome. */
-static inline void superblock_take_exit(const struct counter *counter,
-					struct superblock *superblock, unsigned int index,
-					bool outcome, struct node_visits *visits)
-{
-	struct exit_account *account = &superblock_accounts(superblock)[index];
-	struct superblock_exit *exit = &superblock->exits[index];
-	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
-	uint16_t unused = account->granted ? 0 : UINT16_MAX;
-
-	visits->counts[outcome] += superblock_exit_count(superblock, index);
-	visits->first = min_u64(visits->first, account->first_tick | unused);
-	visits->last = max_u64(visits->last, last_tick & ~unused);
-	account->granted = 0;
-	exit->budget = 0;
-}
-
-/* The list of counted nodes has room for one more. */
-static inline void counter_add_visits(struct counter *counter, uint32_t id,
-				      const struct node_visits *visits)
+/* The list of counted nodes has room for one more. Nothing here could be predicted. */
+static inline void counter_add_uses(struct counter *counter, uint32_t id, bool taken, uint32_t uses,
+				    uint16_t first, uint16_t last)
 {
 	struct node_visits *sum = &counter->graph->nodes[id].visits;
 	bool is_new = !(sum->counts[0] | sum->counts[1]);
 
 	counter->counted.items[counter->counted.count] = id;
 	counter->counted.count += is_new;
-	sum->counts[0] += visits->counts[0];
-	sum->counts[1] += visits->counts[1];
-	sum->first = min_u64(sum->first | (uint16_t)-is_new, visits->first);
-	sum->last = max_u64(sum->last, visits->last);
+	sum->counts[taken] += uses;
+	sum->first = min_u64(sum->first | (uint16_t)-is_new, first);
+	sum->last = max_u64(sum->last, last);
 }
 
-static void counter_spread_superblock(struct counter *counter, struct superblock *superblock)
+/* Each use of an exit is one of every node on the way to it. */
+static void counter_spread_exit(struct counter *counter, const struct used_exit *used)
 {
+	struct superblock *superblock = superblock_at(counter->superblocks, used->superblock);
+	struct superblock_exit *exit = &superblock->exits[used->index];
+	struct exit_account *account = &superblock_accounts(superblock)[used->index];
 	const struct superblock_step *steps = superblock_steps(superblock);
-	unsigned int outcome_exit = superblock_end_exit(superblock);
-	unsigned int target_exit = superblock->first_pop_exit;
-	unsigned int pop_exit = superblock->exit_count;
-	struct node_visits visits = { .first = UINT16_MAX };
+	unsigned int end_exit = superblock_end_exit(superblock), count = account->steps;
+	uint32_t uses = superblock_exit_uses(superblock, used->index);
+	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
 
-	array_reserve(&counter->counted, superblock->step_count);
-	/* Backwards: a node ran as often as all the exits at and after it were used. */
-	superblock_take_exit(counter, superblock, outcome_exit, false, &visits);
-	for (unsigned int i = superblock->step_count; i--;) {
+	array_reserve(&counter->counted, count);
+	for (unsigned int i = 0; i < count; i++) {
 		struct superblock_step step = steps[i];
-		uint32_t went_on = visits.counts[0] + visits.counts[1];
+		/* At its last step, any other exit than the end leaves the route. */
+		bool leaves = (i + 1 == count) & (used->index != end_exit);
 
-		visits.counts[step.taken] = went_on;
-		visits.counts[!step.taken] = 0;
-		if (step.has_edge && went_on)
-			edge_table_count(counter->edges, step.node, steps[i + 1].node, went_on);
-		pop_exit -= step.pops;
-		if (step.takes_target || step.pops)
-			superblock_take_exit(counter, superblock,
-					     step.takes_target ? --target_exit : pop_exit, true,
-					     &visits);
-		if (step.takes_outcome)
-			superblock_take_exit(counter, superblock, --outcome_exit, !step.taken,
-					     &visits);
-		if ((visits.counts[0] | visits.counts[1]) && !step.is_untraced)
-			counter_add_visits(counter, step.node, &visits);
+		if (step.has_edge && !leaves)
+			edge_table_count(counter->edges, step.node, steps[i + 1].node, uses);
+		if (!step.is_untraced)
+			counter_add_uses(counter, step.node,
+					 step.taken ^ (leaves & (used->index < end_exit)), uses,
+					 used->first_tick, last_tick);
 	}
-	superblock->is_listed = false;
+	exit->budget = BUDGET_UNUSED;
+	account->refills = 0;
+}
+
+/* Three stages, as the address of each part is in the one before. */
+static inline void counter_fetch_exits(const struct counter *counter, size_t index)
+{
+	const struct superblock_set *set = counter->superblocks;
+	const struct used_exit *used = &set->used_exits.items[index];
+
+	if (index + 3 * FETCH_AHEAD >= set->used_exits.count)
+		return;
+
+	struct superblock *far = superblock_at(set, used[3 * FETCH_AHEAD].superblock);
+	struct superblock *near = superblock_at(set, used[2 * FETCH_AHEAD].superblock);
+	struct superblock *next = superblock_at(set, used[FETCH_AHEAD].superblock);
+	unsigned int steps = superblock_accounts(next)[used[FETCH_AHEAD].index].steps;
+
+	__builtin_prefetch(far);
+	__builtin_prefetch(&far->exits[used[3 * FETCH_AHEAD].index]);
+	__builtin_prefetch(&superblock_accounts(near)[used[2 * FETCH_AHEAD].index]);
+	__builtin_prefetch(superblock_steps(near));
+	for (unsigned int i = 0; i < steps; i++)
+		__builtin_prefetch(&counter->graph->nodes[superblock_steps(next)[i].node].visits);
 }
 
 void counter_spread_superblocks(struct counter *counter)
 {
-	struct superblock **superblocks = counter->superblocks->counted.items;
-	size_t count = counter->superblocks->counted.count;
+	struct superblock_set *set = counter->superblocks;
 
-	for (size_t i = 0; i < count; i++) {
-		struct superblock *next = superblocks[min_u64(i + 1, count - 1)];
-
-		fetch_soon(superblocks[min_u64(i + FETCH_AHEAD, count - 1)], USUAL_SUPERBLOCK_SIZE);
-		for (unsigned int step = 0; step < next->step_count; step++)
-			__builtin_prefetch(
-				&counter->graph->nodes[superblock_steps(next)[step].node].visits);
-		counter_spread_superblock(counter, superblocks[i]);
+	for (size_t i = 0; i < set->used_exits.count; i++) {
+		counter_fetch_exits(counter, i);
+		counter_spread_exit(counter, &set->used_exits.items[i]);
 	}
-	counter->superblocks->counted.count = 0;
+	set->used_exits.count = 0;
 }

@@ -14,6 +14,7 @@
 #include "util/isa/isa.h"
 #include "util/space/region.h"
 
+#define NODE_BITS 21 /* of its index */
 #define NODE_MAX_LENGTH UINT8_MAX
 /* Past this many nodes the graph should be cleared. It has room for half as many again. */
 #define GRAPH_NODE_LIMIT (1U << 20)

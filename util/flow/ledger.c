@@ -29,8 +29,7 @@ void ledger_destroy(struct ledger *ledger)
 
 static struct superblock *ledger_superblock(const struct ledger *ledger, uint32_t offset)
 {
-	return superblock_at(ledger->counter->superblocks,
-			     (struct superblock_link){ .offset = offset });
+	return superblock_at(ledger->counter->superblocks, offset);
 }
 
 static struct ledger_slot *ledger_exits(const struct ledger *ledger, uint32_t offset)

@@ -17,11 +17,11 @@
 #define QUEUE_OUTCOMES 12288
 #define QUEUE_TARGETS 768
 #define QUEUE_SLACK_OUTCOMES 384
-#define QUEUE_SLACK_TARGETS 32
+#define QUEUE_SLACK_TARGETS 80
+#define QUEUE_MAX_ITEMS \
+	(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGETS + QUEUE_SLACK_TARGETS)
 #define QUEUE_MAX_APPEND 56
 
-/* The target before this index has position 0. */
-#define QUEUE_FIRST_TARGET 1
 /* How many targets may be read at once. */
 #define QUEUE_LOOK_AHEAD 8
 #define QUEUE_TARGET_ROOM (QUEUE_TARGETS + QUEUE_SLACK_TARGETS + QUEUE_LOOK_AHEAD)
@@ -30,12 +30,15 @@ enum target_kind {
 	TARGET_BRANCH,
 	TARGET_LEAVE,  /* as for walker_leave() */
 	TARGET_ENABLE, /* as for walker_enable(), but tracing must have been off */
+	TARGET_NONE,   /* the end of the queue */
 };
 
-/* A target's key has its node, above that its kind, and then the low bits of its position. */
-#define NODE_BITS 21
+/* A target's mark is its position, which is the number of outcomes before it, above its kind. */
 #define TARGET_KIND_BITS 2
-#define KEY_POSITION_SHIFT (NODE_BITS + TARGET_KIND_BITS)
+
+_Static_assert(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_MAX_APPEND <= UINT16_MAX >>
+		       TARGET_KIND_BITS,
+	       "a position must fit in a mark");
 
 /* An indirect branch that has been followed, but not yet counted. */
 struct taken_branch {
@@ -56,29 +59,27 @@ struct flow_queue {
 	/* With a spare word at each end. */
 	uint8_t bits[(QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES) / 8 + 3 * sizeof(uint64_t)];
 	uint64_t addresses[QUEUE_TARGET_ROOM];
-	/* While the walker runs, the target after the last has the end's position, and no node. */
-	uint32_t positions[QUEUE_TARGET_ROOM];
-	uint8_t kinds[QUEUE_TARGET_ROOM];
+	/* While the walker runs, a TARGET_NONE at the end's position comes after the last. */
+	uint16_t marks[QUEUE_TARGET_ROOM];
 
 	/* The walker's. */
-	uint32_t keys[QUEUE_TARGET_ROOM];
 	uint32_t branch_count;
 	struct taken_branch branches[QUEUE_TARGET_ROOM];
 };
 
-static inline uint32_t target_key(uint32_t node, enum target_kind kind, uint32_t position)
+static inline uint16_t target_mark(uint32_t position, enum target_kind kind)
 {
-	return position << KEY_POSITION_SHIFT | kind << NODE_BITS | node;
+	return position << TARGET_KIND_BITS | kind;
 }
 
-static inline enum target_kind target_key_kind(uint32_t key)
+static inline uint32_t flow_queue_position(const struct flow_queue *queue, size_t target)
 {
-	return key >> NODE_BITS & low_bits(TARGET_KIND_BITS);
+	return (uint32_t)queue->marks[target] >> TARGET_KIND_BITS;
 }
 
-static inline uint32_t target_key_node(uint32_t key)
+static inline enum target_kind flow_queue_kind(const struct flow_queue *queue, size_t target)
 {
-	return key & low_bits(NODE_BITS);
+	return queue->marks[target] & low_bits(TARGET_KIND_BITS);
 }
 
 /* Notes nothing if @from is 0, and does not branch on that. */
@@ -117,13 +118,12 @@ static inline void flow_queue_add_outcomes(struct flow_queue *queue, struct flow
 static inline void flow_queue_add_target(struct flow_queue *queue, struct flow_tail *tail,
 					 enum target_kind kind, uint64_t address)
 {
-	queue->kinds[tail->targets] = kind;
 	queue->addresses[tail->targets] = address;
-	queue->positions[tail->targets++] = tail->outcomes;
+	queue->marks[tail->targets++] = target_mark(tail->outcomes, kind);
 }
 
 /* At least 57 outcomes from @position on, at the top. Those past the end mean nothing. */
-static inline uint64_t flow_queue_peek(const struct flow_queue *queue, uint32_t position)
+static inline uint64_t flow_queue_peek(const struct flow_queue *queue, size_t position)
 {
 	uint64_t word;
 
@@ -134,15 +134,15 @@ static inline uint64_t flow_queue_peek(const struct flow_queue *queue, uint32_t 
 /* The outcomes that may be taken before the next target is. */
 static inline uint32_t flow_queue_outcomes_left(const struct flow_queue *queue)
 {
-	return queue->positions[queue->next_target] - queue->next_outcome;
+	return flow_queue_position(queue, queue->next_target) - queue->next_outcome;
 }
 
 /* Whether tracing goes off or on at target @index, with no outcome from @position to there. */
 static inline bool flow_queue_toggles_at(const struct flow_queue *queue, uint32_t index,
 					 uint32_t position)
 {
-	return target_key_kind(queue->keys[index]) != TARGET_BRANCH &&
-	       queue->positions[index] == position;
+	return queue->marks[index] == target_mark(position, TARGET_LEAVE) ||
+	       queue->marks[index] == target_mark(position, TARGET_ENABLE);
 }
 
 static inline bool flow_queue_has_target(const struct flow_queue *queue)
@@ -163,9 +163,9 @@ static inline bool flow_queue_is_empty(const struct flow_queue *queue)
 
 static inline void flow_queue_clear(struct flow_queue *queue)
 {
-	queue->tail = (struct flow_tail){ .targets = QUEUE_FIRST_TARGET };
+	queue->tail = (struct flow_tail){ 0 };
 	queue->next_outcome = 0;
-	queue->next_target = QUEUE_FIRST_TARGET;
+	queue->next_target = 0;
 	queue->branch_count = 0;
 }
 

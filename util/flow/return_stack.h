@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "util/base/common.h"
+#include "util/flow/queue.h"
 
 /* No trace unit remembers more. */
 #define RETURN_STACK_KEPT 64
@@ -13,32 +13,42 @@
 /* How many may be read at once, from the top down. */
 #define RETURN_STACK_LOOK_BACK 4
 
+/* A zeroed one is empty. */
 struct return_stack {
 	uint32_t depth;
-	/* The top is nodes[depth]. nodes[0] and what lies below it are 0, which is no node. */
-	uint32_t *nodes;
-	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK];
+	/* The floor and what lies below it are 0, which is no node. The top is ->depth above it. */
+	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK +
+		      QUEUE_MAX_ITEMS];
 };
 
-/* @stack is zeroed, and does not move. */
-static inline void return_stack_init(struct return_stack *stack)
+#define RETURN_STACK_FLOOR (RETURN_STACK_LOOK_BACK - 1)
+
+static inline uint32_t *return_stack_floor(struct return_stack *stack)
 {
-	stack->nodes = &stack->room[RETURN_STACK_LOOK_BACK - 1];
+	return &stack->room[RETURN_STACK_FLOOR];
 }
 
-/* The entries that may be read at once, of which @top is the last. */
-static inline const uint32_t *return_stack_recent(const uint32_t *top)
+/* With its top there or above, it must be trimmed before the next push. */
+static inline const uint32_t *return_stack_limit(const struct return_stack *stack)
 {
-	return top - (RETURN_STACK_LOOK_BACK - 1);
+	return &stack->room[RETURN_STACK_FLOOR + RETURN_STACK_LIMIT];
+}
+
+/* The entry that is @distance below the top. */
+static inline uint32_t return_stack_at(const struct return_stack *stack, uint32_t distance)
+{
+	return stack->room[RETURN_STACK_FLOOR + stack->depth - distance];
 }
 
 /* Forgets the oldest entries. */
 static inline void return_stack_trim(struct return_stack *stack)
 {
+	uint32_t *oldest = return_stack_floor(stack) + 1;
+
 	if (stack->depth <= RETURN_STACK_KEPT)
 		return;
-	memmove(&stack->nodes[1], &stack->nodes[1 + stack->depth - RETURN_STACK_KEPT],
-		RETURN_STACK_KEPT * sizeof(stack->nodes[0]));
+	memmove(oldest, oldest + stack->depth - RETURN_STACK_KEPT,
+		RETURN_STACK_KEPT * sizeof(*oldest));
 	stack->depth = RETURN_STACK_KEPT;
 }
 
@@ -46,11 +56,11 @@ static inline void return_stack_push(struct return_stack *stack, uint32_t node)
 {
 	if (stack->depth >= RETURN_STACK_LIMIT)
 		return_stack_trim(stack);
-	stack->nodes[++stack->depth] = node;
+	return_stack_floor(stack)[++stack->depth] = node;
 }
 
 /* Returns 0 if it is empty. */
 static inline uint32_t return_stack_pop(struct return_stack *stack)
 {
-	return stack->depth ? stack->nodes[stack->depth--] : 0;
+	return stack->depth ? return_stack_floor(stack)[stack->depth--] : 0;
 }

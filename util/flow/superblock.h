@@ -1,23 +1,25 @@
 /*
  * A superblock is a cached route through many nodes, which the walker follows in one step.
  *
- * It is the way that the program once went from a hot node, its head: through conditional branches,
- * indirect ones, calls and returns. It keeps the outcomes, the targets and the return addresses
- * that this route consumed. Three comparisons with the queued trace then tell how far the program
- * follows the route this time, and so by which exit it leaves. An exit knows where to go on, how
- * the return stack has changed, and how often it was used.
+ * It is the way that the program once went from a hot node, its head. One comparison of its pattern
+ * of outcomes with the queued trace tells how far the program follows the route this time, and so
+ * by which exit it leaves. There is an exit for each outcome that may differ, and one for the end.
+ * An exit knows where to go on, how the return stack has changed, and how often it was used.
  *
- * There is an exit for each outcome that may differ, one for the end, and one for each guard. A
- * guard is an indirect branch, which may have another target, or a return from a call that was made
- * before the head, which may find another node on the stack.
+ * Most routes end at the first branch whose outcome does not say where it goes: an indirect one, or
+ * a return from a call that was made before the head. That end is *open*: the next target or the
+ * top of the return stack names the superblock that follows. Such superblocks are small, and one
+ * serves all callers, so that those of a large program stay in the processor's cache.
  *
- * A route may lead through untraced code, as at a system call or an address filter. That takes two
- * targets, each with a guard: where tracing goes off, and where it comes on again.
+ * Where targets are dense and code is very hot, a route goes on through such branches. Each then
+ * has a *guard*, which compares the target or the return site with the recorded one, and an exit
+ * for when they differ. A route with guards may also lead through untraced code, as at a system
+ * call or an address filter. That takes two targets: where tracing goes off, and where it comes on.
  *
  * An exit counts its uses by counting down a one-byte budget, so the inner loop needs one decrement
  * and one test for both counting and upkeep. When the budget runs out, superblock_refill() adds to
- * it, and rebuilds the superblock if the program mostly leaves it early. The counts of exits are
- * spread over the nodes only when the counter settles.
+ * it, and rebuilds the superblock if the program mostly leaves it early. The counts of the exits
+ * that were used are spread over the nodes only when the counter settles.
  */
 #pragma once
 
@@ -26,32 +28,42 @@
 #include "util/flow/queue.h"
 #include "util/flow/return_stack.h"
 
-/* So few that one load from the queue has the outcomes of two superblocks in a row. */
-#define SUPERBLOCK_MAX_OUTCOMES 28
+#define SUPERBLOCK_MAX_OUTCOMES QUEUE_MAX_APPEND
+/* Without guards: so few that one load from the queue has the outcomes of two in a row. */
+#define SUPERBLOCK_FEW_OUTCOMES (QUEUE_MAX_APPEND / 2)
 #define SUPERBLOCK_MAX_TARGETS QUEUE_LOOK_AHEAD
 #define SUPERBLOCK_MAX_POPS RETURN_STACK_LOOK_BACK
-#define SUPERBLOCK_MAX_STEPS 96
+#define SUPERBLOCK_MAX_PUSHES RETURN_STACK_SLACK
+#define SUPERBLOCK_MAX_STEPS 160
+#define SUPERBLOCK_MAX_EXITS \
+	(SUPERBLOCK_MAX_OUTCOMES + 1 + SUPERBLOCK_MAX_TARGETS + SUPERBLOCK_MAX_POPS)
 #define SUPERBLOCK_SET_SIZE (64 * MIB)
+
+/* One of these is added to the offset of a superblock in a link. */
+#define LINK_IS_UNGUARDED 1
+#define LINK_IS_GUARDED 2
 
 /* The values of a link's ->offset that name no superblock. The comments give its ->node. */
 enum link_kind {
-	LINK_TO_NODE,	   /* a node that had no superblock */
-	LINK_UNRESOLVED,   /* a conditional branch's node, times two, plus the outcome */
-	LINK_REFUSES,	   /* nothing; the walker has to go node by node */
-	LINK_TAKES_TARGET, /* the node of the indirect branch */
-	LINK_RETURNS,	   /* the same for a return, whose target is never deferred */
-	LINK_ENABLES,	   /* 0, as no branch went to where tracing comes on */
-	LINK_POPS,	   /* nothing */
+	LINK_TO_NODE = 0,    /* a node that had no superblock */
+	LINK_UNRESOLVED = 4, /* a conditional branch's node, times two, plus the outcome */
+	LINK_REFUSES = 8,    /* nothing; the walker has to go node by node */
+	LINK_POPS = 12,	     /* nothing; the top of the return stack says where to go on */
+	LINK_JUMPS = 16,     /* the node of an indirect branch, which takes a target */
+	LINK_RETURNS = 20,   /* the same for a return, whose target is never deferred */
+	LINK_ENABLES = 24,   /* 0, as no branch went to where tracing comes on */
 };
 
 /* With the pattern at hand, choosing an exit does not wait for a load from the superblock. */
 struct superblock_link {
 	union {
-		uint32_t pattern;
+		uint32_t pattern; /* the outcomes from the top down, and a stop bit */
 		uint32_t node;
 	};
 	uint32_t offset; /* in the superblock set, or an enum link_kind */
 };
+
+#define EXIT_NEEDS_TARGET INT8_MIN
 
 /* Its numbers are sums from the head on, and include the branch by which it leaves. */
 struct superblock_exit {
@@ -63,17 +75,38 @@ struct superblock_exit {
 			uint8_t instructions; /* after the last of those */
 		};
 	};
-	uint8_t budget; /* uses left until superblock_refill() is due */
-	uint8_t outcomes, targets;
-	uint8_t pops, pushes; /* what is left of the return stack's changes, in this order */
-	uint8_t pushed;	      /* where those nodes are: so many exits further on */
+	uint8_t budget;
+	int8_t outcomes; /* with EXIT_NEEDS_TARGET at an open end that does */
+	union {
+		struct {
+			int8_t rise; /* of the return stack, after its pops */
+			uint8_t targets;
+			uint8_t pops;	/* from the stack as it was at the head */
+			uint8_t pushed; /* where those nodes are: so many exits further on */
+		};
+		struct { /* without guards, it rises by 1 at most, or by -1 at an open return */
+			uint32_t : 8;
+			uint32_t pushed_node : 24;
+		};
+	};
 };
 
-/* The part of an exit that plain counting never touches, kept out of its cache lines. */
+static inline unsigned int exit_outcomes(const struct superblock_exit *exit)
+{
+	return exit->outcomes & ~EXIT_NEEDS_TARGET;
+}
+
+/* The values of an exit's budget. Each use takes one, and needs more than BUDGET_SPENT. */
+#define BUDGET_UNUSED 0 /* since the counter last settled */
+#define BUDGET_SPENT 1
+#define BUDGET_FULL UINT8_MAX
+#define BUDGET_USES (BUDGET_FULL - BUDGET_SPENT)
+
+/* The part of an exit that plain counting seldom touches, kept out of its cache lines. */
 struct exit_account {
-	uint32_t granted; /* all budget so far; less what is left, it is the use count */
-	uint16_t first_tick;
+	uint32_t refills;   /* since the counter last settled */
 	uint16_t last_tick; /* if the exit has no room for it */
+	uint8_t steps;	    /* that lead to it */
 };
 
 struct superblock_step {
@@ -86,29 +119,57 @@ struct superblock_step {
 	uint32_t is_untraced : 1; /* the node is where tracing went off, and does not count */
 };
 
+/* What a superblock with guards expects. It lies just before it, and fills two cache lines with it.
+ */
+struct superblock_guards {
+	uint64_t addresses[SUPERBLOCK_MAX_TARGETS];
+	uint16_t marks[SUPERBLOCK_MAX_TARGETS]; /* as if the head were at position 0 */
+	/* The bits that must be 0 in a real mark less that one. A deferred target may set others.
+	 */
+	uint16_t strict_bits[SUPERBLOCK_MAX_TARGETS];
+	uint32_t return_sites[SUPERBLOCK_MAX_POPS]; /* from the top of the stack down */
+	uint64_t pattern;
+	uint32_t tag; /* of the view and the mode in which the addresses last meant its nodes */
+	uint8_t guarded_pops; /* a bit for each return site; a return with a target needs none */
+	uint8_t first_target_exit, first_pop_exit;
+};
+
+/* See struct superblock_guards. @link is that of the guard's exit. */
+static inline uint16_t strict_mark_bits(const struct flow_rules *rules, enum link_kind link)
+{
+	return ~target_mark(link == LINK_JUMPS ? rules->max_deferred_outcomes : 0, 0);
+}
+
 struct superblock {
-	uint32_t target_keys[SUPERBLOCK_MAX_TARGETS]; /* as if the head were at position 0 */
-	uint32_t return_sites[SUPERBLOCK_MAX_POPS];   /* the top of the stack, as it lies there */
-	/* The outcomes from the top down, and a stop bit. 0 once another superblock has replaced
-	 * it. */
-	uint32_t pattern;
-	uint32_t head : NODE_BITS;
-	uint32_t is_longest : 1; /* recording it again would not make it longer */
-	uint32_t is_listed : 1;	 /* among those that have counts */
+	uint32_t head;
+	bool is_guarded;
+	bool is_longest;  /* recording it again would not make it longer */
+	bool is_replaced; /* so a link to it is renewed when the run stops there */
 	/* The exits of outcomes and the end come first. These are the indices of the others. */
 	uint8_t first_target_exit, first_pop_exit, exit_count;
 	uint8_t accounts;      /* where they are, counted in exits */
 	uint8_t step_count;    /* one more follows, with only the node at the end */
 	uint8_t rebuild_count; /* how often this head's superblock was replaced */
-	uint8_t guarded_pops;  /* a bit for each return site; a return with a target needs none */
 	uint8_t refusals;      /* since an exit last used up its budget */
 	/* Then come the pushed nodes, the accounts, the steps and any call events. */
 	_Alignas(16) struct superblock_exit exits[];
 };
 
+static inline struct superblock_guards *superblock_guards(struct superblock *superblock)
+{
+	return (struct superblock_guards *)superblock - 1;
+}
+
 static inline unsigned int superblock_end_exit(const struct superblock *superblock)
 {
 	return superblock->first_target_exit - 1;
+}
+
+/* How many outcomes and targets an exit of @superblock takes. */
+static inline unsigned int superblock_exit_reach(const struct superblock *superblock,
+						 const struct superblock_exit *exit)
+{
+	return exit_outcomes(exit) + (superblock->is_guarded ? exit->targets : exit->outcomes < 0);
 }
 
 static inline struct exit_account *superblock_accounts(struct superblock *superblock)
@@ -126,17 +187,34 @@ static inline struct call_event *superblock_call_events(struct superblock *super
 	return (struct call_event *)&superblock_steps(superblock)[superblock->step_count + 1];
 }
 
-static inline uint32_t superblock_exit_count(struct superblock *superblock, unsigned int index)
+/* Since the counter last settled. */
+static inline uint32_t superblock_exit_uses(struct superblock *superblock, unsigned int index)
 {
-	return superblock_accounts(superblock)[index].granted - superblock->exits[index].budget;
+	uint8_t budget = superblock->exits[index].budget;
+
+	return superblock_accounts(superblock)[index].refills * BUDGET_USES +
+	       (budget == BUDGET_UNUSED ? 0 : BUDGET_FULL - budget);
 }
 
-/* All the superblocks of one flow cache, in one block of memory. */
+/* An exit that has been used since the counter last settled. */
+struct used_exit {
+	uint32_t superblock; /* its offset, as in a link */
+	uint16_t first_tick;
+	uint8_t index;
+};
+
+/* One pointer leads to both, which spares the inner loop a register. */
+struct superblock_memory {
+	uint8_t bytes[SUPERBLOCK_SET_SIZE];
+	/* By node. The offset is 0 if it has no superblock. */
+	struct superblock_link heads[1U << NODE_BITS];
+};
+
+/* All the superblocks of one flow cache. */
 struct superblock_set {
-	struct superblock_link *heads; /* by node; the offset is 0 if it has no superblock */
-	uint8_t *bytes;
+	struct superblock_memory *memory;
 	uint32_t used;
-	ARRAY(struct superblock *) counted; /* those that may have counts */
+	ARRAY(struct used_exit) used_exits;
 	struct recent_run *recent_runs;
 };
 
@@ -167,52 +245,70 @@ void superblock_set_deinit(struct superblock_set *set);
 /* A full set must be settled and made anew before another superblock is recorded. */
 bool superblock_set_is_full(const struct superblock_set *set);
 
-static inline struct superblock *superblock_at(const struct superblock_set *set,
-					       struct superblock_link link)
+/* @offset may be that of a link. */
+static inline struct superblock *superblock_at(const struct superblock_set *set, uint32_t offset)
 {
-	return (struct superblock *)(set->bytes + link.offset);
+	return (struct superblock *)(set->memory->bytes +
+				     (offset & ~(LINK_IS_UNGUARDED | LINK_IS_GUARDED)));
+}
+
+static inline struct superblock_link *superblock_set_head(const struct superblock_set *set,
+							  uint32_t node)
+{
+	return &set->memory->heads[node];
 }
 
 struct ledger;
+struct walker;
 
 /* What recording and running superblocks work on. */
 struct superblock_run {
+	struct walker *walker; /* with its queue and its return stack */
 	struct superblock_set *superblocks;
 	struct graph *graph;
-	const struct flow_scope *scope;
-	struct flow_queue *queue;
-	struct return_stack *returns;
+	uint32_t tag; /* of the walker's view and mode; see struct node_lookup */
 
 	bool is_counting;
 	uint16_t tick;
 	struct call_log *log; /* NULL under FLOW_COUNTS */
-	struct ledger
-		*ledger; /* or NULL; its list has room for an exit for each item of the queue */
+	/* Or NULL. Its list has room for an exit for each item of the queue. */
+	struct ledger *ledger;
 
 	/* What running leaves. */
 	uint32_t instructions; /* after the last call event */
 	uint32_t plain_until;  /* the queue's progress up to which to go node by node */
 };
 
+/* superblock_record.c */
+
 /*
- * Records a superblock from a decoded node, of up to @length outcomes and targets, if
- * there is any.
+ * Records a superblock from @head along the queued trace, of up to @length outcomes and targets, if
+ * there is any. Without @wants_guards it has guards only where nothing else will do.
  */
-void superblock_record(const struct superblock_run *run, uint32_t head, unsigned int length);
+void superblock_record(const struct superblock_run *run, uint32_t head, unsigned int length,
+		       bool wants_guards);
+
+/* superblock.c */
+
 /*
- * Gives new budget to an exit that is about to be taken and has none, and may rebuild its
- * superblock. Returns false if the exit cannot be taken.
+ * Readies an exit that is about to be taken and has no budget, and may rebuild its superblock.
+ * Returns false if the exit cannot be taken.
  */
 bool superblock_refill(const struct superblock_run *run, struct superblock *superblock,
 		       struct superblock_exit *exit);
-
 /*
  * The trace could not leave by @exit. A superblock that is refused more often than used is rebuilt:
  * it may have been recorded where a return was not compressed for once, say.
  */
 void superblock_note_refusal(const struct superblock_run *run, struct superblock *superblock,
 			     const struct superblock_exit *exit);
+/* Whether its targets mean the same nodes in the walker's view. If so, it gets that view's tag. */
+bool superblock_adopt_view(const struct superblock_run *run, struct superblock *superblock);
 
-/* Goes from superblock to superblock, starting at @node's, and returns the node at which it had to
- * stop. */
+/* superblock_run.c */
+
+/*
+ * Goes from superblock to superblock, starting at @node's. Returns the node at which it had to
+ * stop, or 0 if a return has found the stack empty.
+ */
 uint32_t superblocks_run(struct superblock_run *run, uint32_t node);

@@ -1,58 +1,40 @@
-/*
- * Records a superblock, by a walk along the queued trace that consumes none of it, and rebuilds one
- * that predicts badly.
- */
-#include "util/flow/ledger.h"
+/* Records a superblock, by a walk along the queued trace that consumes none of it. */
+#include "util/flow/walker_parts.h"
 
-/* The part before the exits then takes one cache line. */
-#define SUPERBLOCK_ALIGNMENT 64
-#define NODE_SLOTS (1U << NODE_BITS)
-#define SUPERBLOCK_MAX_EXITS \
-	(SUPERBLOCK_MAX_OUTCOMES + 1 + SUPERBLOCK_MAX_TARGETS + SUPERBLOCK_MAX_POPS)
-/* Each exit may have pushed nodes of its own. The fixed-size copy of call events fits too. */
-#define SUPERBLOCK_MAX_SIZE                                                           \
-	(sizeof(struct superblock) +                                                  \
-	 SUPERBLOCK_MAX_EXITS *                                                       \
-		 (2 * sizeof(struct superblock_exit) + sizeof(struct exit_account)) + \
-	 (SUPERBLOCK_MAX_STEPS + 1) *                                                 \
-		 (sizeof(struct superblock_step) + sizeof(struct call_event)) +       \
-	 SUPERBLOCK_ALIGNMENT)
-
-_Static_assert(GRAPH_CAPACITY <= NODE_SLOTS, "a node must fit in a key and in a step");
-_Static_assert(2 * SUPERBLOCK_MAX_EXITS <= UINT8_MAX, "places in a path must fit in a byte");
-_Static_assert(2 * SUPERBLOCK_MAX_OUTCOMES <= QUEUE_MAX_APPEND, "one look must serve two paths");
-
-struct pushes {
-	uint32_t nodes[RETURN_STACK_SLACK];
-	unsigned int count;
-};
+_Static_assert(GRAPH_CAPACITY <= 1U << NODE_BITS, "a node must fit in a step");
+_Static_assert(2 * SUPERBLOCK_MAX_EXITS <= UINT8_MAX, "places in a superblock must fit in a byte");
+_Static_assert(sizeof(struct superblock_guards) % CACHE_LINE_SIZE == 0, "exits must stay aligned");
 
 /* What it takes to get from the head to some place on a superblock. */
 struct progress {
-	unsigned int steps, outcomes, targets, pops;
+	unsigned int steps, outcomes, targets, pops, pushes;
 	unsigned int calls, instructions;
-	struct pushes pushes;
+	uint32_t pushed[SUPERBLOCK_MAX_PUSHES];
 };
 
 struct draft_exit {
-	struct superblock_link next;
-	struct progress progress;
+	struct superblock_exit exit;
+	uint32_t pushed[SUPERBLOCK_MAX_PUSHES];
+	unsigned int steps;
 };
 
 /* A superblock in the making. */
 struct draft {
 	const struct superblock_run *run;
+	const struct flow_queue *queue;
 	uint32_t node; /* that comes next */
 	struct progress here;
+	unsigned int most_outcomes;
+	bool may_guard;	 /* the route goes on where that takes them */
+	bool has_guards; /* so far; more than one push also takes the form that has them */
 	/*
 	 * The last place at which the superblock may end. The walker is lazy, so that is just after
 	 * something was taken from the trace.
 	 */
 	struct draft_exit end;
+	bool end_has_guards;
 
-	uint32_t pattern;
-	uint8_t guarded_pops;
-	uint32_t target_keys[SUPERBLOCK_MAX_TARGETS];
+	struct superblock_guards guards;
 	struct superblock_step steps[SUPERBLOCK_MAX_STEPS];
 	struct draft_exit outcome_exits[SUPERBLOCK_MAX_OUTCOMES];
 	struct draft_exit target_exits[SUPERBLOCK_MAX_TARGETS];
@@ -60,68 +42,25 @@ struct draft {
 	struct call_event calls[SUPERBLOCK_MAX_STEPS];
 };
 
-void superblock_set_init(struct superblock_set *set)
-{
-	*set = (struct superblock_set){
-		.bytes = pages_alloc(SUPERBLOCK_SET_SIZE),
-		.heads = pages_alloc(NODE_SLOTS * sizeof(*set->heads)),
-		/*
-		 * A link to a node leads to this first superblock, whose pattern is that
-		 * of none.
-		 */
-		.used = sizeof(struct superblock),
-		.recent_runs = pages_alloc(RECENT_RUNS * sizeof(*set->recent_runs)),
-	};
-}
-
-void superblock_set_deinit(struct superblock_set *set)
-{
-	pages_free(set->bytes, SUPERBLOCK_SET_SIZE);
-	pages_free(set->heads, NODE_SLOTS * sizeof(*set->heads));
-	array_deinit(&set->counted);
-	pages_free(set->recent_runs, RECENT_RUNS * sizeof(*set->recent_runs));
-}
-
-bool superblock_set_is_full(const struct superblock_set *set)
-{
-	return set->used + SUPERBLOCK_MAX_SIZE > SUPERBLOCK_SET_SIZE;
-}
-
-uint32_t superblock_set_find_run(struct superblock_set *set, const struct graph *graph,
-				 struct hashmap *runs, uint32_t node, bool taken, uint32_t next)
-{
-	uint64_t key = RUN_KEY_OF_NODE | (uint64_t)(node * 2 + taken) << 32 | next;
-	struct recent_run *recent = superblock_set_recent_run(set, key);
-
-	if (recent->key != key) {
-		struct flow_event run = { 0 };
-
-		graph_describe_run(graph, &graph->nodes[node], taken, next, &run);
-		run.flags |= node_takes_nothing(&graph->nodes[node]) ? FLOW_IMPLIED : 0;
-		*recent = (struct recent_run){ key, call_runs_add(runs, &run) };
-	}
-	return recent->run;
-}
-
 static uint32_t draft_position(const struct draft *draft)
 {
-	return draft->run->queue->next_outcome + draft->here.outcomes;
+	return draft->queue->next_outcome + draft->here.outcomes;
 }
 
 static uint32_t draft_target(const struct draft *draft)
 {
-	return draft->run->queue->next_target + draft->here.targets;
+	return draft->queue->next_target + draft->here.targets;
 }
 
 /* Before the next target. */
 static uint32_t draft_outcomes_left(const struct draft *draft)
 {
-	return draft->run->queue->positions[draft_target(draft)] - draft_position(draft);
+	return flow_queue_position(draft->queue, draft_target(draft)) - draft_position(draft);
 }
 
 static uint32_t draft_target_node(const struct draft *draft)
 {
-	return target_key_node(draft->run->queue->keys[draft_target(draft)]);
+	return walker_find_target(draft->run->walker, draft_target(draft));
 }
 
 static bool draft_is_event(const struct draft *draft, const struct node *node, bool taken)
@@ -136,17 +75,38 @@ static bool draft_takes_outcome(const struct draft *draft, const struct node *no
 	       (node->step != STEP_RETURN || draft_outcomes_left(draft));
 }
 
-/* The exit for when the outcome that has just been added is not @taken. */
-static struct draft_exit draft_other_way(const struct draft *draft, const struct node *node,
-					 bool taken)
+/* Makes @out an exit from where the draft has got to. */
+static inline void draft_exit_here(const struct draft *draft, struct draft_exit *out, uint32_t node,
+				   enum link_kind kind)
 {
-	bool is_plain = node->kind == BRANCH_CONDITIONAL && !draft_is_event(draft, node, !taken);
+	const struct progress *here = &draft->here;
 
-	return (struct draft_exit){
-		.next = { .node = draft->node * 2 + !taken,
-			  .offset = is_plain ? LINK_UNRESOLVED : LINK_REFUSES },
-		.progress = draft->here,
-	};
+	out->exit.next = (struct superblock_link){ .node = node, kind };
+	out->exit.calls = here->calls;
+	out->exit.instructions = here->instructions;
+	out->exit.budget = BUDGET_UNUSED;
+	out->exit.outcomes = here->outcomes;
+	out->exit.rise = here->pushes;
+	out->exit.targets = here->targets;
+	out->exit.pops = here->pops;
+	out->exit.pushed = 0;
+	memcpy(out->pushed, here->pushed, sizeof(out->pushed));
+	out->steps = here->steps;
+}
+
+/* Adds the outcome @taken, and an exit for the other one. */
+static inline void draft_add_outcome(struct draft *draft, const struct node *node, bool taken)
+{
+	unsigned int index = draft->here.outcomes++;
+	struct draft_exit *other = &draft->outcome_exits[index];
+
+	if (node->kind != BRANCH_CONDITIONAL || draft_is_event(draft, node, !taken))
+		draft_exit_here(draft, other, 0, LINK_REFUSES);
+	else if (node->next[!taken])
+		draft_exit_here(draft, other, node->next[!taken], LINK_TO_NODE);
+	else
+		draft_exit_here(draft, other, draft->node * 2 + !taken, LINK_UNRESOLVED);
+	draft->guards.pattern |= (uint64_t)taken << (63 - index);
 }
 
 /* Adds the node that comes next, with all that does not depend on how its successor is found. */
@@ -160,12 +120,8 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 					  .taken = taken,
 					  .takes_outcome = draft_takes_outcome(draft, node) };
 	here->instructions += node->length;
-	if (step->takes_outcome) {
-		unsigned int index = here->outcomes++;
-
-		draft->outcome_exits[index] = draft_other_way(draft, node, taken);
-		draft->pattern |= taken ? (1U << 31) >> index : 0;
-	}
+	if (step->takes_outcome)
+		draft_add_outcome(draft, node, taken);
 	if (draft_is_event(draft, node, taken)) {
 		const struct superblock_run *run = draft->run;
 
@@ -177,14 +133,27 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 		here->instructions = 0;
 	}
 	if (taken && node->pushes)
-		here->pushes.nodes[here->pushes.count++] = node->next[false];
+		here->pushed[here->pushes++] = node->next[false];
+	draft->has_guards |= here->pushes > 1;
 	draft->node = next;
 	return step;
 }
 
 static void draft_mark_end(struct draft *draft)
 {
-	draft->end = (struct draft_exit){ { .node = draft->node, LINK_TO_NODE }, draft->here };
+	draft_exit_here(draft, &draft->end, draft->node, LINK_TO_NODE);
+	draft->end_has_guards = draft->has_guards;
+}
+
+/* Adds a last node, whose branch goes wherever the return stack or the next target says. */
+static void draft_end_open(struct draft *draft, const struct node *node, enum link_kind kind)
+{
+	uint32_t branch = draft->node;
+
+	draft_add_step(draft, node, true, 0);
+	draft_exit_here(draft, &draft->end, branch, kind);
+	draft->end.exit.rise -= kind != LINK_JUMPS;
+	draft->end.exit.outcomes |= kind == LINK_POPS ? 0 : EXIT_NEEDS_TARGET;
 }
 
 /* Each of these adds a node to the superblock, or returns false. */
@@ -202,24 +171,30 @@ static bool draft_add_direct(struct draft *draft, struct node *node, bool taken)
 
 static bool draft_add_return(struct draft *draft, const struct node *node)
 {
-	const struct return_stack *returns = draft->run->returns;
+	const struct return_stack *returns = &draft->run->walker->returns;
 	struct progress *here = &draft->here;
+	/* In ETM only a further outcome proves that a return has no target. */
+	bool is_proven = node->step == STEP_RETURN;
 
-	if (here->pushes.count) {
-		draft_add_step(draft, node, true, here->pushes.nodes[here->pushes.count - 1]);
-		here->pushes.count--;
+	if (here->pushes) {
+		draft_add_step(draft, node, true, here->pushed[here->pushes - 1]);
+		here->pushes--;
+	} else if (is_proven && !draft->may_guard && !draft->has_guards) {
+		draft_end_open(draft, node, LINK_POPS);
+		return false;
 	} else if (here->pops < min_u64(SUPERBLOCK_MAX_POPS, returns->depth)) {
-		struct draft_exit *exit = &draft->pop_exits[here->pops];
+		unsigned int index = here->pops;
 
-		draft_add_step(draft, node, true, returns->nodes[returns->depth - here->pops])
-			->pops = true;
-		draft->guarded_pops |= 1U << (SUPERBLOCK_MAX_POPS - ++here->pops);
-		*exit = (struct draft_exit){ { .offset = LINK_POPS }, *here };
+		draft->guards.return_sites[index] = return_stack_at(returns, index);
+		draft->guards.guarded_pops |= 1U << index;
+		draft_add_step(draft, node, true, draft->guards.return_sites[index])->pops = true;
+		draft->has_guards = true;
+		here->pops++;
+		draft_exit_here(draft, &draft->pop_exits[index], 0, LINK_POPS);
 	} else {
 		return false;
 	}
-	/* In ETM only a further outcome proves that this return has no target. */
-	if (node->step == STEP_RETURN)
+	if (is_proven)
 		draft_mark_end(draft);
 	return true;
 }
@@ -230,11 +205,16 @@ static void draft_guard_target(struct draft *draft, struct superblock_step *step
 {
 	unsigned int index = draft->here.targets;
 
+	draft->guards.addresses[index] = draft->queue->addresses[draft_target(draft)];
+	draft->guards.marks[index] = target_mark(draft->here.outcomes, kind);
+	draft->guards.strict_bits[index] =
+		kind == TARGET_BRANCH ? strict_mark_bits(&draft->run->graph->rules, link.offset) :
+					UINT16_MAX;
 	draft->node = draft_target_node(draft);
+	draft->has_guards = true;
 	step->takes_target = true;
 	draft->here.targets++;
-	draft->target_keys[index] = target_key(draft->node, kind, draft->here.outcomes);
-	draft->target_exits[index] = (struct draft_exit){ link, draft->here };
+	draft_exit_here(draft, &draft->target_exits[index], link.node, link.offset);
 }
 
 /* Adds a branch that takes a target of @kind. Returns its step, or NULL. */
@@ -243,20 +223,19 @@ static struct superblock_step *draft_add_branch(struct draft *draft, const struc
 {
 	struct progress *here = &draft->here;
 	bool returns = node->step == STEP_RETURN;
-	struct superblock_link link = { .node = draft->node,
-					returns ? LINK_RETURNS : LINK_TAKES_TARGET };
+	struct superblock_link link = { .node = draft->node, returns ? LINK_RETURNS : LINK_JUMPS };
 
-	if (returns && !here->pushes.count && here->pops == SUPERBLOCK_MAX_POPS)
+	if (returns && !here->pushes && here->pops == SUPERBLOCK_MAX_POPS)
 		return NULL;
 
 	struct superblock_step *step = draft_add_step(draft, node, true, draft_target_node(draft));
 
-	if (returns && here->pushes.count) {
-		here->pushes.count--;
+	if (returns && here->pushes) {
+		here->pushes--;
 	} else if (returns) {
 		/* Whatever it pops will do, so this exit only keeps the others in their places. */
 		step->pops = true;
-		draft->pop_exits[here->pops++] = (struct draft_exit){ .next.offset = LINK_REFUSES };
+		draft_exit_here(draft, &draft->pop_exits[here->pops++], 0, LINK_REFUSES);
 	}
 	step->has_edge = true;
 	draft_guard_target(draft, step, kind, link);
@@ -265,10 +244,13 @@ static struct superblock_step *draft_add_branch(struct draft *draft, const struc
 
 static bool draft_add_indirect(struct draft *draft, const struct node *node)
 {
-	uint32_t key = draft->run->queue->keys[draft_target(draft)];
-
-	if (!target_key_node(key) || target_key_kind(key) != TARGET_BRANCH ||
-	    draft->here.targets == SUPERBLOCK_MAX_TARGETS ||
+	if (flow_queue_kind(draft->queue, draft_target(draft)) != TARGET_BRANCH)
+		return false;
+	if (!draft->may_guard && !draft->has_guards && draft->here.pushes + node->pushes <= 1) {
+		draft_end_open(draft, node, node->step == STEP_RETURN ? LINK_RETURNS : LINK_JUMPS);
+		return false;
+	}
+	if (draft->here.targets == SUPERBLOCK_MAX_TARGETS ||
 	    !draft_add_branch(draft, node, TARGET_BRANCH))
 		return false;
 	draft_mark_end(draft);
@@ -278,16 +260,15 @@ static bool draft_add_indirect(struct draft *draft, const struct node *node)
 /* Whether the next two targets turn tracing off and on again, and a superblock may take them. */
 static bool draft_may_pass_untraced(const struct draft *draft)
 {
-	const struct flow_queue *queue = draft->run->queue;
+	const struct flow_queue *queue = draft->queue;
 	uint32_t target = draft_target(draft);
 
 	/* Call events, waits and probes need the walker at both places. */
-	if (draft->run->log || draft->run->ledger || draft->run->scope->find_probe)
+	if (draft->run->log || draft->run->ledger || draft->run->walker->scope->find_probe)
 		return false;
 	return draft->here.targets + 2 <= SUPERBLOCK_MAX_TARGETS &&
-	       queue->kinds[target] == TARGET_LEAVE &&
-	       flow_queue_toggles_at(queue, target + 1, draft_position(draft)) &&
-	       queue->kinds[target + 1] == TARGET_ENABLE &&
+	       flow_queue_kind(queue, target) == TARGET_LEAVE &&
+	       queue->marks[target + 1] == target_mark(draft_position(draft), TARGET_ENABLE) &&
 	       queue->addresses[target + 1] != FLOW_NO_ADDRESS;
 }
 
@@ -306,7 +287,7 @@ static void draft_add_untraced(struct draft *draft)
 static bool draft_add_leaving(struct draft *draft, struct node *node)
 {
 	struct graph *graph = draft->run->graph;
-	uint64_t to = draft->run->queue->addresses[draft_target(draft)];
+	uint64_t to = draft->queue->addresses[draft_target(draft)];
 	struct superblock_step *step;
 
 	if (!draft_may_pass_untraced(draft) || node->step == STEP_OUTCOME ||
@@ -318,7 +299,7 @@ static bool draft_add_leaving(struct draft *draft, struct node *node)
 
 		if (!stays_in_region && to == FLOW_NO_ADDRESS)
 			return false;
-		if (!node_ends_trace(node, to, draft->run->scope, node->region))
+		if (!node_ends_trace(node, to, draft->run->walker->scope, node->region))
 			return draft_add_direct(draft, node, taken);
 		step = draft_add_step(draft, node, taken, 0);
 		step->has_edge = taken && !stays_in_region;
@@ -337,27 +318,29 @@ static bool draft_add_leaving(struct draft *draft, struct node *node)
 static bool draft_has_room(const struct draft *draft, struct node *node)
 {
 	const struct progress *here = &draft->here;
+	bool is_roomy = draft->may_guard || draft->has_guards;
+	unsigned int most_pushes = is_roomy || !draft->end.steps ? SUPERBLOCK_MAX_PUSHES : 1;
 
 	if (here->steps + 1 >= SUPERBLOCK_MAX_STEPS ||
 	    (draft->run->log && here->instructions + node->length > UINT8_MAX))
 		return false;
 	if (draft_takes_outcome(draft, node) &&
-	    (here->outcomes == SUPERBLOCK_MAX_OUTCOMES || !draft_outcomes_left(draft)))
+	    (here->outcomes == draft->most_outcomes || !draft_outcomes_left(draft)))
 		return false;
-	return !node->pushes || (here->pushes.count < RETURN_STACK_SLACK &&
-				 graph_successor(draft->run->graph, node, false));
+	return !node->pushes ||
+	       (here->pushes < most_pushes && graph_successor(draft->run->graph, node, false));
 }
 
 static bool draft_add_node(struct draft *draft)
 {
 	struct node *node = &draft->run->graph->nodes[draft->node];
-	bool taken = flow_queue_peek(draft->run->queue, draft_position(draft)) >> 63;
+	bool taken = flow_queue_peek(draft->queue, draft_position(draft)) >> 63;
 
 	/* A return from an interrupt may have a probe's instruction to account for. */
 	if (!node_has_code(node) || node->trait == TRAIT_INTERRUPT_RETURN ||
 	    !draft_has_room(draft, node))
 		return false;
-	if (flow_queue_toggles_at(draft->run->queue, draft_target(draft), draft_position(draft)))
+	if (flow_queue_toggles_at(draft->queue, draft_target(draft), draft_position(draft)))
 		return draft_add_leaving(draft, node);
 	switch (node->step) {
 	case STEP_OUTCOME:
@@ -379,202 +362,116 @@ static bool draft_add_node(struct draft *draft)
 }
 
 /* The nodes that exits push go after the last exit. Neighbours can mostly share them. */
-static void superblock_add_exits(struct superblock *superblock, unsigned int first,
-				 const struct draft_exit *exits, unsigned int count)
+static uint8_t superblock_add_pushes(struct superblock *superblock, unsigned int index,
+				     const struct draft_exit *draft)
 {
-	_Static_assert(sizeof(exits->progress.pushes.nodes) == sizeof(struct superblock_exit),
+	_Static_assert(sizeof(draft->pushed) == sizeof(struct superblock_exit),
 		       "pushed nodes take the room of one exit");
 
-	for (unsigned int i = 0; i < count; i++) {
-		const struct progress *progress = &exits[i].progress;
-		const struct pushes *pushes = &progress->pushes;
-		size_t size = pushes->count * sizeof(pushes->nodes[0]);
+	if (superblock->accounts == superblock->exit_count ||
+	    memcmp(&superblock->exits[superblock->accounts - 1], draft->pushed,
+		   sizeof(draft->pushed)) != 0)
+		memcpy(&superblock->exits[superblock->accounts++], draft->pushed,
+		       sizeof(draft->pushed));
+	return superblock->accounts - 1 - index;
+}
 
-		if (size && (superblock->accounts == superblock->exit_count ||
-			     memcmp(&superblock->exits[superblock->accounts - 1], pushes->nodes,
-				    size) != 0)) {
-			memcpy(&superblock->exits[superblock->accounts++], pushes->nodes,
-			       sizeof(pushes->nodes));
-		}
-		superblock->exits[first + i] = (struct superblock_exit){
-			.next = exits[i].next,
-			.calls = progress->calls,
-			.instructions = progress->instructions,
-			.outcomes = progress->outcomes,
-			.targets = progress->targets,
-			.pops = progress->pops,
-			.pushes = pushes->count,
-			.pushed = size ? superblock->accounts - 1 - (first + i) : 0,
-		};
-	}
+static void superblock_add_exit(struct superblock *superblock, unsigned int index,
+				const struct draft_exit *draft)
+{
+	struct superblock_exit *exit = &superblock->exits[index];
+
+	*exit = draft->exit;
+	if (!superblock->is_guarded)
+		exit->pushed_node = draft->pushed[0];
+	else if (draft->exit.rise)
+		exit->pushed = superblock_add_pushes(superblock, index, draft);
+}
+
+/* The draft of the exit at @index of @superblock. */
+static const struct draft_exit *
+draft_exit_at(const struct draft *draft, const struct superblock *superblock, unsigned int index)
+{
+	if (index < superblock_end_exit(superblock))
+		return &draft->outcome_exits[index];
+	if (index < superblock->first_target_exit)
+		return &draft->end;
+	if (index < superblock->first_pop_exit)
+		return &draft->target_exits[index - superblock->first_target_exit];
+	return &draft->pop_exits[index - superblock->first_pop_exit];
 }
 
 /* Fills @superblock, which is zeroed, and returns where it ends. */
 static uint8_t *superblock_fill(struct superblock *superblock, const struct draft *draft)
 {
-	const struct progress *end = &draft->end.progress;
-	const struct return_stack *returns = draft->run->returns;
-	uint32_t stop = 1U << (31 - end->outcomes);
+	const struct superblock_exit *end = &draft->end.exit;
 
-	memcpy(superblock->target_keys, draft->target_keys,
-	       end->targets * sizeof(superblock->target_keys[0]));
-	memcpy(superblock->return_sites, return_stack_recent(&returns->nodes[returns->depth]),
-	       sizeof(superblock->return_sites));
-	superblock->pattern = (draft->pattern & -stop) | stop;
-	superblock->guarded_pops = draft->guarded_pops;
-	superblock->first_target_exit = end->outcomes + 1;
+	superblock->head = draft->steps[0].node;
+	superblock->is_guarded = draft->end_has_guards;
+	superblock->first_target_exit = exit_outcomes(end) + 1;
 	superblock->first_pop_exit = superblock->first_target_exit + end->targets;
 	superblock->accounts = superblock->exit_count = superblock->first_pop_exit + end->pops;
-	superblock->step_count = end->steps;
+	superblock->step_count = draft->end.steps;
 
-	superblock_add_exits(superblock, 0, draft->outcome_exits, end->outcomes);
-	superblock_add_exits(superblock, superblock_end_exit(superblock), &draft->end, 1);
-	superblock_add_exits(superblock, superblock->first_target_exit, draft->target_exits,
-			     end->targets);
-	superblock_add_exits(superblock, superblock->first_pop_exit, draft->pop_exits, end->pops);
-	memcpy(superblock_steps(superblock), draft->steps, end->steps * sizeof(draft->steps[0]));
-	superblock_steps(superblock)[end->steps].node = draft->end.next.node;
+	for (unsigned int i = 0; i < superblock->exit_count; i++)
+		superblock_add_exit(superblock, i, draft_exit_at(draft, superblock, i));
+	for (unsigned int i = 0; i < superblock->exit_count; i++)
+		superblock_accounts(superblock)[i].steps =
+			draft_exit_at(draft, superblock, i)->steps;
+	memcpy(superblock_steps(superblock), draft->steps,
+	       superblock->step_count * sizeof(draft->steps[0]));
+	superblock_steps(superblock)[superblock->step_count].node = end->next.node;
 	return mempcpy(superblock_call_events(superblock), draft->calls,
 		       end->calls * sizeof(draft->calls[0]));
 }
 
-void superblock_record(const struct superblock_run *run, uint32_t head, unsigned int length)
+/* Puts the draft into the set, as the superblock of its head. */
+static void draft_finish(const struct draft *draft)
 {
-	struct superblock_set *set = run->superblocks;
+	struct superblock_set *set = draft->run->superblocks;
+	uint64_t stop = UINT64_C(1) << (63 - exit_outcomes(&draft->end.exit));
+	uint64_t pattern = (draft->guards.pattern & -stop) | stop;
+	uint32_t offset = draft->end_has_guards ?
+				  align_up(set->used, CACHE_LINE_SIZE) + sizeof(draft->guards) :
+				  set->used;
+	struct superblock *superblock = superblock_at(set, offset);
+
+	set->used = align_up(superblock_fill(superblock, draft) - set->memory->bytes,
+			     _Alignof(struct superblock));
+	if (superblock->is_guarded) {
+		struct superblock_guards *guards = superblock_guards(superblock);
+
+		*guards = draft->guards;
+		guards->pattern = pattern;
+		guards->first_target_exit = superblock->first_target_exit;
+		guards->first_pop_exit = superblock->first_pop_exit;
+	}
+	*superblock_set_head(set, superblock->head) = (struct superblock_link){
+		.pattern = pattern >> 32,
+		.offset = offset | (superblock->is_guarded ? LINK_IS_GUARDED : LINK_IS_UNGUARDED),
+	};
+	if (draft->run->ledger)
+		ledger_add_superblock(draft->run->ledger, offset);
+}
+
+void superblock_record(const struct superblock_run *run, uint32_t head, unsigned int length,
+		       bool wants_guards)
+{
 	struct draft draft;
 
 	/* The arrays are long, and each item is written before it is read. */
 	draft.run = run;
+	draft.queue = &run->walker->queue;
 	draft.node = head;
 	draft.here = (struct progress){ 0 };
-	draft.end.progress.steps = 0;
-	draft.pattern = 0;
-	draft.guarded_pops = 0;
+	/* A call event names where its branch went, which an open end does not know. */
+	draft.may_guard = run->log;
+	draft.has_guards = draft.end_has_guards = wants_guards;
+	draft.most_outcomes = wants_guards ? SUPERBLOCK_MAX_OUTCOMES : SUPERBLOCK_FEW_OUTCOMES;
+	draft.end.steps = 0;
+	draft.guards = (struct superblock_guards){ .tag = run->tag };
 	while (draft.here.outcomes + draft.here.targets < length && draft_add_node(&draft))
 		;
-	if (!draft.end.progress.steps)
-		return;
-
-	struct superblock_link link = { .offset = set->used };
-	struct superblock *superblock = superblock_at(set, link);
-
-	set->used =
-		align_up(superblock_fill(superblock, &draft) - set->bytes, SUPERBLOCK_ALIGNMENT);
-	superblock->head = head;
-	link.pattern = superblock->pattern;
-	set->heads[head] = link;
-	if (run->ledger)
-		ledger_add_superblock(run->ledger, link.offset);
-}
-
-#define EXIT_BUDGET UINT8_MAX
-/* An exit causes a rebuild only if it takes at least one in so many of its superblock's uses. */
-#define WORTHWHILE_PART 12
-/* It must also take this share of the uses that get as far as its branch. */
-#define WRONG_PERCENT 55
-/* The new superblock may run at least this many outcomes and targets past that exit. */
-#define LEAST_GAIN 12
-/* After N rebuilds, an exit needs 1 + N * N / REBUILD_BACKOFF budgets of uses to cause another. */
-#define REBUILD_BACKOFF 8
-/* After this many rebuilds, refusals cause no more. */
-#define MOST_FUTILE_REBUILDS 16
-
-static void exit_resolve(struct superblock_exit *exit, struct graph *graph)
-{
-	uint32_t next =
-		graph_successor(graph, &graph->nodes[exit->next.node / 2], exit->next.node % 2);
-
-	exit->next = (struct superblock_link){ .node = next, next ? LINK_TO_NODE : LINK_REFUSES };
-}
-
-/* Orders the exits of a superblock by their distance from its head. */
-static unsigned int exit_rank(const struct superblock_exit *exit)
-{
-	return exit->outcomes + exit->targets + exit->pops;
-}
-
-/* Whether the program leaves by this exit so often that the superblock should go that way. */
-static bool superblock_misses_exit(struct superblock *superblock, unsigned int index)
-{
-	unsigned int rank = exit_rank(&superblock->exits[index]);
-	uint64_t left = superblock_exit_count(superblock, index);
-	uint64_t went_on = superblock_exit_count(superblock, superblock_end_exit(superblock));
-	uint64_t total = 0;
-
-	/* Without the backoff, a branch with many targets would cause rebuilds for ever. */
-	if (left <
-	    (uint64_t)EXIT_BUDGET *
-		    (1 + superblock->rebuild_count * superblock->rebuild_count / REBUILD_BACKOFF))
-		return false;
-	for (unsigned int i = 0; i < superblock->exit_count; i++) {
-		uint32_t count = superblock_exit_count(superblock, i);
-
-		total += count;
-		went_on += i != superblock_end_exit(superblock) &&
-					   exit_rank(&superblock->exits[i]) > rank ?
-				   count :
-				   0;
-	}
-	if (left < total / WORTHWHILE_PART)
-		return false;
-	if (index == superblock_end_exit(superblock))
-		return !superblock->is_longest;
-	return left * 100 > (left + went_on) * WRONG_PERCENT;
-}
-
-static void superblock_replace(const struct superblock_run *run, struct superblock *old,
-			       const struct superblock_exit *exit)
-{
-	unsigned int reach = exit->outcomes + exit->targets;
-
-	if (superblock_set_is_full(run->superblocks))
-		return;
-	superblock_record(run, old->head, reach + max_u64(reach, LEAST_GAIN));
-
-	struct superblock *fresh =
-		superblock_at(run->superblocks, run->superblocks->heads[old->head]);
-
-	if (fresh == old)
-		return;
-	fresh->rebuild_count = min_u64(old->rebuild_count + 1, UINT8_MAX);
-	fresh->is_longest = fresh->pattern == old->pattern &&
-			    fresh->step_count == old->step_count &&
-			    exit == &old->exits[superblock_end_exit(old)];
-	old->pattern = 0;
-}
-
-void superblock_note_refusal(const struct superblock_run *run, struct superblock *superblock,
-			     const struct superblock_exit *exit)
-{
-	if (++superblock->refusals < EXIT_BUDGET ||
-	    superblock->rebuild_count >= MOST_FUTILE_REBUILDS)
-		return;
-	superblock->refusals = 0;
-	superblock_replace(run, superblock, exit);
-}
-
-bool superblock_refill(const struct superblock_run *run, struct superblock *superblock,
-		       struct superblock_exit *exit)
-{
-	unsigned int index = exit - superblock->exits;
-	struct exit_account *account = &superblock_accounts(superblock)[index];
-
-	if (exit->next.offset == LINK_UNRESOLVED)
-		exit_resolve(exit, run->graph);
-	if (exit->next.offset == LINK_REFUSES)
-		return false;
-	if (!superblock->is_listed && run->is_counting) {
-		superblock->is_listed = true;
-		array_push(&run->superblocks->counted, superblock);
-	}
-	if (!account->granted) {
-		account->first_tick = run->tick;
-	} else {
-		superblock->refusals = 0;
-		if (superblock_misses_exit(superblock, index))
-			superblock_replace(run, superblock, exit);
-	}
-	exit->budget = EXIT_BUDGET;
-	account->granted += EXIT_BUDGET;
-	return true;
+	if (draft.end.steps)
+		draft_finish(&draft);
 }

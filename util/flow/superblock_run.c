@@ -1,181 +1,98 @@
 /*
- * The inner loop of counting.
+ * The inner loops of counting: one for superblocks without guards, and one for those with them.
  *
  * Each superblock depends on the exit of the one before, so that chain is kept short: the outcomes
- * alone choose an exit, which takes one load. That no guard before the exit has failed is checked
- * on the side.
+ * alone choose an exit. That no guard before the exit has failed is checked on the side.
  */
-#include "util/base/avx2.h"
-#include "util/flow/ledger.h"
+#include "util/flow/superblock_guards.h"
+#include "util/flow/walker_parts.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#define LANES 4
 #define CALL_EVENTS_AT_ONCE 8
-/*
- * PT defers no target by more outcomes than this, and the low bits of a position that a key holds
- * tell apart any two that are this near.
- */
-#define NEAR_OUTCOMES UINT8_MAX
-_Static_assert(NEAR_OUTCOMES + SUPERBLOCK_MAX_OUTCOMES < 1U << (32 - KEY_POSITION_SHIFT),
-	       "keys must tell");
 
 enum stop {
-	STOP_UNLINKED, /* the link is to a node, or to a superblock that has been replaced */
+	STOP_NONE,
+	STOP_OTHER_LOOP, /* the link is for that, or to a node */
+	STOP_OTHER_VIEW,
 	STOP_NO_BUDGET,
 	STOP_REFUSED, /* the trace is not as the exit needs it, or is not all in the queue */
 };
 
-/* What changes from superblock to superblock, in registers. */
-struct runner {
-	uint32_t pattern; /* these two are a link */
-	size_t offset;
-	uint64_t outcomes; /* the next ones, at the top */
-	uint32_t position;
-	size_t target;
-	uint32_t *top;		      /* of the return stack */
-	struct superblock_exit *exit; /* the last one taken, or else the one that it stopped at */
-	uint32_t *listed;	      /* the end of the ledger's list */
+/* The loops are compiled once for each of these that is used. */
+struct variant {
+	bool has_avx2, is_counting, is_reporting, is_timed;
 };
 
-/* A bit for each lane in which @actual equals @expected plus @bias. */
-ALWAYS_INLINE unsigned int lanes_equal(const uint32_t *actual, const uint32_t *expected,
-				       uint32_t bias)
+/* Where a loop starts, and then where it has stopped. */
+struct halt {
+	struct superblock_link link;	 /* that it did not get past */
+	struct superblock_exit *refused; /* the exit of that link that it could not take */
+	struct superblock_exit *taken;	 /* the last one before that, or NULL */
+};
+
+/* What a loop keeps in registers. */
+struct runner {
+	struct variant variant;
+	struct superblock_run *run;
+	struct walker *walker;
+	struct superblock_memory *memory;
+	struct superblock_exit *exit, *taken; /* as in struct halt */
+	uint64_t link;
+	size_t position;
+	uint32_t *top;	  /* of the return stack */
+	uint32_t *listed; /* the end of the ledger's list */
+	uint16_t tick;
+};
+
+/* As one word, which takes one load and one register. */
+ALWAYS_INLINE uint64_t link_load(const struct superblock_link *link)
 {
-#ifdef __SSE2__
-	__m128i wanted =
-		_mm_add_epi32(_mm_load_si128((const __m128i *)expected), _mm_set1_epi32((int)bias));
+	uint64_t word;
 
-	return _mm_movemask_ps(_mm_castsi128_ps(
-		_mm_cmpeq_epi32(_mm_loadu_si128((const __m128i *)actual), wanted)));
-#else
-	unsigned int equal = 0;
-
-	for (unsigned int i = 0; i < LANES; i++)
-		equal |= (actual[i] == expected[i] + bias) << i;
-	return equal;
-#endif
+	memcpy(&word, link, sizeof(word));
+	return word;
 }
 
-/* A bit for each of the superblock's targets that is not in the queue at its place. */
-ALWAYS_INLINE unsigned int runner_wrong_targets(const struct runner *runner,
-						const struct flow_queue *queue,
-						const struct superblock *superblock)
+ALWAYS_INLINE struct superblock_link runner_link(const struct runner *runner)
 {
-	unsigned int equal = 0;
+	struct superblock_link link;
 
-#pragma GCC unroll 4
-	for (unsigned int i = 0; i < SUPERBLOCK_MAX_TARGETS; i += LANES)
-		equal |= lanes_equal(&queue->keys[runner->target + i], &superblock->target_keys[i],
-				     target_key(0, 0, runner->position))
-			 << i;
-	return ~equal;
+	memcpy(&link, &runner->link, sizeof(link));
+	return link;
 }
 
-/* The same for the return stack, whose top has the highest bit. */
-ALWAYS_INLINE unsigned int runner_wrong_pops(const struct runner *runner,
-					     const struct superblock *superblock)
+ALWAYS_INLINE struct runner runner_start(struct superblock_run *run, const struct halt *halt,
+					 struct variant variant)
 {
-	_Static_assert(SUPERBLOCK_MAX_POPS == LANES, "they are compared at once");
-	return ~lanes_equal(return_stack_recent(runner->top), superblock->return_sites, 0) &
-	       superblock->guarded_pops;
+	struct walker *walker = run->walker;
+
+	return (struct runner){
+		.variant = variant,
+		.run = run,
+		.walker = walker,
+		.memory = run->superblocks->memory,
+		.taken = halt->taken,
+		.link = link_load(&halt->link),
+		.position = walker->queue.next_outcome,
+		.top = return_stack_floor(&walker->returns) + walker->returns.depth,
+		.listed =
+			variant.is_timed ? &run->ledger->list.items[run->ledger->list.count] : NULL,
+		.tick = run->tick,
+	};
 }
 
-ALWAYS_INLINE bool exit_is_past_failed_guard(const struct superblock_exit *exit,
-					     unsigned int wrong_targets, unsigned int wrong_pops)
+ALWAYS_INLINE void runner_finish(const struct runner *runner, struct halt *halt)
 {
-	return (wrong_targets & ((1U << exit->targets) - 1)) | wrong_pops << exit->pops >> LANES;
-}
+	struct walker *walker = runner->walker;
+	uint32_t *floor = return_stack_floor(&walker->returns);
 
-/* The first outcome that differs from the pattern, or else the stop bit, picks the exit. */
-ALWAYS_INLINE struct superblock_exit *runner_choose_exit(const struct runner *runner,
-							 struct superblock *superblock)
-{
-	uint32_t pattern = runner->pattern;
-	uint32_t differing = (uint32_t)(runner->outcomes >> 32) ^ pattern;
-	struct superblock_exit *first = superblock->exits;
-
-	/* Keeps the compiler from adding this after the clz, which is on the critical path. */
-	__asm__("" : "+r"(first));
-	return first + __builtin_clz(differing | (pattern & -pattern));
-}
-
-/* Chooses without a branch, which could not be predicted. */
-ALWAYS_INLINE uint32_t choose(bool first, uint32_t a, uint32_t b)
-{
-	return b ^ ((a ^ b) & -(uint32_t)first);
-}
-
-/* The exit of the first guard that fails, given that one before @later does. */
-ALWAYS_INLINE struct superblock_exit *superblock_failed_guard(struct superblock *superblock,
-							      const struct superblock_exit *later,
-							      unsigned int wrong_targets,
-							      unsigned int wrong_pops)
-{
-	unsigned int targets = __builtin_ctz(wrong_targets);
-	unsigned int pops = __builtin_clz((wrong_pops << 1 | 1) << (31 - LANES));
-	unsigned int target_exit = superblock->first_target_exit + targets;
-	bool is_target = (targets < later->targets) & (superblock->exits[target_exit].pops <= pops);
-
-	return &superblock
-			->exits[choose(is_target, target_exit, superblock->first_pop_exit + pops)];
-}
-
-/*
- * Whether all of the exit's outcomes come before the next target, and the last target that it takes
- * is near. A key has only the low bits of a position, so one far ahead could have matched.
- */
-ALWAYS_INLINE bool runner_is_between_targets(const struct runner *runner,
-					     const struct flow_queue *queue,
-					     const struct superblock_exit *exit)
-{
-	const uint32_t *next = &queue->positions[runner->target + exit->targets];
-	uint32_t position = runner->position + exit->outcomes;
-
-	return next[0] >= position && next[-1] <= position + NEAR_OUTCOMES;
-}
-
-/* Where a guard's branch goes instead, or 0 if the trace does not bear that out. */
-ALWAYS_INLINE uint32_t runner_guard_node(const struct runner *runner,
-					 const struct flow_queue *queue,
-					 const struct flow_rules *rules,
-					 const struct superblock_exit *exit)
-{
-	enum link_kind link = exit->next.offset;
-	bool takes_target = link != LINK_POPS;
-	size_t target = runner->target + exit->targets - takes_target;
-	/* In ETM a return has no target only if another outcome comes first. */
-	uint32_t least = rules->every_branch_has_outcome & !takes_target;
-	uint32_t deferrable = choose(link == LINK_TAKES_TARGET, rules->max_deferred_outcomes, 0);
-	uint32_t most = choose(takes_target, deferrable, INT32_MAX);
-	uint32_t spare = queue->positions[target] - runner->position - exit->outcomes;
-	enum target_kind kind = choose(link == LINK_ENABLES, TARGET_ENABLE, TARGET_BRANCH);
-	uint32_t node = choose(takes_target, target_key_node(queue->keys[target]),
-			       runner->top[1 - exit->pops]);
-	bool is_other_kind = takes_target & (target_key_kind(queue->keys[target]) != kind);
-
-	/* If the target comes too early, the difference wraps and is huge. */
-	return spare - least <= most && !is_other_kind ? node : 0;
-}
-
-ALWAYS_INLINE void runner_take_exit(struct runner *runner, const struct flow_queue *queue,
-				    uint32_t *floor, struct superblock_exit *exit)
-{
-	/* Shifting what was there is quicker than loading from the new position. */
-	runner->outcomes = flow_queue_peek(queue, runner->position) << exit->outcomes;
-	runner->position += exit->outcomes;
-	runner->target += exit->targets;
-	runner->top -= exit->pops;
-	/* A return with a target may find the stack empty. */
-	runner->top = runner->top < floor ? floor : runner->top;
-	/*
-	 * Copies a fixed number of nodes, which spares a branch; ->pushes says how many are real.
-	 */
-	memcpy(runner->top + 1, exit + exit->pushed, RETURN_STACK_SLACK * sizeof(*runner->top));
-	runner->top += exit->pushes;
-	exit->budget--;
+	*halt = (struct halt){ runner_link(runner), runner->exit, runner->taken };
+	/* A return site without a superblock is still there, above the top. */
+	if (!runner->link)
+		halt->link.node = runner->top[1];
+	walker->queue.next_outcome = runner->position;
+	walker->returns.depth = runner->top < floor ? 0 : runner->top - floor;
+	if (runner->variant.is_timed)
+		runner->run->ledger->list.count = runner->listed - runner->run->ledger->list.items;
 }
 
 static inline void call_event_redirect(struct call_event *call, const struct superblock_run *run,
@@ -218,139 +135,362 @@ ALWAYS_INLINE void superblock_report(struct superblock *superblock,
 		call_event_redirect(&added[count - 1], run, node);
 }
 
-ALWAYS_INLINE const struct superblock_link *superblock_set_link(struct superblock_set *set,
-								uint32_t node)
+/* Gives an exit its first budget. Returns false if it needs superblock_refill() instead. */
+ALWAYS_INLINE bool runner_use_first(struct runner *runner)
 {
-	if (unlikely(set->heads[node].offset == LINK_TO_NODE))
-		set->heads[node].node = node;
-	return &set->heads[node];
+	struct superblock_set *set = runner->run->superblocks;
+	struct superblock_exit *exit = runner->exit;
+	uint32_t offset = runner_link(runner).offset;
+
+	if (exit->budget != BUDGET_UNUSED || exit->next.offset == LINK_UNRESOLVED ||
+	    exit->next.offset == LINK_REFUSES)
+		return false;
+	exit->budget = BUDGET_FULL;
+	if (runner->variant.is_counting)
+		set->used_exits.items[set->used_exits.count++] = (struct used_exit){
+			.superblock = offset,
+			.first_tick = runner->tick,
+			.index = exit - superblock_at(set, offset)->exits,
+		};
+	return true;
 }
 
-ALWAYS_INLINE enum stop runner_run(struct runner *runner, struct superblock_run *run,
-				   bool is_counting, bool is_reporting, bool is_timed)
+/*
+ * Counts a use of the chosen exit, or returns false if it has no budget. @node is where a guard's
+ * branch went instead, or 0.
+ */
+ALWAYS_INLINE bool runner_count(struct runner *runner, uint32_t node)
 {
-	uint8_t *bytes = run->superblocks->bytes;
-	struct flow_queue *queue = run->queue;
-	uint32_t *floor = run->returns->nodes;
+	struct superblock_exit *exit = runner->exit;
+	struct superblock *superblock =
+		superblock_at(runner->run->superblocks, runner_link(runner).offset);
+
+	if (unlikely(exit->budget <= BUDGET_SPENT) && !runner_use_first(runner))
+		return false;
+	exit->budget--;
+	runner->taken = exit;
+	if (runner->variant.is_timed)
+		*runner->listed++ = exit - (struct superblock_exit *)runner->memory->bytes;
+	if (!runner->variant.is_reporting)
+		exit->last_tick = runner->tick;
+	else if (runner->variant.is_counting)
+		superblock_accounts(superblock)[exit - superblock->exits].last_tick = runner->tick;
+	if (runner->variant.is_reporting)
+		superblock_report(superblock, exit, runner->run, node);
+	return true;
+}
+
+/* The node that the chosen exit's branch goes to by @target, or 0 if the trace does not bear that
+ * out. */
+ALWAYS_INLINE uint32_t runner_find_target(const struct runner *runner, size_t target)
+{
+	enum link_kind link = runner->exit->next.offset;
+	uint16_t lateness = runner->walker->queue.marks[target] -
+			    target_mark(runner->position + exit_outcomes(runner->exit),
+					link == LINK_ENABLES ? TARGET_ENABLE : TARGET_BRANCH);
+
+	if (unlikely(lateness) && lateness & strict_mark_bits(&runner->run->graph->rules, link))
+		return 0;
+	return walker_find_target(runner->walker, target);
+}
+
+/* The branch of the exit that has just been taken went to @node. */
+ALWAYS_INLINE void runner_go_to(struct runner *runner, uint32_t node)
+{
+	struct superblock_link *head = &runner->memory->heads[node];
+
+	if (runner->variant.is_counting)
+		flow_queue_note_branch(&runner->walker->queue, runner->exit->next.node, node);
+	if (unlikely(head->offset == LINK_TO_NODE))
+		head->node = node;
+	runner->link = link_load(head);
+}
+
+/* The loop for superblocks without guards. */
+
+/* Takes an open end that needs a target. */
+ALWAYS_INLINE enum stop runner_take_target(struct runner *runner)
+{
+	const struct superblock_exit *exit = runner->exit;
+	struct flow_queue *queue = &runner->walker->queue;
+	uint32_t node = runner_find_target(runner, queue->next_target);
+
+	if (unlikely(!node))
+		return STOP_REFUSED;
+	if (unlikely(!runner_count(runner, 0)))
+		return STOP_NO_BUDGET;
+	__builtin_prefetch(
+		walker_lookup(runner->walker, queue->addresses[++queue->next_target + 1]));
+	runner->position += exit_outcomes(exit);
+	runner->top[1] = exit->pushed_node;
+	runner->top += exit->rise;
+	/* A return with a target may find the stack empty. */
+	runner->top += runner->top < return_stack_floor(&runner->walker->returns);
+	runner_go_to(runner, node);
+	return STOP_NONE;
+}
+
+/* Takes any other exit, and follows an open return without a branch, which could not be predicted.
+ */
+ALWAYS_INLINE void runner_follow_link(struct runner *runner)
+{
+	const struct superblock_exit *exit = runner->exit;
+	ptrdiff_t rise = exit->rise;
+	uint64_t onwards = link_load(&exit->next);
+	uint64_t back = link_load(&runner->memory->heads[*runner->top]);
+
+	/* The compiler would rather jump over one of the loads. */
+	__asm__("" : "+r"(onwards), "+r"(back));
+	runner->link = rise < 0 ? back : onwards;
+	__asm__("" : "+r"(runner->link));
+	runner->top[1] = exit->pushed_node;
+	runner->top += rise;
+}
+
+/* Goes on up to the next target, and takes that. */
+ALWAYS_INLINE enum stop runner_run_to_target(struct runner *runner)
+{
+	const struct flow_queue *queue = &runner->walker->queue;
+	size_t limit = flow_queue_position(queue, queue->next_target);
+	uint32_t next_outcomes = flow_queue_peek(queue, runner->position) >> 32;
 
 	for (;;) {
-		struct superblock *superblock = (struct superblock *)(bytes + runner->offset);
+		struct superblock_link link = runner_link(runner);
+		struct superblock_exit *first =
+			((struct superblock *)(runner->memory->bytes + link.offset -
+					       LINK_IS_UNGUARDED))
+				->exits;
 
-		if (unlikely(superblock->pattern != runner->pattern))
-			return STOP_UNLINKED;
+		/* Keeps the compiler from adding this after the clz, which is on the critical path.
+		 */
+		__asm__("" : "+r"(first));
+		/* The first outcome that differs from the pattern, or else the stop bit, picks it.
+		 */
+		runner->exit = first + (unsigned int)__builtin_clz((next_outcomes ^ link.pattern) |
+								   (link.pattern & -link.pattern));
 
-		struct superblock_exit *exit = runner->exit =
-			runner_choose_exit(runner, superblock);
-		unsigned int wrong_targets = runner_wrong_targets(runner, queue, superblock);
-		unsigned int wrong_pops = runner_wrong_pops(runner, superblock);
-		const struct superblock_link *next = &exit->next;
-		uint32_t node = 0;
+		/* It is huge at an end that needs a target, so one test finds that too. */
+		size_t outcomes = (uint32_t)runner->exit->outcomes;
+		size_t position = runner->position + outcomes;
 
-		if (unlikely(exit_is_past_failed_guard(exit, wrong_targets, wrong_pops))) {
-			runner->exit = exit = superblock_failed_guard(superblock, exit,
-								      wrong_targets, wrong_pops);
-			node = runner_guard_node(runner, queue, &run->graph->rules, exit);
-			if (unlikely(!node))
-				return STOP_REFUSED;
-			next = superblock_set_link(run->superblocks, node);
-		}
-		if (unlikely(!runner_is_between_targets(runner, queue, exit) ||
-			     runner->top >= floor + RETURN_STACK_LIMIT))
-			return STOP_REFUSED;
-		if (unlikely(!exit->budget))
+		if (unlikely(position > limit))
+			return runner->exit->outcomes < 0 ? runner_take_target(runner) :
+							    STOP_REFUSED;
+		if (unlikely(!runner_count(runner, 0)))
 			return STOP_NO_BUDGET;
-		if (is_counting && node)
-			flow_queue_note_branch(queue, exit->next.node, node);
-		runner->pattern = next->pattern;
-		runner->offset = next->offset;
-		runner_take_exit(runner, queue, floor, exit);
-		if (is_timed)
-			*runner->listed++ = exit - (struct superblock_exit *)bytes;
-		if (!is_reporting)
-			exit->last_tick = run->tick;
-		else if (is_counting)
-			superblock_accounts(superblock)[exit - superblock->exits].last_tick =
-				run->tick;
-		if (is_reporting)
-			superblock_report(superblock, exit, run, node);
+		/* Shifting these is quicker than loading from the new position. */
+		next_outcomes = flow_queue_peek(queue, runner->position) << outcomes >> 32;
+		runner->position = position;
+		runner_follow_link(runner);
+		if (unlikely(!(runner_link(runner).offset & LINK_IS_UNGUARDED)))
+			return STOP_OTHER_LOOP;
 	}
 }
 
-/* Runs from *@link until it must stop, and leaves there the link that it did not get past. */
-ALWAYS_INLINE enum stop superblocks_run_any(struct superblock_run *run,
-					    struct superblock_link *link,
-					    struct superblock_exit **exit, bool is_timed)
+ALWAYS_INLINE enum stop runner_run_unguarded(struct runner *runner)
 {
-	struct flow_queue *queue = run->queue;
-	struct runner runner = {
-		.pattern = link->pattern,
-		.offset = link->offset,
-		.outcomes = flow_queue_peek(queue, queue->next_outcome),
-		.position = queue->next_outcome,
-		.target = queue->next_target,
-		.top = &run->returns->nodes[run->returns->depth],
-		.exit = superblock_at(run->superblocks, *link)->exits,
-		.listed = is_timed ? &run->ledger->list.items[run->ledger->list.count] : NULL,
-	};
-	enum stop stop = !run->log ? runner_run(&runner, run, true, false, is_timed) :
-			 is_timed || run->is_counting ?
-				     runner_run(&runner, run, true, true, is_timed) :
-				     runner_run(&runner, run, false, true, false);
+	enum stop stop;
 
-	if (is_timed)
-		run->ledger->list.count = runner.listed - run->ledger->list.items;
-	queue->next_outcome = runner.position;
-	queue->next_target = runner.target;
-	run->returns->depth = runner.top - run->returns->nodes;
-	link->pattern = runner.pattern;
-	link->offset = runner.offset;
-	*exit = runner.exit;
+	do
+		stop = runner_run_to_target(runner);
+	while (!stop && runner_link(runner).offset & LINK_IS_UNGUARDED);
+	return stop ?: STOP_OTHER_LOOP;
+}
+
+/* The loop for superblocks with guards. *@target is the index of the next target. */
+
+ALWAYS_INLINE enum stop runner_take_guarded_exit(struct runner *runner, size_t *target,
+						 uint32_t node)
+{
+	const struct superblock_exit *exit = runner->exit;
+	struct return_stack *returns = &runner->walker->returns;
+	size_t next_target = *target + exit->targets;
+	size_t position = runner->position + (uint8_t)exit->outcomes;
+	uint32_t *top = runner->top - exit->pops;
+
+	if (unlikely(position << TARGET_KIND_BITS > runner->walker->queue.marks[next_target]) ||
+	    unlikely(top >= return_stack_limit(returns)))
+		return STOP_REFUSED;
+	if (unlikely(!runner_count(runner, node)))
+		return STOP_NO_BUDGET;
+	/* A return with a target may find the stack empty. */
+	top = top < return_stack_floor(returns) ? return_stack_floor(returns) : top;
+	/* Copies a fixed number of nodes, which spares a branch. */
+	memcpy(top + 1, exit + exit->pushed, SUPERBLOCK_MAX_PUSHES * sizeof(*top));
+	runner->top = top + exit->rise;
+	runner->position = position;
+	*target = next_target;
+	return STOP_NONE;
+}
+
+/* As runner_find_target(), for the guard of a return. */
+ALWAYS_INLINE uint32_t runner_find_caller(const struct runner *runner, size_t target)
+{
+	const struct superblock_exit *exit = runner->exit;
+	/* In ETM a return has no target only if another outcome comes first. */
+	size_t position = runner->position + exit->outcomes +
+			  runner->run->graph->rules.every_branch_has_outcome;
+
+	if (position > flow_queue_position(&runner->walker->queue, target + exit->targets))
+		return 0;
+	return runner->top[1 - exit->pops];
+}
+
+/* A guard has failed that comes before the chosen exit. The first that has is the real one. */
+ALWAYS_INLINE enum stop runner_leave_at_guard(struct runner *runner, size_t *target,
+					      struct superblock *superblock,
+					      struct held_guards held)
+{
+	const struct superblock_guards *guards = superblock_guards(superblock);
+	unsigned int target_exit = guards->first_target_exit + held.targets;
+	bool is_target = (held.targets < runner->exit->targets) &
+			 (superblock->exits[target_exit].pops <= held.pops);
+
+	runner->exit = &superblock->exits[choose(is_target, target_exit,
+						 guards->first_pop_exit + held.pops)];
+
+	uint32_t node = is_target ? runner_find_target(runner, *target + held.targets) :
+				    runner_find_caller(runner, *target);
+	enum stop stop = node ? runner_take_guarded_exit(runner, target, node) : STOP_REFUSED;
+
+	if (likely(!stop))
+		runner_go_to(runner, node);
 	return stop;
 }
 
-static FOR_AVX2 enum stop superblocks_run_avx2(struct superblock_run *run,
-					       struct superblock_link *link,
-					       struct superblock_exit **exit)
+ALWAYS_INLINE enum stop runner_step_guarded(struct runner *runner, size_t *target)
 {
-	return superblocks_run_any(run, link, exit, false);
+	const struct flow_queue *queue = &runner->walker->queue;
+	struct superblock *superblock =
+		(struct superblock *)(runner->memory->bytes + runner_link(runner).offset -
+				      LINK_IS_GUARDED);
+	const struct superblock_guards *guards = superblock_guards(superblock);
+	uint64_t differing = flow_queue_peek(queue, runner->position) ^ guards->pattern;
+
+	runner->exit =
+		superblock->exits +
+		(unsigned int)__builtin_clzll(differing | (guards->pattern & -guards->pattern));
+	if (unlikely(guards->tag != runner->run->tag))
+		return STOP_OTHER_VIEW;
+
+	struct held_guards held =
+		guards_check(guards, runner->exit, queue, *target, runner->position, runner->top,
+			     runner->variant.has_avx2);
+
+	if (unlikely(held.targets < runner->exit->targets) ||
+	    unlikely(held.pops < runner->exit->pops))
+		return runner_leave_at_guard(runner, target, superblock, held);
+
+	enum stop stop = runner_take_guarded_exit(runner, target, 0);
+
+	if (likely(!stop))
+		runner->link = link_load(&runner->exit->next);
+	return stop;
 }
 
-static FOR_AVX2 enum stop superblocks_run_timed_avx2(struct superblock_run *run,
-						     struct superblock_link *link,
-						     struct superblock_exit **exit)
+ALWAYS_INLINE enum stop runner_run_guarded(struct runner *runner)
 {
-	return superblocks_run_any(run, link, exit, true);
+	size_t target = runner->walker->queue.next_target;
+	enum stop stop;
+
+	do
+		stop = runner_step_guarded(runner, &target);
+	while (likely(!stop) && likely(runner_link(runner).offset & LINK_IS_GUARDED));
+	runner->walker->queue.next_target = target;
+	return stop ?: STOP_OTHER_LOOP;
 }
 
-static enum stop superblocks_run_best(struct superblock_run *run, struct superblock_link *link,
-				      struct superblock_exit **exit)
+/* Runs from the link of @halt until it must stop. */
+typedef enum stop superblock_loop(struct superblock_run *run, struct halt *halt);
+
+struct superblock_loops {
+	superblock_loop *unguarded, *guarded;
+};
+
+/* Each loop is a function, so that it has all the registers. The arguments make a struct variant.
+ */
+#define DEFINE_LOOP(name, attribute, kind, ...)                                                  \
+	static attribute __attribute__((flatten)) enum stop name(struct superblock_run *run,     \
+								 struct halt *halt)              \
+	{                                                                                        \
+		struct runner runner = runner_start(run, halt, (struct variant){ __VA_ARGS__ }); \
+		enum stop stop = runner_run_##kind(&runner);                                     \
+                                                                                                 \
+		runner_finish(&runner, halt);                                                    \
+		return stop;                                                                     \
+	}
+
+/* Defines @name, which has the loops for any processor, and then those for AVX2. */
+#define DEFINE_LOOPS(name, ...)                                                                \
+	DEFINE_LOOP(name##_unguarded, , unguarded, __VA_ARGS__)                                \
+	DEFINE_LOOP(name##_guarded, , guarded, __VA_ARGS__)                                    \
+	DEFINE_LOOP(name##_unguarded_avx2, FOR_AVX2, unguarded, .has_avx2 = true, __VA_ARGS__) \
+	DEFINE_LOOP(name##_guarded_avx2, FOR_AVX2, guarded, .has_avx2 = true, __VA_ARGS__)     \
+	static const struct superblock_loops name[] = {                                        \
+		{ name##_unguarded, name##_guarded },                                          \
+		{ name##_unguarded_avx2, name##_guarded_avx2 },                                \
+	}
+
+DEFINE_LOOPS(run_counts, .is_counting = true);
+DEFINE_LOOPS(run_calls, .is_reporting = true);
+DEFINE_LOOPS(run_counts_calls, .is_counting = true, .is_reporting = true);
+DEFINE_LOOPS(run_counts_times, .is_counting = true, .is_timed = true);
+DEFINE_LOOPS(run_counts_calls_times, .is_counting = true, .is_reporting = true, .is_timed = true);
+
+static const struct superblock_loops *superblock_loops_for(const struct superblock_run *run)
 {
-	if (cpu_has_avx2())
-		return run->ledger ? superblocks_run_timed_avx2(run, link, exit) :
-				     superblocks_run_avx2(run, link, exit);
-	return run->ledger ? superblocks_run_any(run, link, exit, true) :
-			     superblocks_run_any(run, link, exit, false);
+	if (!run->log)
+		return &(run->ledger ? run_counts_times : run_counts)[cpu_has_avx2()];
+	if (!run->is_counting)
+		return &run_calls[cpu_has_avx2()];
+	return &(run->ledger ? run_counts_calls_times : run_counts_calls)[cpu_has_avx2()];
+}
+
+/* Mends what stopped the run at a superblock. Returns false if that cannot be done. */
+static bool superblock_mend(const struct superblock_run *run, struct superblock *superblock,
+			    struct superblock_exit *exit, enum stop stop)
+{
+	if (stop == STOP_OTHER_VIEW)
+		return superblock_adopt_view(run, superblock);
+	return stop == STOP_NO_BUDGET && superblock_refill(run, superblock, exit);
+}
+
+/* The link of @halt is out of date. It becomes that of @node, in the exit that it came from too. */
+static void halt_relink(struct halt *halt, const struct superblock_set *set, uint32_t node)
+{
+	struct superblock_link fresh = *superblock_set_head(set, node);
+
+	if (fresh.offset && halt->taken && link_load(&halt->taken->next) == link_load(&halt->link))
+		halt->taken->next = fresh;
+	halt->link = fresh;
 }
 
 uint32_t superblocks_run(struct superblock_run *run, uint32_t node)
 {
+	const struct superblock_loops *loops = superblock_loops_for(run);
 	struct superblock_set *set = run->superblocks;
+	struct halt halt = { .link = *superblock_set_head(set, node) };
 
 	run->instructions = 0;
-	for (struct superblock_link link = set->heads[node]; link.offset; link = set->heads[node]) {
-		struct superblock_exit *exit;
-		enum stop stop = superblocks_run_best(run, &link, &exit);
-		struct superblock *superblock = superblock_at(set, link);
+	array_reserve(&set->used_exits, QUEUE_MAX_ITEMS);
+	while (halt.link.offset != LINK_TO_NODE) {
+		enum stop stop = halt.link.offset & LINK_IS_GUARDED ? loops->guarded(run, &halt) :
+								      loops->unguarded(run, &halt);
+		struct superblock *superblock = superblock_at(set, halt.link.offset);
 
-		node = link.offset ? superblock->head : link.node;
-		if (stop == STOP_UNLINKED) {
-			if (set->heads[node].offset && !memcmp(&exit->next, &link, sizeof(link)))
-				exit->next = set->heads[node];
-		} else if (stop == STOP_REFUSED || !superblock_refill(run, superblock, exit)) {
-			run->plain_until = flow_queue_progress(run->queue) +
-					   max_u64(exit->outcomes + exit->targets, 1);
-			superblock_note_refusal(run, superblock, exit);
-			break;
+		if (halt.link.offset == LINK_TO_NODE) {
+			node = halt.link.node;
+			halt_relink(&halt, set, node);
+		} else if (stop == STOP_OTHER_LOOP) {
+			continue;
+		} else if (superblock->is_replaced) {
+			halt_relink(&halt, set, superblock->head);
+		} else if (!superblock_mend(run, superblock, halt.refused, stop)) {
+			run->plain_until =
+				flow_queue_progress(&run->walker->queue) +
+				max_u64(superblock_exit_reach(superblock, halt.refused), 1);
+			superblock_note_refusal(run, superblock, halt.refused);
+			return superblock->head;
 		}
 	}
 	return node;

@@ -25,7 +25,6 @@ void walker_init(struct walker *walker, struct flow_cache *cache, const struct f
 		.context_is_stale = true,
 	};
 	flow_queue_clear(&walker->queue);
-	return_stack_init(&walker->returns);
 	array_push(&cache->walkers, walker);
 }
 
@@ -66,7 +65,8 @@ static void walker_park(struct walker *walker, struct parked_walker *parked)
 	return_stack_trim(&walker->returns);
 	parked->node = walker_place_of(walker, walker->node);
 	for (uint32_t i = 0; i < walker->returns.depth; i++)
-		parked->returns[i] = walker_place_of(walker, walker->returns.nodes[i + 1]);
+		parked->returns[i] =
+			walker_place_of(walker, return_stack_floor(&walker->returns)[i + 1]);
 }
 
 static void walker_unpark(struct walker *walker, const struct parked_walker *parked)
@@ -74,7 +74,7 @@ static void walker_unpark(struct walker *walker, const struct parked_walker *par
 	if (walker->node)
 		walker->node = walker_find(walker, parked->node.address, parked->node.mode);
 	for (uint32_t i = 0; i < walker->returns.depth; i++)
-		walker->returns.nodes[i + 1] =
+		return_stack_floor(&walker->returns)[i + 1] =
 			walker_find(walker, parked->returns[i].address, parked->returns[i].mode);
 	walker->idle_steps = 0;
 }
@@ -487,7 +487,7 @@ void walker_take_toggle(struct walker *walker)
 	uint64_t address = queue->addresses[queue->next_target];
 
 	walker->idle_steps = 0;
-	if (queue->kinds[queue->next_target++] == TARGET_LEAVE)
+	if (flow_queue_kind(queue, queue->next_target++) == TARGET_LEAVE)
 		walker_leave_from_here(walker, address);
 	else if (walker->state == WALKER_ACTIVE &&
 		 walker_node(walker)->address != walker->doubtful_address)

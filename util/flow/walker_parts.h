@@ -45,6 +45,18 @@ static inline uint32_t walker_find(const struct walker *walker, uint64_t address
 	return walker_find_slowly(walker, address, mode);
 }
 
+/* The node of the queue's target at @index. */
+static inline uint32_t walker_find_target(const struct walker *walker, size_t index)
+{
+	return walker_find(walker, walker->queue.addresses[index], walker->mode);
+}
+
+/* Takes the queue's next target, and returns its node. */
+static inline uint32_t walker_next_target(struct walker *walker)
+{
+	return walker_find_target(walker, walker->queue.next_target++);
+}
+
 /* Takes the queue's next target, at which tracing goes off or on. */
 void walker_take_toggle(struct walker *walker);
 

@@ -50,7 +50,7 @@ static void walker_leave_trampoline(struct walker *walker)
 		queue->next_outcome++;
 		next = return_stack_pop(&walker->returns);
 	} else {
-		next = target_key_node(queue->keys[queue->next_target++]);
+		next = walker_next_target(walker);
 		if (!is_kernel_address(walker->cache->graph.nodes[next].address))
 			return_stack_pop(&walker->returns);
 	}

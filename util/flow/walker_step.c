@@ -2,7 +2,7 @@
 #include "util/flow/walker_parts.h"
 
 /* A node gets a superblock when it has been passed one by one this often. */
-#define HOT_STEPS 20
+#define HOT_STEPS 4
 /* The outcomes and targets that it then has at most. */
 #define FIRST_SUPERBLOCK_LENGTH 16
 
@@ -135,17 +135,9 @@ inline void walker_pass_freely(struct walker *walker)
 	walker_pass(walker, walker_node(walker)->step == STEP_DIRECT, FLOW_IMPLIED);
 }
 
-/* The branch goes to the top of the return stack. */
-static void walker_return(struct walker *walker, struct node *node)
+/* A return has found the stack empty. */
+static void walker_lose_caller(struct walker *walker)
 {
-	uint32_t next = return_stack_pop(&walker->returns);
-
-	if (next && node->kind != BRANCH_RETURN)
-		walker_take_edge(walker, next);
-	walker_complete(walker, node, true, next, 0);
-	if (next)
-		return;
-
 	const struct flow_rules *rules = &walker->cache->graph.rules;
 	bool was_missed = walker->missed_calls && rules->return_stack;
 
@@ -155,15 +147,21 @@ static void walker_return(struct walker *walker, struct node *node)
 		walker->state = WALKER_LOST;
 }
 
+/* The branch goes to the top of the return stack. */
+static void walker_return(struct walker *walker, struct node *node)
+{
+	uint32_t next = return_stack_pop(&walker->returns);
+
+	if (next && node->kind != BRANCH_RETURN)
+		walker_take_edge(walker, next);
+	walker_complete(walker, node, true, next, 0);
+	if (!next)
+		walker_lose_caller(walker);
+}
+
 static inline bool queue_take_outcome(struct flow_queue *queue)
 {
 	return flow_queue_peek(queue, queue->next_outcome++) >> 63;
-}
-
-/* Returns its node. */
-static inline uint32_t queue_take_target(struct flow_queue *queue)
-{
-	return target_key_node(queue->keys[queue->next_target++]);
 }
 
 /* The kernel, which is traced too, may return to a thread that it has run a probe for. */
@@ -183,7 +181,7 @@ static __attribute__((noinline)) void walker_return_from_interrupt(struct walker
 
 static inline void walker_take_target(struct walker *walker)
 {
-	uint32_t next = queue_take_target(&walker->queue);
+	uint32_t next = walker_next_target(walker);
 
 	if (unlikely(walker_node(walker)->trait == TRAIT_INTERRUPT_RETURN))
 		walker_return_from_interrupt(walker, next);
@@ -200,7 +198,7 @@ static bool walker_step_to_target(struct walker *walker)
 
 	if (!flow_queue_has_target(queue) && deferred <= QUEUE_MAX_APPEND)
 		return false;
-	if (flow_queue_has_target(queue) && queue->kinds[queue->next_target] == TARGET_BRANCH &&
+	if (flow_queue_kind(queue, queue->next_target) == TARGET_BRANCH &&
 	    deferred <= walker->cache->graph.rules.max_deferred_outcomes)
 		walker_take_target(walker);
 	else
@@ -276,11 +274,11 @@ static void walker_skip(struct walker *walker)
 	}
 	if (walker->state == WALKER_OFF && !walker->cache->graph.rules.every_branch_has_outcome)
 		walker_fail(walker, CAUSE_BAD_PACKET);
-	while (walker->state == WALKER_OUT_OF_SYNC && flow_queue_has_target(queue))
-		queue_take_target(queue);
-	queue->next_outcome = queue->positions[queue->next_target];
-	if (flow_queue_has_target(queue) && queue->kinds[queue->next_target] == TARGET_BRANCH)
-		walker_resume_at(walker, queue_take_target(queue));
+	if (walker->state == WALKER_OUT_OF_SYNC)
+		queue->next_target = queue->tail.targets;
+	queue->next_outcome = flow_queue_position(queue, queue->next_target);
+	if (flow_queue_kind(queue, queue->next_target) == TARGET_BRANCH)
+		walker_resume_at(walker, walker_next_target(walker));
 }
 
 static __attribute__((noinline)) uint32_t walker_run_timed(struct walker *walker,
@@ -289,7 +287,7 @@ static __attribute__((noinline)) uint32_t walker_run_timed(struct walker *walker
 	struct ledger *ledger = run->ledger;
 	size_t first = ledger->list.count;
 
-	array_reserve(&ledger->list, QUEUE_OUTCOMES + QUEUE_SLACK_OUTCOMES + QUEUE_TARGET_ROOM);
+	array_reserve(&ledger->list, QUEUE_MAX_ITEMS);
 
 	uint32_t node = superblocks_run(run, walker->node);
 
@@ -316,6 +314,8 @@ static inline void walker_run_superblocks(struct walker *walker, struct superblo
 		walker->idle_steps = 0;
 	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
 		return_stack_trim(&walker->returns);
+	if (unlikely(!walker->node))
+		walker_lose_caller(walker);
 }
 
 /* Whether the node at which it stands has a superblock, which it gets if it is hot. */
@@ -327,10 +327,10 @@ static inline bool walker_has_superblock(struct walker *walker, const struct sup
 		node->heat++;
 		return false;
 	}
-	if (!run->superblocks->heads[walker->node].offset &&
+	if (!superblock_set_head(run->superblocks, walker->node)->offset &&
 	    !superblock_set_is_full(run->superblocks))
-		superblock_record(run, walker->node, FIRST_SUPERBLOCK_LENGTH);
-	if (!run->superblocks->heads[walker->node].offset)
+		superblock_record(run, walker->node, FIRST_SUPERBLOCK_LENGTH, false);
+	if (!superblock_set_head(run->superblocks, walker->node)->offset)
 		node->heat = 0;
 	return node->heat;
 }
@@ -342,7 +342,7 @@ ALWAYS_INLINE bool walker_follow_one(struct walker *walker)
 
 	if (walker->cache->graph.rules.every_branch_has_outcome &&
 	    !flow_queue_outcomes_left(queue)) {
-		walker_move_to(walker, queue_take_target(queue));
+		walker_move_to(walker, walker_next_target(walker));
 		return true;
 	}
 
@@ -374,9 +374,8 @@ static void walker_follow(struct walker *walker)
 	struct superblock_run run = {
 		.superblocks = &cache->superblocks,
 		.graph = &cache->graph,
-		.scope = walker->scope,
-		.queue = &walker->queue,
-		.returns = &walker->returns,
+		.walker = walker,
+		.tag = walker_lookup_tag(walker, walker->mode),
 		.is_counting = walker_counts(walker),
 		.log = walker_reports(walker) ? &walker->log : NULL,
 		.ledger = cache->ledger,
@@ -398,27 +397,6 @@ static void walker_follow(struct walker *walker)
 	}
 }
 
-/* Look-ups in a loop of their own overlap each other, and do not hold up the walk. */
-static void walker_find_targets(struct walker *walker)
-{
-	struct flow_queue *queue = &walker->queue;
-	const struct node_lookup *lookups = walker->cache->lookups;
-	uint32_t tag = walker_lookup_tag(walker, walker->mode);
-	size_t count = queue->tail.targets;
-
-	for (size_t i = QUEUE_FIRST_TARGET; i < count; i++) {
-		uint64_t address = queue->addresses[i];
-		const struct node_lookup *lookup = &lookups[lookup_index(address)];
-		uint32_t node = likely(lookup->address == address && lookup->tag == tag) ?
-					lookup->node :
-					walker_find_slowly(walker, address, walker->mode);
-
-		queue->keys[i] = target_key(node, queue->kinds[i], queue->positions[i]);
-	}
-	queue->positions[count] = queue->tail.outcomes;
-	queue->keys[count] = 0;
-}
-
 static void walker_count_branches(struct walker *walker)
 {
 	const struct flow_queue *queue = &walker->queue;
@@ -435,7 +413,7 @@ void walker_drain(struct walker *walker)
 	if (flow_queue_is_empty(queue))
 		return;
 	walker_prepare(walker);
-	walker_find_targets(walker);
+	queue->marks[queue->tail.targets] = target_mark(queue->tail.outcomes, TARGET_NONE);
 	if (unlikely(walker->timer) && walker->timer->is_due)
 		walker_follow_to_stamp(walker);
 	walker_follow(walker);

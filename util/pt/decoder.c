@@ -1,6 +1,7 @@
 /* Feeds packets to the flow, and finds sync points. */
 #include <stdio.h>
 
+#include "util/base/avx2.h"
 #include "util/pt/state.h"
 
 /* The inner loop of PT decoding, a packet at a time. */
@@ -41,6 +42,18 @@ size_t pt_scan_plainly(struct pt_decoder *decoder, const uint8_t *bytes, size_t 
 	return used;
 }
 
+static pt_scanner *pt_fastest_scanner(void)
+{
+#ifdef __x86_64__
+	if (cpu_has_avx512())
+		return pt_scan_avx512;
+	/* Before Zen 3, AMD's pext takes longer than all the rest together. */
+	if (cpu_has_avx2() && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h"))
+		return pt_scan_avx2;
+#endif
+	return pt_scan_plainly;
+}
+
 #define TMA_RESERVED_BITS UINT64_C(0xfe00ff0000)
 
 static void pt_decoder_reset(struct decoder *base)
@@ -62,7 +75,7 @@ static struct decoder *pt_decoder_create(const struct decoder_config *config, st
 
 	decoder->base.walker = walker;
 	decoder->config = container_of(config, struct pt_config, base);
-	decoder->coarse_scanner = pt_vector_scanner() ?: pt_scan_plainly;
+	decoder->coarse_scanner = pt_fastest_scanner();
 	pt_decoder_reset(&decoder->base);
 	return &decoder->base;
 }

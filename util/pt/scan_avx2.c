@@ -1,21 +1,10 @@
-/*
- * The inner loop of PT decoding, 32 bytes at a time.
- *
- * Each byte is first sized as if a packet began there. That links it to a later one, and following
- * all these links at once shows which bytes really begin packets.
- */
-#include "util/base/avx2.h"
-#include "util/pt/state.h"
-
+/* The inner loop of PT decoding, 32 bytes at a time; see scan.h. */
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "util/pt/scan.h"
 
-#define STEP ALWAYS_INLINE FOR_AVX2
+#define STEP AVX2_STEP
 
-#define BLOCK_SIZE 32
-#define LANE_SIZE 16
-#define WORD_SIZE 8
-#define MAX_TIMED_BLOCKS (DECODER_COARSE_TIME_BYTES / BLOCK_SIZE + 1)
+#define BLOCK_SIZE YMM_SIZE
 /* With this added, a link that leaves its lane has the top bit, for which a shuffle gives 0. */
 #define LINK_BIAS (0x80 - LANE_SIZE)
 
@@ -31,11 +20,6 @@ struct scan_block {
 	uint32_t others;
 	unsigned int overhang; /* of its last packet, into the next block */
 };
-
-STEP __m256i load_bytes(const uint8_t *bytes)
-{
-	return _mm256_loadu_si256((const __m256i *)bytes);
-}
 
 STEP uint32_t top_bits(__m256i bytes)
 {
@@ -55,7 +39,7 @@ STEP __m256i load_lanes(const uint8_t lane[LANE_SIZE])
 	({                                                                                  \
 		static uint8_t constant[BLOCK_SIZE] __attribute__((                         \
 			used, aligned(BLOCK_SIZE))) = { [0 ... BLOCK_SIZE - 1] = (value) }; \
-		load_bytes(constant);                                                       \
+		load_ymm(constant);                                                         \
 	})
 
 #define keep_bits(bytes, mask) ((bytes)&EVERY_BYTE(mask))
@@ -73,17 +57,6 @@ STEP __m256i high_nibbles(__m256i bytes)
 STEP __m256i look_up(const uint8_t table[LANE_SIZE], __m256i nibbles)
 {
 	return _mm256_shuffle_epi8(load_lanes(table), nibbles);
-}
-
-/* Zeroes the bytes whose bit in @selected is not set. */
-STEP __m256i select_bytes(__m256i bytes, uint32_t selected)
-{
-	const __m256i own_byte =
-		_mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
-	const __m256i own_bit = _mm256_set1_epi64x((int64_t)0x8040201008040201);
-	__m256i spread = _mm256_shuffle_epi8(_mm256_set1_epi32((int)selected), own_byte);
-
-	return bytes & _mm256_cmpeq_epi8(spread & own_bit, own_bit);
 }
 
 /*
@@ -119,44 +92,18 @@ STEP uint32_t follow_packets(__m256i payload_sizes, unsigned int *start)
 	return passed[first] | (uint32_t)passed[LANE_SIZE / 2 + second] << LANE_SIZE;
 }
 
-/*
- * What a packet is that begins with a byte: the bits that both of its nibbles allow. The size of a
- * packet that the loop does not take may be wrong, since the scan ends there.
- */
-enum byte_class {
-	ONE_MORE_BYTE = 0x01, /* MTC, or a CYC that goes on */
-	IP_SIZE = 0x06,
-	IS_TOGGLE = 0x40, /* TIP.PGE or TIP.PGD */
-	IS_TIP = 0x80,
-};
-
 STEP __m256i classify(__m256i bytes)
 {
-	static const uint8_t by_low[LANE_SIZE] = {
-		[PT_OP_TIP] = IS_TIP | IP_SIZE,
-		[PT_OP_TIP_PGD] = IS_TOGGLE | IP_SIZE,
-		[PT_OP_MTC & 0x0f] = ONE_MORE_BYTE,
-		[PT_OP_CYC | PT_CYC_CONTINUES] = ONE_MORE_BYTE,
-		[PT_OP_CYC | PT_CYC_CONTINUES | 1 << PT_CYC_SHIFT] = ONE_MORE_BYTE,
-	};
-	/* An IP's form, and then a bit that is clear in TIP and TIP.PGD, and set in TIP.PGE. */
-#define IP_FORM(form, size) \
-	[2 * (form)] = IS_TIP | IS_TOGGLE | (size), [2 * (form) + 1] = IS_TOGGLE | (size)
-	static const uint8_t by_high[LANE_SIZE] = {
-		[2 * PT_IP_SUPPRESSED] = IS_TOGGLE, IP_FORM(PT_IP_UPDATE_16, 2),
-		IP_FORM(PT_IP_UPDATE_32, 4),	    IP_FORM(PT_IP_EXTEND_48, 6),
-		IP_FORM(PT_IP_UPDATE_48, 6),
-	};
-
-	return look_up(by_low, keep_bits(bytes, 0x0f)) &
-	       _mm256_shuffle_epi8(load_lanes(by_high) | _mm256_set1_epi8(ONE_MORE_BYTE),
+	return look_up(class_by_low_nibble, keep_bits(bytes, 0x0f)) &
+	       _mm256_shuffle_epi8(load_lanes(class_by_high_nibble) |
+					   _mm256_set1_epi8(ONE_MORE_BYTE),
 				   high_nibbles(bytes));
 }
 
 /* Its first packet begins at @start. */
 STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 {
-	__m256i bytes = load_bytes(first);
+	__m256i bytes = load_ymm(first);
 	__m256i classes = classify(bytes);
 	__m256i sizes = keep_bits(classes, IP_SIZE | ONE_MORE_BYTE) |
 			keep_bits(match(bytes, PT_OP_TSC), PT_TSC_SIZE - 1);
@@ -169,120 +116,20 @@ STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 				    start };
 }
 
-/* The CYC packets that the loop does not take: those of over two bytes, and those perhaps cut. */
-STEP uint32_t block_difficult_cycs(const struct scan_block *block, const struct pt_decoder *decoder)
+STEP struct timing_bytes block_find_timing(const uint8_t *first, const struct pt_decoder *decoder)
 {
-	__m256i second = load_bytes(block->bytes + 1);
+	__m256i bytes = load_ymm(first), second = load_ymm(first + 1);
 	uint32_t difficult = bytes_with(second, 1);
 
 	if (pt_has_erratum(decoder, ERRATUM_SKD007))
 		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
-			     bytes_equal(load_bytes(block->bytes + 2), PT_EXT_OVF);
-	return difficult & bytes_with(load_bytes(block->bytes), PT_CYC_CONTINUES);
-}
-
-/* The sum of the selected bytes, each shifted right. */
-STEP uint64_t sum_bytes(const uint8_t *bytes, uint32_t selected, int shift)
-{
-	__m256i values = _mm256_srli_epi16(load_bytes(bytes), shift) &
-			 _mm256_set1_epi8((char)(0xff >> shift));
-	__m256i sums = _mm256_sad_epu8(select_bytes(values, selected), _mm256_setzero_si256());
-	__m128i pair =
-		_mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
-
-	return _mm_cvtsi128_si64(pair) + _mm_extract_epi64(pair, 1);
-}
-
-/* The places of the packets of one type, in each block that has any. */
-struct packet_list {
-	size_t count;
-	struct block_packets {
-		const uint8_t *bytes;
-		uint32_t starts;
-	} blocks[MAX_TIMED_BLOCKS];
-};
-
-/*
- * The MTC and CYC packets since the last TSC. They are taken when the scan ends, which keeps
- * unpredictable branches out of it, and spares adding up the cycles before the last MTC.
- */
-struct scan_timing {
-	struct packet_list mtcs, cycs;
-};
-
-STEP void packet_list_add(struct packet_list *list, const uint8_t *bytes, uint32_t starts)
-{
-	list->blocks[list->count] = (struct block_packets){ bytes, starts };
-	list->count += starts != 0;
-}
-
-STEP uint64_t sum_cycles(const uint8_t *bytes, uint32_t cycs)
-{
-	uint32_t long_cycs = cycs & bytes_with(load_bytes(bytes), PT_CYC_CONTINUES);
-
-	return sum_bytes(bytes, cycs, PT_CYC_SHIFT) +
-	       (sum_bytes(bytes + 1, long_cycs, 1) << (8 - PT_CYC_SHIFT));
-}
-
-STEP void timing_finish(const struct scan_timing *timing, struct pt_clock *clock,
-			const uint8_t *first)
-{
-	for (size_t i = 0; i < timing->mtcs.count && clock->has_tma; i++) {
-		const struct block_packets *block = &timing->mtcs.blocks[i];
-
-		for (uint32_t starts = block->starts; starts; starts &= starts - 1) {
-			first = block->bytes + _tzcnt_u32(starts);
-			pt_clock_take_mtc(clock, first[1]);
-		}
-	}
-	/* Cycles are counted from the last MTC. */
-	for (size_t i = timing->cycs.count; i--;) {
-		const struct block_packets *block = &timing->cycs.blocks[i];
-		size_t skipped = first > block->bytes ? first - block->bytes : 0;
-
-		if (skipped >= BLOCK_SIZE)
-			break;
-		clock->cycles += sum_cycles(block->bytes, block->starts >> skipped << skipped);
-	}
-}
-
-/* The bits below the lowest one of @mask; all if it has none. */
-STEP uint32_t bits_before(uint32_t mask)
-{
-	return ~mask & (mask - 1);
-}
-
-/*
- * Takes the timing packets before byte @due. Returns a mask with the first other packet, if any, at
- * which it has cut the block short.
- */
-STEP uint32_t block_take_others(struct scan_block *block, struct pt_decoder *decoder,
-				struct scan_timing *timing, uint64_t due)
-{
-	__m256i bytes = load_bytes(block->bytes);
-	uint32_t timely = _bzhi_u32(block->others, min_u64(due, BLOCK_SIZE));
-	uint32_t tscs = timely & bytes_equal(bytes, PT_OP_TSC);
-	uint32_t mtcs = timely & bytes_equal(bytes, PT_OP_MTC);
-	uint32_t cycs = timely & bytes_equal(keep_bits(bytes, PT_OP_CYC_MASK), PT_OP_CYC) &
-			~block_difficult_cycs(block, decoder);
-	uint32_t stops = block->others & ~(tscs | mtcs | cycs);
-
-	for (tscs &= bits_before(stops); unlikely(tscs); tscs &= tscs - 1) {
-		uint64_t payload = load_le64(block->bytes + _tzcnt_u32(tscs)) >> 8;
-
-		if (pt_clock_leaps_to(&decoder->clock, payload)) {
-			stops |= tscs;
-			break;
-		}
-		pt_clock_take_tsc(&decoder->clock, payload, decoder->base.reference);
-		timing->mtcs.count = timing->cycs.count = 0;
-		cycs &= ~bits_before(tscs);
-	}
-	block->tnts &= bits_before(stops);
-	block->tips &= bits_before(stops);
-	packet_list_add(&timing->mtcs, block->bytes, mtcs & bits_before(stops));
-	packet_list_add(&timing->cycs, block->bytes, cycs & bits_before(stops));
-	return stops;
+			     bytes_equal(load_ymm(first + 2), PT_EXT_OVF);
+	return (struct timing_bytes){
+		.tscs = bytes_equal(bytes, PT_OP_TSC),
+		.mtcs = bytes_equal(bytes, PT_OP_MTC),
+		.cycs = bytes_equal(keep_bits(bytes, PT_OP_CYC_MASK), PT_OP_CYC) &
+			~(difficult & bytes_with(bytes, PT_CYC_CONTINUES)),
+	};
 }
 
 /* Each byte becomes the sum of those up to it. */
@@ -308,7 +155,7 @@ STEP __m256i block_queue_outcomes(const struct scan_block *block, struct flow_qu
 	static const uint8_t by_high[] = { 0, 3, 4, 4, 5, 5, 5, 5, 6, 6, 6, 6, 6, 6, 6, 6 };
 	static const uint8_t by_count[LANE_SIZE] = { 0, 2, 6, 14, 30, 62, 126 };
 	static const uint8_t backwards[] = { 7, 6, 5, 4, 3, 2, 1, 0, 15, 14, 13, 12, 11, 10, 9, 8 };
-	__m256i bytes = select_bytes(load_bytes(block->bytes), block->tnts);
+	__m256i bytes = select_bytes(load_ymm(block->bytes), block->tnts);
 	__m256i counts = _mm256_max_epu8(look_up(by_low, keep_bits(bytes, 0x0f)),
 					 look_up(by_high, high_nibbles(bytes)));
 	uint64_t masks[BLOCK_SIZE / WORD_SIZE];
@@ -366,20 +213,18 @@ STEP uint64_t block_queue(const struct scan_block *block, struct flow_queue *que
 
 		ip ^= (ip ^ payload) & meaning->given;
 		queue->addresses[target] = ip | (int64_t)meaning->suppressed;
-		queue->kinds[target] = meaning->kind;
-		queue->positions[target] = position + earlier[start];
+		queue->marks[target] = target_mark(position + earlier[start], meaning->kind);
 	}
 	tail->targets = target;
 	return ip;
 }
 
-static FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
-				    uint64_t position)
+FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
+			     uint64_t position)
 {
 	const size_t reach = 2 * BLOCK_SIZE + PT_MAX_PACKET_SIZE;
 	struct flow_queue *queue = &decoder->base.walker->queue;
 	struct flow_tail tail = queue->tail;
-	uint64_t due = decoder->next_time_position - min_u64(position, decoder->next_time_position);
 	uint64_t ip = decoder->last_ip;
 	struct scan_timing timing;
 	size_t used = 0;
@@ -387,17 +232,19 @@ static FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *b
 	if (size <= reach || flow_tail_is_full(&tail))
 		return pt_scan_plainly(decoder, bytes, size, position);
 
-	due = decoder->base.walker->timer ? 0 : min_u64(due, DECODER_COARSE_TIME_BYTES);
-	timing.mtcs.count = timing.cycs.count = 0;
+	timing_start(&timing, decoder, bytes, size, position);
 	for (struct scan_block next = block_parse(bytes, 0);;) {
 		struct scan_block block = next;
 		uint32_t stops = 0;
 
 		/* A block ahead, so that the branches below do not wait for it. */
 		next = block_parse(block.bytes + BLOCK_SIZE, block.overhang);
-		if (unlikely(block.others))
-			stops = block_take_others(&block, decoder, &timing,
-						  due - min_u64(used, due));
+		if (unlikely(block.others)) {
+			stops = timing_take(&timing, decoder, block.bytes, block.others,
+					    block_find_timing(block.bytes, decoder));
+			block.tnts &= bits_before(stops);
+			block.tips &= bits_before(stops);
+		}
 		ip = block_queue(&block, queue, &tail, ip);
 		if (unlikely(stops)) {
 			used += _tzcnt_u32(stops);
@@ -409,23 +256,9 @@ static FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *b
 			break;
 		}
 	}
-	timing_finish(&timing, &decoder->clock, bytes);
+	timing_finish(&timing, &decoder->clock);
 	queue->tail = tail;
 	decoder->last_ip = ip;
 	return used;
-}
-
-pt_scanner *pt_vector_scanner(void)
-{
-	/* Before Zen 3, AMD's pext takes longer than all the rest together. */
-	bool is_fast =
-		cpu_has_avx2() && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
-
-	return is_fast ? pt_scan_avx2 : NULL;
-}
-#else
-pt_scanner *pt_vector_scanner(void)
-{
-	return NULL;
 }
 #endif

@@ -71,5 +71,8 @@ bool pt_decoder_is_past_context(struct pt_decoder *decoder);
 
 /* It needs no special instructions, and takes short TNT, PAD, and the three TIPs. */
 pt_scanner pt_scan_plainly;
-/* One for coarse time that takes timing packets too, if this processor has what it needs. */
-pt_scanner *pt_vector_scanner(void);
+#ifdef __x86_64__
+/* These are for coarse time, and take timing packets too. See util/base/avx2.h for who may run
+ * them. */
+pt_scanner pt_scan_avx2, pt_scan_avx512;
+#endif
