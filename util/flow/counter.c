@@ -297,22 +297,28 @@ static void counter_spread_exit(struct counter *counter, const struct used_exit 
 	unsigned int end_exit = superblock_end_exit(superblock), count = account->steps;
 	uint32_t uses = superblock_exit_uses(superblock, used->index);
 	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
+	/* How often the last step kept to the route. At a guard, it is the target that differs. */
+	uint32_t kept = used->index < end_exit ? account->stops : uses;
 
 	array_reserve(&counter->counted, count);
 	for (unsigned int i = 0; i < count; i++) {
 		struct superblock_step step = steps[i];
-		/* At its last step, any other exit than the end leaves the route. */
-		bool leaves = (i + 1 == count) & (used->index != end_exit);
+		bool is_last = i + 1 == count;
 
-		if (step.has_edge && !leaves)
+		if (step.has_edge && (!is_last || used->index == end_exit))
 			edge_table_count(counter->edges, step.node, steps[i + 1].node, uses);
 		if (!step.is_untraced)
-			counter_add_uses(counter, step.node,
-					 step.taken ^ (leaves & (used->index < end_exit)), uses,
-					 used->first_tick, last_tick);
+			counter_add_uses(counter, step.node, step.taken, uses, used->first_tick,
+					 last_tick);
 	}
+
+	struct node_visits *last = &counter->graph->nodes[steps[count - 1].node].visits;
+
+	last->counts[steps[count - 1].taken] -= uses - kept;
+	last->counts[!steps[count - 1].taken] += uses - kept;
 	exit->budget = BUDGET_UNUSED;
 	account->refills = 0;
+	account->stops = 0;
 }
 
 /* Three stages, as the address of each part is in the one before. */

@@ -96,7 +96,7 @@ static bool superblock_misses_exit(const struct superblock_run *run, struct supe
 {
 	const struct exit_account *accounts = superblock_accounts(superblock);
 	unsigned int index = exit - superblock->exits, end = superblock_end_exit(superblock);
-	uint64_t left = superblock_exit_uses(superblock, index), went_on = 0, total = 0;
+	uint64_t left = superblock_exit_uses(superblock, index) - accounts[index].stops, went_on = 0, total = 0;
 
 	if (!superblock->is_guarded && superblock_wants_guards(run, superblock, exit))
 		return true;
@@ -159,7 +159,7 @@ bool superblock_refill(const struct superblock_run *run, struct superblock *supe
 {
 	if (exit->next.offset == LINK_UNRESOLVED)
 		exit_resolve(exit, run->graph);
-	if (exit->budget == BUDGET_UNUSED)
+	if (exit->budget != BUDGET_SPENT)
 		return exit->next.offset != LINK_REFUSES;
 	exit->budget = BUDGET_FULL;
 	superblock_accounts(superblock)[exit - superblock->exits].refills++;

@@ -104,9 +104,11 @@ static inline unsigned int exit_outcomes(const struct superblock_exit *exit)
 
 /* The part of an exit that plain counting seldom touches, kept out of its cache lines. */
 struct exit_account {
-	uint32_t refills;   /* since the counter last settled */
-	uint16_t last_tick; /* if the exit has no room for it */
-	uint8_t steps;	    /* that lead to it */
+	uint32_t refills : 24; /* since the counter last settled */
+	uint32_t steps : 8;    /* that lead to it */
+	uint16_t last_tick;    /* if the exit has no room for it */
+	/* Those of its uses that were early stops: its branch kept to the route, but the run ended. */
+	uint16_t stops;
 };
 
 struct superblock_step {
@@ -192,7 +194,7 @@ static inline uint32_t superblock_exit_uses(struct superblock *superblock, unsig
 {
 	uint8_t budget = superblock->exits[index].budget;
 
-	return superblock_accounts(superblock)[index].refills * BUDGET_USES +
+	return (uint32_t)superblock_accounts(superblock)[index].refills * BUDGET_USES +
 	       (budget == BUDGET_UNUSED ? 0 : BUDGET_FULL - budget);
 }
 

@@ -446,6 +446,72 @@ static const struct superblock_loops *superblock_loops_for(const struct superblo
 	return &(run->ledger ? run_counts_calls_times : run_counts_calls)[cpu_has_avx2()];
 }
 
+/* Fewer are followed more quickly node by node. */
+#define LEAST_OUTCOMES_TO_STOP 3
+
+/* Whether the exit at @index can stand for the route as far as its branch. */
+static bool superblock_can_stop_at(const struct superblock_run *run, struct superblock *superblock,
+				   unsigned int index)
+{
+	const struct flow_queue *queue = &run->walker->queue;
+	const struct exit_account *account = &superblock_accounts(superblock)[index];
+	struct superblock_exit *exit = &superblock->exits[index];
+	struct superblock_step step = superblock_steps(superblock)[account->steps - 1];
+	size_t target = queue->next_target + (superblock->is_guarded ? exit->targets : 0);
+
+	if (queue->next_outcome + exit->outcomes > flow_queue_position(queue, target) ||
+	    (run->log && node_is_call_event(&run->graph->nodes[step.node], step.taken)))
+		return false;
+	return account->stops < UINT16_MAX && superblock_refill(run, superblock, exit);
+}
+
+/* The last such exit before @refused, or NULL. */
+static struct superblock_exit *superblock_find_stop(const struct superblock_run *run,
+						    struct superblock *superblock,
+						    const struct superblock_exit *refused)
+{
+	const struct flow_queue *queue = &run->walker->queue;
+	unsigned int matched = min_u64(max_u64(exit_outcomes(refused), 1) - 1,
+				       queue->tail.outcomes - queue->next_outcome);
+
+	for (; matched >= LEAST_OUTCOMES_TO_STOP; matched--) {
+		if (superblock_can_stop_at(run, superblock, matched - 1))
+			return &superblock->exits[matched - 1];
+	}
+	return NULL;
+}
+
+/*
+ * The trace has kept to the route for a while, but cannot leave by the exit of @halt, mostly because
+ * the queue ends. An earlier exit then counts that part. Returns the node that comes after it.
+ */
+static uint32_t superblock_stop_early(struct superblock_run *run, struct superblock *superblock,
+				      struct halt *halt)
+{
+	struct runner runner = runner_start(
+		run, halt, (struct variant){ false, run->is_counting, run->log, run->ledger });
+	size_t target = run->walker->queue.next_target;
+
+	runner.exit = superblock_find_stop(run, superblock, halt->refused);
+	if (!runner.exit)
+		return superblock->head;
+	if (superblock->is_guarded) {
+		if (runner_take_guarded_exit(&runner, &target, 0))
+			return superblock->head;
+	} else {
+		runner_count(&runner, 0);
+		runner.position += runner.exit->outcomes;
+		runner_follow_link(&runner);
+	}
+	runner_finish(&runner, halt);
+	run->walker->queue.next_target = target;
+
+	struct exit_account *account = &superblock_accounts(superblock)[runner.exit - superblock->exits];
+
+	account->stops += run->is_counting;
+	return superblock_steps(superblock)[account->steps].node;
+}
+
 /* Mends what stopped the run at a superblock. Returns false if that cannot be done. */
 static bool superblock_mend(const struct superblock_run *run, struct superblock *superblock,
 			    struct superblock_exit *exit, enum stop stop)
@@ -490,7 +556,8 @@ uint32_t superblocks_run(struct superblock_run *run, uint32_t node)
 				flow_queue_progress(&run->walker->queue) +
 				max_u64(superblock_exit_reach(superblock, halt.refused), 1);
 			superblock_note_refusal(run, superblock, halt.refused);
-			return superblock->head;
+			return stop == STOP_OTHER_VIEW ? superblock->head :
+							 superblock_stop_early(run, superblock, &halt);
 		}
 	}
 	return node;
