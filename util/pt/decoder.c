@@ -4,44 +4,6 @@
 #include "util/base/avx2.h"
 #include "util/pt/state.h"
 
-/* The inner loop of PT decoding, a packet at a time. */
-
-size_t pt_scan_plainly(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
-		       UNUSED uint64_t position)
-{
-	struct flow_queue *queue = &decoder->base.walker->queue;
-	struct flow_tail tail = queue->tail;
-	uint64_t last_ip = decoder->last_ip;
-	size_t used = 0;
-
-	while (used + PT_MAX_PACKET_SIZE < size && !flow_tail_is_full(&tail)) {
-		uint8_t first = bytes[used];
-		unsigned int opcode = first & PT_OP_IP_MASK;
-		unsigned int form = first >> PT_IP_FORM_SHIFT;
-
-		if (!(first & 1) && first != PT_OP_EXTENDED) {
-			flow_queue_add_outcomes(queue, &tail, first >> 1,
-						30 - __builtin_clz(first | 2));
-			used++;
-		} else if ((opcode == PT_OP_TIP || opcode == PT_OP_TIP_PGE ||
-			    opcode == PT_OP_TIP_PGD) &&
-			   pt_ip_size(form)) {
-			enum target_kind kind = opcode == PT_OP_TIP	? TARGET_BRANCH :
-						opcode == PT_OP_TIP_PGE ? TARGET_ENABLE :
-									  TARGET_LEAVE;
-
-			last_ip = pt_ip_expand(last_ip, form, load_le64(bytes + used + 1));
-			flow_queue_add_target(queue, &tail, kind, last_ip);
-			used += 1 + pt_ip_size(form);
-		} else {
-			break;
-		}
-	}
-	queue->tail = tail;
-	decoder->last_ip = last_ip;
-	return used;
-}
-
 static pt_scanner *pt_fastest_scanner(void)
 {
 #ifdef __x86_64__
@@ -174,24 +136,31 @@ static size_t pt_decoder_scan_coarsely(struct pt_decoder *decoder, const uint8_t
 }
 
 /* Packets that come in groups, and that no scanner takes, are not worth starting one for. */
-static bool pt_stops_scan(uint8_t first)
+static bool pt_stops_scan(const struct pt_decoder *decoder, uint8_t first)
 {
-	return first == PT_OP_EXTENDED || first == PT_OP_MODE ||
+	return (first == PT_OP_EXTENDED && !decoder->has_long_tnts) || first == PT_OP_MODE ||
 	       (first & PT_OP_IP_MASK) == PT_OP_FUP;
 }
 
-/* The PADs at the start of @bytes, but never the last few bytes. */
-static size_t pt_count_padding(const uint8_t *bytes, size_t size)
+/* The size of the packets that start @bytes and say nothing to us: PAD, PIP and VMCS. */
+static size_t pt_skip_inert(const struct pt_decoder *decoder, const uint8_t *bytes, size_t size)
 {
-	size_t count = 0;
+	size_t used = 0;
 
-	for (; count + sizeof(uint64_t) < size; count += sizeof(uint64_t)) {
-		uint64_t word = load_le64(bytes + count);
+	/* The last few bytes are left to the parser, and so is what may end a PEBS block. */
+	while (used + sizeof(uint64_t) < size && !decoder->context.block_item_size) {
+		uint64_t word = load_le64(bytes + used);
 
-		if (word)
-			return count + __builtin_ctzll(word) / 8;
+		if (!(uint8_t)word)
+			used += word ? (size_t)__builtin_ctzll(word) / 8 : sizeof(word);
+		else if ((uint16_t)word == (PT_EXT_PIP << 8 | PT_OP_EXTENDED))
+			used += PT_PIP_SIZE;
+		else if ((uint16_t)word == (PT_EXT_VMCS << 8 | PT_OP_EXTENDED))
+			used += PT_VMCS_SIZE;
+		else
+			break;
 	}
-	return count;
+	return used;
 }
 
 static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, size_t size,
@@ -200,11 +169,13 @@ static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, 
 	struct walker *walker = decoder->base.walker;
 
 	if (decoder->expected != EXPECT_NOTHING || decoder->context.block_item_size ||
-	    !decoder->config->has_flow || decoder->mode != walker->mode || pt_stops_scan(*bytes))
+	    !decoder->config->has_flow || decoder->mode != walker->mode ||
+	    pt_stops_scan(decoder, *bytes))
 		return 0;
 
 	/* A timer stops the scan at each CYC, and those come every few bytes. */
 	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end &&
+			 !decoder->has_long_tnts &&
 			 !(walker->timer && decoder->config->base.has_cycles);
 	pt_scanner *scan = is_coarse ? pt_decoder_scan_coarsely : pt_scan_plainly;
 	size_t used = scan(decoder, bytes, size, position);
@@ -225,7 +196,7 @@ static size_t pt_decoder_decode(struct decoder *base, const uint8_t *bytes, size
 			if (!decoder->in_sync)
 				break;
 		} else {
-			used += pt_count_padding(bytes + used, size - used);
+			used += pt_skip_inert(decoder, bytes + used, size - used);
 			used += pt_decoder_scan(decoder, bytes + used, size - used,
 						base->position + used);
 		}

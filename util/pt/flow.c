@@ -72,6 +72,7 @@ static void pt_take_psb(struct pt_decoder *decoder, uint64_t position)
 {
 	decoder->expected = EXPECT_PSBEND;
 	decoder->last_ip = 0;
+	decoder->has_long_tnts = false;
 	decoder->psb_ip = FLOW_NO_ADDRESS;
 	decoder->psb_position = position;
 	decoder->in_transaction = false;
@@ -353,6 +354,7 @@ static void pt_take_flow(struct pt_decoder *decoder, const struct pt_packet *pac
 	decoder->expected = EXPECT_NOTHING;
 	switch (packet->type) {
 	case PT_TNT:
+		decoder->has_long_tnts |= packet->size == PT_LONG_TNT_SIZE;
 		pt_take_tnt(decoder, expected, packet->payload);
 		break;
 	case PT_TIP:

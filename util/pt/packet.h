@@ -62,6 +62,9 @@
 #define PT_PSB_SIZE 16
 #define PT_TSC_SIZE 8
 #define PT_MTC_SIZE 2
+#define PT_LONG_TNT_SIZE 8
+#define PT_PIP_SIZE 8
+#define PT_VMCS_SIZE 7
 #define PT_MAX_PACKET_SIZE PT_PSB_SIZE
 #define PT_SHORT_TNT_BITS 6
 #define PT_LONG_TNT_BITS 47

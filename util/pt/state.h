@@ -37,6 +37,7 @@ struct pt_decoder {
 	struct decoder base;
 	const struct pt_config *config;
 	pt_scanner *coarse_scanner;
+	bool has_long_tnts; /* since the last PSB. Only the plain scanner takes them */
 	bool in_sync;
 	bool was_in_sync; /* since the last reset */
 	struct pt_packet_context context;
@@ -69,7 +70,7 @@ void pt_decoder_take(struct pt_decoder *decoder, const struct pt_packet *packet,
 /* Whether its clock has reached a time at which the walker's context may change. */
 bool pt_decoder_is_past_context(struct pt_decoder *decoder);
 
-/* It needs no special instructions, and takes short TNT, PAD, and the three TIPs. */
+/* It needs no special instructions, and takes TNT, PAD, and the three TIPs. */
 pt_scanner pt_scan_plainly;
 #ifdef __x86_64__
 /* These are for coarse time, and take timing packets too. See util/base/avx2.h for who may run
