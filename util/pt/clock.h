@@ -45,9 +45,9 @@ void pt_clock_take_cbr(struct pt_clock *clock, const struct pt_clock_config *con
  */
 #define PT_CLOCK_LEAP (1U << 16)
 
-static inline bool pt_clock_leaps_to(const struct pt_clock *clock, uint64_t tsc_payload)
+static inline bool pt_tsc_leaps(uint64_t from, uint64_t to)
 {
-	return ((tsc_payload - clock->tsc) & low_bits(PT_TSC_BITS)) >= PT_CLOCK_LEAP;
+	return ((to - from) & low_bits(PT_TSC_BITS)) >= PT_CLOCK_LEAP;
 }
 
 static inline void pt_clock_take_mtc(struct pt_clock *clock, uint8_t payload)

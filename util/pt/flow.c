@@ -297,7 +297,7 @@ static bool pt_take_timing(struct pt_decoder *decoder, const struct pt_packet *p
 
 	switch (packet->type) {
 	case PT_TSC:
-		is_due |= pt_clock_leaps_to(&decoder->clock, packet->payload);
+		is_due |= pt_tsc_leaps(decoder->clock.tsc, packet->payload);
 		pt_clock_take_tsc(&decoder->clock, packet->payload, decoder->base.reference);
 		break;
 	case PT_TMA:

@@ -14,6 +14,7 @@
 
 #define AVX2_STEP ALWAYS_INLINE FOR_AVX2
 
+#define MASK_BITS 64
 #define YMM_SIZE 32
 #define LANE_SIZE 16
 #define WORD_SIZE 8
@@ -47,6 +48,18 @@ static const uint8_t class_by_high_nibble[LANE_SIZE] = {
 	IP_FORM(PT_IP_UPDATE_32, 4),	    IP_FORM(PT_IP_EXTEND_48, 6),
 	IP_FORM(PT_IP_UPDATE_48, 6),
 };
+
+/*
+ * The address of @count times @value. There are more constants than registers, and gcc would make
+ * each anew in the loop. One that may seem to change stays in memory, as an operand.
+ */
+#define IN_MEMORY(type, count, value)                                                    \
+	({                                                                               \
+		static type constant[count] __attribute__((                              \
+			used, aligned(sizeof(type) * (count)))) = { [0 ...(count) - 1] = \
+									    (value) };   \
+		constant;                                                                \
+	})
 
 /* The bits below the lowest one of @mask; all if it has none. */
 AVX2_STEP uint64_t bits_before(uint64_t mask)
@@ -107,11 +120,13 @@ AVX2_STEP void packet_list_add(struct packet_list *list, const uint8_t *bytes, u
 }
 
 /*
- * The MTC and CYC packets since the last TSC. They are taken when the scan ends, which keeps
- * unpredictable branches out of it, and spares adding up the cycles before the last MTC.
+ * The last TSC, and the MTC and CYC packets since. They are taken when the scan ends, which keeps
+ * calls and unpredictable branches out of it, and spares adding up the cycles before the last MTC.
  */
 struct scan_timing {
-	const uint8_t *first, *due; /* from there on, a timing packet ends the scan */
+	const uint8_t *due; /* from there on, a timing packet ends the scan */
+	uint64_t tsc;	    /* its payload, or else what the clock had */
+	bool has_tsc;
 	struct packet_list mtcs, cycs;
 };
 
@@ -120,9 +135,11 @@ AVX2_STEP void timing_start(struct scan_timing *timing, const struct pt_decoder 
 {
 	uint64_t due = decoder->next_time_position - min_u64(position, decoder->next_time_position);
 
-	timing->first = timing->due = bytes;
+	timing->due = bytes;
 	if (!decoder->base.walker->timer)
 		timing->due += min_u64(due, min_u64(size, DECODER_COARSE_TIME_BYTES));
+	timing->tsc = decoder->clock.tsc;
+	timing->has_tsc = false;
 	timing->mtcs.count = timing->cycs.count = 0;
 }
 
@@ -136,35 +153,43 @@ struct timing_bytes {
  * Takes the timing packets among the @others of the block at @bytes. Returns a mask whose lowest
  * bit, if any, is the packet that ends the scan.
  */
-AVX2_STEP uint64_t timing_take(struct scan_timing *timing, struct pt_decoder *decoder,
-			       const uint8_t *bytes, uint64_t others, struct timing_bytes found)
+AVX2_STEP uint64_t timing_take(struct scan_timing *timing, const uint8_t *bytes, uint64_t others,
+			       struct timing_bytes found)
 {
-	uint64_t timely =
-		_bzhi_u64(others, bytes < timing->due ? min_u64(timing->due - bytes, 64) : 0);
-	uint64_t mtcs = timely & found.mtcs, cycs = timely & found.cycs;
-	uint64_t stops = others & ~(timely & (found.tscs | found.mtcs | found.cycs));
+	uint64_t timely = others;
 
-	for (uint64_t tscs = timely & found.tscs & bits_before(stops); unlikely(tscs);
-	     tscs &= tscs - 1) {
+	if (unlikely(timing->due - bytes < MASK_BITS))
+		timely = bytes < timing->due ? _bzhi_u64(others, timing->due - bytes) : 0;
+
+	uint64_t stops = others & ~(timely & (found.tscs | found.mtcs | found.cycs));
+	uint64_t taken = others & bits_before(stops);
+
+	for (uint64_t tscs = taken & found.tscs; unlikely(tscs); tscs &= tscs - 1) {
 		uint64_t payload = load_le64(bytes + _tzcnt_u64(tscs)) >> 8;
 
-		if (pt_clock_leaps_to(&decoder->clock, payload)) {
+		if (pt_tsc_leaps(timing->tsc, payload)) {
 			stops |= tscs;
+			taken &= bits_before(tscs);
 			break;
 		}
-		pt_clock_take_tsc(&decoder->clock, payload, decoder->base.reference);
+		timing->tsc = payload;
+		timing->has_tsc = true;
 		timing->mtcs.count = timing->cycs.count = 0;
-		cycs &= ~bits_before(tscs);
+		taken &= ~bits_before(tscs);
 	}
-	packet_list_add(&timing->mtcs, bytes, mtcs & bits_before(stops));
-	packet_list_add(&timing->cycs, bytes, cycs & bits_before(stops));
+	packet_list_add(&timing->mtcs, bytes, taken & found.mtcs);
+	packet_list_add(&timing->cycs, bytes, taken & found.cycs);
 	return stops;
 }
 
-AVX2_STEP void timing_finish(const struct scan_timing *timing, struct pt_clock *clock)
+/* @first is where the scan began. */
+AVX2_STEP void timing_finish(const struct scan_timing *timing, struct pt_decoder *decoder,
+			     const uint8_t *first)
 {
-	const uint8_t *first = timing->first;
+	struct pt_clock *clock = &decoder->clock;
 
+	if (timing->has_tsc)
+		pt_clock_take_tsc(clock, timing->tsc, decoder->base.reference);
 	for (size_t i = 0; i < timing->mtcs.count && clock->has_tma; i++) {
 		const struct block_packets *block = &timing->mtcs.blocks[i];
 
@@ -178,7 +203,7 @@ AVX2_STEP void timing_finish(const struct scan_timing *timing, struct pt_clock *
 		const struct block_packets *block = &timing->cycs.blocks[i];
 		size_t skipped = first > block->bytes ? first - block->bytes : 0;
 
-		if (skipped >= 64)
+		if (skipped >= MASK_BITS)
 			break;
 
 		uint64_t cycs = block->starts >> skipped << skipped;

@@ -31,17 +31,7 @@ STEP __m256i load_lanes(const uint8_t lane[LANE_SIZE])
 	return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)lane));
 }
 
-/*
- * A constant in every byte. There are more of these than registers, and gcc would make each anew in
- * the loop, by three instructions. One that may seem to change stays in memory, as an operand.
- */
-#define EVERY_BYTE(value)                                                                   \
-	({                                                                                  \
-		static uint8_t constant[BLOCK_SIZE] __attribute__((                         \
-			used, aligned(BLOCK_SIZE))) = { [0 ... BLOCK_SIZE - 1] = (value) }; \
-		load_ymm(constant);                                                         \
-	})
-
+#define EVERY_BYTE(value) load_ymm(IN_MEMORY(uint8_t, BLOCK_SIZE, value))
 #define keep_bits(bytes, mask) ((bytes)&EVERY_BYTE(mask))
 /* All ones in the bytes that are @value. */
 #define match(bytes, value) _mm256_cmpeq_epi8(bytes, EVERY_BYTE(value))
@@ -240,7 +230,7 @@ FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, s
 		/* A block ahead, so that the branches below do not wait for it. */
 		next = block_parse(block.bytes + BLOCK_SIZE, block.overhang);
 		if (unlikely(block.others)) {
-			stops = timing_take(&timing, decoder, block.bytes, block.others,
+			stops = timing_take(&timing, block.bytes, block.others,
 					    block_find_timing(block.bytes, decoder));
 			block.tnts &= bits_before(stops);
 			block.tips &= bits_before(stops);
@@ -256,7 +246,7 @@ FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, s
 			break;
 		}
 	}
-	timing_finish(&timing, &decoder->clock);
+	timing_finish(&timing, decoder, bytes);
 	queue->tail = tail;
 	decoder->last_ip = ip;
 	return used;

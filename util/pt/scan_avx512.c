@@ -21,6 +21,11 @@ _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
 		       QUEUE_SLACK_TARGETS >= BLOCK_SIZE + TIPS_AT_ONCE,
 	       "a queue that is not full must have room for a block");
 
+#define EVERY_BYTE(value) _mm512_load_si512(IN_MEMORY(uint8_t, BLOCK_SIZE, value))
+#define MASK(value) (*IN_MEMORY(__mmask64, 1, value))
+#define bytes_equal(bytes, value) _mm512_cmpeq_epi8_mask(bytes, EVERY_BYTE(value))
+#define bytes_with_any(bytes, bits) _mm512_test_epi8_mask(bytes, EVERY_BYTE(bits))
+
 STEP __m512i every_byte(unsigned int value)
 {
 	return _mm512_set1_epi8((char)value);
@@ -47,16 +52,6 @@ STEP __m512i look_up(const uint8_t table[LANE_SIZE], __m512i nibbles)
 {
 	return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table)),
 				   nibbles);
-}
-
-STEP uint64_t bytes_equal(__m512i bytes, unsigned int value)
-{
-	return _mm512_cmpeq_epi8_mask(bytes, every_byte(value));
-}
-
-STEP uint64_t bytes_with_any(__m512i bytes, unsigned int bits)
-{
-	return _mm512_test_epi8_mask(bytes, every_byte(bits));
 }
 
 /* The bytes of @table at @places, of which only the low six bits count. */
@@ -92,10 +87,10 @@ STEP uint64_t follow_packets(__m512i payload_sizes, __m512i *start)
 	__m512i after_two = bytes_at(after_one, after_one);
 	__m512i after_four = bytes_at(after_two, after_two);
 	/* Byte N goes on by N words. */
-	__m512i entries = _mm512_mask_permutexvar_epi8(*start, 0xaa, *start, after_one);
+	__m512i entries = _mm512_mask_permutexvar_epi8(*start, MASK(0xaa), *start, after_one);
 
-	entries = _mm512_mask_permutexvar_epi8(entries, 0xcc, entries, after_two);
-	entries = _mm512_mask_permutexvar_epi8(entries, 0xf0, entries, after_four);
+	entries = _mm512_mask_permutexvar_epi8(entries, MASK(0xcc), entries, after_two);
+	entries = _mm512_mask_permutexvar_epi8(entries, MASK(0xf0), entries, after_four);
 	*start = bytes_at(after_four, bytes_at(after_four, *start));
 	return _mm_cvtsi128_si64(_mm512_castsi512_si128(bytes_at(passed, entries)));
 }
@@ -116,7 +111,7 @@ STEP struct block block_parse(const uint8_t *first, __m512i *start)
 		 every_byte(ONE_MORE_BYTE));
 	__m512i sizes =
 		_mm512_mask_mov_epi8(classes & every_byte(IP_SIZE | ONE_MORE_BYTE),
-				     bytes_equal(bytes, PT_OP_TSC), every_byte(PT_TSC_SIZE - 1));
+				     bytes_equal(bytes, PT_OP_TSC), EVERY_BYTE(PT_TSC_SIZE - 1));
 	uint64_t starts = follow_packets(sizes, start);
 	uint64_t no_tnts = bytes_with_any(bytes, 1) | bytes_equal(bytes, PT_OP_EXTENDED);
 	uint64_t tips = starts & bytes_with_any(classes, IS_TIP | IS_TOGGLE);
@@ -135,7 +130,7 @@ STEP struct timing_bytes block_find_timing(const uint8_t *first, const struct pt
 	return (struct timing_bytes){
 		.tscs = bytes_equal(bytes, PT_OP_TSC),
 		.mtcs = bytes_equal(bytes, PT_OP_MTC),
-		.cycs = bytes_equal(bytes & every_byte(PT_OP_CYC_MASK), PT_OP_CYC) &
+		.cycs = bytes_equal(bytes & EVERY_BYTE(PT_OP_CYC_MASK), PT_OP_CYC) &
 			~(difficult & bytes_with_any(bytes, PT_CYC_CONTINUES)),
 	};
 }
@@ -180,7 +175,7 @@ STEP void block_pack_tips(const struct block *block, struct flow_queue *queue, s
 			_mm512_maskz_compress_epi8(tips, byte_numbers() | word_numbers(WORD_SIZE));
 		__m512i wide = _mm512_cvtepu8_epi16(_mm512_castsi512_si256(places));
 		__m512i marks = _mm512_add_epi16(
-			_mm512_maskz_permutexvar_epi8(0x55 * ONE_IN_EACH_BYTE, wide, in_word),
+			_mm512_maskz_permutexvar_epi8(MASK(0x55 * ONE_IN_EACH_BYTE), wide, in_word),
 			_mm512_permutexvar_epi16(_mm512_srli_epi16(wide, 1) & _mm512_set1_epi16(~3),
 						 of_word));
 
@@ -208,15 +203,15 @@ STEP void block_pack(const struct block *block, struct flow_queue *queue, struct
 	__m512i in_word = _mm512_mullo_epi64(steps, every_word(ONE_IN_EACH_BYTE));
 	/* Each word gets the last sums of the words before it, and the first those of all. */
 	__m512i earlier = _mm512_sad_epu8(
-		_mm512_maskz_permutexvar_epi8(0x7f3f1f0f070301ff, every_word(0x3f372f271f170f07),
-					      in_word),
+		_mm512_maskz_permutexvar_epi8(MASK(0x7f3f1f0f070301ff),
+					      every_word(0x3f372f271f170f07), in_word),
 		_mm512_setzero_si512());
 	__m512i first = every_word(target_mark(packed->outcomes, 0));
 
 	_mm512_storeu_si512(packed->tnts_end, _mm512_maskz_compress_epi8(tnts, bytes));
 	block_pack_tips(block, queue, packed->targets,
 			in_word | bytes_at(_mm512_loadu_si512(kinds), bytes),
-			_mm512_mask_add_epi64(first, 0xfe, first, earlier));
+			_mm512_mask_add_epi64(first, MASK(0xfe), first, earlier));
 	packed->tnts_end += _mm_popcnt_u64(tnts);
 	packed->targets += _mm_popcnt_u64(block->tips);
 	packed->outcomes += _mm_cvtsi128_si32(_mm512_castsi512_si128(earlier)) >> TARGET_KIND_BITS;
@@ -326,7 +321,7 @@ FOR_AVX512 size_t pt_scan_avx512(struct pt_decoder *decoder, const uint8_t *byte
 		/* A block ahead, so that the branches below do not wait for it. */
 		next = block_parse(block.bytes + BLOCK_SIZE, &start);
 		if (unlikely(block.others)) {
-			stops = timing_take(&timing, decoder, block.bytes, block.others,
+			stops = timing_take(&timing, block.bytes, block.others,
 					    block_find_timing(block.bytes, decoder));
 			block.tnts &= bits_before(stops);
 			block.tips &= bits_before(stops);
@@ -343,7 +338,7 @@ FOR_AVX512 size_t pt_scan_avx512(struct pt_decoder *decoder, const uint8_t *byte
 			break;
 		}
 	}
-	timing_finish(&timing, &decoder->clock);
+	timing_finish(&timing, decoder, bytes);
 	queue_tnts(queue, tnts, packed.tnts_end);
 	decoder->last_ip = queue_tips(queue, packed.targets, decoder->last_ip);
 	return used;
