@@ -273,49 +273,54 @@ void counter_set_owner(struct counter *counter, const struct flow_context *owner
 	counter->owner = *owner;
 }
 
-/* The list of counted nodes has room for one more. Nothing here could be predicted. */
-static inline void counter_add_uses(struct counter *counter, uint32_t id, bool taken, uint32_t uses,
-				    uint16_t first, uint16_t last)
+/* Adds @uses to the visits of a step's node. Returns whether they are its first. */
+static inline bool step_add_uses(struct node *nodes, struct superblock_step step, uint32_t uses,
+				 uint16_t first, uint16_t last)
 {
-	struct node_visits *sum = &counter->graph->nodes[id].visits;
+	struct node_visits *sum = &nodes[step.node].visits;
 	bool is_new = !(sum->counts[0] | sum->counts[1]);
 
-	counter->counted.items[counter->counted.count] = id;
-	counter->counted.count += is_new;
-	sum->counts[taken] += uses;
+	sum->counts[step.taken] += uses;
 	sum->first = min_u64(sum->first | (uint16_t)-is_new, first);
 	sum->last = max_u64(sum->last, last);
+	return is_new;
 }
 
 /* Each use of an exit is one of every node on the way to it. */
-static void counter_spread_exit(struct counter *counter, const struct used_exit *used)
+static void counter_spread_exit(struct counter *counter, struct used_exit used)
 {
-	struct superblock *superblock = superblock_at(counter->superblocks, used->superblock);
-	struct superblock_exit *exit = &superblock->exits[used->index];
-	struct exit_account *account = &superblock_accounts(superblock)[used->index];
-	const struct superblock_step *steps = superblock_steps(superblock);
-	unsigned int end_exit = superblock_end_exit(superblock), count = account->steps;
-	uint32_t uses = superblock_exit_uses(superblock, used->index);
+	struct superblock *superblock = superblock_at(counter->superblocks, used.superblock);
+	struct superblock_exit *exit = &superblock->exits[used.index];
+	struct exit_account *account = &superblock_accounts(superblock)[used.index];
+	const struct superblock_step *step = superblock_steps(superblock);
+	const struct superblock_step *last = step + account->steps - 1;
+	struct node *nodes = counter->graph->nodes;
+	unsigned int end_exit = superblock_end_exit(superblock);
+	uint32_t uses = superblock_exit_uses(superblock, used.index);
 	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
-	/* How often the last step kept to the route. At a guard, it is the target that differs. */
-	uint32_t kept = used->index < end_exit ? account->stops : uses;
 
-	array_reserve(&counter->counted, count);
-	for (unsigned int i = 0; i < count; i++) {
-		struct superblock_step step = steps[i];
-		bool is_last = i + 1 == count;
-
-		if (step.has_edge && (!is_last || used->index == end_exit))
-			edge_table_count(counter->edges, step.node, steps[i + 1].node, uses);
-		if (!step.is_untraced)
-			counter_add_uses(counter, step.node, step.taken, uses, used->first_tick,
-					 last_tick);
+	/* At a guard's exit, the last branch went elsewhere, and has been counted as it did. */
+	for (const struct superblock_step *from = step;
+	     superblock->is_guarded && from < last + (used.index == end_exit); from++) {
+		if (from->has_edge)
+			edge_table_count(counter->edges, from->node, from[1].node, uses);
 	}
+	array_reserve(&counter->counted, account->steps);
 
-	struct node_visits *last = &counter->graph->nodes[steps[count - 1].node].visits;
+	uint32_t *counted = &counter->counted.items[counter->counted.count];
 
-	last->counts[steps[count - 1].taken] -= uses - kept;
-	last->counts[!steps[count - 1].taken] += uses - kept;
+	for (; step <= last; step++) {
+		*counted = step->node;
+		if (likely(!step->is_untraced))
+			counted += step_add_uses(nodes, *step, uses, used.first_tick, last_tick);
+	}
+	counter->counted.count = counted - counter->counted.items;
+
+	/* At an outcome's exit it went the other way, but for early stops. */
+	uint32_t strayed = choose(used.index < end_exit, uses - account->stops, 0);
+
+	nodes[last->node].visits.counts[last->taken] -= strayed;
+	nodes[last->node].visits.counts[!last->taken] += strayed;
 	exit->budget = BUDGET_UNUSED;
 	account->refills = 0;
 	account->stops = 0;
@@ -349,7 +354,7 @@ void counter_spread_superblocks(struct counter *counter)
 
 	for (size_t i = 0; i < set->used_exits.count; i++) {
 		counter_fetch_exits(counter, i);
-		counter_spread_exit(counter, &set->used_exits.items[i]);
+		counter_spread_exit(counter, set->used_exits.items[i]);
 	}
 	set->used_exits.count = 0;
 }

@@ -72,7 +72,7 @@ bool superblock_adopt_view(const struct superblock_run *run, struct superblock *
 #define MOST_FUTILE_REBUILDS 16
 /* Guards pay after so many refills of an exit, where there is a target for every so many outcomes.
  */
-#define GUARD_REFILLS 3
+#define GUARD_REFILLS 2
 #define DENSE_TARGETS 24
 
 static bool superblock_wants_guards(const struct superblock_run *run, struct superblock *superblock,
@@ -96,7 +96,8 @@ static bool superblock_misses_exit(const struct superblock_run *run, struct supe
 {
 	const struct exit_account *accounts = superblock_accounts(superblock);
 	unsigned int index = exit - superblock->exits, end = superblock_end_exit(superblock);
-	uint64_t left = superblock_exit_uses(superblock, index) - accounts[index].stops, went_on = 0, total = 0;
+	uint64_t left = superblock_exit_uses(superblock, index) - accounts[index].stops,
+		 went_on = 0, total = 0;
 
 	if (!superblock->is_guarded && superblock_wants_guards(run, superblock, exit))
 		return true;
