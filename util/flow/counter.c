@@ -357,4 +357,5 @@ void counter_spread_superblocks(struct counter *counter)
 		counter_spread_exit(counter, set->used_exits.items[i]);
 	}
 	set->used_exits.count = 0;
+	set->refills = 0;
 }

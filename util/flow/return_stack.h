@@ -16,7 +16,10 @@
 /* A zeroed one is empty. */
 struct return_stack {
 	uint32_t depth;
-	/* The floor and what lies below it are 0, which is no node. The top is ->depth above it. */
+	/*
+	 * The floor and what lies below it are 0, which is no node. The top is ->depth above it.
+	 * Superblocks without guards do not test the limit, and may push once for each queued item.
+	 */
 	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK +
 		      QUEUE_MAX_ITEMS];
 };

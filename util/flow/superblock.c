@@ -70,19 +70,23 @@ bool superblock_adopt_view(const struct superblock_run *run, struct superblock *
 #define REBUILD_BACKOFF 8
 /* After this many rebuilds, refusals cause no more. */
 #define MOST_FUTILE_REBUILDS 16
-/* Guards pay after so many refills of an exit, where there is a target for every so many outcomes.
+/*
+ * Guards pay where there is a target for every so many outcomes, and only for code that stays in
+ * the processor's cache: an exit needs some refills, and one in so many of all.
  */
-#define GUARD_REFILLS 2
 #define DENSE_TARGETS 24
+#define GUARD_REFILLS 2
+#define GUARD_PART 2048
 
 static bool superblock_wants_guards(const struct superblock_run *run, struct superblock *superblock,
 				    const struct superblock_exit *exit)
 {
 	const struct flow_tail *tail = &run->walker->queue.tail;
+	uint32_t refills = superblock_accounts(superblock)[exit - superblock->exits].refills;
 
 	return tail->targets * DENSE_TARGETS > tail->outcomes &&
 	       (superblock->is_guarded ||
-		superblock_accounts(superblock)[exit - superblock->exits].refills >= GUARD_REFILLS);
+		refills >= GUARD_REFILLS + run->superblocks->refills / GUARD_PART);
 }
 
 static bool exit_is_open(const struct superblock_exit *exit)
@@ -164,6 +168,7 @@ bool superblock_refill(const struct superblock_run *run, struct superblock *supe
 		return exit->next.offset != LINK_REFUSES;
 	exit->budget = BUDGET_FULL;
 	superblock_accounts(superblock)[exit - superblock->exits].refills++;
+	run->superblocks->refills++;
 	superblock->refusals = 0;
 	if (superblock_misses_exit(run, superblock, exit))
 		superblock_replace(run, superblock, exit);

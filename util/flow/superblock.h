@@ -107,7 +107,8 @@ struct exit_account {
 	uint32_t refills : 24; /* since the counter last settled */
 	uint32_t steps : 8;    /* that lead to it */
 	uint16_t last_tick;    /* if the exit has no room for it */
-	/* Those of its uses that were early stops: its branch kept to the route, but the run ended. */
+	/* Those of its uses that were early stops: its branch kept to the route, but the run ended.
+	 */
 	uint16_t stops;
 };
 
@@ -217,6 +218,7 @@ struct superblock_set {
 	struct superblock_memory *memory;
 	uint32_t used;
 	ARRAY(struct used_exit) used_exits;
+	uint32_t refills; /* of those */
 	struct recent_run *recent_runs;
 };
 

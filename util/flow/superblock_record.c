@@ -250,7 +250,9 @@ static bool draft_add_indirect(struct draft *draft, const struct node *node)
 		draft_end_open(draft, node, node->step == STEP_RETURN ? LINK_RETURNS : LINK_JUMPS);
 		return false;
 	}
+	/* From a pipe, the mapping of a target may still come, in the same view. */
 	if (draft->here.targets == SUPERBLOCK_MAX_TARGETS ||
+	    !draft->run->graph->nodes[draft_target_node(draft)].region ||
 	    !draft_add_branch(draft, node, TARGET_BRANCH))
 		return false;
 	draft_mark_end(draft);
