@@ -84,7 +84,7 @@ TEST(overlap_is_found_with_any_padding)
 }
 
 /* A packet that the scanners know, with a random payload, or now and then another. */
-static void add_random_packet(struct buffer *trace, uint64_t *seed)
+static void add_random_packet(struct buffer *trace, uint64_t *seed, bool is_mostly_tips)
 {
 	static const uint8_t forms[] = { 1, 2, 3, 4, 6 };
 	static const uint8_t opcodes[] = { PT_OP_TIP, PT_OP_TIP_PGE, PT_OP_TIP_PGD };
@@ -99,10 +99,10 @@ static void add_random_packet(struct buffer *trace, uint64_t *seed)
 		bytes[i] = value % 2 ? value >> 8 :
 				       (uint8_t) "\x02\x07\x0f\x2d\x59\x19\xf3\x01\x71"[value % 9];
 	}
-	switch (choice % 8) {
+	switch (is_mostly_tips && choice >> 60 ? 0 : choice % 8) {
 	case 0:
 		bytes[0] = forms[choice / 8 % 5] << PT_IP_FORM_SHIFT | opcodes[choice / 40 % 3];
-		if (choice / 120 % 8 == 0)
+		if (choice / 120 % 8 < (is_mostly_tips ? 7 : 1))
 			bytes[0] = PT_OP_TIP_PGD;
 		size += pt_ip_size(bytes[0] >> PT_IP_FORM_SHIFT);
 		break;
@@ -121,6 +121,14 @@ static void add_random_packet(struct buffer *trace, uint64_t *seed)
 		bytes[2] %= PT_CLOCK_LEAP >> 11;
 		size += bytes[0] & PT_CYC_CONTINUES ? 1 + (bytes[1] & 1) : 0;
 		break;
+	case 4:
+		if (choice / 8 % 64 == 0) {
+			memcpy(bytes, (uint8_t[]){ PT_OP_EXTENDED, PT_EXT_TNT_LONG, bytes[2] | 1 },
+			       3);
+			size = PT_LONG_TNT_SIZE;
+			break;
+		}
+		__attribute__((fallthrough));
 	default:
 		bytes[0] = (bytes[0] & 0xfe) == PT_OP_EXTENDED ? PT_OP_PAD : bytes[0] & 0xfe;
 		break;
@@ -192,8 +200,8 @@ static void assert_scanner_agrees(pt_scanner *scan)
 	for (uint64_t round = 0, seed = 1; round < 2000; round++) {
 		CLEANUP(buffer_deinit) struct buffer trace = { 0 };
 
-		while (trace.size < 100 + round % 500)
-			add_random_packet(&trace, &seed);
+		while (trace.size < 100 + round % 600)
+			add_random_packet(&trace, &seed, round % 7 == 0);
 		rig_init(&rigs[0]);
 		rig_init(&rigs[1]);
 		rig_feed(&rigs[0], NULL, trace.bytes, trace.size, &scanned);

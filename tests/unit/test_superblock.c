@@ -5,9 +5,10 @@
 
 #define PID 7
 #define BASE 0x1000
+#define ELSEWHERE 0x8000
 #define ROUNDS 20000
 
-/* Four endless loops. The names are offsets in the code. */
+/* Five endless loops. The names are offsets in the code. */
 enum {
 	TEST_AND_SKIP = 0x00,
 	SKIPPED = 0x02,
@@ -20,6 +21,7 @@ enum {
 	CALLEE = 0x17,
 	SYSTEM_CALL = 0x1a,
 	RESUMED = 0x1c,
+	RECURSE = 0x1e,
 };
 
 static const uint8_t code[] = {
@@ -36,11 +38,15 @@ static const uint8_t code[] = {
 	0xc3,			      /* ret */
 	0x0f, 0x05,		      /* SYSTEM_CALL: syscall */
 	0xeb, 0xfc,		      /* RESUMED: jmp SYSTEM_CALL */
+	0x74, 0x00,		      /* RECURSE: je to the next */
+	0xe8, 0xf9, 0xff, 0xff, 0xff, /* call RECURSE */
 };
 
 struct fixture {
 	struct flow_scope scope;
 	struct machine *machine;
+	uint64_t time;
+	uint64_t expected_gaps;
 	struct counts counts;
 	struct unit_boundary boundary;
 	struct flow_cache *cache;
@@ -50,12 +56,23 @@ struct fixture {
 static void resolve(const struct flow_scope *scope, UNUSED uint64_t time, UNUSED int32_t tid,
 		    struct flow_context *context)
 {
+	const struct fixture *fixture = container_of(scope, struct fixture, scope);
+
 	*context = (struct flow_context){
 		.tid = PID,
-		.view = machine_view(container_of(scope, struct fixture, scope)->machine, PID, 2),
+		.view = machine_view(fixture->machine, PID, fixture->time),
 		.selected = true,
 		.until = UINT64_MAX,
 	};
+}
+
+/* From now on, these bytes are at @address. */
+static void write_code(struct fixture *fixture, uint64_t address, const uint8_t *bytes, size_t size)
+{
+	machine_write_code(fixture->machine,
+			   &(struct written_code){ PID, address, bytes, size, NULL, NULL, false },
+			   fixture->time + 1);
+	fixture->time += 2;
 }
 
 static int set_up(void **state)
@@ -64,12 +81,11 @@ static int set_up(void **state)
 
 	fixture->scope.resolve = resolve;
 	fixture->machine = machine_create(NULL);
-	machine_write_code(
-		fixture->machine,
-		&(struct written_code){ PID, BASE, code, sizeof(code), NULL, NULL, false }, 1);
+	write_code(fixture, BASE, code, sizeof(code));
 	counts_init(&fixture->counts);
-	fixture->cache = flow_cache_create(&(struct flow_rules){ .return_stack = true },
-					   FLOW_COUNTS, &fixture->counts);
+	fixture->cache = flow_cache_create(
+		&(struct flow_rules){ .return_stack = true, .max_deferred_outcomes = 63 },
+		FLOW_COUNTS, &fixture->counts);
 	fixture->cache->counter.boundary = &fixture->boundary;
 	walker_init(&fixture->walker, fixture->cache, &fixture->scope);
 	walker_set_mode(&fixture->walker, ISA_X86_64);
@@ -82,7 +98,7 @@ static int tear_down(void **state)
 {
 	struct fixture *fixture = *state;
 
-	assert_int_equal(counts_gap_count(&fixture->counts), 0);
+	assert_int_equal(counts_gap_count(&fixture->counts), fixture->expected_gaps);
 	walker_deinit(&fixture->walker);
 	flow_cache_destroy(fixture->cache);
 	boundary_deinit(&fixture->boundary);
@@ -105,8 +121,10 @@ static uint64_t count_at(struct fixture *fixture, uint64_t offset)
 }
 
 struct census {
-	unsigned int superblocks, rebuilds;
-	uint64_t uses; /* of their exits, since the counter last settled */
+	unsigned int superblocks, guarded, rebuilds;
+	/* Since the counter last settled: the uses of all exits, those of guards, and early stops.
+	 */
+	uint64_t uses, failed_guards, stops;
 };
 
 static struct census take_census(struct fixture *fixture)
@@ -125,8 +143,14 @@ static struct census take_census(struct fixture *fixture)
 
 		census.superblocks++;
 		census.rebuilds += superblock->rebuild_count;
-		for (unsigned int i = 0; i < superblock->exit_count; i++)
-			census.uses += superblock_exit_uses(superblock, i);
+		census.guarded += superblock->is_guarded;
+		for (unsigned int i = 0; i < superblock->exit_count; i++) {
+			uint32_t uses = superblock_exit_uses(superblock, i);
+
+			census.uses += uses;
+			census.failed_guards += i > superblock_end_exit(superblock) ? uses : 0;
+			census.stops += superblock_accounts(superblock)[i].stops;
+		}
 	}
 	return census;
 }
@@ -199,7 +223,7 @@ TEST(a_guard_counts_the_other_target_of_an_indirect_branch)
 		second += is_rare;
 	}
 	walker_add_target(&fixture->walker, BASE + DISPATCH);
-	assert_true(take_census(fixture).uses > 0);
+	assert_true(take_census(fixture).failed_guards > 0);
 	assert_int_equal(count_at(fixture, SECOND_CASE), second);
 	assert_int_equal(count_at(fixture, FIRST_CASE), ROUNDS - second);
 	assert_int_equal(fixture->counts.edges.count, 3);
@@ -218,6 +242,7 @@ TEST(a_compressed_return_goes_to_its_own_caller)
 	for (unsigned int i = 0; i < 2 * ROUNDS + 1; i++)
 		walker_add_outcomes(&fixture->walker, (random_next(&seed) % 4 == 0) << 1 | 1, 2);
 	assert_true(take_census(fixture).uses > 0);
+	assert_int_equal(take_census(fixture).guarded, 0);
 	assert_int_equal(count_at(fixture, FIRST_CALL), ROUNDS + 1);
 	assert_int_equal(count_at(fixture, SECOND_CALL), ROUNDS);
 	assert_int_equal(count_at(fixture, CALLEE), 2 * ROUNDS + 1);
@@ -283,6 +308,119 @@ TEST(a_superblock_that_is_always_refused_is_rebuilt)
 	assert_int_equal(count_at(fixture, CALLEE), 3 * ROUNDS);
 }
 
+TEST(an_indirect_branch_ends_a_superblock_until_that_is_very_hot)
+{
+	struct fixture *fixture = *state;
+	const unsigned int rounds = BUDGET_USES / 2;
+
+	walker_begin(&fixture->walker, BASE + DISPATCH);
+	for (unsigned int i = 0; i < 2 * rounds; i++)
+		walker_add_target(&fixture->walker, BASE + (i % 2 ? SECOND_CASE : FIRST_CASE));
+	assert_true(take_census(fixture).uses > rounds);
+	assert_int_equal(take_census(fixture).guarded, 0);
+	assert_int_equal(count_at(fixture, FIRST_CASE), rounds);
+	assert_int_equal(count_at(fixture, DISPATCH), 2 * rounds);
+	hashmap_for_each(const struct edge_count, edge, &fixture->counts.edges)
+		assert_int_equal(edge->count, rounds);
+	assert_int_equal(fixture->counts.edges.count, 2);
+}
+
+TEST(an_open_return_that_finds_the_stack_empty_is_a_gap)
+{
+	struct fixture *fixture = *state;
+
+	for (; fixture->expected_gaps < 100; fixture->expected_gaps++) {
+		walker_sync(&fixture->walker);
+		walker_begin(&fixture->walker, BASE + FIRST_CALL);
+		walker_add_outcomes(&fixture->walker, 0xf, 4);
+		walker_begin(&fixture->walker, BASE + CALLEE);
+		/* What comes after the return must not count. */
+		walker_add_outcomes(&fixture->walker, 0xff, 8);
+	}
+	assert_int_equal(count_at(fixture, CALLEE), 3 * 100);
+	assert_int_equal(count_at(fixture, FIRST_CALL), 100);
+	assert_int_not_equal(take_census(fixture).superblocks, 0);
+}
+
+TEST(the_queue_may_end_anywhere_in_a_superblock)
+{
+	struct fixture *fixture = *state;
+	uint64_t seed = 6, rounds = 0;
+
+	walker_begin(&fixture->walker, BASE + TEST_AND_SKIP);
+	while (rounds < ROUNDS) {
+		unsigned int more = random_next(&seed) % 40;
+
+		run_loop(fixture, more, true);
+		walker_drain(&fixture->walker);
+		rounds += more;
+	}
+	assert_true(take_census(fixture).stops > 0);
+	assert_int_equal(count_at(fixture, LOOP_BACK), rounds);
+	hashmap_for_each(const struct run_count, run, &fixture->counts.runs)
+		assert_int_equal(run->taken, run->count);
+}
+
+TEST(calls_may_nest_deeper_than_the_return_stack)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + RECURSE);
+	for (unsigned int i = 0; i < ROUNDS; i++)
+		walker_add_outcomes(&fixture->walker, 0xf, 4);
+	assert_true(take_census(fixture).uses > ROUNDS);
+	assert_in_range(fixture->walker.returns.depth, RETURN_STACK_KEPT, RETURN_STACK_LIMIT);
+	assert_int_equal(count_at(fixture, RECURSE), 4 * ROUNDS);
+}
+
+/* Goes from DISPATCH to ELSEWHERE and back. The first target may come after the outcome there. */
+static void run_detours(struct fixture *fixture, bool defers)
+{
+	for (unsigned int i = 0; i < ROUNDS; i++) {
+		walker_add_outcomes(&fixture->walker, 1, defers);
+		walker_add_target(&fixture->walker, ELSEWHERE);
+		walker_add_outcomes(&fixture->walker, 1, !defers);
+		walker_add_target(&fixture->walker, BASE + DISPATCH);
+	}
+}
+
+/* je to the next; jmp *%rax. The second has a nop first. */
+static const uint8_t short_detour[] = { 0x74, 0x00, 0xff, 0xe0 };
+static const uint8_t long_detour[] = { 0x90, 0x74, 0x00, 0xff, 0xe0 };
+
+TEST(a_deferred_target_passes_its_guard)
+{
+	struct fixture *fixture = *state;
+
+	write_code(fixture, ELSEWHERE, short_detour, sizeof(short_detour));
+	walker_begin(&fixture->walker, BASE + DISPATCH);
+	run_detours(fixture, false);
+	run_detours(fixture, true);
+	assert_true(take_census(fixture).guarded > 0);
+	assert_int_equal(take_census(fixture).failed_guards, 0);
+	assert_int_equal(count_at(fixture, DISPATCH), 2 * ROUNDS);
+	assert_int_equal(count_at(fixture, ELSEWHERE - BASE), 2 * ROUNDS);
+}
+
+TEST(a_guard_does_not_hold_for_other_code_at_its_address)
+{
+	struct fixture *fixture = *state;
+	uint64_t instructions = 0;
+
+	write_code(fixture, ELSEWHERE, short_detour, sizeof(short_detour));
+	walker_begin(&fixture->walker, BASE + DISPATCH);
+	run_detours(fixture, false);
+	assert_true(take_census(fixture).guarded > 0);
+	write_code(fixture, ELSEWHERE, long_detour, sizeof(long_detour));
+	walker_refresh_context(&fixture->walker);
+	run_detours(fixture, false);
+
+	assert_int_equal(count_at(fixture, DISPATCH), 2 * ROUNDS);
+	hashmap_for_each(const struct run_count, run, &fixture->counts.runs)
+		instructions += run->count * run->key.length;
+	assert_int_equal(instructions, (3 + 4) * ROUNDS);
+}
+
 #define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -296,6 +434,12 @@ int main(void)
 		FIXTURE_TEST(a_return_with_a_target_needs_no_call_on_the_stack),
 		FIXTURE_TEST(a_superblock_leads_through_system_calls),
 		FIXTURE_TEST(a_superblock_that_is_always_refused_is_rebuilt),
+		FIXTURE_TEST(an_indirect_branch_ends_a_superblock_until_that_is_very_hot),
+		FIXTURE_TEST(an_open_return_that_finds_the_stack_empty_is_a_gap),
+		FIXTURE_TEST(the_queue_may_end_anywhere_in_a_superblock),
+		FIXTURE_TEST(calls_may_nest_deeper_than_the_return_stack),
+		FIXTURE_TEST(a_deferred_target_passes_its_guard),
+		FIXTURE_TEST(a_guard_does_not_hold_for_other_code_at_its_address),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,8 +16,7 @@ def measure(programs):
     against_libipt = []
     for name in programs.commands:
         plain = programs.recording(name)
-        mixed = made_once(f"{name}-filtered-mix.data",
-                          lambda path: reencode(plain, path, without_libc=True))
+        mixed = made_once(f"{name}-filtered-mix.data", lambda path: reencode(plain, path, "filter"))
         report = programs.report(mixed)
         assert report["summary"]["instructions"] == outside_libc(programs.report(plain))
         taken, paired, unmixed = race(report_timer(mixed), report_timer(mixed, 2),

@@ -12,7 +12,8 @@ static const char usage[] =
 	"  blocks        the same, with the block decoder\n"
 	"  flow          print the address of each instruction in turn\n"
 	"  reencode      encode the same execution with hardware's mix of packets\n"
-	"  filter        the same, with address filters that leave out the C library\n";
+	"  filter        the same, with address filters that leave out the C library\n"
+	"  long          the same, with long TNTs and deferred TIPs, and without CYC\n";
 
 static void print_address(void *context UNUSED, const struct pt_insn *instruction)
 {
@@ -38,6 +39,7 @@ static const struct action {
 	{ "flow", print_flow },
 	{ "reencode", reencode },
 	{ "filter", reencode_filtered },
+	{ "long", reencode_long },
 };
 
 static const struct action *find_action(const char *name)

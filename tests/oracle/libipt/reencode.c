@@ -156,7 +156,8 @@ static void print_sections(const struct recording *recording)
 		       section->size, section->offset, section->path);
 }
 
-static void reencode_without(const struct recording *recording, const char *filtered)
+static void reencode_without(const struct recording *recording, const char *filtered,
+			     const struct unit_options *options)
 {
 	struct recording by_branch = *recording;
 	struct reencoder reencoder = { .recording = recording,
@@ -168,7 +169,7 @@ static void reencode_without(const struct recording *recording, const char *filt
 	by_branch.config.flags.variant.block.end_on_jump = true;
 	hashmap_init(&reencoder.code, sizeof(uint64_t), sizeof(struct known_code));
 	for (size_t cpu = 0; cpu < CPUS; cpu++)
-		unit_init(&reencoder.units[cpu], &hardware, &reencoder.random);
+		unit_init(&reencoder.units[cpu], options, &reencoder.random);
 
 	print_sections(recording);
 	hashmap_for_each(struct stream, stream, &recording->streams) {
@@ -187,10 +188,19 @@ static void reencode_without(const struct recording *recording, const char *filt
 
 void reencode(const struct recording *recording)
 {
-	reencode_without(recording, NULL);
+	reencode_without(recording, NULL, &hardware);
 }
 
 void reencode_filtered(const struct recording *recording)
 {
-	reencode_without(recording, "/libc.so");
+	reencode_without(recording, "/libc.so", &hardware);
+}
+
+void reencode_long(const struct recording *recording)
+{
+	struct unit_options options = hardware;
+
+	options.port.long_tnt = options.port.deferred_tips = true;
+	options.port.cyc = false;
+	reencode_without(recording, NULL, &options);
 }

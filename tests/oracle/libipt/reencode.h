@@ -12,3 +12,5 @@
 void reencode(const struct recording *recording);
 /* The same, as if address filters kept the C library out of the trace. */
 void reencode_filtered(const struct recording *recording);
+/* As reencode(), with long TNT packets and deferred TIPs, and without CYC. */
+void reencode_long(const struct recording *recording);

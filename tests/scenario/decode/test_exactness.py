@@ -7,7 +7,7 @@ import pytest
 
 import oracles
 from hardware import reencode
-from harness import record, report, require
+from harness import BUILD, ITRACE, itrace, record, report, require, run
 
 pytest_plugins = ["software_units"]
 
@@ -42,10 +42,26 @@ def test_the_other_decoders_of_libipt_and_perf_agree(x86, workload):
     oracles.check_report(report(), oracles.libipt_profile(decoder="blocks"))
 
 
-def test_the_same_execution_with_the_packets_of_hardware(x86, workload):
+@pytest.mark.parametrize("action", ["reencode", "long"])
+def test_the_same_execution_with_the_packets_of_hardware(x86, workload, action):
     x86.record(*PROGRAMS["c++"](workload))
-    reencode("perf.data", "hardware.data")
+    reencode("perf.data", "hardware.data", action)
     oracles.check_report(report("-i", "hardware.data"), oracles.libipt_profile())
+
+
+@pytest.mark.skipif("-fsanitize" in (BUILD / "flags").read_text(),
+                    reason="a sanitizer cannot run under QEMU")
+def test_every_processor_decodes_a_long_trace_alike():
+    """The inner loops have versions for AVX-512, which QEMU lacks, for AVX2, and for neither."""
+    record(require("sqlite3"), ":memory:", QUERY.replace("i < 20", "i < 600"))
+    reencode("perf.data", "hardware.data")
+    assert report("-i", "hardware.data")["summary"]["trace_bytes"] > 1 << 20
+    for view in (["-i", "hardware.data"], ["-i", "hardware.data", "--children"],
+                 ["--weight", "time"]):
+        arguments = "report", "--format", "json", "-j", 1, *view
+        expected = itrace(*arguments).stdout
+        for cpu in "max", "qemu64":
+            assert run(require("qemu-x86_64"), "-cpu", cpu, ITRACE, *arguments).stdout == expected
 
 
 @pytest.fixture

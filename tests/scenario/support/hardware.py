@@ -104,15 +104,18 @@ class Schedule:
         return recording.finish_round()
 
 
-def reencode(data, path, without_libc=False):
-    """Writes the execution of a recording again, with hardware's mix of packets, on two CPUs."""
-    action = "filter" if without_libc else "reencode"
+def reencode(data, path, action="reencode"):
+    """Writes the execution of a recording again, with hardware's mix of packets, on two CPUs.
+
+    The action is one of tests/oracle/libipt/main.c.
+    """
     schedule = Schedule.parse(run(oracles.TOOLS / "libipt", action, data).stdout)
     mappings = [(int(address, 16), int(size, 16), " ".join(name), int(offset, 16))
                 for _, address, size, offset, *name in schedule.preamble]
     files = [Path("cpu0.pt"), Path("cpu1.pt")]
     traces = [file.read_bytes() for file in files]
-    recording = schedule.per_cpu_recording(mappings, traces, "tsc", "mtc", "cyc")
+    recording = schedule.per_cpu_recording(mappings, traces, "tsc", "mtc",
+                                           *["cyc"] * (action != "long"))
     # The vDSO is in no file, so its code is found by its id, in the cache that recording filled.
     for vdso in Path.home().glob(".debug/[[]vdso]/*"):
         recording.build_id("[vdso]", bytes.fromhex(vdso.name))
