@@ -25,8 +25,8 @@ struct draft {
 	uint32_t node; /* that comes next */
 	struct progress here;
 	unsigned int most_outcomes;
-	bool may_guard;	 /* the route goes on where that takes them */
-	bool has_guards; /* so far; more than one push also takes the form that has them */
+	bool may_guard;	 /* so the route has no open end */
+	bool has_guards; /* so far. Without them, an exit has no room for a second push either */
 	/*
 	 * The last place at which the superblock may end. The walker is lazy, so that is just after
 	 * something was taken from the trace.
@@ -75,7 +75,10 @@ static bool draft_takes_outcome(const struct draft *draft, const struct node *no
 	       (node->step != STEP_RETURN || draft_outcomes_left(draft));
 }
 
-/* Makes @out an exit from where the draft has got to. */
+/*
+ * Makes @out an exit from where the draft has got to. It copies field by field, as a wider load
+ * would have to wait for the stores just before.
+ */
 static inline void draft_exit_here(const struct draft *draft, struct draft_exit *out, uint32_t node,
 				   enum link_kind kind)
 {
@@ -385,6 +388,7 @@ static void superblock_add_exit(struct superblock *superblock, unsigned int inde
 
 	*exit = draft->exit;
 	if (!superblock->is_guarded)
+		/* NOLINTNEXTLINE(*-core.uninitialized.Assign): all exits up to the end are set */
 		exit->pushed_node = draft->pushed[0];
 	else if (draft->exit.rise)
 		exit->pushed = superblock_add_pushes(superblock, index, draft);
@@ -470,7 +474,7 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 	draft.may_guard = run->log;
 	draft.has_guards = draft.end_has_guards = wants_guards;
 	draft.most_outcomes = wants_guards ? SUPERBLOCK_MAX_OUTCOMES : SUPERBLOCK_FEW_OUTCOMES;
-	draft.end.steps = 0;
+	draft.end = (struct draft_exit){ 0 };
 	draft.guards = (struct superblock_guards){ .tag = run->tag };
 	while (draft.here.outcomes + draft.here.targets < length && draft_add_node(&draft))
 		;

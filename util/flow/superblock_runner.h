@@ -180,16 +180,15 @@ ALWAYS_INLINE bool runner_count(struct runner *runner, uint32_t node)
 ALWAYS_INLINE void runner_follow_link(struct runner *runner)
 {
 	const struct superblock_exit *exit = runner->exit;
-	ptrdiff_t rise = exit->rise;
 	uint64_t onwards = link_load(&exit->next);
 	uint64_t back = link_load(&runner->memory->heads[*runner->top]);
 
 	/* An open return cannot be predicted, so this keeps the compiler from branching on it. */
 	__asm__("" : "+r"(onwards), "+r"(back));
-	runner->link = rise < 0 ? back : onwards;
+	runner->link = exit->rise < 0 ? back : onwards;
 	__asm__("" : "+r"(runner->link));
 	runner->top[1] = exit->pushed_node;
-	runner->top += rise;
+	runner->top += exit->rise;
 }
 
 /* Takes the chosen exit of a superblock with guards. *@target is the index of the next target. */
