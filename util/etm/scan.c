@@ -16,7 +16,7 @@
 /* With room for fewer, the queue is drained. */
 #define LEAST_PACKETS (MOST_PACKETS / 4)
 
-_Static_assert(WORD_SIZE *MOST_ATOMS_IN_PACKET <= QUEUE_SLACK_OUTCOMES &&
+_Static_assert(QUEUE_SLACK_OUTCOMES / MOST_ATOMS_IN_PACKET >= WORD_SIZE &&
 		       2 * MOST_ATOMS_IN_PACKET <= QUEUE_MAX_APPEND,
 	       "the last step must fit in the queue, and two packets in one append");
 
@@ -67,8 +67,8 @@ static inline size_t queue_packet_room(const struct flow_tail *tail)
 }
 
 /*
- * Goes on until there is no more room, @last is passed, or another packet comes. For now, the mark
- * of each new target is the number of atom packets before it.
+ * Goes on until there is no more room, @last is passed, or another packet comes. Until
+ * queue_atoms(), the mark of each new target is the number of atom packets before it.
  */
 ALWAYS_INLINE const uint8_t *take_packets(struct flow_queue *queue, struct atom_list *atoms,
 					  struct etm_history *shared_history, const uint8_t *next,

@@ -286,6 +286,15 @@ static inline bool step_add_uses(struct node *nodes, struct superblock_step step
 	return is_new;
 }
 
+static void counter_add_edges(struct counter *counter, const struct superblock_step *step,
+			      const struct superblock_step *end, uint32_t uses)
+{
+	for (; step < end; step++) {
+		if (step->has_edge)
+			edge_table_count(counter->edges, step->node, step[1].node, uses);
+	}
+}
+
 /* Each use of an exit is one of every node on the way to it. */
 static void counter_spread_exit(struct counter *counter, struct used_exit used)
 {
@@ -300,11 +309,8 @@ static void counter_spread_exit(struct counter *counter, struct used_exit used)
 	uint16_t last_tick = counter->has_call_events ? account->last_tick : exit->last_tick;
 
 	/* At a guard's exit, the last branch went elsewhere, and has been counted as it did. */
-	for (const struct superblock_step *from = step;
-	     superblock->is_guarded && from < last + (used.index == end_exit); from++) {
-		if (from->has_edge)
-			edge_table_count(counter->edges, from->node, from[1].node, uses);
-	}
+	if (superblock->is_guarded)
+		counter_add_edges(counter, step, used.index == end_exit ? last + 1 : last, uses);
 	array_reserve(&counter->counted, account->steps);
 
 	uint32_t *counted = &counter->counted.items[counter->counted.count];

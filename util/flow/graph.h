@@ -71,8 +71,7 @@ struct graph {
 	uint32_t sizes_used; /* in the last chunk */
 	struct flow_rules rules;
 	bool marks_symbols;
-	/* A file's code that is in no function yet may be split anywhere, so every way out counts.
-	 */
+	/* Code that is in no function yet may be split anywhere, so every way out counts. */
 	bool marks_unsplit;
 };
 

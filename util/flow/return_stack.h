@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "util/flow/queue.h"
+#include "util/base/common.h"
 
 /* No trace unit remembers more. */
 #define RETURN_STACK_KEPT 64
@@ -16,12 +16,8 @@
 /* A zeroed one is empty. */
 struct return_stack {
 	uint32_t depth;
-	/*
-	 * The floor and what lies below it are 0, which is no node. The top is ->depth above it.
-	 * Superblocks without guards do not test the limit, and may push once for each queued item.
-	 */
-	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK +
-		      QUEUE_MAX_ITEMS];
+	/* The floor and what lies below it are 0, which is no node. The top is ->depth above it. */
+	uint32_t room[RETURN_STACK_LOOK_BACK + RETURN_STACK_LIMIT + RETURN_STACK_SLACK];
 };
 
 #define RETURN_STACK_FLOOR (RETURN_STACK_LOOK_BACK - 1)
@@ -31,10 +27,13 @@ static inline uint32_t *return_stack_floor(struct return_stack *stack)
 	return &stack->room[RETURN_STACK_FLOOR];
 }
 
-/* With its top there or above, it must be trimmed before the next push. */
+/*
+ * No superblock starts with the top there or above. So only return_stack_push() trims a deep stack,
+ * and what is forgotten does not depend on which superblocks there are.
+ */
 static inline const uint32_t *return_stack_limit(const struct return_stack *stack)
 {
-	return &stack->room[RETURN_STACK_FLOOR + RETURN_STACK_LIMIT];
+	return &stack->room[RETURN_STACK_FLOOR + RETURN_STACK_LIMIT - RETURN_STACK_SLACK];
 }
 
 /* The entry that is @distance below the top. */

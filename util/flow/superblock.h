@@ -107,8 +107,7 @@ struct exit_account {
 	uint32_t refills : 24; /* since the counter last settled */
 	uint32_t steps : 8;    /* that lead to it */
 	uint16_t last_tick;    /* if the exit has no room for it */
-	/* Those of its uses that were early stops: its branch kept to the route, but the run ended.
-	 */
+	/* Its uses as an early stop, where its branch did keep to the route. */
 	uint16_t stops;
 };
 
@@ -122,13 +121,11 @@ struct superblock_step {
 	uint32_t is_untraced : 1; /* the node is where tracing went off, and does not count */
 };
 
-/* What a superblock with guards expects. It lies just before it, and fills two cache lines with it.
- */
+/* What a superblock with guards expects. It fills the two cache lines just before that. */
 struct superblock_guards {
 	uint64_t addresses[SUPERBLOCK_MAX_TARGETS];
 	uint16_t marks[SUPERBLOCK_MAX_TARGETS]; /* as if the head were at position 0 */
-	/* The bits that must be 0 in a real mark less that one. A deferred target may set others.
-	 */
+	/* The bits that must be 0 in a real mark less that one. Deferral may set others. */
 	uint16_t strict_bits[SUPERBLOCK_MAX_TARGETS];
 	uint32_t return_sites[SUPERBLOCK_MAX_POPS]; /* from the top of the stack down */
 	uint64_t pattern;
@@ -218,7 +215,7 @@ struct superblock_set {
 	struct superblock_memory *memory;
 	uint32_t used;
 	ARRAY(struct used_exit) used_exits;
-	uint32_t refills; /* of those */
+	uint32_t refills; /* of all exits, since the counter last settled */
 	struct recent_run *recent_runs;
 };
 

@@ -85,6 +85,8 @@ ALWAYS_INLINE enum stop runner_run_to_target(struct runner *runner)
 
 	for (;;) {
 		runner_choose_exit(runner, next_outcomes);
+		if (unlikely(runner->top >= return_stack_limit(&runner->walker->returns)))
+			return STOP_REFUSED;
 
 		/* It is huge at an end that needs a target, so one test finds that too. */
 		size_t outcomes = (uint32_t)runner->exit->outcomes;

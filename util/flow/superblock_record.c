@@ -25,14 +25,15 @@ struct draft {
 	uint32_t node; /* that comes next */
 	struct progress here;
 	unsigned int most_outcomes;
-	bool may_guard;	 /* so the route has no open end */
-	bool has_guards; /* so far. Without them, an exit has no room for a second push either */
+	bool may_end_open;
+	/* Whether it takes the form with guards, so far. So must a route with a second push. */
+	bool is_guarded;
 	/*
 	 * The last place at which the superblock may end. The walker is lazy, so that is just after
 	 * something was taken from the trace.
 	 */
 	struct draft_exit end;
-	bool end_has_guards;
+	bool end_is_guarded;
 
 	struct superblock_guards guards;
 	struct superblock_step steps[SUPERBLOCK_MAX_STEPS];
@@ -61,6 +62,11 @@ static uint32_t draft_outcomes_left(const struct draft *draft)
 static uint32_t draft_target_node(const struct draft *draft)
 {
 	return walker_find_target(draft->run->walker, draft_target(draft));
+}
+
+static bool draft_may_end_open(const struct draft *draft)
+{
+	return draft->may_end_open && !draft->is_guarded;
 }
 
 static bool draft_is_event(const struct draft *draft, const struct node *node, bool taken)
@@ -137,7 +143,7 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 	}
 	if (taken && node->pushes)
 		here->pushed[here->pushes++] = node->next[false];
-	draft->has_guards |= here->pushes > 1;
+	draft->is_guarded |= here->pushes > 1;
 	draft->node = next;
 	return step;
 }
@@ -145,7 +151,7 @@ static struct superblock_step *draft_add_step(struct draft *draft, const struct 
 static void draft_mark_end(struct draft *draft)
 {
 	draft_exit_here(draft, &draft->end, draft->node, LINK_TO_NODE);
-	draft->end_has_guards = draft->has_guards;
+	draft->end_is_guarded = draft->is_guarded;
 }
 
 /* Adds a last node, whose branch goes wherever the return stack or the next target says. */
@@ -182,7 +188,7 @@ static bool draft_add_return(struct draft *draft, const struct node *node)
 	if (here->pushes) {
 		draft_add_step(draft, node, true, here->pushed[here->pushes - 1]);
 		here->pushes--;
-	} else if (is_proven && !draft->may_guard && !draft->has_guards) {
+	} else if (is_proven && draft_may_end_open(draft)) {
 		draft_end_open(draft, node, LINK_POPS);
 		return false;
 	} else if (here->pops < min_u64(SUPERBLOCK_MAX_POPS, returns->depth)) {
@@ -191,7 +197,7 @@ static bool draft_add_return(struct draft *draft, const struct node *node)
 		draft->guards.return_sites[index] = return_stack_at(returns, index);
 		draft->guards.guarded_pops |= 1U << index;
 		draft_add_step(draft, node, true, draft->guards.return_sites[index])->pops = true;
-		draft->has_guards = true;
+		draft->is_guarded = true;
 		here->pops++;
 		draft_exit_here(draft, &draft->pop_exits[index], 0, LINK_POPS);
 	} else {
@@ -214,7 +220,7 @@ static void draft_guard_target(struct draft *draft, struct superblock_step *step
 		kind == TARGET_BRANCH ? strict_mark_bits(&draft->run->graph->rules, link.offset) :
 					UINT16_MAX;
 	draft->node = draft_target_node(draft);
-	draft->has_guards = true;
+	draft->is_guarded = true;
 	step->takes_target = true;
 	draft->here.targets++;
 	draft_exit_here(draft, &draft->target_exits[index], link.node, link.offset);
@@ -249,7 +255,7 @@ static bool draft_add_indirect(struct draft *draft, const struct node *node)
 {
 	if (flow_queue_kind(draft->queue, draft_target(draft)) != TARGET_BRANCH)
 		return false;
-	if (!draft->may_guard && !draft->has_guards && draft->here.pushes + node->pushes <= 1) {
+	if (draft_may_end_open(draft) && draft->here.pushes + node->pushes <= 1) {
 		draft_end_open(draft, node, node->step == STEP_RETURN ? LINK_RETURNS : LINK_JUMPS);
 		return false;
 	}
@@ -323,7 +329,7 @@ static bool draft_add_leaving(struct draft *draft, struct node *node)
 static bool draft_has_room(const struct draft *draft, struct node *node)
 {
 	const struct progress *here = &draft->here;
-	bool is_roomy = draft->may_guard || draft->has_guards;
+	bool is_roomy = !draft_may_end_open(draft);
 	unsigned int most_pushes = is_roomy || !draft->end.steps ? SUPERBLOCK_MAX_PUSHES : 1;
 
 	if (here->steps + 1 >= SUPERBLOCK_MAX_STEPS ||
@@ -413,7 +419,7 @@ static uint8_t *superblock_fill(struct superblock *superblock, const struct draf
 	const struct superblock_exit *end = &draft->end.exit;
 
 	superblock->head = draft->steps[0].node;
-	superblock->is_guarded = draft->end_has_guards;
+	superblock->is_guarded = draft->end_is_guarded;
 	superblock->first_target_exit = exit_outcomes(end) + 1;
 	superblock->first_pop_exit = superblock->first_target_exit + end->targets;
 	superblock->accounts = superblock->exit_count = superblock->first_pop_exit + end->pops;
@@ -437,7 +443,7 @@ static void draft_finish(const struct draft *draft)
 	struct superblock_set *set = draft->run->superblocks;
 	uint64_t stop = UINT64_C(1) << (63 - exit_outcomes(&draft->end.exit));
 	uint64_t pattern = (draft->guards.pattern & -stop) | stop;
-	uint32_t offset = draft->end_has_guards ?
+	uint32_t offset = draft->end_is_guarded ?
 				  align_up(set->used, CACHE_LINE_SIZE) + sizeof(draft->guards) :
 				  set->used;
 	struct superblock *superblock = superblock_at(set, offset);
@@ -471,8 +477,8 @@ void superblock_record(const struct superblock_run *run, uint32_t head, unsigned
 	draft.node = head;
 	draft.here = (struct progress){ 0 };
 	/* A call event names where its branch went, which an open end does not know. */
-	draft.may_guard = run->log;
-	draft.has_guards = draft.end_has_guards = wants_guards;
+	draft.may_end_open = !run->log;
+	draft.is_guarded = draft.end_is_guarded = wants_guards;
 	draft.most_outcomes = wants_guards ? SUPERBLOCK_MAX_OUTCOMES : SUPERBLOCK_FEW_OUTCOMES;
 	draft.end = (struct draft_exit){ 0 };
 	draft.guards = (struct superblock_guards){ .tag = run->tag };

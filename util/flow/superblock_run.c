@@ -4,9 +4,12 @@
 /* Fewer are followed more quickly node by node. */
 #define LEAST_OUTCOMES_TO_STOP 3
 
-/* Whether the exit at @index can stand for the route as far as its branch. */
-static bool superblock_can_stop_at(const struct superblock_run *run, struct superblock *superblock,
-				   unsigned int index)
+/*
+ * Readies the exit at @index to stand for the route as far as its branch, so that it has budget.
+ * Returns false if it cannot.
+ */
+static bool superblock_ready_stop(const struct superblock_run *run, struct superblock *superblock,
+				  unsigned int index)
 {
 	const struct flow_queue *queue = &run->walker->queue;
 	const struct exit_account *account = &superblock_accounts(superblock)[index];
@@ -30,7 +33,7 @@ static struct superblock_exit *superblock_find_stop(const struct superblock_run 
 				       queue->tail.outcomes - queue->next_outcome);
 
 	for (; matched >= LEAST_OUTCOMES_TO_STOP; matched--) {
-		if (superblock_can_stop_at(run, superblock, matched - 1))
+		if (superblock_ready_stop(run, superblock, matched - 1))
 			return &superblock->exits[matched - 1];
 	}
 	return NULL;
@@ -50,6 +53,8 @@ static uint32_t superblock_stop_early(struct superblock_run *run, struct superbl
 	struct runner runner = runner_start(run, halt, variant);
 	size_t target = run->walker->queue.next_target;
 
+	if (runner.top >= return_stack_limit(&run->walker->returns))
+		return superblock->head;
 	runner.exit = superblock_find_stop(run, superblock, halt->refused);
 	if (!runner.exit)
 		return superblock->head;

@@ -82,7 +82,10 @@ ALWAYS_INLINE void runner_finish(const struct runner *runner, struct halt *halt)
 	uint32_t *floor = return_stack_floor(&walker->returns);
 
 	*halt = (struct halt){ runner_link(runner), runner->exit, runner->taken };
-	/* A return site without a superblock is still there, above the top. */
+	/*
+	 * An open return has found no superblock. Its site is still there, above the top; from an
+	 * empty stack it is node 0, which never has one.
+	 */
 	if (!runner->link)
 		halt->link.node = runner->top[1];
 	walker->queue.next_outcome = runner->position;
@@ -202,7 +205,7 @@ ALWAYS_INLINE enum stop runner_take_guarded_exit(struct runner *runner, size_t *
 	uint32_t *top = runner->top - exit->pops;
 
 	if (unlikely(position > flow_queue_position(&runner->walker->queue, next_target)) ||
-	    unlikely(top >= return_stack_limit(returns)))
+	    unlikely(runner->top >= return_stack_limit(returns)))
 		return STOP_REFUSED;
 	if (unlikely(!runner_count(runner, node)))
 		return STOP_NO_BUDGET;

@@ -312,8 +312,6 @@ static inline void walker_run_superblocks(struct walker *walker, struct superblo
 	walker->unreported += run->instructions;
 	if (flow_queue_progress(&walker->queue) != taken_before)
 		walker->idle_steps = 0;
-	if (unlikely(walker->returns.depth >= RETURN_STACK_LIMIT))
-		return_stack_trim(&walker->returns);
 	if (unlikely(!walker->node))
 		walker_lose_caller(walker);
 }

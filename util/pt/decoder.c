@@ -173,7 +173,7 @@ static size_t pt_decoder_scan(struct pt_decoder *decoder, const uint8_t *bytes, 
 	    pt_stops_scan(decoder, *bytes))
 		return 0;
 
-	/* A timer stops the scan at each CYC, and those come every few bytes. */
+	/* A vector scan is slow to start. Each long TNT stops it, and with a timer each CYC. */
 	bool is_coarse = decoder->base.coarse_time && !decoder->nears_context_end &&
 			 !decoder->has_long_tnts &&
 			 !(walker->timer && decoder->config->base.has_cycles);

@@ -13,8 +13,7 @@
 #define WORDS (BLOCK_SIZE / WORD_SIZE)
 #define TIPS_AT_ONCE (2 * WORDS)
 #define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
-/* For _mm512_ternarylogic_epi64(): the second operand's bits where the first has 1, else the
- * third's. */
+/* The truth table of "a ? b : c", for _mm512_ternarylogic_epi64(). */
 #define CHOOSE_BITS 0xca
 
 _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
@@ -150,8 +149,7 @@ struct packed {
 #define AS_MARK(count) ((count) << TARGET_KIND_BITS)
 #define AS_MASK(count) (((1 << (count)) - 1) << 1)
 
-/* Stores each of the TIPs at @places as a word: its header, and its payload in the top six bytes.
- */
+/* Stores eight TIPs, each as a word: its header, and its payload in the top six bytes. */
 STEP void pack_tips(uint64_t *words, const uint8_t *first, __m512i places, unsigned int skipped)
 {
 	__m512i starts = bytes_at(places, _mm512_add_epi8(word_numbers(1), every_byte(skipped)));

@@ -1,8 +1,7 @@
 /* The inner loop of PT decoding, a packet at a time. */
 #include "util/pt/state.h"
 
-/* Each of these queues the packet that starts @word, and returns its size, or 0 if it is another.
- */
+/* Each of these queues a packet and returns its size, or returns 0 for any other. */
 
 /* Any PADs that follow it within the word are taken too. */
 static inline size_t scan_short_tnt(struct flow_queue *queue, struct flow_tail *tail, uint64_t word)

@@ -73,7 +73,6 @@ bool pt_decoder_is_past_context(struct pt_decoder *decoder);
 /* It needs no special instructions, and takes TNT, PAD, and the three TIPs. */
 pt_scanner pt_scan_plainly;
 #ifdef __x86_64__
-/* These are for coarse time, and take timing packets too. See util/base/avx2.h for who may run
- * them. */
+/* These are for coarse time, and take timing packets too. Not every processor runs them. */
 pt_scanner pt_scan_avx2, pt_scan_avx512;
 #endif
