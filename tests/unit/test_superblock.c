@@ -1,6 +1,7 @@
 /* Superblocks are made for hot code, follow it when it changes its ways, and lose no count. */
 #include "tests/unit/unit.h"
 #include "util/flow/cache.h"
+#include "util/flow/superblock_guards.h"
 #include "util/flow/walker.h"
 
 #define PID 7
@@ -122,8 +123,7 @@ static uint64_t count_at(struct fixture *fixture, uint64_t offset)
 
 struct census {
 	unsigned int superblocks, guarded, rebuilds;
-	/* Since the counter last settled: the uses of all exits, those of guards, and early stops.
-	 */
+	/* Since the counter last settled: the uses of all exits and of guards, and stops. */
 	uint64_t uses, failed_guards, stops;
 };
 
@@ -361,6 +361,39 @@ TEST(the_queue_may_end_anywhere_in_a_superblock)
 		assert_int_equal(run->taken, run->count);
 }
 
+/* Batches of one size all stop at one exit, more often than its account can count. */
+TEST(early_stops_keep_the_outcomes_right_however_many_they_are)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + TEST_AND_SKIP);
+	run_loop(fixture, ROUNDS, true);
+	for (unsigned int settled = 0; settled < 2; settled++) {
+		for (unsigned int i = 0; i < 2 * UINT16_MAX; i++) {
+			run_loop(fixture, SUPERBLOCK_FEW_OUTCOMES + 3, true);
+			walker_drain(&fixture->walker);
+		}
+		assert_int_equal(count_at(fixture, SKIPPED), 0);
+		hashmap_for_each(const struct run_count, run, &fixture->counts.runs)
+			assert_int_equal(run->taken, run->count);
+	}
+}
+
+TEST(the_target_of_a_return_is_never_deferred)
+{
+	struct fixture *fixture = *state;
+
+	walker_begin(&fixture->walker, BASE + FIRST_CALL);
+	for (unsigned int i = 0; i < BUDGET_USES / 2; i++) {
+		walker_add_outcomes(&fixture->walker, 1, 1);
+		walker_add_target(&fixture->walker, BASE + FIRST_CALL);
+	}
+	/* The first return is compressed, and the target is that of the second. */
+	walker_add_outcomes(&fixture->walker, 7, 3);
+	walker_add_target(&fixture->walker, BASE + DISPATCH);
+	assert_int_equal(count_at(fixture, SECOND_CALL), 1);
+}
+
 TEST(calls_may_nest_deeper_than_the_return_stack)
 {
 	struct fixture *fixture = *state;
@@ -421,6 +454,50 @@ TEST(a_guard_does_not_hold_for_other_code_at_its_address)
 	assert_int_equal(instructions, (3 + 4) * ROUNDS);
 }
 
+/* One random bit is wrong in each round: in an address, a mark or a return site. */
+TEST(a_guard_fails_for_any_bit_but_those_of_a_deferral)
+{
+	AUTO_FREE struct flow_queue *queue = xcalloc(1, sizeof(*queue));
+	const struct superblock_exit exit = { .targets = SUPERBLOCK_MAX_TARGETS,
+					      .pops = SUPERBLOCK_MAX_POPS };
+	const uint16_t deferrable = target_mark(63, 0);
+	const size_t position = 1000;
+	uint64_t seed = 7;
+
+	for (unsigned int round = 0; round < ROUNDS; round++) {
+		_Alignas(CACHE_LINE_SIZE) struct superblock_guards guards = { .guarded_pops = 0xd };
+		struct held_guards expected = { exit.targets, exit.pops };
+		uint32_t stack[SUPERBLOCK_MAX_POPS] = { 0 }, *top = &stack[exit.pops - 1];
+		unsigned int index = random_next(&seed) % exit.targets,
+			     bit = random_next(&seed) % 64;
+
+		for (unsigned int i = 0; i < exit.targets; i++) {
+			guards.addresses[i] = queue->addresses[i] = random_next(&seed);
+			guards.marks[i] = target_mark(i, TARGET_BRANCH);
+			guards.strict_bits[i] = i % 2 ? ~deferrable : UINT16_MAX;
+			queue->marks[i] = target_mark(position + i, TARGET_BRANCH);
+		}
+		if (round % 3 == 0) {
+			queue->addresses[index] ^= UINT64_C(1) << bit;
+			expected.targets = index;
+		} else if (round % 3 == 1) {
+			queue->marks[index] += 1 << bit % 16;
+			expected.targets =
+				index % 2 && deferrable >> bit % 16 & 1 ? exit.targets : index;
+		} else {
+			*(top - index % exit.pops) = 1U << bit % 32;
+			expected.pops = index % exit.pops == 1 ? exit.pops : index % exit.pops;
+		}
+		for (int has_avx2 = 0; has_avx2 <= cpu_has_avx2(); has_avx2++) {
+			struct held_guards held =
+				guards_check(&guards, &exit, queue, 0, position, top, has_avx2);
+
+			assert_int_equal(held.targets, expected.targets);
+			assert_int_equal(min_u64(held.pops, exit.pops), expected.pops);
+		}
+	}
+}
+
 #define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -437,9 +514,12 @@ int main(void)
 		FIXTURE_TEST(an_indirect_branch_ends_a_superblock_until_that_is_very_hot),
 		FIXTURE_TEST(an_open_return_that_finds_the_stack_empty_is_a_gap),
 		FIXTURE_TEST(the_queue_may_end_anywhere_in_a_superblock),
+		FIXTURE_TEST(early_stops_keep_the_outcomes_right_however_many_they_are),
+		FIXTURE_TEST(the_target_of_a_return_is_never_deferred),
 		FIXTURE_TEST(calls_may_nest_deeper_than_the_return_stack),
 		FIXTURE_TEST(a_deferred_target_passes_its_guard),
 		FIXTURE_TEST(a_guard_does_not_hold_for_other_code_at_its_address),
+		cmocka_unit_test(a_guard_fails_for_any_bit_but_those_of_a_deferral),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
