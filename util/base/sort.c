@@ -32,8 +32,13 @@ static void sort_by_digit(const struct sort_item *from, struct sort_item *to, si
 		total += places[digit];
 		places[digit] = total - places[digit];
 	}
-	for (size_t i = 0; i < count; i++)
-		to[places[(from[i].key >> shift) % DIGITS]++] = from[i];
+	for (size_t i = 0; i < count; i++) {
+		struct sort_item *place = &to[places[(from[i].key >> shift) % DIGITS]++];
+
+		/* The processor does not foresee so many streams. */
+		__builtin_prefetch((void *)((uintptr_t)place + CACHE_LINE_SIZE), true);
+		*place = from[i];
+	}
 }
 
 void sort_items(struct sort_item *items, size_t count)

@@ -9,10 +9,14 @@
 #include "util/base/memory.h"
 
 #define READ_SIZE (64 * KIB)
+/* After a jump over trace, mostly a few records come and then more trace. */
+#define FIRST_READ_SIZE (2 * KIB)
 
 static void source_init(struct source *source, const char *name)
 {
-	*source = (struct source){ .name = xstrdup(name), .fd = -1, .end = UINT64_MAX };
+	*source = (struct source){
+		.name = xstrdup(name), .fd = -1, .end = UINT64_MAX, .read_size = READ_SIZE
+	};
 }
 
 void source_deinit(struct source *source)
@@ -56,9 +60,10 @@ static struct error *read_more(struct source *source, size_t *count)
 {
 	struct buffer *buffer = &source->buffer;
 	uint64_t offset = source->position + (buffer->size - source->used);
-	size_t wanted = min_u64(READ_SIZE, source->end - offset);
+	size_t wanted = min_u64(source->read_size, source->end - offset);
 
 	*count = 0;
+	source->read_size = min_u64(2 * source->read_size, READ_SIZE);
 	if (!wanted)
 		return NULL;
 
@@ -104,6 +109,8 @@ struct error *source_peek(struct source *source, uint64_t size, struct cursor *b
 
 void source_advance(struct source *source, uint64_t size)
 {
+	if (size > source->buffer.size - source->used)
+		source->read_size = FIRST_READ_SIZE;
 	source->used += min_u64(size, source->buffer.size - source->used);
 	source->position += size;
 }

@@ -16,7 +16,8 @@ struct source {
 	uint64_t end;	       /* where reading stops; UINT64_MAX in a pipe */
 	struct output *output; /* to flush before waiting for a pipe, or NULL */
 	struct buffer buffer;
-	size_t used; /* the part of ->buffer that lies before ->position */
+	size_t used;	  /* the part of ->buffer that lies before ->position */
+	size_t read_size; /* of the next read */
 };
 
 /* "-" is stdin. source_deinit() is due after a failure too. */
