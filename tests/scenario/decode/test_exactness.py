@@ -7,7 +7,7 @@ import pytest
 
 import oracles
 from hardware import reencode
-from harness import BUILD, ITRACE, itrace, record, report, require, run
+from harness import BUILD, ITRACE, itrace, record, report, require, require_emulator, run
 
 pytest_plugins = ["software_units"]
 
@@ -53,6 +53,7 @@ def test_the_same_execution_with_the_packets_of_hardware(x86, workload, action):
                     reason="a sanitizer cannot run under QEMU")
 def test_every_processor_decodes_a_long_trace_alike():
     """The inner loops have versions for AVX-512, which QEMU lacks, for AVX2, and for neither."""
+    require_emulator()
     record(require("sqlite3"), ":memory:", QUERY.replace("i < 20", "i < 600"))
     reencode("perf.data", "hardware.data")
     assert report("-i", "hardware.data")["summary"]["trace_bytes"] > 1 << 20
@@ -61,7 +62,7 @@ def test_every_processor_decodes_a_long_trace_alike():
         arguments = "report", "--format", "json", "-j", 1, *view
         expected = itrace(*arguments).stdout
         for cpu in "max", "qemu64":
-            assert run(require("qemu-x86_64"), "-cpu", cpu, ITRACE, *arguments).stdout == expected
+            assert run("qemu-x86_64", "-cpu", cpu, ITRACE, *arguments).stdout == expected
 
 
 @pytest.fixture
