@@ -150,6 +150,27 @@ struct timing_bytes {
 };
 
 /*
+ * Finds them in the block at @first. @load reads a vector, and each scanner has its own
+ * EVERY_BYTE(), bytes_equal() and bytes_with().
+ */
+#define timing_find(load, first, decoder)                                                  \
+	({                                                                                 \
+		__auto_type own = load(first);                                             \
+		__auto_type second = load((first) + 1);                                    \
+		__auto_type difficult = bytes_with(second, 1);                             \
+                                                                                           \
+		if (pt_has_erratum(decoder, ERRATUM_SKD007))                               \
+			difficult |= bytes_equal(second, PT_OP_EXTENDED) &                 \
+				     bytes_equal(load((first) + 2), PT_EXT_OVF);           \
+		(struct timing_bytes){                                                     \
+			.tscs = bytes_equal(own, PT_OP_TSC),                               \
+			.mtcs = bytes_equal(own, PT_OP_MTC),                               \
+			.cycs = bytes_equal(EVERY_BYTE(PT_OP_CYC_MASK) & own, PT_OP_CYC) & \
+				~(difficult & bytes_with(own, PT_CYC_CONTINUES)),          \
+		};                                                                         \
+	})
+
+/*
  * Takes the timing packets among the @others of the block at @bytes. Returns a mask whose lowest
  * bit, if any, is the packet that ends the scan.
  */

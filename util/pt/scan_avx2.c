@@ -106,22 +106,6 @@ STEP struct scan_block block_parse(const uint8_t *first, unsigned int start)
 				    start };
 }
 
-STEP struct timing_bytes block_find_timing(const uint8_t *first, const struct pt_decoder *decoder)
-{
-	__m256i bytes = load_ymm(first), second = load_ymm(first + 1);
-	uint32_t difficult = bytes_with(second, 1);
-
-	if (pt_has_erratum(decoder, ERRATUM_SKD007))
-		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
-			     bytes_equal(load_ymm(first + 2), PT_EXT_OVF);
-	return (struct timing_bytes){
-		.tscs = bytes_equal(bytes, PT_OP_TSC),
-		.mtcs = bytes_equal(bytes, PT_OP_MTC),
-		.cycs = bytes_equal(keep_bits(bytes, PT_OP_CYC_MASK), PT_OP_CYC) &
-			~(difficult & bytes_with(bytes, PT_CYC_CONTINUES)),
-	};
-}
-
 /* Each byte becomes the sum of those up to it. */
 STEP __m256i running_sums(__m256i bytes)
 {
@@ -231,7 +215,7 @@ FOR_AVX2 size_t pt_scan_avx2(struct pt_decoder *decoder, const uint8_t *bytes, s
 		next = block_parse(block.bytes + BLOCK_SIZE, block.overhang);
 		if (unlikely(block.others)) {
 			stops = timing_take(&timing, block.bytes, block.others,
-					    block_find_timing(block.bytes, decoder));
+					    timing_find(load_ymm, block.bytes, decoder));
 			block.tnts &= bits_before(stops);
 			block.tips &= bits_before(stops);
 		}

@@ -23,7 +23,8 @@ _Static_assert(QUEUE_SLACK_OUTCOMES >= BLOCK_SIZE * PT_SHORT_TNT_BITS &&
 #define EVERY_BYTE(value) _mm512_load_si512(IN_MEMORY(uint8_t, BLOCK_SIZE, value))
 #define MASK(value) (*IN_MEMORY(__mmask64, 1, value))
 #define bytes_equal(bytes, value) _mm512_cmpeq_epi8_mask(bytes, EVERY_BYTE(value))
-#define bytes_with_any(bytes, bits) _mm512_test_epi8_mask(bytes, EVERY_BYTE(bits))
+/* A mask of the bytes that have any of @bits. */
+#define bytes_with(bytes, bits) _mm512_test_epi8_mask(bytes, EVERY_BYTE(bits))
 
 STEP __m512i every_byte(unsigned int value)
 {
@@ -112,31 +113,15 @@ STEP struct block block_parse(const uint8_t *first, __m512i *start)
 		_mm512_mask_mov_epi8(classes & every_byte(IP_SIZE | ONE_MORE_BYTE),
 				     bytes_equal(bytes, PT_OP_TSC), EVERY_BYTE(PT_TSC_SIZE - 1));
 	uint64_t starts = follow_packets(sizes, start);
-	uint64_t no_tnts = bytes_with_any(bytes, 1) | bytes_equal(bytes, PT_OP_EXTENDED);
-	uint64_t tips = starts & bytes_with_any(classes, IS_TIP | IS_TOGGLE);
+	uint64_t no_tnts = bytes_with(bytes, 1) | bytes_equal(bytes, PT_OP_EXTENDED);
+	uint64_t tips = starts & bytes_with(classes, IS_TIP | IS_TOGGLE);
 
 	return (struct block){ first, starts & ~no_tnts, tips, starts & no_tnts & ~tips };
 }
 
-STEP struct timing_bytes block_find_timing(const uint8_t *first, const struct pt_decoder *decoder)
-{
-	__m512i bytes = _mm512_loadu_si512(first), second = _mm512_loadu_si512(first + 1);
-	uint64_t difficult = bytes_with_any(second, 1);
-
-	if (pt_has_erratum(decoder, ERRATUM_SKD007))
-		difficult |= bytes_equal(second, PT_OP_EXTENDED) &
-			     bytes_equal(_mm512_loadu_si512(first + 2), PT_EXT_OVF);
-	return (struct timing_bytes){
-		.tscs = bytes_equal(bytes, PT_OP_TSC),
-		.mtcs = bytes_equal(bytes, PT_OP_MTC),
-		.cycs = bytes_equal(bytes & EVERY_BYTE(PT_OP_CYC_MASK), PT_OP_CYC) &
-			~(difficult & bytes_with_any(bytes, PT_CYC_CONTINUES)),
-	};
-}
-
 /* What the loop has packed. The TIPs are in the queue, as words in the place of their addresses. */
 struct packed {
-	uint32_t outcomes, targets; /* as they will be in the queue's tail */
+	struct flow_tail tail; /* with the counts that the queue's will have */
 	uint8_t *tnts_end;
 };
 
@@ -204,15 +189,16 @@ STEP void block_pack(const struct block *block, struct flow_queue *queue, struct
 		_mm512_maskz_permutexvar_epi8(MASK(0x7f3f1f0f070301ff),
 					      every_word(0x3f372f271f170f07), in_word),
 		_mm512_setzero_si512());
-	__m512i first = every_word(target_mark(packed->outcomes, 0));
+	__m512i first = every_word(target_mark(packed->tail.outcomes, 0));
 
 	_mm512_storeu_si512(packed->tnts_end, _mm512_maskz_compress_epi8(tnts, bytes));
-	block_pack_tips(block, queue, packed->targets,
+	block_pack_tips(block, queue, packed->tail.targets,
 			in_word | bytes_at(_mm512_loadu_si512(kinds), bytes),
 			_mm512_mask_add_epi64(first, MASK(0xfe), first, earlier));
 	packed->tnts_end += _mm_popcnt_u64(tnts);
-	packed->targets += _mm_popcnt_u64(block->tips);
-	packed->outcomes += _mm_cvtsi128_si32(_mm512_castsi512_si128(earlier)) >> TARGET_KIND_BITS;
+	packed->tail.targets += _mm_popcnt_u64(block->tips);
+	packed->tail.outcomes +=
+		_mm_cvtsi128_si32(_mm512_castsi512_si128(earlier)) >> TARGET_KIND_BITS;
 }
 
 /* There is room for a block after @end. */
@@ -303,7 +289,7 @@ FOR_AVX512 size_t pt_scan_avx512(struct pt_decoder *decoder, const uint8_t *byte
 	struct flow_queue *queue = &decoder->base.walker->queue;
 	/* Each of them has an outcome. */
 	uint8_t tnts[QUEUE_OUTCOMES + 2 * BLOCK_SIZE];
-	struct packed packed = { queue->tail.outcomes, queue->tail.targets, tnts };
+	struct packed packed = { queue->tail, tnts };
 	__m512i start = _mm512_setzero_si512();
 	struct scan_timing timing;
 	size_t used = 0;
@@ -320,7 +306,7 @@ FOR_AVX512 size_t pt_scan_avx512(struct pt_decoder *decoder, const uint8_t *byte
 		next = block_parse(block.bytes + BLOCK_SIZE, &start);
 		if (unlikely(block.others)) {
 			stops = timing_take(&timing, block.bytes, block.others,
-					    block_find_timing(block.bytes, decoder));
+					    timing_find(_mm512_loadu_si512, block.bytes, decoder));
 			block.tnts &= bits_before(stops);
 			block.tips &= bits_before(stops);
 		}
@@ -330,15 +316,14 @@ FOR_AVX512 size_t pt_scan_avx512(struct pt_decoder *decoder, const uint8_t *byte
 			break;
 		}
 		used += BLOCK_SIZE;
-		if (unlikely(used + reach >= size || packed.outcomes >= QUEUE_OUTCOMES ||
-			     packed.targets >= QUEUE_TARGETS)) {
+		if (unlikely(used + reach >= size || flow_tail_is_full(&packed.tail))) {
 			used += _tzcnt_u64(next.tnts | next.tips | next.others);
 			break;
 		}
 	}
 	timing_finish(&timing, decoder, bytes);
 	queue_tnts(queue, tnts, packed.tnts_end);
-	decoder->last_ip = queue_tips(queue, packed.targets, decoder->last_ip);
+	decoder->last_ip = queue_tips(queue, packed.tail.targets, decoder->last_ip);
 	return used;
 }
 #endif
