@@ -42,25 +42,19 @@ void ledger_add_superblock(struct ledger *ledger, uint32_t offset)
 {
 	struct superblock *superblock = ledger_superblock(ledger, offset);
 	const struct superblock_step *steps = superblock_steps(superblock);
-	struct ledger_slot *outcome_exit = ledger_exits(ledger, offset);
-	struct ledger_slot *target_exit = outcome_exit + superblock->first_target_exit;
-	struct ledger_slot *pop_exit = outcome_exit + superblock->first_pop_exit;
-	struct ledger_slot here = { 0 };
+	uint16_t lengths[SUPERBLOCK_MAX_STEPS + 1] = { 0 }; /* of so many steps */
 
 	array_push(&ledger->superblocks, offset);
-	while (here.steps < superblock->step_count) {
-		struct superblock_step step = steps[here.steps++];
+	for (unsigned int i = 0; i < superblock->step_count; i++)
+		lengths[i + 1] = lengths[i] + ledger->counter->graph->nodes[steps[i].node].length;
+	for (unsigned int i = 0; i < superblock->exit_count; i++) {
+		unsigned int count = superblock_accounts(superblock)[i].steps;
 
-		here.last_node = step.node;
-		here.length += ledger->counter->graph->nodes[step.node].length;
-		if (step.takes_outcome)
-			*outcome_exit++ = here;
-		if (step.takes_target)
-			*target_exit++ = here;
-		if (step.pops)
-			*pop_exit++ = here;
+		ledger_exits(ledger, offset)[i] = (struct ledger_slot){
+			.last_node = steps[count - 1].node,
+			.length = lengths[count],
+		};
 	}
-	*outcome_exit = here;
 }
 
 static uint32_t ledger_run_of(const struct ledger *ledger, uint32_t node)
@@ -119,10 +113,11 @@ static void ledger_carry(const struct ledger *ledger, struct ledger_meter *meter
 	const uint32_t *offsets = ledger->superblocks.items;
 	size_t after = bisect(i, ledger->superblocks.count,
 			      offsets[i] <= slot * sizeof(struct superblock_exit));
-	const struct superblock_step *steps =
-		superblock_steps(ledger_superblock(ledger, offsets[after - 1]));
+	struct superblock *superblock = ledger_superblock(ledger, offsets[after - 1]);
+	const struct superblock_step *steps = superblock_steps(superblock);
+	size_t index = &ledger->slots[slot] - ledger_exits(ledger, offsets[after - 1]);
 
-	for (unsigned int i = 0; i < ledger->slots[slot].steps; i++)
+	for (unsigned int i = 0; i < superblock_accounts(superblock)[index].steps; i++)
 		array_push(&meter->runs, ledger_run_of(ledger, steps[i].node));
 }
 
@@ -136,7 +131,7 @@ static void ledger_spread(const struct ledger *ledger, uint32_t offset)
 
 	memset(leaving, 0, superblock->step_count * sizeof(*leaving));
 	for (unsigned int i = 0; i < superblock->exit_count; i++)
-		share_add(&leaving[exits[i].steps - 1], exits[i].rates);
+		share_add(&leaving[superblock_accounts(superblock)[i].steps - 1], exits[i].rates);
 	for (unsigned int i = superblock->step_count; i--;) {
 		share_add(&sum, leaving[i]);
 		share_add(&ledger->slots[EXIT_SLOTS + steps[i].node].rates, sum);

@@ -17,7 +17,6 @@ struct ledger_slot {
 	struct share rates; /* the sums, for one instruction */
 	uint32_t last_node;
 	uint16_t length; /* in instructions */
-	uint8_t steps;	 /* of an exit: how many of its superblock's lead to it */
 };
 
 /* Some instructions between two stamps. Each gets ->rate, and the last also ->rest. */
