@@ -217,28 +217,31 @@ TEST(the_plain_scanner_does_what_packet_by_packet_does)
 	assert_scanner_agrees(pt_scan_plainly);
 }
 
-TEST(the_avx2_scanner_does_what_packet_by_packet_does)
-{
 #ifdef __x86_64__
-	if (cpu_has_avx2()) {
-		assert_scanner_agrees(pt_scan_avx2);
+#define ON_X86(scanner) scanner
+#else
+#define ON_X86(scanner) NULL
+#endif
+
+static void assert_vector_scanner_agrees(pt_scanner *scan, bool can_run, const char *features)
+{
+	if (can_run) {
+		assert_scanner_agrees(scan);
 		return;
 	}
-#endif
-	print_message("this processor has no AVX2 and BMI2\n");
+	print_message("this processor has no %s\n", features);
 	skip();
+}
+
+TEST(the_avx2_scanner_does_what_packet_by_packet_does)
+{
+	assert_vector_scanner_agrees(ON_X86(pt_scan_avx2), cpu_has_avx2(), "AVX2 and BMI2");
 }
 
 TEST(the_avx512_scanner_does_what_packet_by_packet_does)
 {
-#ifdef __x86_64__
-	if (cpu_has_avx512()) {
-		assert_scanner_agrees(pt_scan_avx512);
-		return;
-	}
-#endif
-	print_message("this processor has no AVX-512 with VBMI2\n");
-	skip();
+	assert_vector_scanner_agrees(ON_X86(pt_scan_avx512), cpu_has_avx512(),
+				     "AVX-512 with VBMI2");
 }
 
 int main(void)

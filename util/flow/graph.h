@@ -71,7 +71,7 @@ struct graph {
 	uint32_t sizes_used; /* in the last chunk */
 	struct flow_rules rules;
 	bool marks_symbols;
-	/* Code that is in no function yet may be split anywhere, so every way out counts. */
+	/* A file's code in no function yet may be split anywhere, so every way out counts. */
 	bool marks_unsplit;
 };
 

@@ -131,7 +131,7 @@ struct superblock_guards {
 	uint64_t pattern;
 	uint32_t tag; /* of the view and the mode in which the addresses last meant its nodes */
 	uint8_t guarded_pops; /* a bit for each return site; a return with a target needs none */
-	uint8_t first_target_exit, first_pop_exit;
+	uint8_t first_target_exit, first_pop_exit; /* copies, which spare loading a third line */
 };
 
 /* See struct superblock_guards. @link is that of the guard's exit. */

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from harness import report, run
+from timeline import MODE_64, PSB, PSBEND
 
 BASE = 0x401000
-PSB, PSBEND = b"\x02\x82" * 8, b"\x02\x23"
-MODE_64 = b"\x99\x01"
 
 
 def sync(address=BASE):
